@@ -13,7 +13,7 @@ static struct test_case **cases_end = &cases;
 static char **args;
 static int nr_args;
 
-_Noreturn void fail_at(const char *file, int line, const char *fmt, ...)
+void fail_at(const char *file, int line, const char *fmt, ...)
 {
 	va_list ap;
 

@@ -99,14 +99,14 @@ ssize_t send_to(int fd, const void *buf, size_t len, int flags, struct addr to)
 	return sendto(fd, buf, len, flags, &to.sa, to.len);
 }
 
-static uint8_t pattern_byte(size_t offset, uint32_t seed)
+static unsigned char pattern_byte(size_t offset, uint32_t seed)
 {
 	return ((uint32_t)offset + seed * 0x01000193u + 1) * 0x9e3779b1u >> 24;
 }
 
 void pattern_fill(void *buf, size_t len, uint32_t seed)
 {
-	uint8_t *bytes = buf;
+	unsigned char *bytes = buf;
 
 	for (size_t i = 0; i < len; i++)
 		bytes[i] = pattern_byte(i, seed);
@@ -114,7 +114,7 @@ void pattern_fill(void *buf, size_t len, uint32_t seed)
 
 bool pattern_matches(const void *buf, size_t len, uint32_t seed)
 {
-	const uint8_t *bytes = buf;
+	const unsigned char *bytes = buf;
 
 	for (size_t i = 0; i < len; i++)
 		if (bytes[i] != pattern_byte(i, seed))

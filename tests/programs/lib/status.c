@@ -38,7 +38,7 @@ uint64_t counter_read(const char *name)
 
 	counters = info_read(RDS_INFO_COUNTERS, sizeof(*counters), &count);
 	for (size_t i = 0; i < count; i++) {
-		uint64_t value = counters[i].value;
+		__u64 value = counters[i].value;
 
 		if (!strncmp((char *)counters[i].name, name, sizeof(counters[i].name))) {
 			free(counters);

@@ -11,20 +11,21 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdnoreturn.h>
 #include <sys/socket.h>
 
 #include <linux/rds.h>
 
 #define ARRAY_SIZE(a)	(sizeof(a) / sizeof(*(a)))
 
-#define MAX_DATAGRAM	(1 << 20)
+#define MAX_DATAGRAM	(1024 * 1024)
 
 /* How long to wait for something that must happen. Guests can be very slow. */
 #define DEADLINE_MS	30000
 
 /* Checks */
 
-_Noreturn void fail_at(const char *file, int line, const char *fmt, ...);
+noreturn void fail_at(const char *file, int line, const char *fmt, ...);
 long long check_sys_at(const char *file, int line, const char *what, long long ret);
 void check_errno_at(const char *file, int line, const char *what, long long ret, int want);
 void check_eq_at(const char *file, int line, const char *what, long long got, long long want);
