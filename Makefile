@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Entry points. The module's own rules are in Kbuild.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+PYTHON ?= /usr/bin/python3
+KERNEL ?= debug
+FABRIC ?= rxe
+MODULE ?= rdsx
+
+# T is a pytest node id if it names a file, else a -k expression.
+quoted_t = '$(subst ','\'',$(T))'
+select = $(if $(T),$(if $(findstring .py,$(T)),,-k) $(quoted_t))
+
+.PHONY: module tools demo test soak shell bench lint clean help
+
+module:
+	@test -f '$(KDIR)/Makefile' || { \
+		echo "No kernel build folder at $(KDIR)." >&2; \
+		echo "Install the kernel's headers (Debian: linux-headers-$$(uname -r)) or set KDIR." >&2; \
+		echo "'make demo' and 'make test' need neither; see 'make help'." >&2; \
+		exit 1; }
+	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' modules
+
+tools:
+	$(MAKE) -C tools
+
+demo:
+	@scripts/install-deps demo
+	@$(PYTHON) -m scripts.demo
+
+test:
+	@scripts/install-deps test
+	@$(PYTHON) -m pytest -m 'not soak' $(select) $(PYTEST_ARGS)
+
+soak:
+	@scripts/install-deps test
+	@$(PYTHON) -m pytest -m soak $(select) $(PYTEST_ARGS)
+
+shell:
+	@scripts/install-deps shell $(if $(filter debug,$(KERNEL)),kernel)
+	@scripts/rig-run --kernel $(KERNEL) --fabric $(FABRIC) --module $(MODULE) --shell
+
+bench:
+	@scripts/install-deps bench
+	@$(PYTHON) -m scripts.bench $(BENCH_ARGS)
+
+lint:
+	@scripts/install-deps lint
+	@$(PYTHON) -m scripts.lint $(LINT)
+
+clean:
+	$(MAKE) -C tools clean
+	find . -name .git -prune -o \( -name '*.o' -o -name '*.o.d' -o -name '.*.cmd' \
+		-o -name '*.ko' -o -name '*.mod' -o -name '*.mod.c' -o -name Module.symvers \
+		-o -name modules.order -o -name __pycache__ -o -name .mypy_cache \
+		-o -name .pytest_cache \) -prune -exec rm -rf {} +
+
+help:
+	@echo 'make [KDIR=...]  build rdsx.ko, by default for the running kernel'
+	@echo 'make tools       build tools/rdsx/rdsx'
+	@echo 'make demo        ping and stress between two QEMU guests'
+	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some'
+	@echo 'make soak        run the long tests'
+	@echo 'make shell       a shell on two guests; KERNEL=debug|6.1|6.12 FABRIC=rxe|siw'
+	@echo '                 MODULE=rdsx|intree|none'
+	@echo 'make bench       count instructions per operation; BENCH_ARGS=--help'
+	@echo 'make lint        run the linters; LINT=<names> chooses some'
+	@echo 'make clean       remove what was built inside the checkout'
+	@echo
+	@echo 'Guest kernels and their builds are cached in $$RDSX_CACHE, or ~/.cache/rdsx.'

@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""make demo: ping and a verified stress run between two guests of a stock kernel."""
+
+import sys
+import time
+
+from .rig import CommandError, Guest, Node, RigError, boot_pair
+from .rig.follow import follow
+
+NODE = Node(kernel="6.12", programs=False)
+
+
+def show(*commands: tuple[Guest, str]) -> None:
+    """Start each command a moment after the one before, and show their output."""
+    print()
+    jobs = {}
+    for guest, command in commands:
+        time.sleep(2 if jobs else 0)
+        print(f"{guest.name}# {command}", flush=True)
+        jobs[guest.name] = guest.spawn(command)
+    if any(result.code for result in follow(jobs, timeout=120)):
+        raise CommandError("the command failed")
+
+
+def main() -> None:
+    print(f"Building rdsx and booting two guests of Debian's {NODE.kernel} kernel.", flush=True)
+    with boot_pair(NODE, NODE, "rxe") as pair:
+        a, b = pair
+        print(f"Guests a ({a.ipv4}) and b ({b.ipv4}) are up on soft RoCE, "
+              "and have run 'modprobe rdsx'.")
+        show((a, "uname -r; rdma link; lsmod | grep ^rds"))
+        show((a, f"rdsx ping -c 3 {b.ipv4}"))
+        show((b, f"rdsx stress -r {b.ipv4}"),
+             (a, f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -T 5 -v"))
+        pair.check()
+        pair.retire()
+    print("\nThe demo passed. Its speeds are those of emulated CPUs and adapters.\n"
+          f"'make shell KERNEL={NODE.kernel}' gives you the same two guests.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except RigError as error:
+        sys.exit(f"The demo failed: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Boot two guests, run a command on each or a shell on both, and judge their kernel logs."""
+
+import argparse
+import sys
+
+from . import host, kernels, terminal
+from .errors import RigError, Timeout
+from .follow import follow
+from .node import MODULES, Node
+from .pair import FABRICS, Pair, boot_pair
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="scripts/rig-run", description=__doc__,
+        epilog="The commands start together. They find the guests' addresses in $A, $B, $A6, $B6.")
+    parser.add_argument("-a", metavar="CMD", help="a bash command for guest a")
+    parser.add_argument("-b", metavar="CMD", help="a bash command for guest b")
+    parser.add_argument("--shell", action="store_true", help="then give a shell on both")
+    parser.add_argument("--fabric", choices=FABRICS, default="rxe")
+    parser.add_argument("--kernel", choices=kernels.NAMES, default="debug")
+    parser.add_argument("--module", choices=MODULES, default="rdsx",
+                        help="intree turns the debug kernel, which lacks it, into 6.12")
+    parser.add_argument("--mixed", action="store_true", help="b runs the in-tree module")
+    parser.add_argument("--cpus", type=int, default=2)
+    parser.add_argument("--timeout", type=float, default=300, metavar="SECONDS")
+    parser.add_argument("--log", action="store_true", help="print the kernel logs at the end")
+    parser.add_argument("--leaks", action="store_true", help="then unload and scan for leaks")
+    args = parser.parse_args()
+    if not (args.a or args.b or args.shell):
+        parser.error("give -a, -b or --shell")
+    if args.shell and not sys.stdin.isatty():
+        parser.error("a shell needs a terminal: give commands with -a and -b")
+    return args
+
+
+def node(args: argparse.Namespace, module: str) -> Node:
+    kernel = "6.12" if (args.kernel, module) == ("debug", "intree") else args.kernel
+    return Node(kernel, module, args.cpus)
+
+
+def use(pair: Pair, args: argparse.Namespace) -> bool:
+    """Whether the commands succeeded."""
+    exports = f"export A={pair.a.ipv4} B={pair.b.ipv4} A6={pair.a.ipv6} B6={pair.b.ipv6}"
+    jobs = {guest.name: guest.spawn(f"{exports}; {command}")
+            for guest, command in zip(pair, (args.a, args.b)) if command}
+    try:
+        results = follow(jobs, args.timeout)
+        failures = [f"the command on {name} exited with {result.code}"
+                    for name, result in zip(jobs, results) if result.code]
+    except Timeout as error:
+        failures = [str(error)]
+    for failure in failures:
+        host.say(failure)
+    if args.shell:
+        terminal.attach(pair, exports)
+    return not failures
+
+
+def main() -> int:
+    args = parse()
+    host.say("booting two guests")
+    with boot_pair(node(args, args.module), node(args, "intree" if args.mixed else args.module),
+                   args.fabric) as pair:
+        try:
+            succeeded = use(pair, args)
+            for trouble in pair.check():
+                host.say(f"in-tree guest: {trouble}")
+            if args.leaks:
+                pair.retire()
+        finally:
+            for guest in pair if args.log else ():
+                print(f"--- console of {guest.name}\n{guest.console()}")
+    return 0 if succeeded else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except RigError as error:
+        sys.exit(f"rig: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

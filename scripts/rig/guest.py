@@ -1,0 +1,171 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One guest: its commands, its RDS module and its health."""
+
+import os
+import shlex
+import time
+from pathlib import Path
+
+from . import host, kernel_log, kmemleak
+from .agent import Agent
+from .errors import CommandError, GuestError, RigError, Timeout
+from .initramfs import GUEST_BIN
+from .job import Job, Result
+from .node import Node
+from .qemu import Qemu
+
+DEBUGFS = "/sys/kernel/debug/rdsx"
+MTU = 4200  # room for rxe's largest path MTU, 4096
+BOOT_SECONDS = 600
+MODULE_SECONDS = 120
+ANSWER_SECONDS = 60
+
+
+class Guest:
+    netdev = "eth0"
+    rdma_device = "r0"
+
+    def __init__(self, node: Node, folder: Path, name: str) -> None:
+        """Start guest "a" or "b". It is usable after set_up()."""
+        number, peer = {"a": (1, "b"), "b": (2, "a")}[name]
+        self.node = node
+        self.name = name
+        self.ipv4 = f"192.0.2.{number}"
+        self.ipv6 = f"fd00::{number}"
+        self.link_local = f"fe80::5054:ff:fe00:{number}"  # from the MAC address
+        self.qemu = Qemu(node, folder, name, peer, f"52:54:00:00:00:0{number}")
+        self._agent = Agent(name, self.qemu.line, lambda: host.tail(self.console(), 80))
+        self._judged = 0  # how much of the console check_log() has seen
+
+        env = {"PATH": f"{GUEST_BIN}:{host.SYSTEM_PATH}", "HOME": "/tmp", "LC_ALL": "C",
+               "PYTHONDONTWRITEBYTECODE": "1"}
+        if tools := os.environ.get("RDS_TOOLS"):
+            env["RDS_TOOLS"] = os.path.abspath(tools)
+        self._exports = shlex.join(["export", *(f"{key}={value}" for key, value in env.items())])
+
+    def set_up(self, fabric: str | None) -> None:
+        """Wait for the boot, then bring up the network, the adapter and the module."""
+        self._agent.boot.wait(BOOT_SECONDS)
+        self.qemu.initrd.unlink()
+        script = f"""set -e
+            echo {self.name} >/proc/sys/kernel/hostname
+            for scope in all default {self.netdev}; do
+                echo 0 >/proc/sys/net/ipv6/conf/$scope/accept_dad
+            done
+            printf '%s\\n' 'link set lo up' 'link set {self.netdev} mtu {MTU} up' \\
+                'address add {self.ipv4}/24 dev {self.netdev}' \\
+                'address add {self.ipv6}/64 dev {self.netdev} nodad' | ip -batch -
+            """
+        if fabric:
+            script += f"""
+                [ -e /dev/infiniband/rdma_cm ] || modprobe -a rdma_ucm ib_uverbs
+                modprobe {'rdma_rxe' if fabric == 'rxe' else fabric}
+                rdma link add {self.rdma_device} type {fabric} netdev {self.netdev}
+                """
+        self.run(script, BOOT_SECONDS)
+        if self.node.module != "none":
+            self.load_module()
+
+    def spawn(self, cmd: str) -> Job:
+        """Start a bash command, as root, in /tmp, in a process group of its own."""
+        return self._agent.spawn(f"{self._exports}; {cmd}", f"`{cmd}`")
+
+    def run(self, cmd: str, timeout: float = 60, check: bool = True) -> Result:
+        """Run a command to its end. One that times out is killed."""
+        __tracebackhide__ = True
+        job = self.spawn(cmd)
+        try:
+            return job.wait(timeout, check)
+        finally:
+            job.signal(9)
+
+    def counters(self) -> dict[str, int]:
+        lines = self.run(f"cat {DEBUGFS}/counters").stdout.splitlines()
+        return {name: int(value) for name, value in map(str.split, lines)}
+
+    def conns(self) -> list[dict[str, str]]:
+        lines = self.run(f"cat {DEBUGFS}/conns").stdout.splitlines()
+        return [dict(word.split("=", 1) for word in line.split()) for line in lines]
+
+    def break_links(self) -> None:
+        self.run(f"echo 1 >{DEBUGFS}/reset")
+
+    def load_module(self, parameters: str = "") -> None:
+        """Load the node's RDS module, unless it is loaded."""
+        command = f"modprobe {self._modules()[0]} {parameters}"
+        if self.node.kernel == "debug":
+            command = f"modprobe kunit enable=0 && {command}"  # a test build links its suites
+        self.run(command, MODULE_SECONDS)
+
+    def unload_module(self) -> None:
+        """Unload the node's RDS module, if it is loaded."""
+        for module in self._modules():
+            self.run(f"[ ! -d /sys/module/{module} ] || rmmod {module}", MODULE_SECONDS)
+
+    def reload_module(self, parameters: str = "") -> None:
+        self.unload_module()
+        self.load_module(parameters)
+
+    def _modules(self) -> tuple[str, ...]:
+        if self.node.module == "none":
+            raise RigError(f"guest {self.name} was booted without an RDS module")
+        return ("rdsx",) if self.node.module == "rdsx" else ("rds_rdma", "rds")
+
+    def console(self) -> str:
+        return self.qemu.console()
+
+    def explain(self, error: RigError) -> str:
+        """The error's message, with the end of the console unless it quotes that already."""
+        if "--- console" in str(error):
+            return str(error)
+        return f"{error}\n--- console\n{host.tail(self.console(), 20)}"
+
+    def kill_jobs(self, timeout: float = ANSWER_SECONDS) -> None:
+        """Kill every process. Raises GuestError if the guest is silent or one will not die."""
+        try:
+            self._agent.ping().wait(timeout)
+        except Timeout:
+            raise GuestError(f"guest {self.name} says nothing for {timeout:g} s") from None
+        try:
+            self._agent.sweep().wait(timeout)
+        except Timeout:
+            stacks = self.run("grep -l '^State:.D' /proc/[0-9]*/status | while read -r task; do "
+                              "cat ${task%/*}/{comm,stack}; done", timeout, check=False).stdout
+            raise GuestError(f"guest {self.name}: a process survives SIGKILL\n{stacks}") from None
+
+    def new_log(self) -> str:
+        """All that the kernel has logged since the last call. check_log() will not see it."""
+        # The console may lag. When a fresh line has come through, so has all before it.
+        mark = f"rig: log read up to {self._judged}."
+        self.run(f"echo '<2>{mark}' >/dev/kmsg", ANSWER_SECONDS)
+        deadline = time.monotonic() + ANSWER_SECONDS
+        while (end := (log := self.console()).find(mark, self._judged)) < 0:
+            if time.monotonic() > deadline:
+                raise GuestError(f"the console of guest {self.name} says nothing")
+            time.sleep(0.02)
+        start, self._judged = self._judged, end + len(mark)
+        return log[start:log.rfind("\n", 0, end) + 1]
+
+    def check_log(self) -> None:
+        """Raise GuestError if the kernel has logged trouble since the last check."""
+        if trouble := kernel_log.trouble(self.new_log()):
+            raise GuestError(f"the kernel of guest {self.name} logged trouble\n--- console\n{trouble}")
+
+    def check_unload(self, module: str = "rdsx") -> None:
+        """Unload `module`. Raises GuestError if that fails, logs trouble or leaks."""
+        debug = self.node.kernel == "debug"
+        symbols = ""
+        if debug:
+            symbols = self.run(f"grep -F '[{module}]' /proc/kallsyms", check=False).stdout
+        try:
+            self.run(f"[ ! -d /sys/module/{module} ] || rmmod {module}", MODULE_SECONDS)
+        except CommandError as error:
+            raise GuestError(f"{module} does not unload: {error}") from None
+        if debug and (leaks := self.run(kmemleak.SCAN, BOOT_SECONDS).stdout):
+            report = kmemleak.name_addresses(leaks, symbols).splitlines()
+            raise GuestError("\n".join([f"guest {self.name} leaked memory:", *report[:120]]))
+        self.check_log()
+
+    def stop(self) -> None:
+        self.qemu.stop()
+        self._agent.close()

@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A guest's initramfs: its modules and programs, laid over the host's root.
+
+They are copies, so a rebuild on the host never changes a running guest.
+"""
+
+import functools
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path, PurePosixPath
+
+from . import host, kbuild, kernels, programs
+from .errors import BuildError
+from .node import Node
+
+GUEST_BIN = "/opt/rig/bin"
+BOOT_MODULES = ("virtio_pci", "virtio_console", "virtio_net", "9pnet_virtio", "9p", "overlay")
+
+# Built once per process: one run tests one version of the code.
+_tools = functools.cache(programs.tools)
+_test_programs = functools.cache(programs.test_programs)
+
+
+def write(node: Node, target: Path) -> None:
+    busybox = shutil.which("busybox", path=host.SYSTEM_PATH)
+    if not busybox:
+        raise BuildError("busybox-static is not installed")
+    files = {
+        "init": (Path(__file__).with_name("guest") / "init").read_bytes(),
+        "bin/busybox": Path(busybox).read_bytes(),
+        "visible": "".join(f"{path}\n" for path in _visible()).encode(),
+    }
+    files |= _module_files(node.kernel, node.module == "rdsx")
+    on_path = {"rig-agent": programs.agent()} | _tools()
+    if node.programs:
+        on_path |= _test_programs()
+    files |= {f"upper{GUEST_BIN}/{name}": data for name, data in on_path.items()}
+    target.write_bytes(_cpio(files))
+
+
+def _visible() -> list[str]:
+    """Host folders that the guest's own /tmp and /run must not hide."""
+    folders = [host.CHECKOUT, host.CACHE, Path(os.environ.get("RDS_TOOLS") or "/").absolute()]
+    return [str(path) for path in folders if path.is_dir()
+            and str(path).startswith(("/tmp/", "/run/", "/dev/shm/"))]
+
+
+@functools.cache
+def _module_files(kernel_name: str, with_rdsx: bool) -> dict[str, bytes]:
+    """A /lib/modules for modprobe, and the list of what init must insmod to get that far."""
+    kernel = kernels.get(kernel_name)
+    place = f"upper{os.path.realpath('/lib/modules')}/{kernel.release}"
+    with tempfile.TemporaryDirectory() as root:
+        folder = Path(root, "lib/modules", kernel.release)
+        folder.mkdir(parents=True)
+        for module in kernel.modules:
+            (folder / module.name).symlink_to(module)
+        if with_rdsx:
+            (folder / "rdsx.ko").write_bytes(kbuild.build_rdsx(kernel).module)
+        host.run("depmod", "-b", root, kernel.release)
+        files = {f"{place}/{path.name}": path.read_bytes() for path in folder.iterdir()}
+
+    needs = {}
+    for line in files[f"{place}/modules.dep"].decode().splitlines():
+        names = line.replace(":", "").split()
+        needs[names[0]] = names[::-1]
+    order = dict.fromkeys(name for top in BOOT_MODULES for name in needs.get(f"{top}.ko", []))
+    return files | {"modules": "".join(f"/{place}/{name}\n" for name in order).encode()}
+
+
+def _cpio(files: dict[str, bytes]) -> bytes:
+    """A "newc" archive in which root owns everything and all may read and execute it."""
+    folders = sorted({str(up) for name in files for up in PurePosixPath(name).parents[:-1]})
+    entries = [(name, stat.S_IFDIR, b"") for name in folders]
+    entries += [(name, stat.S_IFREG, data) for name, data in files.items()]
+    archive = bytearray()
+    for inode, (name, kind, data) in enumerate([*entries, ("TRAILER!!!", 0, b"")], 1):
+        path = name.encode() + b"\0"
+        fields = (inode, kind | 0o755, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(path), 0)
+        for part in (b"070701" + b"".join(b"%08x" % field for field in fields) + path, data):
+            archive += part
+            archive += bytes(-len(archive) % 4)
+    return bytes(archive)

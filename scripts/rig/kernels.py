@@ -1,0 +1,158 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The guests' kernels: Debian's stock ones, and a debug one built from Debian's source.
+
+A cache entry is a folder with `vmlinuz`, `build` (for kbuild), `modules` (uncompressed)
+and `release`. That last file is written last, and marks the entry as complete.
+"""
+
+import lzma
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import apt, host
+from .errors import BuildError
+
+STOCK = {"6.1": "amd64", "6.12": "6.12-amd64"}  # suffixes of Debian's metapackages
+NAMES = ("debug", *STOCK)
+DEBUG_SOURCE = "linux-source-6.12"
+DEBUG_CONFIG = Path(__file__).with_name("debug.config")
+
+# What a stock guest can load, besides what these depend on.
+STOCK_MODULES = {
+    "virtio_pci", "virtio_console", "virtio_net", "9p", "9pnet_virtio", "overlay",
+    "rdma_rxe", "rdma_ucm", "ib_uverbs", "crc32_generic", "crc32c_generic",
+    "rds", "rds_rdma", "rds_tcp", "sch_netem", "veth", "dummy",
+}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    folder: Path
+
+    @property
+    def image(self) -> Path:
+        return self.folder / "vmlinuz"
+
+    @property
+    def build(self) -> Path:
+        return self.folder / "build"
+
+    @property
+    def release(self) -> str:
+        return (self.folder / "release").read_text().strip()
+
+    @property
+    def modules(self) -> list[Path]:
+        return sorted((self.folder / "modules").glob("*.ko"))
+
+
+def get(name: str) -> Kernel:
+    """The cached kernel of that name, fetched or built if there is none."""
+    if name == "debug":
+        key = f"debug-{host.digest(' '.join(_debug_options()))}"
+        return Kernel(name, _cached(key, DEBUG_SOURCE, _build_debug))
+    if name not in STOCK:
+        raise BuildError(f"no kernel '{name}': choose from {', '.join(NAMES)}")
+    return Kernel(name, _cached(f"stock-{name}", f"linux-image-{STOCK[name]}",
+                                lambda folder: _fetch_stock(STOCK[name], folder)))
+
+
+def _cached(key: str, package: str, fill: Callable[[Path], str]) -> Path:
+    kernels = host.CACHE / "kernels"
+
+    def create() -> Path:
+        # Kbuild cannot cope with every character that a Debian version may hold.
+        folder = kernels / f"{key}_{re.sub(r'[^0-9a-z.]', '-', apt.version(package))}"
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "modules").mkdir(parents=True)
+        release = fill(folder)
+        (folder / "release").write_text(f"{release}\n")
+        return folder
+
+    with host.locked(kernels / key):
+        complete = list(kernels.glob(f"{key}_*/release"))
+        if complete:
+            return max(complete, key=lambda path: path.stat().st_mtime).parent
+        try:
+            return create()
+        except apt.StaleLists:
+            return create()
+
+
+def _fetch_stock(suffix: str, folder: Path) -> str:
+    image, = apt.depends(f"linux-image-{suffix}", "linux-image-")
+    release = image.removeprefix("linux-image-")
+    headers = f"linux-headers-{release}"
+    root, unpacked = folder / "root", folder / "image"
+
+    apt.unpack([headers, *apt.depends(headers, "linux-headers-"),
+                *apt.depends(headers, "linux-kbuild-")], root)
+    build = root / "usr/src" / headers
+    makefile = build / "Makefile"
+    makefile.write_text(makefile.read_text().replace(" /usr/src/", f" {root}/usr/src/"))
+    (folder / "build").symlink_to(build.relative_to(folder))
+
+    apt.unpack([image], unpacked)
+    (unpacked / "boot" / f"vmlinuz-{release}").rename(folder / "vmlinuz")
+    _keep_modules(unpacked, folder / "modules")
+    shutil.rmtree(unpacked)
+    return release
+
+
+def _keep_modules(unpacked: Path, into: Path) -> None:
+    """Keep a few dozen modules of the thousands, so that depmod takes no time."""
+    files = {path.name.split(".")[0].replace("-", "_"): path for path in unpacked.rglob("*.ko*")}
+    wanted = STOCK_MODULES & files.keys()  # the rest are built in
+    while wanted:
+        name = wanted.pop()
+        kept = into / f"{name}.ko"
+        if not kept.exists():
+            data = files[name].read_bytes()
+            kept.write_bytes(lzma.decompress(data) if files[name].suffix == ".xz" else data)
+            needs = host.run("modinfo", "-F", "depends", kept).replace("-", "_")
+            wanted.update(needs.replace(",", " ").split())
+
+
+def _debug_options() -> list[str]:
+    return sorted(line for line in DEBUG_CONFIG.read_text().splitlines()
+                  if line.startswith(("CONFIG_", "# CONFIG_")))
+
+
+def _build_debug(folder: Path) -> str:
+    source, build, package = folder / DEBUG_SOURCE, folder / "build", folder / "package"
+    apt.unpack([DEBUG_SOURCE], package)
+    host.run("tar", "-xf", package / f"usr/src/{DEBUG_SOURCE}.tar.xz", "-C", folder,
+             doing="unpacking the kernel source")
+    shutil.rmtree(package)
+
+    host.say("building the debug kernel, once: about 30 CPU minutes")
+    configure_debug(source, build)
+    host.run("make", "-C", build, f"-j{host.CPUS}", "bzImage", "modules",
+             doing="building the debug kernel")
+    return collect_debug(folder)
+
+
+def configure_debug(source: Path, build: Path) -> None:
+    make = ("make", "-C", str(source), f"O={build}")
+    config = build / ".config"
+    host.run(*make, "tinyconfig", doing="configuring the debug kernel")
+    host.run(source / "scripts/kconfig/merge_config.sh", "-m", config, DEBUG_CONFIG, cwd=build)
+    host.run(*make, "olddefconfig")
+    # Kconfig drops an option with unmet dependencies in silence, and with it a checker.
+    lost = {line for line in _debug_options() if line.startswith("CONFIG_")}
+    lost -= set(config.read_text().splitlines())
+    if lost:
+        raise BuildError(f"the kernel's configuration refused {' '.join(sorted(lost))}")
+
+
+def collect_debug(folder: Path) -> str:
+    build = folder / "build"
+    shutil.copy(build / "arch/x86/boot/bzImage", folder / "vmlinuz")
+    for line in (build / "modules.order").read_text().split():
+        module = (build / line).with_suffix(".ko")
+        shutil.copy(module, folder / "modules" / module.name.replace("-", "_"))
+    return (build / "include/config/kernel.release").read_text().strip()

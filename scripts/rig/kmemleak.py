@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Ask kmemleak what a module left behind."""
+
+import bisect
+import re
+
+FILE = "/sys/kernel/debug/kmemleak"
+
+# An object is reported once it is 5 s old and two scans have found it unchanged.
+SCAN = f"set -e; sleep 5; echo scan >{FILE}; sleep 1; echo scan >{FILE}; cat {FILE}"
+
+
+def name_addresses(report: str, kallsyms: str) -> str:
+    """Name the frames of an unloaded module, from its former lines of /proc/kallsyms."""
+    symbols = sorted((int(words[0], 16), words[2])
+                     for words in map(str.split, kallsyms.splitlines()))
+
+    def name(match: re.Match[str]) -> str:
+        address = int(match[0], 16)
+        index = bisect.bisect_right(symbols, address, key=lambda symbol: symbol[0])
+        if not index or address - symbols[index - 1][0] > 0x10000:
+            return match[0]
+        start, symbol = symbols[index - 1]
+        return f"{symbol}+{address - start:#x}"
+
+    return re.sub(r"0xffffffff[0-9a-f]{8}\b", name, report)

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The settings of one guest."""
+
+from dataclasses import dataclass
+
+from .errors import RigError
+
+MODULES = ("rdsx", "intree", "none")
+
+
+@dataclass(frozen=True)
+class Node:
+    kernel: str = "debug"  # or a stock one: "6.1", "6.12"
+    module: str = "rdsx"  # what is loaded at boot: one of MODULES
+    cpus: int = 2
+    icount: bool = False  # one instruction per guest nanosecond
+    memory: int = 1024  # MiB
+    programs: bool = True  # build tests/programs and put them on PATH
+
+    def __post_init__(self) -> None:
+        if self.module not in MODULES:
+            raise RigError(f"no module '{self.module}': choose from {', '.join(MODULES)}")
+        if self.module == "intree" and self.kernel == "debug":
+            raise RigError("the debug kernel has no in-tree RDS: use a stock kernel")

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One QEMU process. Its network is a Unix socket: no packet reaches a host interface."""
+
+import socket
+import subprocess
+from pathlib import Path
+
+from . import host, initramfs, kernels
+from .node import Node
+
+# loglevel 5 keeps the boot quiet but lets its warnings through.
+COMMAND_LINE = ("console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic nokaslr "
+                "no_timer_check tsc=reliable cryptomgr.notests")
+
+
+class Qemu:
+    """The kernel kills it when the thread that started it ends."""
+
+    def __init__(self, node: Node, folder: Path, name: str, peer: str, mac: str) -> None:
+        self._console = folder / f"{name}.console"
+        self.terminal = folder / f"{name}.terminal"
+        self.initrd = folder / f"{name}.cpio"
+        initramfs.write(node, self.initrd)
+        self.line, theirs = socket.socketpair()
+        argv = [
+            "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64",
+            # The default machine's ACPI tables take minutes to interpret under KASAN.
+            "-machine", "q35,sata=off,smbus=off",
+            "-accel", "tcg", "-cpu", "Nehalem", "-smp", str(node.cpus), "-m", str(node.memory),
+            "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
+            "-kernel", str(kernels.get(node.kernel).image), "-initrd", str(self.initrd),
+            "-append", COMMAND_LINE,
+            "-chardev", f"file,id=console,path={self._console},append=on",
+            "-serial", "chardev:console",
+            "-fsdev", "local,id=host,path=/,security_model=none,readonly=on,multidevs=remap",
+            "-device", "virtio-9p-pci,fsdev=host,mount_tag=host",
+            "-device", "virtio-serial-pci,max_ports=2",
+            "-chardev", f"socket,id=terminal,path={self.terminal},server=on,wait=off",
+            "-device", "virtconsole,chardev=terminal",
+            "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
+            "-device", "virtserialport,chardev=agent,name=agent",
+            "-netdev", f"dgram,id=net,local.type=unix,local.path={folder}/{name}.net,"
+                       f"remote.type=unix,remote.path={folder}/{peer}.net",
+            "-device", f"virtio-net-pci,netdev=net,mac={mac},romfile=,rx_queue_size=1024",
+            *(["-icount", "shift=0"] if node.icount else []),
+        ]
+        with theirs, self._console.open("ab") as log:
+            self.process = subprocess.Popen(
+                argv, env=host.environment(), stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                pass_fds=[theirs.fileno()], start_new_session=True)
+
+    def console(self) -> str:
+        """The kernel's log, with any complaints of QEMU's own."""
+        return self._console.read_text(errors="replace")
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()

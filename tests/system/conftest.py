@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Fixtures that lend a test two guests, and the judging that follows each test."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+
+from scripts.rig import Node, Pair, RigError, host
+from scripts.rig.pool import Pool, Setup
+
+OURS = Node()
+INTREE = Node("6.12", "intree")
+
+# In the order in which they run.
+SETUPS: dict[str, Setup] = {
+    "rxe": (OURS, OURS, "rxe"),
+    "siw": (OURS, OURS, "siw"),
+    "mixed": (OURS, INTREE, "rxe"),
+    "intree": (INTREE, INTREE, "rxe"),
+}
+FIXTURES = {"rxe_pair": "rxe", "mixed": "mixed", "intree_pair": "intree"}
+
+pool = Pool()
+outcomes: dict[str, str] = {}
+
+
+def lend(name: str) -> Iterator[Pair]:
+    try:
+        yield pool.get(SETUPS[name])
+        for trouble in pool.after_test():
+            warnings.warn(f"in-tree guest, not counted: {trouble}")
+    except RigError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+@pytest.fixture(params=["rxe", "siw"])
+def pair(request: pytest.FixtureRequest) -> Iterator[Pair]:
+    """rdsx on the debug kernel at both ends, once on each fabric."""
+    yield from lend(request.param)
+
+
+@pytest.fixture
+def rxe_pair() -> Iterator[Pair]:
+    """The same on rxe alone."""
+    yield from lend("rxe")
+
+
+@pytest.fixture
+def mixed() -> Iterator[Pair]:
+    """rdsx on a, the in-tree module on b, over rxe."""
+    yield from lend("mixed")
+
+
+@pytest.fixture
+def intree_pair() -> Iterator[Pair]:
+    """The in-tree module at both ends, to check a test against it."""
+    yield from lend("intree")
+
+
+def setup_name(item: pytest.Item) -> str | None:
+    """Which pair a test uses: by a fixture, or by a parameter that names one to ask for."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    words = [value for value in params.values() if isinstance(value, str)]
+    if params.get("pair") in list(SETUPS):
+        return str(params["pair"])
+    for word in (*getattr(item, "fixturenames", ()), *words):
+        if word in FIXTURES:
+            return FIXTURES[word]
+    return next((word for word in words if word in SETUPS), None)
+
+
+def pytest_configure() -> None:
+    # Output is not captured at this point: long builds can show progress during a test.
+    host.progress = os.fdopen(os.dup(2), "w")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    order = [None, *SETUPS]
+    items.sort(key=lambda item: order.index(setup_name(item)))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(nextitem: pytest.Item | None) -> None:
+    """Retire a pair after its last test, which then carries any leak."""
+    wanted = setup_name(nextitem) if nextitem else None
+    if not nextitem or (wanted and SETUPS[wanted] != pool.setup):
+        try:
+            pool.retire()
+        except RigError as error:
+            raise pytest.fail.Exception(
+                f"on retiring the pair; any test that used it may be the cause:\n{error}",
+                pytrace=False) from None
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport() -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if report.failed and pool.pair:
+        for guest in pool.pair:
+            report.sections.append((f"console of {guest.name}", host.tail(guest.console(), 30)))
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    """A test has one outcome, and fails if its set-up or the judging afterwards does."""
+    if report.failed or (outcomes.get(report.nodeid) != "failed" and
+                         (report.skipped or report.when == "call")):
+        outcomes[report.nodeid] = report.outcome
+
+
+def pytest_collectreport(report: pytest.CollectReport) -> None:
+    if not report.passed:
+        outcomes[report.nodeid] = report.outcome
+
+
+def pytest_unconfigure() -> None:
+    pool.discard()
+    count = Counter(outcomes.values())
+    skipped = f", {count['skipped']} skipped" if count["skipped"] else ""
+    print(f"{count['passed']} passed, {count['failed']} failed{skipped}")
