@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A peer that speaks Documentation/wire-protocol.md from user space. It shares
+ * no code with the module. Every frame that it receives is checked against the
+ * protocol, and a breach ends the program with status 1.
+ */
+#ifndef WIREPEER_H
+#define WIREPEER_H
+
+#include "../numbered.h"
+
+#define ECHO_PORT	4000	/* "numbered_stream echo" on the node under test */
+#define SINK_PORT	4001	/* "numbered_stream receive_later" */
+#define UNBOUND_PORT	4002
+#define OUR_PORT	5003
+
+#define MAX_FRAME	32768	/* the most that a case may send */
+#define MAP_BYTES	8192
+
+/* Runs the protocol until @cond holds. */
+#define PUMP_UNTIL(cond)						\
+	do {								\
+		long long end_ = now_ms() + DEADLINE_MS;		\
+									\
+		while (!(cond))						\
+			pump_step(__FILE__, __LINE__, #cond, end_);	\
+	} while (0)
+
+static inline __u64 get_be(const __u8 *p, int bytes)
+{
+	__u64 value = 0;
+
+	while (bytes--)
+		value = value << 8 | *p++;
+	return value;
+}
+
+static inline void put_be(__u8 *p, int bytes, __u64 value)
+{
+	for (; bytes--; value >>= 8)
+		p[bytes] = value;
+}
+
+static inline size_t least(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+/* link.c: rdma_cm and one queue pair */
+
+struct private_data {
+	__u8 bytes[256];
+	size_t len;
+};
+
+struct link_params {
+	struct addr local, remote;
+	unsigned int receives;
+	size_t receive_size;
+	bool solicited_only;	/* look at frames only after a solicited one */
+};
+
+void link_init(const struct link_params *params);
+/* Returns whether it was accepted. @reply is the data of the accept or reject. */
+bool link_connect(const struct private_data *request, struct private_data *reply);
+/* The reason of the last reject. */
+int link_reject_reason(void);
+void link_listen(void);
+void link_await_request(struct private_data *request);
+bool link_has_request(void);
+void link_accept(const struct private_data *reply);
+void link_reject(int value);
+/* Sets the QP aside without telling the node, which then believes it is up. */
+void link_forget(void);
+bool link_forgotten_is_up(void);
+void link_close(void);
+bool link_is_up(void);
+bool link_is_iwarp(void);
+bool link_can_send(void);
+/* Whether every send has completed. */
+bool link_is_idle(void);
+void link_send(const void *frame, size_t len);
+/* Waits a little for events, and hands each frame to @receive. */
+void link_poll(void (*receive)(const __u8 *frame, size_t len));
+
+/* peer.c: what the two protocols share */
+
+struct datagram {
+	struct datagram *next;
+	__u64 seq;
+	__u16 sport, dport;
+	__u8 flags;
+	__u32 len, filled;
+	__u8 data[];
+};
+
+struct protocol {
+	/* Resets the state of a QP, and greets the node if @greet. */
+	void (*start)(bool initiator, bool greet);
+	void (*receive)(const __u8 *frame, size_t len);
+	/* Sends the acks and credits that are due. */
+	void (*answer)(void);
+	/* Whether a frame of data can go without waiting. */
+	bool (*can_send)(void);
+	void (*send)(__u64 seq, __u16 dport, const void *data, size_t len, bool again);
+	void (*send_map)(void);
+};
+
+struct peer {
+	const struct protocol *protocol;
+	struct addr local, remote;
+	bool tuned;
+	bool intree;		/* the node is in-tree: its acks may decrease */
+	bool hold_acks;
+	bool ack_all;		/* acknowledge without being asked */
+	bool may_break;		/* the end of the QP is expected */
+	__u64 next_seq;	/* ours */
+	__u64 acked;		/* the node's highest ack */
+	__u64 seen;		/* the node's highest number */
+	__u64 ack_sent;	/* our highest ack */
+	unsigned long frames;
+	struct datagram *partial, *inbox;
+	__u8 our_map[MAP_BYTES], node_map[MAP_BYTES];
+};
+
+extern struct peer peer;
+
+/* Offsets in private data, from the end of the addresses. */
+enum { PD_MAJOR = 0, PD_MINOR = 1, PD_MASK = 2, PD_TOS = 4, PD_MARK = 20, PD_REST = 24 };
+
+__u16 inet_checksum(const __u8 *bytes, size_t len);
+void pump_step(const char *file, int line, const char *what, long long deadline);
+void pump_for(long ms);
+
+/* Takes PROTOCOL LOCAL REMOTE from the arguments of the case. */
+void peer_init(void);
+size_t pd_address_len(void);
+__u8 *pd_field(struct private_data *pd, int offset);
+struct private_data pd_ours(void);
+void pd_check(struct private_data *pd, int major, int minor, bool marked);
+/* Repeats @request while the node is busy, and returns its accept. */
+struct private_data peer_request(const struct private_data *request);
+void peer_expect_reject(const struct private_data *request);
+void peer_start(bool initiator, bool greet);
+void peer_connect(void);
+/* peer_init() and peer_connect(). */
+void peer_begin(void);
+void peer_accept(void);
+/* Acknowledges everything and disconnects, leaving the node nothing to send. */
+void peer_finish(void);
+
+/* Starts peer.partial. */
+void datagram_begin(__u64 seq, __u16 sport, __u16 dport, __u32 len, __u8 flags);
+/* Adds payload. Returns the datagram if that completes it. */
+struct datagram *datagram_add(const __u8 *data, size_t len);
+void inbox_put(struct datagram *datagram);
+/* Waits for the next datagram, which the caller frees. */
+struct datagram *inbox_take(void);
+
+/* The payload of numbered datagram @number, valid until the next call. */
+const __u8 *payload(__u32 number, size_t len);
+/* Sends a datagram whose payload is numbered like itself. Returns the number. */
+__u64 send_numbered(__u16 dport, size_t len);
+/* The next datagram must be the echo of @seq. Returns its flags. */
+__u8 expect_echo(__u64 seq, size_t len);
+void round_trip(size_t len);
+void expect_cookie(__u32 key, __u32 offset);
+/* Leaves the node with an echo that it has sent and we have not acknowledged. */
+__u64 leave_unacknowledged(size_t len);
+
+/* legacy.c */
+
+#define LEGACY_HEADER	48
+#define LEGACY_FRAGMENT	4096
+
+enum { LEGACY_MAP = 0x01, LEGACY_ACK_REQUIRED = 0x02, LEGACY_RESENT = 0x04 };
+
+struct legacy_header {
+	__u64 seq;
+	__u32 len;
+	__u16 sport, dport;
+	__u8 flags;
+	__u8 extensions[16];
+};
+
+extern const struct protocol legacy_protocol;
+
+/* The header of a new datagram to the echo port. */
+struct legacy_header legacy_next(__u32 len);
+/* Builds a frame with the current ack, and returns its length. */
+size_t legacy_build(__u8 *frame, const struct legacy_header *header, const void *data,
+		    size_t len);
+void legacy_seal(__u8 *frame);
+void legacy_post(const __u8 *frame, size_t len);
+void legacy_fragment(const struct legacy_header *header, const void *data, size_t len);
+void legacy_message(const struct legacy_header *header, const __u8 *data);
+
+/* tuned.c */
+
+#define TUNED_HEADER	24
+#define TUNED_HELLO_BODY 32
+#define TUNED_RECORD	8
+#define TUNED_MIN_FRAME	8192
+
+enum { TUNED_HELLO = 1, TUNED_DATA, TUNED_ACK, TUNED_CONGESTION };
+enum { TUNED_ACK_NOW = 0x01, TUNED_CONTINUES = 0x02, TUNED_STARVED = 0x04 };
+enum { RECORD_KEY = 0x01, RECORD_COOKIE = 0x02, RECORD_SILENT = 0x04 };
+
+struct tuned {
+	__u64 incarnation, node_incarnation;
+	__u32 node_frame;		/* the largest frame that the node takes */
+	int window;			/* data credits to keep the node topped up to */
+	int data, control;		/* our credits */
+	int node_data, node_control;	/* the node's, counting grants on their way */
+	bool node_starved;
+};
+
+extern struct tuned tuned;
+extern const struct protocol tuned_protocol;
+
+/* Waits for a credit, spends it, and writes a header with the current ack and grants. */
+void tuned_header(__u8 *frame, int type, int flags, __u64 seq);
+void tuned_seal(__u8 *frame);
+void tuned_hello_body(__u8 *body);
+/* Writes a record from our port, and returns its end. */
+__u8 *tuned_record(__u8 *at, __u16 dport, int flags, __u32 len);
+/* Sends @frame, whose body ends at @end, under a new header. */
+void tuned_post(__u8 *frame, const __u8 *end, int type, int flags, __u64 seq);
+
+#endif /* WIREPEER_H */
