@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef RDSX_ADDR_H
+#define RDSX_ADDR_H
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "rdsx.h"
+
+/* An IPv4 or IPv6 address and port. All zeros means "none". */
+union addr {
+	struct sockaddr sa;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
+};
+
+struct addr_text {
+	char text[INET6_ADDRSTRLEN + IF_NAMESIZE];
+};
+
+socklen_t addr_len(const union addr *addr);
+u16 addr_port(const union addr *addr);
+union addr addr_with_port(const union addr *addr, u16 port);
+bool addr_same_host(const union addr *a, const union addr *b);
+/* Turns a v4-mapped address into plain IPv4. */
+void addr_unmap(union addr *addr);
+struct addr_text addr_format(const union addr *addr);
+
+/* The numeric address, valid until the end of the statement. */
+#define addr_str(addr)	(addr_format(addr).text)
+
+/* Resolves a name or a literal. @family may be AF_UNSPEC. */
+int addr_resolve(const char *name, int family, union addr *addr);
+/* Resolves both ends in one family. With no @local_name, the route picks the source. */
+int addr_resolve_pair(const char *local_name, const char *peer_name,
+		      union addr *local, union addr *peer);
+
+#endif

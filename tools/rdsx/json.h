@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef RDSX_JSON_H
+#define RDSX_JSON_H
+
+#include "rdsx.h"
+
+/* Starts the one document on standard output, with its "format" and "version". */
+void json_begin(const char *format, unsigned int version);
+/* Ends it with "ok" and "error", taken from the command's error. */
+void json_end(void);
+
+void json_open(const char *key);
+void json_close(void);
+void json_null(const char *key);
+void json_bool(const char *key, bool value);
+void json_uint(const char *key, u64 value);
+void json_float(const char *key, double value);
+void json_string(const char *key, const char *value);
+
+#endif

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The rdsx command: picks a subcommand and turns its error into an exit code. */
+#include <stdio.h>
+#include <string.h>
+
+#include "error.h"
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ "ping", ping_main, "check that a node answers over RDS" },
+	{ "stress", stress_main, "load two nodes, verify the data and measure" },
+};
+
+static void usage(FILE *out)
+{
+	fputs("Usage: rdsx COMMAND [OPTIONS]\n\n", out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+	fputs("\n\"rdsx COMMAND --help\" lists a command's options.\n", out);
+}
+
+static int run(const struct command *cmd, int argc, char **argv)
+{
+	cmd->run(argc, argv);
+	if (fflush(stdout) || ferror(stdout))
+		error_set(STATUS_LOCAL, "cannot write to standard output");
+	if (error_status())
+		fprintf(stderr, "rdsx %s: %s\n", cmd->name, error_text());
+	if (error_status() == STATUS_USAGE)
+		fprintf(stderr, "Try \"rdsx %s --help\".\n", cmd->name);
+	return error_status();
+}
+
+int main(int argc, char **argv)
+{
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	if (argc < 2) {
+		usage(stderr);
+		return STATUS_USAGE;
+	}
+	if (!strcmp(argv[1], "help") || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
+		usage(stdout);
+		return STATUS_OK;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcmp(argv[1], commands[i].name))
+			return run(&commands[i], argc - 1, argv + 1);
+
+	fprintf(stderr, "rdsx: unknown command \"%s\"\n", argv[1]);
+	usage(stderr);
+	return STATUS_USAGE;
+}
