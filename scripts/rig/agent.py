@@ -17,12 +17,14 @@ SEND_SECONDS = 60
 
 class Frame(enum.IntEnum):
     SPAWN = 0
-    SIGNAL = 1
-    SWEEP = 2
-    PING = 3
-    STDOUT = 4
-    STDERR = 5
-    EXIT = 6
+    READ = 1
+    WRITE = 2
+    SIGNAL = 3
+    SWEEP = 4
+    PING = 5
+    STDOUT = 6
+    STDERR = 7
+    EXIT = 8
 
 
 class Agent:
@@ -39,11 +41,17 @@ class Agent:
         self._send_lock = threading.Lock()
         line.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", SEND_SECONDS, 0))
         _, self.boot = self._new_job("the boot")
-        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader = threading.Thread(target=self._receive, daemon=True)
         self._reader.start()
 
-    def spawn(self, script: str, label: str) -> Job:
-        return self._request(Frame.SPAWN, label, script.encode())
+    def spawn(self, command: str) -> Job:
+        return self._request(Frame.SPAWN, f"`{command}`", command.encode())
+
+    def read(self, path: str) -> Job:
+        return self._request(Frame.READ, f"reading {path}", path.encode())
+
+    def write(self, path: str, text: str) -> Job:
+        return self._request(Frame.WRITE, f"writing {path}", f"{path}\0{text}".encode())
 
     def sweep(self) -> Job:
         """Kill every process. The job ends when they are all gone."""
@@ -84,7 +92,7 @@ class Agent:
         with suppress(OSError):
             self._line.shutdown(socket.SHUT_RDWR)
 
-    def _read(self) -> None:
+    def _receive(self) -> None:
         with suppress(OSError), self._line.makefile("rb") as stream:
             while len(header := stream.read(HEADER.size)) == HEADER.size:
                 kind, number, value, length = HEADER.unpack(header)

@@ -1,15 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """One guest: its commands, its RDS module and its health."""
 
-import os
-import shlex
 import time
 from pathlib import Path
 
 from . import host, kernel_log, kmemleak
 from .agent import Agent
 from .errors import CommandError, GuestError, RigError, Timeout
-from .initramfs import GUEST_BIN
 from .job import Job, Result
 from .node import Node
 from .qemu import Qemu
@@ -37,12 +34,6 @@ class Guest:
         self._agent = Agent(name, self.qemu.line, lambda: host.tail(self.console(), 80))
         self._judged = 0  # how much of the console check_log() has seen
 
-        env = {"PATH": f"{GUEST_BIN}:{host.SYSTEM_PATH}", "HOME": "/tmp", "LC_ALL": "C",
-               "PYTHONDONTWRITEBYTECODE": "1"}
-        if tools := os.environ.get("RDS_TOOLS"):
-            env["RDS_TOOLS"] = os.path.abspath(tools)
-        self._exports = shlex.join(["export", *(f"{key}={value}" for key, value in env.items())])
-
     def set_up(self, fabric: str | None) -> None:
         """Wait for the boot, then bring up the network, the adapter and the module."""
         self._agent.boot.wait(BOOT_SECONDS)
@@ -68,7 +59,7 @@ class Guest:
 
     def spawn(self, cmd: str) -> Job:
         """Start a bash command, as root, in /tmp, in a process group of its own."""
-        return self._agent.spawn(f"{self._exports}; {cmd}", f"`{cmd}`")
+        return self._agent.spawn(cmd)
 
     def run(self, cmd: str, timeout: float = 60, check: bool = True) -> Result:
         """Run a command to its end. One that times out is killed."""
@@ -79,32 +70,48 @@ class Guest:
         finally:
             job.signal(9)
 
+    def read(self, path: str, timeout: float = 60) -> str:
+        """A file's text. Much quicker than running cat."""
+        return self._agent.read(path).wait(timeout).stdout
+
+    def write(self, path: str, text: str, timeout: float = 60) -> None:
+        self._agent.write(path, text).wait(timeout)
+
+    def loaded(self, module: str) -> bool:
+        return module in (line.split()[0] for line in self.read("/proc/modules").splitlines())
+
     def counters(self) -> dict[str, int]:
-        lines = self.run(f"cat {DEBUGFS}/counters").stdout.splitlines()
+        lines = self.read(f"{DEBUGFS}/counters").splitlines()
         return {name: int(value) for name, value in map(str.split, lines)}
 
     def conns(self) -> list[dict[str, str]]:
-        lines = self.run(f"cat {DEBUGFS}/conns").stdout.splitlines()
+        lines = self.read(f"{DEBUGFS}/conns").splitlines()
         return [dict(word.split("=", 1) for word in line.split()) for line in lines]
 
     def break_links(self) -> None:
-        self.run(f"echo 1 >{DEBUGFS}/reset")
+        self.write(f"{DEBUGFS}/reset", "1\n")
 
     def load_module(self, parameters: str = "") -> None:
         """Load the node's RDS module, unless it is loaded."""
-        command = f"modprobe {self._modules()[0]} {parameters}"
-        if self.node.kernel == "debug":
-            command = f"modprobe kunit enable=0 && {command}"  # a test build links its suites
-        self.run(command, MODULE_SECONDS)
+        module = self._modules()[0]
+        if self.loaded(module):
+            return
+        if self.node.kernel == "debug" and not self.loaded("kunit"):
+            self.run("modprobe kunit enable=0", MODULE_SECONDS)  # a test build links its suites
+        self.run(f"modprobe {module} {parameters}", MODULE_SECONDS)
 
     def unload_module(self) -> None:
         """Unload the node's RDS module, if it is loaded."""
         for module in self._modules():
-            self.run(f"[ ! -d /sys/module/{module} ] || rmmod {module}", MODULE_SECONDS)
+            self._remove(module)
 
     def reload_module(self, parameters: str = "") -> None:
         self.unload_module()
         self.load_module(parameters)
+
+    def _remove(self, module: str) -> None:
+        if self.loaded(module):
+            self.run(f"rmmod {module}", MODULE_SECONDS)
 
     def _modules(self) -> tuple[str, ...]:
         if self.node.module == "none":
@@ -137,7 +144,7 @@ class Guest:
         """All that the kernel has logged since the last call. check_log() will not see it."""
         # The console may lag. When a fresh line has come through, so has all before it.
         mark = f"rig: log read up to {self._judged}."
-        self.run(f"echo '<2>{mark}' >/dev/kmsg", ANSWER_SECONDS)
+        self.write("/dev/kmsg", f"<2>{mark}\n", ANSWER_SECONDS)
         deadline = time.monotonic() + ANSWER_SECONDS
         while (end := (log := self.console()).find(mark, self._judged)) < 0:
             if time.monotonic() > deadline:
@@ -158,7 +165,7 @@ class Guest:
         if debug:
             symbols = self.run(f"grep -F '[{module}]' /proc/kallsyms", check=False).stdout
         try:
-            self.run(f"[ ! -d /sys/module/{module} ] || rmmod {module}", MODULE_SECONDS)
+            self._remove(module)
         except CommandError as error:
             raise GuestError(f"{module} does not unload: {error}") from None
         if debug and (leaks := self.run(kmemleak.SCAN, BOOT_SECONDS).stdout):

@@ -6,6 +6,7 @@ They are copies, so a rebuild on the host never changes a running guest.
 
 import functools
 import os
+import shlex
 import shutil
 import stat
 import tempfile
@@ -30,6 +31,7 @@ def write(node: Node, target: Path) -> None:
     files = {
         "init": (Path(__file__).with_name("guest") / "init").read_bytes(),
         "bin/busybox": Path(busybox).read_bytes(),
+        "environment": _environment().encode(),
         "visible": "".join(f"{path}\n" for path in _visible()).encode(),
     }
     files |= _module_files(node.kernel, node.module == "rdsx")
@@ -38,6 +40,15 @@ def write(node: Node, target: Path) -> None:
         on_path |= _test_programs()
     files |= {f"upper{GUEST_BIN}/{name}": data for name, data in on_path.items()}
     target.write_bytes(_cpio(files))
+
+
+def _environment() -> str:
+    """A script that sets the environment of every command."""
+    env = {"PATH": f"{GUEST_BIN}:{host.SYSTEM_PATH}", "HOME": "/tmp", "SHELL": "/bin/bash",
+           "PYTHONDONTWRITEBYTECODE": "1"}
+    if tools := os.environ.get("RDS_TOOLS"):
+        env["RDS_TOOLS"] = os.path.abspath(tools)
+    return shlex.join(["export", *(f"{name}={value}" for name, value in env.items())])
 
 
 def _visible() -> list[str]:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """One QEMU process. Its network is a Unix socket: no packet reaches a host interface."""
 
+import re
 import socket
 import subprocess
 from pathlib import Path
@@ -10,7 +11,18 @@ from .node import Node
 
 # loglevel 5 keeps the boot quiet but lets its warnings through.
 COMMAND_LINE = ("console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic nokaslr "
-                "no_timer_check tsc=reliable cryptomgr.notests")
+                "no_timer_check tsc=reliable cryptomgr.notests pty.legacy_count=0")
+
+
+def _command_line(node: Node) -> str:
+    """Under KASAN, ACPI doubles the boot time, and all it gives is a timer to calibrate against.
+
+    The guest's TSC is the host's, whose BogoMIPS are twice its megahertz.
+    """
+    bogomips = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.M)
+    if node.kernel != "debug" or node.icount or not bogomips:
+        return COMMAND_LINE
+    return f"{COMMAND_LINE} acpi=off tsc_early_khz={float(bogomips[1]) * 500:.0f}"
 
 
 class Qemu:
@@ -26,10 +38,11 @@ class Qemu:
             "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64",
             # The default machine's ACPI tables take minutes to interpret under KASAN.
             "-machine", "q35,sata=off,smbus=off",
-            "-accel", "tcg", "-cpu", "Nehalem", "-smp", str(node.cpus), "-m", str(node.memory),
+            "-accel", "tcg", "-cpu", "Nehalem", "-m", str(node.memory),
+            "-smp", f"{node.cpus},sockets={node.cpus}",
             "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
             "-kernel", str(kernels.get(node.kernel).image), "-initrd", str(self.initrd),
-            "-append", COMMAND_LINE,
+            "-append", _command_line(node),
             "-chardev", f"file,id=console,path={self._console},append=on",
             "-serial", "chardev:console",
             "-fsdev", "local,id=host,path=/,security_model=none,readonly=on,multidevs=remap",

@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -21,6 +22,8 @@
 
 enum frame_type {
 	FRAME_SPAWN,	/* from the host: the payload is a command */
+	FRAME_READ,	/* from the host: a job that prints the file that the payload names */
+	FRAME_WRITE,	/* from the host: a job that writes; the payload is path, NUL, text */
 	FRAME_SIGNAL,	/* from the host: send signal @value to the job's group */
 	FRAME_SWEEP,	/* from the host: kill everything; answered by FRAME_EXIT */
 	FRAME_PING,	/* from the host: answered by FRAME_EXIT */
@@ -67,7 +70,48 @@ static void send_frame(enum frame_type type, uint32_t job, int value, void *data
 	transfer(data, len, true);
 }
 
-static void run_child(const char *command, int out, int errors)
+static void read_file(const char *path)
+{
+	int fd = open(path, O_RDONLY);
+	char buf[4096];
+	ssize_t len;
+
+	if (fd < 0)
+		err(1, "%s", path);
+	while ((len = read(fd, buf, sizeof(buf))))
+		if (len < 0 || write(STDOUT_FILENO, buf, len) != len)
+			err(1, "%s", path);
+}
+
+static void write_file(const char *path, const char *text)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+	ssize_t len = strlen(text);
+
+	if (fd < 0 || write(fd, text, len) != len)
+		err(1, "%s", path);
+}
+
+/* An exec is slow under KASAN, so a program with plain words for arguments skips the shell. */
+static void run_command(const char *command)
+{
+	if (!strpbrk(command, "\t\n!\"#$&'()*;<>?[\\]`{|}~")) {
+		char **argv = calloc(strlen(command) + 1, sizeof(*argv));
+		char *words = strdup(command);
+
+		if (!argv || !words)
+			err(127, "calloc");
+		for (int i = 0; (argv[i] = strtok(i ? NULL : words, " ")); i++)
+			;
+		if (argv[0])
+			execvp(argv[0], argv);
+	}
+	/* Bash execs a lone command, whose exit status is then the job's. */
+	execl("/bin/bash", "bash", "-c", command, NULL);
+	err(127, "/bin/bash");
+}
+
+static void run_child(enum frame_type type, const char *payload, int out, int errors)
 {
 	sigset_t none;
 
@@ -77,12 +121,17 @@ static void run_child(const char *command, int out, int errors)
 	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
 	dup2(out, STDOUT_FILENO);
 	dup2(errors, STDERR_FILENO);
-	/* Bash execs a lone command, whose exit status is then the job's. */
-	execl("/bin/bash", "bash", "-c", command, NULL);
-	err(127, "/bin/bash");
+
+	if (type == FRAME_READ)
+		read_file(payload);
+	else if (type == FRAME_WRITE)
+		write_file(payload, payload + strlen(payload) + 1);
+	else
+		run_command(payload);
+	_exit(0);
 }
 
-static void spawn(uint32_t id, const char *command)
+static void spawn(enum frame_type type, uint32_t id, const char *payload)
 {
 	struct job *job = jobs;
 	int out[2], errors[2];
@@ -96,7 +145,7 @@ static void spawn(uint32_t id, const char *command)
 	if (job->pid < 0)
 		err(1, "fork");
 	if (!job->pid)
-		run_child(command, out[1], errors[1]);
+		run_child(type, payload, out[1], errors[1]);
 	close(out[1]);
 	close(errors[1]);
 }
@@ -168,7 +217,9 @@ static void serve_host(void)
 
 	switch (frame.type) {
 	case FRAME_SPAWN:
-		spawn(frame.job, payload);
+	case FRAME_READ:
+	case FRAME_WRITE:
+		spawn(frame.type, frame.job, payload);
 		break;
 	case FRAME_SIGNAL:
 		signal_job(frame.job, frame.value);
