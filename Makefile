@@ -7,9 +7,9 @@ KERNEL ?= debug
 FABRIC ?= rxe
 MODULE ?= rdsx
 
-# T is a pytest node id if it names a file, else a -k expression.
+# T is a pytest node id if it holds a path, else a -k expression.
 quoted_t = '$(subst ','\'',$(T))'
-select = $(if $(T),$(if $(findstring .py,$(T)),,-k) $(quoted_t))
+select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
 
 .PHONY: module tools demo test soak shell bench lint clean help
 

@@ -4,7 +4,7 @@
 import sys
 import time
 
-from .rig import CommandError, Guest, Node, RigError, boot_pair
+from .rig import CommandError, Guest, Job, Node, RigError, boot_pair
 from .rig.follow import follow
 
 NODE = Node(kernel="6.12", programs=False)
@@ -13,7 +13,7 @@ NODE = Node(kernel="6.12", programs=False)
 def show(*commands: tuple[Guest, str]) -> None:
     """Start each command a moment after the one before, and show their output."""
     print()
-    jobs = {}
+    jobs: dict[str, Job] = {}
     for guest, command in commands:
         time.sleep(2 if jobs else 0)
         print(f"{guest.name}# {command}", flush=True)

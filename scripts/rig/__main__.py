@@ -70,8 +70,9 @@ def main() -> int:
             if args.leaks:
                 pair.retire()
         finally:
-            for guest in pair if args.log else ():
-                print(f"--- console of {guest.name}\n{guest.console()}")
+            if args.log:
+                for guest in pair:
+                    print(f"--- console of {guest.name}\n{guest.console()}")
     return 0 if succeeded else 1
 
 

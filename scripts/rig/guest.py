@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """One guest: its commands, its RDS module and its health."""
 
+import itertools
 import time
 from pathlib import Path
 
@@ -33,8 +34,9 @@ class Guest:
         self.qemu = Qemu(node, folder, name, peer, f"52:54:00:00:00:0{number}")
         self._agent = Agent(name, self.qemu.line, lambda: host.tail(self.console(), 80))
         self._judged = 0  # how much of the console check_log() has seen
+        self._marks = itertools.count(1)
 
-    def set_up(self, fabric: str | None) -> None:
+    def set_up(self, fabric: str | None, load: bool) -> None:
         """Wait for the boot, then bring up the network, the adapter and the module."""
         self._agent.boot.wait(BOOT_SECONDS)
         self.qemu.initrd.unlink()
@@ -54,7 +56,7 @@ class Guest:
                 rdma link add {self.rdma_device} type {fabric} netdev {self.netdev}
                 """
         self.run(script, BOOT_SECONDS)
-        if self.node.module != "none":
+        if load and self.node.module != "none":
             self.load_module()
 
     def spawn(self, cmd: str) -> Job:
@@ -140,23 +142,27 @@ class Guest:
                               "cat ${task%/*}/{comm,stack}; done", timeout, check=False).stdout
             raise GuestError(f"guest {self.name}: a process survives SIGKILL\n{stacks}") from None
 
-    def new_log(self) -> str:
-        """All that the kernel has logged since the last call. check_log() will not see it."""
-        # The console may lag. When a fresh line has come through, so has all before it.
-        mark = f"rig: log read up to {self._judged}."
+    def flush_console(self) -> None:
+        """Wait until console() has all that the kernel has logged so far."""
+        mark = f"rig: mark {next(self._marks)}."
         self.write("/dev/kmsg", f"<2>{mark}\n", ANSWER_SECONDS)
         deadline = time.monotonic() + ANSWER_SECONDS
-        while (end := (log := self.console()).find(mark, self._judged)) < 0:
+        while mark not in self.console():
             if time.monotonic() > deadline:
                 raise GuestError(f"the console of guest {self.name} says nothing")
             time.sleep(0.02)
-        start, self._judged = self._judged, end + len(mark)
-        return log[start:log.rfind("\n", 0, end) + 1]
+
+    def new_log(self) -> str:
+        """All that the kernel has logged since the last call. check_log() will not see it."""
+        self.flush_console()
+        log = self.console()
+        start, self._judged = self._judged, log.rfind("\n") + 1
+        return log[start:self._judged]
 
     def check_log(self) -> None:
         """Raise GuestError if the kernel has logged trouble since the last check."""
         if trouble := kernel_log.trouble(self.new_log()):
-            raise GuestError(f"the kernel of guest {self.name} logged trouble\n--- console\n{trouble}")
+            raise GuestError(f"guest {self.name} logged trouble\n--- console\n{trouble}")
 
     def check_unload(self, module: str = "rdsx") -> None:
         """Unload `module`. Raises GuestError if that fails, logs trouble or leaks."""

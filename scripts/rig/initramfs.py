@@ -84,7 +84,7 @@ def _module_files(kernel_name: str, with_rdsx: bool) -> dict[str, bytes]:
 def _cpio(files: dict[str, bytes]) -> bytes:
     """A "newc" archive in which root owns everything and all may read and execute it."""
     folders = sorted({str(up) for name in files for up in PurePosixPath(name).parents[:-1]})
-    entries = [(name, stat.S_IFDIR, b"") for name in folders]
+    entries: list[tuple[str, int, bytes]] = [(name, stat.S_IFDIR, b"") for name in folders]
     entries += [(name, stat.S_IFREG, data) for name, data in files.items()]
     archive = bytearray()
     for inode, (name, kind, data) in enumerate([*entries, ("TRAILER!!!", 0, b"")], 1):

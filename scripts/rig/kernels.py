@@ -129,7 +129,7 @@ def _build_debug(folder: Path) -> str:
              doing="unpacking the kernel source")
     shutil.rmtree(package)
 
-    host.say("building the debug kernel, once: about 30 CPU minutes")
+    host.say("building the debug kernel, once: about 25 CPU minutes")
     configure_debug(source, build)
     host.run("make", "-C", build, f"-j{host.CPUS}", "bzImage", "modules",
              doing="building the debug kernel")

@@ -61,14 +61,15 @@ def boot_pair(a: Node = Node(), b: Node = Node(), fabric: str = "rxe") -> Iterat
 
 
 @contextmanager
-def boot_guest(node: Node = Node(), fabric: str | None = None) -> Iterator[Guest]:
-    """One guest, with no adapter unless a fabric is named."""
-    with _boot([node], fabric) as guests:
+def boot_guest(node: Node = Node(), fabric: str | None = None,
+               load: bool = True) -> Iterator[Guest]:
+    """One guest, with no adapter unless a fabric is named. `load` is about its RDS module."""
+    with _boot([node], fabric, load) as guests:
         yield guests[0]
 
 
 @contextmanager
-def _boot(nodes: Sequence[Node], fabric: str | None) -> Iterator[list[Guest]]:
+def _boot(nodes: Sequence[Node], fabric: str | None, load: bool = True) -> Iterator[list[Guest]]:
     if fabric not in (None, *FABRICS):
         raise RigError(f"no fabric '{fabric}': choose from {', '.join(FABRICS)}")
     if fabric == "siw" and any(node.kernel != "debug" for node in nodes):
@@ -80,7 +81,7 @@ def _boot(nodes: Sequence[Node], fabric: str | None) -> Iterator[list[Guest]]:
         for name, node in zip("ab", nodes):
             guests.append(Guest(node, Path(folder), name))
             stack.callback(guests[-1].stop)
-        _each(guests, lambda guest: guest.set_up(fabric))
+        _each(guests, lambda guest: guest.set_up(fabric, load))
         yield guests
 
 

@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The module builds cleanly for Debian's stock kernels, and works on them."""
+
+import re
+
+import pytest
+
+from scripts.rig import Node, boot_pair, kbuild, kernels
+
+
+@pytest.mark.parametrize("kernel", kernels.STOCK)
+def test_builds_without_warnings(kernel: str) -> None:
+    output = kbuild.build_rdsx(kernels.get(kernel), clean=True).output
+    assert "rdsx.ko" in output
+    assert not re.search(r"\bwarning\b", output, re.IGNORECASE), output
+
+
+def test_load_traffic_and_unload_on_stock_kernels() -> None:
+    with boot_pair(Node("6.1"), Node("6.12")) as pair:
+        a, b = pair
+        for guest in pair:
+            assert guest.run("uname -r").stdout.startswith(f"{guest.node.kernel}.")
+        # The second round meets whatever the first unload left behind.
+        for here, there in ((a.ipv4, b.ipv4), (a.ipv6, b.ipv6)):
+            for guest in pair:
+                guest.load_module()
+            passive = b.spawn(f"rdsx stress -r {there}")
+            b.run("until grep -qs ' 0A ' /proc/net/tcp /proc/net/tcp6; do sleep 0.1; done")
+            a.run(f"rdsx stress -r {here} -s {there} -t 2 -d 4 -q 8K -T 2 -v")
+            passive.wait()
+            a.run(f"rdsx ping -c 1 {there}")
+            b.run(f"rdsx ping -c 1 {here}")
+            pair.retire()
+            assert not a.loaded("rdsx") and not b.loaded("rdsx")
