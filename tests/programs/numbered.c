@@ -42,45 +42,45 @@ static const char usage[] =
 enum note_type { BOUND, CUT, CUT_TOGETHER, CUTTING, AWAIT, REACHED, DONE };
 
 struct note {
-	__u32 type;
-	__u32 value;
+	uint32_t type;
+	uint32_t value;
 };
 
 struct flow {
 	int fd;
-	__u32 sent, received;
+	uint32_t sent, received;
 	long long retry_at;	/* after ENOBUFS */
 	bool full;		/* after EAGAIN, until POLLOUT */
 };
 
 static struct flow flows[MAX_PORTS];
 static struct addr local, peer;
-static __u32 count = 1000, ports = 4, seed = 1, tos_step, cuts, hold = UINT32_MAX;
+static uint32_t count = 1000, ports = 4, seed = 1, tos_step, cuts, hold = UINT32_MAX;
 static bool lead, use_mmsg, second, pause_reader;
 static const char *cutters = "l";
 
-static __u32 per_flow, step, sent, received, congested, cuts_made, awaited;
+static uint32_t per_flow, step, sent, received, congested, cuts_made, awaited;
 static unsigned long long bytes;
 static bool cut_pending, cut_asked, peer_cutting, peer_done, first_congested;
 static int control, reset_fd = -1;
 static sigset_t release;
 
 /* Room for a batch: at most one of its datagrams is very large. */
-static __u64 out[NUMBERED_WORDS(2 * MAX_DATAGRAM)], in[NUMBERED_WORDS(MAX_DATAGRAM)];
+static uint64_t out[NUMBERED_WORDS(2 * MAX_DATAGRAM)], in[NUMBERED_WORDS(MAX_DATAGRAM)];
 
-static __u32 key_of(bool from_leader, __u32 flow)
+static uint32_t key_of(bool from_leader, uint32_t flow)
 {
 	return seed << 8 | from_leader << 4 | flow;
 }
 
-static size_t size_of(bool from_leader, __u32 flow, __u32 number)
+static size_t size_of(bool from_leader, uint32_t flow, uint32_t number)
 {
 	static const int large[] = { MAX_DATAGRAM, 65537, MAX_DATAGRAM - 1, 262144 };
 	static const int edges[] = { 1792, 4096, 8192, 16384 };
 	/* Each edge as it is, and less the headers that share a frame with the payload. */
 	static const int headers[] = { 0, 8, 24, 32, 48 };
-	__u64 dice = numbered_mix((__u64)key_of(from_leader, flow) << 32 | number);
-	__u32 index = number * ports + flow;
+	uint64_t dice = numbered_mix((uint64_t)key_of(from_leader, flow) << 32 | number);
+	uint32_t index = number * ports + flow;
 
 	if (index % 4001 == 500) {
 		index = index / 4001 % (ARRAY_SIZE(large) + 1);
@@ -100,7 +100,7 @@ static size_t size_of(bool from_leader, __u32 flow, __u32 number)
 	}
 }
 
-static void tell(enum note_type type, __u32 value)
+static void tell(enum note_type type, uint32_t value)
 {
 	struct note note = { type, value };
 
@@ -169,15 +169,15 @@ static void lead_cut(void)
 	tell(AWAIT, sent + step / 2);
 }
 
-static __u32 least(__u32 a, __u32 b)
+static uint32_t least(uint32_t a, uint32_t b)
 {
 	return a < b ? a : b;
 }
 
 /* The number of datagrams that flow @i may send now. */
-static __u32 allowance(__u32 i)
+static uint32_t allowance(uint32_t i)
 {
-	__u32 room = least(least(BATCH, per_flow - flows[i].sent), hold - sent);
+	uint32_t room = least(least(BATCH, per_flow - flows[i].sent), hold - sent);
 
 	if (flows[i].full || flows[i].retry_at || (second && !received))
 		return 0;
@@ -190,14 +190,14 @@ static __u32 allowance(__u32 i)
 	return sent >= received + step ? 0 : room;
 }
 
-static bool send_some(__u32 i)
+static bool send_some(uint32_t i)
 {
 	struct addr to = addr_with_port(peer, BASE_PORT + (i + 1) % ports);
 	struct mmsghdr msgs[BATCH] = {};
 	struct flow *flow = &flows[i];
 	int n = allowance(i), done = 0;
 	struct iovec iov[BATCH];
-	__u64 *buf = out;
+	uint64_t *buf = out;
 
 	if (!n)
 		return false;
@@ -249,14 +249,14 @@ static bool send_some(__u32 i)
 }
 
 /* Socket 1 receives the peer's first flow. */
-static bool is_paused(__u32 i)
+static bool is_paused(uint32_t i)
 {
 	return pause_reader && i == 1 && received < count - per_flow;
 }
 
-static bool receive_one(__u32 i)
+static bool receive_one(uint32_t i)
 {
-	__u32 source = (i + ports - 1) % ports, number = flows[i].received;
+	uint32_t source = (i + ports - 1) % ports, number = flows[i].received;
 	struct addr from = { .len = sizeof(from.in6) };
 	ssize_t len;
 
@@ -287,7 +287,7 @@ static bool turn(void)
 
 	if (hold != UINT32_MAX && sigtimedwait(&release, NULL, &at_once) > 0)
 		hold = UINT32_MAX;
-	for (__u32 i = 0; i < ports; i++) {
+	for (uint32_t i = 0; i < ports; i++) {
 		if (flows[i].retry_at && now_ms() >= flows[i].retry_at)
 			flows[i].retry_at = 0;
 		moved |= send_some(i);
@@ -297,7 +297,7 @@ static bool turn(void)
 		cut();
 	}
 
-	for (__u32 i = 0; i < ports; i++) {
+	for (uint32_t i = 0; i < ports; i++) {
 		fds[i].fd = flows[i].fd;
 		fds[i].events = (is_paused(i) ? 0 : POLLIN) | (flows[i].full ? POLLOUT : 0);
 	}
@@ -305,7 +305,7 @@ static bool turn(void)
 	fds[ports].events = POLLIN;
 	CHECK_SYS(poll(fds, ports + 1, moved ? 0 : 50));
 
-	for (__u32 i = 0; i < ports; i++) {
+	for (uint32_t i = 0; i < ports; i++) {
 		if (fds[i].revents & POLLOUT)
 			flows[i].full = false;
 		for (int k = 0; k < 4 * BATCH && (fds[i].revents & POLLIN) && receive_one(i); k++)
@@ -322,8 +322,8 @@ static bool turn(void)
 
 static void open_flows(void)
 {
-	for (__u32 i = 0; i < ports; i++) {
-		__u8 tos = i * tos_step;
+	for (uint32_t i = 0; i < ports; i++) {
+		uint8_t tos = i * tos_step;
 
 		flows[i].fd = rds_bound(addr_with_port(local, BASE_PORT + i));
 		sock_set_int(flows[i].fd, SOL_SOCKET, SO_SNDBUFFORCE, MAX_DATAGRAM);

@@ -15,17 +15,17 @@
 #define NUMBERED_WORDS(len)	((len) / 8 + 1)
 
 /* The SplitMix64 finalizer. */
-static inline __u64 numbered_mix(__u64 x)
+static inline uint64_t numbered_mix(uint64_t x)
 {
 	x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ULL;
 	x = (x ^ x >> 27) * 0x94d049bb133111ebULL;
 	return x ^ x >> 31;
 }
 
-static inline void numbered_fill(__u64 *buf, size_t len, __u32 number, __u32 key)
+static inline void numbered_fill(uint64_t *buf, size_t len, uint32_t number, uint32_t key)
 {
-	__u64 word = numbered_mix(((__u64)key << 32 | number) + 1), sum = len;
-	__u32 header[2] = { number };
+	uint64_t word = numbered_mix(((uint64_t)key << 32 | number) + 1), sum = len;
+	uint32_t header[2] = { number };
 
 	for (size_t i = 1; i < NUMBERED_WORDS(len); i++) {
 		word = word * 6364136223846793005ULL + 1442695040888963407ULL;
@@ -36,19 +36,19 @@ static inline void numbered_fill(__u64 *buf, size_t len, __u32 number, __u32 key
 	memcpy(buf, header, sizeof(header));
 }
 
-static inline __u32 numbered_number(const void *buf)
+static inline uint32_t numbered_number(const void *buf)
 {
-	__u32 number;
+	uint32_t number;
 
 	memcpy(&number, buf, sizeof(number));
 	return number;
 }
 
 /* Ends the program unless @buf is datagram @number of @want bytes, intact. */
-static inline void numbered_check(const void *buf, size_t len, size_t want, __u32 number,
-				  __u32 key)
+static inline void numbered_check(const void *buf, size_t len, size_t want, uint32_t number,
+				  uint32_t key)
 {
-	static __u64 good[NUMBERED_WORDS(MAX_DATAGRAM)];
+	static uint64_t good[NUMBERED_WORDS(MAX_DATAGRAM)];
 
 	if (len >= sizeof(number) && numbered_number(buf) != number)
 		FAIL("key %#x: datagram %u (%zu bytes) came in place of %u: %s or reordered",

@@ -10,7 +10,7 @@
 
 #define STREAM_BYTES	300
 
-static __u64 buf[NUMBERED_WORDS(MAX_DATAGRAM)];
+static uint64_t buf[NUMBERED_WORDS(MAX_DATAGRAM)];
 
 /*
  * send LOCAL PEER PORT FIRST COUNT
@@ -19,10 +19,10 @@ static __u64 buf[NUMBERED_WORDS(MAX_DATAGRAM)];
 CASE(send)
 {
 	struct addr to = addr_parse(case_arg(1), atoi(case_arg(2)));
-	__u32 first = atoi(case_arg(3)), count = atoi(case_arg(4));
+	uint32_t first = atoi(case_arg(3)), count = atoi(case_arg(4));
 	int fd = rds_bound(addr_parse(case_arg(0), 0));
 
-	for (__u32 i = 0; !count || i < count; i++) {
+	for (uint32_t i = 0; !count || i < count; i++) {
 		numbered_fill(buf, STREAM_BYTES, first + i, 0);
 		CHECK_EQ(send_to(fd, buf, STREAM_BYTES, 0, to), STREAM_BYTES);
 		/* Leave a slow guest time for its other work. */
@@ -35,7 +35,7 @@ CASE(send)
 
 static void receive(bool hold)
 {
-	__u32 first = 0, count = atoi(case_arg(2));
+	uint32_t first = 0, count = atoi(case_arg(2));
 	sigset_t release;
 	int fd;
 
@@ -48,7 +48,7 @@ static void receive(bool hold)
 	if (hold)
 		CHECK_SYS(sigwaitinfo(&release, NULL));
 
-	for (__u32 i = 0; i < count; i++) {
+	for (uint32_t i = 0; i < count; i++) {
 		ssize_t len = CHECK_SYS(recv(fd, buf, MAX_DATAGRAM, 0));
 
 		/* The checksum covers the length. */
@@ -86,7 +86,7 @@ CASE(echo)
 	sock_set_int(fd, SOL_SOCKET, SO_SNDBUFFORCE, 2 * MAX_DATAGRAM);
 	puts("bound");
 	for (;;) {
-		__u64 space[CMSG_SPACE(sizeof(__u64)) / sizeof(__u64)];
+		uint64_t space[CMSG_SPACE(sizeof(uint64_t)) / sizeof(uint64_t)];
 		struct iovec iov = { buf, MAX_DATAGRAM };
 		struct addr from;
 		struct msghdr msg = {

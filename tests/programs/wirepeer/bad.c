@@ -5,8 +5,8 @@
  */
 #include "wirepeer.h"
 
-static __u8 frame[MAX_FRAME];
-static __u8 *const body = frame + TUNED_HEADER;
+static uint8_t frame[MAX_FRAME];
+static uint8_t *const body = frame + TUNED_HEADER;
 
 static void begin_without_hello(void)
 {
@@ -25,7 +25,7 @@ static void expect_health(void)
 	peer_finish();
 }
 
-static void await_break(__u64 bad_seq)
+static void await_break(uint64_t bad_seq)
 {
 	peer.may_break = true;
 	PUMP_UNTIL(!link_is_up());
@@ -94,10 +94,10 @@ CASE(unmarked_request)
 /* Either protocol */
 
 /* Builds a frame that announces @len bytes and holds @part. Returns its length. */
-static size_t build(__u32 len, size_t part)
+static size_t build(uint32_t len, size_t part)
 {
 	struct legacy_header header = legacy_next(len);
-	const __u8 *data = payload(header.seq, part);
+	const uint8_t *data = payload(header.seq, part);
 
 	if (!peer.tuned) {
 		PUMP_UNTIL(link_can_send());
@@ -192,7 +192,7 @@ CASE(bad_ack)
 /* Sends the first 4096 of 5000 bytes, and builds the frame that holds the rest. */
 static size_t build_second_fragment(void)
 {
-	__u64 seq = peer.next_seq;
+	uint64_t seq = peer.next_seq;
 
 	link_send(frame, build(5000, 4096));
 	if (!peer.tuned) {
@@ -203,7 +203,7 @@ static size_t build_second_fragment(void)
 	return TUNED_HEADER + 904;
 }
 
-static void mismatch(int legacy_offset, int tuned_offset, __u8 bits)
+static void mismatch(int legacy_offset, int tuned_offset, uint8_t bits)
 {
 	size_t len;
 
@@ -267,7 +267,7 @@ CASE(missing_continuation)
 }
 
 /* Sends a good frame with one field changed. */
-static void spoil(int offset, int bytes, __u64 value)
+static void spoil(int offset, int bytes, uint64_t value)
 {
 	size_t len;
 
@@ -324,7 +324,7 @@ CASE(short_options)
 /* The whole datagram in front of the short record is kept. */
 CASE(short_record)
 {
-	__u64 seq;
+	uint64_t seq;
 	size_t len;
 
 	peer_begin();
@@ -388,7 +388,7 @@ CASE(second_hello)
 	expect_break();
 }
 
-static void bad_hello(int offset, int bytes, __u64 value, size_t len)
+static void bad_hello(int offset, int bytes, uint64_t value, size_t len)
 {
 	begin_without_hello();
 	tuned_hello_body(body);
@@ -418,7 +418,7 @@ CASE(hello_small_frames)
  */
 CASE(no_credit)
 {
-	__u64 seq;
+	uint64_t seq;
 
 	begin_without_hello();
 	tuned_hello_body(body);

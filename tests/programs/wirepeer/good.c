@@ -17,10 +17,10 @@ static void expect_pong(void)
 	free(pong);
 }
 
-static void expect_resend(__u64 seq, size_t len)
+static void expect_resend(uint64_t seq, size_t len)
 {
-	__u64 seen = peer.seen;
-	__u8 flags = expect_echo(seq, len);
+	uint64_t seen = peer.seen;
+	uint8_t flags = expect_echo(seq, len);
 
 	CHECK(peer.seen == seen);
 	if (!peer.tuned)
@@ -32,7 +32,7 @@ CASE(exchange)
 	static const size_t sizes[] = {
 		0, 1, 4095, 4096, 4097, 8159, 8160, 8161, 8192, 16351, 16352, 16353, 100000,
 	};
-	__u64 seq;
+	uint64_t seq;
 
 	peer_begin();
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
@@ -61,7 +61,7 @@ CASE(largest)
 /* Nothing is sent to a port that we call congested. */
 CASE(congestion)
 {
-	__u64 seq;
+	uint64_t seq;
 
 	peer_begin();
 	peer.our_map[OUR_PORT / 8] = 1 << OUR_PORT % 8;
@@ -83,7 +83,7 @@ CASE(congestion)
 /* Two duplicates, the second on a new QP. Both are acknowledged and dropped. */
 CASE(duplicate)
 {
-	__u64 seq;
+	uint64_t seq;
 
 	peer_begin();
 	seq = peer.next_seq;
@@ -105,7 +105,7 @@ CASE(duplicate)
 CASE(accept)
 {
 	struct private_data request;
-	__u64 seq;
+	uint64_t seq;
 
 	peer_begin();
 	seq = leave_unacknowledged(10000);
@@ -125,7 +125,7 @@ CASE(accept)
 CASE(crossing)
 {
 	struct private_data theirs, ours;
-	__u64 seq;
+	uint64_t seq;
 
 	peer_begin();
 	seq = leave_unacknowledged(64);
@@ -151,7 +151,7 @@ CASE(crossing)
 /* A request for a connection that is up replaces its QP. */
 CASE(replace)
 {
-	__u64 seq;
+	uint64_t seq;
 
 	peer_begin();
 	seq = leave_unacknowledged(64);
@@ -165,7 +165,7 @@ CASE(replace)
 /* Ignores congestion. The test lets the reader start once we report the stall. */
 CASE(flood)
 {
-	__u64 first, acked = 0;
+	uint64_t first, acked = 0;
 	long long quiet_since = 0;
 	bool reported = false;
 
@@ -198,7 +198,7 @@ CASE(flood)
 /* Pings, while acknowledging no pong. */
 CASE(ping_flood)
 {
-	__u64 seq = 0;
+	uint64_t seq = 0;
 	int pongs = 0;
 
 	peer_begin();

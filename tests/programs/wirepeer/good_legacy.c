@@ -7,8 +7,8 @@
 CASE(versions)
 {
 	static const struct {
-		__u8 major, minor, mask;
-		__u8 want_major, want_minor;	/* 0.0 for a reject */
+		uint8_t major, minor, mask;
+		uint8_t want_major, want_minor;	/* 0.0 for a reject */
 	} table[] = {
 		{ 3, 1, 0, 3, 1 }, { 4, 1, 3, 4, 1 }, { 4, 0, 2, 4, 1 }, { 4, 1, 1, 4, 0 },
 		{ 0, 0, 0, 4, 0 }, { 3, 0, 3, 0, 0 }, { 3, 2, 3, 0, 0 }, { 4, 1, 0, 0, 0 },
@@ -68,8 +68,8 @@ CASE(tolerated)
 {
 	struct legacy_header header, ack_only = { .seq = 0, .len = 77, .flags = 0xff };
 	struct legacy_header short_map = { .len = 1024, .flags = LEGACY_MAP };
-	__u8 frame[MAX_FRAME], ones[1024];
-	const __u8 *data;
+	uint8_t frame[MAX_FRAME], ones[1024];
+	const uint8_t *data;
 	size_t len;
 
 	peer_begin();
@@ -117,7 +117,7 @@ CASE(extensions)
 	static const struct {
 		bool cookie;
 		bool recent;	/* in-tree nodes before 7.3 misread it */
-		__u8 flags, bytes[16];
+		uint8_t flags, bytes[16];
 	} table[] = {
 		{ true, false, 0, { 3, 1, 2, 3, 4, 0, 0, 6, 7 } },
 		{ true, false, 0, { 1, 3, 3, 3, 3, 3, 1, 2, 3, 4, 0, 0, 6, 7 } },

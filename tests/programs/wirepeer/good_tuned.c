@@ -7,7 +7,7 @@ CASE(credits)
 {
 	unsigned long frames;
 	long long deadline;
-	__u64 seq;
+	uint64_t seq;
 
 	tuned.window = 0;
 	peer_begin();
@@ -29,7 +29,7 @@ CASE(credits)
 	peer_finish();
 }
 
-static __u8 *put_payload(__u8 *at, __u64 seq, size_t len, size_t from, size_t part)
+static uint8_t *put_payload(uint8_t *at, uint64_t seq, size_t len, size_t from, size_t part)
 {
 	memcpy(at, payload(seq, len) + from, part);
 	return at + part;
@@ -38,8 +38,8 @@ static __u8 *put_payload(__u8 *at, __u64 seq, size_t len, size_t from, size_t pa
 /* Several datagrams in a frame, options, and a payload that straddles frames. */
 CASE(packing)
 {
-	__u8 frame[MAX_FRAME], *at = frame + TUNED_HEADER;
-	__u64 seq;
+	uint8_t frame[MAX_FRAME], *at = frame + TUNED_HEADER;
+	uint64_t seq;
 
 	peer_begin();
 	seq = peer.next_seq;
@@ -79,7 +79,7 @@ CASE(packing)
 CASE(hello_ack)
 {
 	struct private_data request, reply;
-	__u64 seq;
+	uint64_t seq;
 
 	peer_begin();
 	seq = leave_unacknowledged(64);

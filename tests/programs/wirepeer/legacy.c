@@ -9,13 +9,13 @@ enum { PADDING = 26, CHECKSUM = 30, EXTENSIONS = 32 };
 
 /* All of this is for the present QP. */
 static struct {
-	__u64 sent;		/* our highest number */
-	__u64 node_ack;
-	__u64 received;
+	uint64_t sent;		/* our highest number */
+	uint64_t node_ack;
+	uint64_t received;
 	bool ack_due, have_map;
 } qp;
 
-struct legacy_header legacy_next(__u32 len)
+struct legacy_header legacy_next(uint32_t len)
 {
 	return (struct legacy_header){
 		.seq = peer.next_seq++, .len = len, .sport = OUR_PORT, .dport = ECHO_PORT,
@@ -23,13 +23,13 @@ struct legacy_header legacy_next(__u32 len)
 	};
 }
 
-void legacy_seal(__u8 *frame)
+void legacy_seal(uint8_t *frame)
 {
 	put_be(frame + CHECKSUM, 2, 0);
 	put_be(frame + CHECKSUM, 2, inet_checksum(frame, LEGACY_HEADER));
 }
 
-size_t legacy_build(__u8 *frame, const struct legacy_header *header, const void *data,
+size_t legacy_build(uint8_t *frame, const struct legacy_header *header, const void *data,
 		    size_t len)
 {
 	memset(frame, 0, LEGACY_HEADER);
@@ -52,7 +52,7 @@ size_t legacy_build(__u8 *frame, const struct legacy_header *header, const void 
 	return LEGACY_HEADER + len;
 }
 
-void legacy_post(const __u8 *frame, size_t len)
+void legacy_post(const uint8_t *frame, size_t len)
 {
 	PUMP_UNTIL(link_can_send());
 	link_send(frame, len);
@@ -60,13 +60,13 @@ void legacy_post(const __u8 *frame, size_t len)
 
 void legacy_fragment(const struct legacy_header *header, const void *data, size_t len)
 {
-	__u8 frame[MAX_FRAME];
+	uint8_t frame[MAX_FRAME];
 
 	PUMP_UNTIL(link_can_send());
 	link_send(frame, legacy_build(frame, header, data, len));
 }
 
-void legacy_message(const struct legacy_header *header, const __u8 *data)
+void legacy_message(const struct legacy_header *header, const uint8_t *data)
 {
 	size_t done = 0;
 
@@ -78,7 +78,7 @@ void legacy_message(const struct legacy_header *header, const __u8 *data)
 	} while (done < header->len);
 }
 
-static void legacy_send(__u64 seq, __u16 dport, const void *data, size_t len, bool again)
+static void legacy_send(uint64_t seq, uint16_t dport, const void *data, size_t len, bool again)
 {
 	struct legacy_header header = {
 		.seq = seq, .len = len, .sport = OUR_PORT, .dport = dport,
@@ -103,12 +103,12 @@ static void legacy_answer(void)
 		legacy_fragment(&ack_only, NULL, 0);
 }
 
-static void take_ack(__u64 ack)
+static void take_ack(uint64_t ack)
 {
 	if (ack > qp.sent)
-		FAIL("ack %#llx, but this QP has carried nothing above %#llx", ack, qp.sent);
+		FAIL("ack %#lx, but this QP has carried nothing above %#lx", ack, qp.sent);
 	if (ack < qp.node_ack && !peer.intree)
-		FAIL("the ack fell from %#llx to %#llx", qp.node_ack, ack);
+		FAIL("the ack fell from %#lx to %#lx", qp.node_ack, ack);
 	qp.node_ack = ack;
 	if (ack > peer.acked)
 		peer.acked = ack;
@@ -129,7 +129,7 @@ static void take_message(struct datagram *message)
 		FAIL("a datagram came before the congestion map");
 	CHECK(message->seq);
 	if (message->seq <= peer.seen && !(message->flags & LEGACY_RESENT))
-		FAIL("number %#llx came again without flag 0x04", message->seq);
+		FAIL("number %#lx came again without flag 0x04", message->seq);
 	/* Only a probe repeats a number on one QP. */
 	if (message->sport || message->dport)
 		CHECK(message->seq > qp.received);
@@ -140,11 +140,11 @@ static void take_message(struct datagram *message)
 	inbox_put(message);
 }
 
-static void legacy_receive(const __u8 *frame, size_t len)
+static void legacy_receive(const uint8_t *frame, size_t len)
 {
-	__u16 sport = get_be(frame + SPORT, 2), dport = get_be(frame + DPORT, 2);
-	__u32 total = get_be(frame + LEN, 4);
-	__u64 seq = get_be(frame + SEQ, 8);
+	uint16_t sport = get_be(frame + SPORT, 2), dport = get_be(frame + DPORT, 2);
+	uint32_t total = get_be(frame + LEN, 4);
+	uint64_t seq = get_be(frame + SEQ, 8);
 	struct datagram *message;
 
 	peer.frames++;

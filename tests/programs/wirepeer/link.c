@@ -13,8 +13,8 @@
 enum state { IDLE, ADDRESSED, ROUTED, CONNECTING, UP, REJECTED, DOWN };
 
 struct buffers {
-	__u8 send[SENDS][MAX_FRAME];
-	__u8 receive[];
+	uint8_t send[SENDS][MAX_FRAME];
+	uint8_t receive[];
 };
 
 struct link {
@@ -140,7 +140,7 @@ static bool has_left(struct link *link, enum state state)
 	return link->state != state;
 }
 
-static __u8 *receive_buffer(struct link *link, unsigned int slot)
+static uint8_t *receive_buffer(struct link *link, unsigned int slot)
 {
 	return link->buffers->receive + slot * params.receive_size;
 }
@@ -319,7 +319,7 @@ bool link_is_idle(void)
 
 void link_send(const void *frame, size_t len)
 {
-	__u8 *slot = current->buffers->send[current->posted % SENDS];
+	uint8_t *slot = current->buffers->send[current->posted % SENDS];
 	struct ibv_sge sge = { (uintptr_t)slot, len, current->mr->lkey };
 	struct ibv_send_wr *bad, wr = {
 		.sg_list = &sge, .num_sge = !!len,
@@ -334,7 +334,7 @@ void link_send(const void *frame, size_t len)
 		current->posted++;
 }
 
-static void take_frames(void (*receive)(const __u8 *frame, size_t len))
+static void take_frames(void (*receive)(const uint8_t *frame, size_t len))
 {
 	struct ibv_wc wc;
 
@@ -364,7 +364,7 @@ static void retire_sends(void)
 	}
 }
 
-void link_poll(void (*receive)(const __u8 *frame, size_t len))
+void link_poll(void (*receive)(const uint8_t *frame, size_t len))
 {
 	struct pollfd fds[] = {
 		{ .fd = current->channel->fd, .events = POLLIN },

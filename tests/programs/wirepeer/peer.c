@@ -11,9 +11,9 @@
 struct peer peer;
 static struct datagram **inbox_end = &peer.inbox;
 
-__u16 inet_checksum(const __u8 *bytes, size_t len)
+uint16_t inet_checksum(const uint8_t *bytes, size_t len)
 {
-	__u32 sum = 0;
+	uint32_t sum = 0;
 
 	for (size_t i = 0; i < len; i += 2)
 		sum += get_be(bytes + i, 2);
@@ -43,7 +43,7 @@ void pump_for(long ms)
 void peer_init(void)
 {
 	bool ipv6 = strstr(case_arg(1), ":");
-	__u16 port = ipv6 ? 16385 : 18634;
+	uint16_t port = ipv6 ? 16385 : 18634;
 	struct link_params params;
 	struct timespec now;
 
@@ -72,7 +72,7 @@ size_t pd_address_len(void)
 	return peer.local.sa.sa_family == AF_INET ? 4 : 16;
 }
 
-__u8 *pd_field(struct private_data *pd, int offset)
+uint8_t *pd_field(struct private_data *pd, int offset)
 {
 	return pd->bytes + 2 * pd_address_len() + offset;
 }
@@ -178,7 +178,7 @@ void peer_accept(void)
 
 void peer_finish(void)
 {
-	__u64 last;
+	uint64_t last;
 
 	peer.hold_acks = false;
 	peer.ack_all = true;
@@ -193,7 +193,7 @@ void peer_finish(void)
 	link_close();
 }
 
-void datagram_begin(__u64 seq, __u16 sport, __u16 dport, __u32 len, __u8 flags)
+void datagram_begin(uint64_t seq, uint16_t sport, uint16_t dport, uint32_t len, uint8_t flags)
 {
 	CHECK(len <= MAX_DATAGRAM);
 	/* Port 1 belongs to the in-tree TCP transport's handshake. */
@@ -205,7 +205,7 @@ void datagram_begin(__u64 seq, __u16 sport, __u16 dport, __u32 len, __u8 flags)
 	};
 }
 
-struct datagram *datagram_add(const __u8 *data, size_t len)
+struct datagram *datagram_add(const uint8_t *data, size_t len)
 {
 	struct datagram *datagram = peer.partial;
 
@@ -244,27 +244,27 @@ struct datagram *inbox_take(void)
 	return datagram;
 }
 
-const __u8 *payload(__u32 number, size_t len)
+const uint8_t *payload(uint32_t number, size_t len)
 {
-	static __u64 buf[NUMBERED_WORDS(MAX_DATAGRAM)];
+	static uint64_t buf[NUMBERED_WORDS(MAX_DATAGRAM)];
 
 	CHECK(len <= MAX_DATAGRAM);
 	numbered_fill(buf, len, number, 0);
-	return (__u8 *)buf;
+	return (uint8_t *)buf;
 }
 
-__u64 send_numbered(__u16 dport, size_t len)
+uint64_t send_numbered(uint16_t dport, size_t len)
 {
-	__u64 seq = peer.next_seq++;
+	uint64_t seq = peer.next_seq++;
 
 	peer.protocol->send(seq, dport, payload(seq, len), len, false);
 	return seq;
 }
 
-__u8 expect_echo(__u64 seq, size_t len)
+uint8_t expect_echo(uint64_t seq, size_t len)
 {
 	struct datagram *echo = inbox_take();
-	__u8 flags = echo->flags;
+	uint8_t flags = echo->flags;
 
 	CHECK_EQ(echo->sport, ECHO_PORT);
 	numbered_check(echo->data, echo->len, len, seq, 0);
@@ -274,13 +274,13 @@ __u8 expect_echo(__u64 seq, size_t len)
 
 void round_trip(size_t len)
 {
-	__u64 seq = send_numbered(ECHO_PORT, len);
+	uint64_t seq = send_numbered(ECHO_PORT, len);
 
 	expect_echo(seq, len);
 	PUMP_UNTIL(peer.acked >= seq);
 }
 
-void expect_cookie(__u32 key, __u32 offset)
+void expect_cookie(uint32_t key, uint32_t offset)
 {
 	struct datagram *echo = inbox_take();
 
@@ -290,9 +290,9 @@ void expect_cookie(__u32 key, __u32 offset)
 	free(echo);
 }
 
-__u64 leave_unacknowledged(size_t len)
+uint64_t leave_unacknowledged(size_t len)
 {
-	__u64 seq;
+	uint64_t seq;
 
 	peer.hold_acks = true;
 	seq = send_numbered(ECHO_PORT, len);

@@ -13,11 +13,11 @@ struct tuned tuned = { .window = 8 };
 
 /* All of this is for the present QP. */
 static struct {
-	__u64 received;
+	uint64_t received;
 	bool initiator, sent_hello, have_hello, have_map;
 } qp;
 
-void tuned_seal(__u8 *frame)
+void tuned_seal(uint8_t *frame)
 {
 	put_be(frame + CHECKSUM, 2, 0);
 	put_be(frame + CHECKSUM, 2, inet_checksum(frame, TUNED_HEADER));
@@ -38,7 +38,7 @@ static int data_owed(void)
 	return tuned.window > tuned.node_data ? tuned.window - tuned.node_data : 0;
 }
 
-void tuned_header(__u8 *frame, int type, int flags, __u64 seq)
+void tuned_header(uint8_t *frame, int type, int flags, uint64_t seq)
 {
 	if (type == TUNED_DATA) {
 		PUMP_UNTIL(can_send_data());
@@ -63,13 +63,13 @@ void tuned_header(__u8 *frame, int type, int flags, __u64 seq)
 	qp.sent_hello = true;
 }
 
-void tuned_post(__u8 *frame, const __u8 *end, int type, int flags, __u64 seq)
+void tuned_post(uint8_t *frame, const uint8_t *end, int type, int flags, uint64_t seq)
 {
 	tuned_header(frame, type, flags, seq);
 	link_send(frame, end - frame);
 }
 
-__u8 *tuned_record(__u8 *at, __u16 dport, int flags, __u32 len)
+uint8_t *tuned_record(uint8_t *at, uint16_t dport, int flags, uint32_t len)
 {
 	put_be(at, 2, OUR_PORT);
 	put_be(at + 2, 2, dport);
@@ -78,9 +78,9 @@ __u8 *tuned_record(__u8 *at, __u16 dport, int flags, __u32 len)
 	return at + TUNED_RECORD;
 }
 
-static void tuned_send(__u64 seq, __u16 dport, const void *data, size_t len, bool again)
+static void tuned_send(uint64_t seq, uint16_t dport, const void *data, size_t len, bool again)
 {
-	__u8 frame[MAX_FRAME], *at = tuned_record(frame + TUNED_HEADER, dport, 0, len);
+	uint8_t frame[MAX_FRAME], *at = tuned_record(frame + TUNED_HEADER, dport, 0, len);
 	size_t done = 0;
 	int flags = 0;
 
@@ -88,7 +88,7 @@ static void tuned_send(__u64 seq, __u16 dport, const void *data, size_t len, boo
 	do {
 		size_t part = least(len - done, frame + tuned.node_frame - at);
 
-		memcpy(at, (const __u8 *)data + done, part);
+		memcpy(at, (const uint8_t *)data + done, part);
 		done += part;
 		PUMP_UNTIL(can_send_data());
 		if (done == len)
@@ -102,7 +102,7 @@ static void tuned_send(__u64 seq, __u16 dport, const void *data, size_t len, boo
 }
 
 /* A word holds its ports from the least significant bit up, and the map is kept as bytes. */
-static void reverse_word(__u8 *to, const __u8 *from)
+static void reverse_word(uint8_t *to, const uint8_t *from)
 {
 	for (int i = 0; i < 8; i++)
 		to[i] = from[7 - i];
@@ -110,7 +110,7 @@ static void reverse_word(__u8 *to, const __u8 *from)
 
 static void tuned_send_map(void)
 {
-	__u8 frame[MAX_FRAME], *at = frame + TUNED_HEADER + 4;
+	uint8_t frame[MAX_FRAME], *at = frame + TUNED_HEADER + 4;
 
 	put_be(at - 4, 2, 0);
 	put_be(at - 2, 2, MAP_WORDS);
@@ -129,16 +129,16 @@ static void tuned_answer(void)
 	bool ack_due = !peer.hold_acks && peer.ack_sent < peer.seen;
 	bool data_due = data_owed() && 2 * data_owed() >= tuned.window;
 	bool control_due = CONTROL_WINDOW - tuned.node_control >= 2;
-	__u8 frame[TUNED_HEADER];
+	uint8_t frame[TUNED_HEADER];
 
 	if (qp.sent_hello && qp.have_hello && (ack_due || data_due || control_due) &&
 	    can_send_control())
 		tuned_post(frame, frame + TUNED_HEADER, TUNED_ACK, 0, 0);
 }
 
-static void take_hello(const __u8 *body, size_t len)
+static void take_hello(const uint8_t *body, size_t len)
 {
-	__u64 incarnation = get_be(body, 8);
+	uint64_t incarnation = get_be(body, 8);
 
 	CHECK(len >= TUNED_HELLO_BODY);
 	CHECK(incarnation);
@@ -151,7 +151,7 @@ static void take_hello(const __u8 *body, size_t len)
 	qp.have_hello = true;
 }
 
-static void take_congestion(const __u8 *body, size_t len)
+static void take_congestion(const uint8_t *body, size_t len)
 {
 	unsigned int next = get_be(body, 2), end = get_be(body + 2, 2);
 
@@ -169,7 +169,7 @@ static void take_congestion(const __u8 *body, size_t len)
 	qp.have_map |= end == MAP_WORDS;
 }
 
-static size_t take_payload(const __u8 *data, size_t len)
+static size_t take_payload(const uint8_t *data, size_t len)
 {
 	struct datagram *whole;
 
@@ -183,7 +183,7 @@ static size_t take_payload(const __u8 *data, size_t len)
 	return len;
 }
 
-static void take_data(const __u8 *at, const __u8 *end, int flags, __u64 seq)
+static void take_data(const uint8_t *at, const uint8_t *end, int flags, uint64_t seq)
 {
 	CHECK(at < end);
 	CHECK_EQ(!!(flags & TUNED_CONTINUES), !!peer.partial);
@@ -205,7 +205,7 @@ static void take_data(const __u8 *at, const __u8 *end, int flags, __u64 seq)
 	}
 }
 
-static void take_credits(const __u8 *frame)
+static void take_credits(const uint8_t *frame)
 {
 	if (frame[TYPE] == TUNED_DATA) {
 		if (--tuned.node_data < 0)
@@ -223,10 +223,10 @@ static void take_credits(const __u8 *frame)
 	CHECK(tuned.control <= CONTROL_WINDOW + !qp.sent_hello);
 }
 
-static void tuned_receive(const __u8 *frame, size_t len)
+static void tuned_receive(const uint8_t *frame, size_t len)
 {
-	__u64 ack = get_be(frame + ACK, 8), seq = get_be(frame + SEQ, 8);
-	const __u8 *body = frame + TUNED_HEADER;
+	uint64_t ack = get_be(frame + ACK, 8), seq = get_be(frame + SEQ, 8);
+	const uint8_t *body = frame + TUNED_HEADER;
 
 	peer.frames++;
 	CHECK(len >= TUNED_HEADER);
@@ -257,12 +257,12 @@ static void tuned_receive(const __u8 *frame, size_t len)
 		FAIL("a frame of type %d", frame[TYPE]);
 	}
 	if (ack >= peer.next_seq)
-		FAIL("ack %#llx is for a datagram that was never sent", ack);
+		FAIL("ack %#lx is for a datagram that was never sent", ack);
 	if (ack > peer.acked)
 		peer.acked = ack;
 }
 
-void tuned_hello_body(__u8 *body)
+void tuned_hello_body(uint8_t *body)
 {
 	memset(body, 0, TUNED_HELLO_BODY);
 	put_be(body, 8, tuned.incarnation);
@@ -272,7 +272,7 @@ void tuned_hello_body(__u8 *body)
 
 static void tuned_start(bool initiator, bool greet)
 {
-	__u8 frame[TUNED_HEADER + TUNED_HELLO_BODY];
+	uint8_t frame[TUNED_HEADER + TUNED_HELLO_BODY];
 
 	memset(&qp, 0, sizeof(qp));
 	qp.initiator = initiator;

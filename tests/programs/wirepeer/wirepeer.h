@@ -26,16 +26,16 @@
 			pump_step(__FILE__, __LINE__, #cond, end_);	\
 	} while (0)
 
-static inline __u64 get_be(const __u8 *p, int bytes)
+static inline uint64_t get_be(const uint8_t *p, int bytes)
 {
-	__u64 value = 0;
+	uint64_t value = 0;
 
 	while (bytes--)
 		value = value << 8 | *p++;
 	return value;
 }
 
-static inline void put_be(__u8 *p, int bytes, __u64 value)
+static inline void put_be(uint8_t *p, int bytes, uint64_t value)
 {
 	for (; bytes--; value >>= 8)
 		p[bytes] = value;
@@ -49,7 +49,7 @@ static inline size_t least(size_t a, size_t b)
 /* link.c: rdma_cm and one queue pair */
 
 struct private_data {
-	__u8 bytes[256];
+	uint8_t bytes[256];
 	size_t len;
 };
 
@@ -81,28 +81,28 @@ bool link_can_send(void);
 bool link_is_idle(void);
 void link_send(const void *frame, size_t len);
 /* Waits a little for events, and hands each frame to @receive. */
-void link_poll(void (*receive)(const __u8 *frame, size_t len));
+void link_poll(void (*receive)(const uint8_t *frame, size_t len));
 
 /* peer.c: what the two protocols share */
 
 struct datagram {
 	struct datagram *next;
-	__u64 seq;
-	__u16 sport, dport;
-	__u8 flags;
-	__u32 len, filled;
-	__u8 data[];
+	uint64_t seq;
+	uint16_t sport, dport;
+	uint8_t flags;
+	uint32_t len, filled;
+	uint8_t data[];
 };
 
 struct protocol {
 	/* Resets the state of a QP, and greets the node if @greet. */
 	void (*start)(bool initiator, bool greet);
-	void (*receive)(const __u8 *frame, size_t len);
+	void (*receive)(const uint8_t *frame, size_t len);
 	/* Sends the acks and credits that are due. */
 	void (*answer)(void);
 	/* Whether a frame of data can go without waiting. */
 	bool (*can_send)(void);
-	void (*send)(__u64 seq, __u16 dport, const void *data, size_t len, bool again);
+	void (*send)(uint64_t seq, uint16_t dport, const void *data, size_t len, bool again);
 	void (*send_map)(void);
 };
 
@@ -114,13 +114,13 @@ struct peer {
 	bool hold_acks;
 	bool ack_all;		/* acknowledge without being asked */
 	bool may_break;		/* the end of the QP is expected */
-	__u64 next_seq;	/* ours */
-	__u64 acked;		/* the node's highest ack */
-	__u64 seen;		/* the node's highest number */
-	__u64 ack_sent;	/* our highest ack */
+	uint64_t next_seq;	/* ours */
+	uint64_t acked;		/* the node's highest ack */
+	uint64_t seen;		/* the node's highest number */
+	uint64_t ack_sent;	/* our highest ack */
 	unsigned long frames;
 	struct datagram *partial, *inbox;
-	__u8 our_map[MAP_BYTES], node_map[MAP_BYTES];
+	uint8_t our_map[MAP_BYTES], node_map[MAP_BYTES];
 };
 
 extern struct peer peer;
@@ -128,14 +128,14 @@ extern struct peer peer;
 /* Offsets in private data, from the end of the addresses. */
 enum { PD_MAJOR = 0, PD_MINOR = 1, PD_MASK = 2, PD_TOS = 4, PD_MARK = 20, PD_REST = 24 };
 
-__u16 inet_checksum(const __u8 *bytes, size_t len);
+uint16_t inet_checksum(const uint8_t *bytes, size_t len);
 void pump_step(const char *file, int line, const char *what, long long deadline);
 void pump_for(long ms);
 
 /* Takes PROTOCOL LOCAL REMOTE from the arguments of the case. */
 void peer_init(void);
 size_t pd_address_len(void);
-__u8 *pd_field(struct private_data *pd, int offset);
+uint8_t *pd_field(struct private_data *pd, int offset);
 struct private_data pd_ours(void);
 void pd_check(struct private_data *pd, int major, int minor, bool marked);
 /* Repeats @request while the node is busy, and returns its accept. */
@@ -150,23 +150,23 @@ void peer_accept(void);
 void peer_finish(void);
 
 /* Starts peer.partial. */
-void datagram_begin(__u64 seq, __u16 sport, __u16 dport, __u32 len, __u8 flags);
+void datagram_begin(uint64_t seq, uint16_t sport, uint16_t dport, uint32_t len, uint8_t flags);
 /* Adds payload. Returns the datagram if that completes it. */
-struct datagram *datagram_add(const __u8 *data, size_t len);
+struct datagram *datagram_add(const uint8_t *data, size_t len);
 void inbox_put(struct datagram *datagram);
 /* Waits for the next datagram, which the caller frees. */
 struct datagram *inbox_take(void);
 
 /* The payload of numbered datagram @number, valid until the next call. */
-const __u8 *payload(__u32 number, size_t len);
+const uint8_t *payload(uint32_t number, size_t len);
 /* Sends a datagram whose payload is numbered like itself. Returns the number. */
-__u64 send_numbered(__u16 dport, size_t len);
+uint64_t send_numbered(uint16_t dport, size_t len);
 /* The next datagram must be the echo of @seq. Returns its flags. */
-__u8 expect_echo(__u64 seq, size_t len);
+uint8_t expect_echo(uint64_t seq, size_t len);
 void round_trip(size_t len);
-void expect_cookie(__u32 key, __u32 offset);
+void expect_cookie(uint32_t key, uint32_t offset);
 /* Leaves the node with an echo that it has sent and we have not acknowledged. */
-__u64 leave_unacknowledged(size_t len);
+uint64_t leave_unacknowledged(size_t len);
 
 /* legacy.c */
 
@@ -176,24 +176,24 @@ __u64 leave_unacknowledged(size_t len);
 enum { LEGACY_MAP = 0x01, LEGACY_ACK_REQUIRED = 0x02, LEGACY_RESENT = 0x04 };
 
 struct legacy_header {
-	__u64 seq;
-	__u32 len;
-	__u16 sport, dport;
-	__u8 flags;
-	__u8 extensions[16];
+	uint64_t seq;
+	uint32_t len;
+	uint16_t sport, dport;
+	uint8_t flags;
+	uint8_t extensions[16];
 };
 
 extern const struct protocol legacy_protocol;
 
 /* The header of a new datagram to the echo port. */
-struct legacy_header legacy_next(__u32 len);
+struct legacy_header legacy_next(uint32_t len);
 /* Builds a frame with the current ack, and returns its length. */
-size_t legacy_build(__u8 *frame, const struct legacy_header *header, const void *data,
+size_t legacy_build(uint8_t *frame, const struct legacy_header *header, const void *data,
 		    size_t len);
-void legacy_seal(__u8 *frame);
-void legacy_post(const __u8 *frame, size_t len);
+void legacy_seal(uint8_t *frame);
+void legacy_post(const uint8_t *frame, size_t len);
 void legacy_fragment(const struct legacy_header *header, const void *data, size_t len);
-void legacy_message(const struct legacy_header *header, const __u8 *data);
+void legacy_message(const struct legacy_header *header, const uint8_t *data);
 
 /* tuned.c */
 
@@ -207,8 +207,8 @@ enum { TUNED_ACK_NOW = 0x01, TUNED_CONTINUES = 0x02, TUNED_STARVED = 0x04 };
 enum { RECORD_KEY = 0x01, RECORD_COOKIE = 0x02, RECORD_SILENT = 0x04 };
 
 struct tuned {
-	__u64 incarnation, node_incarnation;
-	__u32 node_frame;		/* the largest frame that the node takes */
+	uint64_t incarnation, node_incarnation;
+	uint32_t node_frame;		/* the largest frame that the node takes */
 	int window;			/* data credits to keep the node topped up to */
 	int data, control;		/* our credits */
 	int node_data, node_control;	/* the node's, counting grants on their way */
@@ -219,12 +219,12 @@ extern struct tuned tuned;
 extern const struct protocol tuned_protocol;
 
 /* Waits for a credit, spends it, and writes a header with the current ack and grants. */
-void tuned_header(__u8 *frame, int type, int flags, __u64 seq);
-void tuned_seal(__u8 *frame);
-void tuned_hello_body(__u8 *body);
+void tuned_header(uint8_t *frame, int type, int flags, uint64_t seq);
+void tuned_seal(uint8_t *frame);
+void tuned_hello_body(uint8_t *body);
 /* Writes a record from our port, and returns its end. */
-__u8 *tuned_record(__u8 *at, __u16 dport, int flags, __u32 len);
+uint8_t *tuned_record(uint8_t *at, uint16_t dport, int flags, uint32_t len);
 /* Sends @frame, whose body ends at @end, under a new header. */
-void tuned_post(__u8 *frame, const __u8 *end, int type, int flags, __u64 seq);
+void tuned_post(uint8_t *frame, const uint8_t *end, int type, int flags, uint64_t seq);
 
 #endif /* WIREPEER_H */
