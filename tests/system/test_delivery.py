@@ -1,0 +1,272 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Datagrams arrive once and in order, whatever happens to links, adapters and peers."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import pytest
+
+from scripts.rig import Guest, Job, Pair
+
+FULL = 100_000  # datagrams, both directions together
+SHORT = 8_000
+CUTS = 24
+RUN_SECONDS = 900
+PORT = 4200
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, f"timed out waiting until {what}"
+        time.sleep(0.1)
+
+
+def figures(output: str) -> dict[str, int]:
+    words = (word.split("=") for word in output.split() if "=" in word)
+    return {name: int(value) for name, value in words}
+
+
+def renew_adapter(pair: Pair, guest: Guest) -> None:
+    guest.run(f"rdma link delete {guest.rdma_device} && "
+              f"rdma link add {guest.rdma_device} type {pair.fabric} netdev {guest.netdev}", 120)
+
+
+def restart(pair: Pair, change: str = "") -> None:
+    """Forget all connections, and so start the counters from zero.
+
+    A change to the interface can kill rxe's management QP, so it is followed by a new adapter.
+    """
+    for guest in pair:
+        guest.kill_jobs()
+        guest.unload_module()
+    for guest in pair:
+        if change:
+            guest.run(change)
+            renew_adapter(pair, guest)
+        guest.load_module()
+
+
+def shape(guest: Guest, setting: str) -> None:
+    guest.run(f"tc qdisc change dev {guest.netdev} root netem limit 100000 {setting}")
+
+
+@contextmanager
+def netem(pair: Pair) -> Iterator[None]:
+    """Fresh modules, on interfaces that shape() can act on."""
+    restart(pair, f"tc qdisc add dev {pair.a.netdev} root netem limit 100000")
+    try:
+        yield
+    finally:
+        restart(pair, f"tc qdisc del dev {pair.a.netdev} root")
+
+
+class Exchange:
+    """A run of `numbered` on both guests, which a leads."""
+
+    def __init__(self, pair: Pair, total: int, options: str = "", a: str = "", b: str = "",
+                 family: str = "ipv4") -> None:
+        here, there = getattr(pair.a, family), getattr(pair.b, family)
+        self.each = total // 2
+        command = f"exec numbered -n {self.each} {options}"
+        self.jobs = (pair.a.spawn(f"{command} -l {a} {here} {there}"),
+                     pair.b.spawn(f"{command} {b} {there} {here}"))
+
+    def wait_for(self, text: str) -> None:
+        for job in self.jobs:
+            job.wait_for(text, 120)
+
+    def release(self) -> None:
+        for job in self.jobs:
+            job.signal(signal.SIGUSR1)
+
+    def finish(self) -> list[dict[str, int]]:
+        """Each side's figures. When one side fails so does the other, and both are shown."""
+        results = [job.wait(RUN_SECONDS, check=False) for job in self.jobs]
+        assert not any(result.code for result in results), "\n".join(
+            f"{name}: status {result.code}: {result.stderr}" for name, result in zip("ab", results))
+        sides = [figures(result.stdout) for result in results]
+        print(*sides, sep="\n")
+        for side in sides:
+            assert side["sent"] == side["received"] == self.each
+        return sides
+
+
+def cross(pair: Pair, run: Exchange, watched: list[Guest]) -> None:
+    """Release a held run while packets are delayed, so that both requests are out at once."""
+    run.wait_for("bound")
+    for guest in pair:
+        shape(guest, "delay 1500ms")
+    run.release()
+    wait_until(lambda: any(guest.counters()["ib_connect_raced"] for guest in watched),
+               "the requests have crossed")
+    for guest in pair:
+        shape(guest, "delay 0ms")
+
+
+def check_cuts(guest: Guest, protocol: str) -> None:
+    counters = guest.counters()
+    assert counters["conn_reset"] >= 20
+    assert counters["send_resent"] > 0
+    assert counters["send_failed_peer_restart"] == 0
+    # With one connection, each reset is a separate break.
+    assert [conn["protocol"] for conn in guest.conns()] == [protocol]
+
+
+def test_broken_links(pair: Pair) -> None:
+    """Cuts come from a, from b and from both at once. One side batches, the other does not."""
+    restart(pair)
+    Exchange(pair, FULL, f"-c {CUTS}", a="-w lfb -m").finish()
+    for guest in pair:
+        check_cuts(guest, "tuned")
+
+
+def test_broken_links_ipv6(pair: Pair) -> None:
+    restart(pair)
+    Exchange(pair, SHORT, f"-c {CUTS} -s 2", a="-w bfl", b="-m", family="ipv6").finish()
+    for guest in pair:
+        check_cuts(guest, "tuned")
+
+
+# Six full runs take too long for every day: the soak has the other four.
+@pytest.mark.parametrize("family, first, total", [
+    ("ipv4", "rdsx", FULL),
+    ("ipv4", "intree", SHORT),
+    ("ipv4", "both", SHORT),
+    ("ipv6", "rdsx", SHORT),
+    ("ipv6", "intree", FULL),
+    ("ipv6", "both", SHORT),
+    pytest.param("ipv4", "intree", FULL, marks=pytest.mark.soak),
+    pytest.param("ipv4", "both", FULL, marks=pytest.mark.soak),
+    pytest.param("ipv6", "rdsx", FULL, marks=pytest.mark.soak),
+    pytest.param("ipv6", "both", FULL, marks=pytest.mark.soak),
+])
+def test_broken_links_to_intree(mixed: Pair, family: str, first: str, total: int) -> None:
+    """A freshly loaded module connects only when it sends, so the first sender connects."""
+    options = f"-c {CUTS} -s 3"
+    if first == "both":
+        with netem(mixed):
+            run = Exchange(mixed, total, f"{options} -H 0", a="-m", family=family)
+            cross(mixed, run, [mixed.a])
+            run.finish()
+            check_cuts(mixed.a, "legacy")
+    else:
+        restart(mixed)
+        a, b = ("-m", "-2") if first == "rdsx" else ("-2", "")
+        Exchange(mixed, total, options, a, b, family).finish()
+        check_cuts(mixed.a, "legacy")
+
+
+def test_crossing_requests(pair: Pair) -> None:
+    with netem(pair):
+        run = Exchange(pair, 2000, "-H 0 -s 4")
+        cross(pair, run, list(pair))
+        run.finish()
+        for guest in pair:
+            assert [conn["state"] for conn in guest.conns()] == ["up"]
+
+
+def test_each_tos_has_a_connection(pair: Pair) -> None:
+    restart(pair)
+    Exchange(pair, 4000, "-t 40 -c 2 -s 5", a="-w lf").finish()
+    for guest in pair:
+        assert sorted(int(conn["tos"]) for conn in guest.conns()) == [0, 40, 80, 120]
+
+
+def test_stopped_reader_loses_nothing(pair: Pair) -> None:
+    """The other port does half of its work, and finishes, while the first is congested."""
+    for side in Exchange(pair, 12_000, "-P -p 2 -s 6", a="-m").finish():
+        assert side["congested"] > 0
+
+
+def test_stopped_reader_with_intree(mixed: Pair) -> None:
+    for side in Exchange(mixed, 12_000, "-P -p 2 -s 6").finish():
+        assert side["congested"] > 0
+
+
+def test_adapter_replaced_under_traffic(pair: Pair) -> None:
+    restart(pair)
+    # The last datagrams are held back, so that the run outlasts both changes.
+    run = Exchange(pair, 12_000, "-H 5000 -s 7", a="-m")
+    run.wait_for("flowing")
+    for guest in pair:
+        renew_adapter(pair, guest)
+    run.release()
+    run.finish()
+    for guest in pair:
+        counters = guest.counters()
+        assert counters["conn_reset"] > 0
+        assert counters["send_failed_peer_restart"] == 0
+
+
+def test_two_addresses_of_one_node(pair: Pair) -> None:
+    guest, second = pair.a, "192.0.2.101"
+    guest.run(f"ip address add {second}/24 dev {guest.netdev}")
+    try:
+        jobs = [guest.spawn(f"exec numbered -n 2000 -c 3 -s 8 {rest}")
+                for rest in (f"-l -m {guest.ipv4} {second}", f"{second} {guest.ipv4}")]
+        for job in jobs:
+            assert figures(job.wait(RUN_SECONDS).stdout)["received"] == 2000
+        ends = {(conn["local"], conn["peer"]) for conn in guest.conns() if conn["state"] == "up"}
+        assert ends >= {(guest.ipv4, second), (second, guest.ipv4)}
+    finally:
+        guest.kill_jobs()
+        guest.run(f"ip address del {second}/24 dev {guest.netdev}")
+        renew_adapter(pair, guest)
+
+
+def receiver(pair: Pair, count: int) -> Job:
+    job = pair.b.spawn(f"exec numbered_stream receive {pair.b.ipv4} {PORT} {count}")
+    job.wait_for("bound")
+    return job
+
+
+def sender(pair: Pair, first: int, count: int) -> Job:
+    return pair.a.spawn(
+        f"exec numbered_stream send {pair.a.ipv4} {pair.b.ipv4} {PORT} {first} {count}")
+
+
+def received(job: Job) -> tuple[int, int]:
+    result = figures(job.wait(120).stdout)
+    return result["first"], result["last"]
+
+
+def test_peer_restart_fails_only_begun_datagrams(pair: Pair) -> None:
+    a, b = pair
+    with netem(pair):
+        old = receiver(pair, 2)
+        sender(pair, 0, 1).wait_for("sent")
+        wait_until(lambda: int(a.run("numbered_stream unacknowledged").stdout) == 0,
+                   "the first datagram is acknowledged")
+
+        # Number 1 is delivered, but a never hears of it.
+        shape(b, "loss 100%")
+        sender(pair, 1, 1)
+        assert received(old) == (0, 1)
+        a.break_links()
+        wait_until(lambda: a.conns()[0]["state"] != "up", "the link is down")
+
+        # These are queued but not begun.
+        sender(pair, 2, 50).wait_for("sent")
+        b.reload_module()
+        new = receiver(pair, 50)
+        shape(b, "loss 0%")
+        assert received(new) == (2, 51)
+        assert a.counters()["send_failed_peer_restart"] == 1
+
+
+def test_unload_while_peer_sends(pair: Pair) -> None:
+    job = receiver(pair, 300)
+    stream = sender(pair, 0, 0)
+    last = received(job)[1]
+    assert last == 299
+    for _ in range(2):
+        pair.b.reload_module()
+        first, new_last = received(receiver(pair, 300))
+        assert first > last
+        last = new_last
+    assert stream.running()
+    # Closed sockets drain. Leave nothing for the next test.
+    restart(pair)
