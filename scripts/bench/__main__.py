@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Count guest instructions per operation for rdsx, the in-tree module and raw verbs."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Collection
+
+from ..rig import RigError
+from .measure import boot, measure, warm_up
+from .profile import profile
+from .report import Results, document, table
+from .rows import ROWS, TITLES, row_for
+
+
+def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse_names(text: str) -> list[str]:
+        chosen = text.split(",")
+        for name in chosen:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"no '{name}': choose from {', '.join(known)}")
+        return [name for name in known if name in chosen]
+
+    return parse_names
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="make bench BENCH_ARGS=", description=__doc__,
+        epilog="The exit code is 1 if anything chosen could not be measured.")
+    parser.add_argument("-r", "--rows", type=names_from(ROWS), default=list(ROWS),
+                        metavar="ROW,...", help=f"from {', '.join(ROWS)}; default all")
+    parser.add_argument("-c", "--contenders", type=names_from(TITLES), metavar="NAME,...",
+                        help=f"from {', '.join(TITLES)}; default all, or rdsx with --profile")
+    parser.add_argument("--scale", type=int, default=1, metavar="N",
+                        help="run N times as many operations, for steadier figures")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    output.add_argument("--profile", choices=ROWS, metavar="ROW",
+                        help="show where one row's instructions go")
+    args = parser.parse_args()
+    if args.scale < 1:
+        parser.error("--scale is at least 1")
+    args.contenders = args.contenders or (["rdsx"] if args.profile else list(TITLES))
+    return args
+
+
+def say(text: str) -> None:
+    print(f"bench: {text}", file=sys.stderr, flush=True)
+
+
+def run_contender(results: Results, contender: str) -> None:
+    """Measure its rows. After a failure the remaining ones get fresh guests."""
+    todo = list(dict.fromkeys(filter(None, (row_for(contender, row) for row in results.rows))))
+    while todo:
+        say(f"{TITLES[contender]}: booting two guests")
+        booted = False
+        try:
+            with boot(contender) as pair:
+                booted = True
+                warm_workload = None
+                while todo:
+                    row = todo[0]
+                    if row.workload != warm_workload:
+                        warm_up(pair, contender, row)
+                        warm_workload = row.workload
+                    figure = measure(pair, contender, row, results.scale)
+                    say(f"{TITLES[contender]}, {row.title}: {figure.total:,.0f}")
+                    results.outcomes[contender, todo.pop(0)] = figure
+        except RigError as error:
+            for row in todo[:1] if booted else todo[:]:
+                say(f"{TITLES[contender]}, {row.title}: failed")
+                results.outcomes[contender, row] = str(error)
+                todo.remove(row)
+
+
+def run_profiles(args: argparse.Namespace) -> None:
+    for contender in args.contenders:
+        if not (row := row_for(contender, ROWS[args.profile])):
+            raise RigError(f"the row {args.profile} has no form for {TITLES[contender]}")
+        say(f"{TITLES[contender]}: booting two guests")
+        with boot(contender) as pair:
+            print(profile(pair, contender, row, args.scale), end="\n\n")
+
+
+def main() -> int:
+    args = parse()
+    if args.profile:
+        run_profiles(args)
+        return 0
+    results = Results([ROWS[name] for name in args.rows], args.contenders, args.scale)
+    for contender in args.contenders:
+        run_contender(results, contender)
+    print(json.dumps(document(results), indent=2) if args.json else table(results))
+    return 1 if results.failures() else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except RigError as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Count instructions. With icount and one CPU, a guest's busy nanosecond is one of them."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from ..rig import CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_pair
+from .rows import MODULES, Commands, Row, commands
+
+KERNEL = "6.12"
+FABRIC = "rxe"
+RUN_SECONDS = 180
+WARM_UP_COUNT = 8
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Instructions per operation on each guest."""
+
+    client: float
+    server: float
+
+    @property
+    def total(self) -> float:
+        return self.client + self.server
+
+
+def boot(contender: str) -> AbstractContextManager[Pair]:
+    node = Node(KERNEL, MODULES[contender], cpus=1, icount=True)
+    return boot_pair(node, node, FABRIC)
+
+
+def busy(guest: Guest) -> int:
+    text = guest.run("cat /proc/timer_list").stdout
+
+    def field(label: str) -> int:
+        if not (match := re.search(rf"{label}[ :]+(\d+) nsecs", text)):
+            raise RigError(f"/proc/timer_list of guest {guest.name} has no '{label}'")
+        return int(match[1])
+
+    return field("now at") - field("idle_sleeptime") - field("iowait_sleeptime")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A server on guest b that is ready for its client on guest a."""
+
+    pair: Pair
+    commands: Commands
+    server: Job
+
+    def drive(self) -> None:
+        """Run the client, and return once both ends have confirmed every operation."""
+        client = self.pair.a.spawn(self.commands.client)
+        deadline = time.monotonic() + RUN_SECONDS
+        try:
+            while client.running():
+                if not self.server.running():
+                    self.server.wait()  # raises if it failed; its client would wait for ever
+                if time.monotonic() > deadline:
+                    raise Timeout(f"`{self.commands.client}` did not finish in {RUN_SECONDS} s")
+                time.sleep(0.02)
+            client.wait()
+        finally:
+            client.signal(9)
+        if self.commands.server_exits:
+            self.server.wait()
+        else:
+            self.server.wait_for("complete")
+
+
+@contextmanager
+def prepare(pair: Pair, contender: str, row: Row, count: int) -> Iterator[Run]:
+    both = commands(contender, row, count, pair.a.ipv4, pair.b.ipv4)
+    server = pair.b.spawn(both.server)
+    try:
+        server.wait_for("ready", RUN_SECONDS)
+        yield Run(pair, both, server)
+    finally:
+        server.signal(9)
+    server.wait(check=False)
+
+
+def warm_up(pair: Pair, contender: str, row: Row) -> None:
+    """Bring the connection up and the programs into the page cache."""
+    with prepare(pair, contender, row, WARM_UP_COUNT) as run:
+        run.drive()
+    for guest in pair:
+        busy(guest)
+
+
+def cost(pair: Pair, contender: str, row: Row, count: int) -> list[int]:
+    with prepare(pair, contender, row, count) as run:
+        before = [busy(guest) for guest in pair]
+        run.drive()
+        return [busy(guest) - start for guest, start in zip(pair, before)]
+
+
+def measure(pair: Pair, contender: str, row: Row, scale: int) -> Figure:
+    """After warm_up(), run at two counts. The difference leaves out what is paid per run."""
+    few, many = (count * scale for count in row.counts)
+    short, long = cost(pair, contender, row, few), cost(pair, contender, row, many)
+    figure = Figure(*((more - less) / (many - few) for less, more in zip(short, long)))
+    if min(figure.client, figure.server) <= 0:
+        raise CommandError("the longer run cost no more than the shorter: try a larger --scale")
+    for guest in pair:
+        guest.check_log()
+    return figure

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What is measured, and the commands that each contender runs for it."""
+
+from dataclasses import dataclass
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# Contenders, their titles, and the RDS module that their guests load.
+TITLES = {"rdsx": "rdsx", "intree": "in-tree", "raw": "raw verbs"}
+MODULES = {"rdsx": "rdsx", "intree": "intree", "raw": "none"}
+
+PERFTEST_PORT = 18515
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    workload: str  # a pair of cases in tests/programs/workload.c
+    size: int
+    counts: tuple[int, int]
+    perftest: str | None = None
+
+
+ROWS = {row.name: row for row in (
+    Row("echo", "64 B echo", "echo", 64, (200, 2200), "ib_send_lat"),
+    Row("stream", "64 B stream, sendmsg", "stream", 64, (4000, 24000), "ib_send_bw"),
+    Row("batch", "64 B stream, sendmmsg", "batch", 64, (4000, 24000), "ib_send_bw"),
+    Row("8k", "8 KiB stream", "stream", 8 * KIB, (1000, 5000), "ib_send_bw"),
+    Row("256k", "256 KiB stream", "stream", 256 * KIB, (20, 140), "ib_send_bw"),
+    Row("rdma-8k", "map, request, write, reply: 8 KiB", "rdma", 8 * KIB, (200, 1400)),
+    Row("rdma-1m", "map, request, write, reply: 1 MiB", "rdma", MIB, (8, 48)),
+)}
+
+STAND_IN_NOTE = ("the plain 64 B stream: the in-tree module refuses sendmmsg, "
+                 "and verbs have no such call")
+
+
+def row_for(contender: str, row: Row) -> Row | None:
+    """What `contender` runs for `row`: the row itself, a stand-in, or nothing."""
+    if contender == "raw" and not row.perftest:
+        return None
+    if contender != "rdsx" and row.workload == "batch":
+        return ROWS["stream"]
+    return row
+
+
+@dataclass(frozen=True)
+class Commands:
+    server: str  # prints "ready" once the client may start
+    client: str  # exits when the last operation is done
+    server_exits: bool  # else it prints "complete" and waits to be killed
+
+
+def commands(contender: str, row: Row, count: int, client: str, server: str) -> Commands:
+    """The commands for `count` operations between two addresses."""
+    if contender != "raw":
+        return Commands(f"workload {row.workload}_server {server} {client} {row.size} {count}",
+                        f"workload {row.workload}_client {client} {server} {row.size} {count}",
+                        server_exits=False)
+
+    # -e sleeps on completion events, and -N skips a search for the peak rate.
+    perftest = f"{row.perftest} -e -F -p {PERFTEST_PORT} -s {row.size} -n {count}"
+    if row.workload == "stream":
+        perftest += " -N"
+    listening = f"grep -qs ':{PERFTEST_PORT:04X} 0*:0000 0A' /proc/net/tcp /proc/net/tcp6"
+    return Commands(f"{perftest} & while kill -0 $! && ! {listening}; do sleep 0.1; done; "
+                    f"{listening} && echo ready; wait $!",
+                    f"{perftest} {server}", server_exits=True)

@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The load behind "make bench": workload CASE LOCAL PEER BYTES COUNT
+ *
+ * Each workload has a server and a client. Every payload carries its number at both ends,
+ * and whoever receives it checks that and the length. The client exits once the server has
+ * confirmed the last operation. The server then waits to be killed, because closing an
+ * in-tree socket cancels what it has just sent.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "testlib.h"
+
+#define SERVER_PORT	5000
+#define CLIENT_PORT	5001
+#define SOCKET_BUFFER	(1024 * 1024)
+#define BATCH		64
+#define SHORT_BYTES	64	/* an RDMA request or reply, or a stream's receipt */
+#define PAGE_BYTES	4096
+
+static int fd;
+static struct addr peer;
+static size_t bytes;
+static __u64 count;
+
+static void setup(__u16 port, __u16 peer_port)
+{
+	fd = rds_bound(addr_parse(case_arg(0), port));
+	peer = addr_parse(case_arg(1), peer_port);
+	bytes = strtoul(case_arg(2), NULL, 10);
+	count = strtoull(case_arg(3), NULL, 10);
+	CHECK(bytes >= 2 * sizeof(__u64));
+	sock_set_int(fd, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER);
+	sock_set_int(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER);
+}
+
+static void client_start(void)
+{
+	setup(CLIENT_PORT, SERVER_PORT);
+}
+
+static void server_start(void)
+{
+	setup(SERVER_PORT, CLIENT_PORT);
+	puts("ready");
+	fflush(stdout);
+}
+
+static void server_finish(void)
+{
+	puts("complete");
+	fflush(stdout);
+	pause();
+}
+
+static char *buffer(size_t len)
+{
+	void *buf = NULL;
+
+	CHECK_EQ(posix_memalign(&buf, PAGE_BYTES, len), 0);
+	return memset(buf, 0xff, len);
+}
+
+static void stamp(char *buf, size_t len, __u64 number)
+{
+	memcpy(buf, &number, sizeof(number));
+	memcpy(buf + len - sizeof(number), &number, sizeof(number));
+}
+
+static void check_stamp(const char *buf, size_t len, __u64 number)
+{
+	__u64 head, tail;
+
+	memcpy(&head, buf, sizeof(head));
+	memcpy(&tail, buf + len - sizeof(tail), sizeof(tail));
+	CHECK_EQ(head, number);
+	CHECK_EQ(tail, number);
+}
+
+static struct msghdr message_to_peer(struct iovec *iov)
+{
+	return (struct msghdr){
+		.msg_name = &peer.sa,
+		.msg_namelen = peer.len,
+		.msg_iov = iov,
+		.msg_iovlen = 1,
+	};
+}
+
+static void send_numbered(char *buf, size_t len, __u64 number)
+{
+	struct iovec iov = { buf, len };
+	struct msghdr msg = message_to_peer(&iov);
+
+	stamp(buf, len, number);
+	CHECK_EQ(CHECK_SYS(sendmsg(fd, &msg, 0)), len);
+}
+
+static void receive_numbered(char *buf, size_t len, __u64 number)
+{
+	struct iovec iov = { buf, len };
+	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
+
+	CHECK_EQ(CHECK_SYS(recvmsg(fd, &msg, MSG_TRUNC)), len);
+	check_stamp(buf, len, number);
+}
+
+CASE(echo_client)
+{
+	char *buf;
+
+	client_start();
+	buf = buffer(2 * bytes);
+	for (__u64 i = 0; i < count; i++) {
+		send_numbered(buf, bytes, i);
+		receive_numbered(buf + bytes, bytes, i);
+	}
+}
+
+CASE(echo_server)
+{
+	char *buf;
+
+	server_start();
+	buf = buffer(bytes);
+	for (__u64 i = 0; i < count; i++) {
+		receive_numbered(buf, bytes, i);
+		send_numbered(buf, bytes, i);
+	}
+	server_finish();
+}
+
+CASE(stream_client)
+{
+	char *buf;
+
+	client_start();
+	buf = buffer(bytes);
+	for (__u64 i = 0; i < count; i++)
+		send_numbered(buf, bytes, i);
+	receive_numbered(buffer(SHORT_BYTES), SHORT_BYTES, count);
+}
+
+CASE(stream_server)
+{
+	char *buf;
+
+	server_start();
+	buf = buffer(bytes);
+	for (__u64 i = 0; i < count; i++)
+		receive_numbered(buf, bytes, i);
+	send_numbered(buffer(SHORT_BYTES), SHORT_BYTES, count);
+	server_finish();
+}
+
+struct batch {
+	struct mmsghdr msgs[BATCH];
+	struct iovec iovs[BATCH];
+};
+
+static void batch_init(struct batch *batch, bool to_peer)
+{
+	char *buf = buffer(BATCH * bytes);
+
+	for (int i = 0; i < BATCH; i++) {
+		struct iovec *iov = &batch->iovs[i];
+		struct msghdr unnamed = { .msg_iov = iov, .msg_iovlen = 1 };
+
+		*iov = (struct iovec){ buf + i * bytes, bytes };
+		batch->msgs[i].msg_hdr = to_peer ? message_to_peer(iov) : unnamed;
+	}
+}
+
+static unsigned int batch_size(__u64 done)
+{
+	return count - done < BATCH ? count - done : BATCH;
+}
+
+CASE(batch_client)
+{
+	struct batch batch;
+
+	client_start();
+	batch_init(&batch, true);
+	for (__u64 sent = 0; sent < count;) {
+		unsigned int size = batch_size(sent);
+
+		for (unsigned int i = 0; i < size; i++)
+			stamp(batch.iovs[i].iov_base, bytes, sent + i);
+		sent += CHECK_SYS(sendmmsg(fd, batch.msgs, size, 0));
+	}
+	receive_numbered(buffer(SHORT_BYTES), SHORT_BYTES, count);
+}
+
+CASE(batch_server)
+{
+	struct batch batch;
+
+	server_start();
+	batch_init(&batch, false);
+	for (__u64 received = 0; received < count;) {
+		int got = CHECK_SYS(recvmmsg(fd, batch.msgs, batch_size(received),
+					     MSG_WAITFORONE | MSG_TRUNC, NULL));
+
+		for (int i = 0; i < got; i++) {
+			CHECK_EQ(batch.msgs[i].msg_len, bytes);
+			check_stamp(batch.iovs[i].iov_base, bytes, received++);
+		}
+	}
+	send_numbered(buffer(SHORT_BYTES), SHORT_BYTES, count);
+	server_finish();
+}
+
+union control {
+	size_t align;
+	char buf[CMSG_SPACE(sizeof(struct rds_rdma_args))];
+};
+
+/* Sends a short datagram with one control message, and returns what sendmsg() did. */
+static ssize_t send_with(__u64 number, int type, const void *data, size_t len)
+{
+	char buf[SHORT_BYTES] = {};
+	struct iovec iov = { buf, sizeof(buf) };
+	struct msghdr msg = message_to_peer(&iov);
+	union control control = {};
+	struct cmsghdr *cmsg;
+
+	msg.msg_control = control.buf;
+	msg.msg_controllen = CMSG_SPACE(len);
+	cmsg = CMSG_FIRSTHDR(&msg);
+	cmsg->cmsg_len = CMSG_LEN(len);
+	cmsg->cmsg_level = SOL_RDS;
+	cmsg->cmsg_type = type;
+	memcpy(CMSG_DATA(cmsg), data, len);
+	stamp(buf, sizeof(buf), number);
+	return sendmsg(fd, &msg, 0);
+}
+
+static __u64 receive_cookie(__u64 number)
+{
+	char buf[SHORT_BYTES];
+	struct iovec iov = { buf, sizeof(buf) };
+	union control control;
+	struct msghdr msg = {
+		.msg_iov = &iov,
+		.msg_iovlen = 1,
+		.msg_control = control.buf,
+		.msg_controllen = sizeof(control.buf),
+	};
+	struct cmsghdr *cmsg;
+	__u64 cookie;
+
+	CHECK_EQ(CHECK_SYS(recvmsg(fd, &msg, MSG_TRUNC)), sizeof(buf));
+	check_stamp(buf, sizeof(buf), number);
+	cmsg = CMSG_FIRSTHDR(&msg);
+	CHECK(cmsg && cmsg->cmsg_level == SOL_RDS && cmsg->cmsg_type == RDS_CMSG_RDMA_DEST);
+	memcpy(&cookie, CMSG_DATA(cmsg), sizeof(cookie));
+	return cookie;
+}
+
+/* Both RDMA cases open with a plain exchange: the in-tree module maps only once connected. */
+CASE(rdma_client)
+{
+	struct rds_get_mr_args map = { .flags = RDS_RDMA_READWRITE | RDS_RDMA_USE_ONCE };
+	char reply[SHORT_BYTES] = {}, *region;
+
+	client_start();
+	region = buffer(bytes);
+	map.vec = (struct rds_iovec){ (uintptr_t)region, bytes };
+	send_numbered(reply, sizeof(reply), count);
+	receive_numbered(reply, sizeof(reply), count);
+	for (__u64 i = 0; i < count; i++) {
+		CHECK_SYS(send_with(i, RDS_CMSG_RDMA_MAP, &map, sizeof(map)));
+		receive_numbered(reply, sizeof(reply), i);
+		check_stamp(region, bytes, i);
+	}
+}
+
+CASE(rdma_server)
+{
+	char greeting[SHORT_BYTES], *source;
+	struct rds_iovec local;
+	struct rds_rdma_args op = {
+		.local_vec_addr = (uintptr_t)&local,
+		.nr_local = 1,
+		.flags = RDS_RDMA_READWRITE,
+	};
+
+	server_start();
+	source = buffer(bytes);
+	local = (struct rds_iovec){ (uintptr_t)source, bytes };
+	op.remote_vec.bytes = bytes;
+	receive_numbered(greeting, sizeof(greeting), count);
+	send_numbered(greeting, sizeof(greeting), count);
+	for (__u64 i = 0; i < count; i++) {
+		op.cookie = receive_cookie(i);
+		stamp(source, bytes, i);
+		CHECK_SYS(send_with(i, RDS_CMSG_RDMA_ARGS, &op, sizeof(op)));
+	}
+	server_finish();
+}
+
+int main(int argc, char **argv)
+{
+	return case_main(argc, argv);
+}
