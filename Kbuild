@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0-only
+
+include $(src)/net/rdsx/compat.mk
+
+ccflags-y += -I$(src)/net/rdsx -I$(src)/include -I$(src)/include/uapi
+
+obj-m := rdsx.o
+
+rdsx-y := $(addprefix net/rdsx/, \
+	counters.o debugfs.o main.o sysctl.o \
+	$(addprefix socket/, congestion.o inbox.o info.o name.o netns.o option.o recv.o \
+		send.o socket.o) \
+	$(addprefix conn/, congestion.o datagram.o inspect.o legacy.o loopback.o message.o \
+		node.o queue.o rx.o state.o tuned.o tx.o wire.o) \
+	$(addprefix link/, completion.o connect.o listen.o qp.o recv_ring.o send_ring.o) \
+	$(addprefix device/, buffer.o device.o))
+
+# RDSX_TEST=1 makes a test build, which also holds the KUnit suites.
+ifdef RDSX_TEST
+ccflags-y += -DRDSX_TEST
+ifdef CONFIG_KUNIT
+rdsx-y += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/unit/*.c))
+endif
+endif

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Stable kernels take backports, so a version number does not tell what exists.
+# Each line asks the kernel's own headers; compat.h acts on the answers.
+
+rdsx-header-dirs := $(patsubst -I%,%,$(filter -I%,$(LINUXINCLUDE)))
+
+# $(call rdsx-probe,NAME,header,text) defines RDSX_HAVE_NAME if the header holds the text.
+rdsx-probe = $(shell grep -qsF '$(3)' $(addsuffix /$(2),$(rdsx-header-dirs)) && \
+	echo -DRDSX_HAVE_$(1))
+
+rdsx-features := \
+	$(call rdsx-probe,LINUX_UNALIGNED_H,linux/unaligned.h,get_unaligned) \
+	$(call rdsx-probe,LIST_COUNT_NODES,linux/list.h,list_count_nodes) \
+	$(call rdsx-probe,SIZED_SYSCTL,net/net_namespace.h,register_net_sysctl_sz) \
+	$(call rdsx-probe,SOCKADDR_UNSIZED,linux/net.h,sockaddr_unsized) \
+	$(call rdsx-probe,TIMER_CONTAINER_OF,linux/timer.h,timer_container_of)
+
+ccflags-y += $(rdsx-features)

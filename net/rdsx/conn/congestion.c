@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Congestion maps: our own, one for each local address, and each peer's.
+ *
+ * A map is read when its frame is built, not when it changes, so changes merge
+ * and the last word is always the truth.
+ */
+#include <linux/rculist.h>
+
+#include "conn/conn.h"
+
+/* For a socket, under its queue lock. Call rdsx_local_announce() once that is dropped. */
+void rdsx_local_mark_port(struct rdsx_local *local, u16 port, bool congested)
+{
+	u64 *word = &local->map->words[port / 64];
+	u64 bit = BIT_ULL(port % 64);
+
+	spin_lock(&local->map_lock);
+	WRITE_ONCE(*word, congested ? *word | bit : *word & ~bit);
+	spin_unlock(&local->map_lock);
+}
+
+static void rdsx_local_for_each_linked(struct rdsx_local *local,
+				       void (*action)(struct rdsx_conn *conn))
+{
+	struct rdsx_conn *conn;
+
+	/* A link that we miss here will see the change. Pairs with rdsx_conn_use_link(). */
+	smp_mb();
+	rcu_read_lock();
+	list_for_each_entry_rcu(conn, &local->conns, local_entry) {
+		if (!READ_ONCE(conn->tx.session.link))
+			continue;
+		spin_lock_bh(&conn->lock);
+		if (conn->tx.session.link)
+			action(conn);
+		spin_unlock_bh(&conn->lock);
+	}
+	rcu_read_unlock();
+}
+
+static void rdsx_conn_send_map(struct rdsx_conn *conn)
+{
+	conn->tx.session.map_due = true;
+	rdsx_count(cong_update_queued);
+	rdsx_tx_run(conn);
+}
+
+/* Tells every peer, and the senders on this host, that @port has changed. */
+void rdsx_local_announce(struct rdsx_local *local, u16 port, bool congested)
+{
+	rdsx_local_for_each_linked(local, rdsx_conn_send_map);
+	if (!congested)
+		local->node->upcalls->ports_cleared(local->node, BIT_ULL(port % 64));
+}
+
+static void rdsx_conn_poll_soon(struct rdsx_conn *conn)
+{
+	struct rdsx_link *link = conn->tx.session.link;
+
+	link->ops->poll_soon(link);
+}
+
+/*
+ * A socket that gave RDSX_TAKEN_FULL has room again. A poller reads the count
+ * before it delivers, so it cannot miss this however the two interleave.
+ */
+void rdsx_local_resume(struct rdsx_local *local)
+{
+	atomic_inc(&local->resumes);
+	rdsx_local_for_each_linked(local, rdsx_conn_poll_soon);
+}
+
+/* Takes the words @first to @end - 1 of the peer's map from @word, in rising order. */
+void rdsx_peer_map_replace(struct rdsx_conn *conn, u16 first, u16 end,
+			   u64 (*word)(void *source, u16 index), void *source)
+{
+	u64 *words = conn->peer_map->words;
+	u64 cleared = 0;
+	u16 index;
+
+	spin_lock_bh(&conn->lock);
+	for (index = first; index < end; index++) {
+		u64 old = words[index], new = word(source, index);
+
+		if (old == new)
+			continue;
+		cleared |= old & ~new;
+		WRITE_ONCE(conn->congested_words, conn->congested_words + !old - !new);
+		WRITE_ONCE(words[index], new);
+	}
+	if (cleared)
+		rdsx_queue_unpark(conn);
+	spin_unlock_bh(&conn->lock);
+
+	if (cleared)
+		conn->local->node->upcalls->ports_cleared(conn->local->node, cleared);
+}
+
+static u64 rdsx_zero_word(void *source, u16 index)
+{
+	return 0;
+}
+
+void rdsx_peer_map_clear(struct rdsx_conn *conn)
+{
+	rdsx_peer_map_replace(conn, 0, RDSX_MAP_WORDS, rdsx_zero_word, NULL);
+}

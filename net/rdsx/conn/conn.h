@@ -1,0 +1,322 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A conn carries all datagrams between two addresses at one TOS, exactly once
+ * and in order, over one link after another.
+ *
+ * Three parties touch it:
+ *  - its work item (state.c), which alone changes the state and makes and closes links;
+ *  - the link's poller (rx.c), which owns struct rdsx_rx while there is a link;
+ *  - senders (tx.c), under the conn's lock, which the other two take as well.
+ */
+#ifndef _RDSX_CONN_H
+#define _RDSX_CONN_H
+
+#include "conn/credits.h"
+#include "conn/node.h"
+
+enum rdsx_conn_state {
+	RDSX_CONN_IDLE,		/* no link, and no need of one */
+	RDSX_CONN_WAITING,	/* until the next attempt */
+	RDSX_CONN_CONNECTING,
+	RDSX_CONN_ACCEPTING,
+	RDSX_CONN_GREETING,	/* the link is established; the peer's HELLO is awaited */
+	RDSX_CONN_UP,
+};
+
+/* Where a message waits, in the order in which they are numbered. */
+enum rdsx_stage {
+	RDSX_UNACKED,		/* begun on this link */
+	RDSX_RESEND,		/* begun on an earlier one */
+	RDSX_PARKED,		/* its port is congested */
+	RDSX_QUEUED,
+	RDSX_NR_STAGES
+};
+
+/**
+ * struct rdsx_tx_session - what a sender knows of the present link
+ * @link: NULL unless frames may be posted
+ * @open: datagrams may be posted
+ * @hello_due: our HELLO is to be sent
+ * @ack_due: the peer must hear our ack now
+ * @map_due: our congestion map has changed
+ * @probe_due: an in-tree peer must be made to acknowledge
+ * @starved: data has waited for credits since our last frame
+ * @signal: the frames being added want a completion
+ * @legacy_flags: the header flags of @sending
+ * @map_word: the next word of a congestion map that is partly sent
+ * @max_frame: what the peer can receive
+ * @sending: the message that is partly sent
+ * @offset: how much of it has gone
+ * @span: the span that holds the next byte
+ * @span_offset: and where
+ * @last_sent: the number of the last message that went whole
+ * @last_asked: the last for which an ack was asked
+ * @sent_at_timer: @last_sent when the timer last ran
+ * @unasked_messages: sent since an ack was asked for
+ * @unasked_bytes: likewise
+ * @ack: what we can acknowledge
+ * @ack_sent: what we have acknowledged
+ * @ack_at_timer: @ack when the timer last ran
+ * @credits: the tuned protocol's accounts
+ */
+struct rdsx_tx_session {
+	struct rdsx_link *link;
+	bool open;
+	bool hello_due;
+	bool ack_due;
+	bool map_due;
+	bool probe_due;
+	bool starved;
+	bool signal;
+	u8 legacy_flags;
+	u16 map_word;
+	u32 max_frame;
+	struct rdsx_message *sending;
+	u32 offset;
+	u32 span;
+	u32 span_offset;
+	u64 last_sent;
+	u64 last_asked;
+	u64 sent_at_timer;
+	u32 unasked_messages;
+	u32 unasked_bytes;
+	u64 ack;
+	u64 ack_sent;
+	u64 ack_at_timer;
+	struct rdsx_credits credits;
+};
+
+/**
+ * struct rdsx_tx - the sending half, under the conn's lock
+ * @messages: by stage
+ * @next_seq: the next number to give out
+ * @acked: the peer's highest ack
+ * @backlog: the bytes that the queued messages will take in frames
+ * @unacked: the memory that the unacknowledged ones hold
+ * @overrun: bytes sent to congested ports since nothing was parked
+ * @pongs: how many are among the messages
+ * @has_orphans: there may be messages of closed sockets
+ * @flush_armed: the timer will end a batch
+ * @session: starts afresh with each link
+ */
+struct rdsx_tx {
+	struct list_head messages[RDSX_NR_STAGES];
+	u64 next_seq;
+	u64 acked;
+	size_t backlog;
+	size_t unacked;
+	size_t overrun;
+	u32 pongs;
+	bool has_orphans;
+	bool flush_armed;
+	struct rdsx_tx_session session;
+};
+
+/* How far the peer's messages have come. */
+struct rdsx_rx_mark {
+	u64 next;
+	u64 ack;
+};
+
+/* What a batch of frames has said, until the sending half hears it. */
+struct rdsx_rx_news {
+	u64 ack;
+	struct rdsx_credit_pair spent;
+	struct rdsx_credit_pair granted;
+	u32 frames;
+	bool ack_now;
+	bool starved;
+};
+
+/**
+ * struct rdsx_rx - the receiving half
+ * @seen: includes the messages in @batch
+ * @kept: only what sockets have taken, which is all that may be acknowledged
+ * @batch: whole datagrams for one port, delivered together
+ * @batch_port: that port
+ * @receiving: a message is partly received
+ * @duplicate: it has been delivered before
+ * @legacy_flags: its header flags
+ * @greeted: the peer's HELLO has come
+ * @broken: a frame was refused, and all later ones are ignored
+ * @stalled: a socket is full
+ * @stalled_at: the local's count of resumes just before
+ * @envelope: the message being received
+ * @offset: how much of it has come
+ * @datagram: where it goes; NULL if it is not to be delivered
+ * @frame_time: when the present frame was looked at, if latency is traced
+ * @window: receives to keep posted, besides those for control frames
+ * @news: see there
+ */
+struct rdsx_rx {
+	struct rdsx_rx_mark seen;
+	struct rdsx_rx_mark kept;
+	struct list_head batch;
+	u16 batch_port;
+	bool receiving;
+	bool duplicate;
+	u8 legacy_flags;
+	bool greeted;
+	bool broken;
+	bool stalled;
+	int stalled_at;
+	struct rdsx_envelope envelope;
+	u32 offset;
+	struct rdsx_datagram *datagram;
+	ktime_t frame_time;
+	u32 window;
+	struct rdsx_rx_news news;
+};
+
+/**
+ * struct rdsx_conn - see above
+ * @name: the key
+ * @hash_node: in the node's table
+ * @node_entry: in the node's list
+ * @local_entry: in the local's list
+ * @local: its address, which it holds
+ * @users: one for the table, and one for each socket that last sent on it
+ * @loopback: served in software; it never has a link or a message
+ * @incarnation: names our sequence state
+ * @work: the state machine, which owns the fields from here to @link
+ * @state: see there
+ * @reached: a link was once established, so the sequence state must be kept
+ * @outgoing: we asked for @link
+ * @tuned: @link speaks the tuned protocol
+ * @last_failure: why the last link ended
+ * @backoff_ms: the ceiling of the next delay
+ * @deadline: of the present state
+ * @down_since: when it was last up
+ * @next_tidy: when to give back memory and old messages
+ * @link: the present attempt
+ * @lock: guards the fields from here to @tx
+ * @offer: a request that the work has not yet seen
+ * @met: @peer_incarnation is known
+ * @peer_incarnation: names the peer's sequence state; 0 for an in-tree peer
+ * @peer_map: the peer's congested ports; NULL until there has been a link
+ * @congested_words: how many words of it are not zero
+ * @tx: the sending half
+ * @timer: ends batches, and sends acks and probes that nothing else has
+ * @pool: buffers for its messages
+ * @rx: the receiving half
+ * @rcu: for freeing
+ *
+ * Its work frees it, when only the table holds it and nothing would be lost.
+ */
+struct rdsx_conn {
+	struct rdsx_conn_name name;
+	struct rhash_head hash_node;
+	struct list_head node_entry;
+	struct list_head local_entry;
+	struct rdsx_local *local;
+	refcount_t users;
+	bool loopback;
+	u64 incarnation;
+
+	struct delayed_work work;
+	enum rdsx_conn_state state;
+	bool reached;
+	bool outgoing;
+	bool tuned;
+	enum rdsx_failure last_failure;
+	u32 backoff_ms;
+	unsigned long deadline;
+	unsigned long down_since;
+	unsigned long next_tidy;
+	struct rdsx_link *link;
+
+	spinlock_t lock;
+	struct rdsx_link *offer;
+	bool met;
+	u64 peer_incarnation;
+	struct rdsx_port_map *peer_map;
+	u32 congested_words;
+	struct rdsx_tx tx;
+
+	struct timer_list timer;
+	struct rdsx_send_pool pool;
+	struct rdsx_rx rx;
+	struct rcu_head rcu;
+};
+
+static inline bool rdsx_port_map_test(const struct rdsx_port_map *map, u16 port)
+{
+	return READ_ONCE(map->words[port / 64]) & BIT_ULL(port % 64);
+}
+
+/* Runs the state machine. Any context. */
+static inline void rdsx_conn_kick(struct rdsx_conn *conn)
+{
+	mod_delayed_work(rdsx_wq, &conn->work, 0);
+}
+
+/* For sockets. */
+void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool more);
+void rdsx_conn_flush(struct rdsx_conn *conn);
+int rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_envelope *envelope,
+		       struct iov_iter *from);
+bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port);
+
+static inline bool rdsx_conn_congested(struct rdsx_conn *conn, u16 port)
+{
+	/* Pairs with the release that publishes the map. */
+	const struct rdsx_port_map *map = smp_load_acquire(&conn->peer_map);
+
+	if (map)
+		return rdsx_port_map_test(map, port);
+	return conn->loopback && rdsx_loopback_congested(conn, port);
+}
+
+/* The rest is private to conn/. node.c: */
+struct rdsx_local *rdsx_local_find_rcu(struct rdsx_node *node, const struct rdsx_addr *addr);
+bool rdsx_conn_expire(struct rdsx_conn *conn);
+
+/* state.c */
+void rdsx_conn_init_state(struct rdsx_conn *conn);
+int rdsx_conn_offer(struct rdsx_conn *conn, struct rdsx_link *link);
+void rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *done);
+
+/* queue.c */
+void rdsx_queue_init(struct rdsx_conn *conn);
+bool rdsx_queue_empty(const struct rdsx_conn *conn);
+void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message);
+struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn);
+bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message);
+void rdsx_queue_unpark(struct rdsx_conn *conn);
+void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done);
+void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done);
+u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, struct list_head *done);
+u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which);
+u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender);
+void rdsx_queue_expire(struct rdsx_conn *conn, bool all);
+void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done);
+
+/* tx.c */
+void rdsx_tx_init(struct rdsx_conn *conn);
+void rdsx_tx_run(struct rdsx_conn *conn);
+bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_message *message);
+bool rdsx_tx_emit(struct rdsx_conn *conn, struct rdsx_frame *frame, u32 most);
+u64 rdsx_tx_take_ack(struct rdsx_conn *conn);
+void rdsx_tx_pong(struct rdsx_conn *conn, u16 port);
+
+/* rx.c */
+void rdsx_rx_link_up(struct rdsx_conn *conn);
+void rdsx_rx_link_down(struct rdsx_conn *conn);
+void rdsx_rx_frame(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len);
+void rdsx_rx_polled(struct rdsx_link *link);
+enum rdsx_wire_fault rdsx_rx_take_ack(struct rdsx_conn *conn, u64 ack);
+void rdsx_rx_begin(struct rdsx_conn *conn, bool duplicate);
+void rdsx_rx_payload(struct rdsx_conn *conn, struct rdsx_recv_span span);
+
+/* legacy.c and tuned.c */
+void rdsx_legacy_transmit(struct rdsx_conn *conn);
+enum rdsx_wire_fault rdsx_legacy_receive(struct rdsx_conn *conn, struct rdsx_recv_span frame);
+void rdsx_tuned_transmit(struct rdsx_conn *conn, bool hold);
+enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_conn *conn, struct rdsx_recv_span frame);
+
+/* congestion.c */
+void rdsx_peer_map_replace(struct rdsx_conn *conn, u16 first, u16 end,
+			   u64 (*word)(void *source, u16 index), void *source);
+void rdsx_peer_map_clear(struct rdsx_conn *conn);
+
+#endif

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/slab.h>
+
+#include "conn/datagram.h"
+
+static void rdsx_datagram_init(struct rdsx_datagram *datagram,
+			       const struct rdsx_envelope *envelope, size_t size)
+{
+	datagram->envelope = *envelope;
+	datagram->footprint = size;
+	datagram->nr_spans = 0;
+	datagram->seen = 0;
+	datagram->begun = 0;
+	datagram->queued = 0;
+	datagram->wall = 0;
+}
+
+/*
+ * Returns a datagram to be filled by rdsx_datagram_append(), or NULL. All but
+ * its first and last span must hold RDSX_TUNED_PIECE_MIN bytes. Does not sleep.
+ */
+struct rdsx_datagram *rdsx_datagram_begin(const struct rdsx_envelope *envelope)
+{
+	struct rdsx_datagram *datagram;
+	size_t size = sizeof(*datagram);
+
+	BUILD_BUG_ON(RDSX_LEGACY_FRAGMENT < RDSX_TUNED_PIECE_MIN);
+	if (envelope->len <= RDSX_COPY_MAX)
+		size += envelope->len;
+	else
+		size += (envelope->len / RDSX_TUNED_PIECE_MIN + 2) * sizeof(datagram->spans[0]);
+
+	datagram = kmalloc(size, GFP_ATOMIC | __GFP_NOWARN);
+	if (datagram)
+		rdsx_datagram_init(datagram, envelope, size);
+	return datagram;
+}
+
+/* Adds the payload from byte @at on. A small datagram copies it; a large one borrows. */
+void rdsx_datagram_append(struct rdsx_datagram *datagram, u32 at, struct rdsx_recv_span span)
+{
+	if (datagram->envelope.len <= RDSX_COPY_MAX) {
+		memcpy(datagram->bytes + at, rdsx_buf_data(&span.from->buf) + span.offset,
+		       span.len);
+	} else if (span.len) {
+		rdsx_recv_buf_lend(span.from);
+		datagram->spans[datagram->nr_spans++] = span;
+		datagram->footprint += span.from->buf.size;
+	}
+}
+
+/* For delivery within the host. Returns -ENOMEM or -EFAULT as a pointer. */
+struct rdsx_datagram *rdsx_datagram_from_iter(const struct rdsx_envelope *envelope,
+					      struct iov_iter *from)
+{
+	struct rdsx_datagram *datagram;
+	size_t size = sizeof(*datagram) + envelope->len;
+
+	datagram = kvmalloc(size, GFP_KERNEL_ACCOUNT);
+	if (!datagram)
+		return ERR_PTR(-ENOMEM);
+
+	rdsx_datagram_init(datagram, envelope, size);
+	if (envelope->len && !copy_from_iter_full(datagram->bytes, envelope->len, from)) {
+		kvfree(datagram);
+		return ERR_PTR(-EFAULT);
+	}
+	return datagram;
+}
+
+/* Copies out the first @len bytes. */
+int rdsx_datagram_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to, u32 len)
+{
+	const struct rdsx_recv_span *span = datagram->spans;
+
+	if (!datagram->nr_spans)
+		return copy_to_iter(datagram->bytes, len, to) == len ? 0 : -EFAULT;
+
+	for (; len; span++) {
+		u32 part = min(len, span->len);
+
+		if (copy_to_iter(rdsx_buf_data(&span->from->buf) + span->offset, part, to) != part)
+			return -EFAULT;
+		len -= part;
+	}
+	return 0;
+}
+
+void rdsx_datagram_free(struct rdsx_datagram *datagram)
+{
+	u32 i;
+
+	for (i = 0; i < datagram->nr_spans; i++)
+		rdsx_recv_buf_put(datagram->spans[i].from);
+	kvfree(datagram);
+}
+
+void rdsx_datagram_free_list(struct list_head *datagrams)
+{
+	struct rdsx_datagram *datagram, *next;
+
+	list_for_each_entry_safe(datagram, next, datagrams, node)
+		rdsx_datagram_free(datagram);
+	INIT_LIST_HEAD(datagrams);
+}

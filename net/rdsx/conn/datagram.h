@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A datagram that has come in. It points at no conn, link or device, and may outlive them. */
+#ifndef _RDSX_DATAGRAM_H
+#define _RDSX_DATAGRAM_H
+
+#include <linux/ktime.h>
+#include <linux/uio.h>
+
+#include "conn/wire.h"
+
+struct rdsx_recv_span {
+	struct rdsx_recv_buf *from;
+	u32 offset;
+	u32 len;
+};
+
+/**
+ * struct rdsx_datagram - see above
+ * @node: in a batch, then in a socket's queue
+ * @envelope: as it came
+ * @from: the sender's address
+ * @footprint: the memory that it holds
+ * @nr_spans: 0 if the payload is in @bytes
+ * @tos: of the conn that brought it
+ * @seen: when its first frame was looked at, if a socket traces latency
+ * @begun: when its reassembly began, likewise
+ * @queued: when it reached a socket that traces latency
+ * @wall: when it reached a socket that wants timestamps
+ * @bytes: a payload that was copied
+ * @spans: a payload in borrowed receive buffers
+ */
+struct rdsx_datagram {
+	struct list_head node;
+	struct rdsx_envelope envelope;
+	struct rdsx_addr from;
+	u32 footprint;
+	u16 nr_spans;
+	u8 tos;
+	ktime_t seen;
+	ktime_t begun;
+	ktime_t queued;
+	ktime_t wall;
+	union {
+		DECLARE_FLEX_ARRAY(u8, bytes);
+		DECLARE_FLEX_ARRAY(struct rdsx_recv_span, spans);
+	};
+};
+
+struct rdsx_datagram *rdsx_datagram_begin(const struct rdsx_envelope *envelope);
+void rdsx_datagram_append(struct rdsx_datagram *datagram, u32 at, struct rdsx_recv_span span);
+struct rdsx_datagram *rdsx_datagram_from_iter(const struct rdsx_envelope *envelope,
+					      struct iov_iter *from);
+int rdsx_datagram_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to, u32 len);
+void rdsx_datagram_free(struct rdsx_datagram *datagram);
+void rdsx_datagram_free_list(struct list_head *datagrams);
+
+static inline u32 rdsx_datagram_charge(const struct rdsx_datagram *datagram)
+{
+	return rdsx_charge(datagram->envelope.len, datagram->footprint);
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Snapshots of conns and their messages, for RDS_INFO and debugfs. */
+#ifndef _RDSX_INSPECT_H
+#define _RDSX_INSPECT_H
+
+#include "conn/node.h"
+
+struct rdsx_conn_report {
+	struct rdsx_conn_name name;
+	const char *state;
+	const char *protocol;
+	const char *last_failure;
+	bool loopback;
+	bool connecting;
+	bool up;
+	bool stalled;
+	u64 next_tx;
+	u64 next_rx;
+	size_t backlog;
+	size_t unacked;
+	u32 credits;
+	u32 window;
+	struct rdsx_link_report link;	/* zero unless there is an established link */
+};
+
+void rdsx_node_report_conns(struct rdsx_node *node,
+			    void (*visit)(void *arg, const struct rdsx_conn_report *conn),
+			    void *arg);
+void rdsx_node_report_messages(struct rdsx_node *node, bool sent,
+			       void (*visit)(void *arg, const struct rdsx_conn_name *name,
+					     const struct rdsx_envelope *envelope),
+			       void *arg);
+
+#endif

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/slab.h>
+
+#include "conn/message.h"
+
+/* Returns a message with room for @len bytes of payload, or for their spans. */
+struct rdsx_message *rdsx_message_alloc(u32 len, gfp_t gfp)
+{
+	struct rdsx_message *message;
+	size_t size = sizeof(*message);
+
+	if (len <= RDSX_COPY_MAX)
+		size += len;
+	else
+		size += DIV_ROUND_UP(len, PAGE_SIZE) * sizeof(message->spans[0]);
+
+	message = kmalloc(size, gfp);
+	if (message)
+		*message = (struct rdsx_message){ .envelope.len = len, .footprint = size };
+	return message;
+}
+
+static struct rdsx_send_buf *rdsx_message_get_buf(struct rdsx_send_pool *pool, u32 len)
+{
+	const gfp_t gfp = GFP_KERNEL_ACCOUNT;
+	struct rdsx_send_buf *send = NULL;
+
+	if (len > PAGE_SIZE)
+		send = rdsx_send_buf_get(pool, min_t(u32, len, RDSX_BUF_SIZE), RDSX_OWNER_MESSAGE,
+					 gfp | __GFP_NORETRY | __GFP_NOWARN);
+	return send ?: rdsx_send_buf_get(pool, PAGE_SIZE, RDSX_OWNER_MESSAGE, gfp);
+}
+
+static int rdsx_message_fill_spans(struct rdsx_send_pool *pool, struct rdsx_message *message,
+				   struct iov_iter *from)
+{
+	u32 left = message->envelope.len;
+
+	while (left) {
+		struct rdsx_send_buf *send = rdsx_message_get_buf(pool, left);
+		u32 len;
+
+		if (!send)
+			return -ENOMEM;
+
+		len = min(left, send->buf.size);
+		message->spans[message->nr_spans++] = (struct rdsx_send_span){ send, 0, len };
+		message->footprint += send->buf.size;
+		if (!copy_from_iter_full(rdsx_buf_data(&send->buf), len, from))
+			return -EFAULT;
+		left -= len;
+	}
+	return 0;
+}
+
+/* Copies @len bytes, at most RDSX_MAX_DATAGRAM. Returns -ENOMEM or -EFAULT as a pointer. */
+struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
+					    u32 len)
+{
+	struct rdsx_message *message = rdsx_message_alloc(len, GFP_KERNEL);
+	int err;
+
+	if (!message)
+		return ERR_PTR(-ENOMEM);
+
+	if (len <= RDSX_COPY_MAX)
+		err = copy_from_iter_full(message->bytes, len, from) ? 0 : -EFAULT;
+	else
+		err = rdsx_message_fill_spans(pool, message, from);
+	if (unlikely(err)) {
+		rdsx_message_free(NULL, message);
+		return ERR_PTR(err);
+	}
+
+	message->charge = rdsx_charge(len, message->footprint);
+	return message;
+}
+
+/* The buffers go to @pool, or with none are freed. */
+void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message)
+{
+	u32 i;
+
+	for (i = 0; i < message->nr_spans; i++)
+		rdsx_send_buf_put(pool, message->spans[i].from, RDSX_OWNER_MESSAGE);
+	kfree(message);
+}

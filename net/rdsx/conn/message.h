@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A datagram on its way out. */
+#ifndef _RDSX_MESSAGE_H
+#define _RDSX_MESSAGE_H
+
+#include <linux/uio.h>
+
+#include "conn/wire.h"
+
+/**
+ * struct rdsx_message - see above
+ * @node: in one of its conn's lists
+ * @envelope: its number is 0 until it is first transmitted
+ * @sender: the socket that @charge is booked to; NULL for a pong, and once the
+ *	socket has cancelled it or closed
+ * @last_frame: the last frame that gathered from @spans
+ * @expires: when an orphan is given up, in jiffies
+ * @charge: what it counts against the send limit
+ * @footprint: the memory that it holds
+ * @nr_spans: 0 if the payload is in @bytes
+ * @ack_now: its socket is waiting for room
+ * @cancelled: not to be sent again
+ * @orphan: its socket has closed, and the node is charged for it
+ * @bytes: a payload of up to RDSX_COPY_MAX
+ * @spans: a longer one. The message owns the buffers
+ *
+ * Once it is queued, its conn's lock guards it and the conn frees it.
+ */
+struct rdsx_message {
+	struct list_head node;
+	struct rdsx_envelope envelope;
+	void *sender;
+	unsigned long last_frame;
+	unsigned long expires;
+	u32 charge;
+	u32 footprint;
+	u16 nr_spans;
+	bool ack_now;
+	bool cancelled;
+	bool orphan;
+	union {
+		DECLARE_FLEX_ARRAY(u8, bytes);
+		DECLARE_FLEX_ARRAY(struct rdsx_send_span, spans);
+	};
+};
+
+struct rdsx_message *rdsx_message_alloc(u32 len, gfp_t gfp);
+struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
+					    u32 len);
+void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message);
+
+#endif

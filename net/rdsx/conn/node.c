@@ -1,0 +1,332 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The tables of local addresses and conns, and the lifetime of both. */
+#include <linux/random.h>
+#include <linux/rhashtable.h>
+#include <linux/wait_bit.h>
+
+#include "conn/conn.h"
+
+static const struct rhashtable_params rdsx_local_params = {
+	.key_len		= sizeof(struct rdsx_addr),
+	.key_offset		= offsetof(struct rdsx_local, addr),
+	.head_offset		= offsetof(struct rdsx_local, hash_node),
+	.nelem_hint		= 3,
+	.automatic_shrinking	= true,
+};
+
+static const struct rhashtable_params rdsx_conn_params = {
+	.key_len		= sizeof(struct rdsx_conn_name),
+	.key_offset		= offsetof(struct rdsx_conn, name),
+	.head_offset		= offsetof(struct rdsx_conn, hash_node),
+	.nelem_hint		= 3,
+	.automatic_shrinking	= true,
+};
+
+int rdsx_node_init(struct rdsx_node *node, const struct rdsx_node_upcalls *upcalls,
+		   const struct rdsx_fabric *fabric)
+{
+	int err;
+
+	*node = (struct rdsx_node){ .upcalls = upcalls, .fabric = fabric };
+	mutex_init(&node->mutex);
+	INIT_LIST_HEAD(&node->conn_list);
+
+	err = rhashtable_init(&node->locals, &rdsx_local_params);
+	if (err)
+		return err;
+	err = rhashtable_init(&node->conns, &rdsx_conn_params);
+	if (err)
+		rhashtable_destroy(&node->locals);
+	return err;
+}
+
+/* The sockets must be closed, and no more requests may come. Drops what is still queued. */
+void rdsx_node_destroy(struct rdsx_node *node)
+{
+	struct rdsx_conn *conn;
+
+	mutex_lock(&node->mutex);
+	WRITE_ONCE(node->closing, true);
+	list_for_each_entry(conn, &node->conn_list, node_entry)
+		rdsx_conn_kick(conn);
+	mutex_unlock(&node->mutex);
+
+	wait_var_event(&node->nr_conns, !READ_ONCE(node->nr_conns));
+	/* Let the last conn leave rdsx_conn_expire(). */
+	mutex_lock(&node->mutex);
+	mutex_unlock(&node->mutex);
+
+	rhashtable_destroy(&node->conns);
+	rhashtable_destroy(&node->locals);
+}
+
+struct rdsx_local *rdsx_local_find_rcu(struct rdsx_node *node, const struct rdsx_addr *addr)
+{
+	return rhashtable_lookup(&node->locals, addr, rdsx_local_params);
+}
+
+static void rdsx_local_free(struct rcu_head *rcu)
+{
+	struct rdsx_local *local = container_of(rcu, struct rdsx_local, rcu);
+
+	kfree(local->map);
+	kfree(local);
+}
+
+static struct rdsx_local *rdsx_local_create(struct rdsx_node *node, const struct rdsx_addr *addr)
+{
+	struct rdsx_local *local = kzalloc(sizeof(*local), GFP_KERNEL_ACCOUNT);
+
+	if (!local)
+		return NULL;
+
+	local->addr = *addr;
+	local->node = node;
+	refcount_set(&local->users, 1);
+	xa_init_flags(&local->ports, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&local->conns);
+	spin_lock_init(&local->map_lock);
+	local->map = kzalloc(sizeof(*local->map), GFP_KERNEL_ACCOUNT);
+	if (local->map &&
+	    !rhashtable_insert_fast(&node->locals, &local->hash_node, rdsx_local_params))
+		return local;
+
+	rdsx_local_free(&local->rcu);
+	return NULL;
+}
+
+/* Finds or makes the local for @addr. NULL if out of memory. */
+struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr)
+{
+	struct rdsx_local *local;
+
+	mutex_lock(&node->mutex);
+	local = rhashtable_lookup_fast(&node->locals, addr, rdsx_local_params);
+	if (local)
+		refcount_inc(&local->users);
+	else
+		local = rdsx_local_create(node, addr);
+	mutex_unlock(&node->mutex);
+	return local;
+}
+
+static void rdsx_local_put_locked(struct rdsx_local *local)
+{
+	lockdep_assert_held(&local->node->mutex);
+
+	if (!refcount_dec_and_test(&local->users))
+		return;
+	rhashtable_remove_fast(&local->node->locals, &local->hash_node, rdsx_local_params);
+	xa_destroy(&local->ports);
+	call_rcu(&local->rcu, rdsx_local_free);
+}
+
+void rdsx_local_put(struct rdsx_local *local)
+{
+	struct rdsx_node *node = local->node;
+
+	mutex_lock(&node->mutex);
+	rdsx_local_put_locked(local);
+	mutex_unlock(&node->mutex);
+}
+
+/* Takes messages back from all of @local's conns. Returns the charge that they had. */
+u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which)
+{
+	struct rdsx_conn *conn;
+	u32 charge = 0;
+
+	mutex_lock(&local->node->mutex);
+	list_for_each_entry(conn, &local->conns, local_entry) {
+		if (!which->peer || ipv6_addr_equal(which->peer, &conn->name.peer))
+			charge += rdsx_queue_cancel(conn, which);
+		cond_resched();
+	}
+	mutex_unlock(&local->node->mutex);
+	return charge;
+}
+
+/* Lets the messages of a closing socket drain without it. Returns the charge that they had. */
+u32 rdsx_local_orphan(struct rdsx_local *local, void *sender)
+{
+	struct rdsx_conn *conn;
+	u32 charge = 0;
+
+	mutex_lock(&local->node->mutex);
+	list_for_each_entry(conn, &local->conns, local_entry) {
+		charge += rdsx_queue_orphan(conn, sender);
+		cond_resched();
+	}
+	mutex_unlock(&local->node->mutex);
+	return charge;
+}
+
+static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
+					  const struct rdsx_conn_name *name)
+{
+	struct rdsx_node *node = local->node;
+	struct rdsx_conn *conn;
+	int err;
+
+	if (node->nr_conns >= rdsx_setting(max_connections)) {
+		rdsx_count(conn_limit_reached);
+		return ERR_PTR(-ENOSPC);
+	}
+	conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
+	if (!conn)
+		return ERR_PTR(-ENOMEM);
+
+	conn->name = *name;
+	conn->local = local;
+	conn->loopback = rdsx_ip_is_loopback(&name->local) || rdsx_ip_is_loopback(&name->peer) ||
+			 ipv6_addr_equal(&name->local, &name->peer);
+	conn->incarnation = get_random_u64() | 1;
+	refcount_set(&conn->users, 2);
+	spin_lock_init(&conn->lock);
+	rdsx_send_pool_init(&conn->pool);
+	rdsx_queue_init(conn);
+	rdsx_tx_init(conn);
+	INIT_LIST_HEAD(&conn->rx.batch);
+	rdsx_conn_init_state(conn);
+
+	err = rhashtable_insert_fast(&node->conns, &conn->hash_node, rdsx_conn_params);
+	if (err) {
+		kfree(conn);
+		return ERR_PTR(-ENOMEM);
+	}
+	refcount_inc(&local->users);
+	list_add_tail_rcu(&conn->local_entry, &local->conns);
+	list_add_tail(&conn->node_entry, &node->conn_list);
+	WRITE_ONCE(node->nr_conns, node->nr_conns + 1);
+	rdsx_conn_kick(conn);
+	return conn;
+}
+
+/* Finds or makes a conn of @local. Returns -ENOSPC, at the limit, or -ENOMEM as a pointer. */
+struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name)
+{
+	struct rdsx_node *node = local->node;
+	struct rdsx_conn *conn;
+
+	rcu_read_lock();
+	conn = rhashtable_lookup(&node->conns, name, rdsx_conn_params);
+	if (conn && !refcount_inc_not_zero(&conn->users))
+		conn = NULL;
+	rcu_read_unlock();
+	if (conn)
+		return conn;
+
+	mutex_lock(&node->mutex);
+	conn = rhashtable_lookup_fast(&node->conns, name, rdsx_conn_params);
+	if (conn)
+		refcount_inc(&conn->users);
+	else
+		conn = rdsx_conn_create(local, name);
+	mutex_unlock(&node->mutex);
+	return conn;
+}
+
+/* Never the last reference: that is the table's. */
+void rdsx_conn_put(struct rdsx_conn *conn)
+{
+	refcount_dec(&conn->users);
+}
+
+/* Frees a conn that has no link, unless somebody uses it or has work for it. For its work. */
+bool rdsx_conn_expire(struct rdsx_conn *conn)
+{
+	struct rdsx_node *node = conn->local->node;
+	bool unused;
+
+	mutex_lock(&node->mutex);
+	spin_lock_bh(&conn->lock);
+	unused = !conn->offer && rdsx_queue_empty(conn) && refcount_dec_if_one(&conn->users);
+	spin_unlock_bh(&conn->lock);
+
+	if (unused) {
+		rhashtable_remove_fast(&node->conns, &conn->hash_node, rdsx_conn_params);
+		list_del_rcu(&conn->local_entry);
+		list_del(&conn->node_entry);
+		rdsx_local_put_locked(conn->local);
+
+		/* Whoever could start either of these held a reference, a link or the mutex. */
+		timer_delete_sync(&conn->timer);
+		cancel_delayed_work(&conn->work);
+		rdsx_send_pool_empty(&conn->pool);
+		kfree(conn->peer_map);
+		kfree_rcu(conn, rcu);
+
+		rdsx_count(conn_expired);
+		smp_store_mb(node->nr_conns, node->nr_conns - 1); /* as wake_up_var() asks */
+		wake_up_var(&node->nr_conns);
+	}
+	mutex_unlock(&node->mutex);
+	return unused;
+}
+
+/* Fills in the TOS of @name, if @link's request is one that we can accept. */
+static bool rdsx_request_valid(struct rdsx_conn_name *name, const struct rdsx_link *link)
+{
+	struct rdsx_wire_greeting request;
+
+	if (!rdsx_greeting_decode(&request, &link->greeting, ipv6_addr_v4mapped(&name->local)))
+		return false;
+
+	name->tos = request.tos;
+	return rdsx_greeting_answer(&request) && (request.marked || !link->needs_credits) &&
+	       ipv6_addr_equal(&request.from, &name->peer) &&
+	       ipv6_addr_equal(&request.to, &name->local) &&
+	       !ipv6_addr_equal(&name->peer, &name->local) && !rdsx_ip_is_loopback(&name->peer);
+}
+
+/* An rdsx_request_fn. */
+int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_link *link)
+{
+	struct rdsx_addr addr = rdsx_addr_make(&name->local, name->scope);
+	struct rdsx_local *local;
+	struct rdsx_conn *conn;
+	int err;
+
+	if (!rdsx_request_valid(name, link)) {
+		rdsx_count(conn_bad_request);
+		return -EPROTO;
+	}
+
+	local = rdsx_local_get(node, &addr);
+	if (!local)
+		return -ENOMEM;
+	conn = rdsx_conn_get(local, name);
+	rdsx_local_put(local);
+	if (IS_ERR(conn))
+		return PTR_ERR(conn);
+
+	err = rdsx_conn_offer(conn, link);
+	rdsx_conn_put(conn);
+	return err;
+}
+
+static bool rdsx_conn_matches(const struct rdsx_conn *conn, const struct rdsx_conn_name *name)
+{
+	if (!ipv6_addr_equal(&conn->name.local, &name->local))
+		return false;
+	if (ipv6_addr_v4mapped(&name->peer) ? !name->peer.s6_addr32[3] : ipv6_addr_any(&name->peer))
+		return true;
+	return ipv6_addr_equal(&conn->name.peer, &name->peer) && conn->name.tos == name->tos;
+}
+
+/* Breaks the links of the conns called @name: any peer if that is a wildcard, all if NULL. */
+void rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_name *name)
+{
+	struct rdsx_conn *conn;
+
+	mutex_lock(&node->mutex);
+	list_for_each_entry(conn, &node->conn_list, node_entry) {
+		if (name && !rdsx_conn_matches(conn, name))
+			continue;
+		spin_lock_bh(&conn->lock);
+		if (conn->tx.session.link)
+			rdsx_link_fail(conn->tx.session.link, RDSX_FAIL_RESET);
+		spin_unlock_bh(&conn->lock);
+	}
+	mutex_unlock(&node->mutex);
+}

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The protocol as a socket sees it. A node is the state of one network
+ * namespace: its local addresses and their conns.
+ */
+#ifndef _RDSX_NODE_H
+#define _RDSX_NODE_H
+
+#include <linux/rhashtable-types.h>
+#include <linux/xarray.h>
+
+#include "conn/datagram.h"
+#include "conn/message.h"
+
+struct rdsx_conn;
+struct rdsx_local;
+struct rdsx_node;
+
+enum rdsx_verdict {
+	/* Queued, or there is no such socket. */
+	RDSX_TAKEN,
+	/* Queued, but the conn must stop until rdsx_local_resume(). */
+	RDSX_TAKEN_FULL,
+	/* Not queued, and not to be acknowledged. */
+	RDSX_REFUSED,
+};
+
+/**
+ * struct rdsx_node_upcalls - to the sockets, with no lock held. None may sleep
+ * @deliver: move @datagrams to the socket at @port. The caller frees any that are left
+ * @finished: these messages are over, so lift their charge. The caller frees them
+ * @ports_cleared: some ports are no longer congested; bit n stands for ports n mod 64
+ */
+struct rdsx_node_upcalls {
+	enum rdsx_verdict (*deliver)(struct rdsx_local *local, u16 port,
+				     struct list_head *datagrams, bool may_refuse);
+	void (*finished)(struct list_head *messages);
+	void (*ports_cleared)(struct rdsx_node *node, u64 groups);
+};
+
+/**
+ * struct rdsx_node - see above
+ * @upcalls: to its sockets
+ * @fabric: where its links come from; NULL if it has only loopback
+ * @mutex: guards changes to the tables and lists here, and to each local's conns
+ * @locals: by address; RCU
+ * @conns: by name; RCU
+ * @conn_list: the same, for walking
+ * @nr_conns: how many
+ * @closing: every conn must go
+ * @orphan_bytes: memory held by the messages of closed sockets
+ * @tracers: sockets that want latency measured
+ */
+struct rdsx_node {
+	const struct rdsx_node_upcalls *upcalls;
+	const struct rdsx_fabric *fabric;
+	struct mutex mutex;
+	struct rhashtable locals;
+	struct rhashtable conns;
+	struct list_head conn_list;
+	unsigned int nr_conns;
+	bool closing;
+	atomic_long_t orphan_bytes;
+	atomic_t tracers;
+};
+
+/* One bit for each port, set while it is congested. Read without a lock. */
+struct rdsx_port_map {
+	u64 words[RDSX_MAP_WORDS];
+};
+
+/**
+ * struct rdsx_local - a local address
+ * @addr: the key
+ * @hash_node: in the node's table
+ * @node: its node
+ * @users: its sockets and conns
+ * @ports: its sockets, which only the socket layer looks into
+ * @conns: its conns; RCU
+ * @map_lock: serialises changes to @map
+ * @map: its congested ports
+ * @resumes: counts the calls of rdsx_local_resume()
+ * @rcu: for freeing
+ */
+struct rdsx_local {
+	struct rdsx_addr addr;
+	struct rhash_head hash_node;
+	struct rdsx_node *node;
+	refcount_t users;
+	struct xarray ports;
+	struct list_head conns;
+	spinlock_t map_lock;
+	struct rdsx_port_map *map;
+	atomic_t resumes;
+	struct rcu_head rcu;
+};
+
+/* Which of a socket's messages to cancel. */
+struct rdsx_cancel {
+	void *sender;
+	const struct in6_addr *peer;	/* NULL: all of them */
+	u16 port;
+};
+
+/* node.c */
+int rdsx_node_init(struct rdsx_node *node, const struct rdsx_node_upcalls *upcalls,
+		   const struct rdsx_fabric *fabric);
+void rdsx_node_destroy(struct rdsx_node *node);
+int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_link *link);
+void rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_name *name);
+struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr);
+void rdsx_local_put(struct rdsx_local *local);
+u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which);
+u32 rdsx_local_orphan(struct rdsx_local *local, void *sender);
+struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name);
+void rdsx_conn_put(struct rdsx_conn *conn);
+
+/* congestion.c */
+void rdsx_local_mark_port(struct rdsx_local *local, u16 port, bool congested);
+void rdsx_local_announce(struct rdsx_local *local, u16 port, bool congested);
+void rdsx_local_resume(struct rdsx_local *local);
+
+#endif

@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A conn's messages, from sendmsg until they are acknowledged or given up.
+ *
+ *   QUEUED <-> PARKED
+ *     |
+ *     v
+ *   UNACKED <-> RESEND
+ *
+ * A message is numbered when it leaves QUEUED, so one that is parked holds up
+ * no other port. One that is UNACKED may still be read by the adapter: it goes
+ * only when it is acknowledged and its frames have retired, or with the link.
+ *
+ * Functions that take a list of @done messages run under the conn's lock, and
+ * leave it to the caller to pass that list to rdsx_queue_finish() afterwards.
+ */
+#include "conn/conn.h"
+
+/*
+ * What was accepted before a port congested still goes, up to this much, so
+ * that a socket's buffer is not left full of messages for one slow reader.
+ */
+#define RDSX_OVERRUN_MAX	SZ_512K
+
+/* Bounds what cancelled messages hold when a peer takes frames and acknowledges none. */
+#define RDSX_UNACKED_MAX	SZ_32M
+
+static struct list_head *rdsx_stage(struct rdsx_conn *conn, enum rdsx_stage stage)
+{
+	lockdep_assert_held(&conn->lock);
+	return &conn->tx.messages[stage];
+}
+
+static struct rdsx_message *rdsx_stage_first(struct rdsx_conn *conn, enum rdsx_stage stage)
+{
+	return list_first_entry_or_null(rdsx_stage(conn, stage), struct rdsx_message, node);
+}
+
+static u32 rdsx_message_wire_len(const struct rdsx_message *message)
+{
+	return RDSX_TUNED_RECORD_LEN + message->envelope.len;
+}
+
+void rdsx_queue_init(struct rdsx_conn *conn)
+{
+	int stage;
+
+	for (stage = 0; stage < RDSX_NR_STAGES; stage++)
+		INIT_LIST_HEAD(&conn->tx.messages[stage]);
+	/* An in-tree peer would take low numbers for duplicates of our previous life's. */
+	conn->tx.next_seq = max_t(s64, ktime_get_real_ns(), 1);
+}
+
+bool rdsx_queue_empty(const struct rdsx_conn *conn)
+{
+	int stage;
+
+	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
+		if (!list_empty(&conn->tx.messages[stage]))
+			return false;
+	}
+	return true;
+}
+
+void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message)
+{
+	list_add_tail(&message->node, rdsx_stage(conn, RDSX_QUEUED));
+	conn->tx.backlog += rdsx_message_wire_len(message);
+}
+
+/* Takes @message, which is at @stage, off the conn. */
+static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
+			      struct rdsx_message *message, struct list_head *done)
+{
+	if (stage == RDSX_QUEUED)
+		conn->tx.backlog -= rdsx_message_wire_len(message);
+	else if (stage == RDSX_UNACKED)
+		conn->tx.unacked -= message->footprint;
+	if (!message->envelope.from_port)
+		conn->tx.pongs--;
+	list_move_tail(&message->node, done);
+}
+
+static bool rdsx_queue_port_congested(const struct rdsx_conn *conn,
+				      const struct rdsx_message *message)
+{
+	return conn->congested_words &&
+	       rdsx_port_map_test(conn->peer_map, message->envelope.to_port);
+}
+
+/* The next message to transmit, if any may go now. */
+struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn)
+{
+	struct rdsx_message *message = rdsx_stage_first(conn, RDSX_RESEND);
+
+	if (unlikely(message))
+		return message;
+	if (unlikely(conn->tx.unacked >= RDSX_UNACKED_MAX))
+		return NULL;
+
+	while ((message = rdsx_stage_first(conn, RDSX_QUEUED))) {
+		if (likely(conn->tx.overrun < RDSX_OVERRUN_MAX) ||
+		    !rdsx_queue_port_congested(conn, message))
+			break;
+		conn->tx.backlog -= rdsx_message_wire_len(message);
+		list_move_tail(&message->node, rdsx_stage(conn, RDSX_PARKED));
+		rdsx_count(send_parked);
+	}
+	return message;
+}
+
+/* Numbers the message that rdsx_queue_peek() gave. True if it was begun before. */
+bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message)
+{
+	struct rdsx_tx *tx = &conn->tx;
+
+	list_move_tail(&message->node, rdsx_stage(conn, RDSX_UNACKED));
+	tx->unacked += message->footprint;
+	if (unlikely(message->envelope.seq)) {
+		rdsx_count(send_resent);
+		return true;
+	}
+
+	message->envelope.seq = tx->next_seq;
+	WRITE_ONCE(tx->next_seq, tx->next_seq + 1);
+	tx->backlog -= rdsx_message_wire_len(message);
+	if (rdsx_queue_port_congested(conn, message))
+		tx->overrun += message->charge;
+	return false;
+}
+
+/* Must run under the same hold of the lock as the clearing of a port, to keep the order. */
+void rdsx_queue_unpark(struct rdsx_conn *conn)
+{
+	struct list_head *parked = rdsx_stage(conn, RDSX_PARKED);
+	struct rdsx_message *message, *next;
+
+	list_for_each_entry_safe_reverse(message, next, parked, node) {
+		if (rdsx_queue_port_congested(conn, message))
+			continue;
+		list_move(&message->node, rdsx_stage(conn, RDSX_QUEUED));
+		conn->tx.backlog += rdsx_message_wire_len(message);
+	}
+	if (list_empty(parked))
+		conn->tx.overrun = 0;
+}
+
+/* For the poller. */
+void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done)
+{
+	struct rdsx_message *message;
+
+	while ((message = rdsx_stage_first(conn, RDSX_UNACKED))) {
+		if (message->envelope.seq > conn->tx.acked || message == conn->tx.session.sending ||
+		    (message->nr_spans && !rdsx_link_retired(conn->link, message->last_frame)))
+			break;
+		rdsx_queue_remove(conn, RDSX_UNACKED, message, done);
+	}
+}
+
+/* The link is gone, and with it the adapter's hold on every message. */
+void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
+{
+	struct list_head *unacked = rdsx_stage(conn, RDSX_UNACKED);
+	struct rdsx_message *message, *next;
+
+	list_for_each_entry_safe(message, next, unacked, node) {
+		if (message->cancelled || message->envelope.seq <= conn->tx.acked)
+			rdsx_queue_remove(conn, RDSX_UNACKED, message, done);
+	}
+	list_splice_init(unacked, rdsx_stage(conn, RDSX_RESEND));
+	conn->tx.unacked = 0;
+}
+
+/* Spares the messages numbered @up_to or less another transmission. Returns how many. */
+u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, struct list_head *done)
+{
+	struct rdsx_message *message;
+	u32 count = 0;
+
+	while ((message = rdsx_stage_first(conn, RDSX_RESEND)) && message->envelope.seq <= up_to) {
+		rdsx_queue_remove(conn, RDSX_RESEND, message, done);
+		count++;
+	}
+	return count;
+}
+
+/* Lifts the charge of the @done messages and frees them. No lock may be held. */
+void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
+{
+	struct rdsx_node *node = conn->local->node;
+	struct rdsx_message *message, *next;
+
+	if (list_empty(done))
+		return;
+
+	node->upcalls->finished(done);
+	list_for_each_entry_safe(message, next, done, node) {
+		if (unlikely(message->orphan))
+			atomic_long_sub(message->footprint, &node->orphan_bytes);
+		rdsx_message_free(READ_ONCE(conn->tx.session.link) ? &conn->pool : NULL, message);
+	}
+}
+
+/* Calls @give_up for each message, and drops those for which it returns true. */
+static void rdsx_queue_sift(struct rdsx_conn *conn,
+			    bool (*give_up)(struct rdsx_message *message, void *arg), void *arg)
+{
+	struct rdsx_message *message, *next;
+	bool orphans = false;
+	LIST_HEAD(done);
+	int stage;
+
+	spin_lock_bh(&conn->lock);
+	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
+		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
+			if (message->cancelled)
+				continue;
+			if (!give_up(message, arg))
+				orphans |= message->orphan;
+			else if (stage == RDSX_UNACKED)
+				message->cancelled = true;
+			else
+				rdsx_queue_remove(conn, stage, message, &done);
+		}
+	}
+	WRITE_ONCE(conn->tx.has_orphans, orphans);
+	spin_unlock_bh(&conn->lock);
+	rdsx_queue_finish(conn, &done);
+}
+
+/* A socket's messages being taken from it, and the charge that they had. */
+struct rdsx_parting {
+	struct rdsx_cancel which;
+	struct rdsx_node *node;
+	u32 charge;
+};
+
+static bool rdsx_message_part(struct rdsx_message *message, struct rdsx_parting *parting)
+{
+	if (message->sender != parting->which.sender ||
+	    (parting->which.peer && message->envelope.to_port != parting->which.port))
+		return false;
+
+	message->sender = NULL;
+	parting->charge += message->charge;
+	return true;
+}
+
+static bool rdsx_message_cancel(struct rdsx_message *message, void *parting)
+{
+	if (!rdsx_message_part(message, parting))
+		return false;
+	rdsx_count(send_cancelled);
+	return true;
+}
+
+/* Returns the charge of the messages that were cancelled, for their socket to lift. */
+u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which)
+{
+	struct rdsx_parting parting = { .which = *which };
+
+	rdsx_queue_sift(conn, rdsx_message_cancel, &parting);
+	return parting.charge;
+}
+
+static bool rdsx_message_orphan(struct rdsx_message *message, void *arg)
+{
+	struct rdsx_parting *parting = arg;
+
+	if (!rdsx_message_part(message, parting))
+		return false;
+
+	message->orphan = true;
+	message->expires = jiffies + rdsx_setting_jiffies(close_linger_ms);
+	if (atomic_long_add_return(message->footprint, &parting->node->orphan_bytes) <=
+	    rdsx_setting(close_linger_bytes))
+		return false;
+	rdsx_count(send_failed_after_close);
+	return true;
+}
+
+/* Charges the node for @sender's messages. Returns the charge for the socket to lift. */
+u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender)
+{
+	struct rdsx_parting parting = { .which.sender = sender, .node = conn->local->node };
+
+	rdsx_queue_sift(conn, rdsx_message_orphan, &parting);
+	return parting.charge;
+}
+
+static bool rdsx_message_expired(struct rdsx_message *message, void *arg)
+{
+	const bool *all = arg;
+
+	if (!*all && !(message->orphan && time_after_eq(jiffies, message->expires)))
+		return false;
+	if (message->orphan)
+		rdsx_count(send_failed_after_close);
+	return true;
+}
+
+/* Gives up the orphans that have drained for long enough, or @all messages. */
+void rdsx_queue_expire(struct rdsx_conn *conn, bool all)
+{
+	if (all || READ_ONCE(conn->tx.has_orphans))
+		rdsx_queue_sift(conn, rdsx_message_expired, &all);
+}

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Reassembly and delivery, which both protocols share. It all runs in the
+ * link's poller, without the conn's lock until the end of a batch.
+ *
+ * A message is acknowledged only once a socket has it. So whatever goes wrong,
+ * even lack of memory, the answer is to end the link: the peer sends it again.
+ */
+#include "conn/conn.h"
+
+/* An in-tree peer has no credits, and loses time whenever it finds no buffer. */
+#define RDSX_LEGACY_WINDOW_MIN	64
+
+void rdsx_rx_link_up(struct rdsx_conn *conn)
+{
+	struct rdsx_rx *rx = &conn->rx;
+
+	/* An in-tree peer may have restarted unseen, and an old ack would free its messages. */
+	if (!conn->tuned)
+		rx->kept.ack = 0;
+	rx->seen = rx->kept;
+	rx->greeted = false;
+	rx->broken = false;
+	WRITE_ONCE(rx->window, min_t(u32, conn->tuned ? RDSX_WINDOW_MIN : RDSX_LEGACY_WINDOW_MIN,
+				     conn->link->max_receives));
+}
+
+void rdsx_rx_link_down(struct rdsx_conn *conn)
+{
+	struct rdsx_rx *rx = &conn->rx;
+
+	if (rx->datagram)
+		rdsx_datagram_free(rx->datagram);
+	rx->datagram = NULL;
+	rx->receiving = false;
+}
+
+static void rdsx_rx_break(struct rdsx_conn *conn, enum rdsx_failure why)
+{
+	conn->rx.broken = true;
+	rdsx_link_fail(conn->link, why);
+}
+
+/* Delivers the batch, after which all that has been seen may be acknowledged. */
+static void rdsx_rx_deliver(struct rdsx_conn *conn)
+{
+	enum rdsx_verdict verdict = RDSX_TAKEN;
+	struct rdsx_local *local = conn->local;
+	struct rdsx_rx *rx = &conn->rx;
+	int resumes = atomic_read(&local->resumes);
+
+	if (!list_empty(&rx->batch)) {
+		verdict = local->node->upcalls->deliver(local, rx->batch_port, &rx->batch, true);
+		rdsx_datagram_free_list(&rx->batch);
+	}
+
+	if (unlikely(verdict != RDSX_TAKEN)) {
+		if (!rx->stalled)
+			rdsx_count(recv_stalled);
+		WRITE_ONCE(rx->stalled, true);
+		rx->stalled_at = resumes;
+	}
+	if (unlikely(verdict == RDSX_REFUSED)) {
+		rdsx_count(recv_refused);
+		rx->seen = rx->kept;
+		rdsx_rx_break(conn, RDSX_FAIL_OVERRUN);
+	}
+	rx->kept = rx->seen;
+}
+
+enum rdsx_wire_fault rdsx_rx_take_ack(struct rdsx_conn *conn, u64 ack)
+{
+	if (unlikely(ack >= READ_ONCE(conn->tx.next_seq)))
+		return RDSX_WIRE_BAD_ACK;
+	conn->rx.news.ack = max(conn->rx.news.ack, ack);
+	return RDSX_WIRE_OK;
+}
+
+/* Starts on the message that rx.envelope describes. Follow with rdsx_rx_payload(). */
+void rdsx_rx_begin(struct rdsx_conn *conn, bool duplicate)
+{
+	struct rdsx_rx *rx = &conn->rx;
+	struct rdsx_datagram *datagram;
+
+	rx->receiving = true;
+	rx->duplicate = duplicate;
+	rx->offset = 0;
+	if (unlikely(duplicate || !rx->envelope.to_port ||
+		     (rx->envelope.options & RDSX_ENVELOPE_SILENT)))
+		return;
+
+	datagram = rdsx_datagram_begin(&rx->envelope);
+	if (unlikely(!datagram)) {
+		rdsx_rx_break(conn, RDSX_FAIL_NO_RESOURCES);
+		return;
+	}
+	datagram->from = rdsx_addr_make(&conn->name.peer, conn->name.scope);
+	datagram->tos = conn->name.tos;
+	if (unlikely(rx->frame_time)) {
+		datagram->seen = rx->frame_time;
+		datagram->begun = ktime_get();
+	}
+	rx->datagram = datagram;
+}
+
+static void rdsx_rx_ping(struct rdsx_conn *conn)
+{
+	const struct rdsx_envelope *envelope = &conn->rx.envelope;
+
+	if (envelope->options & RDSX_ENVELOPE_SILENT)
+		return;
+	if (!envelope->from_port) {
+		rdsx_count(recv_drop_no_sock);
+		return;
+	}
+	rdsx_count(recv_ping);
+	if (rdsx_setting(ping_enable) && !rdsx_conn_congested(conn, envelope->from_port))
+		rdsx_tx_pong(conn, envelope->from_port);
+}
+
+static void rdsx_rx_end(struct rdsx_conn *conn)
+{
+	struct rdsx_rx *rx = &conn->rx;
+
+	if (unlikely(rx->duplicate)) {
+		rdsx_count(recv_drop_old_seq);
+	} else {
+		if (rx->batch_port != rx->envelope.to_port) {
+			rdsx_rx_deliver(conn);
+			rx->batch_port = rx->envelope.to_port;
+		}
+		if (unlikely(rx->broken))
+			return;
+
+		if (likely(rx->datagram))
+			list_add_tail(&rx->datagram->node, &rx->batch);
+		else
+			rdsx_rx_ping(conn);
+		rx->seen.next = rx->envelope.seq + 1;
+	}
+	rx->seen.ack = max(rx->seen.ack, rx->envelope.seq);
+	rx->datagram = NULL;
+	rx->receiving = false;
+}
+
+/* Takes the next part of the message's payload. @span holds no more than is missing. */
+void rdsx_rx_payload(struct rdsx_conn *conn, struct rdsx_recv_span span)
+{
+	struct rdsx_rx *rx = &conn->rx;
+
+	if (unlikely(rx->broken))
+		return;
+	if (likely(rx->datagram))
+		rdsx_datagram_append(rx->datagram, rx->offset, span);
+	rx->offset += span.len;
+	if (rx->offset == rx->envelope.len)
+		rdsx_rx_end(conn);
+}
+
+static void rdsx_rx_count_fault(enum rdsx_wire_fault fault)
+{
+	static const u8 counters[] = {
+		[RDSX_WIRE_SHORT]	 = RDSX_COUNTER_recv_drop_short_frame,
+		[RDSX_WIRE_BAD_CHECKSUM] = RDSX_COUNTER_recv_drop_bad_checksum,
+		[RDSX_WIRE_TOO_LONG]	 = RDSX_COUNTER_recv_drop_too_long,
+		[RDSX_WIRE_BAD_FRAGMENT] = RDSX_COUNTER_recv_drop_bad_fragment,
+		[RDSX_WIRE_BAD_ACK]	 = RDSX_COUNTER_recv_drop_bad_ack,
+		[RDSX_WIRE_BAD_FRAME]	 = RDSX_COUNTER_recv_drop_bad_frame,
+	};
+
+	this_cpu_inc(rdsx_counters[counters[fault]]);
+}
+
+void rdsx_rx_frame(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len)
+{
+	struct rdsx_recv_span frame = { buf, 0, len };
+	struct rdsx_conn *conn = link->owner;
+	enum rdsx_wire_fault fault;
+
+	if (unlikely(conn->rx.broken))
+		return;
+
+	conn->rx.news.frames++;
+	conn->rx.frame_time = atomic_read(&conn->local->node->tracers) ? ktime_get() : 0;
+	fault = conn->tuned ? rdsx_tuned_receive(conn, frame) : rdsx_legacy_receive(conn, frame);
+	if (unlikely(fault)) {
+		rdsx_rx_count_fault(fault);
+		rdsx_rx_break(conn, RDSX_FAIL_BAD_FRAME);
+	}
+}
+
+/* The ring grows when the peer says that it was too small, or half of it went in one batch. */
+static void rdsx_rx_refill(struct rdsx_conn *conn, struct rdsx_link *link)
+{
+	struct rdsx_rx *rx = &conn->rx;
+
+	if (unlikely(rx->stalled) && rx->stalled_at != atomic_read(&conn->local->resumes))
+		WRITE_ONCE(rx->stalled, false);
+
+	if (conn->tuned) {
+		if (rx->news.starved && !rx->stalled)
+			WRITE_ONCE(rx->window, min3(rx->window * 2, (u32)RDSX_WINDOW_MAX,
+						    link->max_receives - RDSX_CONTROL_CREDITS));
+		link->ops->refill(link, rx->window + RDSX_CONTROL_CREDITS, RDSX_BUF_SIZE);
+	} else if (!rx->stalled && link->receives < rx->window - rx->window / 8) {
+		if (rx->news.frames >= rx->window / 2)
+			WRITE_ONCE(rx->window, min(rx->window * 2, link->max_receives));
+		link->ops->refill(link, rx->window, RDSX_LEGACY_FRAME_MAX);
+	}
+}
+
+/* The end of a batch: deliver, refill, and tell the sending half what the peer said. */
+void rdsx_rx_polled(struct rdsx_link *link)
+{
+	struct rdsx_conn *conn = link->owner;
+	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_rx *rx = &conn->rx;
+	LIST_HEAD(done);
+
+	rdsx_rx_deliver(conn);
+	rdsx_rx_refill(conn, link);
+
+	spin_lock(&conn->lock);
+	if (conn->tuned) {
+		rdsx_credits_settle(&session->credits, rx->news.spent, rx->news.granted,
+				    link->receives);
+		session->credits.withheld = rx->stalled;
+	}
+	session->ack = rx->kept.ack;
+	session->ack_due |= rx->news.ack_now;
+	conn->tx.acked = max(conn->tx.acked, rx->news.ack);
+	rdsx_queue_release_acked(conn, &done);
+	rdsx_tx_run(conn);
+	spin_unlock(&conn->lock);
+
+	rx->news = (struct rdsx_rx_news){};
+	rdsx_queue_finish(conn, &done);
+}

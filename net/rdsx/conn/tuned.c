@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The protocol between two rdsx nodes: large frames, packed with datagrams and paid by credits. */
+#include "conn/conn.h"
+
+static void rdsx_tuned_fill_hello(struct rdsx_conn *conn, struct rdsx_frame *frame)
+{
+	struct rdsx_hello hello = {
+		.incarnation = conn->incarnation,
+		.seen = conn->peer_incarnation,
+		.max_frame = RDSX_BUF_SIZE,
+	};
+
+	rdsx_hello_encode(rdsx_frame_put(frame, RDSX_TUNED_HELLO_LEN), &hello);
+	conn->tx.session.hello_due = false;
+}
+
+static void rdsx_tuned_fill_map(struct rdsx_conn *conn, struct rdsx_frame *frame)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+	u8 *range = rdsx_frame_put(frame, RDSX_TUNED_RANGE_LEN);
+	u32 room = min(rdsx_frame_room(frame), session->max_frame - frame->len);
+	u16 index;
+
+	if (!session->map_word)
+		session->map_due = false;
+	for (index = session->map_word; index < RDSX_MAP_WORDS; index++) {
+		u64 word = READ_ONCE(conn->local->map->words[index]);
+
+		if (!word)
+			continue;
+		if (room < RDSX_TUNED_WORD_LEN)
+			break;
+		rdsx_map_word_encode(rdsx_frame_put(frame, RDSX_TUNED_WORD_LEN), index, word);
+		room -= RDSX_TUNED_WORD_LEN;
+	}
+	rdsx_map_range_encode(range, session->map_word, index);
+	session->map_word = index % RDSX_MAP_WORDS;
+}
+
+/* Starts the next message in @frame, if its record fits and its number follows on. */
+static struct rdsx_message *rdsx_tuned_add_record(struct rdsx_conn *conn, struct rdsx_frame *frame,
+						  bool first)
+{
+	struct rdsx_message *message = rdsx_queue_peek(conn);
+	struct rdsx_tx_session *session = &conn->tx.session;
+	u32 len;
+
+	if (!message)
+		return NULL;
+	len = rdsx_record_len(&message->envelope);
+	if (len > rdsx_frame_room(frame) || len > session->max_frame - frame->len ||
+	    (!first && (message->envelope.seq ?: conn->tx.next_seq) != session->last_sent + 1))
+		return NULL;
+
+	session->signal |= !list_empty(&conn->tx.messages[RDSX_UNACKED]) && first;
+	rdsx_tx_begin(conn, message);
+	rdsx_record_encode(rdsx_frame_put(frame, len), &message->envelope);
+	return message;
+}
+
+static void rdsx_tuned_fill_data(struct rdsx_conn *conn, struct rdsx_frame *frame,
+				 struct rdsx_tuned_header *header)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_message *message = session->sending;
+
+	if (message)
+		header->flags |= RDSX_TUNED_CONTINUES;
+	else
+		message = rdsx_tuned_add_record(conn, frame, true);
+	header->seq = message->envelope.seq;
+
+	while (message && rdsx_tx_emit(conn, frame, session->max_frame - frame->len)) {
+		if (message->ack_now)
+			header->flags |= RDSX_TUNED_ACK_NOW;
+		message = rdsx_tuned_add_record(conn, frame, false);
+	}
+	if (header->flags & RDSX_TUNED_ACK_NOW)
+		rdsx_count(send_ack_required);
+}
+
+/* With @hold, whether there is a full frame of data; otherwise, whether there is any. */
+static bool rdsx_tuned_has_data(struct rdsx_conn *conn, bool hold)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+	size_t bytes;
+
+	if (!session->sending && !rdsx_queue_peek(conn))
+		return false;
+	if (!hold || !list_empty(&conn->tx.messages[RDSX_RESEND]))
+		return true;
+
+	bytes = RDSX_TUNED_HEADER_LEN + conn->tx.backlog;
+	if (session->sending)
+		bytes += session->sending->envelope.len - session->offset;
+	return bytes >= session->max_frame;
+}
+
+/* Returns the type of frame to send next, or 0. */
+static u8 rdsx_tuned_next_type(struct rdsx_conn *conn, bool hold)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_credits *credits = &session->credits;
+	bool answer_due;
+
+	if (unlikely(session->hello_due))
+		return rdsx_credits_allow_control(credits) ? RDSX_TUNED_HELLO : 0;
+	if (unlikely(!session->open))
+		return 0;
+	if ((session->map_due || session->map_word) && rdsx_credits_allow_control(credits))
+		return RDSX_TUNED_CONGESTION;
+
+	/* If a frame must go anyway, it takes along what was being held. */
+	answer_due = session->ack_due || rdsx_credits_due(credits);
+	if (rdsx_tuned_has_data(conn, hold && !answer_due)) {
+		if (credits->ours.data)
+			return RDSX_TUNED_DATA;
+		if (!session->starved)
+			rdsx_count(ib_tx_throttle);
+		session->starved = true;
+	}
+	return answer_due && rdsx_credits_allow_control(credits) ? RDSX_TUNED_ACK : 0;
+}
+
+static void rdsx_tuned_fill(struct rdsx_conn *conn, struct rdsx_frame *frame, u8 type)
+{
+	u8 *raw = rdsx_frame_put(frame, RDSX_TUNED_HEADER_LEN);
+	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_tuned_header header = { .type = type };
+	struct rdsx_credit_pair grant;
+
+	switch (type) {
+	case RDSX_TUNED_DATA:
+		header.flags = session->starved ? RDSX_TUNED_STARVED : 0;
+		session->starved = false;
+		rdsx_tuned_fill_data(conn, frame, &header);
+		break;
+	case RDSX_TUNED_HELLO:
+		rdsx_tuned_fill_hello(conn, frame);
+		break;
+	case RDSX_TUNED_CONGESTION:
+		rdsx_tuned_fill_map(conn, frame);
+		break;
+	case RDSX_TUNED_ACK:
+		rdsx_count(ib_ack_sent);
+		break;
+	}
+
+	grant = rdsx_credits_spend(&session->credits, type == RDSX_TUNED_DATA);
+	header.data_credits = grant.data;
+	header.control_credits = grant.control;
+	header.ack = rdsx_tx_take_ack(conn);
+	rdsx_tuned_encode(raw, &header);
+}
+
+/* With @hold, data that does not fill a frame stays behind. */
+void rdsx_tuned_transmit(struct rdsx_conn *conn, bool hold)
+{
+	struct rdsx_link *link = conn->tx.session.link;
+	struct rdsx_frame frame;
+	u8 type;
+
+	while ((type = rdsx_tuned_next_type(conn, hold)) && link->ops->open_frame(link, &frame)) {
+		rdsx_tuned_fill(conn, &frame, type);
+		link->ops->add_frame(link, &frame);
+	}
+}
+
+static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ack, const u8 *body,
+						  u32 len)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+	enum rdsx_wire_fault fault;
+	struct rdsx_hello hello;
+	LIST_HEAD(done);
+
+	fault = rdsx_hello_decode(&hello, body, len);
+	if (fault)
+		return fault;
+	if (hello.seen != conn->incarnation)
+		ack = 0;
+	fault = rdsx_rx_take_ack(conn, ack);
+	if (fault)
+		return fault;
+
+	conn->rx.greeted = true;
+	spin_lock(&conn->lock);
+	rdsx_queue_drop_resends(conn, ack, &done);
+	rdsx_conn_meet(conn, hello.incarnation, &done);
+	session->ack = conn->rx.kept.ack;
+	session->max_frame = min_t(u32, hello.max_frame, RDSX_BUF_SIZE);
+	session->hello_due |= !conn->outgoing;
+	spin_unlock(&conn->lock);
+
+	rdsx_queue_finish(conn, &done);
+	rdsx_conn_kick(conn);
+	return RDSX_WIRE_OK;
+}
+
+static u64 rdsx_tuned_map_word(void *range, u16 index)
+{
+	return rdsx_map_range_next(range, index);
+}
+
+static enum rdsx_wire_fault rdsx_tuned_take_map(struct rdsx_conn *conn, const u8 *body, u32 len)
+{
+	struct rdsx_map_range range;
+	enum rdsx_wire_fault fault = rdsx_map_range_decode(&range, body, len);
+
+	if (!fault) {
+		rdsx_peer_map_replace(conn, range.first, range.end, rdsx_tuned_map_word, &range);
+		rdsx_count(cong_update_received);
+	}
+	return fault;
+}
+
+/* Takes from the front of @body as much as the message being received still lacks. */
+static void rdsx_tuned_take_payload(struct rdsx_conn *conn, struct rdsx_recv_span *body)
+{
+	struct rdsx_recv_span part = *body;
+
+	part.len = min(body->len, conn->rx.envelope.len - conn->rx.offset);
+	rdsx_rx_payload(conn, part);
+	body->offset += part.len;
+	body->len -= part.len;
+}
+
+static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
+						 const struct rdsx_tuned_header *header,
+						 struct rdsx_recv_span body)
+{
+	const u8 *bytes = rdsx_buf_data(&body.from->buf);
+	struct rdsx_rx *rx = &conn->rx;
+	u64 seq = header->seq;
+
+	if (rx->receiving != !!(header->flags & RDSX_TUNED_CONTINUES) ||
+	    (rx->receiving && seq != rx->envelope.seq))
+		return RDSX_WIRE_BAD_FRAGMENT;
+	if (rx->receiving) {
+		if (body.len < min_t(u32, rx->envelope.len - rx->offset, RDSX_TUNED_PIECE_MIN))
+			return RDSX_WIRE_SHORT;
+		rdsx_tuned_take_payload(conn, &body);
+		seq++;
+	} else if (!body.len) {
+		return RDSX_WIRE_SHORT;
+	}
+
+	for (; body.len && !rx->broken; seq++) {
+		enum rdsx_wire_fault fault;
+		u32 len;
+
+		fault = rdsx_record_decode(&rx->envelope, bytes + body.offset, body.len);
+		if (unlikely(fault || !seq))
+			return fault ?: RDSX_WIRE_BAD_FRAME;
+
+		len = rdsx_record_len(&rx->envelope);
+		body.offset += len;
+		body.len -= len;
+		rx->envelope.seq = seq;
+		rdsx_rx_begin(conn, seq < rx->seen.next);
+		rdsx_tuned_take_payload(conn, &body);
+	}
+	return RDSX_WIRE_OK;
+}
+
+/* Senders only add to what the peer may spend, and do so before the peer can know. */
+static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_conn *conn,
+						    const struct rdsx_tuned_header *header)
+{
+	const struct rdsx_credit_pair *allowed = &conn->tx.session.credits.theirs;
+	struct rdsx_rx_news *news = &conn->rx.news;
+
+	if (header->type == RDSX_TUNED_DATA) {
+		if (news->spent.data >= data_race(allowed->data))
+			return RDSX_WIRE_BAD_FRAME;
+		news->spent.data++;
+	} else {
+		if (news->spent.control >= data_race(allowed->control))
+			return RDSX_WIRE_BAD_FRAME;
+		news->spent.control++;
+	}
+	news->granted.data += header->data_credits;
+	news->granted.control += header->control_credits;
+	news->starved |= !!(header->flags & RDSX_TUNED_STARVED);
+	if (header->flags & RDSX_TUNED_ACK_NOW) {
+		news->ack_now = true;
+		rdsx_count(recv_ack_required);
+	}
+	return RDSX_WIRE_OK;
+}
+
+enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_conn *conn, struct rdsx_recv_span frame)
+{
+	const u8 *bytes = rdsx_buf_data(&frame.from->buf);
+	struct rdsx_tuned_header header;
+	enum rdsx_wire_fault fault;
+	struct rdsx_recv_span body;
+
+	fault = rdsx_tuned_decode(&header, bytes, frame.len);
+	if (unlikely(fault))
+		return fault;
+	if (unlikely(conn->rx.greeted == (header.type == RDSX_TUNED_HELLO)))
+		return RDSX_WIRE_BAD_FRAME;
+
+	body = (struct rdsx_recv_span){
+		frame.from, RDSX_TUNED_HEADER_LEN, frame.len - RDSX_TUNED_HEADER_LEN
+	};
+	fault = rdsx_tuned_take_credits(conn, &header);
+	if (unlikely(header.type == RDSX_TUNED_HELLO))
+		return fault ?: rdsx_tuned_take_hello(conn, header.ack, bytes + body.offset,
+						      body.len);
+	fault = fault ?: rdsx_rx_take_ack(conn, header.ack);
+	if (unlikely(fault))
+		return fault;
+
+	if (header.type == RDSX_TUNED_DATA)
+		return rdsx_tuned_take_data(conn, &header, body);
+	if (header.type == RDSX_TUNED_CONGESTION)
+		return rdsx_tuned_take_map(conn, bytes + body.offset, body.len);
+	rdsx_count(ib_ack_received);
+	return RDSX_WIRE_OK;
+}

@@ -1,0 +1,375 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "conn/wire.h"
+
+#define RDSX_MARK_MAGIC		0xd578
+#define RDSX_MARK_REVISION	1
+#define RDSX_MINOR_MASK		0x0003
+
+/* What follows the two addresses in private data. */
+struct rdsx_raw_greeting {
+	__be16 version;
+	__be16 minor_mask;
+	u8 tos;
+	u8 unused[15];
+	__be16 magic;
+	u8 revision;
+	u8 reserved;
+} __packed;
+
+struct rdsx_raw_legacy {
+	__be64 seq;
+	__be64 ack;
+	__be32 len;
+	__be16 from_port;
+	__be16 to_port;
+	u8 flags;
+	u8 unused[5];
+	__be16 checksum;
+	u8 extensions[16];
+} __packed;
+
+struct rdsx_raw_tuned {
+	u8 type;
+	u8 flags;
+	__be16 checksum;
+	__be16 data_credits;
+	u8 control_credits;
+	u8 reserved;
+	__be64 ack;
+	__be64 seq;
+} __packed;
+
+struct rdsx_raw_hello {
+	__be64 incarnation;
+	__be64 seen;
+	__be32 max_frame;
+	__be32 features;
+	__be32 flags;
+	__be32 reserved;
+} __packed;
+
+static_assert(sizeof(struct rdsx_raw_legacy) == RDSX_LEGACY_HEADER_LEN);
+static_assert(sizeof(struct rdsx_raw_tuned) == RDSX_TUNED_HEADER_LEN);
+static_assert(sizeof(struct rdsx_raw_hello) == RDSX_TUNED_HELLO_LEN);
+static_assert(sizeof(struct rdsx_raw_greeting) + 2 * 16 == RDSX_GREETING_MAX);
+
+enum {
+	RDSX_EXTENSION_END,
+	RDSX_EXTENSION_RDMA_KEY = 2,
+	RDSX_EXTENSION_COOKIE,
+	RDSX_EXTENSION_TYPES = 16,
+};
+
+static const u8 rdsx_extension_len[RDSX_EXTENSION_TYPES] = {
+	[1] = 4, [RDSX_EXTENSION_RDMA_KEY] = 4, [RDSX_EXTENSION_COOKIE] = 8,
+	[4] = 8, [5] = 2, [6] = 4, [8] = 1,
+};
+
+/*
+ * The Internet checksum of a header, which is 0 if its own is right. Frames lie
+ * at any alignment, which ip_fast_csum() does not allow.
+ */
+static __always_inline u16 rdsx_checksum(const u8 *header, u32 len)
+{
+	u64 sum = 0;
+	u32 i;
+
+	for (i = 0; i < len; i += 4)
+		sum += get_unaligned_be32(header + i);
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	return ~sum;
+}
+
+static void rdsx_cookie_encode(u8 *out, u64 cookie)
+{
+	put_unaligned_be32(lower_32_bits(cookie), out);
+	put_unaligned_be32(upper_32_bits(cookie), out + 4);
+}
+
+static u64 rdsx_cookie_decode(const u8 *in)
+{
+	return (u64)get_unaligned_be32(in + 4) << 32 | get_unaligned_be32(in);
+}
+
+void rdsx_greeting_encode(struct rdsx_greeting *out, const struct rdsx_wire_greeting *in)
+{
+	u32 addr_len = ipv6_addr_v4mapped(&in->from) ? 4 : 16;
+	struct rdsx_raw_greeting raw = {
+		.version = htons(in->version),
+		.minor_mask = htons(RDSX_MINOR_MASK),
+		.tos = in->tos,
+		.magic = in->marked ? htons(RDSX_MARK_MAGIC) : 0,
+		.revision = in->marked ? RDSX_MARK_REVISION : 0,
+	};
+
+	memcpy(out->bytes, in->from.s6_addr + 16 - addr_len, addr_len);
+	memcpy(out->bytes + addr_len, in->to.s6_addr + 16 - addr_len, addr_len);
+	memcpy(out->bytes + 2 * addr_len, &raw, sizeof(raw));
+	out->len = 2 * addr_len + sizeof(raw);
+}
+
+/* False if @in is short. A 32-bit in-tree node leaves out the bytes of the mark. */
+bool rdsx_greeting_decode(struct rdsx_wire_greeting *out, const struct rdsx_greeting *in,
+			  bool ipv4)
+{
+	u32 addr_len = ipv4 ? 4 : 16;
+	struct rdsx_raw_greeting raw = {};
+
+	if (in->len < 2 * addr_len + offsetof(struct rdsx_raw_greeting, magic))
+		return false;
+
+	ipv6_addr_set_v4mapped(0, &out->from);
+	ipv6_addr_set_v4mapped(0, &out->to);
+	memcpy(out->from.s6_addr + 16 - addr_len, in->bytes, addr_len);
+	memcpy(out->to.s6_addr + 16 - addr_len, in->bytes + addr_len, addr_len);
+	memcpy(&raw, in->bytes + 2 * addr_len, min_t(u32, in->len - 2 * addr_len, sizeof(raw)));
+	out->version = ntohs(raw.version);
+	out->minor_mask = ntohs(raw.minor_mask);
+	out->tos = raw.tos;
+	out->marked = raw.magic == htons(RDSX_MARK_MAGIC) && raw.revision;
+	return true;
+}
+
+/* The version with which to accept @request, or 0 to reject it. */
+u16 rdsx_greeting_answer(const struct rdsx_wire_greeting *request)
+{
+	u8 major = request->version >> 8;
+
+	if (request->version == RDSX_VERSION_PROPOSED)
+		return request->version;
+	if (major == 4 && (request->minor_mask & BIT(1)))
+		return RDSX_VERSION(4, 1);
+	if (major == 0 || (major == 4 && (request->minor_mask & BIT(0))))
+		return RDSX_VERSION(4, 0);
+	return 0;
+}
+
+void rdsx_legacy_encode(u8 *out, const struct rdsx_legacy_header *in)
+{
+	const struct rdsx_envelope *envelope = &in->envelope;
+	struct rdsx_raw_legacy *raw = (void *)out;
+	u8 *extension = raw->extensions;
+
+	*raw = (struct rdsx_raw_legacy){
+		.seq = cpu_to_be64(envelope->seq),
+		.ack = cpu_to_be64(in->ack),
+		.len = htonl(envelope->len),
+		.from_port = htons(envelope->from_port),
+		.to_port = htons(envelope->to_port),
+		.flags = in->flags,
+	};
+	if (envelope->options & RDSX_ENVELOPE_RDMA_KEY) {
+		*extension++ = RDSX_EXTENSION_RDMA_KEY;
+		put_unaligned_be32(envelope->rdma_key, extension);
+		extension += 4;
+	}
+	if (envelope->options & RDSX_ENVELOPE_COOKIE) {
+		*extension++ = RDSX_EXTENSION_COOKIE;
+		rdsx_cookie_encode(extension, envelope->cookie);
+	}
+	raw->checksum = htons(rdsx_checksum(out, sizeof(*raw)));
+}
+
+static void rdsx_extensions_decode(struct rdsx_envelope *out, const u8 *in, const u8 *end)
+{
+	while (in < end) {
+		u8 type = *in++;
+
+		if (type == RDSX_EXTENSION_END || type >= RDSX_EXTENSION_TYPES ||
+		    rdsx_extension_len[type] > end - in)
+			return;
+
+		if (type == RDSX_EXTENSION_RDMA_KEY) {
+			out->options |= RDSX_ENVELOPE_RDMA_KEY;
+			out->rdma_key = get_unaligned_be32(in);
+		} else if (type == RDSX_EXTENSION_COOKIE) {
+			out->options |= RDSX_ENVELOPE_COOKIE;
+			out->cookie = rdsx_cookie_decode(in);
+		}
+		in += rdsx_extension_len[type];
+	}
+}
+
+/* Leaves the message's length unchecked: in an ack-only frame it means nothing. */
+enum rdsx_wire_fault rdsx_legacy_decode(struct rdsx_legacy_header *out, const u8 *in, u32 len)
+{
+	const struct rdsx_raw_legacy *raw = (const void *)in;
+
+	if (len < sizeof(*raw))
+		return RDSX_WIRE_SHORT;
+	if (len > RDSX_LEGACY_FRAME_MAX)
+		return RDSX_WIRE_TOO_LONG;
+	if (raw->checksum && rdsx_checksum(in, sizeof(*raw)))
+		return RDSX_WIRE_BAD_CHECKSUM;
+
+	*out = (struct rdsx_legacy_header){
+		.envelope.seq = be64_to_cpu(raw->seq),
+		.envelope.len = ntohl(raw->len),
+		.envelope.from_port = ntohs(raw->from_port),
+		.envelope.to_port = ntohs(raw->to_port),
+		.ack = be64_to_cpu(raw->ack),
+		.flags = raw->flags,
+	};
+	rdsx_extensions_decode(&out->envelope, raw->extensions, in + sizeof(*raw));
+	return RDSX_WIRE_OK;
+}
+
+void rdsx_tuned_encode(u8 *out, const struct rdsx_tuned_header *in)
+{
+	struct rdsx_raw_tuned *raw = (void *)out;
+
+	*raw = (struct rdsx_raw_tuned){
+		.type = in->type,
+		.flags = in->flags,
+		.data_credits = htons(in->data_credits),
+		.control_credits = in->control_credits,
+		.ack = cpu_to_be64(in->ack),
+		.seq = cpu_to_be64(in->seq),
+	};
+	raw->checksum = htons(rdsx_checksum(out, sizeof(*raw)));
+}
+
+enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *in, u32 len)
+{
+	const struct rdsx_raw_tuned *raw = (const void *)in;
+
+	if (len < sizeof(*raw))
+		return RDSX_WIRE_SHORT;
+	if (rdsx_checksum(in, sizeof(*raw)))
+		return RDSX_WIRE_BAD_CHECKSUM;
+	if (raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_CONGESTION)
+		return RDSX_WIRE_BAD_FRAME;
+
+	*out = (struct rdsx_tuned_header){
+		.type = raw->type,
+		.flags = raw->flags,
+		.data_credits = ntohs(raw->data_credits),
+		.control_credits = raw->control_credits,
+		.ack = be64_to_cpu(raw->ack),
+		.seq = be64_to_cpu(raw->seq),
+	};
+	return RDSX_WIRE_OK;
+}
+
+void rdsx_hello_encode(u8 *out, const struct rdsx_hello *in)
+{
+	*(struct rdsx_raw_hello *)out = (struct rdsx_raw_hello){
+		.incarnation = cpu_to_be64(in->incarnation),
+		.seen = cpu_to_be64(in->seen),
+		.max_frame = htonl(in->max_frame),
+		.flags = htonl(in->flags),
+	};
+}
+
+enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32 len)
+{
+	const struct rdsx_raw_hello *raw = (const void *)in;
+
+	if (len < sizeof(*raw))
+		return RDSX_WIRE_SHORT;
+
+	out->incarnation = be64_to_cpu(raw->incarnation);
+	out->seen = be64_to_cpu(raw->seen);
+	out->max_frame = ntohl(raw->max_frame);
+	out->flags = ntohl(raw->flags);
+	if (!out->incarnation || out->max_frame < RDSX_TUNED_FRAME_MIN)
+		return RDSX_WIRE_BAD_FRAME;
+	return RDSX_WIRE_OK;
+}
+
+/* Writes rdsx_record_len() bytes. */
+void rdsx_record_encode(u8 *out, const struct rdsx_envelope *in)
+{
+	put_unaligned_be16(in->from_port, out);
+	put_unaligned_be16(in->to_port, out + 2);
+	put_unaligned_be32(in->options << 24 | in->len, out + 4);
+	out += RDSX_TUNED_RECORD_LEN;
+
+	if (in->options & RDSX_ENVELOPE_RDMA_KEY) {
+		put_unaligned_be32(in->rdma_key, out);
+		out += 4;
+	}
+	if (in->options & RDSX_ENVELOPE_COOKIE)
+		rdsx_cookie_encode(out, in->cookie);
+}
+
+/* Fills all of @out but its number, from rdsx_record_len() bytes. */
+enum rdsx_wire_fault rdsx_record_decode(struct rdsx_envelope *out, const u8 *in, u32 len)
+{
+	if (len < RDSX_TUNED_RECORD_LEN)
+		return RDSX_WIRE_SHORT;
+
+	out->from_port = get_unaligned_be16(in);
+	out->to_port = get_unaligned_be16(in + 2);
+	out->options = in[4];
+	out->len = get_unaligned_be32(in + 4) & 0xffffff;
+	out->rdma_key = 0;
+	out->cookie = 0;
+	if (out->len > RDSX_MAX_DATAGRAM)
+		return RDSX_WIRE_TOO_LONG;
+	if (likely(!out->options))
+		return RDSX_WIRE_OK;
+
+	if (out->options & ~(RDSX_ENVELOPE_RDMA_KEY | RDSX_ENVELOPE_COOKIE | RDSX_ENVELOPE_SILENT))
+		return RDSX_WIRE_BAD_FRAME;
+	if (len < rdsx_record_len(out))
+		return RDSX_WIRE_SHORT;
+
+	in += RDSX_TUNED_RECORD_LEN;
+	if (out->options & RDSX_ENVELOPE_RDMA_KEY) {
+		out->rdma_key = get_unaligned_be32(in);
+		in += 4;
+	}
+	if (out->options & RDSX_ENVELOPE_COOKIE)
+		out->cookie = rdsx_cookie_decode(in);
+	return RDSX_WIRE_OK;
+}
+
+void rdsx_map_range_encode(u8 *out, u16 first, u16 end)
+{
+	put_unaligned_be16(first, out);
+	put_unaligned_be16(end, out + 2);
+}
+
+void rdsx_map_word_encode(u8 *out, u16 index, u64 word)
+{
+	put_unaligned_be16(index, out);
+	put_unaligned_be64(word, out + 2);
+}
+
+enum rdsx_wire_fault rdsx_map_range_decode(struct rdsx_map_range *out, const u8 *in, u32 len)
+{
+	u32 i, least;
+
+	if (len < RDSX_TUNED_RANGE_LEN || (len - RDSX_TUNED_RANGE_LEN) % RDSX_TUNED_WORD_LEN)
+		return RDSX_WIRE_BAD_FRAME;
+
+	out->first = get_unaligned_be16(in);
+	out->end = get_unaligned_be16(in + 2);
+	out->count = (len - RDSX_TUNED_RANGE_LEN) / RDSX_TUNED_WORD_LEN;
+	out->listed = in + RDSX_TUNED_RANGE_LEN;
+	if (out->first > out->end || out->end > RDSX_MAP_WORDS)
+		return RDSX_WIRE_BAD_FRAME;
+
+	for (i = 0, least = out->first; i < out->count; i++) {
+		u16 index = get_unaligned_be16(out->listed + i * RDSX_TUNED_WORD_LEN);
+
+		if (index < least || index >= out->end)
+			return RDSX_WIRE_BAD_FRAME;
+		least = index + 1;
+	}
+	return RDSX_WIRE_OK;
+}
+
+/* Returns word @index of the map. Ask for each word of the range in turn. */
+u64 rdsx_map_range_next(struct rdsx_map_range *range, u16 index)
+{
+	const u8 *entry = range->listed;
+
+	if (!range->count || get_unaligned_be16(entry) != index)
+		return 0;
+	range->listed += RDSX_TUNED_WORD_LEN;
+	range->count--;
+	return get_unaligned_be64(entry + 2);
+}

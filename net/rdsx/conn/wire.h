@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The bytes on the wire, as in Documentation/wire-protocol.md, and nothing
+ * else: no state, no locks, no counters. A decoder trusts only the length that
+ * it is given.
+ */
+#ifndef _RDSX_WIRE_H
+#define _RDSX_WIRE_H
+
+#include "link/link.h"
+
+enum rdsx_wire_fault {
+	RDSX_WIRE_OK,
+	RDSX_WIRE_SHORT,
+	RDSX_WIRE_BAD_CHECKSUM,
+	RDSX_WIRE_TOO_LONG,
+	RDSX_WIRE_BAD_FRAGMENT,
+	RDSX_WIRE_BAD_ACK,
+	RDSX_WIRE_BAD_FRAME,
+};
+
+#define RDSX_VERSION(major, minor)	((major) << 8 | (minor))
+#define RDSX_VERSION_PROPOSED		RDSX_VERSION(3, 1)
+
+/* Private data. The family of @from picks the layout. */
+struct rdsx_wire_greeting {
+	struct in6_addr from;
+	struct in6_addr to;
+	u16 version;
+	u16 minor_mask;
+	u8 tos;
+	bool marked;
+};
+
+/* The options of a datagram. These are the tuned protocol's own values. */
+#define RDSX_ENVELOPE_RDMA_KEY	0x01
+#define RDSX_ENVELOPE_COOKIE	0x02
+#define RDSX_ENVELOPE_SILENT	0x04
+
+/* All that travels with a datagram's payload, in either protocol. */
+struct rdsx_envelope {
+	u64 seq;
+	u64 cookie;
+	u32 rdma_key;
+	u32 len;
+	u16 from_port;
+	u16 to_port;
+	u8 options;
+};
+
+/* A congestion map, in words of 64 ports. */
+#define RDSX_MAP_WORDS		1024
+
+#define RDSX_LEGACY_HEADER_LEN	48
+#define RDSX_LEGACY_FRAGMENT	4096
+#define RDSX_LEGACY_FRAME_MAX	(RDSX_LEGACY_HEADER_LEN + RDSX_LEGACY_FRAGMENT)
+#define RDSX_LEGACY_MAP_LEN	(RDSX_MAP_WORDS * 8)
+
+#define RDSX_LEGACY_MAP		0x01
+#define RDSX_LEGACY_ACK_NOW	0x02
+#define RDSX_LEGACY_RESENT	0x04
+
+struct rdsx_legacy_header {
+	struct rdsx_envelope envelope;
+	u64 ack;
+	u8 flags;
+};
+
+#define RDSX_TUNED_HEADER_LEN	24
+#define RDSX_TUNED_HELLO_LEN	32
+#define RDSX_TUNED_FRAME_MIN	8192
+/* A frame in the middle of a datagram holds at least this much of it. */
+#define RDSX_TUNED_PIECE_MIN	4096
+#define RDSX_TUNED_RECORD_LEN	8
+#define RDSX_TUNED_RANGE_LEN	4
+#define RDSX_TUNED_WORD_LEN	10
+
+enum rdsx_tuned_type {
+	RDSX_TUNED_HELLO = 1,
+	RDSX_TUNED_DATA,
+	RDSX_TUNED_ACK,
+	RDSX_TUNED_CONGESTION,
+};
+
+#define RDSX_TUNED_ACK_NOW	0x01
+#define RDSX_TUNED_CONTINUES	0x02
+#define RDSX_TUNED_STARVED	0x04
+
+struct rdsx_tuned_header {
+	u64 ack;
+	u64 seq;
+	u16 data_credits;
+	u8 control_credits;
+	u8 type;
+	u8 flags;
+};
+
+#define RDSX_HELLO_BAD_ACCESS	0x01
+
+struct rdsx_hello {
+	u64 incarnation;
+	u64 seen;
+	u32 max_frame;
+	u32 flags;
+};
+
+/* A checked CONGESTION body: words @first to @end - 1, of which @count are listed. */
+struct rdsx_map_range {
+	u16 first;
+	u16 end;
+	u32 count;
+	const u8 *listed;
+};
+
+void rdsx_greeting_encode(struct rdsx_greeting *out, const struct rdsx_wire_greeting *in);
+bool rdsx_greeting_decode(struct rdsx_wire_greeting *out, const struct rdsx_greeting *in,
+			  bool ipv4);
+u16 rdsx_greeting_answer(const struct rdsx_wire_greeting *request);
+
+void rdsx_legacy_encode(u8 *out, const struct rdsx_legacy_header *in);
+enum rdsx_wire_fault rdsx_legacy_decode(struct rdsx_legacy_header *out, const u8 *in, u32 len);
+
+void rdsx_tuned_encode(u8 *out, const struct rdsx_tuned_header *in);
+enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *in, u32 len);
+void rdsx_hello_encode(u8 *out, const struct rdsx_hello *in);
+enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32 len);
+void rdsx_record_encode(u8 *out, const struct rdsx_envelope *in);
+enum rdsx_wire_fault rdsx_record_decode(struct rdsx_envelope *out, const u8 *in, u32 len);
+void rdsx_map_range_encode(u8 *out, u16 first, u16 end);
+void rdsx_map_word_encode(u8 *out, u16 index, u64 word);
+enum rdsx_wire_fault rdsx_map_range_decode(struct rdsx_map_range *out, const u8 *in, u32 len);
+u64 rdsx_map_range_next(struct rdsx_map_range *range, u16 index);
+
+static inline u32 rdsx_record_len(const struct rdsx_envelope *envelope)
+{
+	return RDSX_TUNED_RECORD_LEN + (envelope->options & RDSX_ENVELOPE_RDMA_KEY ? 4 : 0) +
+	       (envelope->options & RDSX_ENVELOPE_COOKIE ? 8 : 0);
+}
+
+#endif

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/cpumask.h>
+
+#include "counters.h"
+
+#define RDSX_COUNTER_NAME(name) #name,
+
+DEFINE_PER_CPU(u64, rdsx_counters[RDSX_NR_COUNTERS]);
+
+static const char * const rdsx_counter_names[] = { RDSX_COUNTERS(RDSX_COUNTER_NAME) };
+
+const char *rdsx_counter_name(enum rdsx_counter counter)
+{
+	return rdsx_counter_names[counter];
+}
+
+u64 rdsx_counter_read(enum rdsx_counter counter)
+{
+	u64 sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += data_race(per_cpu(rdsx_counters[counter], cpu));
+	return sum;
+}

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The files under rdsx/ in debugfs. They show the initial network namespace. */
+#include <linux/debugfs.h>
+#include <linux/seq_file.h>
+
+#include "conn/inspect.h"
+#include "debugfs.h"
+#include "socket/socket.h"
+
+static struct dentry *rdsx_debugfs_dir;
+
+static int rdsx_counters_show(struct seq_file *file, void *unused)
+{
+	int i;
+
+	for (i = 0; i < RDSX_NR_COUNTERS; i++)
+		seq_printf(file, "%s %llu\n", rdsx_counter_name(i), rdsx_counter_read(i));
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(rdsx_counters);
+
+static void rdsx_show_ip(struct seq_file *file, const char *key, const struct in6_addr *ip)
+{
+	if (ipv6_addr_v4mapped(ip))
+		seq_printf(file, "%s=%pI4 ", key, &ip->s6_addr32[3]);
+	else
+		seq_printf(file, "%s=%pI6c ", key, ip);
+}
+
+static void rdsx_show_conn(void *file, const struct rdsx_conn_report *conn)
+{
+	rdsx_show_ip(file, "local", &conn->name.local);
+	rdsx_show_ip(file, "peer", &conn->name.peer);
+	seq_printf(file, "tos=%u state=%s protocol=%s ", conn->name.tos, conn->state,
+		   conn->protocol);
+	seq_printf(file, "next_tx=%llu next_rx=%llu backlog=%zu unacked=%zu ", conn->next_tx,
+		   conn->next_rx, conn->backlog, conn->unacked);
+	seq_printf(file, "credits=%u window=%u stalled=%d last_failure=%s\n", conn->credits,
+		   conn->window, conn->stalled, conn->last_failure);
+}
+
+static int rdsx_conns_show(struct seq_file *file, void *unused)
+{
+	rdsx_node_report_conns(file->private, rdsx_show_conn, file);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(rdsx_conns);
+
+static int rdsx_reset_set(void *node, u64 unused)
+{
+	rdsx_node_reset(node, NULL);
+	return 0;
+}
+DEFINE_DEBUGFS_ATTRIBUTE(rdsx_reset_fops, NULL, rdsx_reset_set, "%llu\n");
+
+void __init rdsx_debugfs_init(void)
+{
+	struct rdsx_node *node = &rdsx_net(&init_net)->node;
+	struct dentry *dir = debugfs_create_dir("rdsx", NULL);
+
+	debugfs_create_file("counters", 0444, dir, NULL, &rdsx_counters_fops);
+	debugfs_create_file("conns", 0444, dir, node, &rdsx_conns_fops);
+	debugfs_create_file_unsafe("reset", 0200, dir, node, &rdsx_reset_fops);
+	rdsx_debugfs_dir = dir;
+}
+
+void rdsx_debugfs_exit(void)
+{
+	debugfs_remove(rdsx_debugfs_dir);
+}

@@ -1,0 +1,329 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/slab.h>
+
+#include "device/buffer.h"
+#include "device/verbs.h"
+
+/* The most that one pool keeps idle. */
+#define RDSX_POOL_MAX_BYTES	SZ_4M
+
+/*
+ * Guards every buffer's mapping and every device's list of them. A buffer may
+ * outlive its device, so the lock cannot be the device's. Steady traffic
+ * neither maps nor unmaps, and never takes it.
+ */
+static DEFINE_SPINLOCK(rdsx_mapping_lock);
+
+static const u8 rdsx_buf_moves[] = {
+	[RDSX_OWNER_SEND_POOL]	= BIT(RDSX_OWNER_MESSAGE) | BIT(RDSX_OWNER_SEND_RING),
+	[RDSX_OWNER_MESSAGE]	= BIT(RDSX_OWNER_SEND_POOL),
+	[RDSX_OWNER_SEND_RING]	= BIT(RDSX_OWNER_SEND_POOL),
+	[RDSX_OWNER_RECV_POOL]	= BIT(RDSX_OWNER_RECV_RING),
+	[RDSX_OWNER_RECV_RING]	= BIT(RDSX_OWNER_READERS),
+	[RDSX_OWNER_READERS]	= BIT(RDSX_OWNER_RECV_POOL) | BIT(RDSX_OWNER_RECV_RING),
+};
+
+/* Returns false, and changes nothing, unless @from owns @buf and may give it to @to. */
+bool rdsx_buf_hand_over(struct rdsx_buf *buf, enum rdsx_buf_owner from, enum rdsx_buf_owner to)
+{
+	if (unlikely(buf->owner != from || !(rdsx_buf_moves[from] & BIT(to)))) {
+		rdsx_count(buffer_misused);
+		pr_err_once("a buffer of owner %d was offered by %d to %d\n", buf->owner, from, to);
+		return false;
+	}
+	buf->owner = to;
+	return true;
+}
+
+static void rdsx_buf_unmap_locked(struct rdsx_buf *buf)
+{
+	lockdep_assert_held(&rdsx_mapping_lock);
+
+	if (!buf->device)
+		return;
+	rdsx_verbs_unmap_page(buf->device, buf->dma, buf->size, buf->dir);
+	list_del(&buf->mapped_node);
+	WRITE_ONCE(buf->device, NULL);
+}
+
+int __rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
+{
+	int err;
+
+	spin_lock_bh(&rdsx_mapping_lock);
+	rdsx_buf_unmap_locked(buf);
+	err = rdsx_verbs_map_page(device, buf->page, buf->size, buf->dir, &buf->dma);
+	if (!err) {
+		list_add(&buf->mapped_node, &device->mapped);
+		WRITE_ONCE(buf->device, device);
+		rdsx_count(buffer_mapped);
+	}
+	spin_unlock_bh(&rdsx_mapping_lock);
+	return err;
+}
+
+/* For a device that has no QP left. Queued and unread datagrams keep their pages. */
+void rdsx_buffers_unmap_all(struct rdsx_device *device)
+{
+	struct rdsx_buf *buf;
+
+	do {
+		spin_lock_bh(&rdsx_mapping_lock);
+		buf = list_first_entry_or_null(&device->mapped, struct rdsx_buf, mapped_node);
+		if (buf)
+			rdsx_buf_unmap_locked(buf);
+		spin_unlock_bh(&rdsx_mapping_lock);
+		cond_resched();
+	} while (buf);
+}
+
+/* @object_size is that of the type which starts with the struct rdsx_buf. */
+static struct rdsx_buf *rdsx_buf_alloc(size_t object_size, unsigned int order, gfp_t gfp)
+{
+	struct rdsx_buf *buf = kzalloc(object_size, gfp);
+
+	if (!buf)
+		return NULL;
+
+	/* Zeroed, since an adapter may report bytes that it did not write. */
+	buf->page = alloc_pages(gfp | __GFP_COMP | __GFP_ZERO, order);
+	if (!buf->page) {
+		kfree(buf);
+		return NULL;
+	}
+	buf->size = PAGE_SIZE << order;
+	rdsx_count(buffer_allocated);
+	return buf;
+}
+
+static void rdsx_buf_free(struct rdsx_buf *buf)
+{
+	spin_lock_bh(&rdsx_mapping_lock);
+	rdsx_buf_unmap_locked(buf);
+	spin_unlock_bh(&rdsx_mapping_lock);
+
+	put_page(buf->page);
+	kfree(buf);
+	rdsx_count(buffer_freed);
+}
+
+static void rdsx_cache_init(struct rdsx_buf_cache *cache)
+{
+	int order;
+
+	spin_lock_init(&cache->lock);
+	for (order = 0; order < RDSX_BUF_ORDERS; order++)
+		INIT_LIST_HEAD(&cache->free[order]);
+	cache->bytes = 0;
+	cache->unused = 0;
+}
+
+static struct rdsx_buf *rdsx_cache_take(struct rdsx_buf_cache *cache, unsigned int order)
+{
+	struct rdsx_buf *buf;
+
+	spin_lock_bh(&cache->lock);
+	buf = list_first_entry_or_null(&cache->free[order], struct rdsx_buf, free_node);
+	if (buf) {
+		list_del(&buf->free_node);
+		cache->bytes -= buf->size;
+		cache->unused = min(cache->unused, cache->bytes);
+	}
+	spin_unlock_bh(&cache->lock);
+	return buf;
+}
+
+static void rdsx_cache_give(struct rdsx_buf_cache *cache, struct rdsx_buf *buf)
+{
+	bool keep;
+
+	spin_lock_bh(&cache->lock);
+	keep = cache->bytes < RDSX_POOL_MAX_BYTES;
+	if (keep) {
+		list_add(&buf->free_node, &cache->free[get_order(buf->size)]);
+		cache->bytes += buf->size;
+	}
+	spin_unlock_bh(&cache->lock);
+
+	if (!keep)
+		rdsx_buf_free(buf);
+}
+
+/* Frees all buffers, or as many bytes as lay idle since the last call. True if some are left. */
+static bool rdsx_cache_shrink(struct rdsx_buf_cache *cache, bool all)
+{
+	struct rdsx_buf *buf, *next;
+	LIST_HEAD(victims);
+	size_t keep;
+	int order;
+
+	spin_lock_bh(&cache->lock);
+	keep = all ? 0 : cache->bytes - cache->unused;
+	for (order = 0; order < RDSX_BUF_ORDERS; order++) {
+		list_for_each_entry_safe_reverse(buf, next, &cache->free[order], free_node) {
+			if (cache->bytes < keep + buf->size)
+				break;
+			list_move(&buf->free_node, &victims);
+			cache->bytes -= buf->size;
+		}
+	}
+	keep = cache->bytes;
+	cache->unused = keep;
+	spin_unlock_bh(&cache->lock);
+
+	list_for_each_entry_safe(buf, next, &victims, free_node)
+		rdsx_buf_free(buf);
+	return keep;
+}
+
+void rdsx_send_pool_init(struct rdsx_send_pool *pool)
+{
+	rdsx_cache_init(&pool->cache);
+}
+
+/* Gives back what was not needed since the last call. True if the pool still holds memory. */
+bool rdsx_send_pool_trim(struct rdsx_send_pool *pool)
+{
+	return rdsx_cache_shrink(&pool->cache, false);
+}
+
+void rdsx_send_pool_empty(struct rdsx_send_pool *pool)
+{
+	rdsx_cache_shrink(&pool->cache, true);
+}
+
+/* Returns a buffer of at least @size bytes, up to RDSX_BUF_SIZE, or NULL. @pool may be NULL. */
+struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
+					enum rdsx_buf_owner owner, gfp_t gfp)
+{
+	unsigned int order = get_order(size);
+	struct rdsx_buf *buf = pool ? rdsx_cache_take(&pool->cache, order) : NULL;
+
+	if (!buf) {
+		buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), order, gfp);
+		if (!buf)
+			return NULL;
+		buf->owner = RDSX_OWNER_SEND_POOL;
+		buf->dir = DMA_TO_DEVICE;
+	}
+	rdsx_buf_hand_over(buf, RDSX_OWNER_SEND_POOL, owner);
+	return container_of(buf, struct rdsx_send_buf, buf);
+}
+
+/* The adapter must be done with @send. With no @pool it is freed. */
+void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
+		       enum rdsx_buf_owner owner)
+{
+	if (!rdsx_buf_hand_over(&send->buf, owner, RDSX_OWNER_SEND_POOL))
+		return;
+	if (pool)
+		rdsx_cache_give(&pool->cache, &send->buf);
+	else
+		rdsx_buf_free(&send->buf);
+}
+
+struct rdsx_recv_pool *rdsx_recv_pool_create(void)
+{
+	struct rdsx_recv_pool *pool = kzalloc(sizeof(*pool), GFP_KERNEL);
+
+	if (pool) {
+		rdsx_cache_init(&pool->cache);
+		kref_init(&pool->kref);
+	}
+	return pool;
+}
+
+static void rdsx_recv_pool_release(struct kref *kref)
+{
+	struct rdsx_recv_pool *pool = container_of(kref, struct rdsx_recv_pool, kref);
+
+	rdsx_cache_shrink(&pool->cache, true);
+	kfree(pool);
+}
+
+/* Drops the creator's hold. Buffers that are still out are freed as they come back. */
+void rdsx_recv_pool_close(struct rdsx_recv_pool *pool)
+{
+	WRITE_ONCE(pool->closed, true);
+	rdsx_cache_shrink(&pool->cache, true);
+	kref_put(&pool->kref, rdsx_recv_pool_release);
+}
+
+void rdsx_recv_pool_trim(struct rdsx_recv_pool *pool)
+{
+	rdsx_cache_shrink(&pool->cache, false);
+}
+
+static struct rdsx_buf *rdsx_recv_buf_alloc(struct rdsx_recv_pool *pool, u32 size, gfp_t gfp)
+{
+	struct rdsx_buf *buf = rdsx_buf_alloc(sizeof(struct rdsx_recv_buf), get_order(size), gfp);
+
+	if (buf) {
+		buf->owner = RDSX_OWNER_RECV_POOL;
+		buf->dir = DMA_FROM_DEVICE;
+		container_of(buf, struct rdsx_recv_buf, buf)->pool = pool;
+	}
+	return buf;
+}
+
+/* Adds @count buffers for a taker that cannot sleep. May sleep. */
+int rdsx_recv_pool_stock(struct rdsx_recv_pool *pool, u32 size, u32 count)
+{
+	while (count--) {
+		struct rdsx_buf *buf = rdsx_recv_buf_alloc(pool, size, GFP_KERNEL | __GFP_NOWARN);
+
+		if (!buf)
+			return -ENOMEM;
+		rdsx_cache_give(&pool->cache, buf);
+	}
+	return 0;
+}
+
+/* Returns a buffer of at least @size bytes that the receive ring owns, or NULL. */
+struct rdsx_recv_buf *rdsx_recv_buf_get(struct rdsx_recv_pool *pool, u32 size, gfp_t gfp)
+{
+	struct rdsx_buf *buf = rdsx_cache_take(&pool->cache, get_order(size));
+
+	if (!buf)
+		buf = rdsx_recv_buf_alloc(pool, size, gfp);
+	if (!buf)
+		return NULL;
+
+	kref_get(&pool->kref);
+	rdsx_buf_hand_over(buf, RDSX_OWNER_RECV_POOL, RDSX_OWNER_RECV_RING);
+	return container_of(buf, struct rdsx_recv_buf, buf);
+}
+
+/* The adapter is done with @recv, and the caller becomes its first reader. */
+void rdsx_recv_buf_complete(struct rdsx_recv_buf *recv)
+{
+	rdsx_buf_hand_over(&recv->buf, RDSX_OWNER_RECV_RING, RDSX_OWNER_READERS);
+	refcount_set(&recv->readers, 1);
+}
+
+/* Gives @recv straight back to the ring, if the caller is its only reader. */
+bool rdsx_recv_buf_reclaim(struct rdsx_recv_buf *recv)
+{
+	if (!refcount_dec_if_one(&recv->readers))
+		return false;
+	/* The other readers' loads come before the adapter's stores. */
+	smp_acquire__after_ctrl_dep();
+	return rdsx_buf_hand_over(&recv->buf, RDSX_OWNER_READERS, RDSX_OWNER_RECV_RING);
+}
+
+void rdsx_recv_buf_put(struct rdsx_recv_buf *recv)
+{
+	struct rdsx_recv_pool *pool = recv->pool;
+
+	if (!refcount_dec_and_test(&recv->readers) ||
+	    !rdsx_buf_hand_over(&recv->buf, RDSX_OWNER_READERS, RDSX_OWNER_RECV_POOL))
+		return;
+
+	if (READ_ONCE(pool->closed))
+		rdsx_buf_free(&recv->buf);
+	else
+		rdsx_cache_give(&pool->cache, &recv->buf);
+	kref_put(&pool->kref, rdsx_recv_pool_release);
+}

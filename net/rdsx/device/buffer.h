@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Buffers that stay DMA-mapped from one use to the next, and their pools.
+ *
+ * A buffer has one owner, and changes hands only by rdsx_buf_hand_over():
+ *
+ *   send:     SEND_POOL <-> MESSAGE      until acknowledged and retired
+ *             SEND_POOL <-> SEND_RING    a link's room for headers and small payloads
+ *
+ *   receive:  RECV_POOL -> RECV_RING -> READERS -> RECV_POOL
+ *
+ * The two kinds are distinct types and no move joins the two diagrams, so a
+ * receive buffer can never reach a send free list.
+ *
+ * The mapping is only a cache. It is made on first use with a device, remade
+ * if the next link has another, and taken away when the device goes.
+ */
+#ifndef _RDSX_BUFFER_H
+#define _RDSX_BUFFER_H
+
+#include <linux/dma-direction.h>
+#include <linux/kref.h>
+#include <linux/mm.h>
+#include <linux/spinlock.h>
+
+#include "rdsx.h"
+
+#define RDSX_BUF_SIZE		SZ_16K
+/* Buffers come in each page order up to the one that holds RDSX_BUF_SIZE. */
+#define RDSX_BUF_ORDERS		3
+
+struct rdsx_device;
+
+enum rdsx_buf_owner {
+	RDSX_OWNER_SEND_POOL,
+	RDSX_OWNER_MESSAGE,
+	RDSX_OWNER_SEND_RING,
+	RDSX_OWNER_RECV_POOL,
+	RDSX_OWNER_RECV_RING,
+	RDSX_OWNER_READERS,
+};
+
+/**
+ * struct rdsx_buf - contiguous pages
+ * @page: the first of them
+ * @size: in bytes
+ * @owner: who may touch them
+ * @dir: which way the adapter moves data
+ * @device: what @dma is valid for, or NULL
+ * @dma: the mapping
+ * @mapped_node: in @device's list. The mapping lock guards these three
+ * @free_node: in a pool
+ */
+struct rdsx_buf {
+	struct page *page;
+	u32 size;
+	enum rdsx_buf_owner owner;
+	enum dma_data_direction dir;
+	struct rdsx_device *device;
+	u64 dma;
+	struct list_head mapped_node;
+	struct list_head free_node;
+};
+
+/**
+ * struct rdsx_buf_cache - idle buffers, the most recently used first
+ * @lock: guards the rest
+ * @free: by page order
+ * @bytes: their total size
+ * @unused: the least that @bytes has been since the last trim
+ */
+struct rdsx_buf_cache {
+	spinlock_t lock;
+	struct list_head free[RDSX_BUF_ORDERS];
+	size_t bytes;
+	size_t unused;
+};
+
+struct rdsx_send_buf {
+	struct rdsx_buf buf;
+};
+
+/* One for each conn, so that conns share no lock. */
+struct rdsx_send_pool {
+	struct rdsx_buf_cache cache;
+};
+
+/* One for each link. Each of its buffers that is out holds it, so it may outlive the link. */
+struct rdsx_recv_pool {
+	struct rdsx_buf_cache cache;
+	struct kref kref;
+	bool closed;
+};
+
+struct rdsx_recv_buf {
+	struct rdsx_buf buf;
+	struct rdsx_recv_pool *pool;
+	refcount_t readers;
+};
+
+/* Bytes to send. */
+struct rdsx_send_span {
+	struct rdsx_send_buf *from;
+	u32 offset;
+	u32 len;
+};
+
+static inline void *rdsx_buf_data(const struct rdsx_buf *buf)
+{
+	return page_address(buf->page);
+}
+
+bool rdsx_buf_hand_over(struct rdsx_buf *buf, enum rdsx_buf_owner from, enum rdsx_buf_owner to);
+int __rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device);
+void rdsx_buffers_unmap_all(struct rdsx_device *device);
+
+/* Makes @buf->dma valid for @device, which the caller is attached to. Does not sleep. */
+static inline int rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
+{
+	return likely(READ_ONCE(buf->device) == device) ? 0 : __rdsx_buf_map(buf, device);
+}
+
+void rdsx_send_pool_init(struct rdsx_send_pool *pool);
+bool rdsx_send_pool_trim(struct rdsx_send_pool *pool);
+void rdsx_send_pool_empty(struct rdsx_send_pool *pool);
+struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
+					enum rdsx_buf_owner owner, gfp_t gfp);
+void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
+		       enum rdsx_buf_owner owner);
+
+struct rdsx_recv_pool *rdsx_recv_pool_create(void);
+int rdsx_recv_pool_stock(struct rdsx_recv_pool *pool, u32 size, u32 count);
+void rdsx_recv_pool_trim(struct rdsx_recv_pool *pool);
+void rdsx_recv_pool_close(struct rdsx_recv_pool *pool);
+struct rdsx_recv_buf *rdsx_recv_buf_get(struct rdsx_recv_pool *pool, u32 size, gfp_t gfp);
+void rdsx_recv_buf_complete(struct rdsx_recv_buf *recv);
+bool rdsx_recv_buf_reclaim(struct rdsx_recv_buf *recv);
+void rdsx_recv_buf_put(struct rdsx_recv_buf *recv);
+
+/* Adds a reader to a buffer that has one. */
+static inline void rdsx_recv_buf_lend(struct rdsx_recv_buf *recv)
+{
+	refcount_inc(&recv->readers);
+}
+
+#endif

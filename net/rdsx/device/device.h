@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* RDMA adapters, as they come and go. */
+#ifndef _RDSX_DEVICE_H
+#define _RDSX_DEVICE_H
+
+#include <linux/list.h>
+#include <rdma/ib_verbs.h>
+
+/**
+ * struct rdsx_device - one adapter
+ * @ib: the RDMA core's device
+ * @pd: the protection domain of all our QPs and regions
+ * @attr: its limits. Use these, not @ib's: a test build narrows them
+ * @next_vector: spreads completion queues over the interrupt vectors
+ * @events: watches for new addresses
+ * @node: in the list of devices, while it takes new users
+ * @users: what keeps it; guarded by the device list's mutex
+ * @mapped: the buffers that are mapped for it; see buffer.c
+ *
+ * Lives from the RDMA core's add to its remove, which waits for the last user.
+ */
+struct rdsx_device {
+	struct ib_device *ib;
+	struct ib_pd *pd;
+	struct ib_device_attr attr;
+	atomic_t next_vector;
+	struct ib_event_handler events;
+	struct list_head node;
+	struct list_head users;
+	struct list_head mapped;
+};
+
+/**
+ * struct rdsx_device_user - a claim on an adapter
+ * @device: NULL unless attached
+ * @node: in its list of users
+ * @evict: the adapter is going. Must not block, and must lead to a detach
+ *	without help from a program or a peer.
+ */
+struct rdsx_device_user {
+	struct rdsx_device *device;
+	struct list_head node;
+	void (*evict)(struct rdsx_device_user *user);
+};
+
+int rdsx_devices_init(void (*addresses_changed)(void));
+void rdsx_devices_exit(void);
+int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib);
+void rdsx_device_detach(struct rdsx_device_user *user);
+
+#endif

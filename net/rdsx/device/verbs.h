@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The one door to the adapter. Every DMA mapping, queue, post, poll and memory
+ * region call of the module goes through here, so that a test build has one
+ * place to check them and make them fail. In a release build it costs nothing.
+ */
+#ifndef _RDSX_VERBS_H
+#define _RDSX_VERBS_H
+
+#include <rdma/rdma_cm.h>
+
+#include "device/device.h"
+
+static inline int rdsx_verbs_map_page(struct rdsx_device *device, struct page *page, size_t size,
+				      enum dma_data_direction dir, u64 *dma)
+{
+	*dma = ib_dma_map_page(device->ib, page, 0, size, dir);
+	return ib_dma_mapping_error(device->ib, *dma) ? -ENOMEM : 0;
+}
+
+static inline void rdsx_verbs_unmap_page(struct rdsx_device *device, u64 dma, size_t size,
+					 enum dma_data_direction dir)
+{
+	ib_dma_unmap_page(device->ib, dma, size, dir);
+}
+
+static inline void rdsx_verbs_sync_for_device(struct rdsx_device *device, u64 dma, size_t size,
+					      enum dma_data_direction dir)
+{
+	ib_dma_sync_single_for_device(device->ib, dma, size, dir);
+}
+
+static inline void rdsx_verbs_sync_for_cpu(struct rdsx_device *device, u64 dma, size_t size,
+					   enum dma_data_direction dir)
+{
+	ib_dma_sync_single_for_cpu(device->ib, dma, size, dir);
+}
+
+static inline struct ib_cq *rdsx_verbs_create_cq(struct rdsx_device *device, u32 entries,
+						 ib_comp_handler completed,
+						 void (*event)(struct ib_event *, void *),
+						 void *context)
+{
+	u32 vector = atomic_inc_return(&device->next_vector);
+	struct ib_cq_init_attr attr = {
+		.cqe = entries,
+		.comp_vector = vector % max(device->ib->num_comp_vectors, 1),
+	};
+
+	return ib_create_cq(device->ib, completed, event, context, &attr);
+}
+
+static inline void rdsx_verbs_destroy_cq(struct ib_cq *cq)
+{
+	ib_destroy_cq(cq);
+}
+
+static inline int rdsx_verbs_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wcs)
+{
+	return ib_poll_cq(cq, count, wcs);
+}
+
+/* Asks for an interrupt at the next completion. True if one may have been missed. */
+static inline bool rdsx_verbs_arm_cq(struct ib_cq *cq)
+{
+	return ib_req_notify_cq(cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0;
+}
+
+static inline int rdsx_verbs_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,
+				       struct ib_qp_init_attr *attr)
+{
+	return rdma_create_qp(id, device->pd, attr);
+}
+
+/* Flushes whatever is posted. */
+static inline void rdsx_verbs_break_qp(struct ib_qp *qp)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+
+	ib_modify_qp(qp, &attr, IB_QP_STATE);
+}
+
+/* The fence: afterwards the adapter touches nothing that was posted on @qp. */
+static inline void rdsx_verbs_destroy_qp(struct ib_qp *qp)
+{
+	ib_destroy_qp(qp);
+}
+
+/* On failure, the work requests before the one that was refused are posted. */
+static inline int rdsx_verbs_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
+{
+	return ib_post_send(qp, wr, NULL);
+}
+
+static inline int rdsx_verbs_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
+{
+	return ib_post_recv(qp, wr, NULL);
+}
+
+#endif

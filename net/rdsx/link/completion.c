@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The poller: the one thread that takes a link's completions, in a softirq.
+ *
+ * We poll our own CQ rather than use ib_alloc_cq(), to learn where a batch
+ * ends: acks, credits, refills and wake-ups happen once for each batch.
+ */
+#include "link/qp.h"
+
+#define RDSX_POLL_BUDGET	64
+
+static int rdsx_poller_run(struct rdsx_qp *qp, int budget)
+{
+	int done = 0, count, i;
+
+	do {
+		count = rdsx_verbs_poll_cq(qp->cq, RDSX_POLL_BATCH, qp->wcs);
+		if (unlikely(count < 0)) {
+			rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+			break;
+		}
+		for (i = 0; i < count; i++)
+			qp->wcs[i].wr_cqe->done(qp->cq, &qp->wcs[i]);
+		done += count;
+	} while (count == RDSX_POLL_BATCH && done < budget);
+
+	qp->link.upcalls->polled(&qp->link);
+	return done;
+}
+
+static int rdsx_poller_softirq(struct irq_poll *poll, int budget)
+{
+	struct rdsx_qp *qp = container_of(poll, struct rdsx_qp, poll);
+	bool missed;
+	int done;
+
+	/* What a kick announces is seen by this run, or it leaves the flag set. */
+	smp_store_mb(qp->poll_again, false);
+	done = rdsx_poller_run(qp, budget);
+	if (done >= budget)
+		return budget;
+
+	/* The CQ may be destroyed as soon as the run is complete, and @qp after RCU. */
+	missed = rdsx_verbs_arm_cq(qp->cq);
+	irq_poll_complete(poll);
+	smp_mb(); /* pairs with rdsx_poller_kick() */
+	if (missed || READ_ONCE(qp->poll_again))
+		irq_poll_sched(poll);
+	return done;
+}
+
+/* Any context. */
+void rdsx_poller_kick(struct rdsx_link *link)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+
+	/* Pairs with rdsx_poller_softirq(), which cannot be scheduled while it runs. */
+	smp_store_mb(qp->poll_again, true);
+	irq_poll_sched(&qp->poll);
+}
+
+/* Soft adapters call this with their own locks held, even from inside a post. */
+void rdsx_poller_interrupt(struct ib_cq *cq, void *context)
+{
+	struct rdsx_qp *qp = context;
+
+	rdsx_count(ib_interrupts);
+	rdsx_poller_kick(&qp->link);
+}
+
+void rdsx_poller_init(struct rdsx_qp *qp)
+{
+	irq_poll_init(&qp->poll, RDSX_POLL_BUDGET, rdsx_poller_softirq);
+	irq_poll_disable(&qp->poll);
+}
+
+void rdsx_poller_start(struct rdsx_link *link)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+
+	qp->started = true;
+	irq_poll_enable(&qp->poll);
+	local_bh_disable();
+	rdsx_poller_kick(link);
+	local_bh_enable();
+}
+
+/* Stops the poller of a broken QP for good, and takes what is left in the CQ. */
+void rdsx_poller_stop(struct rdsx_qp *qp)
+{
+	int done;
+
+	if (!qp->started)
+		return;
+
+	irq_poll_disable(&qp->poll);
+	do {
+		local_bh_disable();
+		done = rdsx_poller_run(qp, RDSX_POLL_BUDGET);
+		local_bh_enable();
+	} while (done >= RDSX_POLL_BUDGET);
+}

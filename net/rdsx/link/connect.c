@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A link's dealings with rdma_cm: connecting, accepting and closing.
+ *
+ * The event handler shares its thread with every other user of rdma_cm, so it
+ * only records what happened or takes a step that cannot block. It never makes
+ * the core destroy the id.
+ */
+#include <rdma/ib_cm.h>
+
+#include "link/qp.h"
+
+#define RDSX_RESOLVE_TIMEOUT_MS	5000
+#define RDSX_RETRY_COUNT	7
+/* For ever: an in-tree peer sends without credits and posts its receives late. */
+#define RDSX_RNR_RETRY_COUNT	7
+/* 4.096 us * 2^16, about a quarter of a second. */
+#define RDSX_ACK_TIMEOUT	16
+
+/* An in-tree initiator gives up for good on a reject whose first integer is above 1. */
+void rdsx_cm_reject(struct rdma_cm_id *id)
+{
+	static const u32 zero;
+
+	rdma_reject(id, &zero, sizeof(zero), IB_CM_REJ_CONSUMER_DEFINED);
+}
+
+static void rdsx_qp_keep_greeting(struct rdsx_qp *qp, const struct rdma_conn_param *param)
+{
+	struct rdsx_greeting *greeting = &qp->link.greeting;
+
+	if (!param->private_data)
+		return;
+	greeting->len = min_t(u8, param->private_data_len, sizeof(greeting->bytes));
+	memcpy(greeting->bytes, param->private_data, greeting->len);
+}
+
+static struct rdma_conn_param rdsx_qp_param(struct rdsx_qp *qp, const struct rdsx_greeting *ours)
+{
+	return (struct rdma_conn_param){
+		.private_data = ours->bytes,
+		.private_data_len = ours->len,
+		.responder_resources = qp->read_depth,
+		.initiator_depth = qp->read_depth,
+		.retry_count = RDSX_RETRY_COUNT,
+		.rnr_retry_count = RDSX_RNR_RETRY_COUNT,
+	};
+}
+
+/* The defaults are slow: 655 ms after a frame finds no receive, and up to 2 s after a loss. */
+static void rdsx_cm_set_timers(struct rdma_cm_id *id)
+{
+	rdma_set_min_rnr_timer(id, IB_RNR_TIMER_000_32);
+	rdma_set_ack_timeout(id, RDSX_ACK_TIMEOUT);
+}
+
+static void rdsx_qp_connect_work(struct work_struct *work)
+{
+	struct rdsx_qp *qp = container_of(work, struct rdsx_qp, connect);
+	struct rdma_conn_param param;
+
+	if (rdsx_link_failure(&qp->link))
+		return;
+	if (rdsx_qp_create(qp)) {
+		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
+		return;
+	}
+
+	if (qp->id->route.path_rec)
+		qp->id->route.path_rec->sl = qp->tos & 0xf;
+	param = rdsx_qp_param(qp, &qp->request);
+	if (!rdsx_link_failure(&qp->link) && rdma_connect(qp->id, &param))
+		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
+}
+
+static enum rdsx_failure rdsx_qp_address_resolved(struct rdsx_qp *qp)
+{
+	if (rdsx_qp_attach(qp))
+		return RDSX_FAIL_DEVICE_GONE;
+
+	rdma_set_service_type(qp->id, qp->tos);
+	rdsx_cm_set_timers(qp->id);
+	if (rdma_resolve_route(qp->id, RDSX_RESOLVE_TIMEOUT_MS))
+		return RDSX_FAIL_UNREACHABLE;
+	return RDSX_FAIL_NONE;
+}
+
+static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm_event *event)
+{
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		return rdsx_qp_address_resolved(qp);
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		queue_work(rdsx_wq, &qp->connect);
+		return RDSX_FAIL_NONE;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		if (!qp->incoming)
+			rdsx_qp_keep_greeting(qp, &event->param.conn);
+		rdsx_link_establish(&qp->link);
+		return RDSX_FAIL_NONE;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+	case RDMA_CM_EVENT_UNREACHABLE:
+		return RDSX_FAIL_UNREACHABLE;
+	case RDMA_CM_EVENT_REJECTED:
+		return RDSX_FAIL_REJECTED;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		return RDSX_FAIL_DISCONNECTED;
+	case RDMA_CM_EVENT_ADDR_CHANGE:
+		return RDSX_FAIL_ADDRESS_CHANGED;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		return RDSX_FAIL_DEVICE_GONE;
+	default:
+		return RDSX_FAIL_NONE;
+	}
+}
+
+static int rdsx_qp_cm_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	struct rdsx_qp *qp = id->context;
+	enum rdsx_failure failure;
+
+	/* A link that has failed takes no further step; rdsx_qp_destroy() relies on that. */
+	if (rdsx_link_failure(&qp->link))
+		return 0;
+
+	failure = rdsx_qp_handle_event(qp, event);
+	if (failure)
+		rdsx_link_fail(&qp->link, failure);
+	return 0;
+}
+
+static void rdsx_qp_destroy(struct rdsx_qp *qp)
+{
+	/* Once a handler that missed the failure has returned, nothing queues the work again. */
+	rdma_lock_handler(qp->id);
+	rdma_unlock_handler(qp->id);
+	cancel_work_sync(&qp->connect);
+
+	if (qp->incoming && !qp->answered)
+		rdsx_cm_reject(qp->id);
+	else if (rdsx_link_established(&qp->link))
+		rdma_disconnect(qp->id);
+
+	if (qp->ib_qp)
+		rdsx_verbs_break_qp(qp->ib_qp);
+	rdsx_poller_stop(qp);
+	/* A QP event that missed the failure may still be using the id. */
+	if (qp->answered && !qp->link.needs_credits)
+		synchronize_rcu_expedited();
+	rdma_destroy_id(qp->id);
+	rdsx_qp_free(qp);
+}
+
+static void rdsx_qp_destroy_work(struct work_struct *work)
+{
+	rdsx_qp_destroy(container_of(work, struct rdsx_qp, destroy));
+}
+
+static struct rdsx_qp *rdsx_qp_new(void)
+{
+	struct rdsx_qp *qp = rdsx_qp_alloc();
+
+	if (qp) {
+		INIT_WORK(&qp->connect, rdsx_qp_connect_work);
+		INIT_WORK(&qp->destroy, rdsx_qp_destroy_work);
+	}
+	return qp;
+}
+
+struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
+				  const struct rdsx_greeting *request,
+				  const struct rdsx_link_upcalls *upcalls, void *owner)
+{
+	struct rdsx_addr local = { name->local, name->scope };
+	struct rdsx_addr peer = { name->peer, name->scope };
+	struct rdsx_qp *qp = rdsx_qp_new();
+	union rdsx_sockaddr from, to;
+
+	if (!qp)
+		return NULL;
+
+	qp->id = rdma_create_id(&init_net, rdsx_qp_cm_handler, qp, RDMA_PS_TCP, IB_QPT_RC);
+	if (IS_ERR(qp->id)) {
+		rdsx_qp_free(qp);
+		return NULL;
+	}
+	qp->tos = name->tos;
+	qp->request = *request;
+	rdsx_link_adopt(&qp->link, upcalls, owner);
+
+	rdsx_addr_to_sockaddr(&local, 0, &from);
+	rdsx_addr_to_sockaddr(&peer, rdsx_cm_port(&peer.ip), &to);
+	if (rdma_resolve_addr(qp->id, &from.any, &to.any, RDSX_RESOLVE_TIMEOUT_MS))
+		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
+	return &qp->link;
+}
+
+/*
+ * Makes a link for a connect request, inside the listener's handler. If nobody
+ * adopts it, call rdsx_qp_free() and let the core destroy @id.
+ */
+struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param)
+{
+	struct rdsx_qp *qp = rdsx_qp_new();
+
+	if (!qp)
+		return NULL;
+
+	qp->id = id;
+	qp->incoming = true;
+	if (rdsx_qp_attach(qp)) {
+		rdsx_qp_free(qp);
+		return NULL;
+	}
+	qp->read_depth = min3(qp->read_depth, param->responder_resources, param->initiator_depth);
+	rdsx_qp_keep_greeting(qp, param);
+	id->context = qp;
+	id->event_handler = rdsx_qp_cm_handler;
+	return qp;
+}
+
+void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+	struct rdma_conn_param param = rdsx_qp_param(qp, answer);
+	int err;
+
+	rdsx_cm_set_timers(qp->id);
+	if (rdsx_qp_create(qp)) {
+		rdsx_link_fail(link, RDSX_FAIL_NO_RESOURCES);
+		return;
+	}
+
+	qp->answered = true;
+	rdma_lock_handler(qp->id);
+	err = rdma_accept(qp->id, &param);
+	rdma_unlock_handler(qp->id);
+	if (err)
+		rdsx_link_fail(link, RDSX_FAIL_UNREACHABLE);
+}
+
+void rdsx_qp_close(struct rdsx_link *link)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+
+	rdsx_link_fail(link, RDSX_FAIL_CLOSED);
+
+	/*
+	 * An iWARP connect lasts as long as TCP takes to give up, and nothing can
+	 * be undone before. Such a link has carried no frame, so its owner need
+	 * not wait. Elsewhere it must: a late request would kill the next link.
+	 */
+	if (!qp->incoming && !qp->started && READ_ONCE(link->needs_credits)) {
+		WRITE_ONCE(link->upcalls, NULL);
+		synchronize_rcu();
+		queue_work(rdsx_wq, &qp->destroy);
+		return;
+	}
+	rdsx_qp_destroy(qp);
+}

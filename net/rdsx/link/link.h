@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A link is one attempt of a conn to reach its peer: a reliable, ordered pipe
+ * for frames. This is all that a conn knows of it, so a test can stand in for
+ * the adapter.
+ *
+ * A link keeps its own news, @established and @failure, and only tells its
+ * owner that something changed. An old link's event can therefore never be
+ * taken for a new one's.
+ */
+#ifndef _RDSX_LINK_H
+#define _RDSX_LINK_H
+
+#include <linux/rcupdate.h>
+
+#include "link/frame.h"
+
+/* The most private data that every fabric carries in a request. */
+#define RDSX_GREETING_MAX	56
+
+/* Receives of RDSX_BUF_SIZE that are posted before a link connects or accepts. */
+#define RDSX_FIRST_RECEIVES	8
+
+/* Why a link ended. */
+enum rdsx_failure {
+	RDSX_FAIL_NONE,
+	RDSX_FAIL_UNREACHABLE,
+	RDSX_FAIL_REJECTED,
+	RDSX_FAIL_TIMEOUT,
+	RDSX_FAIL_DISCONNECTED,
+	RDSX_FAIL_QP_ERROR,
+	RDSX_FAIL_DEVICE_GONE,
+	RDSX_FAIL_ADDRESS_CHANGED,
+	RDSX_FAIL_NO_RESOURCES,
+	RDSX_FAIL_BAD_FRAME,
+	RDSX_FAIL_OVERRUN,
+	RDSX_FAIL_REPLACED,
+	RDSX_FAIL_RESET,
+	RDSX_FAIL_CLOSED,
+};
+
+/* The private data of a request or an accept. */
+struct rdsx_greeting {
+	u8 len;
+	u8 bytes[RDSX_GREETING_MAX];
+};
+
+struct rdsx_link_report {
+	u8 local_gid[16];
+	u8 peer_gid[16];
+	u32 send_depth;
+	u32 recv_depth;
+	u32 send_sges;
+	u8 service_level;
+};
+
+struct rdsx_link;
+
+/**
+ * struct rdsx_link_upcalls - from a link to its owner, with no lock held
+ * @changed: the link was established or has failed. Any context
+ * @received: a frame of @len bytes came. To keep @buf, call rdsx_recv_buf_lend()
+ * @polled: a batch of completions is over
+ *
+ * The last two come from the link's poller: one thread at a time, with bottom
+ * halves off, between &rdsx_link_ops.start and the end of &rdsx_link_ops.close.
+ */
+struct rdsx_link_upcalls {
+	void (*changed)(struct rdsx_link *link);
+	void (*received)(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len);
+	void (*polled)(struct rdsx_link *link);
+};
+
+/**
+ * struct rdsx_link_ops - what an owner can do with a link
+ * @accept: answer the request that made this link. Sleeps
+ * @start: start the poller of an established link, and run it once
+ * @close: end the link, rejecting it if it was not accepted, and free it. The
+ *	frames that had come are still passed up. Afterwards there are no upcalls
+ *	and the adapter touches none of the owner's buffers. Sleeps
+ * @trim: give back idle memory
+ * @report: describe an established link
+ * @poll_soon: run the poller, whether or not anything completed
+ * @refill: have @count receives of @size bytes posted, as far as memory allows.
+ *	The poller runs again when there is more. Poller only
+ * @open_frame: start a frame; false if the ring is full until a completion
+ * @add_frame: queue the frame, which takes the number ++@frames
+ * @post: hand the queued frames to the adapter. With @signal the poller will
+ *	run when they have retired
+ *
+ * The owner serialises the last three, which do not sleep. An operation that
+ * goes wrong fails the link, and what was queued on it is lost.
+ */
+struct rdsx_link_ops {
+	void (*accept)(struct rdsx_link *link, const struct rdsx_greeting *answer);
+	void (*start)(struct rdsx_link *link);
+	void (*close)(struct rdsx_link *link);
+	void (*trim)(struct rdsx_link *link);
+	void (*report)(struct rdsx_link *link, struct rdsx_link_report *report);
+	void (*poll_soon)(struct rdsx_link *link);
+	void (*refill)(struct rdsx_link *link, u32 count, u32 size);
+	bool (*open_frame)(struct rdsx_link *link, struct rdsx_frame *frame);
+	void (*add_frame)(struct rdsx_link *link, const struct rdsx_frame *frame);
+	void (*post)(struct rdsx_link *link, bool signal);
+};
+
+/**
+ * struct rdsx_link - see above
+ * @ops: its methods
+ * @upcalls: its owner's. NULL before it has one and after close; RCU
+ * @owner: for the upcalls
+ * @failure: the first thing that went wrong
+ * @established: frames can flow. Set, with release, after @greeting
+ * @needs_credits: a frame that finds no receive posted ends the link (iWARP)
+ * @greeting: what the peer said in its request or accept
+ * @max_receives: the depth of the receive queue
+ * @receives: receives posted and not yet passed up. Poller only
+ * @frames: frames added so far
+ * @awaited: the number of the last frame whose retirement will run the poller
+ * @retired: the adapter is done with frames up to this number. The poller writes it
+ */
+struct rdsx_link {
+	const struct rdsx_link_ops *ops;
+	const struct rdsx_link_upcalls *upcalls;
+	void *owner;
+	enum rdsx_failure failure;
+	bool established;
+	bool needs_credits;
+	struct rdsx_greeting greeting;
+	u32 max_receives;
+	u32 receives;
+	unsigned long frames;
+	unsigned long awaited;
+	unsigned long retired;
+};
+
+/**
+ * struct rdsx_fabric - where links come from
+ * @connect: start a link to @name's peer, owned from the outset. NULL if out of memory
+ * @serves: whether a socket can bind to @addr
+ *
+ * Both sleep.
+ */
+struct rdsx_fabric {
+	struct rdsx_link *(*connect)(const struct rdsx_conn_name *name,
+				     const struct rdsx_greeting *request,
+				     const struct rdsx_link_upcalls *upcalls, void *owner);
+	bool (*serves)(const struct rdsx_addr *addr);
+};
+
+/*
+ * Offers a link that a peer has requested. @name has the addresses that the
+ * fabric saw, and no TOS. Returns 0 if the link was adopted. May sleep.
+ */
+typedef int (*rdsx_request_fn)(void *context, struct rdsx_conn_name *name, struct rdsx_link *link);
+
+extern const struct rdsx_fabric rdsx_verbs_fabric;
+
+int rdsx_listeners_init(rdsx_request_fn take_request, void *context);
+void rdsx_listeners_exit(void);
+void rdsx_listeners_rescan(void);
+
+static inline void rdsx_link_adopt(struct rdsx_link *link, const struct rdsx_link_upcalls *upcalls,
+				   void *owner)
+{
+	link->owner = owner;
+	/* Pairs with rdsx_link_changed(). */
+	smp_store_release(&link->upcalls, upcalls);
+}
+
+static inline void rdsx_link_changed(struct rdsx_link *link)
+{
+	const struct rdsx_link_upcalls *upcalls;
+
+	rcu_read_lock();
+	/* Pairs with rdsx_link_adopt(). */
+	upcalls = smp_load_acquire(&link->upcalls);
+	if (upcalls)
+		upcalls->changed(link);
+	rcu_read_unlock();
+}
+
+static inline void rdsx_link_establish(struct rdsx_link *link)
+{
+	/* Pairs with rdsx_link_established(). */
+	smp_store_release(&link->established, true);
+	rdsx_link_changed(link);
+}
+
+static inline bool rdsx_link_established(const struct rdsx_link *link)
+{
+	/* Pairs with rdsx_link_establish(). */
+	return smp_load_acquire(&link->established);
+}
+
+/* Any context, and any number of times: the first reason stands. */
+static inline void rdsx_link_fail(struct rdsx_link *link, enum rdsx_failure why)
+{
+	if (cmpxchg(&link->failure, RDSX_FAIL_NONE, why) == RDSX_FAIL_NONE)
+		rdsx_link_changed(link);
+}
+
+static inline enum rdsx_failure rdsx_link_failure(const struct rdsx_link *link)
+{
+	return READ_ONCE(link->failure);
+}
+
+static inline bool rdsx_link_retired(const struct rdsx_link *link, unsigned long frame)
+{
+	return (long)(READ_ONCE(link->retired) - frame) >= 0;
+}
+
+/* Whether a completion is on its way, which will run the poller. */
+static inline bool rdsx_link_busy(const struct rdsx_link *link)
+{
+	return !rdsx_link_retired(link, link->awaited);
+}
+
+#endif

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The verbs resources of a link: sizing, making and freeing them. */
+#include <linux/log2.h>
+
+#include "link/qp.h"
+
+#define RDSX_MIN_SEND_DEPTH	16
+#define RDSX_MAX_QUEUE_DEPTH	4096
+#define RDSX_MAX_READ_DEPTH	16
+
+static void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+	const struct sa_path_rec *path = qp->id->route.path_rec;
+	union ib_gid local = {}, peer = {};
+
+	rdma_read_gids(qp->id, &local, &peer);
+	memcpy(report->local_gid, local.raw, sizeof(report->local_gid));
+	memcpy(report->peer_gid, peer.raw, sizeof(report->peer_gid));
+	report->send_depth = qp->send.depth;
+	report->recv_depth = link->max_receives;
+	report->send_sges = qp->send.max_spans;
+	report->service_level = path ? path->sl : 0;
+}
+
+static const struct rdsx_link_ops rdsx_qp_ops = {
+	.accept		= rdsx_qp_accept,
+	.start		= rdsx_poller_start,
+	.close		= rdsx_qp_close,
+	.trim		= rdsx_recv_ring_trim,
+	.report		= rdsx_qp_report,
+	.poll_soon	= rdsx_poller_kick,
+	.refill		= rdsx_recv_ring_refill,
+	.open_frame	= rdsx_send_ring_open_frame,
+	.add_frame	= rdsx_send_ring_add_frame,
+	.post		= rdsx_send_ring_post,
+};
+
+static void rdsx_qp_evict(struct rdsx_device_user *user)
+{
+	rdsx_link_fail(&container_of(user, struct rdsx_qp, user)->link, RDSX_FAIL_DEVICE_GONE);
+}
+
+struct rdsx_qp *rdsx_qp_alloc(void)
+{
+	struct rdsx_qp *qp = kzalloc(sizeof(*qp), GFP_KERNEL);
+
+	if (qp) {
+		qp->link.ops = &rdsx_qp_ops;
+		qp->user.evict = rdsx_qp_evict;
+		rdsx_poller_init(qp);
+	}
+	return qp;
+}
+
+/* Claims the adapter that the id is bound to. */
+int rdsx_qp_attach(struct rdsx_qp *qp)
+{
+	const struct ib_device_attr *attr;
+	int err;
+
+	err = rdsx_device_attach(&qp->user, qp->id->device);
+	if (err)
+		return err;
+
+	attr = &qp->user.device->attr;
+	qp->link.needs_credits = rdma_protocol_iwarp(qp->id->device, qp->id->port_num);
+	/* One number for both ways, since iWARP drivers disagree on which is which. */
+	qp->read_depth = min3(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom, RDSX_MAX_READ_DEPTH);
+	return 0;
+}
+
+static void rdsx_qp_event(struct ib_event *event, void *context)
+{
+	struct rdsx_qp *qp = context;
+
+	switch (event->event) {
+	case IB_EVENT_COMM_EST:
+		/* A frame overtook the handshake's last packet. See rdsx_qp_destroy(). */
+		rcu_read_lock();
+		if (qp->incoming && !qp->link.needs_credits && !rdsx_link_failure(&qp->link))
+			rdma_notify(qp->id, event->event);
+		rcu_read_unlock();
+		break;
+	case IB_EVENT_CQ_ERR:
+	case IB_EVENT_QP_FATAL:
+	case IB_EVENT_QP_REQ_ERR:
+	case IB_EVENT_QP_ACCESS_ERR:
+		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+		break;
+	default:
+		break;
+	}
+}
+
+/* Both queues are powers of two, and share a CQ that has room for all of them to fail. */
+static u32 rdsx_qp_depth(const struct rdsx_device *device, u32 wanted, u32 least)
+{
+	u32 most = min3(device->attr.max_qp_wr, device->attr.max_cqe / 2, RDSX_MAX_QUEUE_DEPTH);
+
+	return rounddown_pow_of_two(max(min(wanted, most), least));
+}
+
+/* Makes the queues and posts the first receives. On failure rdsx_qp_free() cleans up. */
+int rdsx_qp_create(struct rdsx_qp *qp)
+{
+	struct rdsx_device *device = qp->user.device;
+	struct ib_qp_init_attr attr = {
+		.event_handler = rdsx_qp_event,
+		.qp_context = qp,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = IB_QPT_RC,
+	};
+	struct ib_cq *cq;
+	int err;
+
+	qp->send.depth = rdsx_qp_depth(device, rdsx_setting(max_send_wr), RDSX_MIN_SEND_DEPTH);
+	qp->send.max_spans = min(device->attr.max_send_sge, RDSX_FRAME_MAX_SPANS);
+	qp->link.max_receives = rdsx_qp_depth(device, rdsx_setting(max_recv_wr),
+					      RDSX_FIRST_RECEIVES);
+
+	attr.cap.max_send_wr = qp->send.depth;
+	attr.cap.max_send_sge = qp->send.max_spans;
+	attr.cap.max_recv_wr = qp->link.max_receives;
+	attr.cap.max_recv_sge = 1;
+
+	cq = rdsx_verbs_create_cq(device, attr.cap.max_send_wr + attr.cap.max_recv_wr,
+				  rdsx_poller_interrupt, rdsx_qp_event, qp);
+	if (IS_ERR(cq))
+		return PTR_ERR(cq);
+	qp->cq = cq;
+
+	attr.send_cq = cq;
+	attr.recv_cq = cq;
+	err = rdsx_verbs_create_qp(device, qp->id, &attr);
+	if (err)
+		return err;
+	qp->ib_qp = qp->id->qp;
+
+	return rdsx_send_ring_init(qp) ?: rdsx_recv_ring_init(qp);
+}
+
+/*
+ * The one destructor, for a link at any stage whose id is gone or not its own.
+ * Nothing is drained: destroying the QP is the fence, and the rings know every
+ * buffer that was posted.
+ */
+void rdsx_qp_free(struct rdsx_qp *qp)
+{
+	if (qp->ib_qp)
+		rdsx_verbs_destroy_qp(qp->ib_qp);
+	if (qp->cq)
+		rdsx_verbs_destroy_cq(qp->cq);
+	rdsx_recv_ring_free(qp);
+	rdsx_send_ring_free(qp);
+	rdsx_device_detach(&qp->user);
+	kfree_rcu(qp, rcu);
+}

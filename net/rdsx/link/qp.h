@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A link made of an rdma_cm id and a reliable queue pair. Private to link/. */
+#ifndef _RDSX_QP_H
+#define _RDSX_QP_H
+
+#include <linux/types.h>
+#include <linux/irq_poll.h>
+
+#include "device/verbs.h"
+#include "link/arena.h"
+#include "link/link.h"
+
+/* Work requests behind one doorbell, and completions in one poll. */
+#define RDSX_CHAIN_MAX		8
+#define RDSX_POLL_BATCH		16
+
+/* Receive buffers that go straight back to the ring, without a visit to the pool. */
+#define RDSX_SPARE_MAX		16
+
+struct rdsx_send_slot {
+	struct ib_cqe cqe;
+	unsigned long frame;
+	u32 arena_end;
+};
+
+/**
+ * struct rdsx_send_ring - frames that the adapter has or is about to get
+ * @slots: one for each, by frame number
+ * @depth: how many may be out; a power of two
+ * @max_spans: gather entries in a frame
+ * @arena: the room for copied bytes
+ * @segments: its memory
+ * @signalled_head: where the arena's head was at the last signalled frame
+ * @chained: frames in @wrs that are not posted yet
+ * @wrs: their work requests
+ * @sges: and gather lists
+ */
+struct rdsx_send_ring {
+	struct rdsx_send_slot *slots;
+	u32 depth;
+	u8 max_spans;
+	struct rdsx_arena arena;
+	struct rdsx_send_buf *segments[RDSX_ARENA_SEGMENTS];
+	u32 signalled_head;
+	u32 chained;
+	struct ib_send_wr wrs[RDSX_CHAIN_MAX];
+	struct ib_sge sges[RDSX_CHAIN_MAX][RDSX_FRAME_MAX_SPANS];
+};
+
+/**
+ * struct rdsx_recv_ring - posted receives, which complete in order
+ * @cqe: shared by all of them
+ * @bufs: a circle of link.max_receives, of which link.receives are posted
+ * @oldest: the next to complete
+ * @broken: a receive has failed, so later completions are not to be trusted
+ * @size: the size of buffer that @restock must find
+ * @pool: where buffers come from
+ * @nr_spare: entries of @spare
+ * @spare: completed buffers that nobody borrowed
+ * @restock: finds memory when the poller could not
+ * @wrs: scratch for a refill
+ * @sges: likewise
+ *
+ * The poller owns all of it.
+ */
+struct rdsx_recv_ring {
+	struct ib_cqe cqe;
+	struct rdsx_recv_buf **bufs;
+	u32 oldest;
+	bool broken;
+	u32 size;
+	struct rdsx_recv_pool *pool;
+	u32 nr_spare;
+	struct rdsx_recv_buf *spare[RDSX_SPARE_MAX];
+	struct work_struct restock;
+	struct ib_recv_wr wrs[RDSX_CHAIN_MAX];
+	struct ib_sge sges[RDSX_CHAIN_MAX];
+};
+
+/**
+ * struct rdsx_qp - see above
+ * @link: the face that it shows its owner
+ * @id: the rdma_cm id
+ * @user: its claim on the adapter
+ * @ib_qp: NULL until made
+ * @cq: for both queues
+ * @incoming: the peer asked for it
+ * @answered: we have accepted
+ * @started: the poller is enabled
+ * @tos: the type of service to ask for
+ * @read_depth: READs in flight, each way
+ * @request: what we say when we connect
+ * @connect: makes the QP and connects, which can block for long on iWARP
+ * @destroy: frees a link that was closed meanwhile
+ * @poll: the poller
+ * @poll_again: it was asked for while it ran
+ * @wcs: its scratch
+ * @send: the send ring
+ * @recv: the receive ring
+ * @rcu: the poller looks at @poll_again after it has been seen to stop
+ */
+struct rdsx_qp {
+	struct rdsx_link link;
+	struct rdma_cm_id *id;
+	struct rdsx_device_user user;
+	struct ib_qp *ib_qp;
+	struct ib_cq *cq;
+	bool incoming;
+	bool answered;
+	bool started;
+	u8 tos;
+	u8 read_depth;
+	struct rdsx_greeting request;
+	struct work_struct connect;
+	struct work_struct destroy;
+	struct irq_poll poll;
+	bool poll_again;
+	struct ib_wc wcs[RDSX_POLL_BATCH];
+	struct rdsx_send_ring send;
+	struct rdsx_recv_ring recv;
+	struct rcu_head rcu;
+};
+
+static inline struct rdsx_qp *rdsx_qp_of(struct rdsx_link *link)
+{
+	return container_of(link, struct rdsx_qp, link);
+}
+
+static inline u16 rdsx_cm_port(const struct in6_addr *ip)
+{
+	return ipv6_addr_v4mapped(ip) ? 18634 : 16385;
+}
+
+/* qp.c */
+struct rdsx_qp *rdsx_qp_alloc(void);
+int rdsx_qp_attach(struct rdsx_qp *qp);
+int rdsx_qp_create(struct rdsx_qp *qp);
+void rdsx_qp_free(struct rdsx_qp *qp);
+
+/* connect.c */
+struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
+				  const struct rdsx_greeting *request,
+				  const struct rdsx_link_upcalls *upcalls, void *owner);
+struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param);
+void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer);
+void rdsx_qp_close(struct rdsx_link *link);
+void rdsx_cm_reject(struct rdma_cm_id *id);
+
+/* completion.c */
+void rdsx_poller_init(struct rdsx_qp *qp);
+void rdsx_poller_start(struct rdsx_link *link);
+void rdsx_poller_kick(struct rdsx_link *link);
+void rdsx_poller_stop(struct rdsx_qp *qp);
+void rdsx_poller_interrupt(struct ib_cq *cq, void *context);
+
+/* send_ring.c */
+int rdsx_send_ring_init(struct rdsx_qp *qp);
+void rdsx_send_ring_free(struct rdsx_qp *qp);
+bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame);
+void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *frame);
+void rdsx_send_ring_post(struct rdsx_link *link, bool signal);
+
+/* recv_ring.c */
+int rdsx_recv_ring_init(struct rdsx_qp *qp);
+void rdsx_recv_ring_free(struct rdsx_qp *qp);
+void rdsx_recv_ring_refill(struct rdsx_link *link, u32 count, u32 size);
+void rdsx_recv_ring_trim(struct rdsx_link *link);
+
+#endif

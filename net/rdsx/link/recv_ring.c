@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Posted receives. A completed buffer is shown to the link's owner, who may
+ * borrow it. If not, it is kept as a spare and posted again with the next
+ * refill, so control frames and small datagrams never need memory.
+ */
+#include "link/qp.h"
+
+static struct rdsx_recv_buf **rdsx_recv_ring_slot(struct rdsx_qp *qp, u32 nth)
+{
+	return &qp->recv.bufs[(qp->recv.oldest + nth) & (qp->link.max_receives - 1)];
+}
+
+static void rdsx_recv_buf_discard(struct rdsx_recv_buf *recv)
+{
+	rdsx_recv_buf_complete(recv);
+	rdsx_recv_buf_put(recv);
+}
+
+static void rdsx_recv_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rdsx_qp *qp = cq->cq_context;
+	struct rdsx_recv_ring *ring = &qp->recv;
+	struct rdsx_recv_buf *recv;
+
+	/* The buffer stays in the ring, for rdsx_recv_ring_free(). */
+	if (unlikely(wc->status != IB_WC_SUCCESS)) {
+		if (wc->status == IB_WC_LOC_LEN_ERR)
+			rdsx_count(recv_drop_too_long);
+		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+		ring->broken = true;
+	}
+	if (unlikely(ring->broken))
+		return;
+
+	recv = *rdsx_recv_ring_slot(qp, 0);
+	ring->oldest++;
+	if (!--qp->link.receives)
+		rdsx_count(ib_rx_ring_empty);
+	rdsx_count(ib_rx_frames);
+
+	rdsx_recv_buf_complete(recv);
+	if (unlikely(wc->opcode != IB_WC_RECV || wc->byte_len > recv->buf.size)) {
+		/* A WRITE with immediate data consumes a receive and leaves it unwritten. */
+		rdsx_count(recv_drop_bad_frame);
+		rdsx_link_fail(&qp->link, RDSX_FAIL_BAD_FRAME);
+		ring->broken = true;
+	} else {
+		rdsx_verbs_sync_for_cpu(qp->user.device, recv->buf.dma, wc->byte_len,
+					DMA_FROM_DEVICE);
+		qp->link.upcalls->received(&qp->link, recv, wc->byte_len);
+	}
+
+	if (ring->nr_spare < RDSX_SPARE_MAX && rdsx_recv_buf_reclaim(recv))
+		ring->spare[ring->nr_spare++] = recv;
+	else
+		rdsx_recv_buf_put(recv);
+}
+
+static struct rdsx_recv_buf *rdsx_recv_ring_next_buf(struct rdsx_qp *qp, u32 size, gfp_t gfp)
+{
+	struct rdsx_recv_ring *ring = &qp->recv;
+	struct rdsx_recv_buf *recv;
+
+	if (ring->nr_spare)
+		recv = ring->spare[--ring->nr_spare];
+	else
+		recv = rdsx_recv_buf_get(ring->pool, size, gfp | __GFP_NOWARN);
+
+	if (recv && rdsx_buf_map(&recv->buf, qp->user.device)) {
+		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
+		rdsx_recv_buf_discard(recv);
+		return NULL;
+	}
+	return recv;
+}
+
+/* Posts up to one chain of receives. Returns 0 if it posted all @count. */
+static int rdsx_recv_ring_post(struct rdsx_qp *qp, u32 count, u32 size, gfp_t gfp)
+{
+	struct rdsx_device *device = qp->user.device;
+	struct rdsx_recv_ring *ring = &qp->recv;
+	u32 i;
+
+	for (i = 0; i < count; i++) {
+		struct rdsx_recv_buf *recv = rdsx_recv_ring_next_buf(qp, size, gfp);
+
+		if (!recv)
+			break;
+		*rdsx_recv_ring_slot(qp, qp->link.receives++) = recv;
+		rdsx_verbs_sync_for_device(device, recv->buf.dma, size, DMA_FROM_DEVICE);
+		ring->sges[i].addr = recv->buf.dma;
+		ring->sges[i].length = size;
+		ring->wrs[i].next = &ring->wrs[i] + 1;
+	}
+	if (!i)
+		return -ENOMEM;
+
+	ring->wrs[i - 1].next = NULL;
+	if (unlikely(rdsx_verbs_post_recv(qp->ib_qp, ring->wrs))) {
+		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+		return -EIO;
+	}
+	return i == count ? 0 : -ENOMEM;
+}
+
+/* @size must not grow from one call to the next: the spares would be too small. */
+void rdsx_recv_ring_refill(struct rdsx_link *link, u32 count, u32 size)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+
+	count = min(count, link->max_receives);
+	while (link->receives < count && !rdsx_link_failure(link)) {
+		u32 chain = min_t(u32, count - link->receives, RDSX_CHAIN_MAX);
+
+		if (rdsx_recv_ring_post(qp, chain, size, GFP_NOWAIT)) {
+			WRITE_ONCE(qp->recv.size, size);
+			queue_work(rdsx_wq, &qp->recv.restock);
+			return;
+		}
+	}
+}
+
+static void rdsx_recv_ring_restock(struct work_struct *work)
+{
+	struct rdsx_qp *qp = container_of(work, struct rdsx_qp, recv.restock);
+
+	if (rdsx_recv_pool_stock(qp->recv.pool, READ_ONCE(qp->recv.size), RDSX_CHAIN_MAX))
+		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
+	else
+		rdsx_poller_kick(&qp->link);
+}
+
+void rdsx_recv_ring_trim(struct rdsx_link *link)
+{
+	rdsx_recv_pool_trim(rdsx_qp_of(link)->recv.pool);
+}
+
+int rdsx_recv_ring_init(struct rdsx_qp *qp)
+{
+	struct rdsx_recv_ring *ring = &qp->recv;
+	u32 i;
+
+	INIT_WORK(&ring->restock, rdsx_recv_ring_restock);
+	ring->cqe.done = rdsx_recv_done;
+	for (i = 0; i < RDSX_CHAIN_MAX; i++) {
+		ring->sges[i].lkey = qp->user.device->pd->local_dma_lkey;
+		ring->wrs[i].wr_cqe = &ring->cqe;
+		ring->wrs[i].sg_list = &ring->sges[i];
+		ring->wrs[i].num_sge = 1;
+	}
+
+	ring->pool = rdsx_recv_pool_create();
+	if (!ring->pool)
+		return -ENOMEM;
+	ring->bufs = kvcalloc(qp->link.max_receives, sizeof(*ring->bufs), GFP_KERNEL);
+	if (!ring->bufs)
+		return -ENOMEM;
+
+	BUILD_BUG_ON(RDSX_FIRST_RECEIVES > RDSX_CHAIN_MAX);
+	return rdsx_recv_ring_post(qp, RDSX_FIRST_RECEIVES, RDSX_BUF_SIZE, GFP_KERNEL);
+}
+
+/* The QP must be gone. */
+void rdsx_recv_ring_free(struct rdsx_qp *qp)
+{
+	struct rdsx_recv_ring *ring = &qp->recv;
+
+	if (!ring->pool)
+		return;
+
+	cancel_work_sync(&ring->restock);
+	while (qp->link.receives)
+		rdsx_recv_buf_discard(*rdsx_recv_ring_slot(qp, --qp->link.receives));
+	while (ring->nr_spare)
+		rdsx_recv_buf_discard(ring->spare[--ring->nr_spare]);
+	kvfree(ring->bufs);
+	rdsx_recv_pool_close(ring->pool);
+}

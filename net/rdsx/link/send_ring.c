@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Frames on their way to the adapter.
+ *
+ * Few SENDs are signalled. One completion retires its frame and all before it,
+ * which frees their slots and their part of the arena. Besides those that the
+ * owner asks for, the ring signals often enough that it never fills without a
+ * completion on its way.
+ */
+#include "link/qp.h"
+
+static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rdsx_send_slot *slot = container_of(wc->wr_cqe, struct rdsx_send_slot, cqe);
+	struct rdsx_qp *qp = cq->cq_context;
+
+	if (unlikely(wc->status != IB_WC_SUCCESS)) {
+		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+		return;
+	}
+	rdsx_count(ib_tx_completions);
+	rdsx_arena_release(&qp->send.arena, slot->arena_end);
+	/* The slot is the sender's again. Pairs with rdsx_send_ring_open_frame(). */
+	smp_store_release(&qp->link.retired, slot->frame);
+}
+
+int rdsx_send_ring_init(struct rdsx_qp *qp)
+{
+	struct rdsx_send_ring *ring = &qp->send;
+	u32 i;
+
+	ring->slots = kvcalloc(ring->depth, sizeof(*ring->slots), GFP_KERNEL);
+	if (!ring->slots)
+		return -ENOMEM;
+	for (i = 0; i < ring->depth; i++)
+		ring->slots[i].cqe.done = rdsx_send_done;
+
+	for (i = 0; i < RDSX_ARENA_SEGMENTS; i++) {
+		ring->segments[i] = rdsx_send_buf_get(NULL, RDSX_BUF_SIZE, RDSX_OWNER_SEND_RING,
+						      GFP_KERNEL | __GFP_NOWARN);
+		if (!ring->segments[i] || rdsx_buf_map(&ring->segments[i]->buf, qp->user.device))
+			return -ENOMEM;
+	}
+
+	for (i = 0; i < RDSX_CHAIN_MAX; i++) {
+		ring->wrs[i].opcode = IB_WR_SEND;
+		ring->wrs[i].sg_list = ring->sges[i];
+	}
+	return 0;
+}
+
+void rdsx_send_ring_free(struct rdsx_qp *qp)
+{
+	struct rdsx_send_ring *ring = &qp->send;
+	u32 i;
+
+	for (i = 0; i < RDSX_ARENA_SEGMENTS && ring->segments[i]; i++)
+		rdsx_send_buf_put(NULL, ring->segments[i], RDSX_OWNER_SEND_RING);
+	kvfree(ring->slots);
+}
+
+bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
+{
+	struct rdsx_send_ring *ring = &rdsx_qp_of(link)->send;
+	struct rdsx_send_span room = {};
+
+	if (unlikely(rdsx_link_failure(link)))
+		return false;
+
+	/* Pairs with rdsx_send_done(). */
+	if (link->frames - smp_load_acquire(&link->retired) < ring->depth)
+		room.len = rdsx_arena_room(&ring->arena);
+	if (!room.len) {
+		rdsx_count(ib_tx_ring_full);
+		return false;
+	}
+
+	room.from = ring->segments[rdsx_arena_segment(ring->arena.head)];
+	room.offset = rdsx_arena_offset(ring->arena.head);
+	rdsx_frame_init(frame, room, ring->max_spans);
+	return true;
+}
+
+static int rdsx_send_ring_fill_sges(struct rdsx_device *device, struct ib_sge *sge,
+				    const struct rdsx_frame *frame)
+{
+	const struct rdsx_send_span *span = frame->spans;
+
+	for (; span < frame->spans + frame->nr_spans; span++, sge++) {
+		if (unlikely(rdsx_buf_map(&span->from->buf, device)))
+			return -ENOMEM;
+		sge->addr = span->from->buf.dma + span->offset;
+		sge->length = span->len;
+		sge->lkey = device->pd->local_dma_lkey;
+		rdsx_verbs_sync_for_device(device, sge->addr, sge->length, DMA_TO_DEVICE);
+	}
+	return 0;
+}
+
+static void rdsx_send_ring_signal_last(struct rdsx_qp *qp)
+{
+	struct rdsx_send_ring *ring = &qp->send;
+
+	ring->wrs[ring->chained - 1].send_flags |= IB_SEND_SIGNALED;
+	ring->signalled_head = ring->arena.head;
+	qp->link.awaited = qp->link.frames;
+}
+
+static bool rdsx_send_ring_must_signal(const struct rdsx_qp *qp, u32 len)
+{
+	const struct rdsx_send_ring *ring = &qp->send;
+	u32 most = min(rdsx_setting(max_unsignaled_wr), ring->depth / 2);
+
+	/* siw lends TCP the pages of an unsignalled SEND, beyond any later completion. */
+	if (qp->link.needs_credits && len >= PAGE_SIZE)
+		return true;
+	return qp->link.frames - qp->link.awaited >= most ||
+	       ring->arena.head - ring->signalled_head >= RDSX_ARENA_SIZE / 2;
+}
+
+static void rdsx_send_ring_doorbell(struct rdsx_qp *qp)
+{
+	struct rdsx_send_ring *ring = &qp->send;
+
+	/* An in-tree peer wakes only for solicited frames. */
+	ring->wrs[ring->chained - 1].send_flags |= IB_SEND_SOLICITED;
+	ring->wrs[ring->chained - 1].next = NULL;
+	rdsx_count(ib_tx_doorbells);
+	rdsx_count_add(ib_tx_frames, ring->chained);
+	ring->chained = 0;
+
+	if (unlikely(rdsx_verbs_post_send(qp->ib_qp, ring->wrs)))
+		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+}
+
+void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *frame)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+	struct rdsx_send_ring *ring = &qp->send;
+	struct rdsx_send_slot *slot;
+	struct ib_send_wr *wr;
+
+	if (ring->chained == RDSX_CHAIN_MAX)
+		rdsx_send_ring_doorbell(qp);
+
+	slot = &ring->slots[++link->frames & (ring->depth - 1)];
+	slot->frame = link->frames;
+	slot->arena_end = rdsx_arena_take(&ring->arena, frame->room.offset);
+
+	wr = &ring->wrs[ring->chained];
+	if (unlikely(rdsx_send_ring_fill_sges(qp->user.device, wr->sg_list, frame)))
+		rdsx_link_fail(link, RDSX_FAIL_NO_RESOURCES);
+	/* Nothing may follow a frame that was lost. */
+	if (unlikely(rdsx_link_failure(link)))
+		return;
+
+	wr->next = wr + 1;
+	wr->wr_cqe = &slot->cqe;
+	wr->num_sge = frame->nr_spans;
+	wr->send_flags = 0;
+	ring->chained++;
+	if (rdsx_send_ring_must_signal(qp, frame->len))
+		rdsx_send_ring_signal_last(qp);
+}
+
+void rdsx_send_ring_post(struct rdsx_link *link, bool signal)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+
+	if (!qp->send.chained || unlikely(rdsx_link_failure(link)))
+		return;
+	if (signal)
+		rdsx_send_ring_signal_last(qp);
+	rdsx_send_ring_doorbell(qp);
+}

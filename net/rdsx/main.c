@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Reliable Datagram Sockets over InfiniBand, RoCE and iWARP: loading and unloading. */
+#include <linux/module.h>
+
+#include "debugfs.h"
+#include "device/device.h"
+#include "link/link.h"
+#include "socket/socket.h"
+
+struct workqueue_struct *rdsx_wq __ro_after_init;
+
+static int __init rdsx_init(void)
+{
+	int err;
+
+	err = rdsx_sockets_init();
+	if (err)
+		return err;
+
+	rdsx_wq = alloc_workqueue("rdsx", WQ_UNBOUND, 0);
+	if (!rdsx_wq) {
+		err = -ENOMEM;
+		goto exit_sockets;
+	}
+	err = rdsx_devices_init(rdsx_listeners_rescan);
+	if (err)
+		goto destroy_wq;
+	err = rdsx_netns_init();
+	if (err)
+		goto exit_devices;
+	err = rdsx_sysctl_init();
+	if (err)
+		goto exit_netns;
+	err = rdsx_listeners_init(rdsx_node_take_request, &rdsx_net(&init_net)->node);
+	if (err)
+		goto exit_sysctl;
+	rdsx_debugfs_init();
+
+	/* Last, since nothing can be undone once a program has a socket. */
+	err = rdsx_family_register();
+	if (!err)
+		return 0;
+
+	rdsx_debugfs_exit();
+	rdsx_listeners_exit();
+exit_sysctl:
+	rdsx_sysctl_exit();
+exit_netns:
+	rdsx_netns_exit();
+exit_devices:
+	rdsx_devices_exit();
+destroy_wq:
+	destroy_workqueue(rdsx_wq);
+exit_sockets:
+	rdsx_sockets_exit();
+	return err;
+}
+
+static void __exit rdsx_exit(void)
+{
+	rdsx_family_unregister();
+	rdsx_debugfs_exit();
+	rdsx_listeners_exit();
+	rdsx_sysctl_exit();
+	rdsx_netns_exit();
+	rdsx_devices_exit();
+	destroy_workqueue(rdsx_wq);
+	rdsx_sockets_exit();
+}
+
+module_init(rdsx_init);
+module_exit(rdsx_exit);
+
+MODULE_DESCRIPTION("Reliable Datagram Sockets over InfiniBand, RoCE and iWARP");
+MODULE_LICENSE("GPL");

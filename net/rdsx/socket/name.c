@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Socket addresses: bind, connect and their queries. */
+#include <linux/random.h>
+#include <net/addrconf.h>
+#include <net/route.h>
+
+#include "socket/socket.h"
+
+/* Port 0 is for pings, and port 1 belongs to the in-tree TCP transport's handshake. */
+#define RDSX_FIRST_PORT	2
+
+/* Returns 0, -EINVAL if @name is short, or -EAFNOSUPPORT. */
+int rdsx_name_parse(const void *name, int len, struct rdsx_addr *addr, u16 *port)
+{
+	const union rdsx_sockaddr *sa = name;
+
+	if (len < (int)sizeof(sa->any.sa_family))
+		return -EINVAL;
+
+	switch (sa->any.sa_family) {
+	case AF_INET:
+		if (len < sizeof(sa->v4))
+			return -EINVAL;
+		ipv6_addr_set_v4mapped(sa->v4.sin_addr.s_addr, &addr->ip);
+		addr->scope = 0;
+		*port = ntohs(sa->v4.sin_port);
+		return 0;
+	case AF_INET6:
+		if (len < sizeof(sa->v6))
+			return -EINVAL;
+		*addr = rdsx_addr_make(&sa->v6.sin6_addr, sa->v6.sin6_scope_id);
+		*port = ntohs(sa->v6.sin6_port);
+		return 0;
+	default:
+		return -EAFNOSUPPORT;
+	}
+}
+
+static bool rdsx_addr_is_unicast(const struct rdsx_addr *addr)
+{
+	__be32 v4 = addr->ip.s6_addr32[3];
+
+	if (ipv6_addr_v4mapped(&addr->ip))
+		return v4 && !ipv4_is_lbcast(v4) && !ipv4_is_multicast(v4);
+	return !ipv6_addr_any(&addr->ip) && !ipv6_addr_is_multicast(&addr->ip);
+}
+
+/* Whether @addr names one host. */
+bool rdsx_addr_usable(const struct rdsx_addr *addr)
+{
+	return rdsx_addr_is_unicast(addr) && (addr->scope || !rdsx_ip_is_link_local(&addr->ip));
+}
+
+bool rdsx_addr_is_local(struct net *net, const struct rdsx_addr *addr)
+{
+	if (rdsx_ip_is_loopback(&addr->ip))
+		return true;
+	if (ipv6_addr_v4mapped(&addr->ip))
+		return inet_addr_type(net, addr->ip.s6_addr32[3]) == RTN_LOCAL;
+	return IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled() &&
+	       ipv6_chk_addr(net, &addr->ip, NULL, 0);
+}
+
+static bool rdsx_scopes_differ(const struct rdsx_addr *a, const struct rdsx_addr *b)
+{
+	return a->scope && b->scope && a->scope != b->scope;
+}
+
+/* Reserves @port, or any if that is 0. Returns the port or an error. */
+static int rdsx_port_reserve(struct rdsx_local *local, u16 port)
+{
+	u32 start = RDSX_FIRST_PORT + get_random_u32_below(U16_MAX + 1 - RDSX_FIRST_PORT);
+	u32 found;
+	int err;
+
+	err = xa_alloc(&local->ports, &found, NULL, XA_LIMIT(port ?: start, port ?: U16_MAX),
+		       GFP_KERNEL);
+	if (err == -EBUSY && !port)
+		err = xa_alloc(&local->ports, &found, NULL, XA_LIMIT(RDSX_FIRST_PORT, start),
+			       GFP_KERNEL);
+	if (err)
+		return err == -EBUSY ? -EADDRINUSE : err;
+	return found;
+}
+
+static int rdsx_bind_locked(struct rdsx_sock *rs, const struct rdsx_addr *addr, u16 wanted)
+{
+	struct rdsx_node *node = &rdsx_sock_net(rs)->node;
+	bool loopback = rdsx_ip_is_loopback(&addr->ip);
+	struct rdsx_local *local;
+	int port;
+
+	if (rs->local || (rs->connected && rdsx_scopes_differ(addr, &rs->peer)))
+		return -EINVAL;
+	if (!loopback && !(node->fabric && rdsx_addr_is_local(sock_net(&rs->sk), addr) &&
+			   node->fabric->serves(addr)))
+		return rs->transport == RDS_TRANS_NONE ? -EADDRNOTAVAIL : -ENOPROTOOPT;
+
+	local = rdsx_local_get(node, addr);
+	if (!local)
+		return -ENOMEM;
+	port = rdsx_port_reserve(local, wanted);
+	if (port < 0) {
+		rdsx_local_put(local);
+		return port;
+	}
+
+	WRITE_ONCE(rs->transport, loopback ? RDSX_TRANS_LOOPBACK : RDS_TRANS_IB);
+	rs->port = port;
+	/* Pairs with rdsx_sock_local(). */
+	smp_store_release(&rs->local, local);
+	/* Cannot fail: the entry is reserved. */
+	xa_store(&local->ports, port, rs, GFP_KERNEL);
+	return 0;
+}
+
+int rdsx_bind(struct socket *sock, struct sockaddr_unsized *name, int len)
+{
+	struct rdsx_sock *rs = rdsx_sk(sock->sk);
+	struct rdsx_addr addr;
+	u16 port;
+	int err;
+
+	if (rdsx_name_parse(name, len, &addr, &port) || !rdsx_addr_usable(&addr) ||
+	    (port && port < RDSX_FIRST_PORT))
+		return -EINVAL;
+
+	if (mutex_lock_interruptible(&rs->mutex))
+		return -ERESTARTSYS;
+	err = rdsx_bind_locked(rs, &addr, port);
+	mutex_unlock(&rs->mutex);
+	return err;
+}
+
+/* The inbox must be closed, so that the port's next owner finds its bit clear. */
+void rdsx_unbind(struct rdsx_sock *rs)
+{
+	xa_erase(&rs->local->ports, rs->port);
+	rdsx_local_put(rs->local);
+}
+
+int rdsx_connect(struct socket *sock, struct sockaddr_unsized *name, int len, int flags)
+{
+	struct rdsx_sock *rs = rdsx_sk(sock->sk);
+	struct rdsx_addr addr;
+	u16 port;
+	int err;
+
+	err = rdsx_name_parse(name, len, &addr, &port);
+	if (err)
+		return err;
+	if (!rdsx_addr_is_unicast(&addr)) {
+		if (name->sa_family == AF_INET6)
+			return -EPROTOTYPE;
+		return addr.ip.s6_addr32[3] ? -EINVAL : -EDESTADDRREQ;
+	}
+
+	if (mutex_lock_interruptible(&rs->mutex))
+		return -ERESTARTSYS;
+	if (!rdsx_addr_usable(&addr) || (rs->local && rdsx_scopes_differ(&addr, &rs->local->addr))) {
+		err = -EINVAL;
+	} else {
+		rs->peer = addr;
+		rs->peer_port = port;
+		rs->connected = true;
+	}
+	mutex_unlock(&rs->mutex);
+	return err;
+}
+
+/* Zeros, in the family of the default destination if there is one. */
+static int rdsx_name_unbound(const struct rdsx_sock *rs, union rdsx_sockaddr *sa)
+{
+	memset(sa, 0, sizeof(*sa));
+	if (!rs->connected)
+		return sizeof(sa->v4);
+	if (ipv6_addr_v4mapped(&rs->peer.ip)) {
+		sa->any.sa_family = AF_INET;
+		return sizeof(sa->v4);
+	}
+	sa->any.sa_family = AF_INET6;
+	return sizeof(sa->v6);
+}
+
+int rdsx_getname(struct socket *sock, struct sockaddr *name, int peer)
+{
+	union rdsx_sockaddr *sa = (union rdsx_sockaddr *)name;
+	struct rdsx_sock *rs = rdsx_sk(sock->sk);
+	int len;
+
+	if (mutex_lock_interruptible(&rs->mutex))
+		return -ERESTARTSYS;
+	if (peer)
+		len = rs->connected ? rdsx_addr_to_sockaddr(&rs->peer, rs->peer_port, sa) :
+				      -ENOTCONN;
+	else if (rs->local)
+		len = rdsx_addr_to_sockaddr(&rs->local->addr, rs->port, sa);
+	else
+		len = rdsx_name_unbound(rs, sa);
+	mutex_unlock(&rs->mutex);
+	return len;
+}

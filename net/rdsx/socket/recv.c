@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* recvmsg: notifications first, then one datagram. A call that fails consumes nothing. */
+#include <linux/sched/signal.h>
+
+#include "socket/socket.h"
+
+bool rdsx_sock_readable(const struct rdsx_sock *rs)
+{
+	return !list_empty(&rs->inbox.datagrams) || READ_ONCE(rs->wait.cleared);
+}
+
+static int rdsx_put_timestamp(struct sock *sk, struct msghdr *msg, ktime_t wall)
+{
+	struct __kernel_old_timeval old = ns_to_kernel_old_timeval(wall);
+	struct __kernel_sock_timeval new = { old.tv_sec, old.tv_usec };
+
+	if (sock_flag(sk, SOCK_TSTAMP_NEW))
+		return put_cmsg(msg, SOL_SOCKET, SO_TIMESTAMP_NEW, sizeof(new), &new);
+	return put_cmsg(msg, SOL_SOCKET, SO_TIMESTAMP_OLD, sizeof(old), &old);
+}
+
+/* A step that was not timed, since the option came later, reads as 0. */
+static int rdsx_put_latency(struct rdsx_sock *rs, struct msghdr *msg,
+			    const struct rdsx_datagram *datagram)
+{
+	const ktime_t times[] = { datagram->seen, datagram->begun, datagram->queued, ktime_get() };
+	struct rds_cmsg_rx_trace trace;
+	u32 i;
+
+	memset(&trace, 0, sizeof(trace));
+	trace.rx_traces = rs->trace.rx_traces;
+	for (i = 0; i < trace.rx_traces; i++) {
+		u8 step = rs->trace.rx_trace_pos[i];
+
+		trace.rx_trace_pos[i] = step;
+		if (times[step] && times[step + 1])
+			trace.rx_trace[i] = times[step + 1] - times[step];
+	}
+	return put_cmsg(msg, SOL_RDS, RDS_CMSG_RXPATH_LATENCY, sizeof(trace), &trace);
+}
+
+static int rdsx_put_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
+			  const struct rdsx_datagram *datagram, bool peek)
+{
+	u64 cookie = datagram->envelope.cookie;
+	int err = 0;
+
+	if (cookie)
+		err = put_cmsg(msg, SOL_RDS, RDS_CMSG_RDMA_DEST, sizeof(cookie), &cookie);
+	if (!err && datagram->wall && sock_flag(&rs->sk, SOCK_RCVTSTAMP))
+		err = rdsx_put_timestamp(&rs->sk, msg, datagram->wall);
+	if (!err && rs->trace.rx_traces)
+		err = rdsx_put_latency(rs, msg, datagram);
+	if (!err && READ_ONCE(rs->inq)) {
+		size_t left = READ_ONCE(rs->inbox.bytes) - (peek ? 0 : datagram->envelope.len);
+		int unread = min_t(size_t, left, INT_MAX);
+
+		err = put_cmsg(msg, SOL_RDS, RDSX_CMSG_INQ, sizeof(unread), &unread);
+	}
+	return err;
+}
+
+static int rdsx_recv_datagram(struct rdsx_sock *rs, struct msghdr *msg, size_t size, int flags,
+			      struct rdsx_datagram *datagram)
+{
+	u32 len = datagram->envelope.len;
+	u32 copied = min_t(size_t, len, size);
+	int err;
+
+	err = rdsx_datagram_to_iter(datagram, &msg->msg_iter, copied) ?:
+	      rdsx_put_cmsgs(rs, msg, datagram, flags & MSG_PEEK);
+	if (unlikely(err))
+		return err;
+
+	if (copied < len)
+		msg->msg_flags |= MSG_TRUNC;
+	if (msg->msg_name)
+		msg->msg_namelen = rdsx_addr_to_sockaddr(&datagram->from,
+							 datagram->envelope.from_port,
+							 msg->msg_name);
+	rdsx_count_add(copy_to_user, copied);
+	if (!(flags & MSG_PEEK)) {
+		rdsx_inbox_consume(rs, datagram);
+		rdsx_count(recv_delivered);
+	}
+	return flags & MSG_TRUNC ? len : copied;
+}
+
+/* Returns -EAGAIN if there is nothing. */
+static int rdsx_recv_once(struct rdsx_sock *rs, struct msghdr *msg, size_t size, int flags)
+{
+	struct rdsx_datagram *datagram;
+	int ret = -EAGAIN;
+
+	if (mutex_lock_interruptible(&rs->read_mutex))
+		return -ERESTARTSYS;
+
+	if (unlikely(READ_ONCE(rs->wait.cleared))) {
+		ret = rdsx_port_wait_report(rs, msg, flags & MSG_PEEK);
+	} else {
+		datagram = rdsx_inbox_peek(rs);
+		if (datagram)
+			ret = rdsx_recv_datagram(rs, msg, size, flags, datagram);
+	}
+	mutex_unlock(&rs->read_mutex);
+	return ret;
+}
+
+int rdsx_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)
+{
+	struct rdsx_sock *rs = rdsx_sk(sock->sk);
+	long timeout = sock_rcvtimeo(&rs->sk, flags & MSG_DONTWAIT);
+
+	if (unlikely(flags & (MSG_OOB | MSG_ERRQUEUE)))
+		return flags & MSG_OOB ? 0 : -EAGAIN;
+	if (unlikely(READ_ONCE(rs->wait.retry_polled)))
+		rdsx_port_wait_end_retry(rs);
+
+	for (;;) {
+		int ret = rdsx_sock_readable(rs) ? rdsx_recv_once(rs, msg, size, flags) : -EAGAIN;
+		long left;
+
+		if (ret != -EAGAIN || !timeout)
+			return ret;
+
+		left = wait_event_interruptible_timeout(*sk_sleep(&rs->sk), rdsx_sock_readable(rs),
+							timeout);
+		if (left <= 0)
+			return left ? sock_intr_errno(timeout) : -ETIMEDOUT;
+		timeout = left;
+	}
+}

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The AF_RDS family: making, polling and closing sockets. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/compat.h>
+#include <linux/module.h>
+#include <linux/poll.h>
+
+#include "socket/socket.h"
+
+/*
+ * No owner: an open socket holds the module through its proto_ops. A closed one
+ * must not, or unloading would fail until its grace period had passed;
+ * rdsx_sockets_exit() waits for those instead.
+ */
+static struct proto rdsx_proto = {
+	.name		= "RDS",
+	.obj_size	= sizeof(struct rdsx_sock),
+};
+
+static int rdsx_release(struct socket *sock)
+{
+	struct rdsx_sock *rs;
+	struct rdsx_net *net;
+
+	if (!sock->sk)
+		return 0;
+	rs = rdsx_sk(sock->sk);
+	net = rdsx_sock_net(rs);
+
+	mutex_lock(&net->sockets_mutex);
+	list_del(&rs->net_entry);
+	mutex_unlock(&net->sockets_mutex);
+
+	sock_orphan(&rs->sk);
+	rdsx_port_wait_close(rs);
+	if (rs->local) {
+		rdsx_send_close(rs);
+		rdsx_inbox_close(rs);
+		rdsx_unbind(rs);
+	}
+	if (rs->trace.rx_traces)
+		atomic_dec(&net->node.tracers);
+
+	sock->sk = NULL;
+	sock_put(&rs->sk);
+	return 0;
+}
+
+static __poll_t rdsx_poll(struct file *file, struct socket *sock, poll_table *wait)
+{
+	struct rdsx_sock *rs = rdsx_sk(sock->sk);
+	__poll_t mask = 0;
+
+	sock_poll_wait(file, sock, wait);
+
+	if (rdsx_sock_readable(rs))
+		mask |= EPOLLIN | EPOLLRDNORM;
+	if (rdsx_sock_writable(rs))
+		mask |= EPOLLOUT | EPOLLWRNORM;
+	/* Not ended here: epoll_ctl() polls too, and the program would never hear. */
+	if (unlikely(READ_ONCE(rs->wait.retry))) {
+		WRITE_ONCE(rs->wait.retry_polled, true);
+		mask |= EPOLLIN | EPOLLRDNORM | EPOLLWRBAND;
+	}
+	return mask;
+}
+
+#ifdef CONFIG_COMPAT
+static int rdsx_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
+{
+	return rdsx_ioctl(sock, cmd, (unsigned long)compat_ptr(arg));
+}
+#endif
+
+static const struct proto_ops rdsx_proto_ops = {
+	.family		= AF_RDS,
+	.owner		= THIS_MODULE,
+	.release	= rdsx_release,
+	.bind		= rdsx_bind,
+	.connect	= rdsx_connect,
+	.getname	= rdsx_getname,
+	.poll		= rdsx_poll,
+	.ioctl		= rdsx_ioctl,
+#ifdef CONFIG_COMPAT
+	.compat_ioctl	= rdsx_compat_ioctl,
+#endif
+	.setsockopt	= rdsx_setsockopt,
+	.getsockopt	= rdsx_getsockopt,
+	.sendmsg	= rdsx_sendmsg,
+	.recvmsg	= rdsx_recvmsg,
+	.socketpair	= sock_no_socketpair,
+	.accept		= sock_no_accept,
+	.listen		= sock_no_listen,
+	.shutdown	= sock_no_shutdown,
+	.mmap		= sock_no_mmap,
+};
+
+static int rdsx_create(struct net *net, struct socket *sock, int protocol, int kern)
+{
+	struct rdsx_net *rdsx = rdsx_net(net);
+	struct rdsx_sock *rs;
+	struct sock *sk;
+
+	if (sock->type != SOCK_SEQPACKET || protocol)
+		return -ESOCKTNOSUPPORT;
+
+	sk = sk_alloc(net, AF_RDS, GFP_KERNEL_ACCOUNT, &rdsx_proto, kern);
+	if (!sk)
+		return -ENOMEM;
+
+	sock->ops = &rdsx_proto_ops;
+	sock_init_data(sock, sk);
+	sock_set_flag(sk, SOCK_RCU_FREE);
+	sk->sk_write_space = rdsx_send_write_space;
+
+	rs = rdsx_sk(sk);
+	rs->transport = RDS_TRANS_NONE;
+	mutex_init(&rs->mutex);
+	mutex_init(&rs->read_mutex);
+	rdsx_inbox_init(&rs->inbox);
+	INIT_LIST_HEAD(&rs->wait.node);
+
+	mutex_lock(&rdsx->sockets_mutex);
+	list_add_tail(&rs->net_entry, &rdsx->sockets);
+	mutex_unlock(&rdsx->sockets_mutex);
+	return 0;
+}
+
+static const struct net_proto_family rdsx_family = {
+	.family	= AF_RDS,
+	.create	= rdsx_create,
+	.owner	= THIS_MODULE,
+};
+
+int __init rdsx_family_register(void)
+{
+	int err = sock_register(&rdsx_family);
+
+	if (err == -EEXIST)
+		pr_err("another module serves AF_RDS: stop its users and run 'modprobe -r rds_rdma rds_tcp rds'\n");
+	/* modprobe would take -EEXIST to mean that we are loaded. */
+	return err == -EEXIST ? -EBUSY : err;
+}
+
+void rdsx_family_unregister(void)
+{
+	sock_unregister(AF_RDS);
+}
+
+int __init rdsx_sockets_init(void)
+{
+	return proto_register(&rdsx_proto, 1);
+}
+
+/* The last step of unloading: it waits for every RCU callback of the module. */
+void rdsx_sockets_exit(void)
+{
+	rcu_barrier();
+	proto_unregister(&rdsx_proto);
+}

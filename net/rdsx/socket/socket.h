@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* AF_RDS sockets. */
+#ifndef _RDSX_SOCKET_H
+#define _RDSX_SOCKET_H
+
+#include <linux/rdsx.h>
+#include <net/netns/generic.h>
+#include <net/sock.h>
+
+#include "conn/conn.h"
+
+/* What SO_RDS_TRANSPORT reads on a socket that is bound to a loopback address. */
+#define RDSX_TRANS_LOOPBACK	RDS_TRANS_COUNT
+
+/**
+ * struct rdsx_net - a network namespace
+ * @node: its protocol state
+ * @sockets_mutex: guards @sockets
+ * @sockets: every open socket, for RDS_INFO
+ * @waiters_lock: guards @waiters and their struct rdsx_port_wait
+ * @waiters: sockets that wait for a congested port
+ */
+struct rdsx_net {
+	struct rdsx_node node;
+	struct mutex sockets_mutex;
+	struct list_head sockets;
+	spinlock_t waiters_lock;
+	struct list_head waiters;
+};
+
+/**
+ * struct rdsx_port_wait - a socket's interest in congested ports, by port mod 64
+ * @node: in the namespace's waiters, while @refused or @blocked is not zero
+ * @refused: a send got ENOBUFS, and the program is to be told when to retry
+ * @blocked: a send is asleep
+ * @wakes: counts the clearings that concerned it; a sleeper waits for this to move
+ * @cleared: for the next RDS_CMSG_CONG_UPDATE
+ * @monitor: RDS_CONG_MONITOR is on
+ * @retry: without the monitor, poll is to report that a port has cleared
+ * @retry_polled: and it has, so the next send or receive ends that
+ */
+struct rdsx_port_wait {
+	struct list_head node;
+	u64 refused;
+	u64 blocked;
+	u32 wakes;
+	u64 cleared;
+	bool monitor;
+	bool retry;
+	bool retry_polled;
+};
+
+/**
+ * struct rdsx_inbox - a socket's unread datagrams
+ * @lock: guards the rest
+ * @datagrams: in order. Only a holder of the socket's read mutex removes one
+ * @charge: what they count against the receive limit
+ * @bytes: their payload
+ * @congested: the port's bit is set
+ * @full: a conn has been told to stop
+ * @closed: take no more
+ */
+struct rdsx_inbox {
+	spinlock_t lock;
+	struct list_head datagrams;
+	size_t charge;
+	size_t bytes;
+	bool congested;
+	bool full;
+	bool closed;
+};
+
+/**
+ * struct rdsx_sock - one socket
+ * @sk: the generic part
+ * @net_entry: in the namespace's list
+ * @mutex: serialises senders, and guards the fields from here to @batching.
+ *	Not held while waiting for room
+ * @local: the bound address; set once, with release, after @port
+ * @port: the bound port
+ * @peer: the default destination, if @connected
+ * @peer_port: and its port
+ * @connected: see there
+ * @transport: for SO_RDS_TRANSPORT
+ * @tos: picks the conn
+ * @conn: the one last sent on, which it holds
+ * @batching: @conn may be holding our messages for more to come
+ * @send_charge: what its messages count against the send limit. While that is
+ *	not zero it holds a reference to @sk
+ * @read_mutex: serialises readers, and guards @trace
+ * @inbox: see there
+ * @wait: see there
+ * @trace: for SO_RDS_MSG_RXPATH_LATENCY
+ * @recverr: for RDS_RECVERR
+ * @inq: for RDSX_INQ
+ *
+ * The port table finds it under RCU, so it is freed after a grace period.
+ */
+struct rdsx_sock {
+	struct sock sk;
+	struct list_head net_entry;
+
+	struct mutex mutex;
+	struct rdsx_local *local;
+	u16 port;
+	struct rdsx_addr peer;
+	u16 peer_port;
+	bool connected;
+	int transport;
+	u8 tos;
+	struct rdsx_conn *conn;
+	bool batching;
+	atomic_t send_charge;
+
+	struct mutex read_mutex;
+	struct rdsx_inbox inbox;
+	struct rdsx_port_wait wait;
+	struct rds_rx_trace_so trace;
+	bool recverr;
+	bool inq;
+};
+
+extern unsigned int rdsx_net_id;
+
+static inline struct rdsx_net *rdsx_net(const struct net *net)
+{
+	return net_generic(net, rdsx_net_id);
+}
+
+static inline struct rdsx_sock *rdsx_sk(struct sock *sk)
+{
+	return container_of(sk, struct rdsx_sock, sk);
+}
+
+static inline struct rdsx_net *rdsx_sock_net(const struct rdsx_sock *rs)
+{
+	return rdsx_net(sock_net(&rs->sk));
+}
+
+/* The bound address, or NULL. Needs no lock. */
+static inline struct rdsx_local *rdsx_sock_local(const struct rdsx_sock *rs)
+{
+	/* Pairs with rdsx_bind(). */
+	return smp_load_acquire(&rs->local);
+}
+
+/* The generic code stores twice what the program asked for. */
+static inline u32 rdsx_send_limit(const struct rdsx_sock *rs)
+{
+	return READ_ONCE(rs->sk.sk_sndbuf) / 2;
+}
+
+static inline u32 rdsx_recv_limit(const struct rdsx_sock *rs)
+{
+	return READ_ONCE(rs->sk.sk_rcvbuf) / 2;
+}
+
+static inline bool rdsx_sock_writable(const struct rdsx_sock *rs)
+{
+	return atomic_read(&rs->send_charge) < rdsx_send_limit(rs);
+}
+
+/* socket.c */
+int rdsx_sockets_init(void);
+void rdsx_sockets_exit(void);
+int rdsx_family_register(void);
+void rdsx_family_unregister(void);
+
+/* netns.c */
+int rdsx_netns_init(void);
+void rdsx_netns_exit(void);
+
+/* name.c */
+int rdsx_name_parse(const void *name, int len, struct rdsx_addr *addr, u16 *port);
+bool rdsx_addr_usable(const struct rdsx_addr *addr);
+bool rdsx_addr_is_local(struct net *net, const struct rdsx_addr *addr);
+int rdsx_bind(struct socket *sock, struct sockaddr_unsized *name, int len);
+void rdsx_unbind(struct rdsx_sock *rs);
+int rdsx_connect(struct socket *sock, struct sockaddr_unsized *name, int len, int flags);
+int rdsx_getname(struct socket *sock, struct sockaddr *name, int peer);
+
+/* send.c */
+int rdsx_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
+void rdsx_send_finished(struct list_head *messages);
+void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge);
+void rdsx_send_write_space(struct sock *sk);
+void rdsx_send_close(struct rdsx_sock *rs);
+
+/* inbox.c */
+void rdsx_inbox_init(struct rdsx_inbox *inbox);
+enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_local *local, u16 port,
+				     struct list_head *datagrams, bool may_refuse);
+struct rdsx_datagram *rdsx_inbox_peek(struct rdsx_sock *rs);
+void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram);
+void rdsx_inbox_close(struct rdsx_sock *rs);
+
+/* recv.c */
+bool rdsx_sock_readable(const struct rdsx_sock *rs);
+int rdsx_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags);
+
+/* congestion.c */
+bool rdsx_port_watch(struct rdsx_sock *rs, u16 port, bool sleep);
+void rdsx_ports_cleared(struct rdsx_node *node, u64 groups);
+void rdsx_port_wait_set_monitor(struct rdsx_sock *rs, bool on);
+int rdsx_port_wait_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
+void rdsx_port_wait_end_retry(struct rdsx_sock *rs);
+void rdsx_port_wait_close(struct rdsx_sock *rs);
+
+/* option.c */
+int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
+int rdsx_getsockopt(struct socket *sock, int level, int name, char __user *value,
+		    int __user *len);
+int rdsx_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+
+/* info.c */
+int rdsx_info_get(struct rdsx_net *net, int name, char __user *value, int __user *len);
+
+#endif

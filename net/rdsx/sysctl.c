@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/sysctl.h>
+#include <net/net_namespace.h>
+
+#include "rdsx.h"
+
+#define RDSX_HOUR_MS	(3600 * MSEC_PER_SEC)
+
+struct rdsx_settings rdsx_settings __read_mostly = {
+	.reconnect_min_delay_ms	= DIV_ROUND_UP(MSEC_PER_SEC, HZ),
+	.reconnect_max_delay_ms	= 1000,
+	.connect_timeout_ms	= 5000,
+	.max_connections	= 16384,
+	.max_unacked_packets	= 8,
+	.max_unacked_bytes	= SZ_16M,
+	.close_linger_ms	= 30000,
+	.close_linger_bytes	= SZ_64M,
+	.recv_overrun_bytes	= SZ_4M,
+	.ping_enable		= 1,
+	.max_send_wr		= 256,
+	.max_recv_wr		= 1024,
+	.max_unsignaled_wr	= 16,
+};
+
+#define RDSX_SYSCTL(name, least, most) {		\
+	.procname	= #name,			\
+	.data		= &rdsx_settings.name,		\
+	.maxlen		= sizeof(unsigned int),		\
+	.mode		= 0644,				\
+	.proc_handler	= proc_douintvec_minmax,	\
+	.extra1		= &(unsigned int){ least },	\
+	.extra2		= &(unsigned int){ most },	\
+}
+
+static struct ctl_table rdsx_sysctls[] = {
+	RDSX_SYSCTL(reconnect_min_delay_ms, 1, RDSX_HOUR_MS),
+	RDSX_SYSCTL(reconnect_max_delay_ms, 1, RDSX_HOUR_MS),
+	RDSX_SYSCTL(connect_timeout_ms, 100, RDSX_HOUR_MS),
+	RDSX_SYSCTL(max_connections, 1, SZ_1M),
+	RDSX_SYSCTL(max_unacked_packets, 0, INT_MAX),
+	RDSX_SYSCTL(max_unacked_bytes, 0, INT_MAX),
+	RDSX_SYSCTL(close_linger_ms, 0, RDSX_HOUR_MS),
+	RDSX_SYSCTL(close_linger_bytes, 0, INT_MAX),
+	RDSX_SYSCTL(recv_overrun_bytes, SZ_64K, SZ_1G),
+	RDSX_SYSCTL(ping_enable, 0, 1),
+	RDSX_SYSCTL_TABLE_END
+};
+
+static struct ctl_table rdsx_ib_sysctls[] = {
+	RDSX_SYSCTL(max_send_wr, 1, SZ_64K),
+	RDSX_SYSCTL(max_recv_wr, 1, SZ_64K),
+	RDSX_SYSCTL(max_unsignaled_wr, 1, 64),
+	/* These two do nothing, and exist so that an in-tree sysctl.conf loads. */
+	RDSX_SYSCTL(max_recv_allocation, 0, UINT_MAX),
+	RDSX_SYSCTL(flow_control, 0, 1),
+	RDSX_SYSCTL_TABLE_END
+};
+
+static struct ctl_table_header *rdsx_sysctl_header, *rdsx_ib_sysctl_header;
+
+int __init rdsx_sysctl_init(void)
+{
+	rdsx_sysctl_header = register_net_sysctl(&init_net, "net/rds", rdsx_sysctls);
+	if (!rdsx_sysctl_header)
+		return -ENOMEM;
+
+	rdsx_ib_sysctl_header = register_net_sysctl(&init_net, "net/rds/ib", rdsx_ib_sysctls);
+	if (!rdsx_ib_sysctl_header) {
+		unregister_net_sysctl_table(rdsx_sysctl_header);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+void rdsx_sysctl_exit(void)
+{
+	unregister_net_sysctl_table(rdsx_ib_sysctl_header);
+	unregister_net_sysctl_table(rdsx_sysctl_header);
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The settings under net.rds, described in Documentation/settings.md. */
+#ifndef _RDSX_SYSCTL_H
+#define _RDSX_SYSCTL_H
+
+#include <linux/compiler.h>
+
+struct rdsx_settings {
+	unsigned int reconnect_min_delay_ms;
+	unsigned int reconnect_max_delay_ms;
+	unsigned int connect_timeout_ms;
+	unsigned int max_connections;
+	unsigned int max_unacked_packets;
+	unsigned int max_unacked_bytes;
+	unsigned int close_linger_ms;
+	unsigned int close_linger_bytes;
+	unsigned int recv_overrun_bytes;
+	unsigned int ping_enable;
+	unsigned int max_send_wr;
+	unsigned int max_recv_wr;
+	unsigned int max_unsignaled_wr;
+	unsigned int max_recv_allocation;
+	unsigned int flow_control;
+};
+
+extern struct rdsx_settings rdsx_settings;
+
+#define rdsx_setting(name)		READ_ONCE(rdsx_settings.name)
+#define rdsx_setting_jiffies(name)	msecs_to_jiffies(rdsx_setting(name))
+
+int rdsx_sysctl_init(void);
+void rdsx_sysctl_exit(void);
+
+#endif
