@@ -28,6 +28,7 @@ def unused(address: str) -> str:
 
 def addresses(pair: Pair, routes: set[str]) -> list[str]:
     """For each route and family: this end, the peer's end, and an absent peer."""
+    assert routes <= REMOTE_ROUTES | {"LOOPBACK", "OWN", "IPV4", "IPV6"}
     a, b = pair.a, pair.b
     families = []
     if "IPV6" not in routes:

@@ -4,7 +4,6 @@
 #define ABI_H
 
 #define _GNU_SOURCE
-#include <assert.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -20,21 +19,18 @@
 
 #include "testlib.h"
 
-/* Where a case runs. The first four mean IPv4 and then IPv6. */
-enum route {
-	LOOPBACK = 0x01,	/* both ends on the loopback address */
-	OWN = 0x02,		/* both ends on this guest's RDMA address */
-	REMOTE = 0x04,		/* the peer is on the other guest */
-	FABRICS = 0x08,		/* the same, on each fabric */
-	LINK_LOCAL = 0x10,	/* the same as REMOTE, by link-local addresses */
-	IPV4 = 0x20,		/* with this family only */
-	IPV6 = 0x40,
-};
-
-/* Defines a case. tests/system/test_socket.py reads @routes from the source. */
-#define ABI_CASE(id, routes)						\
-	static_assert((routes) & ~(IPV4 | IPV6), #id " runs nowhere");	\
-	CASE(id)
+/*
+ * ABI_CASE(name, routes) defines a case. tests/system/test_socket.py reads the
+ * routes from the source. The first four mean IPv4 and then IPv6:
+ *
+ *   LOOPBACK     both ends on the loopback address
+ *   OWN          both ends on this guest's RDMA address
+ *   REMOTE       the peer is on the other guest
+ *   FABRICS      the same, on each fabric
+ *   LINK_LOCAL   the peer is on the other guest, by link-local addresses
+ *   IPV4, IPV6   with that family only
+ */
+#define ABI_CASE(id, ...) CASE(id)
 
 /* Additions of Oracle's kernels, which linux/rds.h lacks. */
 #define RDS_CONN_RESET		8

@@ -5,9 +5,12 @@
 #define CYCLES_LOCAL	2000
 #define CYCLES_REMOTE	1000
 
-/* A sender whose destination is congested by @sent datagrams of CHUNK bytes. */
+/*
+ * @peer is congested by @sent datagrams of CHUNK bytes from @filler. @fd has
+ * been refused once and has sent nothing, so no ack can hide a lost wake-up.
+ */
 struct jam {
-	int fd;
+	int filler, fd;
 	struct peer peer;
 	unsigned int sent;
 };
@@ -15,7 +18,7 @@ struct jam {
 /* Sends one more, and returns true if it is refused for congestion. */
 static bool jam_push(struct jam *jam)
 {
-	if (try_send(jam->fd, jam->peer.addr, CHUNK, jam->sent) < 0) {
+	if (try_send(jam->filler, jam->peer.addr, CHUNK, jam->sent) < 0) {
 		CHECK(errno == ENOBUFS || errno == EAGAIN);
 		return errno == ENOBUFS;
 	}
@@ -28,11 +31,14 @@ static struct jam jam_start(bool monitor)
 {
 	struct jam jam = { .peer = peer_open() };
 
-	jam.fd = rds_bound(here);
-	set_limit(jam.fd, SO_SNDBUF, MAX_DATAGRAM);
-	sock_set_int(jam.fd, SOL_RDS, RDS_CONG_MONITOR, monitor);
+	jam.filler = rds_bound(here);
+	set_limit(jam.filler, SO_SNDBUF, MAX_DATAGRAM);
 	peer_set_limit(jam.peer, SO_RCVBUF, SMALL_LIMIT);
 	WAIT_UNTIL(jam_push(&jam));
+
+	jam.fd = rds_bound(here);
+	sock_set_int(jam.fd, SOL_RDS, RDS_CONG_MONITOR, monitor);
+	CHECK_ERRNO(try_send(jam.fd, jam.peer.addr, 1, 0), ENOBUFS);
 	return jam;
 }
 
@@ -77,10 +83,9 @@ ABI_CASE(congestion_is_per_port, LOOPBACK | OWN | FABRICS)
 	struct jam jam = jam_start(false);
 	struct peer other = peer_open();
 
-	CHECK_ERRNO(try_send(rds_bound(here), jam.peer.addr, 1, 0), ENOBUFS);
-	CHECK_EQ(sock_poll(jam.fd, POLLOUT, 0), POLLOUT);
+	CHECK_EQ(sock_poll(jam.filler, POLLOUT, 0), POLLOUT);
 	for (int i = 0; i < 20; i++)
-		CHECK_EQ(try_send(jam.fd, other.addr, CHUNK, i), CHUNK);
+		CHECK_EQ(try_send(jam.filler, other.addr, CHUNK, i), CHUNK);
 	peer_expect(other, CHUNK, 0, 20);
 	jam_drain(&jam);
 }
@@ -124,7 +129,7 @@ ABI_CASE(congested_send_and_signals, LOOPBACK | OWN | REMOTE)
 	waiter_signal(&waiter, 0);
 	CHECK_ERRNO(waiter_finish(&waiter), EINTR);
 
-	start_send(&waiter, jam.fd, jam.peer.addr, jam.sent);
+	start_send(&waiter, jam.filler, jam.peer.addr, jam.sent);
 	waiter_signal(&waiter, SA_RESTART);
 	waiter_wait_asleep(&waiter);
 	jam_drain(&jam);
@@ -254,8 +259,11 @@ ABI_CASE(unmonitored_sender_is_woken, LOOPBACK | OWN | REMOTE)
 ABI_CASE(unmonitored_sender_is_woken_in_epoll, LOOPBACK | OWN | REMOTE)
 {
 	struct jam jam = jam_start(false);
-	int edge = epoll_watch(jam.fd, EPOLLIN | EPOLLET);
+	int fd = rds_bound(here);
+	/* Watched from before the refusal, as in any event loop. */
+	int edge = epoll_watch(fd, EPOLLIN | EPOLLET);
 
+	CHECK_ERRNO(try_send(fd, jam.peer.addr, 1, 0), ENOBUFS);
 	CHECK_EQ(epoll_next(edge, 0), 0);
 	jam_drain(&jam);
 	CHECK_EQ(epoll_next(edge, DEADLINE_MS), EPOLLIN);
