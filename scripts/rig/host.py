@@ -21,7 +21,7 @@ CPUS = len(os.sched_getaffinity(0))
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PROGRESS_SECONDS = 20
 
-# A copy of stderr. Whoever captures output may point it back at the terminal.
+# Whoever captures stderr may point this back at the terminal.
 progress = sys.stderr
 
 

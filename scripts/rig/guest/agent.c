@@ -103,6 +103,8 @@ static void run_command(const char *command)
 			err(127, "calloc");
 		for (int i = 0; (argv[i] = strtok(i ? NULL : words, " ")); i++)
 			;
+		if (argv[0] && !strcmp(argv[0], "exec"))
+			argv++;
 		if (argv[0])
 			execvp(argv[0], argv);
 	}
