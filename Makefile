@@ -34,7 +34,7 @@ test:
 
 soak:
 	@scripts/install-deps test
-	@$(PYTHON) -m pytest -m soak $(select) $(PYTEST_ARGS)
+	@RDSX_PARALLEL=1 $(PYTHON) -m pytest -m soak $(select) $(PYTEST_ARGS)
 
 shell:
 	@scripts/install-deps shell $(if $(filter debug,$(KERNEL)),kernel)

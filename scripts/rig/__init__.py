@@ -6,8 +6,9 @@ from .guest import Guest
 from .job import Job, Result
 from .node import Node
 from .pair import Pair, boot_guest, boot_pair
+from .wait import wait_until
 
 __all__ = [
     "BuildError", "CommandError", "Guest", "GuestError", "Job", "Node", "Pair",
-    "Result", "RigError", "Timeout", "boot_guest", "boot_pair",
+    "Result", "RigError", "Timeout", "boot_guest", "boot_pair", "wait_until",
 ]

@@ -2,6 +2,7 @@
 """One guest: its commands, its RDS module and its health."""
 
 import itertools
+import re
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from .errors import CommandError, GuestError, RigError, Timeout
 from .job import Job, Result
 from .node import Node
 from .qemu import Qemu
+from .wait import wait_until
 
 DEBUGFS = "/sys/kernel/debug/rdsx"
 MTU = 4200  # room for rxe's largest path MTU, 4096
@@ -81,6 +83,15 @@ class Guest:
 
     def loaded(self, module: str) -> bool:
         return module in (line.split()[0] for line in self.read("/proc/modules").splitlines())
+
+    def tcp_table(self) -> str:
+        return self.read("/proc/net/tcp") + self.read("/proc/net/tcp6")
+
+    def tcp_listeners(self) -> set[int]:
+        return {int(port, 16) for port in re.findall(r":(\w+) 0+:0000 0A ", self.tcp_table())}
+
+    def wait_for_listener(self, port: int) -> None:
+        wait_until(lambda: port in self.tcp_listeners(), f"{self.name} listens on TCP port {port}")
 
     def counters(self) -> dict[str, int]:
         lines = self.read(f"{DEBUGFS}/counters").splitlines()

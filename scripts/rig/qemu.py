@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """One QEMU process. Its network is a Unix socket: no packet reaches a host interface."""
 
+import os
 import re
 import socket
 import subprocess
@@ -9,9 +10,21 @@ from pathlib import Path
 from . import host, initramfs, kernels
 from .node import Node
 
-# loglevel 5 keeps the boot quiet but lets its warnings through.
+# loglevel 5 keeps the boot quiet but lets its warnings through. Without address randomization,
+# QEMU does not translate the C library again for each program that starts.
 COMMAND_LINE = ("console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic nokaslr "
-                "no_timer_check tsc=reliable cryptomgr.notests pty.legacy_count=0")
+                "no_timer_check tsc=reliable cryptomgr.notests pty.legacy_count=0 "
+                "norandmaps rcupdate.rcu_expedited=1")
+
+
+def _accelerator(node: Node) -> str:
+    """A guest's CPUs take turns on one host thread, unless $RDSX_PARALLEL is 1.
+
+    With a thread each they outnumber a small host's cores, and spin on locks whose holders are not
+    running. That makes traffic on the debug kernel cost over twice as much.
+    """
+    parallel = os.environ.get("RDSX_PARALLEL") == "1" and not node.icount
+    return f"tcg,thread={'multi' if parallel else 'single'}"
 
 
 def _command_line(node: Node) -> str:
@@ -38,7 +51,7 @@ class Qemu:
             "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64",
             # The default machine's ACPI tables take minutes to interpret under KASAN.
             "-machine", "q35,sata=off,smbus=off",
-            "-accel", "tcg", "-cpu", "Nehalem", "-m", str(node.memory),
+            "-accel", _accelerator(node), "-cpu", "Nehalem", "-m", str(node.memory),
             "-smp", f"{node.cpus},sockets={node.cpus}",
             "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
             "-kernel", str(kernels.get(node.kernel).image), "-initrd", str(self.initrd),

@@ -2,26 +2,18 @@
 """Datagrams arrive once and in order, whatever happens to links, adapters and peers."""
 
 import signal
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
 
-from scripts.rig import Guest, Job, Pair
+from scripts.rig import Guest, Job, Pair, wait_until
 
 FULL = 100_000  # datagrams, both directions together
 SHORT = 8_000
 CUTS = 24
 RUN_SECONDS = 900
 PORT = 4200
-
-
-def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, f"timed out waiting until {what}"
-        time.sleep(0.1)
 
 
 def figures(output: str) -> dict[str, int]:

@@ -8,15 +8,15 @@ that holds rds-ping, rds-info and rds-stress, or has one such subfolder per rele
 import os
 import re
 import shlex
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from scripts.rig import Guest, Job, Pair
+from scripts.rig import Guest, Job, Pair, wait_until
 
 CPYTHON_TESTS = 8  # in BasicRDSTest and RDSTest together
-QPERF_ATTEMPTS = 8
 QPERF_PORT = 19765
 STRESS_PORT = 4000
 
@@ -51,27 +51,28 @@ each_release = pytest.mark.parametrize(
         reason="RDS_TOOLS does not name a folder with Oracle's rds-tools"))])
 
 
-def wait_for_listener(guest: Guest, port: int) -> None:
-    """These servers buffer their output, so ask the kernel."""
-    guest.run(f"until grep -Eq ':{port:04X} 0+:0000 0A' /proc/net/tcp /proc/net/tcp6; "
-              "do sleep 0.1; done")
-
-
 def qperf(pair: Pair, test: str) -> dict[str, float]:
-    """Run one test, and return its figures in qperf's base units."""
-    for attempt in range(QPERF_ATTEMPTS):
-        port = QPERF_PORT + attempt
-        server = pair.b.spawn(f"qperf -lp {port}")
-        wait_for_listener(pair.b, port)
-        result = pair.a.run(f"qperf {pair.b.ipv4} -lp {port} -t 2 -to 30 -uu -vvs {test} 2>&1",
-                            120, check=False)
-        server.kill()
-        # Now and then qperf's own TCP set-up is refused, before it has used RDS.
-        if "connect failed: Connection refused" not in result.stdout:
-            break
-    assert result.code == 0, result.stdout
+    """Run one test, and return its figures in qperf's base units.
+
+    The server names a second TCP port to the client before it listens there. So the client is
+    held from when it has sent its request until the server does listen.
+    """
+    a, b = pair
+    server = b.spawn(f"qperf -lp {QPERF_PORT}")
+    b.wait_for_listener(QPERF_PORT)
+    listeners = b.tcp_listeners()
+    server.signal(signal.SIGSTOP)
+    b.flush_console()  # an answer from the guest shows that it has sent the signal
+    client = a.spawn(f"qperf {b.ipv4} -lp {QPERF_PORT} -t 2 -to 60 -uu -vvs {test}")
+    unread = rf":{QPERF_PORT:04X} \S+ 01 \w+:0*[1-9A-F]"
+    wait_until(lambda: re.search(unread, b.tcp_table()), "qperf's request has come")
+    client.signal(signal.SIGSTOP)
+    a.flush_console()
+    server.signal(signal.SIGCONT)
+    wait_until(lambda: b.tcp_listeners() - listeners, "qperf listens on its second port")
+    client.signal(signal.SIGCONT)
     return {name: float(value)
-            for name, value in re.findall(r"(\w+) += +([\d.]+)", result.stdout)}
+            for name, value in re.findall(r"(\w+) += +([\d.]+)", client.wait(120).stdout)}
 
 
 def test_qperf_latency(pair: Pair) -> None:
@@ -107,7 +108,7 @@ def start_stress(release: Release, client: Guest, server: Guest, flags: str,
     local, remote = (client.ipv6, server.ipv6) if ipv6 else (client.ipv4, server.ipv4)
     command = release.command("rds-stress")
     passive = server.spawn(f"{command} -r {remote}")
-    wait_for_listener(server, STRESS_PORT)
+    server.wait_for_listener(STRESS_PORT)
     return client.spawn(f"{command} -r {local} -s {remote} -v {flags}"), passive
 
 
@@ -127,14 +128,15 @@ def stress(release: Release, client: Guest, server: Guest, flags: str,
 
 
 @each_release
-def test_rds_ping(pair: Pair, release: Release) -> None:
+def test_rds_ping(rxe_pair: Pair, release: Release) -> None:
+    pair = rxe_pair
     ping(release, pair.a, pair.a.ipv4, pair.b.ipv4, "-Q 4")
     assert any(conn["tos"] == "4" for conn in pair.b.conns())
 
 
 @each_release
-def test_rds_info(pair: Pair, release: Release) -> None:
-    a, b = pair.a, pair.b
+def test_rds_info(rxe_pair: Pair, release: Release) -> None:
+    a, b = rxe_pair
     ping(release, a, a.ipv4, b.ipv4)
     result = a.run(release.command("rds-info"))
     assert not result.stderr, result.stderr
@@ -149,7 +151,8 @@ def test_rds_stress(pair: Pair, release: Release) -> None:
 
 
 @each_release
-def test_rds_tools_over_ipv6(pair: Pair, release: Release) -> None:
+def test_rds_tools_over_ipv6(rxe_pair: Pair, release: Release) -> None:
+    pair = rxe_pair
     release.require_recent("IPv6")
     stress(release, pair.a, pair.b, "-t 2 -d 2", ipv6=True)
     result = pair.a.run(f"{release.command('rds-info')} -a")
@@ -158,7 +161,8 @@ def test_rds_tools_over_ipv6(pair: Pair, release: Release) -> None:
 
 
 @each_release
-def test_rds_stress_cancels(pair: Pair, release: Release) -> None:
+def test_rds_stress_cancels(rxe_pair: Pair, release: Release) -> None:
+    pair = rxe_pair
     release.require_recent("--cancel-sent-to")
     # Each task cancels its messages to every task of the peer when its parent dies.
     active, _ = start_stress(release, pair.a, pair.b,

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from scripts.rig import Node, boot_pair, kbuild, kernels
+from scripts.rig import Node, boot_pair, kbuild, kernels, wait_until
 
 
 @pytest.mark.parametrize("kernel", kernels.STOCK)
@@ -25,7 +25,7 @@ def test_load_traffic_and_unload_on_stock_kernels() -> None:
             for guest in pair:
                 guest.load_module()
             passive = b.spawn(f"rdsx stress -r {there}")
-            b.run("until grep -qs ' 0A ' /proc/net/tcp /proc/net/tcp6; do sleep 0.1; done")
+            wait_until(b.tcp_listeners, "the passive side listens")
             a.run(f"rdsx stress -r {here} -s {there} -t 2 -d 4 -q 8K -T 2 -v")
             passive.wait()
             a.run(f"rdsx ping -c 1 {there}")
