@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What the rings are made of: the arena, frames, and buffers with one owner each. */
+#include <kunit/test.h>
+#include <linux/prandom.h>
+
+#include "link/arena.h"
+
+#define MIN_ROOM	RDSX_FRAME_MIN_ROOM
+#define SEGMENT		RDSX_BUF_SIZE
+#define NR_OWNERS	(RDSX_OWNER_READERS + 1)
+#define ARENA_FRAMES	32
+
+/* So the compiler refuses one kind of buffer where the other is wanted. */
+static_assert(!__builtin_types_compatible_p(struct rdsx_send_buf, struct rdsx_recv_buf));
+static_assert(!__builtin_types_compatible_p(struct rdsx_send_pool, struct rdsx_recv_pool));
+
+static void arena_edges(struct kunit *test)
+{
+	static const struct {
+		u32 head, tail, room, moved_head;
+	} rows[] = {
+		{ 0, 0, SEGMENT, 0 },
+		{ SEGMENT - MIN_ROOM, 0, MIN_ROOM, SEGMENT - MIN_ROOM },
+		{ SEGMENT - MIN_ROOM + 1, 0, SEGMENT, SEGMENT },
+		{ RDSX_ARENA_SIZE, 0, 0, RDSX_ARENA_SIZE },
+		{ RDSX_ARENA_SIZE, MIN_ROOM - 1, 0, RDSX_ARENA_SIZE },
+		{ RDSX_ARENA_SIZE, MIN_ROOM, MIN_ROOM, RDSX_ARENA_SIZE },
+		/* What is skipped does not count as room. */
+		{ RDSX_ARENA_SIZE - 8, MIN_ROOM - 1, 0, RDSX_ARENA_SIZE - 8 },
+		{ RDSX_ARENA_SIZE - 8, MIN_ROOM, MIN_ROOM, RDSX_ARENA_SIZE },
+	};
+	/* From the second, the head wraps before the tail. */
+	static const u32 bases[] = { 0, -RDSX_ARENA_SIZE, -SEGMENT };
+	int i, j;
+
+	for (i = 0; i < ARRAY_SIZE(rows); i++) {
+		for (j = 0; j < ARRAY_SIZE(bases); j++) {
+			struct rdsx_arena arena = {
+				.head = bases[j] + rows[i].head,
+				.tail = bases[j] + rows[i].tail,
+			};
+
+			KUNIT_EXPECT_EQ_MSG(test, rdsx_arena_room(&arena), rows[i].room,
+					    "row %d, base %d", i, j);
+			KUNIT_EXPECT_EQ_MSG(test, arena.head - bases[j], rows[i].moved_head,
+					    "row %d, base %d", i, j);
+		}
+	}
+}
+
+struct arena_use {
+	u32 start;
+	u32 len;
+	u32 end;
+};
+
+/* Room is checked against the bytes that frames in flight really hold. */
+static void arena_never_lends_a_byte_twice(struct kunit *test)
+{
+	struct rdsx_arena arena = { .head = -5 * RDSX_ARENA_SIZE, .tail = -5 * RDSX_ARENA_SIZE };
+	struct arena_use frames[ARENA_FRAMES];
+	u32 added = 0, retired = 0, refusals = 0, i;
+	struct rnd_state random;
+
+	prandom_seed_state(&random, 1);
+	while (added < 2000) {
+		u32 dice = prandom_u32_state(&random);
+		u32 room = rdsx_arena_room(&arena);
+		u32 offset = rdsx_arena_offset(arena.head);
+		u32 start = rdsx_arena_segment(arena.head) * SEGMENT + offset;
+		struct arena_use *frame;
+
+		if (!room || added - retired == ARENA_FRAMES) {
+			KUNIT_ASSERT_NE_MSG(test, added, retired, "an empty arena has no room");
+			refusals += !room;
+			retired += 1 + dice % (added - retired);
+			rdsx_arena_release(&arena, frames[(retired - 1) % ARENA_FRAMES].end);
+			continue;
+		}
+
+		KUNIT_ASSERT_TRUE(test, room >= MIN_ROOM && offset + room <= SEGMENT);
+		for (i = retired; i < added; i++) {
+			frame = &frames[i % ARENA_FRAMES];
+			KUNIT_ASSERT_TRUE(test, start + room <= frame->start ||
+					  frame->start + frame->len <= start);
+		}
+		frame = &frames[added++ % ARENA_FRAMES];
+		frame->start = start;
+		frame->len = dice % 8 ? 1 + dice / 8 % MIN_ROOM : room;
+		frame->end = rdsx_arena_take(&arena, offset + frame->len);
+	}
+	KUNIT_EXPECT_GT(test, refusals, 0);
+	KUNIT_EXPECT_LT_MSG(test, arena.head, (u32)S32_MAX, "the positions did not wrap");
+}
+
+static void frame_merges_room_and_counts_spans(struct kunit *test)
+{
+	struct rdsx_send_buf *room, payload = {};
+	struct rdsx_frame frame;
+	u8 *bytes;
+
+	room = rdsx_send_buf_get(NULL, SEGMENT, RDSX_OWNER_SEND_RING, GFP_KERNEL);
+	KUNIT_ASSERT_NOT_NULL(test, room);
+	bytes = rdsx_buf_data(&room->buf);
+
+	rdsx_frame_init(&frame, (struct rdsx_send_span){ room, 100, 5000 }, 3);
+	KUNIT_EXPECT_TRUE(test, rdsx_frame_put(&frame, 24) == bytes + 100);
+	KUNIT_EXPECT_TRUE(test, rdsx_frame_put(&frame, 8) == bytes + 124);
+	KUNIT_EXPECT_TRUE(test, frame.nr_spans == 1 && frame.spans[0].len == 32);
+
+	/* The last entry can still grow if it is room. */
+	rdsx_frame_gather(&frame, &payload, 0, 2000);
+	KUNIT_EXPECT_TRUE(test, rdsx_frame_put(&frame, 8) == bytes + 132);
+	KUNIT_EXPECT_FALSE(test, rdsx_frame_can_gather(&frame));
+	KUNIT_EXPECT_EQ(test, rdsx_frame_room(&frame), 4960);
+	KUNIT_EXPECT_EQ(test, frame.len, 2040);
+
+	rdsx_frame_init(&frame, frame.room, 3);
+	rdsx_frame_put(&frame, 24);
+	rdsx_frame_gather(&frame, &payload, 0, 2000);
+	rdsx_frame_gather(&frame, &payload, 2000, 2000);
+	KUNIT_EXPECT_EQ(test, rdsx_frame_room(&frame), 0);
+	rdsx_send_buf_put(NULL, room, RDSX_OWNER_SEND_RING);
+}
+
+static u64 misuses(void)
+{
+	return rdsx_counter_read(RDSX_COUNTER_buffer_misused);
+}
+
+static u64 live_buffers(void)
+{
+	return rdsx_counter_read(RDSX_COUNTER_buffer_allocated) -
+	       rdsx_counter_read(RDSX_COUNTER_buffer_freed);
+}
+
+static void hand_over_between_all_owners(struct kunit *test)
+{
+	/* No move leads from the receiving owners to the sending ones, or back. */
+	static const bool allowed[NR_OWNERS][NR_OWNERS] = {
+		[RDSX_OWNER_SEND_POOL][RDSX_OWNER_MESSAGE] = true,
+		[RDSX_OWNER_SEND_POOL][RDSX_OWNER_SEND_RING] = true,
+		[RDSX_OWNER_MESSAGE][RDSX_OWNER_SEND_POOL] = true,
+		[RDSX_OWNER_SEND_RING][RDSX_OWNER_SEND_POOL] = true,
+
+		[RDSX_OWNER_RECV_POOL][RDSX_OWNER_RECV_RING] = true,
+		[RDSX_OWNER_RECV_RING][RDSX_OWNER_READERS] = true,
+		[RDSX_OWNER_READERS][RDSX_OWNER_RECV_RING] = true,
+		[RDSX_OWNER_READERS][RDSX_OWNER_RECV_POOL] = true,
+	};
+	int i;
+
+	for (i = 0; i < NR_OWNERS * NR_OWNERS * NR_OWNERS; i++) {
+		int owner = i / NR_OWNERS / NR_OWNERS, from = i / NR_OWNERS % NR_OWNERS;
+		struct rdsx_buf buf = { .owner = owner };
+		int to = i % NR_OWNERS;
+		bool legal = owner == from && allowed[from][to];
+		u64 before = misuses();
+
+		KUNIT_EXPECT_EQ_MSG(test, rdsx_buf_hand_over(&buf, from, to), legal,
+				    "owner %d, from %d to %d", owner, from, to);
+		KUNIT_EXPECT_EQ(test, (int)buf.owner, legal ? to : owner);
+		KUNIT_EXPECT_EQ(test, misuses() - before, !legal);
+	}
+}
+
+static void force_into_send_pool(struct kunit *test, struct rdsx_recv_buf *recv)
+{
+	enum rdsx_buf_owner owner = recv->buf.owner;
+	struct rdsx_send_pool pool;
+	u64 before = misuses();
+	int i;
+
+	rdsx_send_pool_init(&pool);
+	for (i = 0; i < NR_OWNERS; i++)
+		rdsx_send_buf_put(&pool, (struct rdsx_send_buf *)recv, i);
+
+	KUNIT_EXPECT_EQ(test, misuses() - before, NR_OWNERS);
+	KUNIT_EXPECT_EQ(test, recv->buf.owner, owner);
+	KUNIT_EXPECT_EQ(test, pool.cache.bytes, 0);
+	for (i = 0; i < RDSX_BUF_ORDERS; i++)
+		KUNIT_EXPECT_TRUE(test, list_empty(&pool.cache.free[i]));
+}
+
+static void receive_buffer_never_reaches_a_send_pool(struct kunit *test)
+{
+	struct rdsx_recv_pool *pool = rdsx_recv_pool_create();
+	u64 live = live_buffers();
+	struct rdsx_recv_buf *recv;
+
+	KUNIT_ASSERT_NOT_NULL(test, pool);
+	recv = rdsx_recv_buf_get(pool, SEGMENT, GFP_KERNEL);
+	KUNIT_ASSERT_NOT_NULL(test, recv);
+
+	/* At each stage of its life, and under every owner's name. */
+	force_into_send_pool(test, recv);
+	rdsx_recv_buf_complete(recv);
+	force_into_send_pool(test, recv);
+	rdsx_recv_buf_put(recv);
+	KUNIT_ASSERT_EQ(test, pool->cache.bytes, SEGMENT);
+	force_into_send_pool(test, recv);
+
+	rdsx_recv_pool_close(pool);
+	KUNIT_EXPECT_EQ(test, live_buffers(), live);
+}
+
+static void lent_buffer_outlives_its_link(struct kunit *test)
+{
+	struct rdsx_recv_pool *pool = rdsx_recv_pool_create();
+	u64 live = live_buffers();
+	struct rdsx_recv_buf *recv;
+
+	KUNIT_ASSERT_NOT_NULL(test, pool);
+	recv = rdsx_recv_buf_get(pool, SEGMENT, GFP_KERNEL);
+	KUNIT_ASSERT_NOT_NULL(test, recv);
+
+	rdsx_recv_buf_complete(recv);
+	KUNIT_EXPECT_TRUE(test, rdsx_recv_buf_reclaim(recv));
+	KUNIT_EXPECT_EQ(test, recv->buf.owner, RDSX_OWNER_RECV_RING);
+
+	rdsx_recv_buf_complete(recv);
+	rdsx_recv_buf_lend(recv);
+	KUNIT_EXPECT_FALSE(test, rdsx_recv_buf_reclaim(recv));
+	rdsx_recv_buf_put(recv);
+	KUNIT_EXPECT_EQ(test, pool->cache.bytes, 0);
+
+	rdsx_recv_pool_close(pool);
+	KUNIT_ASSERT_EQ(test, live_buffers(), live + 1);
+	rdsx_recv_buf_put(recv);
+	KUNIT_EXPECT_EQ(test, live_buffers(), live);
+}
+
+static void send_pool_reuses_and_trims(struct kunit *test)
+{
+	struct rdsx_send_buf *send, *again;
+	struct rdsx_send_pool pool;
+	u64 live = live_buffers();
+
+	rdsx_send_pool_init(&pool);
+	send = rdsx_send_buf_get(&pool, SEGMENT, RDSX_OWNER_MESSAGE, GFP_KERNEL);
+	KUNIT_ASSERT_NOT_NULL(test, send);
+
+	/* The second is refused. */
+	rdsx_send_buf_put(&pool, send, RDSX_OWNER_MESSAGE);
+	rdsx_send_buf_put(&pool, send, RDSX_OWNER_MESSAGE);
+	KUNIT_EXPECT_EQ(test, pool.cache.bytes, SEGMENT);
+
+	again = rdsx_send_buf_get(&pool, SEGMENT - 1, RDSX_OWNER_MESSAGE, GFP_KERNEL);
+	KUNIT_ASSERT_PTR_EQ(test, again, send);
+	rdsx_send_buf_put(&pool, again, RDSX_OWNER_MESSAGE);
+
+	/* It goes once it has lain idle from one trim to the next. */
+	KUNIT_EXPECT_TRUE(test, rdsx_send_pool_trim(&pool));
+	KUNIT_EXPECT_FALSE(test, rdsx_send_pool_trim(&pool));
+	KUNIT_EXPECT_EQ(test, live_buffers(), live);
+}
+
+static struct kunit_case ring_cases[] = {
+	KUNIT_CASE(arena_edges),
+	KUNIT_CASE(arena_never_lends_a_byte_twice),
+	KUNIT_CASE(frame_merges_room_and_counts_spans),
+	KUNIT_CASE(hand_over_between_all_owners),
+	KUNIT_CASE(receive_buffer_never_reaches_a_send_pool),
+	KUNIT_CASE(lent_buffer_outlives_its_link),
+	KUNIT_CASE(send_pool_reuses_and_trims),
+	{}
+};
+
+static struct kunit_suite ring_suite = {
+	.name		= "rdsx_ring",
+	.test_cases	= ring_cases,
+};
+
+kunit_test_suite(ring_suite);
