@@ -24,6 +24,10 @@ class Pair:
     def __iter__(self) -> Iterator[Guest]:
         return iter((self.a, self.b))
 
+    def each(self, action: Callable[[Guest], None]) -> None:
+        """Act on both guests at once. Raises GuestError."""
+        _each(list(self), action)
+
     def check(self) -> list[str]:
         """Kill leftover jobs and judge both guests. Raises GuestError for trouble on ours.
 
@@ -40,7 +44,7 @@ class Pair:
                     raise
                 theirs.append(str(error))
 
-        _each(list(self), check)
+        self.each(check)
         return theirs
 
     def retire(self) -> None:
@@ -50,7 +54,7 @@ class Pair:
                 guest.kill_jobs()
                 guest.check_unload()
 
-        _each(list(self), retire)
+        self.each(retire)
 
 
 @contextmanager

@@ -4,6 +4,7 @@
 from contextlib import ExitStack
 
 from .errors import BuildError, RigError
+from .guest import Guest
 from .node import Node
 from .pair import Pair, boot_pair
 
@@ -14,6 +15,7 @@ class Pool:
     def __init__(self) -> None:
         self.setup: Setup | None = None
         self.pair: Pair | None = None
+        self.soiled = False  # a test failed, and may have left datagrams queued
         self._stack = ExitStack()
         self._unbuildable: dict[Setup, str] = {}
 
@@ -35,13 +37,15 @@ class Pool:
         """Pair.check(). After any trouble, the next test gets new guests."""
         if not self.pair:
             return []
+        soiled, self.soiled = self.soiled, False
         try:
             theirs = self.pair.check()
             if theirs:
                 self.retire()
             else:
-                for guest in self.pair:
-                    guest.load_module()
+                if soiled:
+                    self.pair.each(Guest.unload_module)
+                self.pair.each(Guest.load_module)
         except RigError:
             self.discard()
             raise

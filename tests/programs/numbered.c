@@ -111,7 +111,7 @@ static void cut(void)
 {
 	if (reset_fd < 0)
 		reset_fd = CHECK_SYS(open(RESET_FILE, O_WRONLY));
-	CHECK_EQ(pwrite(reset_fd, "1\n", 2, 0), 2);
+	CHECK_EQ(write(reset_fd, "1\n", 2), 2);
 }
 
 static enum note_type hear(void)

@@ -20,6 +20,7 @@ SETUPS: dict[str, Setup] = {
     "rxe": (OURS, OURS, "rxe"),
     "siw": (OURS, OURS, "siw"),
     "mixed": (OURS, INTREE, "rxe"),
+    "stock_mixed": (Node("6.12"), INTREE, "rxe"),
     "intree": (INTREE, INTREE, "rxe"),
 }
 FIXTURES = {"rxe_pair": "rxe", "mixed": "mixed", "intree_pair": "intree"}
@@ -39,7 +40,10 @@ def lend(name: str) -> Iterator[Pair]:
 
 @pytest.fixture(params=["rxe", "siw"])
 def pair(request: pytest.FixtureRequest) -> Iterator[Pair]:
-    """rdsx on the debug kernel at both ends, once on each fabric."""
+    """rdsx on the debug kernel at both ends, once on each fabric.
+
+    An indirect parameter can name any of SETUPS instead.
+    """
     yield from lend(request.param)
 
 
@@ -101,6 +105,7 @@ def pytest_runtest_teardown(nextitem: pytest.Item | None) -> None:
 def pytest_runtest_makereport() -> Generator[None, Any, None]:
     report = (yield).get_result()
     if report.failed and pool.pair:
+        pool.soiled = True
         for guest in pool.pair:
             report.sections.append((f"console of {guest.name}", host.tail(guest.console(), 30)))
 

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from command import DATA, LOCAL, PEER, USAGE, failed_stress, passed_stress, start_stress, tamper
+from fabrics import rxe_in_soak
 
 from scripts.rig import Pair, host, programs
 
@@ -120,6 +121,7 @@ def test_stress(pair: Pair) -> None:
     assert active["rtt_us"]["avg"] == pytest.approx(active["average"]["rtt_us"], rel=0.01)
 
 
+@rxe_in_soak
 def test_stress_largest_one_way_over_ipv6(pair: Pair) -> None:
     active, passive = passed_stress(pair, "-o -q 1m -d 2 -Q 4 -v", peer=pair.b.ipv6)
     assert (active["local"], passive["local"]) == (pair.a.ipv6, pair.b.ipv6)

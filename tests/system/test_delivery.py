@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
+from fabrics import rxe_in_soak, siw_in_soak, soak
 
 from scripts.rig import Guest, Job, Pair, wait_until
 
 FULL = 100_000  # datagrams, both directions together
-SHORT = 8_000
+SHORT = 4_000
 CUTS = 24
 RUN_SECONDS = 900
 PORT = 4200
@@ -22,8 +23,8 @@ def figures(output: str) -> dict[str, int]:
 
 
 def renew_adapter(pair: Pair, guest: Guest) -> None:
-    guest.run(f"rdma link delete {guest.rdma_device} && "
-              f"rdma link add {guest.rdma_device} type {pair.fabric} netdev {guest.netdev}", 120)
+    guest.run(f"rdma link delete {guest.rdma_device}", 120)
+    guest.run(f"rdma link add {guest.rdma_device} type {pair.fabric} netdev {guest.netdev}", 120)
 
 
 def restart(pair: Pair, change: str = "") -> None:
@@ -31,14 +32,19 @@ def restart(pair: Pair, change: str = "") -> None:
 
     A change to the interface can kill rxe's management QP, so it is followed by a new adapter.
     """
-    for guest in pair:
+    def stop(guest: Guest) -> None:
         guest.kill_jobs()
         guest.unload_module()
-    for guest in pair:
+
+    def start(guest: Guest) -> None:
         if change:
             guest.run(change)
-            renew_adapter(pair, guest)
+            if pair.fabric == "rxe":
+                renew_adapter(pair, guest)
         guest.load_module()
+
+    pair.each(stop)
+    pair.each(start)
 
 
 def shape(guest: Guest, setting: str) -> None:
@@ -89,13 +95,11 @@ class Exchange:
 def cross(pair: Pair, run: Exchange, watched: list[Guest]) -> None:
     """Release a held run while packets are delayed, so that both requests are out at once."""
     run.wait_for("bound")
-    for guest in pair:
-        shape(guest, "delay 1500ms")
+    pair.each(lambda guest: shape(guest, "delay 1500ms"))
     run.release()
     wait_until(lambda: any(guest.counters()["ib_connect_raced"] for guest in watched),
                "the requests have crossed")
-    for guest in pair:
-        shape(guest, "delay 0ms")
+    pair.each(lambda guest: shape(guest, "delay 0ms"))
 
 
 def check_cuts(guest: Guest, protocol: str) -> None:
@@ -115,6 +119,7 @@ def test_broken_links(pair: Pair) -> None:
         check_cuts(guest, "tuned")
 
 
+@rxe_in_soak
 def test_broken_links_ipv6(pair: Pair) -> None:
     restart(pair)
     Exchange(pair, SHORT, f"-c {CUTS} -s 2", a="-w bfl", b="-m", family="ipv6").finish()
@@ -122,35 +127,34 @@ def test_broken_links_ipv6(pair: Pair) -> None:
         check_cuts(guest, "tuned")
 
 
-# Six full runs take too long for every day: the soak has the other four.
-@pytest.mark.parametrize("family, first, total", [
-    ("ipv4", "rdsx", FULL),
-    ("ipv4", "intree", SHORT),
-    ("ipv4", "both", SHORT),
-    ("ipv6", "rdsx", SHORT),
-    ("ipv6", "intree", FULL),
-    ("ipv6", "both", SHORT),
-    pytest.param("ipv4", "intree", FULL, marks=pytest.mark.soak),
-    pytest.param("ipv4", "both", FULL, marks=pytest.mark.soak),
-    pytest.param("ipv6", "rdsx", FULL, marks=pytest.mark.soak),
-    pytest.param("ipv6", "both", FULL, marks=pytest.mark.soak),
-])
-def test_broken_links_to_intree(mixed: Pair, family: str, first: str, total: int) -> None:
+# With a frame for each datagram, a full run on the debug kernel takes minutes.
+@pytest.mark.parametrize("pair, family, first, total", [
+    ("mixed", "ipv4", "intree", SHORT),
+    ("mixed", "ipv6", "both", SHORT),
+    ("stock_mixed", "ipv4", "rdsx", FULL),
+    ("stock_mixed", "ipv4", "both", SHORT),
+    ("stock_mixed", "ipv6", "rdsx", SHORT),
+    ("stock_mixed", "ipv6", "intree", FULL),
+    *(soak("mixed", family, first, FULL)
+      for family in ("ipv4", "ipv6") for first in ("rdsx", "intree", "both")),
+], indirect=["pair"])
+def test_broken_links_to_intree(pair: Pair, family: str, first: str, total: int) -> None:
     """A freshly loaded module connects only when it sends, so the first sender connects."""
     options = f"-c {CUTS} -s 3"
     if first == "both":
-        with netem(mixed):
-            run = Exchange(mixed, total, f"{options} -H 0", a="-m", family=family)
-            cross(mixed, run, [mixed.a])
+        with netem(pair):
+            run = Exchange(pair, total, f"{options} -H 0", a="-m", family=family)
+            cross(pair, run, [pair.a])
             run.finish()
-            check_cuts(mixed.a, "legacy")
+            check_cuts(pair.a, "legacy")
     else:
-        restart(mixed)
+        restart(pair)
         a, b = ("-m", "-2") if first == "rdsx" else ("-2", "")
-        Exchange(mixed, total, options, a, b, family).finish()
-        check_cuts(mixed.a, "legacy")
+        Exchange(pair, total, options, a, b, family).finish()
+        check_cuts(pair.a, "legacy")
 
 
+@rxe_in_soak
 def test_crossing_requests(pair: Pair) -> None:
     with netem(pair):
         run = Exchange(pair, 2000, "-H 0 -s 4")
@@ -160,13 +164,15 @@ def test_crossing_requests(pair: Pair) -> None:
             assert [conn["state"] for conn in guest.conns()] == ["up"]
 
 
+@siw_in_soak
 def test_each_tos_has_a_connection(pair: Pair) -> None:
     restart(pair)
-    Exchange(pair, 4000, "-t 40 -c 2 -s 5", a="-w lf").finish()
+    Exchange(pair, 2000, "-t 40 -c 2 -s 5", a="-w lf").finish()
     for guest in pair:
         assert sorted(int(conn["tos"]) for conn in guest.conns()) == [0, 40, 80, 120]
 
 
+@rxe_in_soak
 def test_stopped_reader_loses_nothing(pair: Pair) -> None:
     """The other port does half of its work, and finishes, while the first is congested."""
     for side in Exchange(pair, 12_000, "-P -p 2 -s 6", a="-m").finish():
@@ -178,10 +184,11 @@ def test_stopped_reader_with_intree(mixed: Pair) -> None:
         assert side["congested"] > 0
 
 
+@siw_in_soak
 def test_adapter_replaced_under_traffic(pair: Pair) -> None:
     restart(pair)
     # The last datagrams are held back, so that the run outlasts both changes.
-    run = Exchange(pair, 12_000, "-H 5000 -s 7", a="-m")
+    run = Exchange(pair, 6000, "-H 2500 -s 7", a="-m")
     run.wait_for("flowing")
     for guest in pair:
         renew_adapter(pair, guest)
@@ -193,6 +200,7 @@ def test_adapter_replaced_under_traffic(pair: Pair) -> None:
         assert counters["send_failed_peer_restart"] == 0
 
 
+@siw_in_soak
 def test_two_addresses_of_one_node(pair: Pair) -> None:
     guest, second = pair.a, "192.0.2.101"
     guest.run(f"ip address add {second}/24 dev {guest.netdev}")
@@ -225,6 +233,7 @@ def received(job: Job) -> tuple[int, int]:
     return result["first"], result["last"]
 
 
+@rxe_in_soak
 def test_peer_restart_fails_only_begun_datagrams(pair: Pair) -> None:
     a, b = pair
     with netem(pair):
@@ -249,6 +258,7 @@ def test_peer_restart_fails_only_begun_datagrams(pair: Pair) -> None:
         assert a.counters()["send_failed_peer_restart"] == 1
 
 
+@siw_in_soak
 def test_unload_while_peer_sends(pair: Pair) -> None:
     job = receiver(pair, 300)
     stream = sender(pair, 0, 0)

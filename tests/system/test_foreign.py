@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from fabrics import siw_in_soak
 
 from scripts.rig import Guest, Job, Pair, wait_until
 
@@ -75,6 +76,7 @@ def qperf(pair: Pair, test: str) -> dict[str, float]:
             for name, value in re.findall(r"(\w+) += +([\d.]+)", client.wait(120).stdout)}
 
 
+@siw_in_soak
 def test_qperf_latency(pair: Pair) -> None:
     figures = qperf(pair, "rds_lat")
     assert figures["latency"] > 0
@@ -146,6 +148,7 @@ def test_rds_info(rxe_pair: Pair, release: Release) -> None:
 
 
 @each_release
+@siw_in_soak
 def test_rds_stress(pair: Pair, release: Release) -> None:
     stress(release, pair.a, pair.b, "-t 2 -d 4 -q 9000 -a 300")
 

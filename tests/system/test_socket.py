@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from fabrics import siw_in_soak
 
 from scripts.rig import Pair
 
@@ -50,11 +51,11 @@ def addresses(pair: Pair, routes: set[str]) -> list[str]:
     return words
 
 
-def run_case(pair: Pair, name: str, routes: set[str]) -> None:
+def run_case(pair: Pair, name: str, routes: set[str], prefix: str = "") -> None:
     if routes & REMOTE_ROUTES:
         server = pair.b.spawn("abi --serve")
         server.wait_for("listening")
-    pair.a.run(" ".join(["abi", name, *addresses(pair, routes)]), CASE_SECONDS)
+    pair.a.run(" ".join([prefix, "abi", name, *addresses(pair, routes)]), CASE_SECONDS)
     if routes & REMOTE_ROUTES:
         server.kill()
 
@@ -75,6 +76,13 @@ def test_case_on_fabric(pair: Pair, name: str) -> None:
     run_case(pair, name, ROUTES[name] - local)
 
 
+@pytest.mark.soak
+@pytest.mark.parametrize("name", [name for name in ROUTES if name.startswith("fill_and_drain")])
+def test_many_wake_ups(pair: Pair, name: str) -> None:
+    run_case(pair, name, ROUTES[name], "env ABI_SCALE=10")
+
+
+@siw_in_soak
 def test_restarted_sender_is_heard(pair: Pair) -> None:
     """The receiver remembers numbers from before, and must not drop new messages as old."""
     run_case(pair, "order_per_destination", {"REMOTE"})

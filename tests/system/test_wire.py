@@ -12,6 +12,7 @@ import signal
 from collections import Counter
 
 import pytest
+from fabrics import soak
 
 from scripts.rig import Job, Pair
 
@@ -41,6 +42,9 @@ BAD_FRAMES = {
 # The legacy protocol cannot run on iWARP.
 each_protocol = pytest.mark.parametrize(
     "pair, protocol", [("rxe", "legacy"), ("rxe", "tuned"), ("siw", "tuned")], indirect=["pair"])
+each_protocol_once = pytest.mark.parametrize(
+    "pair, protocol", [("rxe", "legacy"), soak("rxe", "tuned"), ("siw", "tuned")],
+    indirect=["pair"])
 
 
 class Peer:
@@ -79,7 +83,7 @@ def figures(output: str) -> dict[str, int]:
     return {name: int(value) for name, value in words}
 
 
-@each_protocol
+@each_protocol_once
 def test_good_frames(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)
     # Each case ends with a datagram to an unbound port.
@@ -114,14 +118,14 @@ def test_connecting(pair: Pair, protocol: str) -> None:
         (pair.a.ipv4, pair.b.ipv4)]
 
 
-@each_protocol
+@each_protocol_once
 def test_connecting_over_ipv6(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol, "ipv6")
     assert peer.run("accept")["send_resent"] == 1
     assert peer.run("forged_sender")["conn_bad_request"] == 1
 
 
-@each_protocol
+@each_protocol_once
 def test_bad_frames(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)
     for counter, (either, legacy, tuned) in BAD_FRAMES.items():
@@ -129,7 +133,7 @@ def test_bad_frames(pair: Pair, protocol: str) -> None:
             peer.run(case, counter)
 
 
-@each_protocol
+@each_protocol_once
 def test_peer_that_ignores_congestion_is_stalled(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)
     overrun = 1 << 20
@@ -151,7 +155,7 @@ def test_peer_that_ignores_congestion_is_stalled(pair: Pair, protocol: str) -> N
         pair.a.run(f"echo {usual} >{OVERRUN}")
 
 
-@each_protocol
+@each_protocol_once
 def test_ping_flood_is_bounded(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)
     dropped = peer.run("ping_flood")["recv_drop_ping"]

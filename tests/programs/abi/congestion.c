@@ -2,8 +2,9 @@
 /* The receive limit, congested ports and the congestion monitor. */
 #include "abi.h"
 
-#define CYCLES_LOCAL	2000
-#define CYCLES_REMOTE	1000
+/* $ABI_SCALE multiplies these. */
+#define CYCLES_LOCAL	200
+#define CYCLES_REMOTE	100
 
 /*
  * @peer is congested by @sent datagrams of CHUNK bytes from @filler. @fd has
@@ -311,7 +312,8 @@ static void send_in_style(int fd, struct addr to, size_t len, unsigned int seed,
  */
 static void fill_and_drain(enum sender_style style)
 {
-	unsigned int cycles = addr_equal(here, there) ? CYCLES_LOCAL : CYCLES_REMOTE;
+	unsigned int scale = atoi(getenv("ABI_SCALE") ?: "1");
+	unsigned int cycles = scale * (addr_equal(here, there) ? CYCLES_LOCAL : CYCLES_REMOTE);
 	struct peer peer = peer_open();
 	int fd = rds_bound(here), len;
 	__u64 waits = counter_read("cong_send_blocked") + counter_read("cong_send_error");

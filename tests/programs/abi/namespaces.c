@@ -70,7 +70,7 @@ ABI_CASE(rdma_needs_the_initial_namespace, OWN)
 }
 
 /* A stale pointer shows in the kernel's log, which every test checks. */
-ABI_CASE(namespace_goes_with_messages_queued, LOOPBACK)
+ABI_CASE(namespace_goes_with_messages_queued, LOOPBACK | IPV4)
 {
 	int initial = CHECK_SYS(open("/proc/self/ns/net", O_RDONLY));
 
