@@ -47,9 +47,12 @@ def checkpatch() -> str:
 
 
 def compiler() -> str:
-    """W=1 and sparse, which checks endianness, against every kernel."""
+    """W=1 and sparse, which checks endianness, against each series of kernel.
+
+    The debug kernel stands for 6.12, and adds the unit tests.
+    """
     found = []
-    for name in kernels.NAMES:
+    for name in ("debug", "6.1"):
         try:
             output = kbuild.build_rdsx(kernels.get(name), "W=1", "C=1", "CF=-D__CHECK_ENDIAN__",
                                        variant="-lint", clean=True).output

@@ -129,9 +129,9 @@ def test_broken_links_ipv6(pair: Pair) -> None:
 
 # With a frame for each datagram, a full run on the debug kernel takes minutes.
 @pytest.mark.parametrize("pair, family, first, total", [
-    ("mixed", "ipv4", "intree", SHORT),
     ("mixed", "ipv6", "both", SHORT),
     ("stock_mixed", "ipv4", "rdsx", FULL),
+    ("stock_mixed", "ipv4", "intree", SHORT),
     ("stock_mixed", "ipv4", "both", SHORT),
     ("stock_mixed", "ipv6", "rdsx", SHORT),
     ("stock_mixed", "ipv6", "intree", FULL),
@@ -179,8 +179,9 @@ def test_stopped_reader_loses_nothing(pair: Pair) -> None:
         assert side["congested"] > 0
 
 
-def test_stopped_reader_with_intree(mixed: Pair) -> None:
-    for side in Exchange(mixed, 12_000, "-P -p 2 -s 6").finish():
+@pytest.mark.parametrize("pair", [soak("mixed"), "stock_mixed"], indirect=True)
+def test_stopped_reader_with_intree(pair: Pair) -> None:
+    for side in Exchange(pair, 12_000, "-P -p 2 -s 6").finish():
         assert side["congested"] > 0
 
 
