@@ -7,6 +7,8 @@
 #define _RDSX_COMPAT_H
 
 #include <linux/list.h>
+#include <linux/shrinker.h>
+#include <linux/slab.h>
 #include <linux/socket.h>
 #include <linux/timer.h>
 
@@ -25,6 +27,52 @@ static inline size_t list_count_nodes(struct list_head *head)
 	list_for_each(node, head)
 		count++;
 	return count;
+}
+#endif
+
+#ifdef RDSX_HAVE_CONST_CTL_TABLE
+#define rdsx_ctl_table const struct ctl_table
+#else
+#define rdsx_ctl_table struct ctl_table
+#endif
+
+typedef unsigned long (*rdsx_shrinker_fn)(struct shrinker *, struct shrink_control *);
+
+/* Returns a registered shrinker, for shrinker_free(), or NULL. */
+#ifdef RDSX_HAVE_SHRINKER_ALLOC
+static inline struct shrinker *rdsx_shrinker_create(const char *name, rdsx_shrinker_fn count,
+						    rdsx_shrinker_fn scan)
+{
+	struct shrinker *shrinker = shrinker_alloc(0, "%s", name);
+
+	if (shrinker) {
+		shrinker->count_objects = count;
+		shrinker->scan_objects = scan;
+		shrinker_register(shrinker);
+	}
+	return shrinker;
+}
+#else
+static inline struct shrinker *rdsx_shrinker_create(const char *name, rdsx_shrinker_fn count,
+						    rdsx_shrinker_fn scan)
+{
+	struct shrinker *shrinker = kzalloc(sizeof(*shrinker), GFP_KERNEL);
+
+	if (!shrinker)
+		return NULL;
+	shrinker->count_objects = count;
+	shrinker->scan_objects = scan;
+	shrinker->seeks = DEFAULT_SEEKS;
+	if (!register_shrinker(shrinker, "%s", name))
+		return shrinker;
+	kfree(shrinker);
+	return NULL;
+}
+
+static inline void shrinker_free(struct shrinker *shrinker)
+{
+	unregister_shrinker(shrinker);
+	kfree(shrinker);
 }
 #endif
 

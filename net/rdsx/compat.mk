@@ -9,9 +9,13 @@ rdsx-header-dirs := $(patsubst -I%,%,$(filter -I%,$(LINUXINCLUDE)))
 rdsx-probe = $(shell grep -qsF '$(3)' $(addsuffix /$(2),$(rdsx-header-dirs)) && \
 	echo -DRDSX_HAVE_$(1))
 
+rdsx-open := (
+
 rdsx-features := \
+	$(call rdsx-probe,CONST_CTL_TABLE,linux/sysctl.h,proc_handler$(rdsx-open)const) \
 	$(call rdsx-probe,LINUX_UNALIGNED_H,linux/unaligned.h,get_unaligned) \
 	$(call rdsx-probe,LIST_COUNT_NODES,linux/list.h,list_count_nodes) \
+	$(call rdsx-probe,SHRINKER_ALLOC,linux/shrinker.h,shrinker_alloc) \
 	$(call rdsx-probe,SIZED_SYSCTL,net/net_namespace.h,register_net_sysctl_sz) \
 	$(call rdsx-probe,SOCKADDR_UNSIZED,linux/net.h,sockaddr_unsized) \
 	$(call rdsx-probe,TIMER_CONTAINER_OF,linux/timer.h,timer_container_of)

@@ -16,6 +16,7 @@
 	X(conn_peer_restarted)			\
 	X(send_queued)				\
 	X(send_queue_full)			\
+	X(send_queue_empty)			\
 	X(send_ack_required)			\
 	X(send_pong)				\
 	X(send_resent)				\
@@ -46,16 +47,40 @@
 	X(cong_send_error)			\
 	X(cong_send_blocked)			\
 	X(ib_connect_raced)			\
+	X(ib_listen_closed_stale)		\
 	X(ib_tx_frames)				\
 	X(ib_tx_doorbells)			\
 	X(ib_tx_completions)			\
 	X(ib_tx_ring_full)			\
+	X(ib_tx_stalled)			\
 	X(ib_tx_throttle)			\
 	X(ib_rx_frames)				\
 	X(ib_rx_ring_empty)			\
 	X(ib_interrupts)			\
 	X(ib_ack_sent)				\
 	X(ib_ack_received)			\
+	X(send_rdma)				\
+	X(send_rdma_bytes)			\
+	X(recv_rdma_bytes)			\
+	X(ib_atomic_fadd)			\
+	X(ib_atomic_cswp)			\
+	X(rdma_failed)				\
+	X(rdma_reissued)			\
+	X(mr_created)				\
+	X(mr_destroyed)				\
+	X(mr_registered)			\
+	X(mr_registered_on_conn)		\
+	X(mr_registered_on_private)		\
+	X(mr_reused)				\
+	X(mr_dma_mapped)			\
+	X(mr_chains)				\
+	X(mr_invalidated)			\
+	X(mr_invalidate_timeout)		\
+	X(mr_register_timeout)			\
+	X(mr_dropped)				\
+	X(mr_limit_reached)			\
+	X(pages_pinned)				\
+	X(pages_unpinned)			\
 	X(buffer_allocated)			\
 	X(buffer_freed)				\
 	X(buffer_mapped)			\

@@ -46,9 +46,17 @@ static int rdsx_conns_show(struct seq_file *file, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_conns);
 
+static int rdsx_pools_show(struct seq_file *file, void *unused)
+{
+	rdsx_mr_pools_show(file);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(rdsx_pools);
+
 static int rdsx_reset_set(void *node, u64 unused)
 {
 	rdsx_node_reset(node, NULL);
+	rdsx_mr_pools_reset();
 	return 0;
 }
 DEFINE_DEBUGFS_ATTRIBUTE(rdsx_reset_fops, NULL, rdsx_reset_set, "%llu\n");
@@ -60,7 +68,12 @@ void __init rdsx_debugfs_init(void)
 
 	debugfs_create_file("counters", 0444, dir, NULL, &rdsx_counters_fops);
 	debugfs_create_file("conns", 0444, dir, node, &rdsx_conns_fops);
+	debugfs_create_file("pools", 0444, dir, NULL, &rdsx_pools_fops);
 	debugfs_create_file_unsafe("reset", 0200, dir, node, &rdsx_reset_fops);
+#ifdef RDSX_TEST
+	debugfs_create_u32("hold_invalidation_us", 0600, debugfs_create_dir("test", dir),
+			   &rdsx_hold_invalidation_us);
+#endif
 	rdsx_debugfs_dir = dir;
 }
 

@@ -22,9 +22,12 @@ static int __init rdsx_init(void)
 		err = -ENOMEM;
 		goto exit_sockets;
 	}
-	err = rdsx_devices_init(rdsx_listeners_rescan);
+	err = rdsx_mr_init();
 	if (err)
 		goto destroy_wq;
+	err = rdsx_devices_init(rdsx_listeners_rescan);
+	if (err)
+		goto exit_mr;
 	err = rdsx_netns_init();
 	if (err)
 		goto exit_devices;
@@ -49,6 +52,8 @@ exit_netns:
 	rdsx_netns_exit();
 exit_devices:
 	rdsx_devices_exit();
+exit_mr:
+	rdsx_mr_exit();
 destroy_wq:
 	destroy_workqueue(rdsx_wq);
 exit_sockets:
@@ -64,6 +69,7 @@ static void __exit rdsx_exit(void)
 	rdsx_sysctl_exit();
 	rdsx_netns_exit();
 	rdsx_devices_exit();
+	rdsx_mr_exit();
 	destroy_workqueue(rdsx_wq);
 	rdsx_sockets_exit();
 }

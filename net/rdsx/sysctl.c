@@ -2,7 +2,7 @@
 #include <linux/sysctl.h>
 #include <net/net_namespace.h>
 
-#include "rdsx.h"
+#include "mr/mr.h"
 
 #define RDSX_HOUR_MS	(3600 * MSEC_PER_SEC)
 
@@ -20,6 +20,11 @@ struct rdsx_settings rdsx_settings __read_mostly = {
 	.max_send_wr		= 256,
 	.max_recv_wr		= 1024,
 	.max_unsignaled_wr	= 16,
+	.mr_mode		= RDSX_MR_FRMR,
+	.mr_max			= 16384,
+	.mr_invalidate_timeout_ms = 10,
+	.mr_register_timeout_ms	= 1000,
+	.mr_grace_ms		= 100,
 };
 
 #define RDSX_SYSCTL(name, least, most) {		\
@@ -46,10 +51,35 @@ static struct ctl_table rdsx_sysctls[] = {
 	RDSX_SYSCTL_TABLE_END
 };
 
+static int rdsx_mr_mode_handler(rdsx_ctl_table *table, int write, void *buffer, size_t *len,
+				loff_t *position)
+{
+	static const char * const names[] = { [RDSX_MR_FRMR] = "frmr", [RDSX_MR_FMR] = "fmr" };
+	char name[8];
+	struct ctl_table text = { .data = name, .maxlen = sizeof(name) };
+	int ret;
+
+	strscpy(name, names[rdsx_setting(mr_mode)], sizeof(name));
+	ret = proc_dostring(&text, write, buffer, len, position);
+	if (ret || !write)
+		return ret;
+
+	ret = sysfs_match_string(names, name);
+	if (ret < 0)
+		return ret;
+	WRITE_ONCE(rdsx_settings.mr_mode, ret);
+	return 0;
+}
+
 static struct ctl_table rdsx_ib_sysctls[] = {
 	RDSX_SYSCTL(max_send_wr, 1, SZ_64K),
 	RDSX_SYSCTL(max_recv_wr, 1, SZ_64K),
 	RDSX_SYSCTL(max_unsignaled_wr, 1, 64),
+	{ .procname = "mr_mode", .mode = 0644, .proc_handler = rdsx_mr_mode_handler },
+	RDSX_SYSCTL(mr_max, 1, SZ_1M),
+	RDSX_SYSCTL(mr_invalidate_timeout_ms, 1, 60000),
+	RDSX_SYSCTL(mr_register_timeout_ms, 1, 60000),
+	RDSX_SYSCTL(mr_grace_ms, 0, 60000),
 	/* These two do nothing, and exist so that an in-tree sysctl.conf loads. */
 	RDSX_SYSCTL(max_recv_allocation, 0, UINT_MAX),
 	RDSX_SYSCTL(flow_control, 0, 1),
@@ -60,6 +90,8 @@ static struct ctl_table_header *rdsx_sysctl_header, *rdsx_ib_sysctl_header;
 
 int __init rdsx_sysctl_init(void)
 {
+	rdsx_settings.max_recv_allocation = totalram_pages() / 3 * (PAGE_SIZE / SZ_4K);
+
 	rdsx_sysctl_header = register_net_sysctl(&init_net, "net/rds", rdsx_sysctls);
 	if (!rdsx_sysctl_header)
 		return -ENOMEM;

@@ -19,6 +19,11 @@ struct rdsx_settings {
 	unsigned int max_send_wr;
 	unsigned int max_recv_wr;
 	unsigned int max_unsignaled_wr;
+	unsigned int mr_mode;
+	unsigned int mr_max;
+	unsigned int mr_invalidate_timeout_ms;
+	unsigned int mr_register_timeout_ms;
+	unsigned int mr_grace_ms;
 	unsigned int max_recv_allocation;
 	unsigned int flow_control;
 };

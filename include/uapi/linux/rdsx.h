@@ -18,6 +18,15 @@
 /* Received with each datagram under RDSX_INQ: an int, the bytes still unread. */
 #define RDSX_CMSG_INQ			12
 
+/* Sent with a datagram, to get an RDS_CMSG_RDMA_STATUS when the peer has it or it fails. */
+#define RDSX_CMSG_ASYNC_SEND		10
+#define RDSX_SEND_NOTIFY_ME		0x100
+
+struct rdsx_async_send {
+	__u64		user_token;
+	__u64		flags;	/* other bits are ignored */
+};
+
 struct rdsx_conn_reset {
 	__u8		tos;
 	__u8		pad[3];

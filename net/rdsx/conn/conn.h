@@ -26,7 +26,7 @@ enum rdsx_conn_state {
 /* Where a message waits, in the order in which they are numbered. */
 enum rdsx_stage {
 	RDSX_UNACKED,		/* begun on this link */
-	RDSX_RESEND,		/* begun on an earlier one */
+	RDSX_RESEND,		/* numbered: begun on an earlier link, or its RDMA is running */
 	RDSX_PARKED,		/* its port is congested */
 	RDSX_QUEUED,
 	RDSX_NR_STAGES
@@ -89,6 +89,9 @@ struct rdsx_tx_session {
 /**
  * struct rdsx_tx - the sending half, under the conn's lock
  * @messages: by stage
+ * @errands: those with operations that have begun and are not over, in order
+ * @notices: on their way to sockets
+ * @nr_errands: messages that have an errand
  * @next_seq: the next number to give out
  * @acked: the peer's highest ack
  * @backlog: the bytes that the queued messages will take in frames
@@ -101,6 +104,9 @@ struct rdsx_tx_session {
  */
 struct rdsx_tx {
 	struct list_head messages[RDSX_NR_STAGES];
+	struct list_head errands;
+	struct list_head notices;
+	u32 nr_errands;
 	u64 next_seq;
 	u64 acked;
 	size_t backlog;
@@ -139,6 +145,7 @@ struct rdsx_rx_news {
  * @legacy_flags: its header flags
  * @greeted: the peer's HELLO has come
  * @broken: a frame was refused, and all later ones are ignored
+ * @hello_flags: what the peer must hear about earlier links
  * @stalled: a socket is full
  * @stalled_at: the local's count of resumes just before
  * @envelope: the message being received
@@ -158,6 +165,7 @@ struct rdsx_rx {
 	u8 legacy_flags;
 	bool greeted;
 	bool broken;
+	u32 hello_flags;
 	bool stalled;
 	int stalled_at;
 	struct rdsx_envelope envelope;
@@ -253,8 +261,8 @@ static inline void rdsx_conn_kick(struct rdsx_conn *conn)
 /* For sockets. */
 void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool more);
 void rdsx_conn_flush(struct rdsx_conn *conn);
-int rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_envelope *envelope,
-		       struct iov_iter *from);
+struct rdsx_mr_queue *rdsx_conn_mr_queue(struct rdsx_conn *conn);
+void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_datagram *datagram);
 bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port);
 
 static inline bool rdsx_conn_congested(struct rdsx_conn *conn, u16 port)
@@ -280,16 +288,44 @@ void rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *d
 void rdsx_queue_init(struct rdsx_conn *conn);
 bool rdsx_queue_empty(const struct rdsx_conn *conn);
 void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message);
-struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn);
+struct rdsx_message *rdsx_queue_head(struct rdsx_conn *conn);
+void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_message *message);
+void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_message *message);
 bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message);
 void rdsx_queue_unpark(struct rdsx_conn *conn);
 void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done);
 void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done);
-u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, struct list_head *done);
-u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which);
+void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message, int status,
+			    struct list_head *done);
+u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struct list_head *done);
+u32 rdsx_queue_cancel(struct rdsx_conn *conn, struct rdsx_cancel *which);
 u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender);
 void rdsx_queue_expire(struct rdsx_conn *conn, bool all);
 void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done);
+
+/* The next message whose datagram may go now, if any. */
+static inline struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn)
+{
+	struct rdsx_message *message = rdsx_queue_head(conn);
+
+	return message && message->errand && !message->errand->ready ? NULL : message;
+}
+
+/* errand.c */
+bool rdsx_errand_busy(const struct rdsx_errand *errand);
+void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int status);
+u32 rdsx_errand_await(struct rdsx_errand *errand);
+void __rdsx_errands_run(struct rdsx_conn *conn);
+void rdsx_errands_report(struct rdsx_conn *conn);
+void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done);
+void rdsx_errands_resolve(struct rdsx_conn *conn, u64 received, bool refused,
+			  struct list_head *done);
+
+static inline void rdsx_errands_run(struct rdsx_conn *conn)
+{
+	if (conn->tx.nr_errands && !conn->tx.session.sending)
+		__rdsx_errands_run(conn);
+}
 
 /* tx.c */
 void rdsx_tx_init(struct rdsx_conn *conn);

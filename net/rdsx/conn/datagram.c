@@ -9,6 +9,7 @@ static void rdsx_datagram_init(struct rdsx_datagram *datagram,
 	datagram->envelope = *envelope;
 	datagram->footprint = size;
 	datagram->nr_spans = 0;
+	datagram->from_in_tree = false;
 	datagram->seen = 0;
 	datagram->begun = 0;
 	datagram->queued = 0;

@@ -22,6 +22,7 @@ struct rdsx_recv_span {
  * @footprint: the memory that it holds
  * @nr_spans: 0 if the payload is in @bytes
  * @tos: of the conn that brought it
+ * @from_in_tree: that conn spoke the legacy protocol
  * @seen: when its first frame was looked at, if a socket traces latency
  * @begun: when its reassembly began, likewise
  * @queued: when it reached a socket that traces latency
@@ -36,6 +37,7 @@ struct rdsx_datagram {
 	u32 footprint;
 	u16 nr_spans;
 	u8 tos;
+	bool from_in_tree;
 	ktime_t seen;
 	ktime_t begun;
 	ktime_t queued;

@@ -70,12 +70,16 @@ static bool rdsx_legacy_add_frame(struct rdsx_conn *conn)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
 	bool map = !session->sending && (session->map_due || session->map_word);
-	struct rdsx_message *next = session->sending || map ? NULL : rdsx_queue_peek(conn);
 	struct rdsx_link *link = session->link;
 	struct rdsx_legacy_header header = {};
+	struct rdsx_message *next = NULL;
 	struct rdsx_frame frame;
 	u8 *raw;
 
+	if (!session->sending && !map) {
+		rdsx_errands_run(conn);
+		next = rdsx_queue_peek(conn);
+	}
 	if (!(session->sending || map || next || session->probe_due || session->ack_due) ||
 	    !link->ops->open_frame(link, &frame))
 		return false;

@@ -25,17 +25,12 @@ bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port)
 	return congested;
 }
 
-/* Hands a new datagram from @from to its port of @to, or with no @to to the conn's peer. */
-static int rdsx_loopback_deliver(struct rdsx_conn *conn, const struct rdsx_envelope *envelope,
-				 struct iov_iter *payload, const struct in6_addr *from,
-				 struct rdsx_local *to)
+/* Hands a datagram from @from to its port of @to, or with no @to to the conn's peer. */
+static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_datagram *datagram,
+				  const struct in6_addr *from, struct rdsx_local *to)
 {
-	struct rdsx_datagram *datagram = rdsx_datagram_from_iter(envelope, payload);
 	struct rdsx_node *node = conn->local->node;
 	LIST_HEAD(batch);
-
-	if (IS_ERR(datagram))
-		return PTR_ERR(datagram);
 
 	datagram->from = rdsx_addr_make(from, conn->name.scope);
 	datagram->tos = conn->name.tos;
@@ -49,36 +44,39 @@ static int rdsx_loopback_deliver(struct rdsx_conn *conn, const struct rdsx_envel
 	rcu_read_lock();
 	to = to ?: rdsx_loopback_peer_rcu(conn);
 	if (to)
-		node->upcalls->deliver(to, envelope->to_port, &batch, false);
+		node->upcalls->deliver(to, datagram->envelope.to_port, &batch, false);
 	else
 		rdsx_count(recv_drop_no_sock);
 	rcu_read_unlock();
 
 	rdsx_datagram_free_list(&batch);
-	return 0;
 }
 
-static int rdsx_loopback_ping(struct rdsx_conn *conn, const struct rdsx_envelope *ping)
+/* The ping itself is turned round, and holds its memory until it is read. */
+static void rdsx_loopback_ping(struct rdsx_conn *conn, struct rdsx_datagram *datagram)
 {
-	struct rdsx_envelope pong = { .seq = ping->seq, .to_port = ping->from_port };
+	struct rdsx_envelope *envelope = &datagram->envelope;
 
+	*envelope = (struct rdsx_envelope){ .seq = envelope->seq, .to_port = envelope->from_port };
 	rdsx_count(recv_ping);
-	if (!rdsx_setting(ping_enable) || rdsx_port_map_test(conn->local->map, pong.to_port))
-		return 0;
+	if (!rdsx_setting(ping_enable) || rdsx_port_map_test(conn->local->map, envelope->to_port)) {
+		rdsx_datagram_free(datagram);
+		return;
+	}
 	rdsx_count(send_pong);
-	return rdsx_loopback_deliver(conn, &pong, NULL, &conn->name.peer, conn->local);
+	rdsx_loopback_deliver(conn, datagram, &conn->name.peer, conn->local);
 }
 
-/* Numbers and delivers one datagram. Returns 0, -ENOMEM or -EFAULT. */
-int rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_envelope *envelope,
-		       struct iov_iter *from)
+/* Numbers and delivers a datagram from rdsx_datagram_from_iter(), which it consumes. */
+void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_datagram *datagram)
 {
 	spin_lock_bh(&conn->lock);
-	envelope->seq = conn->tx.next_seq++;
+	datagram->envelope.seq = conn->tx.next_seq++;
 	conn->rx.kept.next = conn->tx.next_seq;
 	spin_unlock_bh(&conn->lock);
 
-	if (!envelope->to_port)
-		return rdsx_loopback_ping(conn, envelope);
-	return rdsx_loopback_deliver(conn, envelope, from, &conn->name.local, NULL);
+	if (datagram->envelope.to_port)
+		rdsx_loopback_deliver(conn, datagram, &conn->name.local, NULL);
+	else
+		rdsx_loopback_ping(conn, datagram);
 }

@@ -76,6 +76,17 @@ struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct 
 	return message;
 }
 
+/* For a message that is about to be charged and queued. It owns @errand from now on. */
+void rdsx_message_add_errand(struct rdsx_message *message, struct rdsx_errand *errand)
+{
+	errand->message = message;
+	message->errand = errand;
+	message->ack_now = errand->sent;
+	message->footprint += sizeof(*errand);
+	message->charge = rdsx_charge(message->envelope.len, message->footprint);
+	rdsx_errand_count(errand);
+}
+
 /* The buffers go to @pool, or with none are freed. */
 void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message)
 {
@@ -83,5 +94,6 @@ void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message
 
 	for (i = 0; i < message->nr_spans; i++)
 		rdsx_send_buf_put(pool, message->spans[i].from, RDSX_OWNER_MESSAGE);
+	kfree(message->errand);
 	kfree(message);
 }

@@ -5,20 +5,23 @@
 
 #include <linux/uio.h>
 
+#include "conn/errand.h"
 #include "conn/wire.h"
 
 /**
  * struct rdsx_message - see above
  * @node: in one of its conn's lists
- * @envelope: its number is 0 until it is first transmitted
+ * @envelope: its number is 0 until it, or its RDMA, is begun
  * @sender: the socket that @charge is booked to; NULL for a pong, and once the
  *	socket has cancelled it or closed
+ * @errand: its RDMA and notices, or NULL
  * @last_frame: the last frame that gathered from @spans
  * @expires: when an orphan is given up, in jiffies
  * @charge: what it counts against the send limit
  * @footprint: the memory that it holds
  * @nr_spans: 0 if the payload is in @bytes
  * @ack_now: its socket is waiting for room
+ * @transmitted: a link has had its datagram, or part of it
  * @cancelled: not to be sent again
  * @orphan: its socket has closed, and the node is charged for it
  * @bytes: a payload of up to RDSX_COPY_MAX
@@ -30,12 +33,14 @@ struct rdsx_message {
 	struct list_head node;
 	struct rdsx_envelope envelope;
 	void *sender;
+	struct rdsx_errand *errand;
 	unsigned long last_frame;
 	unsigned long expires;
 	u32 charge;
 	u32 footprint;
 	u16 nr_spans;
 	bool ack_now;
+	bool transmitted;
 	bool cancelled;
 	bool orphan;
 	union {
@@ -47,6 +52,7 @@ struct rdsx_message {
 struct rdsx_message *rdsx_message_alloc(u32 len, gfp_t gfp);
 struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
 					    u32 len);
+void rdsx_message_add_errand(struct rdsx_message *message, struct rdsx_errand *errand);
 void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message);
 
 #endif

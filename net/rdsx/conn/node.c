@@ -131,7 +131,7 @@ void rdsx_local_put(struct rdsx_local *local)
 }
 
 /* Takes messages back from all of @local's conns. Returns the charge that they had. */
-u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which)
+u32 rdsx_local_cancel(struct rdsx_local *local, struct rdsx_cancel *which)
 {
 	struct rdsx_conn *conn;
 	u32 charge = 0;
@@ -202,10 +202,9 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
 	return conn;
 }
 
-/* Finds or makes a conn of @local. Returns -ENOSPC, at the limit, or -ENOMEM as a pointer. */
-struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name)
+/* Returns a conn, referenced, or NULL. */
+struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_name *name)
 {
-	struct rdsx_node *node = local->node;
 	struct rdsx_conn *conn;
 
 	rcu_read_lock();
@@ -213,6 +212,15 @@ struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn
 	if (conn && !refcount_inc_not_zero(&conn->users))
 		conn = NULL;
 	rcu_read_unlock();
+	return conn;
+}
+
+/* Finds or makes a conn of @local. Returns -ENOSPC, at the limit, or -ENOMEM as a pointer. */
+struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name)
+{
+	struct rdsx_node *node = local->node;
+	struct rdsx_conn *conn = rdsx_conn_find(node, name);
+
 	if (conn)
 		return conn;
 

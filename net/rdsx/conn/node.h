@@ -29,12 +29,14 @@ enum rdsx_verdict {
  * struct rdsx_node_upcalls - to the sockets, with no lock held. None may sleep
  * @deliver: move @datagrams to the socket at @port. The caller frees any that are left
  * @finished: these messages are over, so lift their charge. The caller frees them
+ * @notify: take these notices
  * @ports_cleared: some ports are no longer congested; bit n stands for ports n mod 64
  */
 struct rdsx_node_upcalls {
 	enum rdsx_verdict (*deliver)(struct rdsx_local *local, u16 port,
 				     struct list_head *datagrams, bool may_refuse);
 	void (*finished)(struct list_head *messages);
+	void (*notify)(struct list_head *notices);
 	void (*ports_cleared)(struct rdsx_node *node, u64 groups);
 };
 
@@ -95,11 +97,12 @@ struct rdsx_local {
 	struct rcu_head rcu;
 };
 
-/* Which of a socket's messages to cancel. */
+/* Which of a socket's messages to cancel, and how many notices that leaves to wait for. */
 struct rdsx_cancel {
 	void *sender;
 	const struct in6_addr *peer;	/* NULL: all of them */
 	u16 port;
+	u32 awaited;
 };
 
 /* node.c */
@@ -110,8 +113,9 @@ int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_
 void rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_name *name);
 struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr);
 void rdsx_local_put(struct rdsx_local *local);
-u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which);
+u32 rdsx_local_cancel(struct rdsx_local *local, struct rdsx_cancel *which);
 u32 rdsx_local_orphan(struct rdsx_local *local, void *sender);
+struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_name *name);
 struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name);
 void rdsx_conn_put(struct rdsx_conn *conn);
 

@@ -3,8 +3,8 @@
  * A conn's messages, from sendmsg until they are acknowledged or given up.
  *
  *   QUEUED <-> PARKED
- *     |
- *     v
+ *     |    \  (its RDMA begins)
+ *     v     v
  *   UNACKED <-> RESEND
  *
  * A message is numbered when it leaves QUEUED, so one that is parked holds up
@@ -47,6 +47,8 @@ void rdsx_queue_init(struct rdsx_conn *conn)
 
 	for (stage = 0; stage < RDSX_NR_STAGES; stage++)
 		INIT_LIST_HEAD(&conn->tx.messages[stage]);
+	INIT_LIST_HEAD(&conn->tx.errands);
+	INIT_LIST_HEAD(&conn->tx.notices);
 	/* An in-tree peer would take low numbers for duplicates of our previous life's. */
 	conn->tx.next_seq = max_t(s64, ktime_get_real_ns(), 1);
 }
@@ -66,12 +68,22 @@ void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message)
 {
 	list_add_tail(&message->node, rdsx_stage(conn, RDSX_QUEUED));
 	conn->tx.backlog += rdsx_message_wire_len(message);
+	conn->tx.nr_errands += !!message->errand;
 }
 
-/* Takes @message, which is at @stage, off the conn. */
-static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
-			      struct rdsx_message *message, struct list_head *done)
+static bool rdsx_message_busy(const struct rdsx_message *message)
 {
+	return message->errand && rdsx_errand_busy(message->errand);
+}
+
+/* Takes @message, which is at @stage and not busy, off the conn. Its notices get @status. */
+static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
+			      struct rdsx_message *message, int status, struct list_head *done)
+{
+	if (message->errand) {
+		rdsx_errand_end(conn, message->errand, status);
+		conn->tx.nr_errands--;
+	}
 	if (stage == RDSX_QUEUED)
 		conn->tx.backlog -= rdsx_message_wire_len(message);
 	else if (stage == RDSX_UNACKED)
@@ -88,8 +100,8 @@ static bool rdsx_queue_port_congested(const struct rdsx_conn *conn,
 	       rdsx_port_map_test(conn->peer_map, message->envelope.to_port);
 }
 
-/* The next message to transmit, if any may go now. */
-struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn)
+/* The message whose turn it is, if any. */
+struct rdsx_message *rdsx_queue_head(struct rdsx_conn *conn)
 {
 	struct rdsx_message *message = rdsx_stage_first(conn, RDSX_RESEND);
 
@@ -109,24 +121,47 @@ struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn)
 	return message;
 }
 
-/* Numbers the message that rdsx_queue_peek() gave. True if it was begun before. */
-bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message)
+static void rdsx_queue_assign_number(struct rdsx_conn *conn, struct rdsx_message *message)
 {
 	struct rdsx_tx *tx = &conn->tx;
 
-	list_move_tail(&message->node, rdsx_stage(conn, RDSX_UNACKED));
-	tx->unacked += message->footprint;
-	if (unlikely(message->envelope.seq)) {
-		rdsx_count(send_resent);
-		return true;
-	}
+	if (unlikely(message->envelope.seq))
+		return;
 
 	message->envelope.seq = tx->next_seq;
 	WRITE_ONCE(tx->next_seq, tx->next_seq + 1);
 	tx->backlog -= rdsx_message_wire_len(message);
+	if (!tx->backlog)
+		rdsx_count(send_queue_empty);
 	if (rdsx_queue_port_congested(conn, message))
 		tx->overrun += message->charge;
-	return false;
+}
+
+/* Keeps the head message at the head, whatever is unparked, while its RDMA runs. */
+void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_message *message)
+{
+	rdsx_queue_assign_number(conn, message);
+	list_move(&message->node, rdsx_stage(conn, RDSX_RESEND));
+}
+
+/* Moves the head message on. Unless it is then transmitted, it waits for no ack. */
+void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_message *message)
+{
+	rdsx_queue_assign_number(conn, message);
+	list_move_tail(&message->node, rdsx_stage(conn, RDSX_UNACKED));
+	conn->tx.unacked += message->footprint;
+}
+
+/* The head message's datagram is about to go. True if it was begun before. */
+bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message)
+{
+	bool resent = message->transmitted;
+
+	rdsx_queue_skip(conn, message);
+	message->transmitted = true;
+	if (unlikely(resent))
+		rdsx_count(send_resent);
+	return resent;
 }
 
 /* Must run under the same hold of the lock as the clearing of a port, to keep the order. */
@@ -151,46 +186,69 @@ void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done)
 	struct rdsx_message *message;
 
 	while ((message = rdsx_stage_first(conn, RDSX_UNACKED))) {
-		if (message->envelope.seq > conn->tx.acked || message == conn->tx.session.sending ||
+		if ((message->transmitted && message->envelope.seq > conn->tx.acked) ||
+		    message == conn->tx.session.sending || rdsx_message_busy(message) ||
 		    (message->nr_spans && !rdsx_link_retired(conn->link, message->last_frame)))
 			break;
-		rdsx_queue_remove(conn, RDSX_UNACKED, message, done);
+		rdsx_queue_remove(conn, RDSX_UNACKED, message, RDS_RDMA_SUCCESS, done);
 	}
 }
 
-/* The link is gone, and with it the adapter's hold on every message. */
-void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
+/* Gives up a message that is waiting to be sent again. */
+void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message, int status,
+			    struct list_head *done)
 {
-	struct list_head *unacked = rdsx_stage(conn, RDSX_UNACKED);
-	struct rdsx_message *message, *next;
-
-	list_for_each_entry_safe(message, next, unacked, node) {
-		if (message->cancelled || message->envelope.seq <= conn->tx.acked)
-			rdsx_queue_remove(conn, RDSX_UNACKED, message, done);
-	}
-	list_splice_init(unacked, rdsx_stage(conn, RDSX_RESEND));
-	conn->tx.unacked = 0;
+	rdsx_queue_remove(conn, RDSX_RESEND, message, status, done);
 }
 
 /* Spares the messages numbered @up_to or less another transmission. Returns how many. */
-u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, struct list_head *done)
+u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struct list_head *done)
 {
 	struct rdsx_message *message;
 	u32 count = 0;
 
 	while ((message = rdsx_stage_first(conn, RDSX_RESEND)) && message->envelope.seq <= up_to) {
-		rdsx_queue_remove(conn, RDSX_RESEND, message, done);
+		rdsx_queue_drop_resend(conn, message, status, done);
 		count++;
 	}
 	return count;
 }
 
-/* Lifts the charge of the @done messages and frees them. No lock may be held. */
+/* The link is gone, and with it the adapter's hold on every message. */
+void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
+{
+	struct list_head *resend = rdsx_stage(conn, RDSX_RESEND);
+	struct rdsx_message *message, *next;
+
+	list_splice_init(rdsx_stage(conn, RDSX_UNACKED), resend);
+	conn->tx.unacked = 0;
+	rdsx_queue_drop_resends(conn, conn->tx.acked, RDS_RDMA_SUCCESS, done);
+	rdsx_errands_link_down(conn, done);
+
+	list_for_each_entry_safe(message, next, resend, node) {
+		if (message->cancelled)
+			rdsx_queue_drop_resend(conn, message, RDS_RDMA_CANCELED, done);
+	}
+}
+
+static void rdsx_queue_notify(struct rdsx_conn *conn)
+{
+	LIST_HEAD(notices);
+
+	spin_lock_bh(&conn->lock);
+	list_splice_init(&conn->tx.notices, &notices);
+	spin_unlock_bh(&conn->lock);
+	conn->local->node->upcalls->notify(&notices);
+}
+
+/* Passes notices up, lifts the charge of the @done messages and frees them. Takes the lock. */
 void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
 {
 	struct rdsx_node *node = conn->local->node;
 	struct rdsx_message *message, *next;
 
+	if (!list_empty(&conn->tx.notices))
+		rdsx_queue_notify(conn);
 	if (list_empty(done))
 		return;
 
@@ -218,10 +276,10 @@ static void rdsx_queue_sift(struct rdsx_conn *conn,
 				continue;
 			if (!give_up(message, arg))
 				orphans |= message->orphan;
-			else if (stage == RDSX_UNACKED)
+			else if (stage == RDSX_UNACKED || rdsx_message_busy(message))
 				message->cancelled = true;
 			else
-				rdsx_queue_remove(conn, stage, message, &done);
+				rdsx_queue_remove(conn, stage, message, RDS_RDMA_CANCELED, &done);
 		}
 	}
 	WRITE_ONCE(conn->tx.has_orphans, orphans);
@@ -247,20 +305,25 @@ static bool rdsx_message_part(struct rdsx_message *message, struct rdsx_parting 
 	return true;
 }
 
-static bool rdsx_message_cancel(struct rdsx_message *message, void *parting)
+static bool rdsx_message_cancel(struct rdsx_message *message, void *arg)
 {
+	struct rdsx_parting *parting = arg;
+
 	if (!rdsx_message_part(message, parting))
 		return false;
+	if (message->errand)
+		parting->which.awaited += rdsx_errand_await(message->errand);
 	rdsx_count(send_cancelled);
 	return true;
 }
 
 /* Returns the charge of the messages that were cancelled, for their socket to lift. */
-u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which)
+u32 rdsx_queue_cancel(struct rdsx_conn *conn, struct rdsx_cancel *which)
 {
 	struct rdsx_parting parting = { .which = *which };
 
 	rdsx_queue_sift(conn, rdsx_message_cancel, &parting);
+	which->awaited = parting.which.awaited;
 	return parting.charge;
 }
 
@@ -270,6 +333,13 @@ static bool rdsx_message_orphan(struct rdsx_message *message, void *arg)
 
 	if (!rdsx_message_part(message, parting))
 		return false;
+
+	/* The socket's regions go with it, and the program may be reusing its buffers. */
+	if ((message->envelope.options & RDSX_ENVELOPE_COOKIE) ||
+	    (message->errand && message->errand->nr_ops && !message->envelope.seq)) {
+		rdsx_count(send_cancelled);
+		return true;
+	}
 
 	message->orphan = true;
 	message->expires = jiffies + rdsx_setting_jiffies(close_linger_ms);

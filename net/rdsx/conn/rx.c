@@ -38,6 +38,7 @@ void rdsx_rx_link_down(struct rdsx_conn *conn)
 static void rdsx_rx_break(struct rdsx_conn *conn, enum rdsx_failure why)
 {
 	conn->rx.broken = true;
+	WRITE_ONCE(conn->rx.hello_flags, conn->rx.hello_flags | RDSX_HELLO_DISCARDED);
 	rdsx_link_fail(conn->link, why);
 }
 
@@ -96,6 +97,7 @@ void rdsx_rx_begin(struct rdsx_conn *conn, bool duplicate)
 	}
 	datagram->from = rdsx_addr_make(&conn->name.peer, conn->name.scope);
 	datagram->tos = conn->name.tos;
+	datagram->from_in_tree = !conn->tuned;
 	if (unlikely(rx->frame_time)) {
 		datagram->seen = rx->frame_time;
 		datagram->begun = ktime_get();
@@ -219,6 +221,8 @@ void rdsx_rx_polled(struct rdsx_link *link)
 
 	rdsx_rx_deliver(conn);
 	rdsx_rx_refill(conn, link);
+	if (unlikely(READ_ONCE(link->bad_access)))
+		WRITE_ONCE(rx->hello_flags, rx->hello_flags | RDSX_HELLO_BAD_ACCESS);
 
 	spin_lock(&conn->lock);
 	if (conn->tuned) {
@@ -231,6 +235,11 @@ void rdsx_rx_polled(struct rdsx_link *link)
 	conn->tx.acked = max(conn->tx.acked, rx->news.ack);
 	rdsx_queue_release_acked(conn, &done);
 	rdsx_tx_run(conn);
+	if (conn->tx.nr_errands && session->open) {
+		rdsx_errands_report(conn);
+		/* A silent message that the run has just moved on may be over already. */
+		rdsx_queue_release_acked(conn, &done);
+	}
 	spin_unlock(&conn->lock);
 
 	rx->news = (struct rdsx_rx_news){};

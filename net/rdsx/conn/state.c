@@ -154,6 +154,8 @@ static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 		return;
 	}
 
+	if (conn->state == RDSX_CONN_UP)
+		rdsx_count(ib_listen_closed_stale);
 	if (conn->link)
 		rdsx_conn_drop_link(conn, RDSX_FAIL_REPLACED);
 	conn->link = offer;
@@ -190,7 +192,7 @@ void rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *d
 	if (conn->met && conn->peer_incarnation != incarnation) {
 		rdsx_count(conn_peer_restarted);
 		rdsx_count_add(send_failed_peer_restart,
-			       rdsx_queue_drop_resends(conn, U64_MAX, done));
+			       rdsx_queue_drop_resends(conn, U64_MAX, RDS_RDMA_DROPPED, done));
 		conn->rx.seen = (struct rdsx_rx_mark){};
 		conn->rx.kept = conn->rx.seen;
 	}
@@ -271,6 +273,23 @@ static void rdsx_conn_seek_link(struct rdsx_conn *conn)
 		rdsx_conn_connect(conn);
 }
 
+/* A peer that stays away must not keep senders blocked, or operations in doubt, for ever. */
+static void rdsx_conn_presume_gone(struct rdsx_conn *conn)
+{
+	LIST_HEAD(done);
+
+	if (conn->state >= RDSX_CONN_GREETING)
+		return;
+
+	spin_lock_bh(&conn->lock);
+	rdsx_errands_resolve(conn, U64_MAX, false, &done);
+	spin_unlock_bh(&conn->lock);
+	rdsx_queue_finish(conn, &done);
+
+	if (READ_ONCE(conn->congested_words))
+		rdsx_peer_map_clear(conn);
+}
+
 static void rdsx_conn_tidy(struct rdsx_conn *conn, bool closing)
 {
 	conn->next_tidy = jiffies + RDSX_TIDY_PERIOD;
@@ -283,10 +302,8 @@ static void rdsx_conn_tidy(struct rdsx_conn *conn, bool closing)
 	}
 
 	rdsx_send_pool_empty(&conn->pool);
-	/* A peer that is gone must not block its senders for ever. */
-	if (READ_ONCE(conn->congested_words) &&
-	    time_after(jiffies, conn->down_since + rdsx_setting_jiffies(connect_timeout_ms)))
-		rdsx_peer_map_clear(conn);
+	if (time_after(jiffies, conn->down_since + rdsx_setting_jiffies(connect_timeout_ms)))
+		rdsx_conn_presume_gone(conn);
 }
 
 static void rdsx_conn_work(struct work_struct *work)

@@ -8,6 +8,7 @@ static void rdsx_tuned_fill_hello(struct rdsx_conn *conn, struct rdsx_frame *fra
 		.incarnation = conn->incarnation,
 		.seen = conn->peer_incarnation,
 		.max_frame = RDSX_BUF_SIZE,
+		.flags = READ_ONCE(conn->rx.hello_flags),
 	};
 
 	rdsx_hello_encode(rdsx_frame_put(frame, RDSX_TUNED_HELLO_LEN), &hello);
@@ -85,9 +86,11 @@ static bool rdsx_tuned_has_data(struct rdsx_conn *conn, bool hold)
 	struct rdsx_tx_session *session = &conn->tx.session;
 	size_t bytes;
 
+	rdsx_errands_run(conn);
 	if (!session->sending && !rdsx_queue_peek(conn))
 		return false;
-	if (!hold || !list_empty(&conn->tx.messages[RDSX_RESEND]))
+	/* RDMA that is queued behind held data would wait with it. */
+	if (!hold || conn->tx.nr_errands || !list_empty(&conn->tx.messages[RDSX_RESEND]))
 		return true;
 
 	bytes = RDSX_TUNED_HEADER_LEN + conn->tx.backlog;
@@ -173,6 +176,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ac
 	enum rdsx_wire_fault fault;
 	struct rdsx_hello hello;
 	LIST_HEAD(done);
+	bool exact;
 
 	fault = rdsx_hello_decode(&hello, body, len);
 	if (fault)
@@ -183,10 +187,13 @@ static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ac
 	if (fault)
 		return fault;
 
+	exact = hello.seen == conn->incarnation && !(hello.flags & RDSX_HELLO_DISCARDED);
 	conn->rx.greeted = true;
 	spin_lock(&conn->lock);
-	rdsx_queue_drop_resends(conn, ack, &done);
+	rdsx_queue_drop_resends(conn, ack, RDS_RDMA_SUCCESS, &done);
 	rdsx_conn_meet(conn, hello.incarnation, &done);
+	rdsx_errands_resolve(conn, exact ? ack : U64_MAX, hello.flags & RDSX_HELLO_BAD_ACCESS,
+			     &done);
 	session->ack = conn->rx.kept.ack;
 	session->max_frame = min_t(u32, hello.max_frame, RDSX_BUF_SIZE);
 	session->hello_due |= !conn->outgoing;
@@ -312,6 +319,10 @@ enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_conn *conn, struct rdsx_recv
 	fault = fault ?: rdsx_rx_take_ack(conn, header.ack);
 	if (unlikely(fault))
 		return fault;
+
+	/* Only a peer that has had our HELLO sends anything else. */
+	if (unlikely(conn->rx.hello_flags))
+		WRITE_ONCE(conn->rx.hello_flags, 0);
 
 	if (header.type == RDSX_TUNED_DATA)
 		return rdsx_tuned_take_data(conn, &header, body);

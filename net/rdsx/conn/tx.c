@@ -92,7 +92,7 @@ void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool m
 	rdsx_queue_add(conn, message);
 
 	if (likely(link)) {
-		if (tx->backlog >= tx->session.max_frame ||
+		if (tx->backlog >= tx->session.max_frame || tx->nr_errands ||
 		    !(more || (conn->tuned && rdsx_link_busy(link))))
 			rdsx_tx_transmit(conn, more);
 		if (more && !tx->flush_armed) {
@@ -109,6 +109,19 @@ void rdsx_conn_flush(struct rdsx_conn *conn)
 	spin_lock_bh(&conn->lock);
 	rdsx_tx_run(conn);
 	spin_unlock_bh(&conn->lock);
+}
+
+/* The QP on which to register a region for this peer, referenced; NULL if it is not up. */
+struct rdsx_mr_queue *rdsx_conn_mr_queue(struct rdsx_conn *conn)
+{
+	const struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_mr_queue *queue = NULL;
+
+	spin_lock_bh(&conn->lock);
+	if (session->link && session->open)
+		queue = rdsx_mr_queue_get(session->link->mr_queue);
+	spin_unlock_bh(&conn->lock);
+	return queue;
 }
 
 /* For the poller, which transmits at the end of its batch. */

@@ -36,6 +36,60 @@ static inline void rdsx_verbs_sync_for_cpu(struct rdsx_device *device, u64 dma, 
 	ib_dma_sync_single_for_cpu(device->ib, dma, size, dir);
 }
 
+/* Returns how many entries the mapping has, or 0 on failure. */
+static inline int rdsx_verbs_map_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
+				    enum dma_data_direction dir)
+{
+	return ib_dma_map_sg(device->ib, sg, count, dir);
+}
+
+/* @count is what was given to rdsx_verbs_map_sg(), not what that returned. */
+static inline void rdsx_verbs_unmap_sg(struct rdsx_device *device, struct scatterlist *sg,
+				       int count, enum dma_data_direction dir, bool sync)
+{
+	ib_dma_unmap_sg_attrs(device->ib, sg, count, dir, sync ? 0 : DMA_ATTR_SKIP_CPU_SYNC);
+}
+
+/* For a mapping that goes both ways. The RDMA core has no wrapper for these. */
+static inline void rdsx_verbs_sync_sg(struct rdsx_device *device, struct scatterlist *sg,
+				      int count, bool for_cpu)
+{
+	if (ib_uses_virt_dma(device->ib))
+		return;
+	if (for_cpu)
+		dma_sync_sg_for_cpu(device->ib->dma_device, sg, count, DMA_BIDIRECTIONAL);
+	else
+		dma_sync_sg_for_device(device->ib->dma_device, sg, count, DMA_BIDIRECTIONAL);
+}
+
+static inline struct ib_mr *rdsx_verbs_alloc_mr(struct rdsx_device *device, u32 pages)
+{
+	return ib_alloc_mr(device->pd, IB_MR_TYPE_MEM_REG, pages);
+}
+
+/* Stops short at a gap or when @mr is full. Returns how many entries it took whole. */
+static inline int rdsx_verbs_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count,
+				       unsigned int *offset)
+{
+	return ib_map_mr_sg(mr, sg, count, offset, PAGE_SIZE);
+}
+
+static inline int rdsx_verbs_dereg_mr(struct ib_mr *mr)
+{
+	return ib_dereg_mr(mr);
+}
+
+/* A CQ that the RDMA core polls, in a softirq. */
+static inline struct ib_cq *rdsx_verbs_alloc_polled_cq(struct rdsx_device *device, u32 entries)
+{
+	return ib_alloc_cq_any(device->ib, NULL, entries, IB_POLL_SOFTIRQ);
+}
+
+static inline void rdsx_verbs_free_polled_cq(struct ib_cq *cq)
+{
+	ib_free_cq(cq);
+}
+
 static inline struct ib_cq *rdsx_verbs_create_cq(struct rdsx_device *device, u32 entries,
 						 ib_comp_handler completed,
 						 void (*event)(struct ib_event *, void *),

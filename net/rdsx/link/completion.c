@@ -79,6 +79,7 @@ void rdsx_poller_start(struct rdsx_link *link)
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 
 	qp->started = true;
+	rdsx_mr_queue_start(link->mr_queue);
 	irq_poll_enable(&qp->poll);
 	local_bh_disable();
 	rdsx_poller_kick(link);

@@ -138,6 +138,8 @@ static void rdsx_qp_destroy(struct rdsx_qp *qp)
 	rdma_unlock_handler(qp->id);
 	cancel_work_sync(&qp->connect);
 
+	if (qp->link.mr_queue)
+		rdsx_mr_queue_stop(qp->link.mr_queue);
 	if (qp->incoming && !qp->answered)
 		rdsx_cm_reject(qp->id);
 	else if (rdsx_link_established(&qp->link))

@@ -14,6 +14,8 @@
 #include <linux/rcupdate.h>
 
 #include "link/frame.h"
+#include "mr/mr.h"
+#include "mr/transfer.h"
 
 /* The most private data that every fabric carries in a request. */
 #define RDSX_GREETING_MAX	56
@@ -51,6 +53,7 @@ struct rdsx_link_report {
 	u32 send_depth;
 	u32 recv_depth;
 	u32 send_sges;
+	u32 region_pages;
 	u8 service_level;
 };
 
@@ -87,8 +90,10 @@ struct rdsx_link_upcalls {
  * @add_frame: queue the frame, which takes the number ++@frames
  * @post: hand the queued frames to the adapter. With @signal the poller will
  *	run when they have retired
+ * @transfer: post as much of a transfer as there is room for. Call again, when
+ *	the poller has run, until it is no longer POSTING. No frame may be queued
  *
- * The owner serialises the last three, which do not sleep. An operation that
+ * The owner serialises the last four, which do not sleep. An operation that
  * goes wrong fails the link, and what was queued on it is lost.
  */
 struct rdsx_link_ops {
@@ -102,6 +107,7 @@ struct rdsx_link_ops {
 	bool (*open_frame)(struct rdsx_link *link, struct rdsx_frame *frame);
 	void (*add_frame)(struct rdsx_link *link, const struct rdsx_frame *frame);
 	void (*post)(struct rdsx_link *link, bool signal);
+	void (*transfer)(struct rdsx_link *link, struct rdsx_transfer *transfer);
 };
 
 /**
@@ -112,6 +118,8 @@ struct rdsx_link_ops {
  * @failure: the first thing that went wrong
  * @established: frames can flow. Set, with release, after @greeting
  * @needs_credits: a frame that finds no receive posted ends the link (iWARP)
+ * @bad_access: the adapter has refused a key or range that the peer named
+ * @mr_queue: for registering regions on this link, if it can
  * @greeting: what the peer said in its request or accept
  * @max_receives: the depth of the receive queue
  * @receives: receives posted and not yet passed up. Poller only
@@ -126,6 +134,8 @@ struct rdsx_link {
 	enum rdsx_failure failure;
 	bool established;
 	bool needs_credits;
+	bool bad_access;
+	struct rdsx_mr_queue *mr_queue;
 	struct rdsx_greeting greeting;
 	u32 max_receives;
 	u32 receives;
@@ -138,14 +148,16 @@ struct rdsx_link {
  * struct rdsx_fabric - where links come from
  * @connect: start a link to @name's peer, owned from the outset. NULL if out of memory
  * @serves: whether a socket can bind to @addr
+ * @pool: the region pool of the adapter that serves @addr, referenced, or an error
  *
- * Both sleep.
+ * All of them sleep.
  */
 struct rdsx_fabric {
 	struct rdsx_link *(*connect)(const struct rdsx_conn_name *name,
 				     const struct rdsx_greeting *request,
 				     const struct rdsx_link_upcalls *upcalls, void *owner);
 	bool (*serves)(const struct rdsx_addr *addr);
+	struct rdsx_mr_pool *(*pool)(const struct rdsx_addr *addr);
 };
 
 /*

@@ -237,33 +237,48 @@ static void rdsx_scan_work(struct work_struct *work)
 		queue_delayed_work(rdsx_wq, &rdsx_scan, HZ / 2);
 }
 
-static bool rdsx_listening_on(const struct rdsx_addr *addr)
+static struct rdsx_mr_pool *rdsx_listener_pool(const struct rdsx_addr *addr)
 {
+	struct rdsx_mr_pool *pool = ERR_PTR(-ENODEV);
 	struct rdsx_listener *listener;
-	bool found = false;
 
 	mutex_lock(&rdsx_listeners_mutex);
-	list_for_each_entry(listener, &rdsx_listeners, node)
-		found |= listener->id && !memcmp(&listener->addr, addr, sizeof(*addr));
+	list_for_each_entry(listener, &rdsx_listeners, node) {
+		if (listener->id && !READ_ONCE(listener->stale) &&
+		    !memcmp(&listener->addr, addr, sizeof(*addr))) {
+			pool = rdsx_mr_pool_get(listener->user.device);
+			break;
+		}
+	}
 	mutex_unlock(&rdsx_listeners_mutex);
-	return found;
+	return pool;
+}
+
+/* The caller may have only just added the address or the adapter, so a miss is looked into. */
+static struct rdsx_mr_pool *rdsx_listeners_find_pool(const struct rdsx_addr *addr)
+{
+	struct rdsx_mr_pool *pool = rdsx_listener_pool(addr);
+
+	if (pool != ERR_PTR(-ENODEV))
+		return pool;
+	mod_delayed_work(rdsx_wq, &rdsx_scan, 0);
+	flush_delayed_work(&rdsx_scan);
+	return rdsx_listener_pool(addr);
 }
 
 static bool rdsx_listeners_serve(const struct rdsx_addr *addr)
 {
-	/* A scan may be due for a change that the caller has only just made. */
-	flush_delayed_work(&rdsx_scan);
-	if (rdsx_listening_on(addr))
-		return true;
+	struct rdsx_mr_pool *pool = rdsx_listeners_find_pool(addr);
 
-	mod_delayed_work(rdsx_wq, &rdsx_scan, 0);
-	flush_delayed_work(&rdsx_scan);
-	return rdsx_listening_on(addr);
+	if (!IS_ERR(pool))
+		rdsx_mr_pool_put(pool);
+	return pool != ERR_PTR(-ENODEV);
 }
 
 const struct rdsx_fabric rdsx_verbs_fabric = {
 	.connect	= rdsx_qp_connect,
 	.serves		= rdsx_listeners_serve,
+	.pool		= rdsx_listeners_find_pool,
 };
 
 static int rdsx_address_event(struct notifier_block *block, unsigned long event, void *ifa)

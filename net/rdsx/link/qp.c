@@ -8,6 +8,9 @@
 #define RDSX_MAX_QUEUE_DEPTH	4096
 #define RDSX_MAX_READ_DEPTH	16
 
+/* Besides its frames, the send queue holds RDMA and the pool's chains. Each has its own share. */
+#define RDSX_RESERVED_SLOTS	(RDSX_STEPS * RDSX_STEP_WRS + RDSX_MR_LINK_SLOTS)
+
 static void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
@@ -19,7 +22,8 @@ static void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *repo
 	memcpy(report->peer_gid, peer.raw, sizeof(report->peer_gid));
 	report->send_depth = qp->send.depth;
 	report->recv_depth = link->max_receives;
-	report->send_sges = qp->send.max_spans;
+	report->send_sges = qp->transfers.write_sges;
+	report->region_pages = rdsx_mr_queue_limits(link->mr_queue)->region_pages;
 	report->service_level = path ? path->sl : 0;
 }
 
@@ -34,6 +38,7 @@ static const struct rdsx_link_ops rdsx_qp_ops = {
 	.open_frame	= rdsx_send_ring_open_frame,
 	.add_frame	= rdsx_send_ring_add_frame,
 	.post		= rdsx_send_ring_post,
+	.transfer	= rdsx_transfers_post,
 };
 
 static void rdsx_qp_evict(struct rdsx_device_user *user)
@@ -82,10 +87,12 @@ static void rdsx_qp_event(struct ib_event *event, void *context)
 			rdma_notify(qp->id, event->event);
 		rcu_read_unlock();
 		break;
-	case IB_EVENT_CQ_ERR:
-	case IB_EVENT_QP_FATAL:
 	case IB_EVENT_QP_REQ_ERR:
 	case IB_EVENT_QP_ACCESS_ERR:
+		WRITE_ONCE(qp->link.bad_access, true);
+		fallthrough;
+	case IB_EVENT_CQ_ERR:
+	case IB_EVENT_QP_FATAL:
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 		break;
 	default:
@@ -93,12 +100,30 @@ static void rdsx_qp_event(struct ib_event *event, void *context)
 	}
 }
 
-/* Both queues are powers of two, and share a CQ that has room for all of them to fail. */
+/* Both rings are powers of two, and share a CQ that has room for every request to fail. */
 static u32 rdsx_qp_depth(const struct rdsx_device *device, u32 wanted, u32 least)
 {
-	u32 most = min3(device->attr.max_qp_wr, device->attr.max_cqe / 2, RDSX_MAX_QUEUE_DEPTH);
+	int room = min(device->attr.max_qp_wr, device->attr.max_cqe / 2) - RDSX_RESERVED_SLOTS;
+	u32 most = clamp_t(int, room, least, RDSX_MAX_QUEUE_DEPTH);
 
-	return rounddown_pow_of_two(max(min(wanted, most), least));
+	return rounddown_pow_of_two(clamp(wanted, least, most));
+}
+
+static void rdsx_qp_chain_failed(void *link)
+{
+	rdsx_link_fail(link, RDSX_FAIL_QP_ERROR);
+}
+
+static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp)
+{
+	struct rdsx_mr_pool *pool = rdsx_mr_pool_get(qp->user.device);
+
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+	qp->link.mr_queue = rdsx_mr_queue_open(pool, qp->ib_qp, RDSX_MR_LINK_SLOTS,
+					       rdsx_qp_chain_failed, &qp->link);
+	rdsx_mr_pool_put(pool);
+	return qp->link.mr_queue ? 0 : -ENOMEM;
 }
 
 /* Makes the queues and posts the first receives. On failure rdsx_qp_free() cleans up. */
@@ -111,6 +136,7 @@ int rdsx_qp_create(struct rdsx_qp *qp)
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
 	};
+	u32 send_sges = min(device->attr.max_send_sge, RDSX_STEP_SGES);
 	struct ib_cq *cq;
 	int err;
 
@@ -119,8 +145,8 @@ int rdsx_qp_create(struct rdsx_qp *qp)
 	qp->link.max_receives = rdsx_qp_depth(device, rdsx_setting(max_recv_wr),
 					      RDSX_FIRST_RECEIVES);
 
-	attr.cap.max_send_wr = qp->send.depth;
-	attr.cap.max_send_sge = qp->send.max_spans;
+	attr.cap.max_send_wr = qp->send.depth + RDSX_RESERVED_SLOTS;
+	attr.cap.max_send_sge = send_sges;
 	attr.cap.max_recv_wr = qp->link.max_receives;
 	attr.cap.max_recv_sge = 1;
 
@@ -137,7 +163,8 @@ int rdsx_qp_create(struct rdsx_qp *qp)
 		return err;
 	qp->ib_qp = qp->id->qp;
 
-	return rdsx_send_ring_init(qp) ?: rdsx_recv_ring_init(qp);
+	return rdsx_send_ring_init(qp) ?: rdsx_transfers_init(qp, send_sges) ?:
+	       rdsx_qp_open_mr_queue(qp) ?: rdsx_recv_ring_init(qp);
 }
 
 /*
@@ -151,6 +178,9 @@ void rdsx_qp_free(struct rdsx_qp *qp)
 		rdsx_verbs_destroy_qp(qp->ib_qp);
 	if (qp->cq)
 		rdsx_verbs_destroy_cq(qp->cq);
+	if (qp->link.mr_queue)
+		rdsx_mr_queue_close(qp->link.mr_queue);
+	rdsx_transfers_free(qp);
 	rdsx_recv_ring_free(qp);
 	rdsx_send_ring_free(qp);
 	rdsx_device_detach(&qp->user);

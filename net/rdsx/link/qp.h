@@ -17,6 +17,45 @@
 /* Receive buffers that go straight back to the ring, without a visit to the pool. */
 #define RDSX_SPARE_MAX		16
 
+/* Chains of RDMA in flight, the work requests in each, and their gather entries. */
+#define RDSX_STEPS		16
+#define RDSX_STEP_WRS		4
+#define RDSX_STEP_SGES		32
+/* How many of the steps can serve an iWARP READ. */
+#define RDSX_SINKS		4
+
+struct rdsx_step {
+	struct ib_cqe cqe;
+	struct rdsx_transfer *transfer;
+	struct ib_mr *sink;
+};
+
+/**
+ * struct rdsx_transfers - RDMA that the adapter has
+ * @steps: see transfer.c
+ * @busy: a bit for each. The sender sets it, and the poller clears it
+ * @posting: the transfer that is partly posted
+ * @write_sges: gather entries in a WRITE
+ * @read_sges: scatter entries in a READ
+ * @sink_pages: the size of a sink
+ * @rdma: scratch for a step
+ * @atomic: likewise
+ * @sink: likewise
+ * @sges: likewise
+ */
+struct rdsx_transfers {
+	struct rdsx_step steps[RDSX_STEPS];
+	unsigned long busy;
+	struct rdsx_transfer *posting;
+	u32 write_sges;
+	u32 read_sges;
+	u32 sink_pages;
+	struct ib_rdma_wr rdma[RDSX_STEP_WRS];
+	struct ib_atomic_wr atomic;
+	struct ib_reg_wr sink;
+	struct ib_sge sges[RDSX_STEP_WRS * RDSX_STEP_SGES];
+};
+
 struct rdsx_send_slot {
 	struct ib_cqe cqe;
 	unsigned long frame;
@@ -80,6 +119,7 @@ struct rdsx_recv_ring {
 /**
  * struct rdsx_qp - see above
  * @link: the face that it shows its owner
+ * @rcu: the poller looks at @poll_again after it has been seen to stop
  * @id: the rdma_cm id
  * @user: its claim on the adapter
  * @ib_qp: NULL until made
@@ -97,10 +137,11 @@ struct rdsx_recv_ring {
  * @wcs: its scratch
  * @send: the send ring
  * @recv: the receive ring
- * @rcu: the poller looks at @poll_again after it has been seen to stop
+ * @transfers: its RDMA
  */
 struct rdsx_qp {
 	struct rdsx_link link;
+	struct rcu_head rcu;
 	struct rdma_cm_id *id;
 	struct rdsx_device_user user;
 	struct ib_qp *ib_qp;
@@ -118,7 +159,7 @@ struct rdsx_qp {
 	struct ib_wc wcs[RDSX_POLL_BATCH];
 	struct rdsx_send_ring send;
 	struct rdsx_recv_ring recv;
-	struct rcu_head rcu;
+	struct rdsx_transfers transfers;
 };
 
 static inline struct rdsx_qp *rdsx_qp_of(struct rdsx_link *link)
@@ -159,6 +200,11 @@ void rdsx_send_ring_free(struct rdsx_qp *qp);
 bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame);
 void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *frame);
 void rdsx_send_ring_post(struct rdsx_link *link, bool signal);
+
+/* transfer.c */
+int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges);
+void rdsx_transfers_free(struct rdsx_qp *qp);
+void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer);
 
 /* recv_ring.c */
 int rdsx_recv_ring_init(struct rdsx_qp *qp);

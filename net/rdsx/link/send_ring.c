@@ -68,10 +68,13 @@ bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
 		return false;
 
 	/* Pairs with rdsx_send_done(). */
-	if (link->frames - smp_load_acquire(&link->retired) < ring->depth)
-		room.len = rdsx_arena_room(&ring->arena);
-	if (!room.len) {
+	if (link->frames - smp_load_acquire(&link->retired) == ring->depth) {
 		rdsx_count(ib_tx_ring_full);
+		return false;
+	}
+	room.len = rdsx_arena_room(&ring->arena);
+	if (!room.len) {
+		rdsx_count(ib_tx_stalled);
 		return false;
 	}
 

@@ -17,6 +17,7 @@ void rdsx_inbox_init(struct rdsx_inbox *inbox)
 {
 	spin_lock_init(&inbox->lock);
 	INIT_LIST_HEAD(&inbox->datagrams);
+	INIT_LIST_HEAD(&inbox->notices);
 }
 
 static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
@@ -45,6 +46,8 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 	enum rdsx_verdict verdict = RDSX_TAKEN;
 	size_t cap = rdsx_inbox_cap(rs);
 	bool congests = false;
+
+	rdsx_sock_regions_used(rs, datagrams);
 
 	spin_lock_bh(&inbox->lock);
 	if (unlikely(inbox->closed)) {
@@ -139,13 +142,16 @@ void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
 void rdsx_inbox_close(struct rdsx_sock *rs)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
+	LIST_HEAD(notices);
 	LIST_HEAD(unread);
 
 	spin_lock_bh(&inbox->lock);
 	inbox->closed = true;
 	list_splice_init(&inbox->datagrams, &unread);
+	list_splice_init(&inbox->notices, &notices);
 	inbox->charge = 0;
 	rdsx_inbox_unlock_and_relieve(rs);
 
 	rdsx_datagram_free_list(&unread);
+	rdsx_notices_free(&notices);
 }

@@ -106,6 +106,8 @@ static void rdsx_info_rdma_conn(void *arg, const struct rdsx_conn_report *conn)
 	v6.max_send_wr = link->send_depth;
 	v6.max_recv_wr = link->recv_depth;
 	v6.max_send_sge = link->send_sges;
+	v6.rdma_mr_max = link->region_pages ? rdsx_setting(mr_max) : 0;
+	v6.rdma_mr_size = link->region_pages;
 	v6.tos = conn->name.tos;
 	v6.sl = link->service_level;
 	if (info->ipv6) {

@@ -7,6 +7,7 @@ unsigned int rdsx_net_id __read_mostly;
 static const struct rdsx_node_upcalls rdsx_socket_upcalls = {
 	.deliver	= rdsx_inbox_deliver,
 	.finished	= rdsx_send_finished,
+	.notify		= rdsx_notices_deliver,
 	.ports_cleared	= rdsx_ports_cleared,
 };
 

@@ -48,6 +48,16 @@ static int rdsx_get_bool(sockptr_t value, unsigned int len, bool *on)
 	return 0;
 }
 
+/* RDMA that is running cannot be stopped, and its memory is not the program's until it ends. */
+static int rdsx_await_cancelled(struct rdsx_sock *rs)
+{
+	long left = wait_event_interruptible_timeout(*sk_sleep(&rs->sk),
+						     atomic_read(&rs->cancelling) <= 0,
+						     rdsx_setting_jiffies(connect_timeout_ms));
+
+	return left > 0 ? 0 : left ?: -ETIMEDOUT;
+}
+
 static int rdsx_cancel_sent_to(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rdsx_local *local = rdsx_sock_local(rs);
@@ -72,7 +82,8 @@ static int rdsx_cancel_sent_to(struct rdsx_sock *rs, sockptr_t value, unsigned i
 		which.peer = &addr.ip;
 	}
 	rdsx_send_uncharge(rs, rdsx_local_cancel(local, &which));
-	return 0;
+	atomic_add(which.awaited, &rs->cancelling);
+	return rdsx_await_cancelled(rs);
 }
 
 static int rdsx_set_transport(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
@@ -177,6 +188,12 @@ int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, u
 	switch (name) {
 	case RDS_CANCEL_SENT_TO:
 		return rdsx_cancel_sent_to(rs, value, len);
+	case RDS_GET_MR:
+		return rdsx_get_mr(rs, value, len);
+	case RDS_GET_MR_FOR_DEST:
+		return rdsx_get_mr_for_dest(rs, value, len);
+	case RDS_FREE_MR:
+		return rdsx_free_mr(rs, value, len);
 	case RDS_RECVERR:
 		return rdsx_get_bool(value, len, &rs->recverr);
 	case RDS_CONG_MONITOR:

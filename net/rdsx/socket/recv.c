@@ -6,7 +6,8 @@
 
 bool rdsx_sock_readable(const struct rdsx_sock *rs)
 {
-	return !list_empty(&rs->inbox.datagrams) || READ_ONCE(rs->wait.cleared);
+	return !list_empty(&rs->inbox.datagrams) || !list_empty(&rs->inbox.notices) ||
+	       READ_ONCE(rs->wait.cleared);
 }
 
 static int rdsx_put_timestamp(struct sock *sk, struct msghdr *msg, ktime_t wall)
@@ -95,7 +96,9 @@ static int rdsx_recv_once(struct rdsx_sock *rs, struct msghdr *msg, size_t size,
 	if (mutex_lock_interruptible(&rs->read_mutex))
 		return -ERESTARTSYS;
 
-	if (unlikely(READ_ONCE(rs->wait.cleared))) {
+	if (!list_empty(&rs->inbox.notices)) {
+		ret = rdsx_notices_report(rs, msg, flags & MSG_PEEK);
+	} else if (unlikely(READ_ONCE(rs->wait.cleared))) {
 		ret = rdsx_port_wait_report(rs, msg, flags & MSG_PEEK);
 	} else {
 		datagram = rdsx_inbox_peek(rs);

@@ -2,7 +2,7 @@
 /* sendmsg, and the charge that a socket's messages put on it. */
 #include <linux/sched/signal.h>
 
-#include "socket/socket.h"
+#include "socket/cmsg.h"
 
 /* write() adds MSG_EOR, sendmmsg() MSG_BATCH, and io_uring MSG_NOSIGNAL. */
 #define RDSX_SEND_FLAGS \
@@ -140,17 +140,6 @@ static int rdsx_send_route(struct rdsx_sock *rs, const struct rdsx_addr *to)
 	return 0;
 }
 
-static int rdsx_send_check_cmsgs(struct msghdr *msg)
-{
-	struct cmsghdr *cmsg;
-
-	for_each_cmsghdr(cmsg, msg) {
-		if (!CMSG_OK(msg, cmsg) || cmsg->cmsg_level == SOL_RDS)
-			return -EINVAL;
-	}
-	return 0;
-}
-
 /* Returns 0, -ENOBUFS if the port is congested, or -EAGAIN if the buffer is full. */
 static int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool may_sleep)
 {
@@ -168,12 +157,11 @@ static int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool may_sleep)
 	return 0;
 }
 
-static int rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_envelope *envelope)
+/* Consumes @errand, which may be NULL, if it succeeds. */
+static int rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg,
+			   const struct rdsx_envelope *envelope, struct rdsx_errand *errand)
 {
 	struct rdsx_message *message;
-
-	if (rs->conn->loopback)
-		return rdsx_loopback_send(rs->conn, envelope, &msg->msg_iter);
 
 	message = rdsx_message_from_iter(&rs->conn->pool, &msg->msg_iter, envelope->len);
 	if (IS_ERR(message))
@@ -181,16 +169,96 @@ static int rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx
 
 	message->envelope = *envelope;
 	message->sender = rs;
-	message->ack_now = rdsx_send_charge(rs, message->charge) >= rdsx_send_limit(rs) / 2;
+	if (errand)
+		rdsx_message_add_errand(message, errand);
+	if (rdsx_send_charge(rs, message->charge) >= rdsx_send_limit(rs) / 2)
+		message->ack_now = true;
 	rs->batching = msg->msg_flags & MSG_BATCH;
 	rdsx_conn_send(rs->conn, message, rs->batching);
 	return 0;
+}
+
+/* To the socket's own address the CPU does the RDMA, and everything is over on return. */
+static int rdsx_send_loopback_errand(struct rdsx_sock *rs, struct msghdr *msg,
+				     struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
+{
+	struct rdsx_datagram *datagram = rdsx_datagram_from_iter(envelope, &msg->msg_iter);
+	struct rdsx_errand *errand = cmsgs->errand;
+	int status = RDS_RDMA_SUCCESS;
+	struct rdsx_op *op;
+
+	if (IS_ERR(datagram))
+		return PTR_ERR(datagram);
+
+	rdsx_errand_count(errand);
+	rdsx_for_each_op(op, errand) {
+		op->transfer.state = RDSX_TRANSFER_DONE;
+		if (!status && !rdsx_transfer_in_software(cmsgs->pool, &op->transfer))
+			status = RDS_RDMA_REMOTE_ERROR;
+		if (status)
+			rdsx_count(rdma_failed);
+		rdsx_notice_deliver_now(&op->notice, status);
+	}
+
+	if (status || (envelope->options & RDSX_ENVELOPE_SILENT))
+		rdsx_datagram_free(datagram);
+	else
+		rdsx_loopback_send(rs->conn, datagram);
+	if (errand->sent)
+		rdsx_notice_deliver_now(&errand->sent, status);
+	return 0;
+}
+
+static int rdsx_send_loopback(struct rdsx_sock *rs, struct msghdr *msg,
+			      const struct rdsx_envelope *envelope)
+{
+	struct rdsx_datagram *datagram = rdsx_datagram_from_iter(envelope, &msg->msg_iter);
+
+	if (!IS_ERR(datagram))
+		rdsx_loopback_send(rs->conn, datagram);
+	return PTR_ERR_OR_ZERO(datagram);
+}
+
+static int rdsx_send_plain(struct rdsx_sock *rs, struct msghdr *msg,
+			   const struct rdsx_envelope *envelope)
+{
+	if (rs->conn->loopback)
+		return rdsx_send_loopback(rs, msg, envelope);
+	return rdsx_send_queue(rs, msg, envelope, NULL);
+}
+
+static int rdsx_send_with_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
+				struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
+{
+	int err;
+
+	/* A registration sleeps. */
+	if (cmsgs->map)
+		rdsx_send_end_batch(rs);
+
+	err = rdsx_cmsgs_prepare(rs, cmsgs, envelope);
+	if (err)
+		goto finish;
+
+	if (!cmsgs->errand) {
+		err = rdsx_send_plain(rs, msg, envelope);
+	} else if (rs->conn->loopback) {
+		err = rdsx_send_loopback_errand(rs, msg, envelope, cmsgs);
+	} else {
+		err = rdsx_send_queue(rs, msg, envelope, cmsgs->errand);
+		if (!err)
+			cmsgs->errand = NULL;
+	}
+finish:
+	rdsx_cmsgs_finish(rs, cmsgs, !err);
+	return err;
 }
 
 /* One attempt, under the socket's mutex. */
 static int rdsx_send_try(struct rdsx_sock *rs, struct msghdr *msg, size_t len, bool may_sleep)
 {
 	struct rdsx_envelope envelope = { .len = len, .from_port = rs->port };
+	struct rdsx_cmsgs cmsgs;
 	struct rdsx_addr to;
 	int err;
 
@@ -202,9 +270,16 @@ static int rdsx_send_try(struct rdsx_sock *rs, struct msghdr *msg, size_t len, b
 	if (unlikely((msg->msg_flags & MSG_ZEROCOPY) && sock_flag(&rs->sk, SOCK_ZEROCOPY)))
 		return -EOPNOTSUPP;
 
-	return rdsx_send_check_cmsgs(msg) ?: rdsx_send_route(rs, &to) ?:
-	       rdsx_send_admit(rs, envelope.to_port, may_sleep) ?:
-	       rdsx_send_queue(rs, msg, &envelope);
+	cmsgs.any = false;
+	if (msg->msg_controllen)
+		err = rdsx_cmsgs_parse(rs, msg, &cmsgs);
+	err = err ?: rdsx_send_route(rs, &to) ?: rdsx_send_admit(rs, envelope.to_port, may_sleep);
+	if (unlikely(err))
+		return err;
+
+	if (cmsgs.any)
+		return rdsx_send_with_cmsgs(rs, msg, &envelope, &cmsgs);
+	return rdsx_send_plain(rs, msg, &envelope);
 }
 
 /* Whether what made rdsx_send_admit() return @err may have passed. */

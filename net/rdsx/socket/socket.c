@@ -37,6 +37,7 @@ static int rdsx_release(struct socket *sock)
 	if (rs->local) {
 		rdsx_send_close(rs);
 		rdsx_inbox_close(rs);
+		rdsx_sock_regions_close(rs);
 		rdsx_unbind(rs);
 	}
 	if (rs->trace.rx_traces)

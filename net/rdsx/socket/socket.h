@@ -12,6 +12,9 @@
 /* What SO_RDS_TRANSPORT reads on a socket that is bound to a loopback address. */
 #define RDSX_TRANS_LOOPBACK	RDS_TRANS_COUNT
 
+/* With this many operations unfinished or their notices unread, a socket is not writable. */
+#define RDSX_NOTICES_MAX	65536
+
 /**
  * struct rdsx_net - a network namespace
  * @node: its protocol state
@@ -54,7 +57,8 @@ struct rdsx_port_wait {
  * struct rdsx_inbox - a socket's unread datagrams
  * @lock: guards the rest
  * @datagrams: in order. Only a holder of the socket's read mutex removes one
- * @charge: what they count against the receive limit
+ * @notices: likewise
+ * @charge: what the datagrams count against the receive limit
  * @bytes: their payload
  * @congested: the port's bit is set
  * @full: a conn has been told to stop
@@ -63,6 +67,7 @@ struct rdsx_port_wait {
 struct rdsx_inbox {
 	spinlock_t lock;
 	struct list_head datagrams;
+	struct list_head notices;
 	size_t charge;
 	size_t bytes;
 	bool congested;
@@ -87,6 +92,10 @@ struct rdsx_inbox {
  * @batching: @conn may be holding our messages for more to come
  * @send_charge: what its messages count against the send limit. While that is
  *	not zero it holds a reference to @sk
+ * @nr_notices: those that exist, read or not ready
+ * @cancelling: operations that a cancel is waiting for
+ * @pool: where its regions are, which it holds; RCU
+ * @lost_regions: an earlier pool has gone, with whatever it had there
  * @read_mutex: serialises readers, and guards @trace
  * @inbox: see there
  * @wait: see there
@@ -111,6 +120,10 @@ struct rdsx_sock {
 	struct rdsx_conn *conn;
 	bool batching;
 	atomic_t send_charge;
+	atomic_t nr_notices;
+	atomic_t cancelling;
+	struct rdsx_mr_pool __rcu *pool;
+	bool lost_regions;
 
 	struct mutex read_mutex;
 	struct rdsx_inbox inbox;
@@ -157,7 +170,8 @@ static inline u32 rdsx_recv_limit(const struct rdsx_sock *rs)
 
 static inline bool rdsx_sock_writable(const struct rdsx_sock *rs)
 {
-	return atomic_read(&rs->send_charge) < rdsx_send_limit(rs);
+	return atomic_read(&rs->send_charge) < rdsx_send_limit(rs) &&
+	       atomic_read(&rs->nr_notices) < RDSX_NOTICES_MAX;
 }
 
 /* socket.c */
@@ -205,6 +219,24 @@ void rdsx_port_wait_set_monitor(struct rdsx_sock *rs, bool on);
 int rdsx_port_wait_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
 void rdsx_port_wait_end_retry(struct rdsx_sock *rs);
 void rdsx_port_wait_close(struct rdsx_sock *rs);
+
+/* notice.c */
+struct rdsx_notice *rdsx_notice_create(struct rdsx_sock *rs, u64 token, bool wanted);
+void rdsx_notice_free(struct rdsx_notice *notice);
+void rdsx_notice_deliver_now(struct rdsx_notice **notice, int status);
+void rdsx_notices_deliver(struct list_head *notices);
+void rdsx_notices_free(struct list_head *notices);
+int rdsx_notices_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
+
+/* region.c */
+struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs);
+int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
+		  const struct rds_get_mr_args *args, u64 *cookie);
+int rdsx_get_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
+int rdsx_get_mr_for_dest(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
+int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
+void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams);
+void rdsx_sock_regions_close(struct rdsx_sock *rs);
 
 /* option.c */
 int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);

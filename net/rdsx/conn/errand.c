@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Running a message's RDMA, and finding out what became of it. All of this is
+ * under the conn's lock.
+ *
+ * The operations of the message at the head of the queue are posted behind all
+ * earlier datagrams. Its own datagram follows a WRITE at once, and a READ or an
+ * atomic only when that has finished.
+ *
+ * An operation that may have begun is never repeated. When a link ends, one that
+ *  - had finished has succeeded, and its datagram is sent again alone;
+ *  - was refused fails, and those behind it, which the peer never ran, go again;
+ *  - is in doubt waits for the peer's HELLO, whose ack is exact. If its datagram
+ *    arrived it succeeded. If the datagram before it did not, it never began,
+ *    and goes again. Otherwise it is dropped, as it is with an in-tree peer.
+ */
+#include "conn/conn.h"
+
+static void rdsx_notice_give(struct rdsx_conn *conn, struct rdsx_notice **notice, int status)
+{
+	(*notice)->status = status;
+	list_add_tail(&(*notice)->node, &conn->tx.notices);
+	*notice = NULL;
+}
+
+static void rdsx_op_end(struct rdsx_conn *conn, struct rdsx_op *op, int status)
+{
+	if (status != RDS_RDMA_SUCCESS)
+		rdsx_count(rdma_failed);
+	rdsx_pin_release(op->transfer.pin);
+	rdsx_notice_give(conn, &op->notice, status);
+}
+
+/* Counts the operations of an errand that has been accepted. Needs no lock. */
+void rdsx_errand_count(const struct rdsx_errand *errand)
+{
+	const struct rdsx_op *op;
+
+	rdsx_for_each_op(op, errand) {
+		switch (op->transfer.kind) {
+		case RDSX_READ:
+			rdsx_count(send_rdma);
+			rdsx_count_add(recv_rdma_bytes, op->transfer.pin->len);
+			break;
+		case RDSX_WRITE:
+			rdsx_count(send_rdma);
+			rdsx_count_add(send_rdma_bytes, op->transfer.pin->len);
+			break;
+		case RDSX_FETCH_ADD:
+			rdsx_count(ib_atomic_fadd);
+			break;
+		case RDSX_COMPARE_SWAP:
+			rdsx_count(ib_atomic_cswp);
+			break;
+		}
+	}
+}
+
+/* Whether a link has any of the errand's memory. */
+bool rdsx_errand_busy(const struct rdsx_errand *errand)
+{
+	const struct rdsx_op *op;
+
+	rdsx_for_each_op(op, errand) {
+		enum rdsx_transfer_state state = rdsx_transfer_state(&op->transfer);
+
+		if (state == RDSX_TRANSFER_POSTING || state == RDSX_TRANSFER_POSTED)
+			return true;
+	}
+	return false;
+}
+
+/* Its message is leaving the conn, and it is not busy. What has not finished gets @status. */
+void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int status)
+{
+	struct rdsx_op *op;
+
+	rdsx_for_each_op(op, errand) {
+		bool done = rdsx_transfer_state(&op->transfer) == RDSX_TRANSFER_DONE;
+
+		if (op->notice)
+			rdsx_op_end(conn, op, done ? RDS_RDMA_SUCCESS : status);
+	}
+	if (errand->sent)
+		rdsx_notice_give(conn, &errand->sent, status);
+	list_del_init(&errand->node);
+}
+
+/* Marks the operations that a cancel must wait for, and returns how many. */
+u32 rdsx_errand_await(struct rdsx_errand *errand)
+{
+	struct rdsx_op *op;
+	u32 count = 0;
+
+	rdsx_for_each_op(op, errand) {
+		if (op->notice) {
+			op->notice->awaited = true;
+			count++;
+		}
+	}
+	return count;
+}
+
+/* Posts what can be posted, and returns whether the datagram may go. */
+static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *errand)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_link *link = session->link;
+	bool ready = true;
+	struct rdsx_op *op;
+
+	rdsx_for_each_op(op, errand) {
+		struct rdsx_transfer *transfer = &op->transfer;
+		enum rdsx_transfer_state state = rdsx_transfer_state(transfer);
+
+		if (state == RDSX_TRANSFER_NEW && list_empty(&errand->node)) {
+			errand->after = session->last_sent;
+			list_add_tail(&errand->node, &conn->tx.errands);
+			rdsx_queue_number(conn, errand->message);
+		}
+		if (state <= RDSX_TRANSFER_POSTING) {
+			link->ops->post(link, session->signal);
+			session->signal = false;
+			link->ops->transfer(link, transfer);
+			state = rdsx_transfer_state(transfer);
+		}
+		if (state <= RDSX_TRANSFER_POSTING || state >= RDSX_TRANSFER_LOST)
+			return false;
+
+		if (transfer->kind != RDSX_WRITE)
+			ready &= state == RDSX_TRANSFER_DONE;
+		else if (link->needs_credits)
+			errand->message->ack_now = true;
+	}
+	return ready;
+}
+
+/* Between frames: gets the message at the head of the queue ready, if it has an errand. */
+void __rdsx_errands_run(struct rdsx_conn *conn)
+{
+	struct rdsx_message *message;
+
+	while ((message = rdsx_queue_head(conn)) && message->errand) {
+		struct rdsx_errand *errand = message->errand;
+
+		errand->ready = errand->ready || rdsx_errand_advance(conn, errand);
+		/* Only iWARP needs a datagram, for its ack, when the peer is to hear nothing. */
+		if (!errand->ready || !(message->envelope.options & RDSX_ENVELOPE_SILENT) ||
+		    conn->tx.session.link->needs_credits)
+			break;
+		rdsx_queue_skip(conn, message);
+	}
+}
+
+/* Reports the operations that have finished, in the order in which they were posted. */
+void rdsx_errands_report(struct rdsx_conn *conn)
+{
+	struct rdsx_errand *errand, *next;
+	struct rdsx_op *op;
+
+	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {
+		rdsx_for_each_op(op, errand) {
+			if (rdsx_transfer_state(&op->transfer) != RDSX_TRANSFER_DONE)
+				return;
+			if (op->notice)
+				rdsx_op_end(conn, op, RDS_RDMA_SUCCESS);
+		}
+		list_del_init(&errand->node);
+	}
+}
+
+/* The worst that has happened to any of its operations. */
+static enum rdsx_transfer_state rdsx_errand_outcome(const struct rdsx_errand *errand)
+{
+	enum rdsx_transfer_state worst = RDSX_TRANSFER_NEW;
+	const struct rdsx_op *op;
+
+	rdsx_for_each_op(op, errand)
+		worst = max(worst, op->transfer.state);
+	return worst;
+}
+
+static bool rdsx_errand_in_doubt(const struct rdsx_errand *errand)
+{
+	return rdsx_errand_outcome(errand) > RDSX_TRANSFER_DONE;
+}
+
+/* The peer never ran what has not finished, so that can go again. */
+static void rdsx_errand_reissue(struct rdsx_conn *conn, struct rdsx_errand *errand,
+				struct list_head *done)
+{
+	struct rdsx_op *op;
+
+	if (errand->message->orphan) {
+		rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_CANCELED, done);
+		return;
+	}
+	rdsx_for_each_op(op, errand) {
+		if (op->transfer.state > RDSX_TRANSFER_DONE) {
+			op->transfer.state = RDSX_TRANSFER_NEW;
+			rdsx_count(rdma_reissued);
+		}
+	}
+}
+
+/* Takes an errand that is in no doubt off the list; it comes back if it posts again. */
+static void rdsx_errand_rest(struct rdsx_conn *conn, struct rdsx_errand *errand)
+{
+	struct rdsx_op *op;
+
+	errand->ready = false;
+	rdsx_for_each_op(op, errand) {
+		if (op->notice && op->transfer.state == RDSX_TRANSFER_DONE)
+			rdsx_op_end(conn, op, RDS_RDMA_SUCCESS);
+	}
+	list_del_init(&errand->node);
+}
+
+/* The link has gone, and every message that it had is waiting to be sent again. */
+void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done)
+{
+	struct rdsx_errand *errand, *next;
+	bool stopped = false;
+
+	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {
+		enum rdsx_transfer_state outcome = rdsx_errand_outcome(errand);
+		struct rdsx_message *message = errand->message;
+
+		if (outcome >= RDSX_TRANSFER_REFUSED && !stopped) {
+			stopped = true;
+			rdsx_queue_drop_resend(conn, message, outcome == RDSX_TRANSFER_REFUSED ?
+					       RDS_RDMA_REMOTE_ERROR : RDS_RDMA_OTHER_ERROR, done);
+		} else if (stopped || !rdsx_errand_in_doubt(errand)) {
+			rdsx_errand_rest(conn, errand);
+			rdsx_errand_reissue(conn, errand, done);
+		} else if (!conn->tuned) {
+			rdsx_queue_drop_resend(conn, message, RDS_RDMA_DROPPED, done);
+		}
+	}
+}
+
+/**
+ * rdsx_errands_resolve - end the doubt over the operations of an earlier link
+ * @conn: from which the messages that are known to have arrived have been taken
+ * @received: no later datagram reached the peer's adapter; U64_MAX if unknown
+ * @refused: the peer's adapter refused a key or range
+ * @done: gets the messages that are given up
+ */
+void rdsx_errands_resolve(struct rdsx_conn *conn, u64 received, bool refused,
+			  struct list_head *done)
+{
+	struct rdsx_errand *errand, *next;
+
+	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {
+		if (received < errand->after) {
+			rdsx_errand_rest(conn, errand);
+			rdsx_errand_reissue(conn, errand, done);
+		} else {
+			rdsx_queue_drop_resend(conn, errand->message,
+					       refused ? RDS_RDMA_REMOTE_ERROR : RDS_RDMA_DROPPED,
+					       done);
+			refused = false;
+		}
+	}
+}

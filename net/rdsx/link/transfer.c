@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * RDMA READ, WRITE and atomics on a link.
+ *
+ * A transfer goes in steps, each a short chain with its own completion, so one
+ * of any size fits the send queue. Steps are tracked one by one, since siw
+ * completes them out of order. A step that fails stays busy: its pages are let
+ * go only after the QP has been destroyed.
+ *
+ * On iWARP a READ's sink needs a key of its own. The first few steps each have
+ * an MR for that, which the READ invalidates as it ends. They belong to the
+ * link, so a stalled peer ties up nobody else's.
+ */
+#include "link/qp.h"
+
+static enum dma_data_direction rdsx_transfer_dir(const struct rdsx_transfer *transfer)
+{
+	return transfer->kind == RDSX_WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+}
+
+static void rdsx_transfer_put(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
+{
+	struct rdsx_pin *pin = transfer->pin;
+
+	if (!atomic_dec_and_test(&transfer->steps))
+		return;
+	if (transfer->nr_mapped)
+		rdsx_verbs_unmap_sg(qp->user.device, pin->sg, pin->nr_sg,
+				    rdsx_transfer_dir(transfer), true);
+	/* It is its owner's again. Pairs with rdsx_transfer_state(). */
+	smp_store_release(&transfer->state, READ_ONCE(transfer->outcome));
+}
+
+/* Keeps the most definite news. */
+static void rdsx_transfer_fail(struct rdsx_transfer *transfer, enum rdsx_transfer_state outcome)
+{
+	if (READ_ONCE(transfer->outcome) < RDSX_TRANSFER_REFUSED)
+		WRITE_ONCE(transfer->outcome, outcome);
+}
+
+static enum rdsx_transfer_state rdsx_outcome_of(enum ib_wc_status status)
+{
+	switch (status) {
+	case IB_WC_REM_ACCESS_ERR:
+		return RDSX_TRANSFER_REFUSED;
+	case IB_WC_REM_INV_REQ_ERR:
+	case IB_WC_REM_OP_ERR:
+	case IB_WC_LOC_LEN_ERR:
+	case IB_WC_LOC_PROT_ERR:
+		return RDSX_TRANSFER_FAILED;
+	default:
+		return RDSX_TRANSFER_LOST;
+	}
+}
+
+static void rdsx_step_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rdsx_step *step = container_of(wc->wr_cqe, struct rdsx_step, cqe);
+	struct rdsx_transfer *transfer = step->transfer;
+	struct rdsx_qp *qp = cq->cq_context;
+
+	if (unlikely(wc->status != IB_WC_SUCCESS)) {
+		/* An iWARP WRITE completes before the peer sees it: the error may be another's. */
+		bool ours = !qp->link.needs_credits || transfer->kind != RDSX_WRITE;
+
+		rdsx_transfer_fail(transfer, ours ? rdsx_outcome_of(wc->status) :
+						    RDSX_TRANSFER_LOST);
+		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+		return;
+	}
+	rdsx_count(ib_tx_completions);
+	clear_bit_unlock(step - qp->transfers.steps, &qp->transfers.busy);
+	rdsx_transfer_put(qp, transfer);
+}
+
+/* Takes the next mapped entry. */
+static struct ib_sge rdsx_transfer_take(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
+{
+	struct scatterlist *sg = &transfer->pin->sg[transfer->next++];
+
+	transfer->posted += sg_dma_len(sg);
+	return (struct ib_sge){
+		.addr = sg_dma_address(sg),
+		.length = sg_dma_len(sg),
+		.lkey = qp->user.device->pd->local_dma_lkey,
+	};
+}
+
+static struct ib_send_wr *rdsx_step_build_plain(struct rdsx_qp *qp, struct rdsx_step *step)
+{
+	struct rdsx_transfers *all = &qp->transfers;
+	struct rdsx_transfer *transfer = step->transfer;
+	bool write = transfer->kind == RDSX_WRITE;
+	u32 most = write ? all->write_sges : all->read_sges;
+	struct ib_rdma_wr *wr = all->rdma;
+	struct ib_sge *sge = all->sges;
+
+	for (;; wr++) {
+		*wr = (struct ib_rdma_wr){
+			.wr.wr_cqe = &step->cqe,
+			.wr.opcode = write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ,
+			.wr.sg_list = sge,
+			.remote_addr = transfer->remote + transfer->posted,
+			.rkey = transfer->key,
+		};
+		for (; wr->wr.num_sge < most && transfer->next < transfer->nr_mapped;
+		     wr->wr.num_sge++)
+			*sge++ = rdsx_transfer_take(qp, transfer);
+
+		if (transfer->next == transfer->nr_mapped || wr == &all->rdma[RDSX_STEP_WRS - 1])
+			break;
+		wr->wr.next = &wr[1].wr;
+	}
+	wr->wr.send_flags = IB_SEND_SIGNALED;
+	return &all->rdma->wr;
+}
+
+/* Registers as much as the sink holds, up to the first gap, and reads into it. */
+static struct ib_send_wr *rdsx_step_build_sunk_read(struct rdsx_qp *qp, struct rdsx_step *step)
+{
+	struct rdsx_transfers *all = &qp->transfers;
+	struct rdsx_transfer *transfer = step->transfer;
+	struct ib_mr *sink = step->sink;
+	int mapped;
+
+	mapped = rdsx_verbs_map_mr_sg(sink, &transfer->pin->sg[transfer->next],
+				      min(transfer->nr_mapped - transfer->next, all->sink_pages),
+				      &transfer->next_offset);
+	if (mapped < 0 || !sink->length)
+		return NULL;
+	/* The address goes on the wire. */
+	sink->iova = offset_in_page(sink->iova);
+	ib_update_fast_reg_key(sink, ib_inc_rkey(sink->lkey));
+
+	all->sges[0] = (struct ib_sge){ sink->iova, sink->length, sink->lkey };
+	all->rdma[0] = (struct ib_rdma_wr){
+		.wr.wr_cqe = &step->cqe,
+		.wr.opcode = IB_WR_RDMA_READ_WITH_INV,
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.wr.sg_list = all->sges,
+		.wr.num_sge = 1,
+		.wr.ex.invalidate_rkey = sink->lkey,
+		.remote_addr = transfer->remote + transfer->posted,
+		.rkey = transfer->key,
+	};
+	all->sink = (struct ib_reg_wr){
+		.wr.next = &all->rdma->wr,
+		.wr.wr_cqe = &step->cqe,
+		.wr.opcode = IB_WR_REG_MR,
+		.mr = sink,
+		.key = sink->lkey,
+		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE,
+	};
+	transfer->next += mapped;
+	transfer->posted += sink->length;
+	return &all->sink.wr;
+}
+
+static struct ib_send_wr *rdsx_step_build_atomic(struct rdsx_qp *qp, struct rdsx_step *step)
+{
+	static const enum ib_wr_opcode opcodes[2][2] = {
+		{ IB_WR_ATOMIC_FETCH_AND_ADD, IB_WR_MASKED_ATOMIC_FETCH_AND_ADD },
+		{ IB_WR_ATOMIC_CMP_AND_SWP, IB_WR_MASKED_ATOMIC_CMP_AND_SWP },
+	};
+	struct rdsx_transfers *all = &qp->transfers;
+	struct rdsx_transfer *transfer = step->transfer;
+
+	all->sges[0] = rdsx_transfer_take(qp, transfer);
+	all->atomic = (struct ib_atomic_wr){
+		.wr.wr_cqe = &step->cqe,
+		.wr.opcode = opcodes[transfer->kind == RDSX_COMPARE_SWAP][transfer->masked],
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.wr.sg_list = all->sges,
+		.wr.num_sge = 1,
+		.remote_addr = transfer->remote,
+		.rkey = transfer->key,
+		.compare_add = transfer->compare_add,
+		.compare_add_mask = transfer->compare_add_mask,
+		.swap = transfer->swap,
+		.swap_mask = transfer->swap_mask,
+	};
+	return &all->atomic.wr;
+}
+
+/* Returns false if no step is free, or the link has failed. */
+static bool rdsx_transfer_post_step(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
+{
+	bool sunk = qp->link.needs_credits && transfer->kind == RDSX_READ;
+	u32 count = sunk ? RDSX_SINKS : RDSX_STEPS;
+	u32 index = find_first_zero_bit(&qp->transfers.busy, count);
+	struct rdsx_step *step;
+	struct ib_send_wr *wr;
+	int err;
+
+	if (index == count || rdsx_link_failure(&qp->link) ||
+	    test_and_set_bit_lock(index, &qp->transfers.busy))
+		return false;
+
+	step = &qp->transfers.steps[index];
+	step->transfer = transfer;
+	atomic_inc(&transfer->steps);
+	if (rdsx_transfer_is_atomic(transfer))
+		wr = rdsx_step_build_atomic(qp, step);
+	else
+		wr = sunk ? rdsx_step_build_sunk_read(qp, step) : rdsx_step_build_plain(qp, step);
+
+	rdsx_count(ib_tx_doorbells);
+	err = wr ? rdsx_verbs_post_send(qp->ib_qp, wr) : -EOPNOTSUPP;
+	if (likely(!err))
+		return true;
+
+	/* An operation that the adapter will never take must not come back on the next link. */
+	if (err == -EOPNOTSUPP || (err == -EINVAL && rdsx_transfer_is_atomic(transfer)))
+		rdsx_transfer_fail(transfer, RDSX_TRANSFER_FAILED);
+	rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+	return false;
+}
+
+static void rdsx_transfer_begin(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
+{
+	struct rdsx_pin *pin = transfer->pin;
+
+	transfer->state = RDSX_TRANSFER_POSTING;
+	transfer->outcome = qp->link.needs_credits && transfer->kind == RDSX_WRITE ?
+			    RDSX_TRANSFER_SENT : RDSX_TRANSFER_DONE;
+	atomic_set(&transfer->steps, 1);
+	transfer->next = 0;
+	transfer->next_offset = 0;
+	transfer->posted = 0;
+	transfer->nr_mapped = rdsx_verbs_map_sg(qp->user.device, pin->sg, pin->nr_sg,
+						rdsx_transfer_dir(transfer));
+	qp->transfers.posting = transfer;
+
+	if (!transfer->nr_mapped || (transfer->kind != RDSX_WRITE && !qp->read_depth)) {
+		rdsx_transfer_fail(transfer, RDSX_TRANSFER_FAILED);
+		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
+	}
+}
+
+void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+
+	if (qp->transfers.posting != transfer) {
+		if (rdsx_link_failure(link) || qp->transfers.posting)
+			return;
+		rdsx_transfer_begin(qp, transfer);
+	}
+
+	while (transfer->posted < transfer->pin->len) {
+		if (!rdsx_transfer_post_step(qp, transfer))
+			return;
+	}
+	qp->transfers.posting = NULL;
+	WRITE_ONCE(transfer->state, RDSX_TRANSFER_POSTED);
+	rdsx_transfer_put(qp, transfer);
+}
+
+/* On failure rdsx_transfers_free() cleans up. */
+int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
+{
+	const struct ib_device_attr *attr = &qp->user.device->attr;
+	struct rdsx_transfers *all = &qp->transfers;
+	u32 i;
+
+	all->write_sges = send_sges;
+	all->read_sges = clamp_t(u32, attr->max_sge_rd, 1, send_sges);
+	all->sink_pages = min_t(u32, attr->max_fast_reg_page_list_len, PFN_UP(SZ_256K) + 1);
+	for (i = 0; i < RDSX_STEPS; i++)
+		all->steps[i].cqe.done = rdsx_step_done;
+
+	for (i = 0; i < RDSX_SINKS && qp->link.needs_credits; i++) {
+		struct ib_mr *sink = rdsx_verbs_alloc_mr(qp->user.device, all->sink_pages);
+
+		if (IS_ERR(sink))
+			return PTR_ERR(sink);
+		all->steps[i].sink = sink;
+	}
+	return 0;
+}
+
+/* The QP must be gone. The sinks go first, since their keys would work on any other QP. */
+void rdsx_transfers_free(struct rdsx_qp *qp)
+{
+	struct rdsx_transfers *all = &qp->transfers;
+	unsigned long i;
+
+	for (i = 0; i < RDSX_SINKS && all->steps[i].sink; i++)
+		rdsx_verbs_dereg_mr(all->steps[i].sink);
+
+	for_each_set_bit(i, &all->busy, RDSX_STEPS) {
+		rdsx_transfer_fail(all->steps[i].transfer, RDSX_TRANSFER_LOST);
+		rdsx_transfer_put(qp, all->steps[i].transfer);
+	}
+	if (all->posting) {
+		rdsx_transfer_fail(all->posting, RDSX_TRANSFER_LOST);
+		rdsx_transfer_put(qp, all->posting);
+	}
+}

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Memory regions, as the layers above see them: by key, in the pool of an
+ * adapter. Documentation/rdma.md has the pool's state diagram.
+ */
+#ifndef _RDSX_MR_H
+#define _RDSX_MR_H
+
+#include "mr/pin.h"
+#include "rdsx.h"
+
+struct ib_qp;
+struct rdsx_device;
+struct rdsx_mr_pool;
+/* A QP on which regions can be registered and invalidated. */
+struct rdsx_mr_queue;
+struct seq_file;
+
+/* Send queue entries that a link sets aside for its MR queue. */
+#define RDSX_MR_LINK_SLOTS	64
+
+enum rdsx_mr_mode {
+	RDSX_MR_FRMR,
+	RDSX_MR_FMR,
+};
+
+/* What a pool's adapter can do. */
+struct rdsx_mr_limits {
+	u32 region_pages;
+	u32 max_bytes;
+	bool atomics;
+	bool masked_atomics;
+};
+
+/**
+ * struct rdsx_map_request - a region to register
+ * @owner: names it from then on; never dereferenced
+ * @range: the current process's memory
+ * @flags: RDS_RDMA_USE_ONCE and RDS_RDMA_INVALIDATE count
+ * @addr: a local address on the adapter, for the private QP
+ * @queue: the QP to prefer, or NULL
+ */
+struct rdsx_map_request {
+	const void *owner;
+	struct rds_iovec range;
+	u64 flags;
+	const struct rdsx_addr *addr;
+	struct rdsx_mr_queue *queue;
+};
+
+/* pool.c */
+int rdsx_mr_init(void);
+void rdsx_mr_exit(void);
+struct rdsx_mr_pool *rdsx_mr_pool_get(struct rdsx_device *device);
+bool rdsx_mr_pool_tryget(struct rdsx_mr_pool *pool);
+void rdsx_mr_pool_put(struct rdsx_mr_pool *pool);
+bool rdsx_mr_pool_gone(const struct rdsx_mr_pool *pool);
+const struct rdsx_mr_limits *rdsx_mr_pool_limits(const struct rdsx_mr_pool *pool);
+void rdsx_mr_pools_show(struct seq_file *file);
+void rdsx_mr_pools_reset(void);
+
+/* register.c */
+int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request, u64 *cookie);
+int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
+
+/* use.c */
+int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key);
+void rdsx_region_used(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool may_be_reading);
+int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate);
+void rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner);
+int rdsx_regions_flush(struct rdsx_mr_pool *pool, bool wait);
+
+/* software.c */
+struct rdsx_transfer;
+bool rdsx_transfer_in_software(struct rdsx_mr_pool *pool, const struct rdsx_transfer *transfer);
+
+/* queue.c */
+struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp, u32 slots,
+					 void (*fail)(void *context), void *context);
+void rdsx_mr_queue_start(struct rdsx_mr_queue *queue);
+void rdsx_mr_queue_stop(struct rdsx_mr_queue *queue);
+void rdsx_mr_queue_close(struct rdsx_mr_queue *queue);
+struct rdsx_mr_queue *rdsx_mr_queue_get(struct rdsx_mr_queue *queue);
+void rdsx_mr_queue_put(struct rdsx_mr_queue *queue);
+const struct rdsx_mr_limits *rdsx_mr_queue_limits(const struct rdsx_mr_queue *queue);
+
+#ifdef RDSX_TEST
+#define RDSX_HOLD_FOR_EVER	U32_MAX
+/* How long the completion of a chain that invalidates is held back. */
+extern u32 rdsx_hold_invalidation_us;
+#endif
+
+#endif

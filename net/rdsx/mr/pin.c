@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/mm.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+
+#include "mr/pin.h"
+#include "rdsx.h"
+
+/* What every DMA mapping layer takes in one entry. */
+#define RDSX_SEGMENT_MAX	SZ_64K
+
+static void rdsx_reap_work(struct work_struct *work);
+
+/*
+ * Pins end in softirqs, and unpinning may sleep. So they wait here, for the
+ * next task that pins anything or else for the work: steady traffic wakes no worker.
+ */
+static LLIST_HEAD(rdsx_released_pins);
+static DECLARE_DELAYED_WORK(rdsx_reaper, rdsx_reap_work);
+/* Held for reading while a list is being unpinned. */
+static DECLARE_RWSEM(rdsx_reaping);
+
+/* Unpins at once. May sleep. Unless the pages were @used, nobody has written to them. */
+void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
+{
+	unpin_user_pages_dirty_lock(pin->pages, pin->nr_pages, used && pin->writable);
+	rdsx_count_add(pages_unpinned, pin->nr_pages);
+	if (pin->charged)
+		atomic64_sub(pin->nr_pages, &pin->mm->pinned_vm);
+	mmdrop(pin->mm);
+	kvfree(pin);
+}
+
+static void rdsx_pins_reap(void)
+{
+	struct rdsx_pin *pin, *next;
+
+	if (llist_empty(&rdsx_released_pins))
+		return;
+
+	down_read(&rdsx_reaping);
+	llist_for_each_entry_safe(pin, next, llist_del_all(&rdsx_released_pins), node)
+		rdsx_pin_destroy(pin, true);
+	up_read(&rdsx_reaping);
+}
+
+static void rdsx_reap_work(struct work_struct *work)
+{
+	rdsx_pins_reap();
+}
+
+/* Unpins soon. Any context. No adapter may be able to reach the pages. */
+void rdsx_pin_release(struct rdsx_pin *pin)
+{
+	if (llist_add(&pin->node, &rdsx_released_pins))
+		queue_delayed_work(rdsx_wq, &rdsx_reaper, DIV_ROUND_UP(HZ, 100));
+}
+
+/* Returns once all that has been released is unpinned. */
+void rdsx_pins_flush(void)
+{
+	flush_delayed_work(&rdsx_reaper);
+	rdsx_pins_reap();
+	down_write(&rdsx_reaping);
+	up_write(&rdsx_reaping);
+}
+
+static void rdsx_pin_add_page(struct rdsx_pin *pin, struct page **slot, u32 offset, u32 len)
+{
+	struct scatterlist *last = pin->nr_sg ? &pin->sg[pin->nr_sg - 1] : NULL;
+	struct page *page = *slot;
+
+	if (last && !offset && PAGE_ALIGNED(last->offset + last->length) && page == slot[-1] + 1 &&
+	    page_to_pfn(page) == page_to_pfn(slot[-1]) + 1 &&
+	    last->length + len <= RDSX_SEGMENT_MAX)
+		last->length += len;
+	else
+		sg_set_page(&pin->sg[pin->nr_sg++], page, len, offset);
+}
+
+static int rdsx_pin_range(struct rdsx_pin *pin, const struct rds_iovec *range)
+{
+	unsigned int flags = FOLL_LONGTERM | (pin->writable ? FOLL_WRITE : 0);
+	u32 offset = offset_in_page(range->addr), left = range->bytes;
+	struct page **slot = pin->pages + pin->nr_pages;
+	int wanted = rdsx_range_pages(range), pinned;
+
+	pinned = pin_user_pages_fast(range->addr & PAGE_MASK, wanted, flags, slot);
+	if (pinned < 0)
+		return pinned == -ENOMEM || pinned == -EINTR || pinned == -EOPNOTSUPP ? pinned :
+											-EFAULT;
+	pin->nr_pages += pinned;
+	rdsx_count_add(pages_pinned, pinned);
+	if (pinned < wanted)
+		return -EFAULT;
+
+	for (; left; offset = 0) {
+		u32 len = min_t(u32, left, PAGE_SIZE - offset);
+
+		rdsx_pin_add_page(pin, slot++, offset, len);
+		left -= len;
+	}
+	pin->len += range->bytes;
+	return 0;
+}
+
+/**
+ * rdsx_pin_create - pin all of the current process's @ranges, or none
+ * @ranges: none empty or wrapping, and at most RDSX_PIN_MAX_BYTES in all
+ * @count: how many
+ * @writable: the adapter will write
+ *
+ * Before the pin outlives the system call it must pass rdsx_pin_charge().
+ *
+ * Return: the pin, or -EFAULT, -ENOMEM, -EINTR or -EOPNOTSUPP (DAX) as a pointer.
+ */
+struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool writable)
+{
+	struct rdsx_pin *pin;
+	u32 pages = 0, i;
+
+	if (!current->mm)
+		return ERR_PTR(-EFAULT);
+	rdsx_pins_reap();
+
+	for (i = 0; i < count; i++)
+		pages += rdsx_range_pages(&ranges[i]);
+	pin = kvmalloc(struct_size(pin, sg, pages) + pages * sizeof(*pin->pages),
+		       GFP_KERNEL_ACCOUNT);
+	if (!pin)
+		return ERR_PTR(-ENOMEM);
+
+	*pin = (struct rdsx_pin){ .mm = current->mm, .writable = writable };
+	pin->pages = (struct page **)&pin->sg[pages];
+	sg_init_table(pin->sg, pages);
+	mmgrab(pin->mm);
+
+	for (i = 0; i < count; i++) {
+		int err = rdsx_pin_range(pin, &ranges[i]);
+
+		if (err) {
+			rdsx_pin_destroy(pin, false);
+			return ERR_PTR(err);
+		}
+	}
+	sg_mark_end(&pin->sg[pin->nr_sg - 1]);
+	return pin;
+}
+
+/* Counts @pin against the current process's RLIMIT_MEMLOCK, as the RDMA core does. */
+int rdsx_pin_charge(struct rdsx_pin *pin)
+{
+	u64 limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
+
+	if (atomic64_add_return(pin->nr_pages, &pin->mm->pinned_vm) > limit &&
+	    !capable(CAP_IPC_LOCK)) {
+		atomic64_sub(pin->nr_pages, &pin->mm->pinned_vm);
+		return -ENOMEM;
+	}
+	pin->charged = true;
+	return 0;
+}
+
+/* Whether two pins of one range each hold the same bytes for the same process. */
+bool rdsx_pin_same(const struct rdsx_pin *a, const struct rdsx_pin *b)
+{
+	return a->mm == b->mm && a->len == b->len && a->sg[0].offset == b->sg[0].offset &&
+	       !memcmp(a->pages, b->pages, a->nr_pages * sizeof(*a->pages));
+}

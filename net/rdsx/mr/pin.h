@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A program's memory, pinned for an adapter. The only place that pins and unpins. */
+#ifndef _RDSX_PIN_H
+#define _RDSX_PIN_H
+
+#include <linux/llist.h>
+#include <linux/rds.h>
+#include <linux/scatterlist.h>
+
+/* The most that a region or an operation covers, whatever the adapter could do. */
+#define RDSX_PIN_MAX_BYTES	SZ_16M
+
+/**
+ * struct rdsx_pin - all the pages of some ranges
+ * @node: waiting to be unpinned
+ * @mm: whose they are
+ * @writable: the adapter may write, so the pages are dirtied afterwards
+ * @charged: they count against RLIMIT_MEMLOCK
+ * @len: the bytes that were asked for
+ * @nr_pages: entries of @pages
+ * @nr_sg: entries of @sg
+ * @pages: one for each page of each range
+ * @sg: exactly those bytes, with adjacent pages merged
+ */
+struct rdsx_pin {
+	struct llist_node node;
+	struct mm_struct *mm;
+	bool writable;
+	bool charged;
+	u32 len;
+	u32 nr_pages;
+	u32 nr_sg;
+	struct page **pages;
+	struct scatterlist sg[];
+};
+
+static inline bool rdsx_range_wraps(const struct rds_iovec *range)
+{
+	return range->addr > ULONG_MAX || range->bytes > ULONG_MAX - range->addr;
+}
+
+/* For a range of at most RDSX_PIN_MAX_BYTES. */
+static inline u32 rdsx_range_pages(const struct rds_iovec *range)
+{
+	return DIV_ROUND_UP(offset_in_page(range->addr) + (u32)range->bytes, PAGE_SIZE);
+}
+
+struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool writable);
+int rdsx_pin_charge(struct rdsx_pin *pin);
+bool rdsx_pin_same(const struct rdsx_pin *a, const struct rdsx_pin *b);
+void rdsx_pin_destroy(struct rdsx_pin *pin, bool used);
+void rdsx_pin_release(struct rdsx_pin *pin);
+void rdsx_pins_flush(void);
+
+#endif

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The pools: one for each adapter, from its first use until it is removed. */
+#include <linux/seq_file.h>
+#include <linux/shrinker.h>
+
+#include "mr/pool.h"
+
+static DEFINE_MUTEX(rdsx_pools_mutex);
+static LIST_HEAD(rdsx_pools);
+static struct shrinker *rdsx_shrinker;
+
+static void rdsx_mr_pool_evict(struct rdsx_device_user *user)
+{
+	struct rdsx_mr_pool *pool = container_of(user, struct rdsx_mr_pool, user);
+
+	spin_lock_bh(&pool->lock);
+	WRITE_ONCE(pool->gone, true);
+	rdsx_private_break(pool);
+	rdsx_janitor_wake_in(pool, 0);
+	spin_unlock_bh(&pool->lock);
+	wake_up_all(&pool->changed);
+}
+
+static void rdsx_mr_pool_set_limits(struct rdsx_mr_pool *pool, const struct rdsx_device *device)
+{
+	/* Each size is one page over a common length, for a buffer that is not aligned. */
+	static const u32 class_bytes[] = { SZ_8K, SZ_128K, SZ_1M, RDSX_PIN_MAX_BYTES };
+	const struct ib_device_attr *attr = &device->attr;
+	u32 driver = device->ib->ops.driver_id;
+	u32 most = attr->max_fast_reg_page_list_len;
+	int class;
+
+	BUILD_BUG_ON(ARRAY_SIZE(class_bytes) != RDSX_REGION_CLASSES);
+	if (!(attr->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS))
+		most = 0;
+	for (class = 0; class < RDSX_REGION_CLASSES; class++)
+		pool->class_pages[class] = min_t(u32, PFN_UP(class_bytes[class]) + 1, most);
+
+	pool->limits.region_pages = pool->class_pages[RDSX_REGION_CLASSES - 1];
+	pool->limits.max_bytes = clamp_t(u32, pool->limits.region_pages << PAGE_SHIFT, SZ_1M,
+					 RDSX_PIN_MAX_BYTES);
+	/* mlx5 advertises atomics and refuses them from the kernel. Only mlx4 has masked ones. */
+	pool->limits.atomics = attr->atomic_cap != IB_ATOMIC_NONE && driver != RDMA_DRIVER_MLX5;
+	pool->limits.masked_atomics = attr->masked_atomic_cap != IB_ATOMIC_NONE &&
+				      driver == RDMA_DRIVER_MLX4;
+}
+
+static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
+{
+	struct rdsx_mr_pool *pool = kzalloc(sizeof(*pool), GFP_KERNEL);
+	int i;
+
+	if (!pool)
+		return ERR_PTR(-ENOMEM);
+
+	kref_init(&pool->kref);
+	rdsx_mr_pool_set_limits(pool, device);
+	init_rwsem(&pool->verbs_sem);
+	spin_lock_init(&pool->lock);
+	for (i = 0; i < RDSX_REGION_STATES; i++)
+		INIT_LIST_HEAD(&pool->lists[i]);
+	for (i = 0; i < RDSX_REGION_CLASSES; i++)
+		INIT_LIST_HEAD(&pool->clean[i]);
+	xa_init(&pool->by_key);
+	hash_init(pool->reusable);
+	INIT_LIST_HEAD(&pool->queues);
+	INIT_WORK(&pool->private.work, rdsx_private_work);
+	init_waitqueue_head(&pool->changed);
+	INIT_DELAYED_WORK(&pool->work, rdsx_janitor_work);
+
+	pool->user.evict = rdsx_mr_pool_evict;
+	if (rdsx_device_attach(&pool->user, device->ib)) {
+		kfree(pool);
+		return ERR_PTR(-ENODEV);
+	}
+	list_add_tail(&pool->node, &rdsx_pools);
+	return pool;
+}
+
+/* For a caller that is attached to @device. Returns -ENOMEM or -ENODEV as a pointer. */
+struct rdsx_mr_pool *rdsx_mr_pool_get(struct rdsx_device *device)
+{
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		if (pool->user.device == device)
+			goto found;
+	}
+	pool = rdsx_mr_pool_create(device);
+found:
+	if (!IS_ERR(pool))
+		kref_get(&pool->kref);
+	mutex_unlock(&rdsx_pools_mutex);
+	return pool;
+}
+
+/* Under RCU, or with a reference. */
+bool rdsx_mr_pool_tryget(struct rdsx_mr_pool *pool)
+{
+	return kref_get_unless_zero(&pool->kref);
+}
+
+static void rdsx_mr_pool_free(struct kref *kref)
+{
+	struct rdsx_mr_pool *pool = container_of(kref, struct rdsx_mr_pool, kref);
+
+	kfree_rcu(pool, rcu);
+}
+
+void rdsx_mr_pool_put(struct rdsx_mr_pool *pool)
+{
+	kref_put(&pool->kref, rdsx_mr_pool_free);
+}
+
+/* The janitor's last step, once the pool of a departing adapter is empty. */
+void rdsx_mr_pool_retire(struct rdsx_mr_pool *pool)
+{
+	mutex_lock(&rdsx_pools_mutex);
+	list_del(&pool->node);
+	mutex_unlock(&rdsx_pools_mutex);
+
+	rdsx_device_detach(&pool->user);
+	rdsx_mr_pool_put(pool);
+}
+
+bool rdsx_mr_pool_gone(const struct rdsx_mr_pool *pool)
+{
+	return READ_ONCE(pool->gone);
+}
+
+const struct rdsx_mr_limits *rdsx_mr_pool_limits(const struct rdsx_mr_pool *pool)
+{
+	return &pool->limits;
+}
+
+static void rdsx_mr_pool_show(struct seq_file *file, const struct rdsx_mr_pool *pool)
+{
+	static const char * const buckets[RDSX_HISTOGRAM_BUCKETS] = {
+		"100us", "1ms", "10ms", "100ms", "1s", "longer"
+	};
+	const u32 *count = pool->counts;
+	int i;
+
+	seq_printf(file, "device=%s clean=%u registering=%u in_use=%u dirty=%u ",
+		   dev_name(&pool->user.device->ib->dev), count[RDSX_REGION_CLEAN],
+		   count[RDSX_REGION_REGISTERING], count[RDSX_REGION_IN_USE],
+		   count[RDSX_REGION_GRACE] + count[RDSX_REGION_DIRTY]);
+	seq_printf(file, "invalidating=%u drop=%u pinned_pages=%zu private_qp=%s",
+		   count[RDSX_REGION_INVALIDATING], count[RDSX_REGION_DROP], pool->pinned_pages,
+		   pool->private.queue ? "up" : "down");
+	for (i = 0; i < RDSX_HISTOGRAM_BUCKETS; i++)
+		seq_printf(file, " inval_%s=%llu", buckets[i], pool->histogram[i]);
+	seq_putc(file, '\n');
+}
+
+void rdsx_mr_pools_show(struct seq_file *file)
+{
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		spin_lock_bh(&pool->lock);
+		rdsx_mr_pool_show(file, pool);
+		spin_unlock_bh(&pool->lock);
+	}
+	mutex_unlock(&rdsx_pools_mutex);
+}
+
+/* Destroys every private QP. */
+void rdsx_mr_pools_reset(void)
+{
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		spin_lock_bh(&pool->lock);
+		if (pool->private.queue)
+			rdsx_private_break(pool);
+		spin_unlock_bh(&pool->lock);
+	}
+	mutex_unlock(&rdsx_pools_mutex);
+}
+
+/* Counts the idle regions; with @shrink, has the janitors give them back. */
+static unsigned long rdsx_pools_idle(bool shrink)
+{
+	struct rdsx_mr_pool *pool;
+	unsigned long count = 0;
+
+	if (!mutex_trylock(&rdsx_pools_mutex))
+		return 0;
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		spin_lock_bh(&pool->lock);
+		count += pool->counts[RDSX_REGION_CLEAN] + pool->counts[RDSX_REGION_DIRTY];
+		if (shrink && !pool->gone) {
+			pool->shrink = true;
+			rdsx_janitor_wake_in(pool, 0);
+		}
+		spin_unlock_bh(&pool->lock);
+	}
+	mutex_unlock(&rdsx_pools_mutex);
+	return count;
+}
+
+static unsigned long rdsx_shrinker_count(struct shrinker *shrinker, struct shrink_control *control)
+{
+	return rdsx_pools_idle(false);
+}
+
+/* Destroying an MR talks to the adapter and may allocate, so reclaim does not wait for it. */
+static unsigned long rdsx_shrinker_scan(struct shrinker *shrinker, struct shrink_control *control)
+{
+	rdsx_pools_idle(true);
+	return SHRINK_STOP;
+}
+
+int __init rdsx_mr_init(void)
+{
+	rdsx_shrinker = rdsx_shrinker_create("rdsx-mr", rdsx_shrinker_count, rdsx_shrinker_scan);
+	return rdsx_shrinker ? 0 : -ENOMEM;
+}
+
+/* After the devices have gone, and with them the pools. */
+void rdsx_mr_exit(void)
+{
+	shrinker_free(rdsx_shrinker);
+	rdsx_pins_flush();
+}

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* One region: its MR, its pages and its place in the pool's lists. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include "mr/pool.h"
+
+static void rdsx_region_link(struct rdsx_mr_pool *pool, struct rdsx_region *region,
+			     enum rdsx_region_state state)
+{
+	region->state = state;
+	region->since = jiffies;
+	pool->counts[state]++;
+	list_add_tail(&region->node, state == RDSX_REGION_CLEAN ? &pool->clean[region->class] :
+								  &pool->lists[state]);
+	if (state == RDSX_REGION_DIRTY) {
+		hash_add(pool->reusable, &region->reuse_node, region->user_addr);
+		pool->dirty_bytes += region->pin->len;
+	}
+}
+
+static void rdsx_region_unlink(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+{
+	if (region->state == RDSX_REGION_DIRTY) {
+		hash_del(&region->reuse_node);
+		pool->dirty_bytes -= region->pin->len;
+	}
+	list_del(&region->node);
+	pool->counts[region->state]--;
+}
+
+/* The only place where a region's state changes. */
+void rdsx_region_move(struct rdsx_mr_pool *pool, struct rdsx_region *region,
+		      enum rdsx_region_state state)
+{
+	lockdep_assert_held(&pool->lock);
+
+	/* Invariant 4. */
+	if (region->state == RDSX_REGION_DROP)
+		return;
+	if (state == RDSX_REGION_DROP && region->pin)
+		rdsx_count(mr_dropped);
+	rdsx_region_unlink(pool, region);
+	rdsx_region_link(pool, region, state);
+}
+
+/* The region in use that has @key, or NULL. */
+struct rdsx_region *rdsx_region_find(struct rdsx_mr_pool *pool, u32 key)
+{
+	struct rdsx_region *region = xa_load(&pool->by_key, rdsx_key_index(key));
+
+	lockdep_assert_held(&pool->lock);
+
+	if (region && region->state == RDSX_REGION_IN_USE && region->mr->rkey == key)
+		return region;
+	return NULL;
+}
+
+/*
+ * Returns a new region, in state REGISTERING, or an error. The caller holds
+ * verbs_sem, and has counted the region in nr_regions; a failure uncounts it.
+ */
+struct rdsx_region *rdsx_region_create(struct rdsx_mr_pool *pool, u8 class)
+{
+	struct rdsx_region *region = kzalloc(sizeof(*region), GFP_KERNEL);
+
+	if (!region)
+		goto uncount;
+	region->class = class;
+	region->mr = rdsx_verbs_alloc_mr(pool->user.device, pool->class_pages[class]);
+	if (IS_ERR(region->mr))
+		goto free_region;
+	if (xa_is_err(xa_store(&pool->by_key, rdsx_key_index(region->mr->rkey), region,
+			       GFP_KERNEL)))
+		goto dereg_mr;
+
+	spin_lock_bh(&pool->lock);
+	rdsx_region_link(pool, region, RDSX_REGION_REGISTERING);
+	spin_unlock_bh(&pool->lock);
+	rdsx_count(mr_created);
+	return region;
+
+dereg_mr:
+	rdsx_verbs_dereg_mr(region->mr);
+free_region:
+	kfree(region);
+uncount:
+	spin_lock_bh(&pool->lock);
+	pool->nr_regions--;
+	spin_unlock_bh(&pool->lock);
+	return ERR_PTR(-ENOMEM);
+}
+
+/*
+ * Gives a region whose key is dead (invariant 3) the pages of @pin, which it
+ * takes on success. Returns 0, -ENOMEM, or -EMSGSIZE if the MR cannot hold them.
+ */
+int rdsx_region_set_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region,
+			  struct rdsx_pin *pin)
+{
+	struct rdsx_device *device = pool->user.device;
+	struct ib_mr *mr = region->mr;
+	int mapped;
+
+	mapped = rdsx_verbs_map_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL);
+	if (!mapped)
+		return -ENOMEM;
+	if (rdsx_verbs_map_mr_sg(mr, pin->sg, mapped, NULL) != mapped || mr->length != pin->len) {
+		rdsx_verbs_unmap_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
+		return -EMSGSIZE;
+	}
+	/* It was a DMA address, on soft adapters a kernel pointer. They need its low bits. */
+	mr->iova = offset_in_page(mr->iova);
+	rdsx_count(mr_dma_mapped);
+
+	spin_lock_bh(&pool->lock);
+	region->pin = pin;
+	region->cpu_owns = false;
+	pool->pinned_pages += pin->nr_pages;
+	spin_unlock_bh(&pool->lock);
+	return 0;
+}
+
+/* Matters only where DMA is not coherent. */
+void rdsx_region_sync(struct rdsx_mr_pool *pool, struct rdsx_region *region, bool for_cpu)
+{
+	rdsx_verbs_sync_sg(pool->user.device, region->pin->sg, region->pin->nr_sg, for_cpu);
+	region->cpu_owns = for_cpu;
+}
+
+/* The key must be dead (invariant 1). The program may have reused the pages, so no sync. */
+static void rdsx_region_put_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+{
+	struct rdsx_pin *pin = region->pin;
+
+	if (pin) {
+		rdsx_verbs_unmap_sg(pool->user.device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL,
+				    false);
+		pool->pinned_pages -= pin->nr_pages;
+		region->pin = NULL;
+		rdsx_pin_release(pin);
+	}
+	if (wq_has_sleeper(&pool->changed))
+		wake_up_all(&pool->changed);
+}
+
+/* For a region that is not dropped, and whose key is dead. */
+void rdsx_region_clean(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+{
+	rdsx_region_move(pool, region, RDSX_REGION_CLEAN);
+	rdsx_region_put_pages(pool, region);
+	rdsx_janitor_wake_in(pool, HZ);
+}
+
+/*
+ * For the janitor, without the lock: destroys a dropped region that no chain
+ * names (invariant 2). If the adapter refuses, the key may live on, so the
+ * pages are never given back.
+ */
+void rdsx_region_destroy(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+{
+	int err;
+
+	xa_cmpxchg(&pool->by_key, rdsx_key_index(region->mr->rkey), region, NULL, 0);
+	err = rdsx_verbs_dereg_mr(region->mr);
+	if (err)
+		pr_err_ratelimited("%s cannot destroy a region (%d): its pages stay pinned\n",
+				   dev_name(&pool->user.device->ib->dev), err);
+
+	spin_lock_bh(&pool->lock);
+	rdsx_region_unlink(pool, region);
+	pool->nr_regions--;
+	if (err && region->valid)
+		region->pin = NULL;
+	rdsx_region_put_pages(pool, region);
+	spin_unlock_bh(&pool->lock);
+
+	kfree(region);
+	rdsx_count(mr_destroyed);
+}

@@ -1,0 +1,360 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Registering a region, in the caller's system call. The key is returned only
+ * once its REG_MR has completed, so it works on any QP by the time that anyone
+ * sees it. Every wait here is bounded and interruptible.
+ */
+#include <linux/sched/signal.h>
+
+#include "mr/pool.h"
+
+/* One on the conn's QP, one on a private QP that turns out to be dead, and one on its heir. */
+#define RDSX_REGISTER_ATTEMPTS	3
+
+/* A reused region needs a LOCAL_INV and a REG_MR. */
+#define RDSX_REGISTER_SLOTS	2
+
+/* Flushes the pool, and waits until no freed region, of @mm if given, has its pages. */
+static int rdsx_pool_drain(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
+{
+	long timeout = rdsx_setting_jiffies(mr_grace_ms) +
+		       rdsx_setting_jiffies(mr_register_timeout_ms);
+
+	rdsx_regions_flush(pool, false);
+	if (wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
+					     !rdsx_pool_has_freed(pool, mm), timeout) < 0)
+		return -ERESTARTSYS;
+	return 0;
+}
+
+/* rdsx_pin_charge(), but what the process has already freed does not count against it. */
+int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
+{
+	int err;
+
+	if (!rdsx_pin_charge(pin))
+		return 0;
+
+	err = rdsx_pool_drain(pool, pin->mm);
+	if (err)
+		return err;
+	rdsx_pins_flush();
+	return rdsx_pin_charge(pin);
+}
+
+/* A dirty region that has the very pages of @pin, and so needs no new MR or mapping. */
+static struct rdsx_region *rdsx_region_take_reusable(struct rdsx_mr_pool *pool,
+						     const struct rdsx_pin *pin, u64 user_addr)
+{
+	struct rdsx_region *region;
+
+	spin_lock_bh(&pool->lock);
+	hash_for_each_possible(pool->reusable, region, reuse_node, user_addr) {
+		if (region->user_addr == user_addr && rdsx_pin_same(region->pin, pin)) {
+			rdsx_region_move(pool, region, RDSX_REGION_REGISTERING);
+			rdsx_region_sync(pool, region, false);
+			rdsx_count(mr_reused);
+			break;
+		}
+	}
+	spin_unlock_bh(&pool->lock);
+	return region;
+}
+
+/* Returns a clean region of @class or larger, a new one, or -ENOSPC at the limit. */
+static struct rdsx_region *rdsx_region_take_clean(struct rdsx_mr_pool *pool, u8 class)
+{
+	struct rdsx_region *region = NULL;
+	bool full;
+	u8 i;
+
+	spin_lock_bh(&pool->lock);
+	full = pool->nr_regions >= rdsx_setting(mr_max);
+	for (i = class; i < (full ? RDSX_REGION_CLASSES : class + 1) && !region; i++) {
+		if (!list_empty(&pool->clean[i]))
+			region = list_last_entry(&pool->clean[i], struct rdsx_region, node);
+	}
+	if (region)
+		rdsx_region_move(pool, region, RDSX_REGION_REGISTERING);
+	else if (!full)
+		pool->nr_regions++;
+	spin_unlock_bh(&pool->lock);
+
+	if (region)
+		return region;
+	return full ? ERR_PTR(-ENOSPC) : rdsx_region_create(pool, class);
+}
+
+static bool rdsx_pool_has_room(const struct rdsx_mr_pool *pool)
+{
+	return data_race(pool->nr_regions) < rdsx_setting(mr_max);
+}
+
+/* Has the janitor destroy what is idle, and waits for that to make room. */
+static int rdsx_pool_make_room(struct rdsx_mr_pool *pool)
+{
+	int err = rdsx_pool_drain(pool, NULL);
+	bool idle;
+
+	if (err)
+		return err;
+
+	spin_lock_bh(&pool->lock);
+	idle = pool->counts[RDSX_REGION_CLEAN] || pool->counts[RDSX_REGION_DROP];
+	pool->shrink = true;
+	rdsx_janitor_wake_in(pool, 0);
+	spin_unlock_bh(&pool->lock);
+
+	if (idle && wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
+						     rdsx_pool_has_room(pool),
+						     rdsx_setting_jiffies(mr_register_timeout_ms)) < 0)
+		return -ERESTARTSYS;
+	return 0;
+}
+
+static struct rdsx_region *rdsx_region_take_for(struct rdsx_mr_pool *pool, u32 pages)
+{
+	struct rdsx_region *region;
+	u8 class = 0;
+	int err;
+
+	while (pool->class_pages[class] < min(pages, pool->limits.region_pages))
+		class++;
+
+	region = rdsx_region_take_clean(pool, class);
+	if (region != ERR_PTR(-ENOSPC))
+		return region;
+
+	rdsx_count(mr_limit_reached);
+	err = rdsx_pool_make_room(pool);
+	if (err)
+		return ERR_PTR(err);
+	region = rdsx_region_take_clean(pool, class);
+	return region == ERR_PTR(-ENOSPC) ? ERR_PTR(-ENOMEM) : region;
+}
+
+/* Undoes rdsx_region_prepare(), for a region that nothing was posted for. */
+static void rdsx_region_put_back(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+{
+	spin_lock_bh(&pool->lock);
+	if (region->valid) {
+		rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
+		rdsx_janitor_note_dirty(pool, false);
+	} else {
+		rdsx_region_clean(pool, region);
+	}
+	spin_unlock_bh(&pool->lock);
+}
+
+/* Returns a region in state REGISTERING that has the pages of @pin, which is consumed. */
+static struct rdsx_region *rdsx_region_prepare(struct rdsx_mr_pool *pool, struct rdsx_pin *pin,
+					       u64 user_addr)
+{
+	struct rdsx_region *region = rdsx_region_take_reusable(pool, pin, user_addr);
+	int err;
+
+	if (region)
+		goto unpin;
+
+	err = rdsx_mr_pool_charge(pool, pin);
+	region = err ? ERR_PTR(err) : rdsx_region_take_for(pool, pin->nr_pages);
+	if (IS_ERR(region))
+		goto unpin;
+
+	region->user_addr = user_addr;
+	err = rdsx_region_set_pages(pool, region, pin);
+	if (!err)
+		return region;
+	rdsx_region_put_back(pool, region);
+	region = ERR_PTR(err);
+unpin:
+	rdsx_pin_destroy(pin, false);
+	return region;
+}
+
+/*
+ * Picks the conn's QP, else the private one, else any link's. Returns NULL if
+ * there will be one, and an error if not.
+ */
+static struct rdsx_mr_queue *rdsx_pool_pick_queue(struct rdsx_mr_pool *pool,
+						  struct rdsx_mr_queue *preferred)
+{
+	/* Asked for even when not needed now: it is where regions are invalidated. */
+	bool coming = rdsx_private_request(pool);
+	struct rdsx_mr_queue *queue = pool->private.queue;
+
+	if (pool->gone)
+		return ERR_PTR(-ENODEV);
+	if (preferred && preferred->pool == pool &&
+	    rdsx_mr_queue_usable(preferred, RDSX_REGISTER_SLOTS))
+		return preferred;
+	if (coming)
+		return queue && rdsx_mr_queue_usable(queue, RDSX_REGISTER_SLOTS) ? queue : NULL;
+
+	list_for_each_entry(queue, &pool->queues, node) {
+		if (rdsx_mr_queue_usable(queue, RDSX_REGISTER_SLOTS))
+			return queue;
+	}
+	return ERR_PTR(-ENODEV);
+}
+
+/* Returns 0 if the chain is posted, -EAGAIN if it has to wait for a QP, or -ENODEV. */
+static int rdsx_chain_try_post(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
+			       const struct rdsx_addr *addr, struct rdsx_mr_queue *preferred)
+{
+	struct rdsx_mr_queue *queue;
+
+	spin_lock_bh(&pool->lock);
+	pool->private.addr = *addr;
+	queue = rdsx_pool_pick_queue(pool, preferred);
+	if (!IS_ERR_OR_NULL(queue)) {
+		chain->on_private = queue == pool->private.queue;
+		rdsx_janitor_add_riders(pool, chain, queue);
+		rdsx_chain_post(chain, queue);
+	}
+	spin_unlock_bh(&pool->lock);
+	return queue ? PTR_ERR_OR_ZERO(queue) : -EAGAIN;
+}
+
+static int rdsx_chain_submit(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
+			     const struct rdsx_addr *addr, struct rdsx_mr_queue *preferred)
+{
+	long left;
+	int err;
+
+	left = wait_event_interruptible_timeout(pool->changed,
+						(err = rdsx_chain_try_post(pool, chain, addr,
+									   preferred)) != -EAGAIN,
+						rdsx_setting_jiffies(connect_timeout_ms));
+	if (left <= 0)
+		return left ?: -ETIMEDOUT;
+	return err;
+}
+
+/* Puts the chain's subject to use. Returns -EAGAIN if this QP did not register it in time. */
+static int rdsx_chain_await(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
+			    const struct rdsx_map_request *request, u64 *cookie)
+{
+	long left = chain->on_private ? rdsx_setting_jiffies(connect_timeout_ms) :
+					rdsx_setting_jiffies(mr_register_timeout_ms);
+	struct rdsx_region *region;
+	int err = -EAGAIN;
+
+	left = wait_for_completion_interruptible_timeout(&chain->ended, left + 1);
+
+	spin_lock_bh(&pool->lock);
+	region = chain->subject;
+	if (region && !region->chain) {
+		region->owner = request->owner;
+		region->use_once = request->flags & RDS_RDMA_USE_ONCE;
+		region->urgent = request->flags & RDS_RDMA_INVALIDATE;
+		region->grace_until = jiffies;
+		rdsx_region_move(pool, region, RDSX_REGION_IN_USE);
+		*cookie = region->mr->iova << 32 | region->mr->rkey;
+		err = 0;
+	} else if (region) {
+		rdsx_region_move(pool, region, RDSX_REGION_DROP);
+		if (left < 0) {
+			err = left;
+		} else {
+			rdsx_count(mr_register_timeout);
+			if (chain->queue == pool->private.queue)
+				rdsx_private_break(pool);
+		}
+	}
+	spin_unlock_bh(&pool->lock);
+	return err;
+}
+
+/* Consumes @pin. */
+static int rdsx_region_register(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
+				struct rdsx_pin *pin, const struct rdsx_map_request *request,
+				u64 *cookie)
+{
+	struct rdsx_region *region;
+	int err;
+
+	if (rdsx_mr_pool_gone(pool)) {
+		rdsx_pin_destroy(pin, false);
+		return -ENODEV;
+	}
+	region = rdsx_region_prepare(pool, pin, request->range.addr);
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+
+	chain->subject = region;
+	err = rdsx_chain_submit(pool, chain, request->addr, request->queue);
+	if (err) {
+		rdsx_region_put_back(pool, region);
+		rdsx_pins_flush();
+		return err;
+	}
+
+	err = rdsx_chain_await(pool, chain, request, cookie);
+	if (!err) {
+		rdsx_count(mr_registered);
+		if (chain->on_private)
+			rdsx_count(mr_registered_on_private);
+		else
+			rdsx_count(mr_registered_on_conn);
+	}
+	return err;
+}
+
+static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request,
+			       u64 *cookie)
+{
+	struct rdsx_chain *chain = rdsx_chain_alloc();
+	struct rdsx_pin *pin;
+	int err;
+
+	if (!chain)
+		return -ENOMEM;
+
+	/* Outside the semaphore: a program can make a page fault last for ever. */
+	pin = rdsx_pin_create(&request->range, 1, true);
+	if (IS_ERR(pin)) {
+		err = PTR_ERR(pin);
+	} else {
+		down_read(&pool->verbs_sem);
+		err = rdsx_region_register(pool, chain, pin, request, cookie);
+		up_read(&pool->verbs_sem);
+	}
+	rdsx_chain_put(chain);
+	return err;
+}
+
+/**
+ * rdsx_region_map - register exactly some bytes of the current process
+ * @pool: of the adapter
+ * @request: what, and for whom
+ * @cookie: gets the key, and in its high half the address of the first byte
+ *
+ * Return: 0; -EINVAL, -EPERM, -EMSGSIZE, -ENOMEM or -EFAULT for the range;
+ * -ENODEV if the adapter has no QP to do it on; -ETIMEDOUT if it did not answer.
+ */
+int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request, u64 *cookie)
+{
+	struct rdsx_map_request attempt = *request;
+	const struct rds_iovec *range = &request->range;
+	int left = RDSX_REGISTER_ATTEMPTS, err;
+
+	if (rdsx_range_wraps(range))
+		return -EINVAL;
+	if (!can_do_mlock())
+		return -EPERM;
+	if (!range->bytes)
+		return -EINVAL;
+	if (!pool->limits.region_pages)
+		return -EOPNOTSUPP;
+	/* An unaligned MiB gets its try: some adapters count runs of pages, not pages. */
+	if (range->bytes > pool->limits.max_bytes ||
+	    (range->bytes > SZ_1M && rdsx_range_pages(range) > pool->limits.region_pages))
+		return -EMSGSIZE;
+
+	do {
+		err = rdsx_region_attempt(pool, &attempt, cookie);
+		attempt.queue = NULL;
+	} while (err == -EAGAIN && --left);
+	return err == -EAGAIN ? -ETIMEDOUT : err;
+}

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One RDMA READ, WRITE or atomic, between pinned local memory and a peer's region. */
+#ifndef _RDSX_TRANSFER_H
+#define _RDSX_TRANSFER_H
+
+#include <linux/atomic.h>
+
+#include "mr/pin.h"
+
+enum rdsx_transfer_kind {
+	RDSX_READ,
+	RDSX_WRITE,
+	RDSX_FETCH_ADD,
+	RDSX_COMPARE_SWAP,
+};
+
+/* From RDSX_TRANSFER_DONE on, the link has let go of the transfer and of its pages. */
+enum rdsx_transfer_state {
+	RDSX_TRANSFER_NEW,
+	RDSX_TRANSFER_POSTING,	/* the rest waits for room in the send queue */
+	RDSX_TRANSFER_POSTED,
+	RDSX_TRANSFER_DONE,
+	RDSX_TRANSFER_SENT,	/* an iWARP WRITE: only the peer's ack shows that it landed */
+	RDSX_TRANSFER_LOST,	/* the link ended, and it may or may not have happened */
+	RDSX_TRANSFER_REFUSED,	/* a bad key or range; nothing posted after it happened */
+	RDSX_TRANSFER_FAILED,	/* another definite error; likewise */
+};
+
+/**
+ * struct rdsx_transfer - see above
+ * @kind: what to do
+ * @key: the peer's region
+ * @remote: the address in it
+ * @pin: the local side; for an atomic, where the old value lands
+ * @masked: an atomic that needs its masks
+ * @compare_add: operands, named as in the verbs
+ * @compare_add_mask: for an add, the bits that do not carry
+ * @swap: see @compare_add
+ * @swap_mask: likewise
+ * @state: read it with rdsx_transfer_state(). The rest is the link's
+ * @outcome: what @state will be
+ * @steps: posted chains that have not completed, plus one while posting
+ * @nr_mapped: entries of the pin's list, as mapped
+ * @next: the first of them that is not posted
+ * @next_offset: how much of that one is
+ * @posted: bytes so far
+ */
+struct rdsx_transfer {
+	enum rdsx_transfer_kind kind;
+	u32 key;
+	u64 remote;
+	struct rdsx_pin *pin;
+	bool masked;
+	u64 compare_add;
+	u64 compare_add_mask;
+	u64 swap;
+	u64 swap_mask;
+
+	enum rdsx_transfer_state state;
+	enum rdsx_transfer_state outcome;
+	atomic_t steps;
+	u32 nr_mapped;
+	u32 next;
+	u32 next_offset;
+	u32 posted;
+};
+
+static inline enum rdsx_transfer_state rdsx_transfer_state(const struct rdsx_transfer *transfer)
+{
+	/* Pairs with the link's release of the transfer. */
+	return smp_load_acquire(&transfer->state);
+}
+
+static inline bool rdsx_transfer_is_atomic(const struct rdsx_transfer *transfer)
+{
+	return transfer->kind == RDSX_FETCH_ADD || transfer->kind == RDSX_COMPARE_SWAP;
+}
+
+#endif

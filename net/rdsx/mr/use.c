@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A region in use: passing it on, hearing that it was used, and freeing it. */
+#include <linux/sched/signal.h>
+
+#include "mr/pool.h"
+
+static struct rdsx_region *rdsx_region_find_owned(struct rdsx_mr_pool *pool, const void *owner,
+						  u32 key)
+{
+	struct rdsx_region *region = rdsx_region_find(pool, key);
+
+	return region && region->owner == owner ? region : NULL;
+}
+
+/* The owner is about to send the key. Returns -EINVAL if it has no such region. */
+int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key)
+{
+	struct rdsx_region *region;
+
+	spin_lock_bh(&pool->lock);
+	region = rdsx_region_find_owned(pool, owner, key);
+	if (region)
+		rdsx_region_sync(pool, region, false);
+	spin_unlock_bh(&pool->lock);
+	return region ? 0 : -EINVAL;
+}
+
+static void rdsx_region_disown(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+{
+	region->owner = NULL;
+	if (!region->cpu_owns)
+		rdsx_region_sync(pool, region, true);
+}
+
+/* Invalidating under a READ breaks the QP, so one that may be running gets its time. */
+static void rdsx_region_retire(struct rdsx_mr_pool *pool, struct rdsx_region *region, bool soon)
+{
+	rdsx_region_disown(pool, region);
+	if (!region->urgent && time_before(jiffies, region->grace_until)) {
+		rdsx_region_move(pool, region, RDSX_REGION_GRACE);
+		rdsx_janitor_wake_in(pool, max_t(long, region->grace_until - jiffies, 0));
+	} else {
+		rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
+		rdsx_janitor_note_dirty(pool, soon || region->urgent);
+	}
+}
+
+/*
+ * A message for @owner says that an operation on @key came before it. An
+ * in-tree sender does not wait for its READ, and so @may_be_reading. Does not sleep.
+ */
+void rdsx_region_used(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool may_be_reading)
+{
+	struct rdsx_region *region;
+
+	spin_lock_bh(&pool->lock);
+	region = rdsx_region_find_owned(pool, owner, key);
+	if (region) {
+		rdsx_region_sync(pool, region, true);
+		region->grace_until = jiffies;
+		if (may_be_reading)
+			region->grace_until += rdsx_setting_jiffies(mr_grace_ms);
+		if (region->use_once)
+			rdsx_region_retire(pool, region, false);
+	}
+	spin_unlock_bh(&pool->lock);
+}
+
+void rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner)
+{
+	struct rdsx_region *region, *next;
+
+	spin_lock_bh(&pool->lock);
+	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_IN_USE], node) {
+		if (region->owner == owner)
+			rdsx_region_retire(pool, region, true);
+	}
+	spin_unlock_bh(&pool->lock);
+}
+
+static bool rdsx_private_settled(struct rdsx_mr_pool *pool)
+{
+	bool settled;
+
+	spin_lock_bh(&pool->lock);
+	settled = !rdsx_private_request(pool) ||
+		  (pool->private.queue && rdsx_mr_queue_usable(pool->private.queue, 1));
+	spin_unlock_bh(&pool->lock);
+	return settled;
+}
+
+/* Whether a dropped region, which may be freed and so is only compared, has lost its key. */
+static bool rdsx_region_destroyed(struct rdsx_mr_pool *pool, const struct rdsx_region *gone)
+{
+	const struct rdsx_region *region;
+	bool found = false;
+
+	spin_lock_bh(&pool->lock);
+	list_for_each_entry(region, &pool->lists[RDSX_REGION_DROP], node)
+		found |= region == gone && region->valid;
+	spin_unlock_bh(&pool->lock);
+	return !found;
+}
+
+/*
+ * Waits for the key of a region that the caller has freed to die, by @chain if
+ * it was posted. The region is no longer ours, so a signal cannot restart the call.
+ */
+static int rdsx_region_await_death(struct rdsx_mr_pool *pool, const struct rdsx_region *region,
+				   struct rdsx_chain *chain)
+{
+	ktime_t deadline = ktime_get() + rdsx_invalidate_timeout();
+	int err = 0;
+
+	if (chain->queue) {
+		err = wait_event_interruptible_hrtimeout(pool->changed,
+							 completion_done(&chain->ended),
+							 rdsx_invalidate_timeout());
+		spin_lock_bh(&pool->lock);
+		if (err == -ETIME)
+			rdsx_chain_give_up_riders(pool, chain);
+		spin_unlock_bh(&pool->lock);
+		if (completion_done(&chain->ended) && !chain->status)
+			return 0;
+	}
+	if (!err)
+		err = wait_event_interruptible_hrtimeout(pool->changed,
+							 rdsx_region_destroyed(pool, region),
+							 max_t(s64, deadline - ktime_get(), 0));
+	if (err)
+		return err == -ETIME ? -ETIMEDOUT : -EINTR;
+	return 0;
+}
+
+/* Takes @region from its owner and kills its key: by @chain, or else by destroying its MR. */
+static void rdsx_region_kill(struct rdsx_mr_pool *pool, struct rdsx_region *region,
+			     struct rdsx_chain *chain)
+{
+	struct rdsx_mr_queue *queue = pool->private.queue;
+
+	rdsx_region_disown(pool, region);
+	if (queue && rdsx_mr_queue_usable(queue, 1)) {
+		chain->riders[chain->nr_riders++] = region;
+		rdsx_chain_post(chain, queue);
+	} else {
+		rdsx_region_move(pool, region, RDSX_REGION_DROP);
+		rdsx_janitor_wake_in(pool, 0);
+	}
+}
+
+static int rdsx_region_free_now(struct rdsx_mr_pool *pool, const void *owner, u32 key)
+{
+	struct rdsx_region *region;
+	struct rdsx_chain *chain;
+	int err = -EINVAL;
+
+	if (wait_event_interruptible_timeout(pool->changed, rdsx_private_settled(pool),
+					     rdsx_setting_jiffies(connect_timeout_ms)) < 0)
+		return -ERESTARTSYS;
+	chain = rdsx_chain_alloc();
+	if (!chain)
+		return -ENOMEM;
+
+	spin_lock_bh(&pool->lock);
+	region = rdsx_region_find_owned(pool, owner, key);
+	if (region)
+		rdsx_region_kill(pool, region, chain);
+	spin_unlock_bh(&pool->lock);
+
+	if (region)
+		err = rdsx_region_await_death(pool, region, chain);
+	rdsx_chain_put(chain);
+	return err;
+}
+
+/**
+ * rdsx_region_free - give a region back to the pool
+ * @pool: its pool
+ * @owner: who registered it
+ * @key: its key
+ * @invalidate: wait for the key to die
+ *
+ * Return: 0 or -EINVAL. When waiting, also -ETIMEDOUT or -EINTR if the region
+ * is freed but its key may live on, and -ENOMEM or -ERESTARTSYS if it is not freed.
+ */
+int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate)
+{
+	struct rdsx_region *region;
+
+	spin_lock_bh(&pool->lock);
+	region = rdsx_region_find_owned(pool, owner, key);
+	if (region && !invalidate)
+		rdsx_region_retire(pool, region, false);
+	spin_unlock_bh(&pool->lock);
+
+	if (!region)
+		return -EINVAL;
+	return invalidate ? rdsx_region_free_now(pool, owner, key) : 0;
+}
+
+/* Invalidates all dirty regions. With @wait, succeeds once the current process has none left. */
+int rdsx_regions_flush(struct rdsx_mr_pool *pool, bool wait)
+{
+	struct rdsx_region *region, *next;
+	int err;
+
+	spin_lock_bh(&pool->lock);
+	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_GRACE], node) {
+		if (wait && region->pin->mm == current->mm)
+			rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
+	}
+	if (pool->counts[RDSX_REGION_DIRTY])
+		rdsx_janitor_note_dirty(pool, true);
+	spin_unlock_bh(&pool->lock);
+	if (!wait)
+		return 0;
+
+	err = wait_event_interruptible_hrtimeout(pool->changed,
+						 !rdsx_pool_has_freed(pool, current->mm),
+						 rdsx_invalidate_timeout());
+	return err == -ETIME ? -ETIMEDOUT : err;
+}

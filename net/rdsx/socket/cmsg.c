@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Turns a send's control messages into an errand and the options of an envelope. */
+#include "socket/cmsg.h"
+
+#define RDSX_RANGES_MAX		1024
+#define RDSX_RANGES_ON_STACK	8
+
+/* Returns the body of @cmsg, or NULL if it is short or @seen before. */
+static const void *rdsx_cmsg_body(const struct cmsghdr *cmsg, size_t size, const void *seen)
+{
+	return seen || cmsg->cmsg_len < CMSG_LEN(size) ? NULL : CMSG_DATA(cmsg);
+}
+
+static bool rdsx_cmsg_note(struct rdsx_cmsgs *cmsgs, const struct cmsghdr *cmsg)
+{
+	switch (cmsg->cmsg_type) {
+	case RDS_CMSG_RDMA_ARGS:
+		cmsgs->rdma = rdsx_cmsg_body(cmsg, sizeof(*cmsgs->rdma), cmsgs->rdma);
+		return cmsgs->rdma;
+	case RDS_CMSG_RDMA_DEST:
+		cmsgs->dest = rdsx_cmsg_body(cmsg, sizeof(*cmsgs->dest), cmsgs->dest);
+		return cmsgs->dest;
+	case RDS_CMSG_RDMA_MAP:
+		cmsgs->map = rdsx_cmsg_body(cmsg, sizeof(*cmsgs->map), cmsgs->map);
+		return cmsgs->map;
+	case RDS_CMSG_ATOMIC_FADD:
+	case RDS_CMSG_ATOMIC_CSWP:
+	case RDS_CMSG_MASKED_ATOMIC_FADD:
+	case RDS_CMSG_MASKED_ATOMIC_CSWP:
+		cmsgs->atomic = rdsx_cmsg_body(cmsg, sizeof(*cmsgs->atomic), cmsgs->atomic);
+		cmsgs->atomic_type = cmsg->cmsg_type;
+		return cmsgs->atomic;
+	case RDSX_CMSG_ASYNC_SEND:
+		cmsgs->async = rdsx_cmsg_body(cmsg, sizeof(*cmsgs->async), cmsgs->async);
+		return cmsgs->async;
+	default:
+		return false;
+	}
+}
+
+/* Checks the shape of the control buffer. Touches no user memory, and holds nothing. */
+int rdsx_cmsgs_parse(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_cmsgs *cmsgs)
+{
+	struct cmsghdr *cmsg;
+	int kinds;
+
+	*cmsgs = (struct rdsx_cmsgs){};
+	for_each_cmsghdr(cmsg, msg) {
+		if (!CMSG_OK(msg, cmsg))
+			return -EINVAL;
+		if (cmsg->cmsg_level != SOL_RDS)
+			continue;
+		if (!rdsx_cmsg_note(cmsgs, cmsg))
+			return -EINVAL;
+		cmsgs->any = true;
+	}
+
+	kinds = (cmsgs->rdma || cmsgs->atomic) + !!cmsgs->map + !!cmsgs->dest;
+	if (kinds > 1 || (cmsgs->dest && rs->transport != RDS_TRANS_IB))
+		return -EINVAL;
+	return kinds && rs->transport != RDS_TRANS_IB ? -EOPNOTSUPP : 0;
+}
+
+/* Pins @ranges for the errand's next operation, whose transfer the caller has described. */
+static int rdsx_errand_add_op(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
+			      const struct rds_iovec *ranges, u32 count, u64 flags, u64 token)
+{
+	struct rdsx_op *op = &cmsgs->errand->ops[cmsgs->errand->nr_ops];
+	struct rdsx_pin *pin;
+	int err;
+
+	pin = rdsx_pin_create(ranges, count, op->transfer.kind != RDSX_WRITE);
+	if (IS_ERR(pin))
+		return PTR_ERR(pin);
+
+	err = rdsx_mr_pool_charge(cmsgs->pool, pin);
+	op->notice = err ? NULL : rdsx_notice_create(rs, token, flags & RDS_RDMA_NOTIFY_ME);
+	if (!op->notice) {
+		rdsx_pin_destroy(pin, false);
+		return err ?: -ENOMEM;
+	}
+	op->transfer.pin = pin;
+	cmsgs->errand->nr_ops++;
+	return 0;
+}
+
+static int rdsx_ranges_copy(struct rds_iovec *ranges, const struct rds_rdma_args *args)
+{
+	u64 left = args->remote_vec.bytes;
+	u32 i;
+
+	if (copy_from_user(ranges, u64_to_user_ptr(args->local_vec_addr),
+			   args->nr_local * sizeof(*ranges)))
+		return -EFAULT;
+
+	for (i = 0; i < args->nr_local; i++) {
+		if (!ranges[i].bytes || ranges[i].bytes > left || rdsx_range_wraps(&ranges[i]))
+			return -EINVAL;
+		left -= ranges[i].bytes;
+	}
+	return 0;
+}
+
+static int rdsx_cmsgs_add_rdma(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
+{
+	struct rds_iovec few[RDSX_RANGES_ON_STACK], *ranges = few;
+	const struct rds_rdma_args *args = cmsgs->rdma;
+	int err;
+
+	if (args->remote_vec.bytes > rdsx_mr_pool_limits(cmsgs->pool)->max_bytes ||
+	    args->nr_local > RDSX_RANGES_MAX)
+		return -EMSGSIZE;
+	if (!args->nr_local)
+		return -EINVAL;
+	if (args->nr_local > ARRAY_SIZE(few))
+		ranges = kmalloc_array(args->nr_local, sizeof(*ranges), GFP_KERNEL);
+	if (!ranges)
+		return -ENOMEM;
+
+	cmsgs->errand->ops[0].transfer = (struct rdsx_transfer){
+		.kind = args->flags & RDS_RDMA_READWRITE ? RDSX_WRITE : RDSX_READ,
+		.key = lower_32_bits(args->cookie),
+		.remote = upper_32_bits(args->cookie) + args->remote_vec.addr,
+	};
+	err = rdsx_ranges_copy(ranges, args) ?:
+	      rdsx_errand_add_op(rs, cmsgs, ranges, args->nr_local, args->flags, args->user_token);
+	if (ranges != few)
+		kfree(ranges);
+	return err;
+}
+
+/* A masked atomic whose masks change nothing is a plain one, which more adapters serve. */
+static struct rdsx_transfer rdsx_atomic_transfer(int type, const struct rds_atomic_args *args)
+{
+	struct rdsx_transfer transfer = {
+		.key = lower_32_bits(args->cookie),
+		.remote = upper_32_bits(args->cookie) + args->remote_addr,
+	};
+
+	if (type == RDS_CMSG_ATOMIC_FADD || type == RDS_CMSG_MASKED_ATOMIC_FADD) {
+		transfer.kind = RDSX_FETCH_ADD;
+		transfer.compare_add = args->fadd.add;
+		if (type == RDS_CMSG_MASKED_ATOMIC_FADD)
+			transfer.compare_add_mask = args->m_fadd.nocarry_mask;
+		transfer.masked = transfer.compare_add_mask;
+	} else {
+		bool masks = type == RDS_CMSG_MASKED_ATOMIC_CSWP;
+
+		transfer.kind = RDSX_COMPARE_SWAP;
+		transfer.compare_add = args->cswp.compare;
+		transfer.swap = args->cswp.swap;
+		transfer.compare_add_mask = masks ? args->m_cswp.compare_mask : U64_MAX;
+		transfer.swap_mask = masks ? args->m_cswp.swap_mask : U64_MAX;
+		transfer.masked = (transfer.compare_add_mask & transfer.swap_mask) != U64_MAX;
+	}
+	return transfer;
+}
+
+static int rdsx_cmsgs_add_atomic(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
+{
+	const struct rdsx_mr_limits *limits = rdsx_mr_pool_limits(cmsgs->pool);
+	struct rdsx_op *op = &cmsgs->errand->ops[cmsgs->errand->nr_ops];
+	const struct rds_atomic_args *args = cmsgs->atomic;
+	struct rds_iovec result = { args->local_addr, sizeof(u64) };
+
+	op->transfer = rdsx_atomic_transfer(cmsgs->atomic_type, args);
+	if (!(op->transfer.masked ? limits->masked_atomics : limits->atomics))
+		return -EOPNOTSUPP;
+	if (!IS_ALIGNED(result.addr, sizeof(u64)) || rdsx_range_wraps(&result))
+		return -EFAULT;
+	return rdsx_errand_add_op(rs, cmsgs, &result, 1, args->flags, args->user_token);
+}
+
+static int rdsx_cmsgs_make_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
+				  struct rdsx_envelope *envelope)
+{
+	bool notify = cmsgs->async && (cmsgs->async->flags & RDSX_SEND_NOTIFY_ME);
+	bool silent = !envelope->len && !notify;
+	struct rdsx_errand *errand;
+	int err = 0;
+
+	if (!cmsgs->rdma && !cmsgs->atomic && !notify)
+		return 0;
+
+	errand = kzalloc(sizeof(*errand), GFP_KERNEL);
+	if (!errand)
+		return -ENOMEM;
+	INIT_LIST_HEAD(&errand->node);
+	cmsgs->errand = errand;
+
+	if (cmsgs->rdma) {
+		err = rdsx_cmsgs_add_rdma(rs, cmsgs);
+		silent &= !!(cmsgs->rdma->flags & RDS_RDMA_SILENT);
+		envelope->options = RDSX_ENVELOPE_RDMA_KEY;
+		envelope->rdma_key = lower_32_bits(cmsgs->rdma->cookie);
+	}
+	if (cmsgs->atomic) {
+		err = err ?: rdsx_cmsgs_add_atomic(rs, cmsgs);
+		silent &= !!(cmsgs->atomic->flags & RDS_RDMA_SILENT);
+	}
+	if (notify && !err) {
+		errand->sent = rdsx_notice_create(rs, cmsgs->async->user_token, true);
+		err = errand->sent ? 0 : -ENOMEM;
+	}
+	if (silent)
+		envelope->options = RDSX_ENVELOPE_SILENT;
+	errand->ready = !errand->nr_ops;
+	return err;
+}
+
+static int rdsx_cmsgs_add_cookie(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
+				 struct rdsx_envelope *envelope)
+{
+	int err;
+
+	if (cmsgs->dest) {
+		envelope->cookie = *cmsgs->dest;
+		err = rdsx_region_pass(cmsgs->pool, rs, envelope->cookie);
+	} else if (cmsgs->map) {
+		err = rdsx_sock_map(rs, cmsgs->pool, rs->conn, cmsgs->map, &envelope->cookie);
+		cmsgs->mapped = err ? 0 : envelope->cookie;
+	} else {
+		return 0;
+	}
+	envelope->options = RDSX_ENVELOPE_COOKIE;
+	return err;
+}
+
+/* Pins and registers, for a send on rs->conn. Whatever it returns, call rdsx_cmsgs_finish(). */
+int rdsx_cmsgs_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
+		       struct rdsx_envelope *envelope)
+{
+	if (cmsgs->rdma || cmsgs->atomic || cmsgs->map || cmsgs->dest) {
+		struct rdsx_mr_pool *pool = rdsx_sock_pool(rs);
+
+		if (IS_ERR(pool))
+			return PTR_ERR(pool);
+		cmsgs->pool = pool;
+	}
+	return rdsx_cmsgs_make_errand(rs, cmsgs, envelope) ?:
+	       rdsx_cmsgs_add_cookie(rs, cmsgs, envelope);
+}
+
+/* For an errand that no conn has seen. */
+static void rdsx_errand_discard(struct rdsx_errand *errand)
+{
+	struct rdsx_op *op;
+
+	rdsx_for_each_op(op, errand) {
+		rdsx_pin_destroy(op->transfer.pin, op->transfer.state != RDSX_TRANSFER_NEW);
+		if (op->notice)
+			rdsx_notice_free(op->notice);
+	}
+	if (errand->sent)
+		rdsx_notice_free(errand->sent);
+	kfree(errand);
+}
+
+/* Lets go of what rdsx_cmsgs_prepare() took, and undoes it unless the message was @sent. */
+void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent)
+{
+	if (cmsgs->errand)
+		rdsx_errand_discard(cmsgs->errand);
+	if (cmsgs->mapped && !sent)
+		rdsx_region_free(cmsgs->pool, rs, cmsgs->mapped, false);
+	if (cmsgs->pool)
+		rdsx_mr_pool_put(cmsgs->pool);
+}

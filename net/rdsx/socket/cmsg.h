@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The control messages of a send. */
+#ifndef _RDSX_CMSG_H
+#define _RDSX_CMSG_H
+
+#include "socket/socket.h"
+
+/**
+ * struct rdsx_cmsgs - what a sendmsg asked for, and then what that was made into
+ * @any: there is something here
+ * @rdma: these point into the kernel's copy of the control buffer, or are NULL
+ * @atomic: see @rdma
+ * @map: see @rdma
+ * @dest: see @rdma
+ * @async: see @rdma
+ * @atomic_type: the cmsg type of @atomic
+ * @pool: held from rdsx_cmsgs_prepare() to rdsx_cmsgs_finish(), if needed
+ * @errand: for the message. Clear it once something has taken it
+ * @mapped: the key of the region that @map made, if it did
+ */
+struct rdsx_cmsgs {
+	bool any;
+	const struct rds_rdma_args *rdma;
+	const struct rds_atomic_args *atomic;
+	const struct rds_get_mr_args *map;
+	const rds_rdma_cookie_t *dest;
+	const struct rdsx_async_send *async;
+	int atomic_type;
+
+	struct rdsx_mr_pool *pool;
+	struct rdsx_errand *errand;
+	u64 mapped;
+};
+
+int rdsx_cmsgs_parse(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_cmsgs *cmsgs);
+int rdsx_cmsgs_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
+		       struct rdsx_envelope *envelope);
+void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent);
+
+#endif

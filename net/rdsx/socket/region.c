@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A socket's memory regions: the options that make and free them, and finding its pool. */
+#include "socket/socket.h"
+
+/* The pool that @rs last used, referenced, or NULL. Its adapter may have gone. */
+static struct rdsx_mr_pool *rdsx_sock_last_pool(struct rdsx_sock *rs)
+{
+	struct rdsx_mr_pool *pool;
+
+	rcu_read_lock();
+	pool = rcu_dereference(rs->pool);
+	if (pool && !rdsx_mr_pool_tryget(pool))
+		pool = NULL;
+	rcu_read_unlock();
+	return pool;
+}
+
+static void rdsx_sock_set_pool(struct rdsx_sock *rs, struct rdsx_mr_pool *pool)
+{
+	struct rdsx_mr_pool *old = unrcu_pointer(xchg(&rs->pool, RCU_INITIALIZER(pool)));
+
+	if (!old)
+		return;
+	if (old != pool) {
+		WRITE_ONCE(rs->lost_regions, true);
+		rdsx_regions_free_all(old, rs);
+	}
+	rdsx_mr_pool_put(old);
+}
+
+/* The pool of the bound address's adapter, referenced, or an error. */
+struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs)
+{
+	struct rdsx_local *local = rdsx_sock_local(rs);
+	struct rdsx_mr_pool *pool;
+
+	if (!local)
+		return ERR_PTR(-ENOTCONN);
+	if (rs->transport != RDS_TRANS_IB)
+		return ERR_PTR(-EOPNOTSUPP);
+
+	pool = rdsx_sock_last_pool(rs);
+	if (likely(pool && !rdsx_mr_pool_gone(pool)))
+		return pool;
+	if (pool)
+		rdsx_mr_pool_put(pool);
+
+	pool = local->node->fabric->pool(&local->addr);
+	if (!IS_ERR(pool) && rdsx_mr_pool_tryget(pool))
+		rdsx_sock_set_pool(rs, pool);
+	return pool;
+}
+
+/* Registers on the QP of @conn, if that is given and up, and tells the program the cookie. */
+int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
+		  const struct rds_get_mr_args *args, u64 *cookie)
+{
+	struct rdsx_map_request request = {
+		.owner = rs,
+		.range = args->vec,
+		.flags = args->flags,
+		.addr = &rs->local->addr,
+		.queue = conn ? rdsx_conn_mr_queue(conn) : NULL,
+	};
+	int err;
+
+	err = rdsx_region_map(pool, &request, cookie);
+	rdsx_mr_queue_put(request.queue);
+	if (err || !args->cookie_addr ||
+	    !copy_to_user(u64_to_user_ptr(args->cookie_addr), cookie, sizeof(*cookie)))
+		return err;
+
+	rdsx_region_free(pool, rs, *cookie, false);
+	return -EFAULT;
+}
+
+/* The destination only picks a QP: the key works for any peer. */
+static struct rdsx_conn *rdsx_conn_for_dest(struct rdsx_sock *rs, const void *dest)
+{
+	struct rdsx_conn_name name = { .local = rs->local->addr.ip, .tos = READ_ONCE(rs->tos) };
+	struct rdsx_addr addr;
+	u16 port;
+
+	if (rdsx_name_parse(dest, sizeof(union rdsx_sockaddr), &addr, &port))
+		return NULL;
+	name.peer = addr.ip;
+	name.scope = addr.scope ?: rs->local->addr.scope;
+	return rdsx_conn_find(rs->local->node, &name);
+}
+
+static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *args,
+			  const void *dest)
+{
+	struct rdsx_mr_pool *pool = rdsx_sock_pool(rs);
+	struct rdsx_conn *conn;
+	u64 cookie;
+	int err;
+
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+
+	conn = dest ? rdsx_conn_for_dest(rs, dest) : NULL;
+	err = rdsx_sock_map(rs, pool, conn, args, &cookie);
+	if (conn)
+		rdsx_conn_put(conn);
+	rdsx_mr_pool_put(pool);
+	return err;
+}
+
+static int rdsx_copy_exactly(void *to, size_t size, sockptr_t value, unsigned int len)
+{
+	if (len != size)
+		return -EINVAL;
+	return copy_from_sockptr(to, value, size) ? -EFAULT : 0;
+}
+
+int rdsx_get_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rds_get_mr_args args;
+
+	return rdsx_copy_exactly(&args, sizeof(args), value, len) ?: rdsx_get_mr_on(rs, &args, NULL);
+}
+
+int rdsx_get_mr_for_dest(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rds_get_mr_for_dest_args full;
+	struct rds_get_mr_args args;
+	int err;
+
+	err = rdsx_copy_exactly(&full, sizeof(full), value, len);
+	if (err)
+		return err;
+	args = (struct rds_get_mr_args){ full.vec, full.cookie_addr, full.flags };
+	return rdsx_get_mr_on(rs, &args, &full.dest_addr);
+}
+
+int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rds_free_mr_args args;
+	struct rdsx_mr_pool *pool;
+	bool invalidate;
+	int err;
+
+	err = rdsx_copy_exactly(&args, sizeof(args), value, len);
+	if (err)
+		return err;
+	if (READ_ONCE(rs->transport) != RDS_TRANS_IB)
+		return -EINVAL;
+
+	invalidate = args.flags & RDS_RDMA_INVALIDATE;
+	pool = args.cookie ? rdsx_sock_last_pool(rs) : rdsx_sock_pool(rs);
+	if (IS_ERR_OR_NULL(pool))
+		return args.cookie ? -EINVAL : 0;
+
+	if (args.cookie)
+		err = rdsx_region_free(pool, rs, args.cookie, invalidate);
+	else
+		err = rdsx_regions_flush(pool, invalidate);
+	/* A region that went with its adapter is as free, and its key as dead, as can be. */
+	if (err == -EINVAL && (rdsx_mr_pool_gone(pool) || READ_ONCE(rs->lost_regions)))
+		err = 0;
+	rdsx_mr_pool_put(pool);
+	return err;
+}
+
+/* Before @datagrams are queued: acts on the keys that they name. Under RCU. */
+void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams)
+{
+	struct rdsx_mr_pool *pool = rcu_dereference(rs->pool);
+	const struct rdsx_datagram *datagram;
+
+	if (!pool)
+		return;
+	list_for_each_entry(datagram, datagrams, node) {
+		if (datagram->envelope.options & RDSX_ENVELOPE_RDMA_KEY)
+			rdsx_region_used(pool, rs, datagram->envelope.rdma_key,
+					 datagram->from_in_tree);
+	}
+}
+
+void rdsx_sock_regions_close(struct rdsx_sock *rs)
+{
+	rdsx_sock_set_pool(rs, NULL);
+}
