@@ -25,7 +25,9 @@ static void rdsx_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 
 	/* The buffer stays in the ring, for rdsx_recv_ring_free(). */
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
-		if (wc->status == IB_WC_LOC_LEN_ERR)
+		/* rxe reports a frame that overflows its buffer as one of the last two. */
+		if (wc->status == IB_WC_LOC_LEN_ERR || wc->status == IB_WC_LOC_QP_OP_ERR ||
+		    wc->status == IB_WC_REM_INV_REQ_ERR)
 			rdsx_count(recv_drop_too_long);
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 		ring->broken = true;

@@ -242,7 +242,7 @@ struct rdsx_region *rdsx_region_find(struct rdsx_mr_pool *pool, u32 key);
 /* queue.c */
 struct rdsx_chain *rdsx_chain_alloc(void);
 void rdsx_chain_put(struct rdsx_chain *chain);
-bool rdsx_mr_queue_usable(const struct rdsx_mr_queue *queue, u32 slots);
+bool rdsx_mr_queue_usable(struct rdsx_mr_queue *queue, u32 slots);
 void rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue);
 void rdsx_chain_give_up_riders(struct rdsx_mr_pool *pool, struct rdsx_chain *chain);
 

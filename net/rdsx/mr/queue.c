@@ -198,7 +198,7 @@ static struct ib_send_wr *rdsx_region_register_wr(struct rdsx_mr_pool *pool,
 }
 
 /* Whether @queue has @slots free, and is not stuck behind a peer that takes nothing. */
-bool rdsx_mr_queue_usable(const struct rdsx_mr_queue *queue, u32 slots)
+bool rdsx_mr_queue_usable(struct rdsx_mr_queue *queue, u32 slots)
 {
 	const struct rdsx_chain *oldest;
 
