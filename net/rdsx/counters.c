@@ -3,11 +3,13 @@
 
 #include "counters.h"
 
-#define RDSX_COUNTER_NAME(name) #name,
-
 DEFINE_PER_CPU(u64, rdsx_counters[RDSX_NR_COUNTERS]);
 
-static const char * const rdsx_counter_names[] = { RDSX_COUNTERS(RDSX_COUNTER_NAME) };
+static const char * const rdsx_counter_names[] = {
+#define RDSX_COUNTER(name) __stringify(name),
+#include "counter_list.h"
+#undef RDSX_COUNTER
+};
 
 const char *rdsx_counter_name(enum rdsx_counter counter)
 {
@@ -20,6 +22,6 @@ u64 rdsx_counter_read(enum rdsx_counter counter)
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		sum += data_race(per_cpu(rdsx_counters[counter], cpu));
+		sum += READ_ONCE(per_cpu(rdsx_counters[counter], cpu));
 	return sum;
 }

@@ -20,8 +20,8 @@ void rdsx_local_mark_port(struct rdsx_local *local, u16 port, bool congested)
 	spin_unlock(&local->map_lock);
 }
 
-static void rdsx_local_for_each_linked(struct rdsx_local *local,
-				       void (*action)(struct rdsx_conn *conn))
+static void rdsx_local_tell_conns(struct rdsx_local *local,
+				  void (*action)(struct rdsx_conn *conn))
 {
 	struct rdsx_conn *conn;
 
@@ -49,7 +49,7 @@ static void rdsx_conn_send_map(struct rdsx_conn *conn)
 /* Tells every peer, and the senders on this host, that @port has changed. */
 void rdsx_local_announce(struct rdsx_local *local, u16 port, bool congested)
 {
-	rdsx_local_for_each_linked(local, rdsx_conn_send_map);
+	rdsx_local_tell_conns(local, rdsx_conn_send_map);
 	if (!congested)
 		local->node->upcalls->ports_cleared(local->node, BIT_ULL(port % 64));
 }
@@ -68,7 +68,7 @@ static void rdsx_conn_poll_soon(struct rdsx_conn *conn)
 void rdsx_local_resume(struct rdsx_local *local)
 {
 	atomic_inc(&local->resumes);
-	rdsx_local_for_each_linked(local, rdsx_conn_poll_soon);
+	rdsx_local_tell_conns(local, rdsx_conn_poll_soon);
 }
 
 /* Takes the words @first to @end - 1 of the peer's map from @word, in rising order. */

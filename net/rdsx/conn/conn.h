@@ -233,7 +233,7 @@ struct rdsx_conn {
 	unsigned long next_tidy;
 	struct rdsx_link *link;
 
-	spinlock_t lock;
+	spinlock_t lock; /* bottom halves off */
 	struct rdsx_link *offer;
 	bool met;
 	u64 peer_incarnation;

@@ -36,7 +36,7 @@ void rdsx_errand_count(const struct rdsx_errand *errand)
 {
 	const struct rdsx_op *op;
 
-	rdsx_for_each_op(op, errand) {
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		switch (op->transfer.kind) {
 		case RDSX_READ:
 			rdsx_count(send_rdma);
@@ -61,7 +61,7 @@ bool rdsx_errand_busy(const struct rdsx_errand *errand)
 {
 	const struct rdsx_op *op;
 
-	rdsx_for_each_op(op, errand) {
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		enum rdsx_transfer_state state = rdsx_transfer_state(&op->transfer);
 
 		if (state == RDSX_TRANSFER_POSTING || state == RDSX_TRANSFER_POSTED)
@@ -75,7 +75,7 @@ void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int sta
 {
 	struct rdsx_op *op;
 
-	rdsx_for_each_op(op, errand) {
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		bool done = rdsx_transfer_state(&op->transfer) == RDSX_TRANSFER_DONE;
 
 		if (op->notice)
@@ -92,7 +92,7 @@ u32 rdsx_errand_await(struct rdsx_errand *errand)
 	struct rdsx_op *op;
 	u32 count = 0;
 
-	rdsx_for_each_op(op, errand) {
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		if (op->notice) {
 			op->notice->awaited = true;
 			count++;
@@ -109,7 +109,7 @@ static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *erra
 	bool ready = true;
 	struct rdsx_op *op;
 
-	rdsx_for_each_op(op, errand) {
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		struct rdsx_transfer *transfer = &op->transfer;
 		enum rdsx_transfer_state state = rdsx_transfer_state(transfer);
 
@@ -159,7 +159,7 @@ void rdsx_errands_report(struct rdsx_conn *conn)
 	struct rdsx_op *op;
 
 	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {
-		rdsx_for_each_op(op, errand) {
+		for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 			if (rdsx_transfer_state(&op->transfer) != RDSX_TRANSFER_DONE)
 				return;
 			if (op->notice)
@@ -175,7 +175,7 @@ static enum rdsx_transfer_state rdsx_errand_outcome(const struct rdsx_errand *er
 	enum rdsx_transfer_state worst = RDSX_TRANSFER_NEW;
 	const struct rdsx_op *op;
 
-	rdsx_for_each_op(op, errand)
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++)
 		worst = max(worst, op->transfer.state);
 	return worst;
 }
@@ -195,7 +195,7 @@ static void rdsx_errand_reissue(struct rdsx_conn *conn, struct rdsx_errand *erra
 		rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_CANCELED, done);
 		return;
 	}
-	rdsx_for_each_op(op, errand) {
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		if (op->transfer.state > RDSX_TRANSFER_DONE) {
 			op->transfer.state = RDSX_TRANSFER_NEW;
 			rdsx_count(rdma_reissued);
@@ -209,7 +209,7 @@ static void rdsx_errand_rest(struct rdsx_conn *conn, struct rdsx_errand *errand)
 	struct rdsx_op *op;
 
 	errand->ready = false;
-	rdsx_for_each_op(op, errand) {
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		if (op->notice && op->transfer.state == RDSX_TRANSFER_DONE)
 			rdsx_op_end(conn, op, RDS_RDMA_SUCCESS);
 	}

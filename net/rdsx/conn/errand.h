@@ -54,9 +54,6 @@ struct rdsx_errand {
 	struct rdsx_op ops[RDSX_ERRAND_OPS];
 };
 
-#define rdsx_for_each_op(op, errand) \
-	for ((op) = (errand)->ops; (op) < (errand)->ops + (errand)->nr_ops; (op)++)
-
 void rdsx_errand_count(const struct rdsx_errand *errand);
 
 #endif

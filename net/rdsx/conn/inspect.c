@@ -42,6 +42,7 @@ static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *re
 		.connecting = state != RDSX_CONN_IDLE && state != RDSX_CONN_UP,
 		.up = state == RDSX_CONN_UP,
 		.stalled = READ_ONCE(conn->rx.stalled),
+		/* The poller owns this. */
 		.next_rx = data_race(conn->rx.kept.next),
 	};
 

@@ -139,14 +139,15 @@ static bool rdsx_same_message(const struct rdsx_envelope *a, const struct rdsx_e
 static void rdsx_legacy_begin_rx(struct rdsx_conn *conn, const struct rdsx_legacy_header *header)
 {
 	struct rdsx_rx *rx = &conn->rx;
+	bool duplicate;
 
 	rx->envelope = header->envelope;
 	rx->legacy_flags = header->flags;
 	rx->offset = 0;
 	/* A low number without the flag is how a restarted peer shows itself. */
+	duplicate = (header->flags & RDSX_LEGACY_RESENT) && header->envelope.seq < rx->seen.next;
 	if (header->flags != RDSX_LEGACY_MAP)
-		rdsx_rx_begin(conn, (header->flags & RDSX_LEGACY_RESENT) &&
-				    header->envelope.seq < rx->seen.next);
+		rdsx_rx_begin(conn, duplicate);
 }
 
 enum rdsx_wire_fault rdsx_legacy_receive(struct rdsx_conn *conn, struct rdsx_recv_span frame)

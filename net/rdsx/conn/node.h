@@ -56,7 +56,7 @@ struct rdsx_node_upcalls {
 struct rdsx_node {
 	const struct rdsx_node_upcalls *upcalls;
 	const struct rdsx_fabric *fabric;
-	struct mutex mutex;
+	struct mutex mutex; /* outside the lock of any conn */
 	struct rhashtable locals;
 	struct rhashtable conns;
 	struct list_head conn_list;
@@ -91,7 +91,7 @@ struct rdsx_local {
 	refcount_t users;
 	struct xarray ports;
 	struct list_head conns;
-	spinlock_t map_lock;
+	spinlock_t map_lock; /* innermost */
 	struct rdsx_port_map *map;
 	atomic_t resumes;
 	struct rcu_head rcu;

@@ -270,19 +270,19 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
 	return RDSX_WIRE_OK;
 }
 
-/* Senders only add to what the peer may spend, and do so before the peer can know. */
 static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_conn *conn,
 						    const struct rdsx_tuned_header *header)
 {
-	const struct rdsx_credit_pair *allowed = &conn->tx.session.credits.theirs;
+	/* Senders only add to this, and do so before the peer can know. */
+	struct rdsx_credit_pair allowed = data_race(conn->tx.session.credits.theirs);
 	struct rdsx_rx_news *news = &conn->rx.news;
 
 	if (header->type == RDSX_TUNED_DATA) {
-		if (news->spent.data >= data_race(allowed->data))
+		if (news->spent.data >= allowed.data)
 			return RDSX_WIRE_BAD_FRAME;
 		news->spent.data++;
 	} else {
-		if (news->spent.control >= data_race(allowed->control))
+		if (news->spent.control >= allowed.control)
 			return RDSX_WIRE_BAD_FRAME;
 		news->spent.control++;
 	}
@@ -302,18 +302,20 @@ enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_conn *conn, struct rdsx_recv
 	struct rdsx_tuned_header header;
 	enum rdsx_wire_fault fault;
 	struct rdsx_recv_span body;
+	bool hello;
 
 	fault = rdsx_tuned_decode(&header, bytes, frame.len);
 	if (unlikely(fault))
 		return fault;
-	if (unlikely(conn->rx.greeted == (header.type == RDSX_TUNED_HELLO)))
+	hello = header.type == RDSX_TUNED_HELLO;
+	if (unlikely(hello == conn->rx.greeted))
 		return RDSX_WIRE_BAD_FRAME;
 
 	body = (struct rdsx_recv_span){
 		frame.from, RDSX_TUNED_HEADER_LEN, frame.len - RDSX_TUNED_HEADER_LEN
 	};
 	fault = rdsx_tuned_take_credits(conn, &header);
-	if (unlikely(header.type == RDSX_TUNED_HELLO))
+	if (unlikely(hello))
 		return fault ?: rdsx_tuned_take_hello(conn, header.ack, bytes + body.offset,
 						      body.len);
 	fault = fault ?: rdsx_rx_take_ack(conn, header.ack);

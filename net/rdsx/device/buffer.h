@@ -70,7 +70,7 @@ struct rdsx_buf {
  * @unused: the least that @bytes has been since the last trim
  */
 struct rdsx_buf_cache {
-	spinlock_t lock;
+	spinlock_t lock; /* innermost */
 	struct list_head free[RDSX_BUF_ORDERS];
 	size_t bytes;
 	size_t unused;

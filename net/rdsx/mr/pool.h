@@ -195,7 +195,7 @@ struct rdsx_mr_pool {
 	u32 class_pages[RDSX_REGION_CLASSES];
 	struct rw_semaphore verbs_sem;
 
-	spinlock_t lock;
+	spinlock_t lock; /* bottom halves off */
 	bool gone;
 	bool retired;
 	struct list_head lists[RDSX_REGION_STATES];

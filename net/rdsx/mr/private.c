@@ -141,7 +141,7 @@ static int rdsx_pair_connect(struct rdsx_qp_pair *pair, const struct rdsx_addr *
 	       rdma_listen(pair->listener, 1) ?:
 	       rdsx_pair_create_id(pair, &pair->ids[0]) ?:
 	       rdma_resolve_addr(pair->ids[0], &any_port.any,
-				 (struct sockaddr *)&pair->listener->route.addr.src_addr, timeout) ?:
+				 (void *)&pair->listener->route.addr.src_addr, timeout) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_ADDR_RESOLVED) ?:
 	       rdma_resolve_route(pair->ids[0], timeout) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_ROUTE_RESOLVED) ?:

@@ -114,18 +114,12 @@ static bool rdsx_chain_hold(struct rdsx_chain *chain)
 	}
 	return true;
 }
-#else
-static bool rdsx_chain_hold(struct rdsx_chain *chain)
-{
-	return false;
-}
-#endif
 
 static void rdsx_mr_queue_hold_work(struct work_struct *work)
 {
 	struct rdsx_mr_queue *queue = container_of(work, struct rdsx_mr_queue, hold_work);
 	struct rdsx_chain *chain, *next;
-	bool holding = IS_ENABLED(RDSX_TEST);
+	bool holding = true;
 
 	while (holding) {
 		usleep_range(500, 600);
@@ -140,6 +134,16 @@ static void rdsx_mr_queue_hold_work(struct work_struct *work)
 		spin_unlock_bh(&queue->pool->lock);
 	}
 }
+#else
+static bool rdsx_chain_hold(struct rdsx_chain *chain)
+{
+	return false;
+}
+
+static void rdsx_mr_queue_hold_work(struct work_struct *work)
+{
+}
+#endif
 
 static void rdsx_mr_queue_break(struct rdsx_mr_queue *queue)
 {

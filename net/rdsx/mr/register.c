@@ -87,12 +87,14 @@ static struct rdsx_region *rdsx_region_take_clean(struct rdsx_mr_pool *pool, u8 
 
 static bool rdsx_pool_has_room(const struct rdsx_mr_pool *pool)
 {
+	/* Looked at again under the lock. */
 	return data_race(pool->nr_regions) < rdsx_setting(mr_max);
 }
 
 /* Has the janitor destroy what is idle, and waits for that to make room. */
 static int rdsx_pool_make_room(struct rdsx_mr_pool *pool)
 {
+	long timeout = rdsx_setting_jiffies(mr_register_timeout_ms);
 	int err = rdsx_pool_drain(pool, NULL);
 	bool idle;
 
@@ -106,8 +108,7 @@ static int rdsx_pool_make_room(struct rdsx_mr_pool *pool)
 	spin_unlock_bh(&pool->lock);
 
 	if (idle && wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
-						     rdsx_pool_has_room(pool),
-						     rdsx_setting_jiffies(mr_register_timeout_ms)) < 0)
+						     rdsx_pool_has_room(pool), timeout) < 0)
 		return -ERESTARTSYS;
 	return 0;
 }

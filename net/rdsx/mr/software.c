@@ -21,16 +21,17 @@ static struct rdsx_pin *rdsx_region_reach(struct rdsx_mr_pool *pool, u32 key, u6
 /* The old value is left in @value. */
 static void rdsx_apply_atomic(const struct rdsx_transfer *transfer, atomic64_t *target, void *value)
 {
-	u64 keep = transfer->masked ? transfer->compare_add_mask : 0;
+	u64 mask = transfer->compare_add_mask;
 	s64 old = atomic64_read(target), new;
 
 	do {
+		u64 differ = (old ^ transfer->compare_add) & mask;
+
 		if (transfer->kind == RDSX_FETCH_ADD)
 			/* No carry leaves a masked bit. */
-			new = ((old & ~keep) + (transfer->compare_add & ~keep)) ^
-			      ((old ^ transfer->compare_add) & keep);
-		else if ((old ^ transfer->compare_add) & transfer->compare_add_mask)
-			break;
+			new = ((old & ~mask) + (transfer->compare_add & ~mask)) ^ differ;
+		else if (differ)
+			new = old;
 		else
 			new = (old & ~transfer->swap_mask) | (transfer->swap & transfer->swap_mask);
 	} while (!atomic64_try_cmpxchg(target, &old, new));

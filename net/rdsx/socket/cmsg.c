@@ -246,7 +246,7 @@ static void rdsx_errand_discard(struct rdsx_errand *errand)
 {
 	struct rdsx_op *op;
 
-	rdsx_for_each_op(op, errand) {
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		rdsx_pin_destroy(op->transfer.pin, op->transfer.state != RDSX_TRANSFER_NEW);
 		if (op->notice)
 			rdsx_notice_free(op->notice);

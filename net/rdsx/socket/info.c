@@ -201,13 +201,13 @@ static void rdsx_info_unread(struct rdsx_net *net, struct rdsx_info *info)
 	rdsx_info_each_socket(net, info, rdsx_info_inbox);
 }
 
-/* Without the socket's mutex, which its owner can hold for ever: the peer may be torn. */
 static void rdsx_info_socket(struct rdsx_info *info, struct rdsx_sock *rs)
 {
 	const struct rdsx_local *local = rdsx_sock_local(rs);
 	const struct in6_addr bound = local ? local->addr.ip : (struct in6_addr){};
+	/* Without the socket's mutex, which its owner can hold for ever: this may be torn. */
 	const struct in6_addr peer = data_race(rs->peer.ip);
-	__be16 peer_port = htons(data_race(rs->peer_port));
+	__be16 peer_port = htons(data_race(rs->peer_port)); /* likewise */
 	__be16 port = local ? htons(rs->port) : 0;
 	void *record = rdsx_info_next(info, &bound);
 
@@ -232,16 +232,16 @@ static void rdsx_info_nothing(struct rdsx_net *net, struct rdsx_info *info)
 {
 }
 
-/* Oracle's path records start with those of a connection. */
+#define RDSX_INFO(name, type, walk) {						\
+	{ RDS_INFO_##name, RDS6_INFO_##name },					\
+	{ sizeof(struct rds_info_##type), sizeof(struct rds6_info_##type) }, walk	\
+}
+
 static const struct rdsx_info_source {
 	int name[2];
 	u8 size[2];
 	void (*walk)(struct rdsx_net *net, struct rdsx_info *info);
 } rdsx_info_sources[] = {
-#define RDSX_INFO(name, type, walk) {						\
-	{ RDS_INFO_##name, RDS6_INFO_##name },					\
-	{ sizeof(struct rds_info_##type), sizeof(struct rds6_info_##type) }, walk	\
-}
 	{
 		{ RDS_INFO_COUNTERS, RDS_INFO_COUNTERS },
 		{ sizeof(struct rds_info_counter), sizeof(struct rds_info_counter) },
@@ -254,6 +254,7 @@ static const struct rdsx_info_source {
 	RDSX_INFO(SOCKETS, socket, rdsx_info_sockets),
 	RDSX_INFO(TCP_SOCKETS, tcp_socket, rdsx_info_nothing),
 	RDSX_INFO(IB_CONNECTIONS, rdma_connection, rdsx_info_rdma_conns),
+	/* Oracle's path records start with those of a connection. */
 	{
 		{ RDSX_INFO_CONN_PATHS, RDSX_INFO_CONN_PATHS6 },
 		{ sizeof(struct rds_info_connection), sizeof(struct rds6_info_connection) },

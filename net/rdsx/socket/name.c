@@ -157,7 +157,8 @@ int rdsx_connect(struct socket *sock, struct sockaddr_unsized *name, int len, in
 
 	if (mutex_lock_interruptible(&rs->mutex))
 		return -ERESTARTSYS;
-	if (!rdsx_addr_usable(&addr) || (rs->local && rdsx_scopes_differ(&addr, &rs->local->addr))) {
+	if (!rdsx_addr_usable(&addr) ||
+	    (rs->local && rdsx_scopes_differ(&addr, &rs->local->addr))) {
 		err = -EINVAL;
 	} else {
 		rs->peer = addr;

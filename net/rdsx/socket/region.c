@@ -118,7 +118,8 @@ int rdsx_get_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_get_mr_args args;
 
-	return rdsx_copy_exactly(&args, sizeof(args), value, len) ?: rdsx_get_mr_on(rs, &args, NULL);
+	return rdsx_copy_exactly(&args, sizeof(args), value, len) ?:
+	       rdsx_get_mr_on(rs, &args, NULL);
 }
 
 int rdsx_get_mr_for_dest(struct rdsx_sock *rs, sockptr_t value, unsigned int len)

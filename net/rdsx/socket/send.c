@@ -191,7 +191,7 @@ static int rdsx_send_loopback_errand(struct rdsx_sock *rs, struct msghdr *msg,
 		return PTR_ERR(datagram);
 
 	rdsx_errand_count(errand);
-	rdsx_for_each_op(op, errand) {
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		op->transfer.state = RDSX_TRANSFER_DONE;
 		if (!status && !rdsx_transfer_in_software(cmsgs->pool, &op->transfer))
 			status = RDS_RDMA_REMOTE_ERROR;

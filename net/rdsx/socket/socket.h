@@ -25,9 +25,9 @@
  */
 struct rdsx_net {
 	struct rdsx_node node;
-	struct mutex sockets_mutex;
+	struct mutex sockets_mutex; /* outside the lock of any inbox */
 	struct list_head sockets;
-	spinlock_t waiters_lock;
+	spinlock_t waiters_lock; /* bottom halves off */
 	struct list_head waiters;
 };
 
@@ -65,7 +65,7 @@ struct rdsx_port_wait {
  * @closed: take no more
  */
 struct rdsx_inbox {
-	spinlock_t lock;
+	spinlock_t lock; /* bottom halves off */
 	struct list_head datagrams;
 	struct list_head notices;
 	size_t charge;
@@ -109,7 +109,7 @@ struct rdsx_sock {
 	struct sock sk;
 	struct list_head net_entry;
 
-	struct mutex mutex;
+	struct mutex mutex; /* held over page faults: take it interruptibly */
 	struct rdsx_local *local;
 	u16 port;
 	struct rdsx_addr peer;
@@ -125,7 +125,7 @@ struct rdsx_sock {
 	struct rdsx_mr_pool __rcu *pool;
 	bool lost_regions;
 
-	struct mutex read_mutex;
+	struct mutex read_mutex; /* likewise */
 	struct rdsx_inbox inbox;
 	struct rdsx_port_wait wait;
 	struct rds_rx_trace_so trace;
