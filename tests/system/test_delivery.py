@@ -13,6 +13,7 @@ from scripts.rig import Guest, Job, Pair, wait_until
 FULL = 100_000  # datagrams, both directions together
 SHORT = 4_000
 CUTS = 24
+FEW_CUTS = 6
 RUN_SECONDS = 900
 PORT = 4200
 
@@ -102,9 +103,9 @@ def cross(pair: Pair, run: Exchange, watched: list[Guest]) -> None:
     pair.each(lambda guest: shape(guest, "delay 0ms"))
 
 
-def check_cuts(guest: Guest, protocol: str) -> None:
+def check_cuts(guest: Guest, protocol: str, least: int = 20) -> None:
     counters = guest.counters()
-    assert counters["conn_reset"] >= 20
+    assert counters["conn_reset"] >= least
     assert counters["send_resent"] > 0
     assert counters["send_failed_peer_restart"] == 0
     # With one connection, each reset is a separate break.
@@ -140,18 +141,20 @@ def test_broken_links_ipv6(pair: Pair) -> None:
 ], indirect=["pair"])
 def test_broken_links_to_intree(pair: Pair, family: str, first: str, total: int) -> None:
     """A freshly loaded module connects only when it sends, so the first sender connects."""
-    options = f"-c {CUTS} -s 3"
+    # With this peer, each cut costs about a second.
+    cuts, least = (CUTS, 20) if total == FULL else (FEW_CUTS, FEW_CUTS)
+    options = f"-c {cuts} -s 3"
     if first == "both":
         with netem(pair):
             run = Exchange(pair, total, f"{options} -H 0", a="-m", family=family)
             cross(pair, run, [pair.a])
             run.finish()
-            check_cuts(pair.a, "legacy")
+            check_cuts(pair.a, "legacy", least)
     else:
         restart(pair)
         a, b = ("-m", "-2") if first == "rdsx" else ("-2", "")
         Exchange(pair, total, options, a, b, family).finish()
-        check_cuts(pair.a, "legacy")
+        check_cuts(pair.a, "legacy", least)
 
 
 @rxe_in_soak
