@@ -11,6 +11,9 @@ MODULE ?= rdsx
 quoted_t = '$(subst ','\'',$(T))'
 select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
 
+# The module works without BTF, so a missing pahole need not fail its build.
+btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
+
 .PHONY: module tools demo test soak shell bench lint clean help
 
 module:
@@ -19,7 +22,7 @@ module:
 		echo "Install the kernel's headers (Debian: linux-headers-$$(uname -r)) or set KDIR." >&2; \
 		echo "'make demo' and 'make test' need neither; see 'make help'." >&2; \
 		exit 1; }
-	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' modules
+	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' $(btf) modules
 
 tools:
 	$(MAKE) -C tools
