@@ -97,12 +97,13 @@ def test_cpython(rxe_pair: Pair) -> None:
     assert report.count("... ok") == CPYTHON_TESTS, report
 
 
-def ping(release: Release, guest: Guest, local: str, remote: str, flags: str = "") -> None:
-    # It gives up two seconds after its last request, so outlast a slow connect.
-    command = f"{release.command('rds-ping')} -i 50ms {flags} -I {local} {remote}"
-    guest.run(f"until {command} -c 1; do :; done")
-    output = guest.run(f"{command} -c 5").stdout
-    assert len(re.findall(r"^ *\d+: \d+ usec$", output, re.M)) == 5, output
+def ping(release: Release, guest: Guest, local: str, remote: str, flags: str = "",
+         count: int = 1) -> None:
+    # It ends at the last reply, or one interval after the last request.
+    interval = 30 if count == 1 else 2
+    output = guest.run(f"{release.command('rds-ping')} -c {count} -i {interval} {flags} "
+                       f"-I {local} {remote}").stdout
+    assert len(re.findall(r"^ *\d+: \d+ usec$", output, re.M)) == count, output
 
 
 def start_stress(release: Release, client: Guest, server: Guest, flags: str,
@@ -132,7 +133,8 @@ def stress(release: Release, client: Guest, server: Guest, flags: str,
 @each_release
 def test_rds_ping(rxe_pair: Pair, release: Release) -> None:
     pair = rxe_pair
-    ping(release, pair.a, pair.a.ipv4, pair.b.ipv4, "-Q 4")
+    for count in (1, 5):
+        ping(release, pair.a, pair.a.ipv4, pair.b.ipv4, "-Q 4", count)
     assert any(conn["tos"] == "4" for conn in pair.b.conns())
 
 
