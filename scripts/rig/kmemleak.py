@@ -7,9 +7,7 @@ import re
 FILE = "/sys/kernel/debug/kmemleak"
 
 # An object is reported once it is 5 s old and two scans have found it unchanged.
-# A scan's time goes with the number of objects, so the wait is spent on dropping cached ones.
-SCAN = ("set -e; sleep 5 & echo 3 >/proc/sys/vm/drop_caches; wait; "
-        f"echo scan >{FILE}; sleep 1; echo scan >{FILE}; cat {FILE}")
+SCAN = f"set -e; sleep 5; echo scan >{FILE}; sleep 1; echo scan >{FILE}; cat {FILE}"
 
 
 def name_addresses(report: str, kallsyms: str) -> str:
