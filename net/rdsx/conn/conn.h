@@ -40,6 +40,7 @@ enum rdsx_stage {
  * @ack_due: the peer must hear our ack now
  * @map_due: our congestion map has changed
  * @probe_due: an in-tree peer must be made to acknowledge
+ * @heard: a frame has come since rdsx_tx_nudge() last looked
  * @starved: data has waited for credits since our last frame
  * @signal: the frames being added want a completion
  * @legacy_flags: the header flags of @sending
@@ -66,6 +67,7 @@ struct rdsx_tx_session {
 	bool ack_due;
 	bool map_due;
 	bool probe_due;
+	bool heard;
 	bool starved;
 	bool signal;
 	u8 legacy_flags;
@@ -300,6 +302,7 @@ void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message
 u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struct list_head *done);
 u32 rdsx_queue_cancel(struct rdsx_conn *conn, struct rdsx_cancel *which);
 u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender);
+void rdsx_queue_drop_pongs(struct rdsx_conn *conn);
 void rdsx_queue_expire(struct rdsx_conn *conn, bool all);
 void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done);
 
@@ -330,6 +333,7 @@ static inline void rdsx_errands_run(struct rdsx_conn *conn)
 /* tx.c */
 void rdsx_tx_init(struct rdsx_conn *conn);
 void rdsx_tx_run(struct rdsx_conn *conn);
+void rdsx_tx_nudge(struct rdsx_conn *conn);
 bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_message *message);
 bool rdsx_tx_emit(struct rdsx_conn *conn, struct rdsx_frame *frame, u32 most);
 u64 rdsx_tx_take_ack(struct rdsx_conn *conn);

@@ -57,7 +57,7 @@ static int rdsx_message_fill_spans(struct rdsx_send_pool *pool, struct rdsx_mess
 struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
 					    u32 len)
 {
-	struct rdsx_message *message = rdsx_message_alloc(len, GFP_KERNEL);
+	struct rdsx_message *message = rdsx_message_alloc(len, GFP_KERNEL_ACCOUNT);
 	int err;
 
 	if (!message)

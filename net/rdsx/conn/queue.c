@@ -370,6 +370,17 @@ static bool rdsx_message_expired(struct rdsx_message *message, void *arg)
 	return true;
 }
 
+static bool rdsx_message_is_pong(struct rdsx_message *message, void *unused)
+{
+	return !message->envelope.from_port;
+}
+
+/* No socket can cancel these, so they would have us call on a peer that has left for ever. */
+void rdsx_queue_drop_pongs(struct rdsx_conn *conn)
+{
+	rdsx_queue_sift(conn, rdsx_message_is_pong, NULL);
+}
+
 /* Gives up the orphans that have drained for long enough, or @all messages. */
 void rdsx_queue_expire(struct rdsx_conn *conn, bool all)
 {

@@ -230,6 +230,7 @@ void rdsx_rx_polled(struct rdsx_link *link)
 				    link->receives);
 		session->credits.withheld = rx->stalled;
 	}
+	session->heard |= !!rx->news.frames;
 	session->ack = rx->kept.ack;
 	session->ack_due |= rx->news.ack_now;
 	conn->tx.acked = max(conn->tx.acked, rx->news.ack);

@@ -277,15 +277,19 @@ static void rdsx_conn_seek_link(struct rdsx_conn *conn)
 static void rdsx_conn_presume_gone(struct rdsx_conn *conn)
 {
 	LIST_HEAD(done);
+	bool pongs;
 
 	if (conn->state >= RDSX_CONN_GREETING)
 		return;
 
 	spin_lock_bh(&conn->lock);
 	rdsx_errands_resolve(conn, U64_MAX, false, &done);
+	pongs = conn->tx.pongs;
 	spin_unlock_bh(&conn->lock);
 	rdsx_queue_finish(conn, &done);
 
+	if (pongs)
+		rdsx_queue_drop_pongs(conn);
 	if (READ_ONCE(conn->congested_words))
 		rdsx_peer_map_clear(conn);
 }
@@ -296,6 +300,7 @@ static void rdsx_conn_tidy(struct rdsx_conn *conn, bool closing)
 	rdsx_queue_expire(conn, closing);
 
 	if (conn->state == RDSX_CONN_UP) {
+		rdsx_tx_nudge(conn);
 		rdsx_send_pool_trim(&conn->pool);
 		conn->link->ops->trim(conn->link);
 		return;

@@ -6,6 +6,8 @@
  * only records what happened or takes a step that cannot block. It never makes
  * the core destroy the id.
  */
+#include <linux/kthread.h>
+#include <linux/sched/task.h>
 #include <rdma/ib_cm.h>
 
 #include "link/qp.h"
@@ -54,23 +56,44 @@ static void rdsx_cm_set_timers(struct rdma_cm_id *id)
 	rdma_set_ack_timeout(id, RDSX_ACK_TIMEOUT);
 }
 
-static void rdsx_qp_connect_work(struct work_struct *work)
+static int rdsx_qp_dial(void *arg)
 {
-	struct rdsx_qp *qp = container_of(work, struct rdsx_qp, connect);
-	struct rdma_conn_param param;
+	struct rdsx_qp *qp = arg;
+	struct rdma_conn_param param = rdsx_qp_param(qp, &qp->request);
 
-	if (rdsx_link_failure(&qp->link))
-		return;
-	if (rdsx_qp_create(qp)) {
+	if (rdma_connect(qp->id, &param))
+		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
+	return 0;
+}
+
+/* siw blocks for the whole TCP connect, which can be minutes. kthread_stop() interrupts that. */
+static void rdsx_qp_dial_in_thread(struct rdsx_qp *qp)
+{
+	struct task_struct *task = kthread_create(rdsx_qp_dial, qp, "rdsx-connect");
+
+	if (IS_ERR(task)) {
 		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
 		return;
 	}
+	qp->dialler = get_task_struct(task);
+	wake_up_process(task);
+}
 
+static void rdsx_qp_connect_work(struct work_struct *work)
+{
+	struct rdsx_qp *qp = container_of(work, struct rdsx_qp, connect);
+
+	if (rdsx_link_failure(&qp->link))
+		return;
 	if (qp->id->route.path_rec)
 		qp->id->route.path_rec->sl = qp->tos & 0xf;
-	param = rdsx_qp_param(qp, &qp->request);
-	if (!rdsx_link_failure(&qp->link) && rdma_connect(qp->id, &param))
-		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
+
+	if (rdsx_qp_create(qp))
+		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
+	else if (qp->link.needs_credits)
+		rdsx_qp_dial_in_thread(qp);
+	else if (!rdsx_link_failure(&qp->link))
+		rdsx_qp_dial(qp);
 }
 
 static enum rdsx_failure rdsx_qp_address_resolved(struct rdsx_qp *qp)
@@ -121,7 +144,7 @@ static int rdsx_qp_cm_handler(struct rdma_cm_id *id, struct rdma_cm_event *event
 	struct rdsx_qp *qp = id->context;
 	enum rdsx_failure failure;
 
-	/* A link that has failed takes no further step; rdsx_qp_destroy() relies on that. */
+	/* A link that has failed takes no further step; closing it relies on that. */
 	if (rdsx_link_failure(&qp->link))
 		return 0;
 
@@ -131,53 +154,13 @@ static int rdsx_qp_cm_handler(struct rdma_cm_id *id, struct rdma_cm_event *event
 	return 0;
 }
 
-static void rdsx_qp_destroy(struct rdsx_qp *qp)
-{
-	/* Once a handler that missed the failure has returned, nothing queues the work again. */
-	rdma_lock_handler(qp->id);
-	rdma_unlock_handler(qp->id);
-	cancel_work_sync(&qp->connect);
-
-	if (qp->link.mr_queue)
-		rdsx_mr_queue_stop(qp->link.mr_queue);
-	if (qp->incoming && !qp->answered)
-		rdsx_cm_reject(qp->id);
-	else if (rdsx_link_established(&qp->link))
-		rdma_disconnect(qp->id);
-
-	if (qp->ib_qp)
-		rdsx_verbs_break_qp(qp->ib_qp);
-	rdsx_poller_stop(qp);
-	/* A QP event that missed the failure may still be using the id. */
-	if (qp->answered && !qp->link.needs_credits)
-		synchronize_rcu_expedited();
-	rdma_destroy_id(qp->id);
-	rdsx_qp_free(qp);
-}
-
-static void rdsx_qp_destroy_work(struct work_struct *work)
-{
-	rdsx_qp_destroy(container_of(work, struct rdsx_qp, destroy));
-}
-
-static struct rdsx_qp *rdsx_qp_new(void)
-{
-	struct rdsx_qp *qp = rdsx_qp_alloc();
-
-	if (qp) {
-		INIT_WORK(&qp->connect, rdsx_qp_connect_work);
-		INIT_WORK(&qp->destroy, rdsx_qp_destroy_work);
-	}
-	return qp;
-}
-
 struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
 				  const struct rdsx_greeting *request,
 				  const struct rdsx_link_upcalls *upcalls, void *owner)
 {
 	struct rdsx_addr local = { name->local, name->scope };
 	struct rdsx_addr peer = { name->peer, name->scope };
-	struct rdsx_qp *qp = rdsx_qp_new();
+	struct rdsx_qp *qp = rdsx_qp_alloc();
 	union rdsx_sockaddr from, to;
 
 	if (!qp)
@@ -188,6 +171,7 @@ struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
 		rdsx_qp_free(qp);
 		return NULL;
 	}
+	INIT_WORK(&qp->connect, rdsx_qp_connect_work);
 	qp->tos = name->tos;
 	qp->request = *request;
 	rdsx_link_adopt(&qp->link, upcalls, owner);
@@ -205,7 +189,7 @@ struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
  */
 struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param)
 {
-	struct rdsx_qp *qp = rdsx_qp_new();
+	struct rdsx_qp *qp = rdsx_qp_alloc();
 
 	if (!qp)
 		return NULL;
@@ -243,22 +227,42 @@ void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
 		rdsx_link_fail(link, RDSX_FAIL_UNREACHABLE);
 }
 
+/* For an outgoing link that has failed. */
+static void rdsx_qp_stop_connecting(struct rdsx_qp *qp)
+{
+	cancel_work_sync(&qp->connect);
+	if (qp->dialler) {
+		kthread_stop(qp->dialler);
+		put_task_struct(qp->dialler);
+	}
+
+	/* A handler that missed the failure may yet queue the work, which will not miss it. */
+	rdma_lock_handler(qp->id);
+	rdma_unlock_handler(qp->id);
+	cancel_work_sync(&qp->connect);
+}
+
 void rdsx_qp_close(struct rdsx_link *link)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 
 	rdsx_link_fail(link, RDSX_FAIL_CLOSED);
+	if (!qp->incoming)
+		rdsx_qp_stop_connecting(qp);
+	if (link->mr_queue)
+		rdsx_mr_queue_stop(link->mr_queue);
 
-	/*
-	 * An iWARP connect lasts as long as TCP takes to give up, and nothing can
-	 * be undone before. Such a link has carried no frame, so its owner need
-	 * not wait. Elsewhere it must: a late request would kill the next link.
-	 */
-	if (!qp->incoming && !qp->started && READ_ONCE(link->needs_credits)) {
-		WRITE_ONCE(link->upcalls, NULL);
-		synchronize_rcu();
-		queue_work(rdsx_wq, &qp->destroy);
-		return;
-	}
-	rdsx_qp_destroy(qp);
+	if (qp->incoming && !qp->answered)
+		rdsx_cm_reject(qp->id);
+	else if (rdsx_link_established(link))
+		rdma_disconnect(qp->id);
+	if (qp->ib_qp)
+		rdsx_verbs_break_qp(qp->ib_qp);
+	rdsx_poller_stop(qp);
+
+	/* A QP event that missed the failure may still be using the id. */
+	if (qp->answered && !link->needs_credits)
+		synchronize_rcu_expedited();
+	rdma_destroy_id(qp->id);
+	rdsx_qp_free(qp);
 }

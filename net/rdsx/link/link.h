@@ -113,7 +113,7 @@ struct rdsx_link_ops {
 /**
  * struct rdsx_link - see above
  * @ops: its methods
- * @upcalls: its owner's. NULL before it has one and after close; RCU
+ * @upcalls: its owner's; NULL before it has one
  * @owner: for the upcalls
  * @failure: the first thing that went wrong
  * @established: frames can flow. Set, with release, after @greeting
@@ -182,14 +182,11 @@ static inline void rdsx_link_adopt(struct rdsx_link *link, const struct rdsx_lin
 
 static inline void rdsx_link_changed(struct rdsx_link *link)
 {
-	const struct rdsx_link_upcalls *upcalls;
-
-	rcu_read_lock();
 	/* Pairs with rdsx_link_adopt(). */
-	upcalls = smp_load_acquire(&link->upcalls);
+	const struct rdsx_link_upcalls *upcalls = smp_load_acquire(&link->upcalls);
+
 	if (upcalls)
 		upcalls->changed(link);
-	rcu_read_unlock();
 }
 
 static inline void rdsx_link_establish(struct rdsx_link *link)

@@ -81,7 +81,7 @@ static void rdsx_qp_event(struct ib_event *event, void *context)
 
 	switch (event->event) {
 	case IB_EVENT_COMM_EST:
-		/* A frame overtook the handshake's last packet. See rdsx_qp_destroy(). */
+		/* A frame overtook the handshake's last packet. See rdsx_qp_close(). */
 		rcu_read_lock();
 		if (qp->incoming && !qp->link.needs_credits && !rdsx_link_failure(&qp->link))
 			rdma_notify(qp->id, event->event);

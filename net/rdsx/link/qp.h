@@ -130,8 +130,8 @@ struct rdsx_recv_ring {
  * @tos: the type of service to ask for
  * @read_depth: READs in flight, each way
  * @request: what we say when we connect
- * @connect: makes the QP and connects, which can block for long on iWARP
- * @destroy: frees a link that was closed meanwhile
+ * @connect: makes the QP of an outgoing link, and connects
+ * @dialler: on iWARP, the thread that connects
  * @poll: the poller
  * @poll_again: it was asked for while it ran
  * @wcs: its scratch
@@ -153,7 +153,7 @@ struct rdsx_qp {
 	u8 read_depth;
 	struct rdsx_greeting request;
 	struct work_struct connect;
-	struct work_struct destroy;
+	struct task_struct *dialler;
 	struct irq_poll poll;
 	bool poll_again;
 	struct ib_wc wcs[RDSX_POLL_BATCH];
