@@ -300,7 +300,7 @@ void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done);
 void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message, int status,
 			    struct list_head *done);
 u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struct list_head *done);
-u32 rdsx_queue_cancel(struct rdsx_conn *conn, struct rdsx_cancel *which);
+u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which);
 u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender);
 void rdsx_queue_drop_pongs(struct rdsx_conn *conn);
 void rdsx_queue_expire(struct rdsx_conn *conn, bool all);
@@ -316,6 +316,7 @@ static inline struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn)
 
 /* errand.c */
 bool rdsx_errand_busy(const struct rdsx_errand *errand);
+bool rdsx_errand_unstarted(const struct rdsx_errand *errand);
 void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int status);
 u32 rdsx_errand_await(struct rdsx_errand *errand);
 void __rdsx_errands_run(struct rdsx_conn *conn);

@@ -70,6 +70,18 @@ bool rdsx_errand_busy(const struct rdsx_errand *errand)
 	return false;
 }
 
+/* Whether an operation has yet to be posted, or to be posted again. */
+bool rdsx_errand_unstarted(const struct rdsx_errand *errand)
+{
+	const struct rdsx_op *op;
+
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+		if (rdsx_transfer_state(&op->transfer) == RDSX_TRANSFER_NEW)
+			return true;
+	}
+	return false;
+}
+
 /* Its message is leaving the conn, and it is not busy. What has not finished gets @status. */
 void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int status)
 {
@@ -191,16 +203,14 @@ static void rdsx_errand_reissue(struct rdsx_conn *conn, struct rdsx_errand *erra
 {
 	struct rdsx_op *op;
 
-	if (errand->message->orphan) {
-		rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_CANCELED, done);
-		return;
-	}
 	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		if (op->transfer.state > RDSX_TRANSFER_DONE) {
 			op->transfer.state = RDSX_TRANSFER_NEW;
 			rdsx_count(rdma_reissued);
 		}
 	}
+	if (errand->message->orphan && rdsx_errand_unstarted(errand))
+		rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_CANCELED, done);
 }
 
 /* Takes an errand that is in no doubt off the list; it comes back if it posts again. */

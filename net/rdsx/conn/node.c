@@ -131,7 +131,7 @@ void rdsx_local_put(struct rdsx_local *local)
 }
 
 /* Takes messages back from all of @local's conns. Returns the charge that they had. */
-u32 rdsx_local_cancel(struct rdsx_local *local, struct rdsx_cancel *which)
+u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which)
 {
 	struct rdsx_conn *conn;
 	u32 charge = 0;

@@ -97,12 +97,12 @@ struct rdsx_local {
 	struct rcu_head rcu;
 };
 
-/* Which of a socket's messages to cancel, and how many notices that leaves to wait for. */
+/* Which of a socket's messages to cancel. */
 struct rdsx_cancel {
 	void *sender;
 	const struct in6_addr *peer;	/* NULL: all of them */
 	u16 port;
-	u32 awaited;
+	atomic_t *awaited;		/* goes up for each notice that is marked as awaited */
 };
 
 /* node.c */
@@ -113,7 +113,7 @@ int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_
 void rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_name *name);
 struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr);
 void rdsx_local_put(struct rdsx_local *local);
-u32 rdsx_local_cancel(struct rdsx_local *local, struct rdsx_cancel *which);
+u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which);
 u32 rdsx_local_orphan(struct rdsx_local *local, void *sender);
 struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_name *name);
 struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name);

@@ -312,18 +312,17 @@ static bool rdsx_message_cancel(struct rdsx_message *message, void *arg)
 	if (!rdsx_message_part(message, parting))
 		return false;
 	if (message->errand)
-		parting->which.awaited += rdsx_errand_await(message->errand);
+		atomic_add(rdsx_errand_await(message->errand), parting->which.awaited);
 	rdsx_count(send_cancelled);
 	return true;
 }
 
 /* Returns the charge of the messages that were cancelled, for their socket to lift. */
-u32 rdsx_queue_cancel(struct rdsx_conn *conn, struct rdsx_cancel *which)
+u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which)
 {
 	struct rdsx_parting parting = { .which = *which };
 
 	rdsx_queue_sift(conn, rdsx_message_cancel, &parting);
-	which->awaited = parting.which.awaited;
 	return parting.charge;
 }
 
@@ -336,7 +335,7 @@ static bool rdsx_message_orphan(struct rdsx_message *message, void *arg)
 
 	/* The socket's regions go with it, and the program may be reusing its buffers. */
 	if ((message->envelope.options & RDSX_ENVELOPE_COOKIE) ||
-	    (message->errand && message->errand->nr_ops && !message->envelope.seq)) {
+	    (message->errand && rdsx_errand_unstarted(message->errand))) {
 		rdsx_count(send_cancelled);
 		return true;
 	}

@@ -149,8 +149,9 @@ struct rdsx_link {
  * @connect: start a link to @name's peer, owned from the outset. NULL if out of memory
  * @serves: whether a socket can bind to @addr
  * @pool: the region pool of the adapter that serves @addr, referenced, or an error
+ * @changes: goes up whenever an address may have left its adapter
  *
- * All of them sleep.
+ * The methods sleep.
  */
 struct rdsx_fabric {
 	struct rdsx_link *(*connect)(const struct rdsx_conn_name *name,
@@ -158,6 +159,7 @@ struct rdsx_fabric {
 				     const struct rdsx_link_upcalls *upcalls, void *owner);
 	bool (*serves)(const struct rdsx_addr *addr);
 	struct rdsx_mr_pool *(*pool)(const struct rdsx_addr *addr);
+	const atomic_t *changes;
 };
 
 /*

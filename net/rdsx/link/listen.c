@@ -47,6 +47,7 @@ static DEFINE_MUTEX(rdsx_listeners_mutex);
 static LIST_HEAD(rdsx_listeners);
 static DECLARE_DELAYED_WORK(rdsx_scan, rdsx_scan_work);
 static atomic_t rdsx_scan_retries;
+static atomic_t rdsx_listener_changes;
 static bool rdsx_listening;
 static rdsx_request_fn rdsx_take_request;
 static void *rdsx_request_context;
@@ -201,8 +202,10 @@ static void rdsx_scan_sweep(void)
 	struct rdsx_listener *listener, *next;
 
 	list_for_each_entry_safe(listener, next, &rdsx_listeners, node) {
-		if (!listener->present || READ_ONCE(listener->stale))
+		if (!listener->present || READ_ONCE(listener->stale)) {
 			rdsx_listener_stop(listener);
+			atomic_inc(&rdsx_listener_changes);
+		}
 		if (listener->present) {
 			listener->present = false;
 		} else {
@@ -279,6 +282,7 @@ const struct rdsx_fabric rdsx_verbs_fabric = {
 	.connect	= rdsx_qp_connect,
 	.serves		= rdsx_listeners_serve,
 	.pool		= rdsx_listeners_find_pool,
+	.changes	= &rdsx_listener_changes,
 };
 
 static int rdsx_address_event(struct notifier_block *block, unsigned long event, void *ifa)

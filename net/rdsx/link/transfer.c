@@ -285,15 +285,18 @@ void rdsx_transfers_free(struct rdsx_qp *qp)
 	struct rdsx_transfers *all = &qp->transfers;
 	unsigned long i;
 
-	for (i = 0; i < RDSX_SINKS && all->steps[i].sink; i++)
-		rdsx_verbs_dereg_mr(all->steps[i].sink);
+	for (i = 0; i < RDSX_SINKS && all->steps[i].sink; i++) {
+		if (rdsx_verbs_dereg_mr(all->steps[i].sink) && test_bit(i, &all->busy))
+			all->steps[i].transfer->pin->unfenced = true;
+	}
 
 	for_each_set_bit(i, &all->busy, RDSX_STEPS) {
 		rdsx_transfer_fail(all->steps[i].transfer, RDSX_TRANSFER_LOST);
 		rdsx_transfer_put(qp, all->steps[i].transfer);
 	}
 	if (all->posting) {
-		rdsx_transfer_fail(all->posting, RDSX_TRANSFER_LOST);
+		rdsx_transfer_fail(all->posting,
+				   all->posting->posted ? RDSX_TRANSFER_LOST : RDSX_TRANSFER_NEW);
 		rdsx_transfer_put(qp, all->posting);
 	}
 }

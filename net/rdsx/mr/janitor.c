@@ -100,9 +100,12 @@ bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
 	int state;
 
 	spin_lock_bh(&pool->lock);
-	for (state = RDSX_REGION_GRACE; state <= RDSX_REGION_DROP && !found; state++) {
+	for (state = RDSX_REGION_REGISTERING; state <= RDSX_REGION_DROP && !found; state++) {
+		if (state == RDSX_REGION_IN_USE)
+			continue;
 		list_for_each_entry(region, &pool->lists[state], node) {
-			found = region->pin && (!mm || region->pin->mm == mm);
+			found = region->pin && (!mm || region->pin->mm == mm) &&
+				(state != RDSX_REGION_REGISTERING || region->reused);
 			if (found)
 				break;
 		}

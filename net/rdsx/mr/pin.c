@@ -23,10 +23,12 @@ static DECLARE_RWSEM(rdsx_reaping);
 /* Unpins at once. May sleep. Unless the pages were @used, nobody has written to them. */
 void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
 {
-	unpin_user_pages_dirty_lock(pin->pages, pin->nr_pages, used && pin->writable);
-	rdsx_count_add(pages_unpinned, pin->nr_pages);
-	if (pin->charged)
-		atomic64_sub(pin->nr_pages, &pin->mm->pinned_vm);
+	if (likely(!pin->unfenced)) {
+		unpin_user_pages_dirty_lock(pin->pages, pin->nr_pages, used && pin->writable);
+		rdsx_count_add(pages_unpinned, pin->nr_pages);
+		if (pin->charged)
+			atomic64_sub(pin->nr_pages, &pin->mm->pinned_vm);
+	}
 	mmdrop(pin->mm);
 	kvfree(pin);
 }

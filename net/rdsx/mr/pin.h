@@ -16,6 +16,7 @@
  * @mm: whose they are
  * @writable: the adapter may write, so the pages are dirtied afterwards
  * @charged: they count against RLIMIT_MEMLOCK
+ * @unfenced: an adapter has failed to let go of them, so they are never unpinned
  * @len: the bytes that were asked for
  * @nr_pages: entries of @pages
  * @nr_sg: entries of @sg
@@ -27,6 +28,7 @@ struct rdsx_pin {
 	struct mm_struct *mm;
 	bool writable;
 	bool charged;
+	bool unfenced;
 	u32 len;
 	u32 nr_pages;
 	u32 nr_sg;

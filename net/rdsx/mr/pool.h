@@ -46,6 +46,8 @@ enum rdsx_region_state {
  * @pin: the pages, DMA-mapped; NULL while clean
  * @user_addr: where the program has them
  * @valid: its key has been registered, and not seen invalidated
+ * @reused: its previous key is still to be invalidated, by its registration
+ * @abandoned: its socket closed before a peer said that it was done
  * @owner: while in use
  * @use_once: free it when a message says that it has been used
  * @urgent: invalidate it as soon as it is freed
@@ -66,6 +68,8 @@ struct rdsx_region {
 	struct rdsx_pin *pin;
 	u64 user_addr;
 	bool valid;
+	bool reused;
+	bool abandoned;
 	const void *owner;
 	bool use_once;
 	bool urgent;

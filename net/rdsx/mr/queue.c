@@ -58,6 +58,7 @@ static void rdsx_pool_record_time(struct rdsx_mr_pool *pool, ktime_t took)
 static bool rdsx_chain_let_go(struct rdsx_mr_pool *pool, struct rdsx_region *region, int status)
 {
 	region->chain = NULL;
+	region->reused = false;
 	if (status)
 		rdsx_region_move(pool, region, RDSX_REGION_DROP);
 	if (region->state != RDSX_REGION_DROP)

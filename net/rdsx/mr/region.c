@@ -37,7 +37,7 @@ void rdsx_region_move(struct rdsx_mr_pool *pool, struct rdsx_region *region,
 	/* Invariant 4. */
 	if (region->state == RDSX_REGION_DROP)
 		return;
-	if (state == RDSX_REGION_DROP && region->pin)
+	if (state == RDSX_REGION_DROP && region->valid)
 		rdsx_count(mr_dropped);
 	rdsx_region_unlink(pool, region);
 	rdsx_region_link(pool, region, state);
@@ -146,15 +146,18 @@ static void rdsx_region_put_pages(struct rdsx_mr_pool *pool, struct rdsx_region 
 /* For a region that is not dropped, and whose key is dead. */
 void rdsx_region_clean(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 {
-	rdsx_region_move(pool, region, RDSX_REGION_CLEAN);
+	/* siw lets a running READ outlast its key, and it would go on into the MR's next pages. */
+	bool spoilt = region->abandoned && pool->user.device->ib->ops.driver_id == RDMA_DRIVER_SIW;
+
+	rdsx_region_move(pool, region, spoilt ? RDSX_REGION_DROP : RDSX_REGION_CLEAN);
 	rdsx_region_put_pages(pool, region);
-	rdsx_janitor_wake_in(pool, HZ);
+	rdsx_janitor_wake_in(pool, spoilt ? 0 : HZ);
 }
 
 /*
  * For the janitor, without the lock: destroys a dropped region that no chain
- * names (invariant 2). If the adapter refuses, the key may live on, so the
- * pages are never given back.
+ * names (invariant 2). If the adapter refuses, the key may live on: the region
+ * waits for another try, and its pages are lost if the adapter goes first.
  */
 void rdsx_region_destroy(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 {
@@ -165,12 +168,14 @@ void rdsx_region_destroy(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 	if (err)
 		pr_err_ratelimited("%s cannot destroy a region (%d): its pages stay pinned\n",
 				   dev_name(&pool->user.device->ib->dev), err);
+	if (err && !pool->retired)
+		return;
 
 	spin_lock_bh(&pool->lock);
 	rdsx_region_unlink(pool, region);
 	pool->nr_regions--;
 	if (err && region->valid)
-		region->pin = NULL;
+		region->pin->unfenced = true;
 	rdsx_region_put_pages(pool, region);
 	spin_unlock_bh(&pool->lock);
 

@@ -53,6 +53,7 @@ static struct rdsx_region *rdsx_region_take_reusable(struct rdsx_mr_pool *pool,
 		if (region->user_addr == user_addr && rdsx_pin_same(region->pin, pin)) {
 			rdsx_region_move(pool, region, RDSX_REGION_REGISTERING);
 			rdsx_region_sync(pool, region, false);
+			region->reused = true;
 			rdsx_count(mr_reused);
 			break;
 		}
@@ -249,6 +250,7 @@ static int rdsx_chain_await(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
 		region->owner = request->owner;
 		region->use_once = request->flags & RDS_RDMA_USE_ONCE;
 		region->urgent = request->flags & RDS_RDMA_INVALIDATE;
+		region->abandoned = false;
 		region->grace_until = jiffies;
 		rdsx_region_move(pool, region, RDSX_REGION_IN_USE);
 		*cookie = region->mr->iova << 32 | region->mr->rkey;

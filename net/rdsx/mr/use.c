@@ -72,8 +72,10 @@ void rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner)
 
 	spin_lock_bh(&pool->lock);
 	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_IN_USE], node) {
-		if (region->owner == owner)
-			rdsx_region_retire(pool, region, true);
+		if (region->owner != owner)
+			continue;
+		region->abandoned = !region->cpu_owns;
+		rdsx_region_retire(pool, region, true);
 	}
 	spin_unlock_bh(&pool->lock);
 }

@@ -46,7 +46,7 @@ static void rdsx_notice_deliver(struct rdsx_notice *notice)
 		list_add_tail(&notice->node, &rs->inbox.notices);
 	spin_unlock_bh(&rs->inbox.lock);
 
-	if (awaited && atomic_dec_return(&rs->cancelling) <= 0)
+	if (awaited && atomic_dec_and_test(&rs->cancelling))
 		rs->sk.sk_state_change(&rs->sk);
 	if (wanted)
 		rs->sk.sk_data_ready(&rs->sk);

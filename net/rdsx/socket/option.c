@@ -52,7 +52,7 @@ static int rdsx_get_bool(sockptr_t value, unsigned int len, bool *on)
 static int rdsx_await_cancelled(struct rdsx_sock *rs)
 {
 	long left = wait_event_interruptible_timeout(*sk_sleep(&rs->sk),
-						     atomic_read(&rs->cancelling) <= 0,
+						     !atomic_read(&rs->cancelling),
 						     rdsx_setting_jiffies(connect_timeout_ms));
 
 	return left > 0 ? 0 : left ?: -ETIMEDOUT;
@@ -61,7 +61,7 @@ static int rdsx_await_cancelled(struct rdsx_sock *rs)
 static int rdsx_cancel_sent_to(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rdsx_local *local = rdsx_sock_local(rs);
-	struct rdsx_cancel which = { .sender = rs };
+	struct rdsx_cancel which = { .sender = rs, .awaited = &rs->cancelling };
 	union rdsx_sockaddr sa = {};
 	struct rdsx_addr addr;
 
@@ -82,7 +82,6 @@ static int rdsx_cancel_sent_to(struct rdsx_sock *rs, sockptr_t value, unsigned i
 		which.peer = &addr.ip;
 	}
 	rdsx_send_uncharge(rs, rdsx_local_cancel(local, &which));
-	atomic_add(which.awaited, &rs->cancelling);
 	return rdsx_await_cancelled(rs);
 }
 

@@ -95,6 +95,7 @@ struct rdsx_inbox {
  * @nr_notices: those that exist, read or not ready
  * @cancelling: operations that a cancel is waiting for
  * @pool: where its regions are, which it holds; RCU
+ * @pool_changes: the fabric's count of changes when @pool was looked up
  * @lost_regions: an earlier pool has gone, with whatever it had there
  * @read_mutex: serialises readers, and guards @trace
  * @inbox: see there
@@ -123,6 +124,7 @@ struct rdsx_sock {
 	atomic_t nr_notices;
 	atomic_t cancelling;
 	struct rdsx_mr_pool __rcu *pool;
+	int pool_changes;
 	bool lost_regions;
 
 	struct mutex read_mutex; /* likewise */
