@@ -87,10 +87,10 @@ static void rdsx_qp_event(struct ib_event *event, void *context)
 			rdma_notify(qp->id, event->event);
 		rcu_read_unlock();
 		break;
-	case IB_EVENT_QP_REQ_ERR:
 	case IB_EVENT_QP_ACCESS_ERR:
 		WRITE_ONCE(qp->link.bad_access, true);
 		fallthrough;
+	case IB_EVENT_QP_REQ_ERR:	/* on siw, any READ response that could not be sent */
 	case IB_EVENT_CQ_ERR:
 	case IB_EVENT_QP_FATAL:
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);

@@ -175,12 +175,15 @@ static void rdsx_unsignalled_done(struct ib_cq *cq, struct ib_wc *wc)
 
 static struct ib_cqe rdsx_unsignalled_cqe = { .done = rdsx_unsignalled_done };
 
+/*
+ * No local request uses a region, so this needs no fence. On siw a fenced request
+ * also holds back READ responses, and two peers that are both reading deadlock.
+ */
 static struct ib_send_wr *rdsx_region_invalidate_wr(struct rdsx_region *region)
 {
 	region->invalidate_wr = (struct ib_send_wr){
 		.wr_cqe = &rdsx_unsignalled_cqe,
 		.opcode = IB_WR_LOCAL_INV,
-		.send_flags = IB_SEND_FENCE,
 		.ex.invalidate_rkey = region->mr->rkey,
 	};
 	return &region->invalidate_wr;
