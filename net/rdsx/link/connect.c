@@ -13,11 +13,12 @@
 #include "link/qp.h"
 
 #define RDSX_RESOLVE_TIMEOUT_MS	5000
-#define RDSX_RETRY_COUNT	7
+/* Not the most, 7, which rxe takes to mean for ever. */
+#define RDSX_RETRY_COUNT	6
 /* For ever: an in-tree peer sends without credits and posts its receives late. */
 #define RDSX_RNR_RETRY_COUNT	7
-/* 4.096 us * 2^16, about a quarter of a second. */
-#define RDSX_ACK_TIMEOUT	16
+/* 4.096 us * 2^18, about a second: a QP outlives a peer that stands still for seven. */
+#define RDSX_ACK_TIMEOUT	18
 
 /* An in-tree initiator gives up for good on a reject whose first integer is above 1. */
 void rdsx_cm_reject(struct rdma_cm_id *id)
@@ -49,7 +50,7 @@ static struct rdma_conn_param rdsx_qp_param(struct rdsx_qp *qp, const struct rds
 	};
 }
 
-/* The defaults are slow: 655 ms after a frame finds no receive, and up to 2 s after a loss. */
+/* By default a frame that finds no receive waits 655 ms, and the ack time-out varies by kernel. */
 static void rdsx_cm_set_timers(struct rdma_cm_id *id)
 {
 	rdma_set_min_rnr_timer(id, IB_RNR_TIMER_000_32);
