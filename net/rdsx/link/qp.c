@@ -120,7 +120,7 @@ static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp)
 
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
-	qp->link.mr_queue = rdsx_mr_queue_open(pool, qp->ib_qp, RDSX_MR_LINK_SLOTS,
+	qp->link.mr_queue = rdsx_mr_queue_open(pool, qp->ib_qp, qp->link.owner, RDSX_MR_LINK_SLOTS,
 					       rdsx_qp_chain_failed, &qp->link);
 	rdsx_mr_pool_put(pool);
 	return qp->link.mr_queue ? 0 : -ENOMEM;

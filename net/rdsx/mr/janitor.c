@@ -57,6 +57,12 @@ static void rdsx_janitor_wake_at(struct rdsx_mr_pool *pool, unsigned long when)
 	rdsx_janitor_wake_in(pool, max_t(long, when - jiffies, 0));
 }
 
+/* How long a freed region may wait, in jiffies. */
+unsigned long rdsx_janitor_patience(void)
+{
+	return msecs_to_jiffies(rdsx_preset()->age_ms);
+}
+
 /* A region has become dirty. */
 void rdsx_janitor_note_dirty(struct rdsx_mr_pool *pool, bool urgent)
 {
@@ -64,7 +70,7 @@ void rdsx_janitor_note_dirty(struct rdsx_mr_pool *pool, bool urgent)
 
 	pool->flush |= urgent || pool->counts[RDSX_REGION_DIRTY] >= preset->regions ||
 		       pool->dirty_bytes >= preset->bytes;
-	rdsx_janitor_wake_in(pool, pool->flush ? 0 : msecs_to_jiffies(preset->age_ms));
+	rdsx_janitor_wake_in(pool, pool->flush ? 0 : rdsx_janitor_patience());
 }
 
 static void rdsx_chain_fill(struct rdsx_mr_pool *pool, struct rdsx_chain *chain, u32 most,
@@ -122,17 +128,41 @@ static void rdsx_janitor_drop_all(struct rdsx_mr_pool *pool, struct list_head *r
 		rdsx_region_move(pool, region, RDSX_REGION_DROP);
 }
 
+/* Invalidates @region behind the READ that @queue may be answering, or tries again soon. */
+static void rdsx_janitor_follow_read(struct rdsx_mr_pool *pool, struct rdsx_region *region,
+				     struct rdsx_mr_queue *queue)
+{
+	struct rdsx_chain *chain = NULL;
+
+	if (rdsx_mr_queue_usable(queue, 1))
+		chain = rdsx_chain_alloc(GFP_NOWAIT | __GFP_NOWARN);
+	if (!chain) {
+		rdsx_janitor_wake_in(pool, DIV_ROUND_UP(HZ, 100));
+		return;
+	}
+	chain->riders[chain->nr_riders++] = region;
+	rdsx_chain_post(chain, queue);
+	rdsx_chain_put(chain);
+}
+
 static void rdsx_janitor_end_graces(struct rdsx_mr_pool *pool)
 {
-	struct rdsx_region *region;
+	struct rdsx_region *region, *next;
+	struct rdsx_mr_queue *queue;
 
-	while ((region = rdsx_oldest(&pool->lists[RDSX_REGION_GRACE]))) {
+	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_GRACE], node) {
 		if (time_before(jiffies, region->grace_until)) {
 			rdsx_janitor_wake_at(pool, region->grace_until);
-			break;
+			continue;
 		}
-		rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
-		rdsx_janitor_note_dirty(pool, wq_has_sleeper(&pool->changed));
+		queue = rdsx_region_reader_queue(pool, region);
+		if (queue) {
+			rdsx_janitor_follow_read(pool, region, queue);
+		} else {
+			rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
+			rdsx_janitor_note_dirty(pool, region->reader ||
+						wq_has_sleeper(&pool->changed));
+		}
 	}
 }
 
@@ -185,7 +215,7 @@ static bool rdsx_janitor_flush_due(struct rdsx_mr_pool *pool)
 		pool->flush = false;
 		return false;
 	}
-	due = oldest->since + msecs_to_jiffies(rdsx_preset()->age_ms);
+	due = oldest->since + rdsx_janitor_patience();
 	pool->flush |= time_after_eq(jiffies, due);
 	if (!pool->flush)
 		rdsx_janitor_wake_at(pool, due);
@@ -222,7 +252,7 @@ static void rdsx_janitor_flush(struct rdsx_mr_pool *pool)
 	bool more;
 
 	do {
-		struct rdsx_chain *chain = rdsx_chain_alloc();
+		struct rdsx_chain *chain = rdsx_chain_alloc(GFP_KERNEL);
 
 		spin_lock_bh(&pool->lock);
 		more = rdsx_janitor_flush_some(pool, chain);

@@ -38,6 +38,7 @@ struct rdsx_mr_limits {
  * @range: the current process's memory
  * @flags: RDS_RDMA_USE_ONCE and RDS_RDMA_INVALIDATE count
  * @addr: a local address on the adapter, for the private QP
+ * @peer: who will get the key, or NULL; never dereferenced
  * @queue: the QP to prefer, or NULL
  */
 struct rdsx_map_request {
@@ -45,6 +46,7 @@ struct rdsx_map_request {
 	struct rds_iovec range;
 	u64 flags;
 	const struct rdsx_addr *addr;
+	const void *peer;
 	struct rdsx_mr_queue *queue;
 };
 
@@ -64,7 +66,7 @@ int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *re
 int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
 
 /* use.c */
-int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key);
+int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, const void *peer);
 void rdsx_region_used(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool may_be_reading);
 int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate);
 void rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner);
@@ -75,7 +77,8 @@ struct rdsx_transfer;
 bool rdsx_transfer_in_software(struct rdsx_mr_pool *pool, const struct rdsx_transfer *transfer);
 
 /* queue.c */
-struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp, u32 slots,
+struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp,
+					 const void *peer, u32 slots,
 					 void (*fail)(void *context), void *context);
 void rdsx_mr_queue_start(struct rdsx_mr_queue *queue);
 void rdsx_mr_queue_stop(struct rdsx_mr_queue *queue);

@@ -39,6 +39,7 @@ static void rdsx_mr_pool_set_limits(struct rdsx_mr_pool *pool, const struct rdsx
 	pool->limits.region_pages = pool->class_pages[RDSX_REGION_CLASSES - 1];
 	pool->limits.max_bytes = clamp_t(u32, pool->limits.region_pages << PAGE_SHIFT, SZ_1M,
 					 RDSX_PIN_MAX_BYTES);
+	pool->reads_outlast_keys = driver == RDMA_DRIVER_SIW;
 	/* mlx5 advertises atomics and refuses them from the kernel. Only mlx4 has masked ones. */
 	pool->limits.atomics = attr->atomic_cap != IB_ATOMIC_NONE && driver != RDMA_DRIVER_MLX5;
 	pool->limits.masked_atomics = attr->masked_atomic_cap != IB_ATOMIC_NONE &&

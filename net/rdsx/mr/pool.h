@@ -28,7 +28,7 @@ enum rdsx_region_state {
 	RDSX_REGION_CLEAN,
 	RDSX_REGION_REGISTERING,	/* a task is working on it */
 	RDSX_REGION_IN_USE,
-	RDSX_REGION_GRACE,		/* freed, but an in-tree peer may still be reading */
+	RDSX_REGION_GRACE,		/* freed, but a peer may still be reading */
 	RDSX_REGION_DIRTY,
 	RDSX_REGION_INVALIDATING,
 	RDSX_REGION_DROP,
@@ -47,7 +47,7 @@ enum rdsx_region_state {
  * @user_addr: where the program has them
  * @valid: its key has been registered, and not seen invalidated
  * @reused: its previous key is still to be invalidated, by its registration
- * @abandoned: its socket closed before a peer said that it was done
+ * @reader: on siw, the peer that was last sent its key; only ever compared
  * @owner: while in use
  * @use_once: free it when a message says that it has been used
  * @urgent: invalidate it as soon as it is freed
@@ -69,7 +69,7 @@ struct rdsx_region {
 	u64 user_addr;
 	bool valid;
 	bool reused;
-	bool abandoned;
+	const void *reader;
 	const void *owner;
 	bool use_once;
 	bool urgent;
@@ -121,6 +121,7 @@ struct rdsx_chain {
  * @pool: which it holds, and whose lock guards the rest
  * @node: in the pool's list, until closed
  * @qp: the QP
+ * @peer: who is at its other end, if anyone; only ever compared
  * @running: chains may be posted
  * @slots: free send queue entries
  * @chains: in flight, the oldest first
@@ -133,6 +134,7 @@ struct rdsx_mr_queue {
 	struct rdsx_mr_pool *pool;
 	struct list_head node;
 	struct ib_qp *qp;
+	const void *peer;
 	bool running;
 	u32 slots;
 	struct list_head chains;
@@ -168,6 +170,7 @@ struct rdsx_private {
  * @user: its claim on the adapter, until it is @gone and emptied
  * @limits: fixed
  * @class_pages: the sizes of its MRs; fixed
+ * @reads_outlast_keys: a READ that has begun goes on after its key has died (siw); fixed
  * @verbs_sem: held for reading by a task that uses the adapter outside @lock
  * @lock: guards the rest, and all regions, chains and queues
  * @gone: the adapter is going; nothing new begins
@@ -197,6 +200,7 @@ struct rdsx_mr_pool {
 	struct rdsx_device_user user;
 	struct rdsx_mr_limits limits;
 	u32 class_pages[RDSX_REGION_CLASSES];
+	bool reads_outlast_keys;
 	struct rw_semaphore verbs_sem;
 
 	spinlock_t lock; /* bottom halves off */
@@ -244,7 +248,9 @@ void rdsx_region_sync(struct rdsx_mr_pool *pool, struct rdsx_region *region, boo
 struct rdsx_region *rdsx_region_find(struct rdsx_mr_pool *pool, u32 key);
 
 /* queue.c */
-struct rdsx_chain *rdsx_chain_alloc(void);
+struct rdsx_chain *rdsx_chain_alloc(gfp_t gfp);
+struct rdsx_mr_queue *rdsx_region_reader_queue(struct rdsx_mr_pool *pool,
+					       const struct rdsx_region *region);
 void rdsx_chain_put(struct rdsx_chain *chain);
 bool rdsx_mr_queue_usable(struct rdsx_mr_queue *queue, u32 slots);
 void rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue);
@@ -253,6 +259,7 @@ void rdsx_chain_give_up_riders(struct rdsx_mr_pool *pool, struct rdsx_chain *cha
 /* janitor.c */
 void rdsx_janitor_work(struct work_struct *work);
 void rdsx_janitor_wake_in(struct rdsx_mr_pool *pool, unsigned long delay);
+unsigned long rdsx_janitor_patience(void);
 void rdsx_janitor_note_dirty(struct rdsx_mr_pool *pool, bool urgent);
 void rdsx_janitor_add_riders(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
 			     const struct rdsx_mr_queue *queue);

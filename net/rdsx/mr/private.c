@@ -205,7 +205,7 @@ static void rdsx_private_build(struct rdsx_mr_pool *pool, const struct rdsx_addr
 	for (attempt = 0; attempt < RDSX_PRIVATE_ATTEMPTS && !pair; attempt++)
 		pair = rdsx_pair_create(pool, addr);
 	if (pair)
-		queue = rdsx_mr_queue_open(pool, pair->qps[0], RDSX_PRIVATE_SLOTS,
+		queue = rdsx_mr_queue_open(pool, pair->qps[0], NULL, RDSX_PRIVATE_SLOTS,
 					   rdsx_private_break, pool);
 	if (queue) {
 		rdsx_mr_queue_start(queue);

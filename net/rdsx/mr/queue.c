@@ -10,9 +10,9 @@
 
 #include "mr/pool.h"
 
-struct rdsx_chain *rdsx_chain_alloc(void)
+struct rdsx_chain *rdsx_chain_alloc(gfp_t gfp)
 {
-	struct rdsx_chain *chain = kzalloc(sizeof(*chain), GFP_KERNEL);
+	struct rdsx_chain *chain = kzalloc(sizeof(*chain), gfp);
 
 	if (chain) {
 		kref_init(&chain->kref);
@@ -205,6 +205,24 @@ static struct ib_send_wr *rdsx_region_register_wr(struct rdsx_mr_pool *pool,
 	return &region->register_wr.wr;
 }
 
+/*
+ * The QP on which siw may be answering a READ of @region, or NULL. siw sends one
+ * thing at a time, so a LOCAL_INV on that QP completes only after the answer.
+ */
+struct rdsx_mr_queue *rdsx_region_reader_queue(struct rdsx_mr_pool *pool,
+					       const struct rdsx_region *region)
+{
+	struct rdsx_mr_queue *queue;
+
+	if (!region->reader)
+		return NULL;
+	list_for_each_entry(queue, &pool->queues, node) {
+		if (queue->peer == region->reader)
+			return queue;
+	}
+	return NULL;
+}
+
 /* Whether @queue has @slots free, and is not stuck behind a peer that takes nothing. */
 bool rdsx_mr_queue_usable(struct rdsx_mr_queue *queue, u32 slots)
 {
@@ -271,6 +289,7 @@ void rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
  * rdsx_mr_queue_open - let the pool use a QP
  * @pool: that of the QP's adapter
  * @qp: its completions must go to the handler in wr_cqe, and not from a hard interrupt
+ * @peer: names who is at its other end, as in &struct rdsx_map_request; or NULL
  * @slots: send queue and CQ entries that are set aside
  * @fail: a chain has gone wrong, and the QP must be destroyed. Must not block
  * @context: for @fail
@@ -280,7 +299,8 @@ void rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
  *
  * Return: the queue, or NULL if out of memory or the adapter is going.
  */
-struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp, u32 slots,
+struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp,
+					 const void *peer, u32 slots,
 					 void (*fail)(void *context), void *context)
 {
 	struct rdsx_mr_queue *queue = kzalloc(sizeof(*queue), GFP_KERNEL);
@@ -292,6 +312,7 @@ struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp
 	kref_init(&queue->kref);
 	queue->pool = pool;
 	queue->qp = qp;
+	queue->peer = peer;
 	queue->slots = slots;
 	queue->fail = fail;
 	queue->context = context;

@@ -146,12 +146,9 @@ static void rdsx_region_put_pages(struct rdsx_mr_pool *pool, struct rdsx_region 
 /* For a region that is not dropped, and whose key is dead. */
 void rdsx_region_clean(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 {
-	/* siw lets a running READ outlast its key, and it would go on into the MR's next pages. */
-	bool spoilt = region->abandoned && pool->user.device->ib->ops.driver_id == RDMA_DRIVER_SIW;
-
-	rdsx_region_move(pool, region, spoilt ? RDSX_REGION_DROP : RDSX_REGION_CLEAN);
+	rdsx_region_move(pool, region, RDSX_REGION_CLEAN);
 	rdsx_region_put_pages(pool, region);
-	rdsx_janitor_wake_in(pool, spoilt ? 0 : HZ);
+	rdsx_janitor_wake_in(pool, HZ);
 }
 
 /*

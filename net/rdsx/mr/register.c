@@ -250,7 +250,7 @@ static int rdsx_chain_await(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
 		region->owner = request->owner;
 		region->use_once = request->flags & RDS_RDMA_USE_ONCE;
 		region->urgent = request->flags & RDS_RDMA_INVALIDATE;
-		region->abandoned = false;
+		region->reader = pool->reads_outlast_keys ? request->peer : NULL;
 		region->grace_until = jiffies;
 		rdsx_region_move(pool, region, RDSX_REGION_IN_USE);
 		*cookie = region->mr->iova << 32 | region->mr->rkey;
@@ -307,7 +307,7 @@ static int rdsx_region_register(struct rdsx_mr_pool *pool, struct rdsx_chain *ch
 static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request,
 			       u64 *cookie)
 {
-	struct rdsx_chain *chain = rdsx_chain_alloc();
+	struct rdsx_chain *chain = rdsx_chain_alloc(GFP_KERNEL);
 	struct rdsx_pin *pin;
 	int err;
 

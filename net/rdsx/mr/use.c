@@ -12,15 +12,17 @@ static struct rdsx_region *rdsx_region_find_owned(struct rdsx_mr_pool *pool, con
 	return region && region->owner == owner ? region : NULL;
 }
 
-/* The owner is about to send the key. Returns -EINVAL if it has no such region. */
-int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key)
+/* The owner is about to send the key to @peer. Returns -EINVAL if it has no such region. */
+int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, const void *peer)
 {
 	struct rdsx_region *region;
 
 	spin_lock_bh(&pool->lock);
 	region = rdsx_region_find_owned(pool, owner, key);
-	if (region)
+	if (region) {
 		rdsx_region_sync(pool, region, false);
+		region->reader = pool->reads_outlast_keys ? peer : NULL;
+	}
 	spin_unlock_bh(&pool->lock);
 	return region ? 0 : -EINVAL;
 }
@@ -32,16 +34,27 @@ static void rdsx_region_disown(struct rdsx_mr_pool *pool, struct rdsx_region *re
 		rdsx_region_sync(pool, region, true);
 }
 
-/* Invalidating under a READ breaks the QP, so one that may be running gets its time. */
-static void rdsx_region_retire(struct rdsx_mr_pool *pool, struct rdsx_region *region, bool soon)
+/*
+ * A READ that may be running gets its time. Invalidating under it would break
+ * the QP, or on siw let it go on into pages that are no longer pinned.
+ */
+static void rdsx_region_retire(struct rdsx_mr_pool *pool, struct rdsx_region *region, bool closing)
 {
+	bool soon = closing || region->urgent;
+
+	/* A program that has heard of a use since it passed the key knows that it is over. */
+	if (region->cpu_owns && !closing)
+		region->reader = NULL;
+	if (region->reader)
+		region->grace_until = jiffies + (soon ? 0 : rdsx_janitor_patience());
+
 	rdsx_region_disown(pool, region);
-	if (!region->urgent && time_before(jiffies, region->grace_until)) {
+	if (region->reader || (!region->urgent && time_before(jiffies, region->grace_until))) {
 		rdsx_region_move(pool, region, RDSX_REGION_GRACE);
 		rdsx_janitor_wake_in(pool, max_t(long, region->grace_until - jiffies, 0));
 	} else {
 		rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
-		rdsx_janitor_note_dirty(pool, soon || region->urgent);
+		rdsx_janitor_note_dirty(pool, soon);
 	}
 }
 
@@ -72,10 +85,8 @@ void rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner)
 
 	spin_lock_bh(&pool->lock);
 	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_IN_USE], node) {
-		if (region->owner != owner)
-			continue;
-		region->abandoned = !region->cpu_owns;
-		rdsx_region_retire(pool, region, true);
+		if (region->owner == owner)
+			rdsx_region_retire(pool, region, true);
 	}
 	spin_unlock_bh(&pool->lock);
 }
@@ -138,8 +149,10 @@ static int rdsx_region_await_death(struct rdsx_mr_pool *pool, const struct rdsx_
 static void rdsx_region_kill(struct rdsx_mr_pool *pool, struct rdsx_region *region,
 			     struct rdsx_chain *chain)
 {
-	struct rdsx_mr_queue *queue = pool->private.queue;
+	struct rdsx_mr_queue *queue = rdsx_region_reader_queue(pool, region);
 
+	if (!queue || region->cpu_owns || !rdsx_mr_queue_usable(queue, 1))
+		queue = pool->private.queue;
 	rdsx_region_disown(pool, region);
 	if (queue && rdsx_mr_queue_usable(queue, 1)) {
 		chain->riders[chain->nr_riders++] = region;
@@ -159,7 +172,7 @@ static int rdsx_region_free_now(struct rdsx_mr_pool *pool, const void *owner, u3
 	if (wait_event_interruptible_timeout(pool->changed, rdsx_private_settled(pool),
 					     rdsx_setting_jiffies(connect_timeout_ms)) < 0)
 		return -ERESTARTSYS;
-	chain = rdsx_chain_alloc();
+	chain = rdsx_chain_alloc(GFP_KERNEL);
 	if (!chain)
 		return -ENOMEM;
 
@@ -208,8 +221,12 @@ int rdsx_regions_flush(struct rdsx_mr_pool *pool, bool wait)
 
 	spin_lock_bh(&pool->lock);
 	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_GRACE], node) {
-		if (wait && region->pin->mm == current->mm)
+		if (region->reader) {
+			region->grace_until = jiffies;
+			rdsx_janitor_wake_in(pool, 0);
+		} else if (wait && region->pin->mm == current->mm) {
 			rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
+		}
 	}
 	if (pool->counts[RDSX_REGION_DIRTY])
 		rdsx_janitor_note_dirty(pool, true);

@@ -215,7 +215,7 @@ static int rdsx_cmsgs_add_cookie(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 
 	if (cmsgs->dest) {
 		envelope->cookie = *cmsgs->dest;
-		err = rdsx_region_pass(cmsgs->pool, rs, envelope->cookie);
+		err = rdsx_region_pass(cmsgs->pool, rs, envelope->cookie, rs->conn);
 	} else if (cmsgs->map) {
 		err = rdsx_sock_map(rs, cmsgs->pool, rs->conn, cmsgs->map, &envelope->cookie);
 		cmsgs->mapped = err ? 0 : envelope->cookie;

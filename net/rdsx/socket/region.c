@@ -65,6 +65,7 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 		.range = args->vec,
 		.flags = args->flags,
 		.addr = &rs->local->addr,
+		.peer = conn,
 		.queue = conn ? rdsx_conn_mr_queue(conn) : NULL,
 	};
 	int err;
