@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""RDMA and the pool. The cases, and the routes of each, are in tests/programs/rdma_cases.
+
+Starting a program is slow, so a test runs all the cases of one file. To run only some, set
+RDMA_CASES to a regular expression.
+"""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from regions import SYSCTLS, pool, watched
+
+from scripts.rig import Guest, Node, Pair, boot_guest
+
+SOURCES = Path(__file__).parents[1] / "programs/rdma_cases"
+CASES = [
+    (source.stem, name, set(routes.replace("FABRICS", "RXE | SIW").split(" | ")))
+    for source in sorted(SOURCES.glob("*.c"))
+    for name, routes in re.findall(r"^RDMA_CASE\((\w+), (.+)\)$", source.read_text(), re.M)
+]
+ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
+
+# Longer than the program's own deadlines, which say what it was waiting for.
+RUN_SECONDS = 900
+
+
+def cases(route: str, file: str = "") -> list[str]:
+    return [name for stem, name, routes in CASES if route in routes and file in ("", stem)]
+
+
+def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
+              family: str = "ipv4") -> None:
+    assert names
+    names = [name for name in names if re.search(os.environ.get("RDMA_CASES", ""), name)]
+    if not names:
+        pytest.skip("RDMA_CASES matches none of this test's cases")
+    other = "ipv6" if family == "ipv4" else "ipv4"
+    addresses = [getattr(guest, kind) for kind in (family, other) for guest in (here, there)]
+    with watched([here] if here is there else [here, there]):
+        if here is not there:
+            there.spawn("exec rdma_cases --serve").wait_for("listening")
+        command = " ".join(["rdma_cases", fabric, *addresses, ABSENT[family], *names])
+        print(here.run(command, RUN_SECONDS).stdout)
+
+
+def test_every_case_is_collected(rxe_pair: Pair) -> None:
+    listed = rxe_pair.a.run("rdma_cases --list").stdout.split()
+    assert sorted(listed) == sorted(name for _, name, _ in CASES)
+    for _, name, routes in CASES:
+        assert routes <= {"RXE", "SIW", "IPV6", "OWN", "INTREE", "TIMED"}, name
+
+
+@pytest.mark.parametrize("file", sorted({stem for stem, _, _ in CASES}))
+def test_cases(pair: Pair, file: str) -> None:
+    run_cases(pair.a, pair.b, pair.fabric, cases(pair.fabric.upper(), file))
+
+
+def test_over_ipv6(pair: Pair) -> None:
+    run_cases(pair.a, pair.b, pair.fabric, cases("IPV6"), "ipv6")
+
+
+def test_to_own_address(rxe_pair: Pair) -> None:
+    """The CPU moves this data, whatever the fabric."""
+    run_cases(rxe_pair.a, rxe_pair.a, "rxe", cases("OWN"))
+
+
+@pytest.mark.parametrize("leader", ["ours", "theirs"])
+def test_with_the_intree_module(mixed: Pair, leader: str) -> None:
+    here, there = (mixed.a, mixed.b) if leader == "ours" else (mixed.b, mixed.a)
+    run_cases(here, there, "rxe", cases("INTREE"))
+
+
+def test_cases_that_need_true_time() -> None:
+    """With a clock that counts instructions, a guest can tell 5 ms from 10."""
+    with boot_guest(Node(cpus=1, icount=True), "rxe") as guest:
+        run_cases(guest, guest, "rxe", cases("TIMED"))
+        guest.check_unload()
+
+
+def test_fresh_module_registers_with_no_connection(pair: Pair) -> None:
+    a = pair.a
+    a.reload_module()
+    defaults = {"mr_mode": "frmr", "mr_invalidate_timeout_ms": "10", "mr_max": "16384",
+                "mr_register_timeout_ms": "1000", "mr_grace_ms": "100"}
+    assert {name: a.read(f"{SYSCTLS}/{name}").strip() for name in defaults} == defaults
+    run_cases(a, a, pair.fabric, ["first_call_is_get_mr"])
+    assert pool(a)["device"] == a.rdma_device
+
+
+def test_example_ships_a_block(rxe_pair: Pair) -> None:
+    a, b = rxe_pair
+    blocks = [f"{number:07}\n" * 1024 for number in range(3)]
+    b.run("for n in 0 1 2; do printf \"000000$n\\n%.0s\" {1..1024}; done >/tmp/blocks")
+    with watched(rxe_pair):
+        server = b.spawn(f"exec rdma_block serve {b.ipv4} </tmp/blocks")
+        server.wait_for("ready")
+        assert a.run(f"rdma_block fetch {a.ipv4} {b.ipv4} 1").stdout == blocks[1]
+        assert "shipped block 1" in server.wait().stdout
