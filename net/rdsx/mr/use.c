@@ -149,10 +149,8 @@ static int rdsx_region_await_death(struct rdsx_mr_pool *pool, const struct rdsx_
 static void rdsx_region_kill(struct rdsx_mr_pool *pool, struct rdsx_region *region,
 			     struct rdsx_chain *chain)
 {
-	struct rdsx_mr_queue *queue = rdsx_region_reader_queue(pool, region);
+	struct rdsx_mr_queue *queue = pool->private.queue;
 
-	if (!queue || region->cpu_owns || !rdsx_mr_queue_usable(queue, 1))
-		queue = pool->private.queue;
 	rdsx_region_disown(pool, region);
 	if (queue && rdsx_mr_queue_usable(queue, 1)) {
 		chain->riders[chain->nr_riders++] = region;
