@@ -6,6 +6,8 @@ PYTHON ?= /usr/bin/python3
 KERNEL ?= debug
 FABRIC ?= rxe
 MODULE ?= rdsx
+# make has a default of its own for this name.
+LINT :=
 
 # T is a pytest node id if it holds a path, else a -k expression.
 quoted_t = '$(subst ','\'',$(T))'
