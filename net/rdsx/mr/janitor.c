@@ -85,6 +85,15 @@ static void rdsx_chain_fill(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
 		if (!only || region->last_queue == only)
 			chain->riders[chain->nr_riders++] = region;
 	}
+	if (!only || !only->peer || !pool->reads_outlast_keys)
+		return;
+	/* On their reader's own QP, these follow any READ that is running. */
+	list_for_each_entry(region, &pool->lists[RDSX_REGION_GRACE], node) {
+		if (chain->nr_riders == most)
+			break;
+		if (region->reader == only->peer)
+			chain->riders[chain->nr_riders++] = region;
+	}
 }
 
 /*

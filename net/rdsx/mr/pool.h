@@ -38,7 +38,7 @@ enum rdsx_region_state {
 /**
  * struct rdsx_region - one fast-registration MR, and what it covers
  * @node: in the list of its state
- * @reuse_node: in the pool's hash, while dirty
+ * @reuse_node: in the pool's hash, while it may be mapped again
  * @state: see there
  * @since: when it entered @state, in jiffies
  * @class: how many pages @mr holds
@@ -182,7 +182,7 @@ struct rdsx_private {
  * @dirty_bytes: what the dirty ones cover
  * @pinned_pages: what all of them hold
  * @by_key: every region, by the part of its key that does not roll
- * @reusable: the dirty ones, by user address
+ * @reusable: the freed ones that may be mapped again, by user address
  * @flush: invalidate all that are dirty now
  * @shrink: destroy all that are clean now
  * @queues: the open ones

@@ -12,18 +12,18 @@ static void rdsx_region_link(struct rdsx_mr_pool *pool, struct rdsx_region *regi
 	pool->counts[state]++;
 	list_add_tail(&region->node, state == RDSX_REGION_CLEAN ? &pool->clean[region->class] :
 								  &pool->lists[state]);
-	if (state == RDSX_REGION_DIRTY) {
+	/* The same pages stay pinned under a new key, so siw's running READ does no harm. */
+	if (state == RDSX_REGION_DIRTY || (state == RDSX_REGION_GRACE && region->reader))
 		hash_add(pool->reusable, &region->reuse_node, region->user_addr);
+	if (state == RDSX_REGION_DIRTY)
 		pool->dirty_bytes += region->pin->len;
-	}
 }
 
 static void rdsx_region_unlink(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 {
-	if (region->state == RDSX_REGION_DIRTY) {
-		hash_del(&region->reuse_node);
+	hash_del(&region->reuse_node);
+	if (region->state == RDSX_REGION_DIRTY)
 		pool->dirty_bytes -= region->pin->len;
-	}
 	list_del(&region->node);
 	pool->counts[region->state]--;
 }
