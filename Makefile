@@ -62,7 +62,7 @@ clean:
 
 help:
 	@echo 'make [KDIR=...]  build rdsx.ko, by default for the running kernel'
-	@echo 'make tools       build tools/rdsx/rdsx'
+	@echo 'make tools       build tools/rdsx/rdsx, and librdsx in tools/lib'
 	@echo 'make demo        ping and stress between two QEMU guests'
 	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some'
 	@echo 'make soak        run the long tests'

@@ -74,6 +74,10 @@ def shellcheck() -> str:
     return findings("shellcheck", "--format=gcc", *filter(is_shell, files("*")))
 
 
+def mandoc() -> str:
+    return findings("mandoc", "-T", "lint", "-W", "warning", *files("*.[1-8]"))
+
+
 def flake8() -> str:
     return findings(sys.executable, "-m", "flake8", *files("*.py"))
 
@@ -84,7 +88,7 @@ def mypy() -> str:
 
 
 LINTERS: dict[str, Callable[[], str]] = {
-    linter.__name__: linter for linter in (flake8, mypy, shellcheck, checkpatch, compiler)}
+    linter.__name__: linter for linter in (flake8, mypy, shellcheck, mandoc, checkpatch, compiler)}
 
 
 def main(names: list[str]) -> int:

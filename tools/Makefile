@@ -1,19 +1,52 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+MANDIR ?= $(PREFIX)/share/man
+
 CFLAGS ?= -O2 -g
 override CFLAGS += -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -pthread
-override CPPFLAGS += -D_GNU_SOURCE -iquote rdsx -MMD -MP
+override CPPFLAGS += -D_GNU_SOURCE -iquote rdsx -Ilib -I../include/uapi -MMD -MP
+
+lib-version := 1.0.0
+soname := librdsx.so.1
+shared := librdsx.so.$(lib-version)
 
 rdsx-objs := $(patsubst %.c,%.o,$(wildcard rdsx/*.c rdsx/*/*.c))
+objs := $(rdsx-objs) lib/librdsx.o
+products := rdsx/rdsx lib/librdsx.a lib/$(shared)
 
-.PHONY: all clean
+.PHONY: all install clean
 
-all: rdsx/rdsx
+all: $(products)
 
-rdsx/rdsx: $(rdsx-objs)
+rdsx/rdsx: $(rdsx-objs) lib/librdsx.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-clean:
-	$(RM) rdsx/rdsx $(rdsx-objs) $(rdsx-objs:.o=.d)
+lib/librdsx.o: override CFLAGS += -fPIC -fno-semantic-interposition
 
--include $(rdsx-objs:.o=.d)
+lib/librdsx.a: lib/librdsx.o
+	$(AR) rcs $@ $^
+
+lib/$(shared): lib/librdsx.o lib/librdsx.map
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(soname),--version-script,lib/librdsx.map \
+		-o $@ $<
+
+install: all
+	install -D -t '$(DESTDIR)$(BINDIR)' rdsx/rdsx
+	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' lib/librdsx.a lib/$(shared)
+	ln -sf $(shared) '$(DESTDIR)$(LIBDIR)/$(soname)'
+	ln -sf $(soname) '$(DESTDIR)$(LIBDIR)/librdsx.so'
+	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' lib/librdsx.h
+	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)/linux' ../include/uapi/linux/rdsx.h
+	install -D -m 644 -t '$(DESTDIR)$(MANDIR)/man3' lib/librdsx.3
+	install -d '$(DESTDIR)$(LIBDIR)/pkgconfig'
+	sed 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(lib-version)|' \
+		lib/librdsx.pc.in >'$(DESTDIR)$(LIBDIR)/pkgconfig/librdsx.pc'
+
+clean:
+	$(RM) $(products) $(objs) $(objs:.o=.d)
+
+-include $(objs:.o=.d)

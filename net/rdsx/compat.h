@@ -11,11 +11,19 @@
 #include <linux/slab.h>
 #include <linux/socket.h>
 #include <linux/timer.h>
+#include <linux/uio.h>
 
 #ifdef RDSX_HAVE_LINUX_UNALIGNED_H
 #include <linux/unaligned.h>
 #else
 #include <asm/unaligned.h>
+#endif
+
+#ifndef RDSX_HAVE_ITER_IOV_ADDR
+static inline void __user *iter_iov_addr(const struct iov_iter *iter)
+{
+	return (iter_is_ubuf(iter) ? iter->ubuf : iter->iov->iov_base) + iter->iov_offset;
+}
 #endif
 
 #ifndef RDSX_HAVE_LIST_COUNT_NODES

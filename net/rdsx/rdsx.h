@@ -14,6 +14,7 @@
 
 #include "compat.h"
 #include "counters.h"
+#include "stock.h"
 #include "sysctl.h"
 
 #define RDSX_MAX_DATAGRAM	SZ_1M

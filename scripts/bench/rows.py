@@ -27,22 +27,24 @@ ROWS = {row.name: row for row in (
     Row("echo", "64 B echo", "echo", 64, (200, 2200), "ib_send_lat"),
     Row("stream", "64 B stream, sendmsg", "stream", 64, (4000, 24000), "ib_send_bw"),
     Row("batch", "64 B stream, sendmmsg", "batch", 64, (4000, 24000), "ib_send_bw"),
+    Row("ring", "64 B stream, shared ring", "ring", 64, (4000, 44000), "ib_send_bw"),
     Row("8k", "8 KiB stream", "stream", 8 * KIB, (1000, 5000), "ib_send_bw"),
+    Row("ring-8k", "8 KiB stream, shared ring", "ring", 8 * KIB, (1000, 5000), "ib_send_bw"),
     Row("256k", "256 KiB stream", "stream", 256 * KIB, (20, 140), "ib_send_bw"),
     Row("rdma-8k", "map, request, write, reply: 8 KiB", "rdma", 8 * KIB, (200, 1400)),
     Row("rdma-1m", "map, request, write, reply: 1 MiB", "rdma", MIB, (8, 48)),
 )}
 
-STAND_IN_NOTE = ("the plain 64 B stream: the in-tree module refuses sendmmsg, "
-                 "and verbs have no such call")
+STAND_IN_NOTE = "the plain stream of that size: only rdsx has sendmmsg and the shared ring"
 
 
 def row_for(contender: str, row: Row) -> Row | None:
     """What `contender` runs for `row`: the row itself, a stand-in, or nothing."""
     if contender == "raw" and not row.perftest:
         return None
-    if contender != "rdsx" and row.workload == "batch":
-        return ROWS["stream"]
+    if contender != "rdsx" and row.workload in ("batch", "ring"):
+        return next(plain for plain in ROWS.values()
+                    if (plain.workload, plain.size) == ("stream", row.size))
     return row
 
 

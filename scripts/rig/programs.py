@@ -10,9 +10,10 @@ from .errors import BuildError
 
 PROGRAMS = host.CHECKOUT / "tests/programs"
 EXAMPLES = host.CHECKOUT / "Documentation/examples"
+LIBRDSX = host.CHECKOUT / "tools/lib/librdsx.c"
 AGENT = Path(__file__).with_name("guest") / "agent.c"
 CFLAGS = ("-O2", "-g", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", "-D_GNU_SOURCE=",
-          "-Iinclude/uapi", "-Itests/programs", "-Itests/programs/lib")
+          "-Iinclude/uapi", "-Itests/programs", "-Itests/programs/lib", "-Itools/lib")
 LIBS = ("-Wl,--as-needed", "-lpthread", "-lrdmacm", "-libverbs", "-luring", "-lm")
 
 # Printed by what stands in for a program that did not build. See Job.wait().
@@ -40,7 +41,7 @@ def test_programs() -> dict[str, bytes]:
     programs = {path.stem: [path] for path in (*PROGRAMS.glob("*.c"), *EXAMPLES.glob("*.c"))}
     for path in sorted(PROGRAMS.glob("*/*.c")):
         programs.setdefault(path.parent.name, []).append(path)
-    helpers = programs.pop("lib", [])
+    helpers = [*programs.pop("lib", []), LIBRDSX]
     objects: dict[Path, Path] = {}
     errors: dict[Path, BuildError] = {}
 

@@ -15,6 +15,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "lender.h"
 #include "numbered.h"
 
 #define MAX_PORTS	8
@@ -36,6 +37,8 @@ static const char usage[] =
 	"  -l        lead; exactly one side must\n"
 	"  -w WHO    the leader's cycle of who cuts: l(eader), f(ollower), b(oth) (l)\n"
 	"  -m        send with sendmmsg\n"
+	"  -R        use the shared ring, and overwrite each buffer when it completes\n"
+	"  -Z        likewise with MSG_ZEROCOPY\n"
 	"  -2        send nothing until a datagram has come\n"
 	"  -H COUNT  stop sending after COUNT datagrams, until SIGUSR1\n";
 
@@ -48,6 +51,7 @@ struct note {
 
 struct flow {
 	int fd;
+	struct lender *lender;	/* with -R or -Z */
 	uint32_t sent, received;
 	long long retry_at;	/* after ENOBUFS */
 	bool full;		/* after EAGAIN, until POLLOUT */
@@ -56,7 +60,7 @@ struct flow {
 static struct flow flows[MAX_PORTS];
 static struct addr local, peer;
 static uint32_t count = 1000, ports = 4, seed = 1, tos_step, cuts, hold = UINT32_MAX;
-static bool lead, use_mmsg, second, pause_reader;
+static bool lead, use_mmsg, use_ring, use_zerocopy, second, pause_reader;
 static const char *cutters = "l";
 
 static uint32_t per_flow, step, sent, received, congested, cuts_made, awaited;
@@ -217,8 +221,12 @@ static bool send_some(uint32_t i)
 		done = sendmmsg(flow->fd, msgs, n, MSG_DONTWAIT);
 	} else {
 		for (; done < n; done++) {
-			ssize_t ret = sendmsg(flow->fd, &msgs[done].msg_hdr, MSG_DONTWAIT);
+			ssize_t ret;
 
+			if (flow->lender)
+				ret = lender_send(flow->lender, iov[done].iov_base, iov[done].iov_len);
+			else
+				ret = sendmsg(flow->fd, &msgs[done].msg_hdr, MSG_DONTWAIT);
 			if (ret < 0)
 				break;
 			msgs[done].msg_len = ret;
@@ -232,13 +240,15 @@ static bool send_some(uint32_t i)
 			flow->retry_at = now_ms() + 50;
 		} else if (errno == EAGAIN) {
 			flow->full = true;
-		} else {
+		} else if (errno != EBUSY) {
 			FAIL("sending on socket %u: %m", i);
 		}
 	}
 	if (done <= 0)
 		return false;
 
+	if (flow->lender)
+		lender_flush(flow->lender);
 	for (int k = 0; k < done; k++)
 		CHECK_EQ(msgs[k].msg_len, iov[k].iov_len);
 	flow->sent += done;
@@ -260,8 +270,11 @@ static bool receive_one(uint32_t i)
 	struct addr from = { .len = sizeof(from.in6) };
 	ssize_t len;
 
-	len = recvfrom(flows[i].fd, in, MAX_DATAGRAM, MSG_DONTWAIT | MSG_TRUNC, &from.sa,
-		       &from.len);
+	if (flows[i].lender)
+		len = lender_receive(flows[i].lender, in, &from);
+	else
+		len = recvfrom(flows[i].fd, in, MAX_DATAGRAM, MSG_DONTWAIT | MSG_TRUNC, &from.sa,
+			       &from.len);
 	if (len < 0 && errno == EAGAIN)
 		return false;
 	CHECK_SYS(len);
@@ -329,6 +342,10 @@ static void open_flows(void)
 		sock_set_int(flows[i].fd, SOL_SOCKET, SO_SNDBUFFORCE, MAX_DATAGRAM);
 		if (tos)
 			CHECK_SYS(ioctl(flows[i].fd, SIOCRDSSETTOS, &tos));
+		if (use_ring || use_zerocopy)
+			flows[i].lender = lender_open(flows[i].fd,
+						      addr_with_port(peer, BASE_PORT + (i + 1) % ports),
+						      use_ring);
 	}
 }
 
@@ -369,7 +386,7 @@ static bool parse(int argc, char **argv)
 {
 	int option;
 
-	while ((option = getopt(argc, argv, "n:p:s:t:c:Plw:m2H:")) != -1) {
+	while ((option = getopt(argc, argv, "n:p:s:t:c:Plw:mRZ2H:")) != -1) {
 		switch (option) {
 		case 'n':
 			count = atoi(optarg);
@@ -398,6 +415,12 @@ static bool parse(int argc, char **argv)
 		case 'm':
 			use_mmsg = true;
 			break;
+		case 'R':
+			use_ring = true;
+			break;
+		case 'Z':
+			use_zerocopy = true;
+			break;
 		case '2':
 			second = true;
 			break;
@@ -415,6 +438,15 @@ static bool parse(int argc, char **argv)
 	per_flow = count / ports;
 	step = cuts ? count / (cuts + 1) : 1000;
 	return count && step >= 4 * BATCH;
+}
+
+static bool buffers_are_back(void)
+{
+	for (uint32_t i = 0; i < ports; i++) {
+		if (flows[i].lender && !lender_idle(flows[i].lender))
+			return false;
+	}
+	return true;
 }
 
 int main(int argc, char **argv)
@@ -435,7 +467,7 @@ int main(int argc, char **argv)
 	/* Stay until the peer has everything: the in-tree module discards on close. */
 	start = now_ms();
 	last = start;
-	while (received < count || !peer_done) {
+	while (received < count || !peer_done || !buffers_are_back()) {
 		if (turn())
 			last = now_ms();
 		else if (now_ms() - last > SILENCE_MS)

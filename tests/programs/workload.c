@@ -12,6 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <librdsx.h>
+
 #include "testlib.h"
 
 #define SERVER_PORT	5000
@@ -209,6 +211,68 @@ CASE(batch_server)
 			CHECK_EQ(batch.msgs[i].msg_len, bytes);
 			check_stamp(batch.iovs[i].iov_base, bytes, received++);
 		}
+	}
+	send_numbered(buffer(SHORT_BYTES), SHORT_BYTES, count);
+	server_finish();
+}
+
+static struct rdsx_ring *ring;
+static char *slots;
+
+/* A batch of slots, each in one entry at a time. */
+static void ring_start(void)
+{
+	struct rdsx_ring_params params = {
+		.sq_entries = BATCH, .cq_entries = BATCH, .buffers = 1, .destinations = 1,
+	};
+
+	slots = buffer(BATCH * bytes);
+	CHECK_EQ(rdsx_ring_open(fd, &params, &ring), 0);
+	CHECK_EQ(rdsx_ring_add_buffer(ring, 0, slots, BATCH * bytes), 0);
+	CHECK_EQ(rdsx_ring_add_destination(ring, 0, &peer.sa, peer.len), 0);
+}
+
+/* Returns the offset of the slot that has completed. */
+static __u32 ring_next(void)
+{
+	const struct rdsx_cqe *cqe = rdsx_ring_peek_cqe(ring);
+	__u32 offset;
+
+	if (!cqe) {
+		CHECK_EQ(rdsx_ring_submit_and_wait(ring, 1, -1), 0);
+		cqe = rdsx_ring_peek_cqe(ring);
+	}
+	CHECK_EQ(cqe->opcode == RDSX_OP_RECV ? (int)cqe->len : cqe->result, bytes);
+	offset = cqe->offset;
+	rdsx_ring_cqe_seen(ring);
+	return offset;
+}
+
+CASE(ring_client)
+{
+	client_start();
+	ring_start();
+	for (__u64 i = 0; i < count + BATCH; i++) {
+		struct rdsx_slice slice = { 0, i < BATCH ? i * bytes : ring_next(), bytes };
+
+		if (i >= count)
+			continue;
+		stamp(slots + slice.offset, bytes, i);
+		rdsx_prep_send(rdsx_ring_get_sqe(ring), 0, slice, i);
+	}
+	receive_numbered(buffer(SHORT_BYTES), SHORT_BYTES, count);
+}
+
+CASE(ring_server)
+{
+	server_start();
+	ring_start();
+	for (__u64 i = 0; i < count + BATCH; i++) {
+		struct rdsx_slice slice = { 0, i < BATCH ? i * bytes : ring_next(), bytes };
+
+		if (i >= BATCH)
+			check_stamp(slots + slice.offset, bytes, i - BATCH);
+		rdsx_prep_recv(rdsx_ring_get_sqe(ring), slice, i);
 	}
 	send_numbered(buffer(SHORT_BYTES), SHORT_BYTES, count);
 	server_finish();

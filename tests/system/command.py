@@ -34,9 +34,9 @@ def failed_stress(pair: Pair, options: str, prefix: str = "") -> tuple[Result, R
     return active.wait(check=False), passive.wait(check=False)
 
 
-def passed_stress(pair: Pair, options: str, peer: str = "") -> tuple[Any, Any]:
+def passed_stress(pair: Pair, options: str, peer: str = "", both: str = "") -> tuple[Any, Any]:
     """Both sides' reports of a short run, checked against each other."""
-    jobs = start_stress(pair, f"-T 1 {options}", peer=peer, both="--json")
+    jobs = start_stress(pair, f"-T 1 {options}", peer=peer, both=f"--json {both}")
     active, passive = (json.loads(job.wait(120).stdout) for job in jobs)
     assert active["options"] == passive["options"]
     assert active["totals"]["requests_sent"] > 0

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 from fabrics import rxe_in_soak, siw_in_soak, soak
+from regions import wait_idle
 
 from scripts.rig import Guest, Job, Pair, wait_until
 
@@ -118,6 +119,22 @@ def test_broken_links(pair: Pair) -> None:
     Exchange(pair, FULL, f"-c {CUTS}", a="-w lfb -m").finish()
     for guest in pair:
         check_cuts(guest, "tuned")
+
+
+@pytest.mark.parametrize("pair, total, b", [
+    ("rxe", 20_000, "-Z"), ("siw", 20_000, "-Z"), ("stock_mixed", 20_000, ""),
+    soak("rxe", FULL, "-R"), soak("siw", FULL, "-R"), soak("mixed", FULL, ""),
+], indirect=["pair"])
+def test_broken_links_with_lent_buffers(pair: Pair, total: int, b: str) -> None:
+    """Through the ring and with MSG_ZEROCOPY. Each buffer is overwritten once it is back."""
+    restart(pair)
+    Exchange(pair, total, f"-c {CUTS} -s 9", a="-R -w lfb" if b else "-R", b=b).finish()
+    for guest in pair:
+        if guest.node.module == "rdsx":
+            check_cuts(guest, "tuned" if b else "legacy")
+            counters = guest.counters()
+            assert counters["send_zerocopy_bytes"] > counters["copy_from_user"]
+            wait_idle(guest)
 
 
 @rxe_in_soak

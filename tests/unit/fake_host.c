@@ -64,7 +64,7 @@ static const char *fake_book(int side, u16 port, const struct rdsx_datagram *dat
 }
 
 static enum rdsx_verdict fake_deliver(struct rdsx_local *local, u16 port,
-				      struct list_head *datagrams, bool may_refuse)
+				      struct list_head *datagrams, struct rdsx_stock *spares)
 {
 	struct fake_host *host = container_of(local->node, struct fake_host, node);
 	struct rdsx_datagram *datagram;

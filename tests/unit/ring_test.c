@@ -7,7 +7,7 @@
 
 #define MIN_ROOM	RDSX_FRAME_MIN_ROOM
 #define SEGMENT		RDSX_BUF_SIZE
-#define NR_OWNERS	(RDSX_OWNER_READERS + 1)
+#define NR_OWNERS	(RDSX_OWNER_USER + 1)
 #define ARENA_FRAMES	32
 
 /* So the compiler refuses one kind of buffer where the other is wanted. */

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only WITH Linux-syscall-note */
-/* What rdsx adds to linux/rds.h. Documentation/socket-interface.md describes it. */
+/* What rdsx adds to linux/rds.h. Documentation/ describes it. */
 #ifndef _UAPI_LINUX_RDSX_H
 #define _UAPI_LINUX_RDSX_H
 
 #include <linux/rds.h>
+#include <linux/sockios.h>
 
 /* Calls of Oracle's kernels, under their numbers. */
 
@@ -39,6 +40,121 @@ struct rdsx_conn_reset6 {
 	__u8		pad[3];
 	struct in6_addr	src;
 	struct in6_addr	dst;	/* ::, or 0.0.0.0 mapped: every connection of @src */
+};
+
+/*
+ * The shared ring: see Documentation/ring.md. Every layout here is the same for
+ * 32-bit and 64-bit programs, and never changes. A field that is reserved, or
+ * that an entry does not use, must be zero.
+ */
+
+#define RDSX_RING_VERSION		1
+/* RDSX_OP_READ, RDSX_OP_WRITE and RDSX_SQE_COOKIE work. */
+#define RDSX_RING_FEATURE_RDMA		0x1
+
+/* Options at SOL_RDS. */
+#define RDSX_RING_SETUP			20000	/* struct rdsx_ring_params; readable */
+#define RDSX_RING_BUFFER		20001	/* struct rdsx_ring_buffer */
+#define RDSX_RING_DESTINATION		20002	/* struct rdsx_ring_destination */
+
+/* An ioctl, which takes a struct rdsx_ring_enter. */
+#define RDSX_RING_ENTER			(SIOCPROTOPRIVATE + 8)
+
+/* Offsets for mmap(). Each mapping is a struct rdsx_ring_indices, and then the entries. */
+#define RDSX_RING_OFF_SQ		0
+#define RDSX_RING_OFF_CQ		0x10000000
+
+#define RDSX_RING_MAX_ENTRIES		65536
+#define RDSX_RING_MAX_BUFFERS		16384
+#define RDSX_RING_MAX_DESTINATIONS	16384
+#define RDSX_RING_MAX_BUFFER_BYTES	(1 << 30)
+#define RDSX_RING_MAX_RDMA_BYTES	(1 << 20)
+/* A send up to this long is copied. It is also the longest note. */
+#define RDSX_RING_COPY_BYTES		1792
+
+struct rdsx_ring_params {
+	__u32		version;
+	__u32		features;	/* set: those needed. Read: those on offer */
+	__u32		sq_entries;	/* a power of two */
+	__u32		cq_entries;	/* likewise; also how many entries can be in progress */
+	__u32		buffers;	/* the size of that table */
+	__u32		destinations;	/* likewise */
+	__u32		reserved[10];
+};
+
+struct rdsx_ring_buffer {
+	__aligned_u64	addr;
+	__aligned_u64	len;		/* 0, and @addr 0, removes the buffer */
+	__u32		index;
+	__u32		reserved[3];
+};
+
+struct rdsx_ring_destination {
+	__u32		index;
+	__u32		name_len;	/* 0 removes the destination */
+	__u8		name[32];	/* a struct sockaddr_in or sockaddr_in6 */
+	__u32		reserved[2];
+};
+
+struct rdsx_ring_enter {
+	__aligned_u64	timeout_ns;	/* all ones: no limit */
+	__u32		min_complete;	/* wait until this many completions are unread */
+	__u32		reserved[5];
+};
+
+/* Both count entries from 0 and wrap at 2^32. Entry n is in slot n mod the ring's size. */
+struct rdsx_ring_indices {
+	__u32		tail;		/* the producer's: the next entry to write */
+	__u32		reserved0[31];
+	__u32		head;		/* the consumer's: the next entry to read */
+	__u32		reserved1[31];
+};
+
+#define RDSX_OP_SEND			1
+#define RDSX_OP_RECV			2
+#define RDSX_OP_READ			3
+#define RDSX_OP_WRITE			4
+
+/* SEND: pass on @cookie, which names a region of this socket. */
+#define RDSX_SQE_COOKIE			0x1
+/* SEND: complete only when the peer has acknowledged it, however short it is. */
+#define RDSX_SQE_ACKED			0x2
+/* READ and WRITE: a datagram, the note, follows if the operation succeeds. */
+#define RDSX_SQE_NOTE			0x4
+
+struct rdsx_sqe {
+	__aligned_u64	token;
+	__u8		opcode;
+	__u8		flags;
+	__u16		reserved0;
+	__u32		destination;
+	__u32		buffer;
+	__u32		offset;
+	__u32		len;
+	__u32		note_buffer;
+	__u32		note_offset;
+	__u32		note_len;
+	__aligned_u64	cookie;
+	__aligned_u64	remote_offset;
+	__aligned_u64	reserved1;
+};
+
+/* The fields from @len on describe a datagram that was received, and are otherwise zero. */
+struct rdsx_cqe {
+	__aligned_u64	token;
+	__s32		result;		/* bytes, or a negative errno */
+	__u8		opcode;
+	__u8		reserved0[3];
+	__u32		buffer;
+	__u32		offset;
+	__u32		len;		/* as sent: more than @result if it was cut short */
+	__be16		port;
+	__u8		tos;
+	__u8		reserved1;
+	__u8		addr[16];	/* IPv6, or mapped IPv4 */
+	__aligned_u64	cookie;		/* 0 if it brought none */
+	__u32		scope;
+	__u32		reserved2;
 };
 
 #endif

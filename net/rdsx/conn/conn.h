@@ -155,6 +155,9 @@ struct rdsx_rx_news {
  * @datagram: where it goes; NULL if it is not to be delivered
  * @frame_time: when the present frame was looked at, if latency is traced
  * @window: receives to keep posted, besides those for control frames
+ * @spares: used datagrams, which sockets have given back
+ * @idle: the work asks for memory back
+ * @next_at_trim: the work's own note of @kept
  * @news: see there
  */
 struct rdsx_rx {
@@ -175,6 +178,9 @@ struct rdsx_rx {
 	struct rdsx_datagram *datagram;
 	ktime_t frame_time;
 	u32 window;
+	struct rdsx_stock spares;
+	bool idle;
+	u64 next_at_trim;
 	struct rdsx_rx_news news;
 };
 
@@ -262,6 +268,8 @@ static inline void rdsx_conn_kick(struct rdsx_conn *conn)
 
 /* For sockets. */
 void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool more);
+void rdsx_conn_send_batch(struct rdsx_conn *conn, struct list_head *messages);
+void rdsx_conn_busy_poll(struct rdsx_conn *conn);
 void rdsx_conn_flush(struct rdsx_conn *conn);
 struct rdsx_mr_queue *rdsx_conn_mr_queue(struct rdsx_conn *conn);
 void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_datagram *datagram);
@@ -343,6 +351,7 @@ void rdsx_tx_pong(struct rdsx_conn *conn, u16 port);
 /* rx.c */
 void rdsx_rx_link_up(struct rdsx_conn *conn);
 void rdsx_rx_link_down(struct rdsx_conn *conn);
+void rdsx_rx_trim(struct rdsx_conn *conn);
 void rdsx_rx_frame(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len);
 void rdsx_rx_polled(struct rdsx_link *link);
 enum rdsx_wire_fault rdsx_rx_take_ack(struct rdsx_conn *conn, u64 ack);

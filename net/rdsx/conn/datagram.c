@@ -8,6 +8,7 @@ static void rdsx_datagram_init(struct rdsx_datagram *datagram,
 {
 	datagram->envelope = *envelope;
 	datagram->footprint = size;
+	datagram->stock_size = 0;
 	datagram->nr_spans = 0;
 	datagram->from_in_tree = false;
 	datagram->seen = 0;
@@ -20,7 +21,8 @@ static void rdsx_datagram_init(struct rdsx_datagram *datagram,
  * Returns a datagram to be filled by rdsx_datagram_append(), or NULL. All but
  * its first and last span must hold RDSX_TUNED_PIECE_MIN bytes. Does not sleep.
  */
-struct rdsx_datagram *rdsx_datagram_begin(const struct rdsx_envelope *envelope)
+struct rdsx_datagram *rdsx_datagram_begin(const struct rdsx_envelope *envelope,
+					  struct rdsx_stock *spares)
 {
 	struct rdsx_datagram *datagram;
 	size_t size = sizeof(*datagram);
@@ -31,9 +33,12 @@ struct rdsx_datagram *rdsx_datagram_begin(const struct rdsx_envelope *envelope)
 	else
 		size += (envelope->len / RDSX_TUNED_PIECE_MIN + 2) * sizeof(datagram->spans[0]);
 
-	datagram = kmalloc(size, GFP_ATOMIC | __GFP_NOWARN);
-	if (datagram)
+	size = rdsx_stock_size(size);
+	datagram = rdsx_stock_get(spares, size, GFP_ATOMIC | __GFP_NOWARN);
+	if (datagram) {
 		rdsx_datagram_init(datagram, envelope, size);
+		datagram->stock_size = size;
+	}
 	return datagram;
 }
 
@@ -87,12 +92,34 @@ int rdsx_datagram_to_iter(const struct rdsx_datagram *datagram, struct iov_iter 
 	return 0;
 }
 
+/* The same, into kernel memory. */
+void rdsx_datagram_copy(const struct rdsx_datagram *datagram, void *to, u32 len)
+{
+	const struct rdsx_recv_span *span = datagram->spans;
+
+	if (!datagram->nr_spans) {
+		memcpy(to, datagram->bytes, len);
+		return;
+	}
+	for (; len; span++) {
+		u32 part = min(len, span->len);
+
+		memcpy(to, rdsx_buf_data(&span->from->buf) + span->offset, part);
+		to += part;
+		len -= part;
+	}
+}
+
+/* Gives back the receive buffers that it borrowed. */
+void rdsx_datagram_put_spans(struct rdsx_datagram *datagram)
+{
+	while (datagram->nr_spans)
+		rdsx_recv_buf_put(datagram->spans[--datagram->nr_spans].from);
+}
+
 void rdsx_datagram_free(struct rdsx_datagram *datagram)
 {
-	u32 i;
-
-	for (i = 0; i < datagram->nr_spans; i++)
-		rdsx_recv_buf_put(datagram->spans[i].from);
+	rdsx_datagram_put_spans(datagram);
 	kvfree(datagram);
 }
 

@@ -20,6 +20,7 @@ struct rdsx_recv_span {
  * @envelope: as it came
  * @from: the sender's address
  * @footprint: the memory that it holds
+ * @stock_size: its own size, or 0 if no stock can take it
  * @nr_spans: 0 if the payload is in @bytes
  * @tos: of the conn that brought it
  * @from_in_tree: that conn spoke the legacy protocol
@@ -35,6 +36,7 @@ struct rdsx_datagram {
 	struct rdsx_envelope envelope;
 	struct rdsx_addr from;
 	u32 footprint;
+	u16 stock_size;
 	u16 nr_spans;
 	u8 tos;
 	bool from_in_tree;
@@ -48,11 +50,14 @@ struct rdsx_datagram {
 	};
 };
 
-struct rdsx_datagram *rdsx_datagram_begin(const struct rdsx_envelope *envelope);
+struct rdsx_datagram *rdsx_datagram_begin(const struct rdsx_envelope *envelope,
+					  struct rdsx_stock *spares);
 void rdsx_datagram_append(struct rdsx_datagram *datagram, u32 at, struct rdsx_recv_span span);
 struct rdsx_datagram *rdsx_datagram_from_iter(const struct rdsx_envelope *envelope,
 					      struct iov_iter *from);
 int rdsx_datagram_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to, u32 len);
+void rdsx_datagram_copy(const struct rdsx_datagram *datagram, void *to, u32 len);
+void rdsx_datagram_put_spans(struct rdsx_datagram *datagram);
 void rdsx_datagram_free(struct rdsx_datagram *datagram);
 void rdsx_datagram_free_list(struct list_head *datagrams);
 

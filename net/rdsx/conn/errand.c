@@ -27,7 +27,9 @@ static void rdsx_op_end(struct rdsx_conn *conn, struct rdsx_op *op, int status)
 {
 	if (status != RDS_RDMA_SUCCESS)
 		rdsx_count(rdma_failed);
-	rdsx_pin_release(op->transfer.pin);
+	/* A view belongs to whoever gets the notice. */
+	if (!op->transfer.pin->runs)
+		rdsx_pin_release(op->transfer.pin);
 	rdsx_notice_give(conn, &op->notice, status);
 }
 
@@ -95,6 +97,8 @@ void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int sta
 	}
 	if (errand->sent)
 		rdsx_notice_give(conn, &errand->sent, status);
+	if (errand->returned)
+		rdsx_notice_give(conn, &errand->returned, status);
 	list_del_init(&errand->node);
 }
 

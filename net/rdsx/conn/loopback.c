@@ -44,7 +44,7 @@ static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_datagram *
 	rcu_read_lock();
 	to = to ?: rdsx_loopback_peer_rcu(conn);
 	if (to)
-		node->upcalls->deliver(to, datagram->envelope.to_port, &batch, false);
+		node->upcalls->deliver(to, datagram->envelope.to_port, &batch, NULL);
 	else
 		rdsx_count(recv_drop_no_sock);
 	rcu_read_unlock();

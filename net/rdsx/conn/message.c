@@ -3,21 +3,22 @@
 
 #include "conn/message.h"
 
-/* Returns a message with room for @len bytes of payload, or for their spans. */
-struct rdsx_message *rdsx_message_alloc(u32 len, gfp_t gfp)
+static struct rdsx_message *rdsx_message_alloc_room(u32 len, size_t room, gfp_t gfp)
 {
-	struct rdsx_message *message;
-	size_t size = sizeof(*message);
+	size_t size = sizeof(struct rdsx_message) + room;
+	struct rdsx_message *message = kmalloc(size, gfp);
 
-	if (len <= RDSX_COPY_MAX)
-		size += len;
-	else
-		size += DIV_ROUND_UP(len, PAGE_SIZE) * sizeof(message->spans[0]);
-
-	message = kmalloc(size, gfp);
 	if (message)
 		*message = (struct rdsx_message){ .envelope.len = len, .footprint = size };
 	return message;
+}
+
+/* Returns a message with room for @len bytes of payload, or for their spans. */
+struct rdsx_message *rdsx_message_alloc(u32 len, gfp_t gfp)
+{
+	size_t spans = DIV_ROUND_UP(len, PAGE_SIZE) * sizeof(struct rdsx_send_span);
+
+	return rdsx_message_alloc_room(len, len <= RDSX_COPY_MAX ? len : spans, gfp);
 }
 
 static struct rdsx_send_buf *rdsx_message_get_buf(struct rdsx_send_pool *pool, u32 len)
@@ -32,10 +33,8 @@ static struct rdsx_send_buf *rdsx_message_get_buf(struct rdsx_send_pool *pool, u
 }
 
 static int rdsx_message_fill_spans(struct rdsx_send_pool *pool, struct rdsx_message *message,
-				   struct iov_iter *from)
+				   struct iov_iter *from, u32 left)
 {
-	u32 left = message->envelope.len;
-
 	while (left) {
 		struct rdsx_send_buf *send = rdsx_message_get_buf(pool, left);
 		u32 len;
@@ -66,7 +65,7 @@ struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct 
 	if (len <= RDSX_COPY_MAX)
 		err = copy_from_iter_full(message->bytes, len, from) ? 0 : -EFAULT;
 	else
-		err = rdsx_message_fill_spans(pool, message, from);
+		err = rdsx_message_fill_spans(pool, message, from, len);
 	if (unlikely(err)) {
 		rdsx_message_free(NULL, message);
 		return ERR_PTR(err);
@@ -76,12 +75,49 @@ struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct 
 	return message;
 }
 
+/* Adds a message's only borrowed spans. They count as memory that it holds. */
+void rdsx_message_borrow(struct rdsx_message *message, struct rdsx_loan *loan, u32 offset, u32 len)
+{
+	message->first_borrowed = message->nr_spans;
+	message->nr_borrowed = rdsx_loan_spans(loan, offset, len,
+					       message->spans + message->nr_spans);
+	message->nr_spans += message->nr_borrowed;
+	message->footprint += len;
+}
+
+/*
+ * rdsx_message_from_iter(), but the bytes from @at on are those of @loan, and are
+ * not copied. Where other bytes meet the loan it must end on a page boundary: a
+ * frame can be filled from two spans only if none in the middle is under a page.
+ */
+struct rdsx_message *rdsx_message_around_loan(struct rdsx_send_pool *pool, struct iov_iter *from,
+					      u32 len, struct rdsx_loan *loan, u32 at)
+{
+	size_t room = rdsx_loan_max_spans(len) * sizeof(struct rdsx_send_span);
+	struct rdsx_message *message = rdsx_message_alloc_room(len, room, GFP_KERNEL_ACCOUNT);
+	u32 lent = loan->pin->len;
+	int err;
+
+	if (!message)
+		return ERR_PTR(-ENOMEM);
+	err = rdsx_message_fill_spans(pool, message, from, at % PAGE_SIZE) ?:
+	      rdsx_message_fill_spans(pool, message, from, at - at % PAGE_SIZE);
+	if (!err) {
+		rdsx_message_borrow(message, loan, 0, lent);
+		iov_iter_advance(from, lent);
+		err = rdsx_message_fill_spans(pool, message, from, len - at - lent);
+	}
+	if (err)
+		rdsx_message_free(NULL, message);
+	return err ? ERR_PTR(err) : message;
+}
+
 /* For a message that is about to be charged and queued. It owns @errand from now on. */
 void rdsx_message_add_errand(struct rdsx_message *message, struct rdsx_errand *errand)
 {
 	errand->message = message;
 	message->errand = errand;
-	message->ack_now = errand->sent;
+	message->ack_now = errand->sent || errand->returned;
 	message->footprint += sizeof(*errand);
 	message->charge = rdsx_charge(message->envelope.len, message->footprint);
 	rdsx_errand_count(errand);
@@ -92,8 +128,12 @@ void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message
 {
 	u32 i;
 
-	for (i = 0; i < message->nr_spans; i++)
-		rdsx_send_buf_put(pool, message->spans[i].from, RDSX_OWNER_MESSAGE);
+	for (i = 0; i < message->nr_spans; i++) {
+		if (i - message->first_borrowed >= message->nr_borrowed)
+			rdsx_send_buf_put(pool, message->spans[i].from, RDSX_OWNER_MESSAGE);
+	}
+	if (message->errand && message->errand->loan)
+		rdsx_loan_release(message->errand->loan);
 	kfree(message->errand);
 	kfree(message);
 }

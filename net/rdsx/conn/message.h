@@ -20,12 +20,15 @@
  * @charge: what it counts against the send limit
  * @footprint: the memory that it holds
  * @nr_spans: 0 if the payload is in @bytes
+ * @first_borrowed: the first span that lies in a loan
+ * @nr_borrowed: how many do. They may be gone once its notices have been given
+ * @stock_size: its own size, if its socket wants it back for a stock; else 0
  * @ack_now: its socket is waiting for room
  * @transmitted: a link has had its datagram, or part of it
  * @cancelled: not to be sent again
  * @orphan: its socket has closed, and the node is charged for it
  * @bytes: a payload of up to RDSX_COPY_MAX
- * @spans: a longer one. The message owns the buffers
+ * @spans: a longer one. The message owns the buffers that it has not borrowed
  *
  * Once it is queued, its conn's lock guards it and the conn frees it.
  */
@@ -39,6 +42,9 @@ struct rdsx_message {
 	u32 charge;
 	u32 footprint;
 	u16 nr_spans;
+	u16 first_borrowed;
+	u16 nr_borrowed;
+	u16 stock_size;
 	bool ack_now;
 	bool transmitted;
 	bool cancelled;
@@ -52,6 +58,9 @@ struct rdsx_message {
 struct rdsx_message *rdsx_message_alloc(u32 len, gfp_t gfp);
 struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
 					    u32 len);
+struct rdsx_message *rdsx_message_around_loan(struct rdsx_send_pool *pool, struct iov_iter *from,
+					      u32 len, struct rdsx_loan *loan, u32 at);
+void rdsx_message_borrow(struct rdsx_message *message, struct rdsx_loan *loan, u32 offset, u32 len);
 void rdsx_message_add_errand(struct rdsx_message *message, struct rdsx_errand *errand);
 void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message);
 

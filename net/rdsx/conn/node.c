@@ -234,6 +234,13 @@ struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn
 	return conn;
 }
 
+/* For a caller that has a reference. */
+struct rdsx_conn *rdsx_conn_hold(struct rdsx_conn *conn)
+{
+	refcount_inc(&conn->users);
+	return conn;
+}
+
 /* Never the last reference: that is the table's. */
 void rdsx_conn_put(struct rdsx_conn *conn)
 {

@@ -27,14 +27,16 @@ enum rdsx_verdict {
 
 /**
  * struct rdsx_node_upcalls - to the sockets, with no lock held. None may sleep
- * @deliver: move @datagrams to the socket at @port. The caller frees any that are left
- * @finished: these messages are over, so lift their charge. The caller frees them
+ * @deliver: move @datagrams to the socket at @port, and add to @spares a used one for
+ *	each, if it has any. With no @spares, which is how local delivery calls, it may
+ *	not refuse. The caller frees any that are left
+ * @finished: these messages are over, so lift their charge. The caller frees any that are left
  * @notify: take these notices
  * @ports_cleared: some ports are no longer congested; bit n stands for ports n mod 64
  */
 struct rdsx_node_upcalls {
 	enum rdsx_verdict (*deliver)(struct rdsx_local *local, u16 port,
-				     struct list_head *datagrams, bool may_refuse);
+				     struct list_head *datagrams, struct rdsx_stock *spares);
 	void (*finished)(struct list_head *messages);
 	void (*notify)(struct list_head *notices);
 	void (*ports_cleared)(struct rdsx_node *node, u64 groups);
@@ -117,6 +119,7 @@ u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which)
 u32 rdsx_local_orphan(struct rdsx_local *local, void *sender);
 struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_name *name);
 struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name);
+struct rdsx_conn *rdsx_conn_hold(struct rdsx_conn *conn);
 void rdsx_conn_put(struct rdsx_conn *conn);
 
 /* congestion.c */

@@ -33,6 +33,34 @@ void rdsx_rx_link_down(struct rdsx_conn *conn)
 		rdsx_datagram_free(rx->datagram);
 	rx->datagram = NULL;
 	rx->receiving = false;
+	rdsx_stock_empty(&rx->spares);
+}
+
+/* For the work, once a period: has the poller give back what an idle link does not need. */
+void rdsx_rx_trim(struct rdsx_conn *conn)
+{
+	struct rdsx_rx *rx = &conn->rx;
+	/* The poller owns these, and a stale value only delays the trimming. */
+	u64 next = data_race(rx->kept.next);
+	bool has_spares = data_race(rx->spares.bytes); /* likewise */
+
+	if (next == rx->next_at_trim && has_spares) {
+		WRITE_ONCE(rx->idle, true);
+		conn->link->ops->poll_soon(conn->link);
+	}
+	rx->next_at_trim = next;
+}
+
+/* Polls the link from the caller's context, if there is one. */
+void rdsx_conn_busy_poll(struct rdsx_conn *conn)
+{
+	struct rdsx_link *link;
+
+	rcu_read_lock();
+	link = READ_ONCE(conn->tx.session.link);
+	if (link)
+		link->ops->poll_now(link);
+	rcu_read_unlock();
 }
 
 static void rdsx_rx_break(struct rdsx_conn *conn, enum rdsx_failure why)
@@ -51,7 +79,8 @@ static void rdsx_rx_deliver(struct rdsx_conn *conn)
 	int resumes = atomic_read(&local->resumes);
 
 	if (!list_empty(&rx->batch)) {
-		verdict = local->node->upcalls->deliver(local, rx->batch_port, &rx->batch, true);
+		verdict = local->node->upcalls->deliver(local, rx->batch_port, &rx->batch,
+							&rx->spares);
 		rdsx_datagram_free_list(&rx->batch);
 	}
 
@@ -90,7 +119,7 @@ void rdsx_rx_begin(struct rdsx_conn *conn, bool duplicate)
 		     (rx->envelope.options & RDSX_ENVELOPE_SILENT)))
 		return;
 
-	datagram = rdsx_datagram_begin(&rx->envelope);
+	datagram = rdsx_datagram_begin(&rx->envelope, &rx->spares);
 	if (unlikely(!datagram)) {
 		rdsx_rx_break(conn, RDSX_FAIL_NO_RESOURCES);
 		return;
@@ -220,6 +249,10 @@ void rdsx_rx_polled(struct rdsx_link *link)
 	LIST_HEAD(done);
 
 	rdsx_rx_deliver(conn);
+	if (unlikely(READ_ONCE(rx->idle))) {
+		WRITE_ONCE(rx->idle, false);
+		rdsx_stock_empty(&rx->spares);
+	}
 	rdsx_rx_refill(conn, link);
 	if (unlikely(READ_ONCE(link->bad_access)))
 		WRITE_ONCE(rx->hello_flags, rx->hello_flags | RDSX_HELLO_BAD_ACCESS);

@@ -74,7 +74,7 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 	LIST_HEAD(done);
 
 	spin_lock_bh(&conn->lock);
-	conn->tx.session.link = NULL;
+	WRITE_ONCE(conn->tx.session.link, NULL);
 	spin_unlock_bh(&conn->lock);
 
 	why = rdsx_link_failure(link) ?: why;
@@ -301,6 +301,7 @@ static void rdsx_conn_tidy(struct rdsx_conn *conn, bool closing)
 
 	if (conn->state == RDSX_CONN_UP) {
 		rdsx_tx_nudge(conn);
+		rdsx_rx_trim(conn);
 		rdsx_send_pool_trim(&conn->pool);
 		conn->link->ops->trim(conn->link);
 		return;

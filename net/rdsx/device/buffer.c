@@ -23,6 +23,7 @@ static const u8 rdsx_buf_moves[] = {
 	[RDSX_OWNER_RECV_POOL]	= BIT(RDSX_OWNER_RECV_RING),
 	[RDSX_OWNER_RECV_RING]	= BIT(RDSX_OWNER_READERS),
 	[RDSX_OWNER_READERS]	= BIT(RDSX_OWNER_RECV_POOL) | BIT(RDSX_OWNER_RECV_RING),
+	[RDSX_OWNER_USER]	= 0,
 };
 
 /* Returns false, and changes nothing, unless @from owns @buf and may give it to @to. */
@@ -48,20 +49,62 @@ static void rdsx_buf_unmap_locked(struct rdsx_buf *buf)
 	WRITE_ONCE(buf->device, NULL);
 }
 
-int __rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
+/* Two links may be using a USER buffer on two devices, so it never loses a mapping to another. */
+static struct rdsx_buf *rdsx_buf_alias_for(struct rdsx_buf *buf, struct rdsx_device *device)
 {
-	int err;
+	struct rdsx_buf *alias, *vacant = NULL;
 
+	for (alias = buf; alias; alias = alias->alias) {
+		if (alias->device == device)
+			return alias;
+		if (!alias->device && !vacant)
+			vacant = alias;
+	}
+	if (vacant)
+		return vacant;
+	alias = kmemdup(buf, sizeof(*buf), GFP_ATOMIC | __GFP_NOWARN);
+	if (alias) {
+		alias->device = NULL;
+		buf->alias = alias;
+	}
+	return alias;
+}
+
+struct rdsx_buf *__rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
+{
+	spin_lock_bh(&rdsx_mapping_lock);
+	if (buf->owner == RDSX_OWNER_USER)
+		buf = rdsx_buf_alias_for(buf, device);
+	if (!buf || buf->device == device)
+		goto unlock;
+
+	rdsx_buf_unmap_locked(buf);
+	if (rdsx_verbs_map_page(device, buf->page, buf->size, buf->dir, &buf->dma)) {
+		buf = NULL;
+		goto unlock;
+	}
+	list_add(&buf->mapped_node, &device->mapped);
+	/* Pairs with rdsx_buf_map(). */
+	smp_store_release(&buf->device, device);
+	rdsx_count(buffer_mapped);
+unlock:
+	spin_unlock_bh(&rdsx_mapping_lock);
+	return buf;
+}
+
+/* For a buffer that no adapter is using. Does not sleep. */
+void rdsx_buf_unmap(struct rdsx_buf *buf)
+{
 	spin_lock_bh(&rdsx_mapping_lock);
 	rdsx_buf_unmap_locked(buf);
-	err = rdsx_verbs_map_page(device, buf->page, buf->size, buf->dir, &buf->dma);
-	if (!err) {
-		list_add(&buf->mapped_node, &device->mapped);
-		WRITE_ONCE(buf->device, device);
-		rdsx_count(buffer_mapped);
+	while (buf->owner == RDSX_OWNER_USER && buf->alias) {
+		struct rdsx_buf *alias = buf->alias;
+
+		buf->alias = alias->alias;
+		rdsx_buf_unmap_locked(alias);
+		kfree(alias);
 	}
 	spin_unlock_bh(&rdsx_mapping_lock);
-	return err;
 }
 
 /* For a device that has no QP left. Queued and unread datagrams keep their pages. */
@@ -100,9 +143,7 @@ static struct rdsx_buf *rdsx_buf_alloc(size_t object_size, unsigned int order, g
 
 static void rdsx_buf_free(struct rdsx_buf *buf)
 {
-	spin_lock_bh(&rdsx_mapping_lock);
-	rdsx_buf_unmap_locked(buf);
-	spin_unlock_bh(&rdsx_mapping_lock);
+	rdsx_buf_unmap(buf);
 
 	put_page(buf->page);
 	kfree(buf);

@@ -10,7 +10,8 @@
  *   receive:  RECV_POOL -> RECV_RING -> READERS -> RECV_POOL
  *
  * The two kinds are distinct types and no move joins the two diagrams, so a
- * receive buffer can never reach a send free list.
+ * receive buffer can never reach a send free list. A program's own pages are sent
+ * from as USER buffers, which never change hands.
  *
  * The mapping is only a cache. It is made on first use with a device, remade
  * if the next link has another, and taken away when the device goes.
@@ -38,6 +39,7 @@ enum rdsx_buf_owner {
 	RDSX_OWNER_RECV_POOL,
 	RDSX_OWNER_RECV_RING,
 	RDSX_OWNER_READERS,
+	RDSX_OWNER_USER,
 };
 
 /**
@@ -50,6 +52,7 @@ enum rdsx_buf_owner {
  * @dma: the mapping
  * @mapped_node: in @device's list. The mapping lock guards these three
  * @free_node: in a pool
+ * @alias: a USER buffer's mapping for one more device; under the mapping lock
  */
 struct rdsx_buf {
 	struct page *page;
@@ -59,7 +62,10 @@ struct rdsx_buf {
 	struct rdsx_device *device;
 	u64 dma;
 	struct list_head mapped_node;
-	struct list_head free_node;
+	union {
+		struct list_head free_node;
+		struct rdsx_buf *alias;
+	};
 };
 
 /**
@@ -111,13 +117,18 @@ static inline void *rdsx_buf_data(const struct rdsx_buf *buf)
 }
 
 bool rdsx_buf_hand_over(struct rdsx_buf *buf, enum rdsx_buf_owner from, enum rdsx_buf_owner to);
-int __rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device);
+struct rdsx_buf *__rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device);
+void rdsx_buf_unmap(struct rdsx_buf *buf);
 void rdsx_buffers_unmap_all(struct rdsx_device *device);
 
-/* Makes @buf->dma valid for @device, which the caller is attached to. Does not sleep. */
-static inline int rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
+/*
+ * Maps @buf for @device, which the caller is attached to. Returns the buffer whose
+ * @dma is then valid: @buf, or the alias of a USER one. NULL on failure. Does not sleep.
+ */
+static inline struct rdsx_buf *rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
 {
-	return likely(READ_ONCE(buf->device) == device) ? 0 : __rdsx_buf_map(buf, device);
+	/* Pairs with __rdsx_buf_map(): several conns may send from a USER buffer. */
+	return likely(smp_load_acquire(&buf->device) == device) ? buf : __rdsx_buf_map(buf, device);
 }
 
 void rdsx_send_pool_init(struct rdsx_send_pool *pool);

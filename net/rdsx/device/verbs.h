@@ -18,10 +18,13 @@ static inline int rdsx_verbs_map_page(struct rdsx_device *device, struct page *p
 	return ib_dma_mapping_error(device->ib, *dma) ? -ENOMEM : 0;
 }
 
+/* Does not sync: each use of a lasting mapping has done so, and the CPU may have written since. */
 static inline void rdsx_verbs_unmap_page(struct rdsx_device *device, u64 dma, size_t size,
 					 enum dma_data_direction dir)
 {
-	ib_dma_unmap_page(device->ib, dma, size, dir);
+	if (!ib_uses_virt_dma(device->ib))
+		dma_unmap_page_attrs(device->ib->dma_device, dma, size, dir,
+				     DMA_ATTR_SKIP_CPU_SYNC);
 }
 
 static inline void rdsx_verbs_sync_for_device(struct rdsx_device *device, u64 dma, size_t size,

@@ -9,7 +9,7 @@
 
 #define RDSX_POLL_BUDGET	64
 
-static int rdsx_poller_run(struct rdsx_qp *qp, int budget)
+static int rdsx_poller_take(struct rdsx_qp *qp, int budget)
 {
 	int done = 0, count, i;
 
@@ -23,6 +23,12 @@ static int rdsx_poller_run(struct rdsx_qp *qp, int budget)
 			qp->wcs[i].wr_cqe->done(qp->cq, &qp->wcs[i]);
 		done += count;
 	} while (count == RDSX_POLL_BATCH && done < budget);
+	return done;
+}
+
+static int rdsx_poller_run(struct rdsx_qp *qp, int budget)
+{
+	int done = rdsx_poller_take(qp, budget);
 
 	qp->link.upcalls->polled(&qp->link);
 	return done;
@@ -57,6 +63,23 @@ void rdsx_poller_kick(struct rdsx_link *link)
 	/* Pairs with rdsx_poller_softirq(), which cannot be scheduled while it runs. */
 	smp_store_mb(qp->poll_again, true);
 	irq_poll_sched(&qp->poll);
+}
+
+/* Claims the poller as irq_poll_disable() does. The CQ stays armed, so nothing is left behind. */
+void rdsx_poller_run_now(struct rdsx_link *link)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+
+	local_bh_disable();
+	if (!test_and_set_bit_lock(IRQ_POLL_F_SCHED, &qp->poll.state)) {
+		if (rdsx_poller_take(qp, RDSX_POLL_BUDGET))
+			link->upcalls->polled(link);
+		clear_bit_unlock(IRQ_POLL_F_SCHED, &qp->poll.state);
+		smp_mb__after_atomic(); /* pairs with rdsx_poller_kick() */
+		if (READ_ONCE(qp->poll_again))
+			irq_poll_sched(&qp->poll);
+	}
+	local_bh_enable();
 }
 
 /* Soft adapters call this with their own locks held, even from inside a post. */

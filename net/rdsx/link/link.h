@@ -84,6 +84,8 @@ struct rdsx_link_upcalls {
  * @trim: give back idle memory
  * @report: describe an established link
  * @poll_soon: run the poller, whether or not anything completed
+ * @poll_now: run it in the caller's context, unless it is running. Needs only RCU,
+ *	from before the owner began to close the link
  * @refill: have @count receives of @size bytes posted, as far as memory allows.
  *	The poller runs again when there is more. Poller only
  * @open_frame: start a frame; false if the ring is full until a completion
@@ -103,6 +105,7 @@ struct rdsx_link_ops {
 	void (*trim)(struct rdsx_link *link);
 	void (*report)(struct rdsx_link *link, struct rdsx_link_report *report);
 	void (*poll_soon)(struct rdsx_link *link);
+	void (*poll_now)(struct rdsx_link *link);
 	void (*refill)(struct rdsx_link *link, u32 count, u32 size);
 	bool (*open_frame)(struct rdsx_link *link, struct rdsx_frame *frame);
 	void (*add_frame)(struct rdsx_link *link, const struct rdsx_frame *frame);

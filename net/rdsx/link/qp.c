@@ -34,6 +34,7 @@ static const struct rdsx_link_ops rdsx_qp_ops = {
 	.trim		= rdsx_recv_ring_trim,
 	.report		= rdsx_qp_report,
 	.poll_soon	= rdsx_poller_kick,
+	.poll_now	= rdsx_poller_run_now,
 	.refill		= rdsx_recv_ring_refill,
 	.open_frame	= rdsx_send_ring_open_frame,
 	.add_frame	= rdsx_send_ring_add_frame,

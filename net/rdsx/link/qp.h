@@ -191,6 +191,7 @@ void rdsx_cm_reject(struct rdma_cm_id *id);
 void rdsx_poller_init(struct rdsx_qp *qp);
 void rdsx_poller_start(struct rdsx_link *link);
 void rdsx_poller_kick(struct rdsx_link *link);
+void rdsx_poller_run_now(struct rdsx_link *link);
 void rdsx_poller_stop(struct rdsx_qp *qp);
 void rdsx_poller_interrupt(struct ib_cq *cq, void *context);
 

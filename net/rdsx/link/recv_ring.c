@@ -69,7 +69,7 @@ static struct rdsx_recv_buf *rdsx_recv_ring_next_buf(struct rdsx_qp *qp, u32 siz
 	else
 		recv = rdsx_recv_buf_get(ring->pool, size, gfp | __GFP_NOWARN);
 
-	if (recv && rdsx_buf_map(&recv->buf, qp->user.device)) {
+	if (recv && !rdsx_buf_map(&recv->buf, qp->user.device)) {
 		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
 		rdsx_recv_buf_discard(recv);
 		return NULL;

@@ -38,7 +38,7 @@ int rdsx_send_ring_init(struct rdsx_qp *qp)
 	for (i = 0; i < RDSX_ARENA_SEGMENTS; i++) {
 		ring->segments[i] = rdsx_send_buf_get(NULL, RDSX_BUF_SIZE, RDSX_OWNER_SEND_RING,
 						      GFP_KERNEL | __GFP_NOWARN);
-		if (!ring->segments[i] || rdsx_buf_map(&ring->segments[i]->buf, qp->user.device))
+		if (!ring->segments[i] || !rdsx_buf_map(&ring->segments[i]->buf, qp->user.device))
 			return -ENOMEM;
 	}
 
@@ -90,9 +90,11 @@ static int rdsx_send_ring_fill_sges(struct rdsx_device *device, struct ib_sge *s
 	const struct rdsx_send_span *span = frame->spans;
 
 	for (; span < frame->spans + frame->nr_spans; span++, sge++) {
-		if (unlikely(rdsx_buf_map(&span->from->buf, device)))
+		const struct rdsx_buf *mapped = rdsx_buf_map(&span->from->buf, device);
+
+		if (unlikely(!mapped))
 			return -ENOMEM;
-		sge->addr = span->from->buf.dma + span->offset;
+		sge->addr = mapped->dma + span->offset;
 		sge->length = span->len;
 		sge->lkey = device->pd->local_dma_lkey;
 		rdsx_verbs_sync_for_device(device, sge->addr, sge->length, DMA_TO_DEVICE);

@@ -12,6 +12,7 @@
  * link, so a stalled peer ties up nobody else's.
  */
 #include "link/qp.h"
+#include "mr/loan.h"
 
 static enum dma_data_direction rdsx_transfer_dir(const struct rdsx_transfer *transfer)
 {
@@ -20,13 +21,10 @@ static enum dma_data_direction rdsx_transfer_dir(const struct rdsx_transfer *tra
 
 static void rdsx_transfer_put(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
 {
-	struct rdsx_pin *pin = transfer->pin;
-
 	if (!atomic_dec_and_test(&transfer->steps))
 		return;
 	if (transfer->nr_mapped)
-		rdsx_verbs_unmap_sg(qp->user.device, pin->sg, pin->nr_sg,
-				    rdsx_transfer_dir(transfer), true);
+		rdsx_pin_dma_end(transfer->pin, qp->user.device, rdsx_transfer_dir(transfer));
 	/* It is its owner's again. Pairs with rdsx_transfer_state(). */
 	smp_store_release(&transfer->state, READ_ONCE(transfer->outcome));
 }
@@ -227,8 +225,7 @@ static void rdsx_transfer_begin(struct rdsx_qp *qp, struct rdsx_transfer *transf
 	transfer->next = 0;
 	transfer->next_offset = 0;
 	transfer->posted = 0;
-	transfer->nr_mapped = rdsx_verbs_map_sg(qp->user.device, pin->sg, pin->nr_sg,
-						rdsx_transfer_dir(transfer));
+	transfer->nr_mapped = rdsx_pin_dma_begin(pin, qp->user.device, rdsx_transfer_dir(transfer));
 	qp->transfers.posting = transfer;
 
 	if (!transfer->nr_mapped || (transfer->kind != RDSX_WRITE && !qp->read_depth)) {

@@ -20,6 +20,24 @@ static DECLARE_DELAYED_WORK(rdsx_reaper, rdsx_reap_work);
 /* Held for reading while a list is being unpinned. */
 static DECLARE_RWSEM(rdsx_reaping);
 
+/* Counts @pages against the current process's RLIMIT_MEMLOCK, as the RDMA core does. */
+int rdsx_memlock_charge(u32 pages)
+{
+	u64 limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
+
+	if (!current->mm)
+		return -EFAULT;
+	if (atomic64_add_return(pages, &current->mm->pinned_vm) <= limit || capable(CAP_IPC_LOCK))
+		return 0;
+	rdsx_memlock_uncharge(current->mm, pages);
+	return -ENOMEM;
+}
+
+void rdsx_memlock_uncharge(struct mm_struct *mm, u32 pages)
+{
+	atomic64_sub(pages, &mm->pinned_vm);
+}
+
 /* Unpins at once. May sleep. Unless the pages were @used, nobody has written to them. */
 void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
 {
@@ -27,13 +45,14 @@ void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
 		unpin_user_pages_dirty_lock(pin->pages, pin->nr_pages, used && pin->writable);
 		rdsx_count_add(pages_unpinned, pin->nr_pages);
 		if (pin->charged)
-			atomic64_sub(pin->nr_pages, &pin->mm->pinned_vm);
+			rdsx_memlock_uncharge(pin->mm, pin->nr_pages);
 	}
 	mmdrop(pin->mm);
 	kvfree(pin);
 }
 
-static void rdsx_pins_reap(void)
+/* Unpins what has been released and is not being unpinned already. May sleep. */
+void rdsx_pins_reap(void)
 {
 	struct rdsx_pin *pin, *next;
 
@@ -108,7 +127,7 @@ static int rdsx_pin_range(struct rdsx_pin *pin, const struct rds_iovec *range)
 
 /**
  * rdsx_pin_create - pin all of the current process's @ranges, or none
- * @ranges: none empty or wrapping, and at most RDSX_PIN_MAX_BYTES in all
+ * @ranges: none empty or wrapping, and at most a GiB in all
  * @count: how many
  * @writable: the adapter will write
  *
@@ -149,18 +168,12 @@ struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool
 	return pin;
 }
 
-/* Counts @pin against the current process's RLIMIT_MEMLOCK, as the RDMA core does. */
 int rdsx_pin_charge(struct rdsx_pin *pin)
 {
-	u64 limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
+	int err = rdsx_memlock_charge(pin->nr_pages);
 
-	if (atomic64_add_return(pin->nr_pages, &pin->mm->pinned_vm) > limit &&
-	    !capable(CAP_IPC_LOCK)) {
-		atomic64_sub(pin->nr_pages, &pin->mm->pinned_vm);
-		return -ENOMEM;
-	}
-	pin->charged = true;
-	return 0;
+	pin->charged = !err;
+	return err;
 }
 
 /* Whether two pins of one range each hold the same bytes for the same process. */

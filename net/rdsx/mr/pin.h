@@ -21,6 +21,7 @@
  * @nr_pages: entries of @pages
  * @nr_sg: entries of @sg
  * @pages: one for each page of each range
+ * @runs: NULL, unless this is only a view of a loan: then the run of each entry of @sg
  * @sg: exactly those bytes, with adjacent pages merged
  */
 struct rdsx_pin {
@@ -33,6 +34,7 @@ struct rdsx_pin {
 	u32 nr_pages;
 	u32 nr_sg;
 	struct page **pages;
+	struct rdsx_run *runs;
 	struct scatterlist sg[];
 };
 
@@ -41,17 +43,20 @@ static inline bool rdsx_range_wraps(const struct rds_iovec *range)
 	return range->addr > ULONG_MAX || range->bytes > ULONG_MAX - range->addr;
 }
 
-/* For a range of at most RDSX_PIN_MAX_BYTES. */
+/* For a range of at most a GiB. */
 static inline u32 rdsx_range_pages(const struct rds_iovec *range)
 {
 	return DIV_ROUND_UP(offset_in_page(range->addr) + (u32)range->bytes, PAGE_SIZE);
 }
 
+int rdsx_memlock_charge(u32 pages);
+void rdsx_memlock_uncharge(struct mm_struct *mm, u32 pages);
 struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool writable);
 int rdsx_pin_charge(struct rdsx_pin *pin);
 bool rdsx_pin_same(const struct rdsx_pin *a, const struct rdsx_pin *b);
 void rdsx_pin_destroy(struct rdsx_pin *pin, bool used);
 void rdsx_pin_release(struct rdsx_pin *pin);
+void rdsx_pins_reap(void);
 void rdsx_pins_flush(void);
 
 #endif

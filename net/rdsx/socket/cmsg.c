@@ -33,6 +33,9 @@ static bool rdsx_cmsg_note(struct rdsx_cmsgs *cmsgs, const struct cmsghdr *cmsg)
 	case RDSX_CMSG_ASYNC_SEND:
 		cmsgs->async = rdsx_cmsg_body(cmsg, sizeof(*cmsgs->async), cmsgs->async);
 		return cmsgs->async;
+	case RDS_CMSG_ZCOPY_COOKIE:
+		cmsgs->zerocopy = rdsx_cmsg_body(cmsg, sizeof(*cmsgs->zerocopy), cmsgs->zerocopy);
+		return cmsgs->zerocopy;
 	default:
 		return false;
 	}
@@ -55,6 +58,9 @@ int rdsx_cmsgs_parse(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_cmsgs
 		cmsgs->any = true;
 	}
 
+	if (!cmsgs->zerocopy != !(msg->msg_flags & MSG_ZEROCOPY) ||
+	    (cmsgs->zerocopy && (!sock_flag(&rs->sk, SOCK_ZEROCOPY) || !msg_data_left(msg))))
+		return -EINVAL;
 	kinds = (cmsgs->rdma || cmsgs->atomic) + !!cmsgs->map + !!cmsgs->dest;
 	if (kinds > 1 || (cmsgs->dest && rs->transport != RDS_TRANS_IB))
 		return -EINVAL;
@@ -171,6 +177,18 @@ static int rdsx_cmsgs_add_atomic(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 	return rdsx_errand_add_op(rs, cmsgs, &result, 1, args->flags, args->user_token);
 }
 
+/* Makes an errand with nothing to do, unless there is one. */
+int rdsx_cmsgs_need_errand(struct rdsx_cmsgs *cmsgs)
+{
+	if (cmsgs->errand)
+		return 0;
+	cmsgs->errand = kmalloc(sizeof(*cmsgs->errand), GFP_KERNEL_ACCOUNT);
+	if (!cmsgs->errand)
+		return -ENOMEM;
+	rdsx_errand_init(cmsgs->errand);
+	return 0;
+}
+
 static int rdsx_cmsgs_make_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 				  struct rdsx_envelope *envelope)
 {
@@ -182,11 +200,9 @@ static int rdsx_cmsgs_make_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs
 	if (!cmsgs->rdma && !cmsgs->atomic && !notify)
 		return 0;
 
-	errand = kzalloc(sizeof(*errand), GFP_KERNEL);
-	if (!errand)
+	if (rdsx_cmsgs_need_errand(cmsgs))
 		return -ENOMEM;
-	INIT_LIST_HEAD(&errand->node);
-	cmsgs->errand = errand;
+	errand = cmsgs->errand;
 
 	if (cmsgs->rdma) {
 		err = rdsx_cmsgs_add_rdma(rs, cmsgs);
@@ -253,6 +269,10 @@ static void rdsx_errand_discard(struct rdsx_errand *errand)
 	}
 	if (errand->sent)
 		rdsx_notice_free(errand->sent);
+	if (errand->returned)
+		rdsx_notice_free(errand->returned);
+	if (errand->loan)
+		rdsx_loan_destroy(errand->loan);
 	kfree(errand);
 }
 
@@ -261,6 +281,10 @@ void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent
 {
 	if (cmsgs->errand)
 		rdsx_errand_discard(cmsgs->errand);
+	if (cmsgs->cookie && sent)
+		rdsx_notice_deliver_now(&cmsgs->cookie, RDS_RDMA_SUCCESS);
+	else if (cmsgs->cookie)
+		rdsx_notice_free(cmsgs->cookie);
 	if (cmsgs->mapped && !sent)
 		rdsx_region_free(cmsgs->pool, rs, cmsgs->mapped, false);
 	if (cmsgs->pool)

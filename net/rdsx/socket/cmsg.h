@@ -13,9 +13,12 @@
  * @map: see @rdma
  * @dest: see @rdma
  * @async: see @rdma
+ * @zerocopy: see @rdma
  * @atomic_type: the cmsg type of @atomic
  * @pool: held from rdsx_cmsgs_prepare() to rdsx_cmsgs_finish(), if needed
  * @errand: for the message. Clear it once something has taken it
+ * @cookie: the notice for @zerocopy, unless @errand has it
+ * @lent_at: where in the payload the errand's loan begins
  * @mapped: the key of the region that @map made, if it did
  */
 struct rdsx_cmsgs {
@@ -25,16 +28,24 @@ struct rdsx_cmsgs {
 	const struct rds_get_mr_args *map;
 	const rds_rdma_cookie_t *dest;
 	const struct rdsx_async_send *async;
+	const u32 *zerocopy;
 	int atomic_type;
 
 	struct rdsx_mr_pool *pool;
 	struct rdsx_errand *errand;
+	struct rdsx_notice *cookie;
+	u32 lent_at;
 	u64 mapped;
 };
 
 int rdsx_cmsgs_parse(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_cmsgs *cmsgs);
 int rdsx_cmsgs_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 		       struct rdsx_envelope *envelope);
+int rdsx_cmsgs_need_errand(struct rdsx_cmsgs *cmsgs);
 void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent);
+
+/* zerocopy.c */
+int rdsx_zerocopy_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
+			  const struct iov_iter *payload);
 
 #endif

@@ -9,10 +9,10 @@
 #include "socket/socket.h"
 
 /*
- * Asks to hear when @port of rs->conn clears: to be woken if about to @sleep,
+ * Asks to hear when @port of @conn clears: to be woken if about to @sleep,
  * and otherwise through poll. Returns whether it is still congested.
  */
-bool rdsx_port_watch(struct rdsx_sock *rs, u16 port, bool sleep)
+bool rdsx_port_watch(struct rdsx_sock *rs, struct rdsx_conn *conn, u16 port, bool sleep)
 {
 	u64 *groups = sleep ? &rs->wait.blocked : &rs->wait.refused;
 	struct rdsx_net *net = rdsx_sock_net(rs);
@@ -23,7 +23,7 @@ bool rdsx_port_watch(struct rdsx_sock *rs, u16 port, bool sleep)
 		list_add_tail(&rs->wait.node, &net->waiters);
 	spin_unlock_bh(&net->waiters_lock);
 
-	return rdsx_conn_congested(rs->conn, port);
+	return rdsx_conn_congested(conn, port);
 }
 
 static void rdsx_port_wait_wake(struct rdsx_sock *rs, u64 groups)

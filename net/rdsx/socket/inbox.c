@@ -15,9 +15,13 @@ static size_t rdsx_inbox_cap(const struct rdsx_sock *rs)
 
 void rdsx_inbox_init(struct rdsx_inbox *inbox)
 {
+	int kind;
+
 	spin_lock_init(&inbox->lock);
 	INIT_LIST_HEAD(&inbox->datagrams);
-	INIT_LIST_HEAD(&inbox->notices);
+	for (kind = 0; kind < RDSX_NOTICE_KINDS; kind++)
+		INIT_LIST_HEAD(&inbox->notices[kind]);
+	INIT_LIST_HEAD(&inbox->used_messages);
 }
 
 static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
@@ -39,8 +43,30 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 	list_splice_tail_init(datagrams, &inbox->datagrams);
 }
 
+/* A conn gets back as many datagrams as it brings, and is remembered for busy polling. */
+static void rdsx_inbox_greet(struct rdsx_sock *rs, struct list_head *datagrams,
+			     struct rdsx_stock *spares)
+{
+	struct rdsx_datagram *datagram = list_first_entry(datagrams, typeof(*datagram), node);
+	struct rdsx_inbox *inbox = &rs->inbox;
+
+	if (rdsx_busy_poll_us(rs))
+		inbox->last_heard = (struct rdsx_conn_name){
+			rs->local->addr.ip, datagram->from.ip,
+			datagram->from.scope ?: rs->local->addr.scope, datagram->tos
+		};
+	if (!inbox->used_datagrams.bytes)
+		return;
+	list_for_each_entry(datagram, datagrams, node) {
+		void *used = rdsx_stock_take(&inbox->used_datagrams, datagram->stock_size);
+
+		if (used)
+			rdsx_stock_put(spares, used, datagram->stock_size, SIZE_MAX);
+	}
+}
+
 static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head *datagrams,
-					  bool may_refuse)
+					  struct rdsx_stock *spares)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
 	enum rdsx_verdict verdict = RDSX_TAKEN;
@@ -52,9 +78,11 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 	spin_lock_bh(&inbox->lock);
 	if (unlikely(inbox->closed)) {
 		rdsx_count_add(recv_drop_dead_sock, list_count_nodes(datagrams));
-	} else if (unlikely(may_refuse && inbox->charge / 4 > cap)) {
+	} else if (unlikely(spares && inbox->charge / 4 > cap)) {
 		verdict = RDSX_REFUSED;
 	} else {
+		if (spares)
+			rdsx_inbox_greet(rs, datagrams, spares);
 		rdsx_inbox_add(rs, datagrams);
 		congests = !inbox->congested && inbox->charge > rdsx_recv_limit(rs);
 		if (inbox->charge > cap)
@@ -74,7 +102,7 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 }
 
 enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_local *local, u16 port,
-				     struct list_head *datagrams, bool may_refuse)
+				     struct list_head *datagrams, struct rdsx_stock *spares)
 {
 	enum rdsx_verdict verdict = RDSX_TAKEN;
 	struct rdsx_sock *rs;
@@ -82,7 +110,7 @@ enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_local *local, u16 port,
 	rcu_read_lock();
 	rs = xa_load(&local->ports, port);
 	if (likely(rs))
-		verdict = rdsx_inbox_offer(rs, datagrams, may_refuse);
+		verdict = rdsx_inbox_offer(rs, datagrams, spares);
 	else
 		rdsx_count_add(recv_drop_no_sock, list_count_nodes(datagrams));
 	rcu_read_unlock();
@@ -139,19 +167,74 @@ void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
 	rdsx_datagram_free(datagram);
 }
 
+/* Moves up to @most datagrams to the empty list @datagrams, for a reader that cannot fail. */
+void rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most)
+{
+	struct rdsx_inbox *inbox = &rs->inbox;
+	struct rdsx_datagram *datagram;
+	size_t bytes = 0;
+
+	lockdep_assert_held(&rs->read_mutex);
+	spin_lock_bh(&inbox->lock);
+	list_for_each_entry(datagram, &inbox->datagrams, node) {
+		if (!most--)
+			break;
+		inbox->charge -= rdsx_datagram_charge(datagram);
+		bytes += datagram->envelope.len;
+	}
+	list_cut_before(datagrams, &inbox->datagrams, &datagram->node);
+	WRITE_ONCE(inbox->bytes, inbox->bytes - bytes);
+	rdsx_inbox_unlock_and_relieve(rs);
+}
+
+/* Keeps datagrams that have a stock size and no spans, up to what a full buffer can hold. */
+void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams)
+{
+	size_t limit = (size_t)rdsx_recv_limit(rs) * RDSX_CHARGE_RATIO;
+	struct rdsx_datagram *datagram, *next;
+
+	spin_lock_bh(&rs->inbox.lock);
+	list_for_each_entry_safe(datagram, next, datagrams, node)
+		rdsx_stock_put(&rs->inbox.used_datagrams, datagram, datagram->stock_size, limit);
+	spin_unlock_bh(&rs->inbox.lock);
+}
+
+static void rdsx_messages_free(struct list_head *messages)
+{
+	struct rdsx_message *message, *next;
+
+	list_for_each_entry_safe(message, next, messages, node)
+		rdsx_message_free(NULL, message);
+	INIT_LIST_HEAD(messages);
+}
+
+/* Takes finished messages that have a stock size. */
+void rdsx_inbox_keep_messages(struct rdsx_sock *rs, struct list_head *messages)
+{
+	spin_lock_bh(&rs->inbox.lock);
+	if (!rs->inbox.closed)
+		list_splice_init(messages, &rs->inbox.used_messages);
+	spin_unlock_bh(&rs->inbox.lock);
+	rdsx_messages_free(messages);
+}
+
 void rdsx_inbox_close(struct rdsx_sock *rs)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
 	LIST_HEAD(notices);
 	LIST_HEAD(unread);
+	int kind;
 
 	spin_lock_bh(&inbox->lock);
 	inbox->closed = true;
 	list_splice_init(&inbox->datagrams, &unread);
-	list_splice_init(&inbox->notices, &notices);
+	for (kind = 0; kind < RDSX_NOTICE_KINDS; kind++)
+		list_splice_init(&inbox->notices[kind], &notices);
 	inbox->charge = 0;
 	rdsx_inbox_unlock_and_relieve(rs);
 
 	rdsx_datagram_free_list(&unread);
 	rdsx_notices_free(&notices);
+	rdsx_messages_free(&inbox->used_messages);
+	rdsx_stock_empty(&inbox->used_datagrams);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Notices: one for each RDMA operation and asynchronous send, from sendmsg until it is read. */
-#include "socket/socket.h"
+/* Notices: one for each RDMA operation, and each asynchronous or zero-copy send, until read. */
+#include "socket/ring/ring.h"
 
 /* For an operation of @rs that is about to be queued. NULL if out of memory. */
 struct rdsx_notice *rdsx_notice_create(struct rdsx_sock *rs, u64 token, bool wanted)
@@ -25,6 +25,10 @@ void rdsx_notice_free(struct rdsx_notice *notice)
 {
 	struct rdsx_sock *rs = notice->sender;
 
+	if (notice->kind == RDSX_NOTICE_RING) {
+		rdsx_ring_abandon(notice);
+		return;
+	}
 	kfree(notice);
 	if (atomic_dec_return(&rs->nr_notices) == RDSX_NOTICES_MAX - 1)
 		rdsx_send_write_space(&rs->sk);
@@ -43,7 +47,7 @@ static void rdsx_notice_deliver(struct rdsx_notice *notice)
 	spin_lock_bh(&rs->inbox.lock);
 	wanted &= !rs->inbox.closed;
 	if (wanted)
-		list_add_tail(&notice->node, &rs->inbox.notices);
+		list_add_tail(&notice->node, &rs->inbox.notices[notice->kind]);
 	spin_unlock_bh(&rs->inbox.lock);
 
 	if (awaited && atomic_dec_and_test(&rs->cancelling))
@@ -79,41 +83,77 @@ void rdsx_notices_free(struct list_head *notices)
 		rdsx_notice_free(notice);
 }
 
+/* The last of up to @most notices. They are added only at the tail, so those keep their links. */
+static struct list_head *rdsx_notices_last(struct rdsx_sock *rs, struct list_head *notices,
+					   size_t most)
+{
+	struct list_head *last;
+
+	spin_lock_bh(&rs->inbox.lock);
+	for (last = notices; most && last->next != notices; most--)
+		last = last->next;
+	spin_unlock_bh(&rs->inbox.lock);
+	return last;
+}
+
+static void rdsx_notices_consume(struct rdsx_sock *rs, struct list_head *notices,
+				 struct list_head *last)
+{
+	LIST_HEAD(taken);
+
+	spin_lock_bh(&rs->inbox.lock);
+	list_cut_position(&taken, notices, last);
+	spin_unlock_bh(&rs->inbox.lock);
+	rdsx_notices_free(&taken);
+}
+
 /*
  * Gives the reader, who holds the read mutex, as many notices as fit. The first
  * is consumed even if none does, or a program that calls read() would spin.
  */
 int rdsx_notices_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 {
-	struct rdsx_inbox *inbox = &rs->inbox;
+	struct list_head *notices = &rs->inbox.notices[RDSX_NOTICE_STATUS];
 	struct rds_rdma_notify status;
 	struct rdsx_notice *notice;
 	struct list_head *last;
-	LIST_HEAD(taken);
-	size_t room;
 	int err = 0;
 
-	/* Notices are added only at the tail, so those up to @last keep their links. */
-	room = max_t(size_t, msg->msg_controllen / CMSG_SPACE(sizeof(status)), 1);
-	spin_lock_bh(&inbox->lock);
-	for (last = &inbox->notices; room && last->next != &inbox->notices; room--)
-		last = last->next;
-	spin_unlock_bh(&inbox->lock);
-
+	last = rdsx_notices_last(rs, notices,
+				 max_t(size_t, msg->msg_controllen / CMSG_SPACE(sizeof(status)), 1));
 	memset(&status, 0, sizeof(status));
-	list_for_each_entry(notice, &inbox->notices, node) {
+	list_for_each_entry(notice, notices, node) {
 		status.user_token = notice->token;
 		status.status = notice->status;
 		err = put_cmsg(msg, SOL_RDS, RDS_CMSG_RDMA_STATUS, sizeof(status), &status);
 		if (err || &notice->node == last)
 			break;
 	}
-	if (err || peek)
-		return err;
+	if (!err && !peek)
+		rdsx_notices_consume(rs, notices, last);
+	return err;
+}
 
-	spin_lock_bh(&inbox->lock);
-	list_cut_position(&taken, &inbox->notices, last);
-	spin_unlock_bh(&inbox->lock);
-	rdsx_notices_free(&taken);
-	return 0;
+/* Likewise for zero-copy cookies, but they stay unless there is room. -EAGAIN if none is given. */
+int rdsx_cookies_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
+{
+	struct list_head *notices = &rs->inbox.notices[RDSX_NOTICE_COOKIE];
+	struct rds_zcopy_cookies done = {};
+	struct rdsx_notice *notice;
+	struct list_head *last;
+	int err;
+
+	if (list_empty(notices) || !msg->msg_control ||
+	    msg->msg_controllen < CMSG_SPACE(sizeof(done)))
+		return -EAGAIN;
+	last = rdsx_notices_last(rs, notices, RDS_MAX_ZCOOKIES);
+	list_for_each_entry(notice, notices, node) {
+		done.cookies[done.num++] = notice->token;
+		if (&notice->node == last)
+			break;
+	}
+	err = put_cmsg(msg, SOL_RDS, RDS_CMSG_ZCOPY_COMPLETION, sizeof(done), &done);
+	if (!err && !peek)
+		rdsx_notices_consume(rs, notices, last);
+	return err;
 }

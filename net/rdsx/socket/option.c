@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Options at SOL_RDS, and the ioctls. */
-#include "socket/socket.h"
+#include "socket/ring/ring.h"
 
 static int rdsx_set_tos(struct rdsx_sock *rs, const u8 __user *arg)
 {
@@ -27,6 +27,8 @@ int rdsx_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 	struct rdsx_sock *rs = rdsx_sk(sock->sk);
 
 	switch (cmd) {
+	case RDSX_RING_ENTER:
+		return rdsx_ring_enter(rs, (void __user *)arg);
 	case SIOCRDSSETTOS:
 		return rdsx_set_tos(rs, (u8 __user *)arg);
 	case SIOCRDSGETTOS:
@@ -81,6 +83,8 @@ static int rdsx_cancel_sent_to(struct rdsx_sock *rs, sockptr_t value, unsigned i
 			return -EINVAL;
 		which.peer = &addr.ip;
 	}
+	if (rdsx_sock_ring(rs) && rdsx_ring_cancel(rs->ring, &which))
+		return -ERESTARTSYS;
 	rdsx_send_uncharge(rs, rdsx_local_cancel(local, &which));
 	return rdsx_await_cancelled(rs);
 }
@@ -210,6 +214,12 @@ int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, u
 		return rdsx_set_latency(rs, value, len);
 	case RDSX_INQ:
 		return rdsx_get_bool(value, len, &rs->inq);
+	case RDSX_RING_SETUP:
+		return rdsx_ring_setup(rs, value, len);
+	case RDSX_RING_BUFFER:
+		return rdsx_ring_set_buffer(rs, value, len);
+	case RDSX_RING_DESTINATION:
+		return rdsx_ring_set_destination(rs, value, len);
 	case SO_TIMESTAMP_OLD:
 	case SO_TIMESTAMP_NEW:
 		return rdsx_set_timestamp(&rs->sk, value, len, name == SO_TIMESTAMP_NEW);
@@ -243,6 +253,8 @@ int rdsx_getsockopt(struct socket *sock, int level, int name, char __user *value
 		return rdsx_put_int(READ_ONCE(rs->recverr), value, len);
 	case SO_RDS_TRANSPORT:
 		return rdsx_put_int(READ_ONCE(rs->transport), value, len);
+	case RDSX_RING_SETUP:
+		return rdsx_ring_describe(rs, value, len);
 	default:
 		return rdsx_info_get(rdsx_sock_net(rs), name, value, len);
 	}

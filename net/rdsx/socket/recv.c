@@ -6,8 +6,40 @@
 
 bool rdsx_sock_readable(const struct rdsx_sock *rs)
 {
-	return !list_empty(&rs->inbox.datagrams) || !list_empty(&rs->inbox.notices) ||
+	return !list_empty(&rs->inbox.datagrams) || rdsx_sock_has_notices(rs, RDSX_NOTICE_STATUS) ||
 	       READ_ONCE(rs->wait.cleared);
+}
+
+/*
+ * For SO_BUSY_POLL: until @ready, polls the link that last brought @rs a datagram.
+ * Gives up when the option's time or @most_ns is over, or on a signal.
+ */
+bool rdsx_busy_poll(struct rdsx_sock *rs, u64 most_ns, bool (*ready)(const void *arg),
+		    const void *arg)
+{
+	u64 end = ktime_get_ns() + min_t(u64, most_ns, (u64)rdsx_busy_poll_us(rs) * NSEC_PER_USEC);
+	struct rdsx_conn_name name;
+	struct rdsx_conn *conn;
+	bool found;
+
+	spin_lock_bh(&rs->inbox.lock);
+	name = rs->inbox.last_heard;
+	spin_unlock_bh(&rs->inbox.lock);
+	conn = rdsx_conn_find(&rdsx_sock_net(rs)->node, &name);
+	do {
+		if (conn)
+			rdsx_conn_busy_poll(conn);
+		cond_resched();
+		cpu_relax();
+		found = ready(arg);
+	} while (!found && !signal_pending(current) && ktime_get_ns() < end);
+	if (conn)
+		rdsx_conn_put(conn);
+
+	rdsx_count(recv_busy_polls);
+	if (found)
+		rdsx_count(recv_busy_poll_hits);
+	return found;
 }
 
 static int rdsx_put_timestamp(struct sock *sk, struct msghdr *msg, ktime_t wall)
@@ -58,6 +90,9 @@ static int rdsx_put_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
 
 		err = put_cmsg(msg, SOL_RDS, RDSX_CMSG_INQ, sizeof(unread), &unread);
 	}
+	/* Last, and never an error: cookies that cannot be given stay. */
+	if (!err && unlikely(rdsx_sock_has_notices(rs, RDSX_NOTICE_COOKIE)))
+		rdsx_cookies_report(rs, msg, peek);
 	return err;
 }
 
@@ -96,7 +131,7 @@ static int rdsx_recv_once(struct rdsx_sock *rs, struct msghdr *msg, size_t size,
 	if (mutex_lock_interruptible(&rs->read_mutex))
 		return -ERESTARTSYS;
 
-	if (!list_empty(&rs->inbox.notices)) {
+	if (rdsx_sock_has_notices(rs, RDSX_NOTICE_STATUS)) {
 		ret = rdsx_notices_report(rs, msg, flags & MSG_PEEK);
 	} else if (unlikely(READ_ONCE(rs->wait.cleared))) {
 		ret = rdsx_port_wait_report(rs, msg, flags & MSG_PEEK);
@@ -107,6 +142,34 @@ static int rdsx_recv_once(struct rdsx_sock *rs, struct msghdr *msg, size_t size,
 	}
 	mutex_unlock(&rs->read_mutex);
 	return ret;
+}
+
+/* Cookies come alone only to a call that does not wait. */
+static int rdsx_recv_cookies(struct rdsx_sock *rs, struct msghdr *msg, int flags)
+{
+	int err;
+
+	if (!rdsx_sock_has_notices(rs, RDSX_NOTICE_COOKIE))
+		return -EAGAIN;
+	if (mutex_lock_interruptible(&rs->read_mutex))
+		return -ERESTARTSYS;
+	err = rdsx_cookies_report(rs, msg, flags & MSG_PEEK);
+	mutex_unlock(&rs->read_mutex);
+	return err;
+}
+
+static bool rdsx_recv_ready(const void *rs)
+{
+	return rdsx_sock_readable(rs);
+}
+
+/* Returns what is left of @timeout, but never 0. */
+static long rdsx_recv_spin(struct rdsx_sock *rs, long timeout)
+{
+	unsigned long start = jiffies;
+
+	rdsx_busy_poll(rs, jiffies64_to_nsecs(min_t(long, timeout, INT_MAX)), rdsx_recv_ready, rs);
+	return timeout == MAX_SCHEDULE_TIMEOUT ? timeout : max_t(long, timeout - (jiffies - start), 1);
 }
 
 int rdsx_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)
@@ -123,8 +186,12 @@ int rdsx_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags
 		int ret = rdsx_sock_readable(rs) ? rdsx_recv_once(rs, msg, size, flags) : -EAGAIN;
 		long left;
 
-		if (ret != -EAGAIN || !timeout)
+		if (ret != -EAGAIN)
 			return ret;
+		if (!timeout)
+			return rdsx_recv_cookies(rs, msg, flags);
+		if (unlikely(rdsx_busy_poll_us(rs)))
+			timeout = rdsx_recv_spin(rs, timeout);
 
 		left = wait_event_interruptible_timeout(*sk_sleep(&rs->sk), rdsx_sock_readable(rs),
 							timeout);

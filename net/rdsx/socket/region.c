@@ -113,13 +113,6 @@ static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *ar
 	return err;
 }
 
-static int rdsx_copy_exactly(void *to, size_t size, sockptr_t value, unsigned int len)
-{
-	if (len != size)
-		return -EINVAL;
-	return copy_from_sockptr(to, value, size) ? -EFAULT : 0;
-}
-
 int rdsx_get_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_get_mr_args args;

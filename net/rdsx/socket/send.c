@@ -3,6 +3,7 @@
 #include <linux/sched/signal.h>
 
 #include "socket/cmsg.h"
+#include "socket/ring/ring.h"
 
 /* write() adds MSG_EOR, sendmmsg() MSG_BATCH, and io_uring MSG_NOSIGNAL. */
 #define RDSX_SEND_FLAGS \
@@ -10,24 +11,16 @@
 
 void rdsx_send_write_space(struct sock *sk)
 {
+	/* Room lets a ring's held entries go, which it reports as input. */
+	__poll_t ring = READ_ONCE(rdsx_sk(sk)->ring) ? EPOLLIN | EPOLLRDNORM : 0;
 	struct socket_wq *wq;
 
 	rcu_read_lock();
 	wq = rcu_dereference(sk->sk_wq);
 	if (skwq_has_sleeper(wq))
-		wake_up_interruptible_poll(&wq->wait, EPOLLOUT | EPOLLWRNORM);
+		wake_up_interruptible_poll(&wq->wait, EPOLLOUT | EPOLLWRNORM | ring);
 	sk_wake_async(sk, SOCK_WAKE_SPACE, POLL_OUT);
 	rcu_read_unlock();
-}
-
-/* Returns the new total. */
-static u32 rdsx_send_charge(struct rdsx_sock *rs, u32 charge)
-{
-	u32 total = atomic_add_return(charge, &rs->send_charge);
-
-	if (total == charge)
-		sock_hold(&rs->sk);
-	return total;
 }
 
 /* May drop the last reference to @rs. */
@@ -49,23 +42,34 @@ void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge)
 	rcu_read_unlock();
 }
 
+/* Ends a run of one socket's messages. The charge may be the last hold on it. */
+static void rdsx_send_settle(struct rdsx_sock *rs, u32 charge, struct list_head *reusable)
+{
+	if (!list_empty(reusable))
+		rdsx_inbox_keep_messages(rs, reusable);
+	rdsx_send_uncharge(rs, charge);
+}
+
 void rdsx_send_finished(struct list_head *messages)
 {
-	struct rdsx_message *message;
+	struct rdsx_message *message, *next;
 	struct rdsx_sock *rs = NULL;
+	LIST_HEAD(reusable);
 	u32 charge = 0;
 
-	list_for_each_entry(message, messages, node) {
+	list_for_each_entry_safe(message, next, messages, node) {
 		if (!message->sender)
 			continue;
 		if (message->sender != rs) {
-			rdsx_send_uncharge(rs, charge);
+			rdsx_send_settle(rs, charge, &reusable);
 			rs = message->sender;
 			charge = 0;
 		}
 		charge += message->charge;
+		if (message->stock_size)
+			list_move(&message->node, &reusable);
 	}
-	rdsx_send_uncharge(rs, charge);
+	rdsx_send_settle(rs, charge, &reusable);
 }
 
 static void rdsx_send_end_batch(struct rdsx_sock *rs)
@@ -140,10 +144,22 @@ static int rdsx_send_route(struct rdsx_sock *rs, const struct rdsx_addr *to)
 	return 0;
 }
 
-/* Returns 0, -ENOBUFS if the port is congested, or -EAGAIN if the buffer is full. */
-static int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool may_sleep)
+/* The conn that a send to @name would take, referenced, or its error. Under the mutex. */
+struct rdsx_conn *rdsx_send_resolve(struct rdsx_sock *rs, void *name, int len, u16 *port)
 {
-	if (unlikely(rdsx_conn_congested(rs->conn, port)) && rdsx_port_watch(rs, port, may_sleep)) {
+	struct msghdr msg = { .msg_name = name, .msg_namelen = len };
+	struct rdsx_addr to;
+	int err;
+
+	err = rdsx_send_destination(rs, &msg, &to, port) ?: rdsx_send_route(rs, &to);
+	return err ? ERR_PTR(err) : rdsx_conn_hold(rs->conn);
+}
+
+/* Returns 0, -ENOBUFS if the port is congested, or -EAGAIN if the buffer is full. */
+static int rdsx_send_room(struct rdsx_sock *rs, u16 port, bool may_sleep)
+{
+	if (unlikely(rdsx_conn_congested(rs->conn, port)) &&
+	    rdsx_port_watch(rs, rs->conn, port, may_sleep)) {
 		if (may_sleep)
 			rdsx_count(cong_send_blocked);
 		else
@@ -157,74 +173,105 @@ static int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool may_sleep)
 	return 0;
 }
 
-/* Consumes @errand, which may be NULL, if it succeeds. */
-static int rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg,
-			   const struct rdsx_envelope *envelope, struct rdsx_errand *errand)
+/* The same, once the entries that the ring holds for this destination have gone ahead. */
+static int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool may_sleep)
 {
-	struct rdsx_message *message;
+	bool behind;
+	int err;
 
-	message = rdsx_message_from_iter(&rs->conn->pool, &msg->msg_iter, envelope->len);
-	if (IS_ERR(message))
-		return PTR_ERR(message);
-
-	message->envelope = *envelope;
-	message->sender = rs;
-	if (errand)
-		rdsx_message_add_errand(message, errand);
-	if (rdsx_send_charge(rs, message->charge) >= rdsx_send_limit(rs) / 2)
-		message->ack_now = true;
-	rs->batching = msg->msg_flags & MSG_BATCH;
-	rdsx_conn_send(rs->conn, message, rs->batching);
-	return 0;
+	do {
+		behind = unlikely(rs->ring) && rdsx_ring_is_ahead(rs->ring, rs->conn, port);
+		err = rdsx_send_room(rs, port, may_sleep);
+	} while (behind && !err);
+	return err;
 }
 
-/* To the socket's own address the CPU does the RDMA, and everything is over on return. */
-static int rdsx_send_loopback_errand(struct rdsx_sock *rs, struct msghdr *msg,
-				     struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
+static void rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_message *message)
 {
-	struct rdsx_datagram *datagram = rdsx_datagram_from_iter(envelope, &msg->msg_iter);
-	struct rdsx_errand *errand = cmsgs->errand;
+	rdsx_send_charge(rs, message);
+	rs->batching = msg->msg_flags & MSG_BATCH;
+	rdsx_conn_send(rs->conn, message, rs->batching);
+}
+
+/* Returns the status of the first operation that failed, if any did. */
+static int rdsx_errand_run_local(struct rdsx_errand *errand, struct rdsx_mr_pool *pool)
+{
 	int status = RDS_RDMA_SUCCESS;
 	struct rdsx_op *op;
-
-	if (IS_ERR(datagram))
-		return PTR_ERR(datagram);
 
 	rdsx_errand_count(errand);
 	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		op->transfer.state = RDSX_TRANSFER_DONE;
-		if (!status && !rdsx_transfer_in_software(cmsgs->pool, &op->transfer))
+		if (!status && !rdsx_transfer_in_software(pool, &op->transfer))
 			status = RDS_RDMA_REMOTE_ERROR;
 		if (status)
 			rdsx_count(rdma_failed);
 		rdsx_notice_deliver_now(&op->notice, status);
 	}
+	return status;
+}
 
+/*
+ * Sends on a loopback conn. The CPU does the RDMA of @errand, if there is one, in
+ * the regions of @pool. On success everything is over, and the notices are given.
+ */
+int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope,
+		    struct iov_iter *from, struct rdsx_errand *errand, struct rdsx_mr_pool *pool)
+{
+	struct rdsx_datagram *datagram = rdsx_datagram_from_iter(envelope, from);
+	int status;
+
+	if (IS_ERR(datagram))
+		return PTR_ERR(datagram);
+	rdsx_count_add(copy_from_user, envelope->len);
+	status = errand ? rdsx_errand_run_local(errand, pool) : RDS_RDMA_SUCCESS;
 	if (status || (envelope->options & RDSX_ENVELOPE_SILENT))
 		rdsx_datagram_free(datagram);
 	else
-		rdsx_loopback_send(rs->conn, datagram);
-	if (errand->sent)
+		rdsx_loopback_send(conn, datagram);
+	if (errand && errand->sent)
 		rdsx_notice_deliver_now(&errand->sent, status);
 	return 0;
-}
-
-static int rdsx_send_loopback(struct rdsx_sock *rs, struct msghdr *msg,
-			      const struct rdsx_envelope *envelope)
-{
-	struct rdsx_datagram *datagram = rdsx_datagram_from_iter(envelope, &msg->msg_iter);
-
-	if (!IS_ERR(datagram))
-		rdsx_loopback_send(rs->conn, datagram);
-	return PTR_ERR_OR_ZERO(datagram);
 }
 
 static int rdsx_send_plain(struct rdsx_sock *rs, struct msghdr *msg,
 			   const struct rdsx_envelope *envelope)
 {
+	struct rdsx_message *message;
+
 	if (rs->conn->loopback)
-		return rdsx_send_loopback(rs, msg, envelope);
-	return rdsx_send_queue(rs, msg, envelope, NULL);
+		return rdsx_send_local(rs->conn, envelope, &msg->msg_iter, NULL, NULL);
+	message = rdsx_message_from_iter(&rs->conn->pool, &msg->msg_iter, envelope->len);
+	if (IS_ERR(message))
+		return PTR_ERR(message);
+	message->envelope = *envelope;
+	rdsx_count_add(copy_from_user, envelope->len);
+	rdsx_send_queue(rs, msg, message);
+	return 0;
+}
+
+/* On success the message has taken the errand. */
+static int rdsx_send_errand(struct rdsx_sock *rs, struct msghdr *msg,
+			    const struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
+{
+	struct rdsx_loan *loan = cmsgs->errand->loan;
+	u32 lent = loan ? loan->pin->len : 0;
+	struct rdsx_message *message;
+
+	if (loan)
+		message = rdsx_message_around_loan(&rs->conn->pool, &msg->msg_iter, envelope->len,
+						   loan, cmsgs->lent_at);
+	else
+		message = rdsx_message_from_iter(&rs->conn->pool, &msg->msg_iter, envelope->len);
+	if (IS_ERR(message))
+		return PTR_ERR(message);
+	message->envelope = *envelope;
+	rdsx_message_add_errand(message, cmsgs->errand);
+	cmsgs->errand = NULL;
+	rdsx_count_add(copy_from_user, envelope->len - lent);
+	rdsx_count_add(send_zerocopy_bytes, lent);
+	rdsx_send_queue(rs, msg, message);
+	return 0;
 }
 
 static int rdsx_send_with_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
@@ -237,18 +284,18 @@ static int rdsx_send_with_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
 		rdsx_send_end_batch(rs);
 
 	err = rdsx_cmsgs_prepare(rs, cmsgs, envelope);
+	if (!err && cmsgs->zerocopy)
+		err = rdsx_zerocopy_prepare(rs, cmsgs, &msg->msg_iter);
 	if (err)
 		goto finish;
 
-	if (!cmsgs->errand) {
+	if (!cmsgs->errand)
 		err = rdsx_send_plain(rs, msg, envelope);
-	} else if (rs->conn->loopback) {
-		err = rdsx_send_loopback_errand(rs, msg, envelope, cmsgs);
-	} else {
-		err = rdsx_send_queue(rs, msg, envelope, cmsgs->errand);
-		if (!err)
-			cmsgs->errand = NULL;
-	}
+	else if (rs->conn->loopback)
+		err = rdsx_send_local(rs->conn, envelope, &msg->msg_iter, cmsgs->errand,
+				      cmsgs->pool);
+	else
+		err = rdsx_send_errand(rs, msg, envelope, cmsgs);
 finish:
 	rdsx_cmsgs_finish(rs, cmsgs, !err);
 	return err;
@@ -267,11 +314,9 @@ static int rdsx_send_try(struct rdsx_sock *rs, struct msghdr *msg, size_t len, b
 		return err;
 	if (unlikely(len > RDSX_MAX_DATAGRAM || len > rdsx_send_limit(rs)))
 		return -EMSGSIZE;
-	if (unlikely((msg->msg_flags & MSG_ZEROCOPY) && sock_flag(&rs->sk, SOCK_ZEROCOPY)))
-		return -EOPNOTSUPP;
 
 	cmsgs.any = false;
-	if (msg->msg_controllen)
+	if (msg->msg_controllen || (msg->msg_flags & MSG_ZEROCOPY))
 		err = rdsx_cmsgs_parse(rs, msg, &cmsgs);
 	err = err ?: rdsx_send_route(rs, &to) ?: rdsx_send_admit(rs, envelope.to_port, may_sleep);
 	if (unlikely(err))
@@ -324,6 +369,5 @@ int rdsx_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	}
 
 	rdsx_count(send_queued);
-	rdsx_count_add(copy_from_user, len);
 	return len;
 }

@@ -6,7 +6,7 @@
 #include <linux/module.h>
 #include <linux/poll.h>
 
-#include "socket/socket.h"
+#include "socket/ring/ring.h"
 
 /*
  * No owner: an open socket holds the module through its proto_ops. A closed one
@@ -37,6 +37,8 @@ static int rdsx_release(struct socket *sock)
 	if (rs->local) {
 		rdsx_send_close(rs);
 		rdsx_inbox_close(rs);
+		if (rs->ring)
+			rdsx_ring_close(rs->ring);
 		rdsx_sock_regions_close(rs);
 		rdsx_unbind(rs);
 	}
@@ -51,11 +53,14 @@ static int rdsx_release(struct socket *sock)
 static __poll_t rdsx_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
 	struct rdsx_sock *rs = rdsx_sk(sock->sk);
+	struct rdsx_ring *ring;
 	__poll_t mask = 0;
 
 	sock_poll_wait(file, sock, wait);
 
-	if (rdsx_sock_readable(rs))
+	ring = rdsx_sock_ring(rs);
+	if (rdsx_sock_readable(rs) || rdsx_sock_has_notices(rs, RDSX_NOTICE_COOKIE) ||
+	    (ring && rdsx_ring_has_news(ring)))
 		mask |= EPOLLIN | EPOLLRDNORM;
 	if (rdsx_sock_writable(rs))
 		mask |= EPOLLOUT | EPOLLWRNORM;
@@ -94,7 +99,7 @@ static const struct proto_ops rdsx_proto_ops = {
 	.accept		= sock_no_accept,
 	.listen		= sock_no_listen,
 	.shutdown	= sock_no_shutdown,
-	.mmap		= sock_no_mmap,
+	.mmap		= rdsx_ring_mmap,
 };
 
 static int rdsx_create(struct net *net, struct socket *sock, int protocol, int kern)

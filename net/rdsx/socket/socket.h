@@ -57,7 +57,10 @@ struct rdsx_port_wait {
  * struct rdsx_inbox - a socket's unread datagrams
  * @lock: guards the rest
  * @datagrams: in order. Only a holder of the socket's read mutex removes one
- * @notices: likewise
+ * @notices: by kind, likewise; but a ring's are taken under the socket's mutex
+ * @used_datagrams: what the ring has read, for conns to use again
+ * @used_messages: the ring's that are over, for it to use again
+ * @last_heard: names the conn to busy-poll, if its peer is set
  * @charge: what the datagrams count against the receive limit
  * @bytes: their payload
  * @congested: the port's bit is set
@@ -67,7 +70,10 @@ struct rdsx_port_wait {
 struct rdsx_inbox {
 	spinlock_t lock; /* bottom halves off */
 	struct list_head datagrams;
-	struct list_head notices;
+	struct list_head notices[RDSX_NOTICE_KINDS];
+	struct rdsx_stock used_datagrams;
+	struct list_head used_messages;
+	struct rdsx_conn_name last_heard;
 	size_t charge;
 	size_t bytes;
 	bool congested;
@@ -90,6 +96,7 @@ struct rdsx_inbox {
  * @tos: picks the conn
  * @conn: the one last sent on, which it holds
  * @batching: @conn may be holding our messages for more to come
+ * @ring: its shared ring; set once, with release
  * @send_charge: what its messages count against the send limit. While that is
  *	not zero it holds a reference to @sk
  * @nr_notices: those that exist, read or not ready
@@ -120,6 +127,7 @@ struct rdsx_sock {
 	u8 tos;
 	struct rdsx_conn *conn;
 	bool batching;
+	struct rdsx_ring *ring;
 	atomic_t send_charge;
 	atomic_t nr_notices;
 	atomic_t cancelling;
@@ -159,6 +167,18 @@ static inline struct rdsx_local *rdsx_sock_local(const struct rdsx_sock *rs)
 	return smp_load_acquire(&rs->local);
 }
 
+/* The shared ring, or NULL. Needs no lock. */
+static inline struct rdsx_ring *rdsx_sock_ring(const struct rdsx_sock *rs)
+{
+	/* Pairs with rdsx_ring_setup(). */
+	return smp_load_acquire(&rs->ring);
+}
+
+static inline bool rdsx_sock_has_notices(const struct rdsx_sock *rs, enum rdsx_notice_kind kind)
+{
+	return !list_empty(&rs->inbox.notices[kind]);
+}
+
 /* The generic code stores twice what the program asked for. */
 static inline u32 rdsx_send_limit(const struct rdsx_sock *rs)
 {
@@ -170,10 +190,39 @@ static inline u32 rdsx_recv_limit(const struct rdsx_sock *rs)
 	return READ_ONCE(rs->sk.sk_rcvbuf) / 2;
 }
 
+static inline u32 rdsx_busy_poll_us(const struct rdsx_sock *rs)
+{
+#ifdef CONFIG_NET_RX_BUSY_POLL
+	return READ_ONCE(rs->sk.sk_ll_usec);
+#else
+	return 0;
+#endif
+}
+
 static inline bool rdsx_sock_writable(const struct rdsx_sock *rs)
 {
 	return atomic_read(&rs->send_charge) < rdsx_send_limit(rs) &&
 	       atomic_read(&rs->nr_notices) < RDSX_NOTICES_MAX;
+}
+
+/* Books @message to @rs. Once that fills half of the buffer, it asks for an ack. */
+static inline void rdsx_send_charge(struct rdsx_sock *rs, struct rdsx_message *message)
+{
+	u32 total = atomic_add_return(message->charge, &rs->send_charge);
+
+	message->sender = rs;
+	if (total == message->charge)
+		sock_hold(&rs->sk);
+	if (total >= rdsx_send_limit(rs) / 2)
+		message->ack_now = true;
+}
+
+/* For an option whose argument has one size. */
+static inline int rdsx_copy_exactly(void *to, size_t size, sockptr_t value, unsigned int len)
+{
+	if (len != size)
+		return -EINVAL;
+	return copy_from_sockptr(to, value, size) ? -EFAULT : 0;
 }
 
 /* socket.c */
@@ -197,6 +246,9 @@ int rdsx_getname(struct socket *sock, struct sockaddr *name, int peer);
 
 /* send.c */
 int rdsx_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
+struct rdsx_conn *rdsx_send_resolve(struct rdsx_sock *rs, void *name, int len, u16 *port);
+int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope,
+		    struct iov_iter *from, struct rdsx_errand *errand, struct rdsx_mr_pool *pool);
 void rdsx_send_finished(struct list_head *messages);
 void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge);
 void rdsx_send_write_space(struct sock *sk);
@@ -205,17 +257,22 @@ void rdsx_send_close(struct rdsx_sock *rs);
 /* inbox.c */
 void rdsx_inbox_init(struct rdsx_inbox *inbox);
 enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_local *local, u16 port,
-				     struct list_head *datagrams, bool may_refuse);
+				     struct list_head *datagrams, struct rdsx_stock *spares);
 struct rdsx_datagram *rdsx_inbox_peek(struct rdsx_sock *rs);
 void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram);
+void rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most);
+void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams);
+void rdsx_inbox_keep_messages(struct rdsx_sock *rs, struct list_head *messages);
 void rdsx_inbox_close(struct rdsx_sock *rs);
 
 /* recv.c */
 bool rdsx_sock_readable(const struct rdsx_sock *rs);
+bool rdsx_busy_poll(struct rdsx_sock *rs, u64 most_ns, bool (*ready)(const void *arg),
+		    const void *arg);
 int rdsx_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags);
 
 /* congestion.c */
-bool rdsx_port_watch(struct rdsx_sock *rs, u16 port, bool sleep);
+bool rdsx_port_watch(struct rdsx_sock *rs, struct rdsx_conn *conn, u16 port, bool sleep);
 void rdsx_ports_cleared(struct rdsx_node *node, u64 groups);
 void rdsx_port_wait_set_monitor(struct rdsx_sock *rs, bool on);
 int rdsx_port_wait_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
@@ -228,6 +285,7 @@ void rdsx_notice_free(struct rdsx_notice *notice);
 void rdsx_notice_deliver_now(struct rdsx_notice **notice, int status);
 void rdsx_notices_deliver(struct list_head *notices);
 void rdsx_notices_free(struct list_head *notices);
+int rdsx_cookies_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
 int rdsx_notices_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
 
 /* region.c */

@@ -97,6 +97,7 @@ void set_limit(int fd, int option, int bytes);
 void *bad_pointer(void);
 bool all_zero(const void *buf, size_t len);
 void drop_privileges(void);
+long pages_pinned(void);
 /* Sets a sysctl until this process exits. */
 void sysctl_override(const char *name, long value);
 int epoll_watch(int fd, unsigned int events);
@@ -136,6 +137,7 @@ struct waiter {
 /* These return once the call is asleep. A send is of CHUNK bytes. */
 void start_send(struct waiter *waiter, int fd, struct addr to, unsigned int seed);
 void start_recv(struct waiter *waiter, int fd);
+void start_call(struct waiter *waiter, int fd, long (*call)(struct waiter *waiter));
 /* Waits for the call to end, and returns its result and errno. */
 long waiter_finish(struct waiter *waiter);
 /* Delivers a handled signal, with these sigaction() flags, to the thread. */

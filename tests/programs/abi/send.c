@@ -166,17 +166,6 @@ ABI_CASE(send_errors_in_order, OWN)
 	CHECK_SYS(cancel_to(full, absent));
 }
 
-ABI_CASE(send_zerocopy_refused, LOOPBACK | OWN)
-{
-	int fd = rds_bound(here);
-	struct addr self = sock_name(fd);
-
-	CHECK_ERRNO(send_cmsg(fd, self, SOL_RDS, RDS_CMSG_ZCOPY_COOKIE, 4), EINVAL);
-	sock_set_int(fd, SOL_SOCKET, SO_ZEROCOPY, 1);
-	CHECK_ERRNO(send_to(fd, "x", 1, MSG_ZEROCOPY, self), EOPNOTSUPP);
-	expect_nothing(fd);
-}
-
 ABI_CASE(send_control_messages, LOOPBACK | OWN)
 {
 	int fd = rds_bound(here);

@@ -75,6 +75,11 @@ bool all_zero(const void *buf, size_t len)
 	return true;
 }
 
+long pages_pinned(void)
+{
+	return counter_read("pages_pinned") - counter_read("pages_unpinned");
+}
+
 void drop_privileges(void)
 {
 	CHECK_SYS(setgid(NOBODY));
@@ -281,10 +286,15 @@ static long call_recv(struct waiter *waiter)
 	return recv(waiter->fd, buf, sizeof(buf), 0);
 }
 
+void start_call(struct waiter *waiter, int fd, long (*call)(struct waiter *waiter))
+{
+	*waiter = (struct waiter){ .call = call, .fd = fd };
+	waiter_start(waiter);
+}
+
 void start_recv(struct waiter *waiter, int fd)
 {
-	*waiter = (struct waiter){ .call = call_recv, .fd = fd };
-	waiter_start(waiter);
+	start_call(waiter, fd, call_recv);
 }
 
 long waiter_finish(struct waiter *waiter)

@@ -113,6 +113,11 @@ void sock_set_timeout(int fd, int option, long ms);
 int sock_poll(int fd, int events, int ms);
 /* sendto(), with its result and errno. */
 ssize_t send_to(int fd, const void *buf, size_t len, int flags, struct addr to);
+/* A non-blocking sendmsg() with MSG_ZEROCOPY and @cookie. */
+ssize_t send_zerocopy(int fd, struct iovec *iov, size_t count, struct addr to, uint32_t cookie);
+/* A non-blocking recvmsg() that takes cookies too. If only those came, @from has no length. */
+ssize_t receive_cookies(int fd, void *buf, size_t len, struct addr *from,
+			struct rds_zcopy_cookies *done);
 
 /* Contents that depend on @seed and on the offset. */
 void pattern_fill(void *buf, size_t len, uint32_t seed);

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "error.h"
-#include "io.h"
+#include "ring.h"
 
 void cmsgs_add(struct cmsgs *cmsgs, int type, const void *data, size_t len)
 {
@@ -56,10 +56,9 @@ static int io_send_refused(struct task *task, struct flow *flow, const struct cm
 	return error_set(STATUS_LOCAL, "cannot send: %m");
 }
 
-int io_send(struct task *task, struct flow *flow, size_t len, struct cmsgs *cmsgs)
+static int io_sendmsg(struct task *task, struct flow *flow, size_t len, struct cmsgs *cmsgs)
 {
 	static const struct oracle_async_send notify = { IO_ASYNC_TOKEN, ORACLE_SEND_NOTIFY_ME };
-	bool async = task->run->opts.async && !cmsgs->transfer;
 	struct iovec iov = { task->tx_buf, len };
 	struct msghdr msg = {
 		.msg_name = &flow->addr,
@@ -71,7 +70,7 @@ int io_send(struct task *task, struct flow *flow, size_t len, struct cmsgs *cmsg
 	ssize_t sent;
 	u64 start;
 
-	if (async)
+	if (task->run->opts.async && !cmsgs->transfer)
 		cmsgs_add(cmsgs, ORACLE_CMSG_ASYNC_SEND, &notify, sizeof(notify));
 	msg.msg_controllen = cmsgs->len;
 
@@ -82,9 +81,19 @@ int io_send(struct task *task, struct flow *flow, size_t len, struct cmsgs *cmsg
 	if ((size_t)sent != len)
 		return error_set(STATUS_DATA, "sendmsg took %zd bytes of %zu", sent, len);
 	task_count(task, SEND_NS, now_ns() - start);
+	return 1;
+}
+
+int io_send(struct task *task, struct flow *flow, size_t len, struct cmsgs *cmsgs)
+{
+	int sent = task->ring ? ring_send(task, flow, len, cmsgs) :
+				io_sendmsg(task, flow, len, cmsgs);
+
+	if (sent <= 0)
+		return sent;
 	task_count(task, DATAGRAMS_SENT, 1);
 	task_count(task, BYTES_SENT, len);
-	task->statuses_due += async;
+	task->statuses_due += task->run->opts.async && !cmsgs->transfer;
 	task->events++;
 	return 1;
 }
@@ -134,6 +143,8 @@ int io_receive(struct task *task, struct arrival *arrival)
 	ssize_t len;
 
 	memset(arrival, 0, offsetof(struct arrival, status));
+	if (task->ring)
+		return ring_receive(task, arrival);
 	len = recvmsg(task->fd, &msg, MSG_TRUNC);
 	if (len < 0)
 		return errno == EAGAIN ? 0 : error_set(STATUS_LOCAL, "cannot receive: %m");

@@ -42,6 +42,7 @@ static const struct row {
 	{ 'z', "report-summary", FLAG, AT(summary_only), 0, 1, 0, "print only the summary" },
 	{ 'c', "report-cpu", FLAG, AT(report_cpu), 0, 1, 0, "no effect: cpu % is always shown" },
 	{ 'j', "json", FLAG, AT(json), 0, 1, 0, "print only the summary, as JSON" },
+	{ 0, "ring", FLAG, AT(ring), 0, 1, 0, "use rdsx's shared ring on this side" },
 	{ 0, "reset", FLAG, AT(reset), 0, 1, 0, "reset the connection to -s, and exit" },
 	{ 'h', "help", FLAG, AT(help), 0, 1, 0, "print this text" },
 

@@ -14,7 +14,7 @@ enum rdma_mode {
 struct options {
 	/* Each side's own. */
 	const char *local_name, *peer_name;
-	u64 port, connect_retries, summary_only, report_cpu, json, reset, help;
+	u64 port, connect_retries, summary_only, report_cpu, json, ring, reset, help;
 
 	/* Chosen by the active side and handed to the passive one. */
 	u64 tasks, depth, req_bytes, ack_bytes, seconds, timeout, tos, one_way, verify, async;

@@ -137,7 +137,7 @@ int rdma_offer(struct task *task, struct flow *flow, u64 request, struct cmsgs *
 	if (!offer->prepared)
 		rdma_prepare(task, flow, offer->buf, request, true);
 	offer->prepared = true;
-	if (!opts->use_get_mr) {
+	if (!opts->use_get_mr && !opts->ring) {
 		cmsgs_add(cmsgs, RDS_CMSG_RDMA_MAP, &args, sizeof(args));
 		cmsgs->rdma = true;
 		return 0;

@@ -11,6 +11,7 @@
 #include "error.h"
 #include "flow.h"
 #include "rdma.h"
+#include "ring.h"
 #include "sock.h"
 
 #define IDLE_MS		1000
@@ -42,10 +43,8 @@ static int task_create(struct task *task)
 	int on = 1;
 
 	task->buf_size = opts->req_bytes > opts->ack_bytes ? opts->req_bytes : opts->ack_bytes;
-	task->tx_buf = calloc(1, task->buf_size);
-	task->rx_buf = malloc(task->buf_size);
 	task->wake_fd = eventfd(0, EFD_NONBLOCK);
-	if (!task->tx_buf || !task->rx_buf || task->wake_fd < 0 || task_alloc_flows(task))
+	if (task->wake_fd < 0 || task_alloc_flows(task))
 		return error_set(STATUS_LOCAL, "cannot set up a task: %m");
 
 	task->fd = sock_open(&task->run->local, task->port, opts->tos);
@@ -55,11 +54,25 @@ static int task_create(struct task *task)
 	if (setsockopt(task->fd, SOL_RDS, RDS_CONG_MONITOR, &on, sizeof(on)) ||
 	    setsockopt(task->fd, SOL_RDS, RDS_RECVERR, &on, sizeof(on)))
 		return error_set(STATUS_LOCAL, "cannot set RDS options: %m");
-	return opts->rdma_bytes ? rdma_create(task) : 0;
+	if (opts->rdma_bytes && rdma_create(task))
+		return -1;
+	if (opts->ring)
+		return ring_create(task);
+
+	task->tx_buf = calloc(1, task->buf_size);
+	task->rx_buf = malloc(task->buf_size);
+	if (!task->tx_buf || !task->rx_buf)
+		return error_set(STATUS_LOCAL, "cannot set up a task: %m");
+	return 0;
 }
 
 static void task_destroy(struct task *task)
 {
+	if (!task->ring) {
+		free(task->rx_buf);
+		free(task->tx_buf);
+	}
+	ring_destroy(task);
 	if (task->fd >= 0)
 		close(task->fd);
 	if (task->wake_fd >= 0)
@@ -70,8 +83,6 @@ static void task_destroy(struct task *task)
 		free(task->flows[i].transfers);
 	}
 	free(task->flows);
-	free(task->rx_buf);
-	free(task->tx_buf);
 }
 
 static void task_announce(struct task *task, atomic_uint *count)
@@ -90,11 +101,15 @@ static int task_sleep(struct task *task, bool futile)
 	int ready, timeout = IDLE_MS;
 	eventfd_t wakes;
 
-	/* The in-tree module refuses RDMA_MAP while connecting, yet polls as writable. */
-	if (task->send_blocked && futile)
+	if (task->ring) {
+		if (ring_flush(task))
+			return -1;
+	} else if (task->send_blocked && futile) {
+		/* The in-tree module refuses RDMA_MAP while connecting, yet polls as writable. */
 		timeout = BACKOFF_MS;
-	else if (task->send_blocked)
+	} else if (task->send_blocked) {
 		fds[0].events |= POLLOUT;
+	}
 
 	ready = poll(fds, ARRAY_SIZE(fds), timeout);
 	if (ready < 0 && errno != EINTR)

@@ -65,6 +65,7 @@ struct task {
 	u64 next_flow;		/* whose turn it is to send */
 	u8 *tx_buf, *rx_buf;
 	size_t buf_size;
+	struct task_ring *ring;	/* with --ring; it owns those two buffers */
 
 	void *rdma_memory;
 	size_t rdma_memory_size;

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Copying the socket's datagrams into the buffers that the program has posted. */
+#include "socket/ring/ring.h"
+
+/* Datagrams for each visit to the inbox. */
+#define RDSX_RECEIVE_BATCH	64
+
+static void rdsx_request_fill(struct rdsx_ring *ring, struct rdsx_request *request,
+			      const struct rdsx_datagram *datagram)
+{
+	u32 len = min(datagram->envelope.len, request->sqe.len);
+	struct rdsx_cqe *cqe = &request->cqe;
+
+	if (len)
+		rdsx_datagram_copy(datagram, rdsx_request_bytes(request), len);
+	cqe->len = datagram->envelope.len;
+	cqe->port = htons(datagram->envelope.from_port);
+	cqe->tos = datagram->tos;
+	memcpy(cqe->addr, &datagram->from.ip, sizeof(cqe->addr));
+	cqe->cookie = datagram->envelope.cookie;
+	cqe->scope = datagram->from.scope;
+
+	rdsx_count(recv_delivered);
+	rdsx_count_add(copy_to_user, len);
+	list_del(&request->node);
+	ring->nr_receives--;
+	rdsx_request_complete(ring, request, len);
+}
+
+static void rdsx_ring_receive_batch(struct rdsx_ring *ring)
+{
+	struct rdsx_datagram *datagram, *next;
+	LIST_HEAD(datagrams);
+
+	rdsx_inbox_take(ring->rs, &datagrams, min_t(u32, ring->nr_receives, RDSX_RECEIVE_BATCH));
+	list_for_each_entry_safe(datagram, next, &datagrams, node) {
+		rdsx_request_fill(ring, list_first_entry(&ring->receives, struct rdsx_request, node),
+				  datagram);
+		if (unlikely(!datagram->stock_size)) {
+			list_del(&datagram->node);
+			rdsx_datagram_free(datagram);
+		} else if (datagram->nr_spans) {
+			rdsx_datagram_put_spans(datagram);
+		}
+	}
+	rdsx_inbox_recycle(ring->rs, &datagrams);
+}
+
+/* Fails only on a signal. */
+int rdsx_ring_receive(struct rdsx_ring *ring)
+{
+	struct rdsx_sock *rs = ring->rs;
+
+	while (ring->nr_receives && !list_empty(&rs->inbox.datagrams)) {
+		if (fatal_signal_pending(current) || mutex_lock_interruptible(&rs->read_mutex))
+			return -ERESTARTSYS;
+		rdsx_ring_receive_batch(ring);
+		mutex_unlock(&rs->read_mutex);
+		cond_resched();
+	}
+	return 0;
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A request's beginning and end: checking its entry, and holding and returning its buffers. */
+#include <linux/nospec.h>
+
+#include "socket/ring/ring.h"
+
+static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_sqe *sqe)
+{
+	bool note = sqe->note_buffer | sqe->note_offset | sqe->note_len;
+	bool rdma = true;
+
+	if (sqe->reserved0 || sqe->reserved1 || (note && !(sqe->flags & RDSX_SQE_NOTE)))
+		return -EINVAL;
+
+	switch (sqe->opcode) {
+	case RDSX_OP_RECV:
+		return sqe->flags || sqe->destination || sqe->cookie || sqe->remote_offset ?
+		       -EINVAL : 0;
+	case RDSX_OP_SEND:
+		rdma = sqe->flags & RDSX_SQE_COOKIE;
+		if ((sqe->flags & ~(RDSX_SQE_COOKIE | RDSX_SQE_ACKED)) || sqe->remote_offset ||
+		    (sqe->cookie && !rdma))
+			return -EINVAL;
+		if (sqe->len > RDSX_MAX_DATAGRAM || sqe->len > rdsx_send_limit(ring->rs))
+			return -EMSGSIZE;
+		break;
+	case RDSX_OP_READ:
+	case RDSX_OP_WRITE:
+		if ((sqe->flags & ~RDSX_SQE_NOTE) || !sqe->len)
+			return -EINVAL;
+		if (sqe->len > RDSX_RING_MAX_RDMA_BYTES || sqe->note_len > RDSX_RING_COPY_BYTES)
+			return -EMSGSIZE;
+		break;
+	default:
+		return -EOPNOTSUPP;
+	}
+
+	if (rdma && ring->rs->transport != RDS_TRANS_IB)
+		return -EOPNOTSUPP;
+	if (sqe->destination >= ring->params.destinations ||
+	    !ring->destinations[array_index_nospec(sqe->destination,
+						   ring->params.destinations)].conn)
+		return -EDESTADDRREQ;
+	return 0;
+}
+
+/* Holds the buffer that has those bytes, in @held. No bytes need no buffer. */
+static int rdsx_ring_hold_buffer(struct rdsx_ring *ring, u32 index, u32 *offset, u32 len,
+				 struct rdsx_user_buffer **held)
+{
+	struct rdsx_user_buffer *buffer;
+
+	if (!len)
+		return 0;
+	if (unlikely(index >= ring->params.buffers))
+		return -ENOENT;
+	buffer = ring->buffers[array_index_nospec(index, ring->params.buffers)];
+	if (unlikely(!buffer))
+		return -ENOENT;
+	if (unlikely(len > buffer->len || *offset > buffer->len - len))
+		return -EFAULT;
+	*offset = array_index_nospec(*offset, buffer->len - len + 1);
+	buffer->users++;
+	*held = buffer;
+	return 0;
+}
+
+/* For a request that is in no list, and has a fresh copy of an entry. */
+void rdsx_request_start(struct rdsx_ring *ring, struct rdsx_request *request)
+{
+	struct rdsx_sqe *sqe = &request->sqe;
+	int err;
+
+	request->cqe = (struct rdsx_cqe){
+		.token = sqe->token,
+		.opcode = sqe->opcode,
+		.buffer = sqe->buffer,
+		.offset = sqe->offset,
+	};
+	err = rdsx_sqe_check_shape(ring, sqe) ?:
+	      rdsx_ring_hold_buffer(ring, sqe->buffer, &sqe->offset, sqe->len, &request->buffer) ?:
+	      rdsx_ring_hold_buffer(ring, sqe->note_buffer, &sqe->note_offset, sqe->note_len,
+				    &request->note);
+	if (unlikely(err)) {
+		rdsx_request_complete(ring, request, err);
+	} else if (sqe->opcode == RDSX_OP_RECV) {
+		list_add_tail(&request->node, &ring->receives);
+		ring->nr_receives++;
+	} else {
+		sqe->destination = array_index_nospec(sqe->destination, ring->params.destinations);
+		rdsx_ring_send(ring, request);
+	}
+}
+
+static void rdsx_ring_put_buffer(struct rdsx_user_buffer **held)
+{
+	struct rdsx_user_buffer *buffer = *held;
+
+	*held = NULL;
+	if (buffer && unlikely(!--buffer->users))
+		rdsx_user_buffer_destroy(buffer);
+}
+
+/* For a request that is in no list, and whose memory no conn has. */
+void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request, int result)
+{
+	if (request->view) {
+		rdsx_request_note_unfenced(request);
+		rdsx_ring_restock(ring, request->view,
+				  rdsx_stock_size(rdsx_view_size(request->sqe.len)));
+		request->view = NULL;
+	}
+	rdsx_ring_put_buffer(&request->buffer);
+	rdsx_ring_put_buffer(&request->note);
+	if (unlikely(result < 0))
+		rdsx_count(ring_entries_failed);
+	request->cqe.result = result;
+	list_add_tail(&request->node, &ring->done);
+}
+
+static int rdsx_request_result(const struct rdsx_request *request)
+{
+	switch (request->notice.status) {
+	case RDS_RDMA_SUCCESS:
+		return request->sqe.len;
+	case RDS_RDMA_REMOTE_ERROR:
+		return -EREMOTEIO;
+	case RDS_RDMA_CANCELED:
+		return -ECANCELED;
+	case RDS_RDMA_DROPPED:
+		return -ECONNRESET;
+	default:
+		return -EIO;
+	}
+}
+
+/* Takes what conns have given back: requests to complete, and messages to use again. */
+void rdsx_requests_collect(struct rdsx_ring *ring)
+{
+	struct rdsx_inbox *inbox = &ring->rs->inbox;
+	struct rdsx_message *message, *next_message;
+	struct rdsx_request *request, *next;
+	LIST_HEAD(messages);
+	LIST_HEAD(notices);
+
+	if (!rdsx_sock_has_notices(ring->rs, RDSX_NOTICE_RING) && list_empty(&inbox->used_messages))
+		return;
+	spin_lock_bh(&inbox->lock);
+	list_splice_init(&inbox->notices[RDSX_NOTICE_RING], &notices);
+	list_splice_init(&inbox->used_messages, &messages);
+	spin_unlock_bh(&inbox->lock);
+
+	list_for_each_entry_safe(request, next, &notices, notice.node) {
+		refcount_dec(&ring->users);
+		rdsx_request_complete(ring, request, rdsx_request_result(request));
+	}
+	list_for_each_entry_safe(message, next_message, &messages, node) {
+		if (message->errand)
+			rdsx_ring_restock(ring, message->errand,
+					  rdsx_stock_size(sizeof(*message->errand)));
+		rdsx_ring_restock(ring, message, message->stock_size);
+	}
+}

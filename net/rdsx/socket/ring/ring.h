@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The shared ring. Documentation/ring.md has the program's side of it.
+ *
+ * All of its work is done inside RDSX_RING_ENTER, under the socket's mutex. Each
+ * entry is copied into a request, and only the copy is looked at:
+ *
+ *            +--> posted (a receive) ----------------+
+ *   free --> +--> held --+                           +--> done --> free
+ *            +-----------+--> [on a conn] -----------+
+ *
+ * A request is free again only once its completion is in the ring. There are as
+ * many as that ring has entries, so a full one loses nothing: entries just stay
+ * unread.
+ *
+ * The kernel keeps its own indices and masks, and never reads back what it wrote.
+ *
+ *   program                             kernel
+ *   write entry; release SQ tail  (A)   acquire SQ tail; copy entry
+ *   acquire SQ head; reuse slot   (B)   copy entry; release SQ head
+ *   acquire CQ tail; read entry   (C)   write entry and payload; release CQ tail
+ *   read entry; release CQ head   (D)   acquire CQ head; reuse slot
+ */
+#ifndef _RDSX_RING_H
+#define _RDSX_RING_H
+
+#include "socket/socket.h"
+
+struct rdsx_shared_sq {
+	struct rdsx_ring_indices indices;
+	struct rdsx_sqe entries[];
+};
+
+struct rdsx_shared_cq {
+	struct rdsx_ring_indices indices;
+	struct rdsx_cqe entries[];
+};
+
+/**
+ * struct rdsx_user_buffer - registered memory
+ * @node: in the ring's list, for as long as it exists
+ * @users: the table, and each request that names it
+ * @len: in bytes
+ * @bytes: where the kernel sees it
+ * @loan: its pages
+ */
+struct rdsx_user_buffer {
+	struct list_head node;
+	u32 users;
+	u32 len;
+	u8 *bytes;
+	struct rdsx_loan *loan;
+};
+
+/**
+ * struct rdsx_destination - a resolved address and port; no two are alike
+ * @conn: which it holds; NULL in a vacant entry
+ * @port: the peer's
+ * @held: requests that wait for the port to clear or for room, in order
+ * @node: in the ring's list, while there are any
+ */
+struct rdsx_destination {
+	struct rdsx_conn *conn;
+	u16 port;
+	struct list_head held;
+	struct list_head node;
+};
+
+/**
+ * struct rdsx_request - an entry, from when it is read until its completion is written
+ * @node: in one of the lists above, unless a conn has @notice
+ * @sqe: the copy
+ * @cqe: what will be written
+ * @buffer: which it holds, or NULL
+ * @note: likewise
+ * @view: the local side of its RDMA, or NULL
+ * @notice: comes back when the conn is done with @buffer
+ */
+struct rdsx_request {
+	struct list_head node;
+	struct rdsx_sqe sqe;
+	struct rdsx_cqe cqe;
+	struct rdsx_user_buffer *buffer;
+	struct rdsx_user_buffer *note;
+	struct rdsx_pin *view;
+	struct rdsx_notice notice;
+};
+
+/**
+ * struct rdsx_ring - see above
+ * @rs: its socket, which it holds
+ * @params: as set up
+ * @users: the open socket, and each notice that has not been collected
+ * @destroy: for a last user who cannot sleep
+ * @mm: who is charged for it
+ * @pages: and how much
+ * @sq: shared with the program
+ * @cq: likewise
+ * @requests: all of them
+ * @sq_head: the next entry to read. From here on the socket's mutex guards all,
+ *	though poll peeks
+ * @cq_tail: the next to write
+ * @free: requests
+ * @done: those that wait for room in the completion ring
+ * @receives: those that wait for a datagram
+ * @nr_receives: how many
+ * @holding: destinations that hold requests, in the order of their turns
+ * @awaits_room: one of them met a full send buffer
+ * @wakes: the socket's count of cleared ports, from before they were last tried
+ * @batch: messages for @batch_conn that it has not been given yet
+ * @batch_conn: see there
+ * @batch_bytes: their charge
+ * @stock: messages, errands and views
+ * @buffers: by index
+ * @all_buffers: those, and removed ones that requests still hold
+ * @destinations: by index
+ */
+struct rdsx_ring {
+	struct rdsx_sock *rs;
+	struct rdsx_ring_params params;
+	refcount_t users;
+	struct work_struct destroy;
+	struct mm_struct *mm;
+	u32 pages;
+	struct rdsx_shared_sq *sq;
+	struct rdsx_shared_cq *cq;
+	struct rdsx_request *requests;
+
+	u32 sq_head;
+	u32 cq_tail;
+	struct list_head free;
+	struct list_head done;
+	struct list_head receives;
+	u32 nr_receives;
+	struct list_head holding;
+	bool awaits_room;
+	u32 wakes;
+	struct list_head batch;
+	struct rdsx_conn *batch_conn;
+	u32 batch_bytes;
+	struct rdsx_stock stock;
+
+	struct rdsx_user_buffer **buffers;
+	struct list_head all_buffers;
+	struct rdsx_destination *destinations;
+};
+
+/* For the rest of socket/. setup.c: */
+int rdsx_ring_setup(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
+int rdsx_ring_describe(struct rdsx_sock *rs, char __user *value, int __user *len);
+int rdsx_ring_mmap(struct file *file, struct socket *sock, struct vm_area_struct *vma);
+void rdsx_ring_close(struct rdsx_ring *ring);
+void rdsx_ring_abandon(struct rdsx_notice *notice);
+
+/* table.c */
+int rdsx_ring_set_buffer(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
+int rdsx_ring_set_destination(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
+int rdsx_ring_cancel(struct rdsx_ring *ring, const struct rdsx_cancel *which);
+
+/* enter.c */
+int rdsx_ring_enter(struct rdsx_sock *rs, const struct rdsx_ring_enter __user *arg);
+bool rdsx_ring_has_news(const struct rdsx_ring *ring);
+
+/* send.c */
+bool rdsx_ring_is_ahead(struct rdsx_ring *ring, const struct rdsx_conn *conn, u16 port);
+
+/* The rest is private to socket/ring/, and needs the socket's mutex. */
+void rdsx_user_buffer_destroy(struct rdsx_user_buffer *buffer);
+
+void rdsx_request_start(struct rdsx_ring *ring, struct rdsx_request *request);
+void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request, int result);
+void rdsx_requests_collect(struct rdsx_ring *ring);
+
+void rdsx_ring_send(struct rdsx_ring *ring, struct rdsx_request *request);
+void rdsx_ring_resume(struct rdsx_ring *ring);
+void rdsx_ring_flush(struct rdsx_ring *ring);
+
+int rdsx_ring_receive(struct rdsx_ring *ring);
+
+static inline u8 *rdsx_request_bytes(const struct rdsx_request *request)
+{
+	return request->buffer->bytes + request->sqe.offset;
+}
+
+/* Keeps at most what a full send buffer can hold. */
+static inline void rdsx_ring_restock(struct rdsx_ring *ring, void *object, u32 size)
+{
+	rdsx_stock_put(&ring->stock, object, size,
+		       (size_t)rdsx_send_limit(ring->rs) * RDSX_CHARGE_RATIO);
+}
+
+/* The pages are lost if an adapter would not let go of them. */
+static inline void rdsx_request_note_unfenced(struct rdsx_request *request)
+{
+	if (request->view && request->view->unfenced)
+		request->buffer->loan->pin->unfenced = true;
+}
+
+#endif

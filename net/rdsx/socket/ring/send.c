@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Turning a ring's sends, READs and WRITEs into messages.
+ *
+ * They are admitted as sendmsg's are. One that would have to wait is held by its
+ * destination, with all that follow it there, and holds up nothing else.
+ */
+#include <linux/sched/signal.h>
+
+#include "socket/ring/ring.h"
+
+/* A conn gets a batch once it would fill a few frames. */
+#define RDSX_BATCH_BYTES	SZ_64K
+
+static bool rdsx_request_is_rdma(const struct rdsx_request *request)
+{
+	return request->sqe.opcode != RDSX_OP_SEND;
+}
+
+static bool rdsx_request_is_zerocopy(const struct rdsx_request *request)
+{
+	return !rdsx_request_is_rdma(request) && request->sqe.len > RDSX_COPY_MAX;
+}
+
+/* The payload of its datagram; NULL if that is empty. */
+static u8 *rdsx_request_payload(const struct rdsx_request *request)
+{
+	if (rdsx_request_is_rdma(request))
+		return request->note ? request->note->bytes + request->sqe.note_offset : NULL;
+	return request->buffer ? rdsx_request_bytes(request) : NULL;
+}
+
+static void *rdsx_ring_get(struct rdsx_ring *ring, u32 size)
+{
+	return rdsx_stock_get(&ring->stock, rdsx_stock_size(size), GFP_KERNEL_ACCOUNT);
+}
+
+static int rdsx_request_pass_cookie(struct rdsx_ring *ring, const struct rdsx_request *request,
+				    struct rdsx_conn *conn, struct rdsx_envelope *envelope)
+{
+	struct rdsx_mr_pool *pool = rdsx_sock_pool(ring->rs);
+	int err;
+
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+	envelope->options = RDSX_ENVELOPE_COOKIE;
+	envelope->cookie = request->sqe.cookie;
+	err = rdsx_region_pass(pool, ring->rs, envelope->cookie, conn);
+	rdsx_mr_pool_put(pool);
+	return err;
+}
+
+static int rdsx_request_prepare_rdma(struct rdsx_ring *ring, struct rdsx_request *request,
+				     struct rdsx_envelope *envelope)
+{
+	const struct rdsx_sqe *sqe = &request->sqe;
+
+	BUILD_BUG_ON(rdsx_view_size(RDSX_RING_MAX_RDMA_BYTES) > RDSX_STOCK_MAX_SIZE);
+	request->view = rdsx_ring_get(ring, rdsx_view_size(sqe->len));
+	if (!request->view)
+		return -ENOMEM;
+	rdsx_loan_view(request->buffer->loan, sqe->offset, sqe->len, request->view);
+
+	envelope->len = sqe->note_len;
+	envelope->rdma_key = lower_32_bits(sqe->cookie);
+	envelope->options = sqe->flags & RDSX_SQE_NOTE ? RDSX_ENVELOPE_RDMA_KEY :
+							 RDSX_ENVELOPE_SILENT;
+	return 0;
+}
+
+/* Gives @errand the request's notice, which holds the ring until it is collected. */
+static void rdsx_request_lend(struct rdsx_ring *ring, struct rdsx_request *request,
+			      struct rdsx_errand *errand)
+{
+	const struct rdsx_sqe *sqe = &request->sqe;
+
+	request->notice = (struct rdsx_notice){
+		.sender = ring->rs,
+		.kind = RDSX_NOTICE_RING,
+		.on_success = true,
+		.on_error = true,
+	};
+	refcount_inc(&ring->users);
+
+	rdsx_errand_init(errand);
+	if (!rdsx_request_is_rdma(request)) {
+		errand->sent = &request->notice;
+		return;
+	}
+	errand->ready = false;
+	errand->ops[errand->nr_ops++] = (struct rdsx_op){
+		.transfer.kind = sqe->opcode == RDSX_OP_WRITE ? RDSX_WRITE : RDSX_READ,
+		.transfer.key = lower_32_bits(sqe->cookie),
+		.transfer.remote = upper_32_bits(sqe->cookie) + sqe->remote_offset,
+		.transfer.pin = request->view,
+		.notice = &request->notice,
+	};
+}
+
+/* These two return 0 once the request is complete, or is sure to come back. */
+static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *request,
+				   struct rdsx_conn *conn, const struct rdsx_envelope *envelope)
+{
+	struct kvec payload = { rdsx_request_payload(request), envelope->len };
+	struct rdsx_mr_pool *pool = NULL;
+	struct rdsx_errand errand;
+	struct iov_iter from;
+	int err;
+
+	/* No buffer limit bounds how much this copies in one call. */
+	cond_resched();
+	if (fatal_signal_pending(current))
+		return -EINTR;
+	if (rdsx_request_is_rdma(request))
+		pool = rdsx_sock_pool(ring->rs);
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+
+	iov_iter_kvec(&from, WRITE, &payload, 1, payload.iov_len);
+	rdsx_request_lend(ring, request, &errand);
+	err = rdsx_send_local(conn, envelope, &from, &errand, pool);
+	if (err)
+		refcount_dec(&ring->users);
+	if (pool)
+		rdsx_mr_pool_put(pool);
+	return err;
+}
+
+static struct rdsx_message *rdsx_request_message(struct rdsx_ring *ring,
+						 const struct rdsx_request *request,
+						 const struct rdsx_envelope *envelope)
+{
+	bool zerocopy = rdsx_request_is_zerocopy(request);
+	struct rdsx_message *message;
+	u32 len = envelope->len, size;
+
+	size = zerocopy ? rdsx_loan_max_spans(len) * sizeof(message->spans[0]) : len;
+	size = rdsx_stock_size(sizeof(*message) + size);
+	message = rdsx_stock_get(&ring->stock, size, GFP_KERNEL_ACCOUNT);
+	if (unlikely(!message))
+		return NULL;
+
+	*message = (struct rdsx_message){
+		.envelope = *envelope,
+		.footprint = size,
+		.charge = rdsx_charge(len, size),
+		.stock_size = size,
+	};
+	if (zerocopy) {
+		rdsx_message_borrow(message, request->buffer->loan, request->sqe.offset, len);
+		rdsx_count_add(send_zerocopy_bytes, len);
+	} else if (len) {
+		memcpy(message->bytes, rdsx_request_payload(request), len);
+		rdsx_count_add(copy_from_user, len);
+	}
+	return message;
+}
+
+static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *request,
+			      struct rdsx_conn *conn, const struct rdsx_envelope *envelope)
+{
+	struct rdsx_message *message = rdsx_request_message(ring, request, envelope);
+
+	if (unlikely(!message))
+		return -ENOMEM;
+	if (rdsx_request_is_rdma(request) || rdsx_request_is_zerocopy(request) ||
+	    (request->sqe.flags & RDSX_SQE_ACKED)) {
+		struct rdsx_errand *errand = rdsx_ring_get(ring, sizeof(*errand));
+
+		if (!errand) {
+			kfree(message);
+			return -ENOMEM;
+		}
+		rdsx_request_lend(ring, request, errand);
+		rdsx_message_add_errand(message, errand);
+	} else {
+		rdsx_request_complete(ring, request, envelope->len);
+	}
+
+	rdsx_send_charge(ring->rs, message);
+	if (conn != ring->batch_conn || ring->batch_bytes >= RDSX_BATCH_BYTES)
+		rdsx_ring_flush(ring);
+	ring->batch_conn = conn;
+	ring->batch_bytes += message->charge;
+	list_add_tail(&message->node, &ring->batch);
+	return 0;
+}
+
+static void rdsx_request_issue(struct rdsx_ring *ring, struct rdsx_request *request,
+			       const struct rdsx_destination *destination)
+{
+	struct rdsx_envelope envelope = {
+		.len = request->sqe.len,
+		.from_port = ring->rs->port,
+		.to_port = destination->port,
+	};
+	struct rdsx_conn *conn = destination->conn;
+	int err = 0;
+
+	if (rdsx_request_is_rdma(request))
+		err = rdsx_request_prepare_rdma(ring, request, &envelope);
+	else if (request->sqe.flags & RDSX_SQE_COOKIE)
+		err = rdsx_request_pass_cookie(ring, request, conn, &envelope);
+
+	if (!err && conn->loopback)
+		err = rdsx_request_send_local(ring, request, conn, &envelope);
+	else if (!err)
+		err = rdsx_request_queue(ring, request, conn, &envelope);
+
+	if (unlikely(err))
+		rdsx_request_complete(ring, request, err);
+	else
+		rdsx_count(send_queued);
+}
+
+/* If not, the socket will be woken when that may have changed. */
+static bool rdsx_destination_open(struct rdsx_ring *ring, const struct rdsx_destination *to)
+{
+	if (unlikely(rdsx_conn_congested(to->conn, to->port)) &&
+	    rdsx_port_watch(ring->rs, to->conn, to->port, true))
+		return false;
+	if (likely(rdsx_sock_writable(ring->rs)))
+		return true;
+	WRITE_ONCE(ring->awaits_room, true);
+	return false;
+}
+
+/* For a checked request that is in no list. Call rdsx_ring_flush() before dropping the mutex. */
+void rdsx_ring_send(struct rdsx_ring *ring, struct rdsx_request *request)
+{
+	struct rdsx_destination *destination = &ring->destinations[request->sqe.destination];
+
+	if (likely(list_empty(&destination->held))) {
+		if (likely(rdsx_destination_open(ring, destination))) {
+			rdsx_request_issue(ring, request, destination);
+			return;
+		}
+		list_add_tail(&destination->node, &ring->holding);
+	}
+	list_add_tail(&request->node, &destination->held);
+	rdsx_count(ring_entries_held);
+}
+
+/* Issues the held requests that can go. Whoever fills the send buffer loses its turn. */
+void rdsx_ring_resume(struct rdsx_ring *ring)
+{
+	struct rdsx_destination *destination, *next;
+	struct rdsx_request *request;
+
+	WRITE_ONCE(ring->wakes, READ_ONCE(ring->rs->wait.wakes));
+	WRITE_ONCE(ring->awaits_room, false);
+	list_for_each_entry_safe(destination, next, &ring->holding, node) {
+		while (!list_empty(&destination->held) && rdsx_destination_open(ring, destination)) {
+			request = list_first_entry(&destination->held, struct rdsx_request, node);
+			list_del(&request->node);
+			rdsx_request_issue(ring, request, destination);
+		}
+		if (list_empty(&destination->held))
+			list_del_init(&destination->node);
+		else if (ring->awaits_room)
+			list_move_tail(&destination->node, &ring->holding);
+		if (ring->awaits_room)
+			break;
+	}
+}
+
+void rdsx_ring_flush(struct rdsx_ring *ring)
+{
+	if (!list_empty(&ring->batch))
+		rdsx_conn_send_batch(ring->batch_conn, &ring->batch);
+	ring->batch_bytes = 0;
+}
+
+/* For sendmsg, under the mutex: lets held requests go, and tells if some for @port are left. */
+bool rdsx_ring_is_ahead(struct rdsx_ring *ring, const struct rdsx_conn *conn, u16 port)
+{
+	const struct rdsx_destination *destination;
+
+	if (list_empty(&ring->holding))
+		return false;
+	rdsx_ring_resume(ring);
+	rdsx_ring_flush(ring);
+	if (rdsx_ring_has_news(ring))
+		ring->rs->sk.sk_data_ready(&ring->rs->sk);
+
+	list_for_each_entry(destination, &ring->holding, node) {
+		if (destination->conn == conn && destination->port == port)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * MSG_ZEROCOPY. The longest segment of the payload is sent from where it lies, and
+ * the cookie comes back when the message is over. If that would not pay or cannot
+ * be done, the payload is copied and the cookie comes back at once.
+ */
+#include "socket/cmsg.h"
+
+/* Returns the longest segment, and in @at its place in the payload. */
+static struct rds_iovec rdsx_longest_segment(const struct iov_iter *payload, u32 *at)
+{
+	struct rds_iovec longest = {};
+	struct iov_iter rest = *payload;
+
+	while (iov_iter_count(&rest) > longest.bytes) {
+		size_t len = iov_iter_single_seg_count(&rest);
+
+		if (len > longest.bytes) {
+			longest = (struct rds_iovec){ (unsigned long)iter_iov_addr(&rest), len };
+			*at = iov_iter_count(payload) - iov_iter_count(&rest);
+		}
+		iov_iter_advance(&rest, len);
+	}
+	return longest;
+}
+
+/* What to lend, as rdsx_message_around_loan() needs it; empty if nothing. */
+static struct rds_iovec rdsx_zerocopy_range(const struct iov_iter *payload, u32 *at)
+{
+	struct rds_iovec segment = rdsx_longest_segment(payload, at);
+	u64 start = segment.addr, end = start + segment.bytes;
+
+	if (*at + segment.bytes < iov_iter_count(payload))
+		end = round_down(end, PAGE_SIZE);
+	if (*at)
+		start = round_up(start, PAGE_SIZE);
+	if (end <= start + RDSX_COPY_MAX)
+		return (struct rds_iovec){};
+	*at += start - segment.addr;
+	return (struct rds_iovec){ start, end - start };
+}
+
+/* Follows rdsx_cmsgs_prepare(), for a send on rs->conn. */
+int rdsx_zerocopy_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
+			  const struct iov_iter *payload)
+{
+	struct rdsx_loan *loan;
+	struct rds_iovec range;
+
+	cmsgs->cookie = rdsx_notice_create(rs, *cmsgs->zerocopy, true);
+	if (!cmsgs->cookie)
+		return -ENOMEM;
+	cmsgs->cookie->kind = RDSX_NOTICE_COOKIE;
+
+	if (rs->conn->loopback || !user_backed_iter(payload))
+		return 0;
+	range = rdsx_zerocopy_range(payload, &cmsgs->lent_at);
+	if (!range.bytes)
+		return 0;
+	/* If the memory is bad, the copy will say so. */
+	loan = rdsx_loan_create(&range, false);
+	if (IS_ERR(loan))
+		return 0;
+	if (rdsx_cmsgs_need_errand(cmsgs)) {
+		rdsx_loan_destroy(loan);
+		return -ENOMEM;
+	}
+	cmsgs->errand->loan = loan;
+	swap(cmsgs->errand->returned, cmsgs->cookie);
+	return 0;
+}

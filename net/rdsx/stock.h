@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Used objects, kept by size so that steady traffic allocates nothing. They come
+ * from kmalloc(), so whoever has no stock at hand frees one as usual. A stock has
+ * no lock of its own, and all zeros is an empty one.
+ */
+#ifndef _RDSX_STOCK_H
+#define _RDSX_STOCK_H
+
+#include <linux/log2.h>
+#include <linux/slab.h>
+
+#define RDSX_STOCK_MIN_SHIFT	7
+#define RDSX_STOCK_CLASSES	8
+#define RDSX_STOCK_MAX_SIZE	BIT(RDSX_STOCK_MIN_SHIFT + RDSX_STOCK_CLASSES - 1)
+
+/* An idle object's first word points to the next. */
+struct rdsx_stock {
+	void *idle[RDSX_STOCK_CLASSES];
+	size_t bytes;
+};
+
+/* The size of the object that serves for @size bytes, at most RDSX_STOCK_MAX_SIZE. */
+static inline u32 rdsx_stock_size(u32 size)
+{
+	return 2 << __fls((size - 1) | BIT(RDSX_STOCK_MIN_SHIFT - 1));
+}
+
+/* From here on, @size is one that rdsx_stock_size() gave. */
+static inline void **rdsx_stock_shelf(struct rdsx_stock *stock, u32 size)
+{
+	return &stock->idle[__ffs(size) - RDSX_STOCK_MIN_SHIFT];
+}
+
+/* NULL if there is none. */
+static inline void *rdsx_stock_take(struct rdsx_stock *stock, u32 size)
+{
+	void **shelf = rdsx_stock_shelf(stock, size), **object = *shelf;
+
+	if (object) {
+		*shelf = *object;
+		stock->bytes -= size;
+	}
+	return object;
+}
+
+static inline void *rdsx_stock_get(struct rdsx_stock *stock, u32 size, gfp_t gfp)
+{
+	return rdsx_stock_take(stock, size) ?: kmalloc(size, gfp);
+}
+
+/* Frees @object instead, if the stock already holds @limit bytes. */
+static inline void rdsx_stock_put(struct rdsx_stock *stock, void *object, u32 size, size_t limit)
+{
+	void **shelf = rdsx_stock_shelf(stock, size);
+
+	if (stock->bytes >= limit) {
+		kfree(object);
+		return;
+	}
+	*(void **)object = *shelf;
+	*shelf = object;
+	stock->bytes += size;
+}
+
+static inline void rdsx_stock_empty(struct rdsx_stock *stock)
+{
+	u32 size;
+
+	for (size = BIT(RDSX_STOCK_MIN_SHIFT); size <= RDSX_STOCK_MAX_SIZE; size *= 2) {
+		while (*rdsx_stock_shelf(stock, size))
+			kfree(rdsx_stock_take(stock, size));
+	}
+}
+
+#endif

@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""librdsx, its examples, and what the ring costs. Its calls are tested in tests/programs/abi."""
+
+import json
+import re
+import shlex
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from command import LOCAL, passed_stress, start_stress
+from fabrics import siw_in_soak
+from regions import rise, watched
+
+from scripts.rig import Guest, Pair, host, wait_until
+
+EXAMPLES = host.CHECKOUT / "Documentation/examples"
+TRACING = "/sys/kernel/tracing"
+ALLOCATORS = ("kmalloc", "kmem_cache_alloc")
+
+
+@pytest.fixture(scope="session")
+def installed() -> Iterator[Path]:
+    """A prefix with the library in it, which guests can see."""
+    host.build_root().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=host.build_root()) as folder:
+        with host.locked(host.build_root() / "tools"):
+            host.run("make", "-C", host.CHECKOUT / "tools", "install", f"PREFIX={folder}")
+        yield Path(folder)
+
+
+def test_library_exports_its_header_with_versions(installed: Path) -> None:
+    declared = re.findall(r"^(?!static)\w[\w *]*\b(rdsx_\w+)\(",
+                          (installed / "include/librdsx.h").read_text(), re.M)
+    symbols = host.run("nm", "-D", "--defined-only", installed / "lib/librdsx.so")
+    assert sorted(re.findall(r" T (\S+)", symbols)) == sorted(
+        f"{name}@@LIBRDSX_1.0" for name in declared)
+    manual = (installed / "share/man/man3/librdsx.3").read_text()
+    assert declared and all(f".Fn {name} " in manual for name in declared)
+    static = host.run("nm", installed / "lib/librdsx.a")
+    assert sorted(re.findall(r" T (\S+)", static)) == sorted(declared)
+
+
+def test_echo_example_with_the_shared_library(rxe_pair: Pair, installed: Path) -> None:
+    a, b = rxe_pair
+    flags = host.run("pkg-config", "--cflags", "--libs", installed / "lib/pkgconfig/librdsx.pc")
+    program = installed / "ring_echo"
+    host.run("gcc", EXAMPLES / "ring_echo.c", *shlex.split(flags), "-o", program)
+    assert "librdsx.so.1" in host.run("readelf", "-d", program)
+
+    server = b.spawn(f"LD_LIBRARY_PATH={installed}/lib exec {program} {b.ipv4} 5000")
+    server.wait_for("ready")
+    for size in (64, 16384):
+        a.run(f"workload echo_client {a.ipv4} {b.ipv4} {size} 100")
+
+
+def test_blocks_example_from_32_bits_to_64(pair: Pair, installed: Path) -> None:
+    a, b = pair
+    program = installed / f"ring_blocks32-{pair.fabric}"
+    host.run("gcc", "-m32", "-static", f"-I{installed}/include", EXAMPLES / "ring_blocks.c",
+             host.CHECKOUT / "tools/lib/librdsx.c", "-o", program)
+    b.run("for n in 0 1 2; do printf \"000000$n\\n%.0s\" {1..1024}; done >/tmp/blocks")
+    with watched(pair):
+        for serving, fetching in (("ring_blocks", program), (program, "ring_blocks")):
+            server = b.spawn(f"exec {serving} serve {b.ipv4} </tmp/blocks")
+            server.wait_for("ready")
+            fetched = a.run(f"{fetching} fetch {a.ipv4} {b.ipv4} 2 0 2").stdout
+            assert fetched == "".join(f"{number:07}\n" * 1024 for number in (2, 0, 2))
+            assert server.wait().stdout.count("shipped") == 3
+
+
+@pytest.mark.parametrize("options", [
+    "-t 2 -d 8 -q 30000 --async",
+    "-d 4 -D 70001 --rdma-alignment 4095 --rdma-use-once 1",
+    "-D 1020k --rdma-alignment 1 --rdma-cache-mrs 1 --rdma-use-fence 0",
+])
+def test_stress_through_the_ring(pair: Pair, options: str) -> None:
+    with watched(pair):
+        passed_stress(pair, f"-v {options}", both="--ring")
+
+
+def test_stress_through_the_ring_to_the_intree_module(mixed: Pair) -> None:
+    passed_stress(mixed, "-v --ring -d 2 -q 20000 -D 64K")
+    _, passive = start_stress(mixed, "", both="--ring")
+    result = passive.wait(check=False)
+    assert result.code == LOCAL and "does not offer --ring" in result.stderr
+
+
+@contextmanager
+def allocations_traced(guest: Guest) -> Iterator[None]:
+    """Trace what rdsx takes from the slab allocator, itself or by way of kvmalloc()."""
+    size, start = re.search(r"^rdsx (\d+) .* (0x\w+)", guest.read("/proc/modules"), re.M).groups()
+    code = guest.run("grep -A1 ' __kvmalloc_node_noprof$' /proc/kallsyms").stdout.splitlines()
+    ranges = [(int(start, 16), int(start, 16) + int(size)),
+              tuple(int(line.split()[0], 16) for line in code)]
+    guest.run(f"[ -e {TRACING}/trace ] || mount -t tracefs none {TRACING}")
+    try:
+        for event in ALLOCATORS:
+            guest.write(f"{TRACING}/events/kmem/{event}/filter", " || ".join(
+                f"(call_site >= {low:#x} && call_site < {high:#x})" for low, high in ranges))
+            guest.write(f"{TRACING}/events/kmem/{event}/enable", "1")
+        yield
+    finally:
+        guest.write(f"{TRACING}/events/kmem/enable", "0")
+
+
+def steady_state(pair: Pair, options: str, both: str) -> tuple[dict[str, int], int]:
+    """Guest a's counters, and how often rdsx allocated, over some traffic after a warm-up."""
+    a = pair.a
+
+    def traffic(count: int) -> None:
+        start = a.counters()["recv_delivered"]
+        wait_until(lambda: a.counters()["recv_delivered"] > start + count, "traffic has passed")
+
+    jobs = start_stress(pair, options, both=f"--json {both}")
+    traffic(300)
+    before = a.counters()
+    a.write(f"{TRACING}/trace", "")
+    traffic(500)
+    trace = a.read(f"{TRACING}/trace")
+    counters = rise(a, before)
+    jobs[0].signal(signal.SIGINT)
+    assert all(json.loads(job.wait().stdout)["ok"] for job in jobs)
+    written = int(re.search(r"entries-written: \d+/(\d+)", trace)[1])
+    print(options, both, written, counters["recv_delivered"], *trace.splitlines()[-5:], sep="\n")
+    # The module takes pages only for its buffers.
+    return counters, written + counters["buffer_allocated"]
+
+
+@siw_in_soak
+def test_steady_state_allocates_and_copies_nothing(pair: Pair) -> None:
+    with allocations_traced(pair.a), watched(pair):
+        counters, allocations = steady_state(pair, "-d 4 -q 64", "")
+        assert allocations > counters["recv_delivered"], "the trace sees sendmsg's"
+
+        for options in ("-d 4 -q 64", "-d 4 -D 8K --rdma-cache-mrs 1", "-d 4 -q 8K -a 8K"):
+            counters, allocations = steady_state(pair, options, "--ring")
+            # A burst that is deeper than any before it still adds to the stock.
+            assert allocations < counters["recv_delivered"] / 20, options
+            assert counters["pages_pinned"] == 0
+        assert counters["copy_from_user"] == 0
+        assert counters["send_zerocopy_bytes"] > 400 * 8192
