@@ -19,6 +19,12 @@
 #define RDSX_RNR_RETRY_COUNT	7
 /* 4.096 us * 2^18, about a second: a QP outlives a peer that stands still for seven. */
 #define RDSX_ACK_TIMEOUT	18
+/*
+ * siw frees its listener if a TCP connection closes before it has been accepted, and
+ * the peer then crashes. So a request gets this long to be answered before we hang
+ * up, which is also between two of TCP's own retries.
+ */
+#define RDSX_DIAL_GRACE		(3 * HZ / 2)
 
 /* An in-tree initiator gives up for good on a reject whose first integer is above 1. */
 void rdsx_cm_reject(struct rdma_cm_id *id)
@@ -62,8 +68,10 @@ static int rdsx_qp_dial(void *arg)
 	struct rdsx_qp *qp = arg;
 	struct rdma_conn_param param = rdsx_qp_param(qp, &qp->request);
 
-	if (rdma_connect(qp->id, &param))
+	if (rdma_connect(qp->id, &param)) {
 		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
+		complete(&qp->replied);
+	}
 	return 0;
 }
 
@@ -77,6 +85,7 @@ static void rdsx_qp_dial_in_thread(struct rdsx_qp *qp)
 		return;
 	}
 	qp->dialler = get_task_struct(task);
+	qp->dialled_at = jiffies;
 	wake_up_process(task);
 }
 
@@ -145,6 +154,8 @@ static int rdsx_qp_cm_handler(struct rdma_cm_id *id, struct rdma_cm_event *event
 	struct rdsx_qp *qp = id->context;
 	enum rdsx_failure failure;
 
+	if (!qp->incoming && event->event > RDMA_CM_EVENT_ROUTE_ERROR)
+		complete(&qp->replied);
 	/* A link that has failed takes no further step; closing it relies on that. */
 	if (rdsx_link_failure(&qp->link))
 		return 0;
@@ -173,6 +184,7 @@ struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
 		return NULL;
 	}
 	INIT_WORK(&qp->connect, rdsx_qp_connect_work);
+	init_completion(&qp->replied);
 	qp->tos = name->tos;
 	qp->request = *request;
 	rdsx_link_adopt(&qp->link, upcalls, owner);
@@ -233,6 +245,9 @@ static void rdsx_qp_stop_connecting(struct rdsx_qp *qp)
 {
 	cancel_work_sync(&qp->connect);
 	if (qp->dialler) {
+		long left = qp->dialled_at + RDSX_DIAL_GRACE - jiffies;
+
+		wait_for_completion_timeout(&qp->replied, max(left, 0L));
 		kthread_stop(qp->dialler);
 		put_task_struct(qp->dialler);
 	}

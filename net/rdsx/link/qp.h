@@ -132,6 +132,8 @@ struct rdsx_recv_ring {
  * @request: what we say when we connect
  * @connect: makes the QP of an outgoing link, and connects
  * @dialler: on iWARP, the thread that connects
+ * @dialled_at: when it was started
+ * @replied: the connect has had an outcome, even if the link failed before
  * @poll: the poller
  * @poll_again: it was asked for while it ran
  * @wcs: its scratch
@@ -154,6 +156,8 @@ struct rdsx_qp {
 	struct rdsx_greeting request;
 	struct work_struct connect;
 	struct task_struct *dialler;
+	unsigned long dialled_at;
+	struct completion replied;
 	struct irq_poll poll;
 	bool poll_again;
 	struct ib_wc wcs[RDSX_POLL_BATCH];
