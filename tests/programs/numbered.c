@@ -64,7 +64,7 @@ static bool lead, use_mmsg, use_ring, use_zerocopy, second, pause_reader;
 static const char *cutters = "l";
 
 static uint32_t per_flow, step, sent, received, congested, cuts_made, awaited;
-static unsigned long long bytes;
+static unsigned long long bytes, resets_at_cut;
 static bool cut_pending, cut_asked, peer_cutting, peer_done, first_congested;
 static int control, reset_fd = -1;
 static sigset_t release;
@@ -148,13 +148,24 @@ static enum note_type hear(void)
 	return note.type;
 }
 
-/*
- * Called straight after a send, so that datagrams are in flight. The next cut
- * waits until the follower has datagrams sent after this one: each cut then
- * meets a link that is up.
- */
+/* Each cut must meet a new link, which is up and has carried datagrams. */
+static bool may_cut(void)
+{
+	uint64_t resets = counter_read("conn_reset");
+
+	return !cut_pending && (!cuts_made || resets > resets_at_cut) &&
+	       counter_read("conn_established") > resets;
+}
+
+static bool cut_is_due(void)
+{
+	return lead && cuts_made < cuts && sent >= (cuts_made + 1) * step;
+}
+
+/* Called straight after a send, so that datagrams are in flight. */
 static void lead_cut(void)
 {
+	resets_at_cut = counter_read("conn_reset");
 	switch (cutters[cuts_made++ % strlen(cutters)]) {
 	case 'f':
 		tell(CUT, 0);
@@ -188,7 +199,7 @@ static uint32_t allowance(uint32_t i)
 	/* Half of the other flows' traffic must pass while the first is congested. */
 	if (pause_reader)
 		return i && !first_congested && flows[i].sent >= per_flow / 2 ? 0 : room;
-	if (cut_pending && sent >= (cuts_made + 1) * step - 1)
+	if (cut_is_due() && !may_cut())
 		return 0;
 	/* Neither direction runs far ahead, so that faults hit both. */
 	return sent >= received + step ? 0 : room;
@@ -253,7 +264,7 @@ static bool send_some(uint32_t i)
 		CHECK_EQ(msgs[k].msg_len, iov[k].iov_len);
 	flow->sent += done;
 	sent += done;
-	if (lead && !cut_pending && cuts_made < cuts && sent >= (cuts_made + 1) * step)
+	if (cut_is_due() && may_cut())
 		lead_cut();
 	return true;
 }

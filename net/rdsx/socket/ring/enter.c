@@ -53,28 +53,28 @@ static int rdsx_ring_write_completions(struct rdsx_ring *ring)
 	struct rdsx_request *request;
 	LIST_HEAD(written);
 
-	if (unlikely(unread > size))
-		return -EINVAL;
 	list_for_each_entry(request, &ring->done, node) {
-		if (unread++ == size)
+		if (unread >= size)
 			break;
+		unread++;
 		ring->cq->entries[tail++ & (size - 1)] = request->cqe;
 	}
 	list_cut_before(&written, &ring->done, &request->node);
 	list_splice(&written, &ring->free);
 	WRITE_ONCE(ring->cq_tail, tail);
 	smp_store_release(&ring->cq->indices.tail, tail); /* C */
-	return 0;
+	return unread > size ? -EINVAL : 0;
 }
 
-/* Does all that can be done without waiting. */
+/* Does all that can be done without waiting. It always publishes both of our indices. */
 static int rdsx_ring_run_locked(struct rdsx_ring *ring)
 {
 	u32 tail = smp_load_acquire(&ring->sq->indices.tail); /* A */
+	bool bad_tail = tail - ring->sq_head > ring->params.sq_entries;
 	int err;
 
-	if (unlikely(tail - ring->sq_head > ring->params.sq_entries))
-		return -EINVAL;
+	if (unlikely(bad_tail))
+		tail = ring->sq_head;
 	rdsx_requests_collect(ring);
 	rdsx_ring_resume(ring);
 	do {
@@ -84,7 +84,7 @@ static int rdsx_ring_run_locked(struct rdsx_ring *ring)
 		rdsx_requests_collect(ring);
 		err = rdsx_ring_write_completions(ring) ?: err;
 	} while (!err && ring->sq_head != tail && !list_empty(&ring->free));
-	return err;
+	return bad_tail ? -EINVAL : err;
 }
 
 static int rdsx_ring_run(struct rdsx_ring *ring)
