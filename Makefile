@@ -6,6 +6,7 @@ PYTHON ?= /usr/bin/python3
 KERNEL ?= debug
 FABRIC ?= rxe
 MODULE ?= rdsx
+FUZZ_SECONDS ?= 60
 # make has a default of its own for this name.
 LINT :=
 
@@ -16,7 +17,7 @@ select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
 # The module works without BTF, so a missing pahole need not fail its build.
 btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
-.PHONY: module tools demo test soak shell bench lint clean help
+.PHONY: module tools demo test soak fuzz shell bench lint clean help
 
 module:
 	@test -f '$(KDIR)/Makefile' || { \
@@ -39,7 +40,11 @@ test:
 
 soak:
 	@scripts/install-deps test
-	@RDSX_PARALLEL=1 $(PYTHON) -m pytest -m soak $(select) $(PYTEST_ARGS)
+	@RDSX_PARALLEL=1 RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m soak $(select) $(PYTEST_ARGS)
+
+fuzz:
+	@scripts/install-deps fuzz
+	@$(PYTHON) -m scripts.fuzz $(FUZZ_SECONDS)
 
 shell:
 	@scripts/install-deps shell $(if $(filter debug,$(KERNEL)),kernel)
@@ -65,7 +70,8 @@ help:
 	@echo 'make tools       build tools/rdsx/rdsx, and librdsx in tools/lib'
 	@echo 'make demo        ping and stress between two QEMU guests'
 	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some'
-	@echo 'make soak        run the long tests'
+	@echo 'make soak        run the long tests; KERNEL=kcsan looks for data races'
+	@echo 'make fuzz        fuzz the wire codec for FUZZ_SECONDS'
 	@echo 'make shell       a shell on two guests; KERNEL=debug|6.1|6.12 FABRIC=rxe|siw'
 	@echo '                 MODULE=rdsx|intree|none'
 	@echo 'make bench       count instructions per operation; BENCH_ARGS=--help'

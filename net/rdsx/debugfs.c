@@ -5,6 +5,7 @@
 
 #include "conn/inspect.h"
 #include "debugfs.h"
+#include "device/verbs.h"
 #include "socket/socket.h"
 
 static struct dentry *rdsx_debugfs_dir;
@@ -53,6 +54,13 @@ static int rdsx_pools_show(struct seq_file *file, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_pools);
 
+static int rdsx_path_cache_show(struct seq_file *file, void *unused)
+{
+	rdsx_devices_show_paths(file);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(rdsx_path_cache);
+
 static int rdsx_reset_set(void *node, u64 unused)
 {
 	rdsx_node_reset(node, NULL);
@@ -60,6 +68,15 @@ static int rdsx_reset_set(void *node, u64 unused)
 	return 0;
 }
 DEFINE_DEBUGFS_ATTRIBUTE(rdsx_reset_fops, NULL, rdsx_reset_set, "%llu\n");
+
+#ifdef RDSX_TEST
+static void __init rdsx_debugfs_add_switches(struct dentry *dir)
+{
+	debugfs_create_u32("hold_invalidation_us", 0600, dir, &rdsx_hold_invalidation_us);
+	debugfs_create_bool("cache_all_paths", 0600, dir, &rdsx_cache_all_paths);
+	debugfs_create_atomic_t("fail_nth_verb", 0600, dir, &rdsx_verbs_fail_nth);
+}
+#endif
 
 void __init rdsx_debugfs_init(void)
 {
@@ -69,10 +86,10 @@ void __init rdsx_debugfs_init(void)
 	debugfs_create_file("counters", 0444, dir, NULL, &rdsx_counters_fops);
 	debugfs_create_file("conns", 0444, dir, node, &rdsx_conns_fops);
 	debugfs_create_file("pools", 0444, dir, NULL, &rdsx_pools_fops);
+	debugfs_create_file("paths", 0444, dir, NULL, &rdsx_path_cache_fops);
 	debugfs_create_file_unsafe("reset", 0200, dir, node, &rdsx_reset_fops);
 #ifdef RDSX_TEST
-	debugfs_create_u32("hold_invalidation_us", 0600, debugfs_create_dir("test", dir),
-			   &rdsx_hold_invalidation_us);
+	rdsx_debugfs_add_switches(debugfs_create_dir("test", dir));
 #endif
 	rdsx_debugfs_dir = dir;
 }

@@ -14,10 +14,9 @@
 
 #include "compat.h"
 #include "counters.h"
+#include "share.h"
 #include "stock.h"
 #include "sysctl.h"
-
-#define RDSX_MAX_DATAGRAM	SZ_1M
 
 /*
  * A datagram up to this long is copied into and out of frames: that is cheaper

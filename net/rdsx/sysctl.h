@@ -9,7 +9,11 @@ struct rdsx_settings {
 	unsigned int reconnect_min_delay_ms;
 	unsigned int reconnect_max_delay_ms;
 	unsigned int connect_timeout_ms;
+	unsigned int handshake_timeout_ms;
+	unsigned int heartbeat_interval_ms;
+	unsigned int heartbeat_timeout_ms;
 	unsigned int max_connections;
+	unsigned int user_share_percent;
 	unsigned int max_unacked_packets;
 	unsigned int max_unacked_bytes;
 	unsigned int close_linger_ms;

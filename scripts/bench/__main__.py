@@ -7,10 +7,13 @@ import sys
 from collections.abc import Callable, Collection
 
 from ..rig import RigError
+from . import recovery
 from .measure import boot, measure, warm_up
 from .profile import profile
-from .report import Results, document, table
+from .report import Results, document, tables
 from .rows import ROWS, TITLES, row_for
+
+CHOICES = [*ROWS, "recovery"]
 
 
 def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -28,12 +31,14 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="make bench BENCH_ARGS=", description=__doc__,
         epilog="The exit code is 1 if anything chosen could not be measured.")
-    parser.add_argument("-r", "--rows", type=names_from(ROWS), default=list(ROWS),
-                        metavar="ROW,...", help=f"from {', '.join(ROWS)}; default all")
+    parser.add_argument("-r", "--rows", type=names_from(CHOICES), default=CHOICES,
+                        metavar="ROW,...", help=f"from {', '.join(CHOICES)}; default all")
     parser.add_argument("-c", "--contenders", type=names_from(TITLES), metavar="NAME,...",
                         help=f"from {', '.join(TITLES)}; default all, or rdsx with --profile")
     parser.add_argument("--scale", type=int, default=1, metavar="N",
                         help="run N times as many operations, for steadier figures")
+    parser.add_argument("--debug-kernel", action="store_true",
+                        help="time recovery under KASAN too, on rxe and siw")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print JSON in place of the table")
     output.add_argument("--profile", choices=ROWS, metavar="ROW",
@@ -88,10 +93,16 @@ def main() -> int:
     if args.profile:
         run_profiles(args)
         return 0
-    results = Results([ROWS[name] for name in args.rows], args.contenders, args.scale)
+    results = Results([ROWS[name] for name in args.rows if name in ROWS], args.contenders,
+                      args.scale)
     for contender in args.contenders:
         run_contender(results, contender)
-    print(json.dumps(document(results), indent=2) if args.json else table(results))
+    for column, (title, node, _) in recovery.COLUMNS.items():
+        chosen = args.debug_kernel if node.kernel == "debug" else column in args.contenders
+        if chosen and "recovery" in args.rows:
+            say(f"{title}: timing recovery")
+            results.recoveries[column] = recovery.measure(column)
+    print(json.dumps(document(results), indent=2) if args.json else tables(results))
     return 1 if results.failures() else 0
 
 

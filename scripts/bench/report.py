@@ -4,6 +4,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from . import recovery
 from .measure import FABRIC, KERNEL, Figure
 from .rows import STAND_IN_NOTE, TITLES, Row, row_for
 
@@ -17,6 +18,7 @@ class Results:
     scale: int
     # By contender and the row that it ran: a figure, or why there is none.
     outcomes: dict[tuple[str, Row], Figure | str] = field(default_factory=dict)
+    recoveries: dict[str, dict[str, recovery.Outcome]] = field(default_factory=dict)
 
     def outcome(self, contender: str, row: Row) -> Figure | str | None:
         ran = row_for(contender, row)
@@ -48,7 +50,27 @@ def _cell(results: Results, contender: str, row: Row) -> str:
     return "failed " if outcome else "- "
 
 
-def table(results: Results) -> str:
+def _aligned(grid: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*grid)]
+    return ["  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+            for title, *cells in grid]
+
+
+def _recovery_table(results: Results) -> str:
+    grid = [["Fault", *(recovery.COLUMNS[column][0] for column in results.recoveries)]]
+    for name, fault in recovery.FAULTS.items():
+        outcomes = (column[name] for column in results.recoveries.values())
+        grid.append([fault.title, *(f"{outcome:.2f}" if isinstance(outcome, float)
+                                    else outcome or "-" for outcome in outcomes)])
+    return "\n".join(["Seconds to recover, on guests with two CPUs", "", *_aligned(grid)])
+
+
+def tables(results: Results) -> str:
+    return "\n\n".join([*([_cost_table(results)] if results.rows else []),
+                        *([_recovery_table(results)] if results.recoveries else [])])
+
+
+def _cost_table(results: Results) -> str:
     grid = [["Workload", *(f"{TITLES[name]} " for name in results.contenders),
              *(f"rdsx / {TITLES[name]}" for name in results.baselines())]]
     for row in results.rows:
@@ -56,12 +78,8 @@ def table(results: Results) -> str:
         grid.append([row.title, *(_cell(results, name, row) for name in results.contenders),
                      *("-" if ratio is None else f"{ratio:.3f}" for ratio in ratios)])
 
-    widths = [max(map(len, column)) for column in zip(*grid)]
     lines = [f"Guest instructions per operation, both nodes added up (Linux {KERNEL}, {FABRIC})",
-             ""]
-    for title, *cells in grid:
-        lines.append("  ".join([title.ljust(widths[0]),
-                                *map(str.rjust, cells, widths[1:])]).rstrip())
+             "", *_aligned(grid)]
     if any(cell.endswith("*") for cells in grid for cell in cells):
         lines += ["", f"* {STAND_IN_NOTE}"]
     for reason, names in results.failures().items():
@@ -91,5 +109,6 @@ def document(results: Results) -> dict[str, object]:
             "results": {name: _entry(results, name, row) for name in results.contenders},
             "ratios": {name: results.ratio(name, row) for name in results.baselines()},
         } for row in results.rows},
+        "recovery": results.recoveries,
         "ok": not results.failures(),
     }

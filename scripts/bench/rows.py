@@ -33,6 +33,8 @@ ROWS = {row.name: row for row in (
     Row("256k", "256 KiB stream", "stream", 256 * KIB, (20, 140), "ib_send_bw"),
     Row("rdma-8k", "map, request, write, reply: 8 KiB", "rdma", 8 * KIB, (200, 1400)),
     Row("rdma-1m", "map, request, write, reply: 1 MiB", "rdma", MIB, (8, 48)),
+    # Last, since its connections stay.
+    Row("crowd", "64 B echo, 256 connections, 10,000 sockets", "crowd", 64, (256, 4352)),
 )}
 
 STAND_IN_NOTE = "the plain stream of that size: only rdsx has sendmmsg and the shared ring"
@@ -40,6 +42,9 @@ STAND_IN_NOTE = "the plain stream of that size: only rdsx has sendmmsg and the s
 
 def row_for(contender: str, row: Row) -> Row | None:
     """What `contender` runs for `row`: the row itself, a stand-in, or nothing."""
+    # The in-tree module would need more memory for that many connections than a guest has.
+    if contender == "intree" and row.workload == "crowd":
+        return None
     if contender == "raw" and not row.perftest:
         return None
     if contender != "rdsx" and row.workload in ("batch", "ring"):

@@ -20,9 +20,14 @@ BOOT_SECONDS = 600
 MODULE_SECONDS = 120
 ANSWER_SECONDS = 60
 
+# An emulated guest can stand still for longer than the module's defaults allow.
+SYSCTLS = "/proc/sys/net/rds"
+PATIENT = {"heartbeat_timeout_ms": "120000", "handshake_timeout_ms": "5000"}
+
 
 class Guest:
     netdev = "eth0"
+    spare_netdev = "eth1"  # a second link to the peer, which is left down
     rdma_device = "r0"
 
     def __init__(self, node: Node, folder: Path, name: str) -> None:
@@ -33,23 +38,36 @@ class Guest:
         self.ipv4 = f"192.0.2.{number}"
         self.ipv6 = f"fd00::{number}"
         self.link_local = f"fe80::5054:ff:fe00:{number}"  # from the MAC address
-        self.qemu = Qemu(node, folder, name, peer, f"52:54:00:00:00:0{number}")
-        self._agent = Agent(name, self.qemu.line, lambda: host.tail(self.console(), 80))
+        self.patient = True  # load_module() lengthens rdsx's time-outs
+        self._place = (folder, name, peer, number)
         self._judged = 0  # how much of the console check_log() has seen
         self._marks = itertools.count(1)
+        self._start()
+
+    def _start(self) -> None:
+        self.qemu = Qemu(self.node, *self._place)
+        self._agent = Agent(self.name, self.qemu.line, lambda: host.tail(self.console(), 80))
+
+    def reboot(self, node: Node, fabric: str) -> None:
+        """Cut the power, and come back as `node`. Call it from the thread that made the guest."""
+        self.stop()
+        self.node = node
+        self._start()
+        self.set_up(fabric, True)
 
     def set_up(self, fabric: str | None, load: bool) -> None:
         """Wait for the boot, then bring up the network, the adapter and the module."""
         self._agent.boot.wait(BOOT_SECONDS)
         self.qemu.initrd.unlink()
+        add_ipv6 = f"address add {self.ipv6}/64 dev {self.netdev} nodad" if self.node.ipv6 else ""
         script = f"""set -e
             echo {self.name} >/proc/sys/kernel/hostname
-            for scope in all default {self.netdev}; do
-                echo 0 >/proc/sys/net/ipv6/conf/$scope/accept_dad
+            for scope in {'/proc/sys/net/ipv6/conf/*' if self.node.ipv6 else ''}; do
+                echo 0 >$scope/accept_dad
             done
             printf '%s\\n' 'link set lo up' 'link set {self.netdev} mtu {MTU} up' \\
                 'address add {self.ipv4}/24 dev {self.netdev}' \\
-                'address add {self.ipv6}/64 dev {self.netdev} nodad' | ip -batch -
+                '{add_ipv6}' | ip -batch -
             """
         if fabric:
             script += f"""
@@ -112,6 +130,9 @@ class Guest:
         if self.node.kernel == "debug" and not self.loaded("kunit"):
             self.run("modprobe kunit enable=0", MODULE_SECONDS)  # a test build links its suites
         self.run(f"modprobe {module} {parameters}", MODULE_SECONDS)
+        if module == "rdsx" and self.patient:
+            for name, value in PATIENT.items():
+                self.write(f"{SYSCTLS}/{name}", value)
 
     def unload_module(self) -> None:
         """Unload the node's RDS module, if it is loaded."""

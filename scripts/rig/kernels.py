@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The guests' kernels: Debian's stock ones, and a debug one built from Debian's source.
+"""The guests' kernels: Debian's stock ones, and two that are built from Debian's source.
 
 A cache entry is a folder with `vmlinuz`, `build` (for kbuild), `modules` (uncompressed)
 and `release`. That last file is written last, and marks the entry as complete.
@@ -16,9 +16,15 @@ from . import apt, host
 from .errors import BuildError
 
 STOCK = {"6.1": "amd64", "6.12": "6.12-amd64"}  # suffixes of Debian's metapackages
-NAMES = ("debug", *STOCK)
+BUILT = ("debug", "kcsan")
+NAMES = (*BUILT, *STOCK)
 DEBUG_SOURCE = "linux-source-6.12"
 DEBUG_CONFIG = Path(__file__).with_name("debug.config")
+
+# KCSAN excludes KASAN. It watches only rdsx, since the rest of the kernel has races of its own.
+NOT_WITH_KCSAN = ("CONFIG_KASAN", "CONFIG_PROVE_LOCKING", "CONFIG_DEBUG_KMEMLEAK")
+KCSAN_OPTIONS = ["CONFIG_KCSAN=y", "CONFIG_KCSAN_SKIP_WATCH=1000",
+                 "# CONFIG_KCSAN_SELFTEST is not set"]
 
 # What a stock guest can load, besides what these depend on.
 STOCK_MODULES = {
@@ -52,9 +58,9 @@ class Kernel:
 
 def get(name: str) -> Kernel:
     """The cached kernel of that name, fetched or built if there is none."""
-    if name == "debug":
-        key = f"debug-{host.digest(' '.join(_debug_options()))}"
-        return Kernel(name, _cached(key, DEBUG_SOURCE, _build_debug))
+    if name in BUILT:
+        key = f"{name}-{host.digest(' '.join(_options(name)))}"
+        return Kernel(name, _cached(key, DEBUG_SOURCE, lambda folder: _build(name, folder)))
     if name not in STOCK:
         raise BuildError(f"no kernel '{name}': choose from {', '.join(NAMES)}")
     return Kernel(name, _cached(f"stock-{name}", f"linux-image-{STOCK[name]}",
@@ -117,39 +123,43 @@ def _keep_modules(unpacked: Path, into: Path) -> None:
             wanted.update(needs.replace(",", " ").split())
 
 
-def _debug_options() -> list[str]:
-    return sorted(line for line in DEBUG_CONFIG.read_text().splitlines()
-                  if line.startswith(("CONFIG_", "# CONFIG_")))
+def _options(name: str) -> list[str]:
+    lines = [line for line in DEBUG_CONFIG.read_text().splitlines()
+             if line.startswith(("CONFIG_", "# CONFIG_"))]
+    if name == "kcsan":
+        lines = [line for line in lines if not line.startswith(NOT_WITH_KCSAN)] + KCSAN_OPTIONS
+    return sorted(lines)
 
 
-def _build_debug(folder: Path) -> str:
+def _build(name: str, folder: Path) -> str:
     source, build, package = folder / DEBUG_SOURCE, folder / "build", folder / "package"
     apt.unpack([DEBUG_SOURCE], package)
     host.run("tar", "-xf", package / f"usr/src/{DEBUG_SOURCE}.tar.xz", "-C", folder,
              doing="unpacking the kernel source")
     shutil.rmtree(package)
 
-    host.say("building the debug kernel, once: about 25 CPU minutes")
-    configure_debug(source, build)
-    host.run("make", "-C", build, f"-j{host.CPUS}", "bzImage", "modules",
-             doing="building the debug kernel")
-    return collect_debug(folder)
+    host.say(f"building the {name} kernel, once: up to 25 CPU minutes")
+    _configure(source, build, _options(name))
+    host.run("make", "-C", build, f"-j{host.CPUS}", "KCSAN_SANITIZE=n", "bzImage", "modules",
+             doing=f"building the {name} kernel")
+    return _collect(folder)
 
 
-def configure_debug(source: Path, build: Path) -> None:
+def _configure(source: Path, build: Path, options: list[str]) -> None:
     make = ("make", "-C", str(source), f"O={build}")
-    config = build / ".config"
-    host.run(*make, "tinyconfig", doing="configuring the debug kernel")
-    host.run(source / "scripts/kconfig/merge_config.sh", "-m", config, DEBUG_CONFIG, cwd=build)
+    config, wanted = build / ".config", build / "wanted.config"
+    host.run(*make, "tinyconfig", doing="configuring the kernel")
+    wanted.write_text("".join(f"{line}\n" for line in options))
+    host.run(source / "scripts/kconfig/merge_config.sh", "-m", config, wanted, cwd=build)
     host.run(*make, "olddefconfig")
     # Kconfig drops an option with unmet dependencies in silence, and with it a checker.
-    lost = {line for line in _debug_options() if line.startswith("CONFIG_")}
+    lost = {line for line in options if line.startswith("CONFIG_")}
     lost -= set(config.read_text().splitlines())
     if lost:
         raise BuildError(f"the kernel's configuration refused {' '.join(sorted(lost))}")
 
 
-def collect_debug(folder: Path) -> str:
+def _collect(folder: Path) -> str:
     build = folder / "build"
     shutil.copy(build / "arch/x86/boot/bzImage", folder / "vmlinuz")
     for line in (build / "modules.order").read_text().split():

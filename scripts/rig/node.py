@@ -4,21 +4,23 @@
 from dataclasses import dataclass
 
 from .errors import RigError
+from .kernels import BUILT
 
 MODULES = ("rdsx", "intree", "none")
 
 
 @dataclass(frozen=True)
 class Node:
-    kernel: str = "debug"  # or a stock one: "6.1", "6.12"
+    kernel: str = "debug"  # or "kcsan", or a stock one: "6.1", "6.12"
     module: str = "rdsx"  # what is loaded at boot: one of MODULES
     cpus: int = 2
     icount: bool = False  # one instruction per guest nanosecond
     memory: int = 1024  # MiB
+    ipv6: bool = True
     programs: bool = True  # build tests/programs and put them on PATH
 
     def __post_init__(self) -> None:
         if self.module not in MODULES:
             raise RigError(f"no module '{self.module}': choose from {', '.join(MODULES)}")
-        if self.module == "intree" and self.kernel == "debug":
-            raise RigError("the debug kernel has no in-tree RDS: use a stock kernel")
+        if self.module == "intree" and self.kernel in BUILT:
+            raise RigError(f"the {self.kernel} kernel has no in-tree RDS: use a stock kernel")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .errors import GuestError, RigError
 from .guest import Guest
+from .kernels import STOCK
 from .node import Node
 
 FABRICS = ("rxe", "siw")
@@ -76,7 +77,7 @@ def boot_guest(node: Node = Node(), fabric: str | None = None,
 def _boot(nodes: Sequence[Node], fabric: str | None, load: bool = True) -> Iterator[list[Guest]]:
     if fabric not in (None, *FABRICS):
         raise RigError(f"no fabric '{fabric}': choose from {', '.join(FABRICS)}")
-    if fabric == "siw" and any(node.kernel != "debug" for node in nodes):
+    if fabric == "siw" and any(node.kernel in STOCK for node in nodes):
         raise RigError("Debian's stock kernels have no siw: use the debug kernel")
     with ExitStack() as stack:
         # Not $TMPDIR: the path of a Unix socket has to be short.

@@ -41,7 +41,7 @@ def _command_line(node: Node) -> str:
 class Qemu:
     """The kernel kills it when the thread that started it ends."""
 
-    def __init__(self, node: Node, folder: Path, name: str, peer: str, mac: str) -> None:
+    def __init__(self, node: Node, folder: Path, name: str, peer: str, number: int) -> None:
         self._console = folder / f"{name}.console"
         self.terminal = folder / f"{name}.terminal"
         self.initrd = folder / f"{name}.cpio"
@@ -55,7 +55,7 @@ class Qemu:
             "-smp", f"{node.cpus},sockets={node.cpus}",
             "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
             "-kernel", str(kernels.get(node.kernel).image), "-initrd", str(self.initrd),
-            "-append", _command_line(node),
+            "-append", _command_line(node) + ("" if node.ipv6 else " ipv6.disable=1"),
             "-chardev", f"file,id=console,path={self._console},append=on",
             "-serial", "chardev:console",
             "-fsdev", "local,id=host,path=/,security_model=none,readonly=on,multidevs=remap",
@@ -65,11 +65,14 @@ class Qemu:
             "-device", "virtconsole,chardev=terminal",
             "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
             "-device", "virtserialport,chardev=agent,name=agent",
-            "-netdev", f"dgram,id=net,local.type=unix,local.path={folder}/{name}.net,"
-                       f"remote.type=unix,remote.path={folder}/{peer}.net",
-            "-device", f"virtio-net-pci,netdev=net,mac={mac},romfile=,rx_queue_size=1024",
             *(["-icount", "shift=0"] if node.icount else []),
         ]
+        for link in range(2):
+            argv += [
+                "-netdev", f"dgram,id=net{link},local.type=unix,local.path={folder}/{name}.{link},"
+                           f"remote.type=unix,remote.path={folder}/{peer}.{link}",
+                "-device", f"virtio-net-pci,netdev=net{link},mac=52:54:00:00:0{link}:0{number},"
+                           "romfile=,rx_queue_size=1024"]
         with theirs, self._console.open("ab") as log:
             self.process = subprocess.Popen(
                 argv, env=host.environment(), stdin=subprocess.DEVNULL, stdout=log, stderr=log,

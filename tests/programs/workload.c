@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <librdsx.h>
@@ -18,6 +20,8 @@
 
 #define SERVER_PORT	5000
 #define CLIENT_PORT	5001
+#define CROWD_PORT	30000
+#define CROWD_CONNS	256
 #define SOCKET_BUFFER	(1024 * 1024)
 #define BATCH		64
 #define SHORT_BYTES	64	/* an RDMA request or reply, or a stream's receipt */
@@ -129,6 +133,55 @@ CASE(echo_server)
 	server_start();
 	buf = buffer(bytes);
 	for (__u64 i = 0; i < count; i++) {
+		receive_numbered(buf, bytes, i);
+		send_numbered(buf, bytes, i);
+	}
+	server_finish();
+}
+
+/* $CROWD_SOCKETS sockets. The first 256 take turns, each with its own TOS and so connection. */
+static int *open_crowd(const char *address, __u16 first_port)
+{
+	int sockets = atoi(getenv("CROWD_SOCKETS") ?: "10000");
+	int *fds = calloc(sockets, sizeof(*fds));
+
+	CHECK_SYS(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ sockets + 64, sockets + 64 }));
+	for (int i = 0; i < sockets; i++) {
+		fds[i] = rds_bound(addr_parse(address, first_port + i));
+		CHECK_SYS(ioctl(fds[i], SIOCRDSSETTOS, &(__u8){ i % CROWD_CONNS }));
+	}
+	return fds;
+}
+
+static void take_turn(const int *fds, __u64 turn)
+{
+	fd = fds[turn % CROWD_CONNS];
+	peer = addr_with_port(peer, CROWD_PORT + turn % CROWD_CONNS);
+}
+
+CASE(crowd_client)
+{
+	int *fds = open_crowd(case_arg(0), CROWD_PORT);
+	char *buf;
+
+	client_start();
+	buf = buffer(2 * bytes);
+	for (__u64 i = 0; i < count + CROWD_CONNS; i++) {
+		take_turn(fds, i);
+		send_numbered(buf, bytes, i);
+		receive_numbered(buf + bytes, bytes, i);
+	}
+}
+
+CASE(crowd_server)
+{
+	int *fds = open_crowd(case_arg(0), CROWD_PORT);
+	char *buf;
+
+	server_start();
+	buf = buffer(bytes);
+	for (__u64 i = 0; i < count + CROWD_CONNS; i++) {
+		take_turn(fds, i);
 		receive_numbered(buf, bytes, i);
 		send_numbered(buf, bytes, i);
 	}

@@ -12,7 +12,8 @@ import pytest
 from scripts.rig import Node, Pair, RigError, host
 from scripts.rig.pool import Pool, Setup
 
-OURS = Node()
+OURS = Node(os.environ.get("RDSX_KERNEL", "debug"))
+STOCK = Node("6.12")
 INTREE = Node("6.12", "intree")
 
 # In the order in which they run.
@@ -20,7 +21,8 @@ SETUPS: dict[str, Setup] = {
     "rxe": (OURS, OURS, "rxe"),
     "siw": (OURS, OURS, "siw"),
     "mixed": (OURS, INTREE, "rxe"),
-    "stock_mixed": (Node("6.12"), INTREE, "rxe"),
+    "stock_mixed": (STOCK, INTREE, "rxe"),
+    "stock": (STOCK, STOCK, "rxe"),
     "intree": (INTREE, INTREE, "rxe"),
 }
 FIXTURES = {"rxe_pair": "rxe", "mixed": "mixed", "intree_pair": "intree"}

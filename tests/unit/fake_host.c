@@ -102,7 +102,7 @@ static void fake_finish_message(const struct rdsx_message *message)
 	atomic_inc(&fake_hosts[side].finished);
 }
 
-static void fake_finished(struct list_head *messages)
+static void fake_finished(const struct rdsx_conn_name *name, struct list_head *messages)
 {
 	struct rdsx_message *message;
 
@@ -132,7 +132,7 @@ static void fake_host_up(struct kunit *test, int side)
 	fake_fabric.sides[side].node = &host->node;
 	host->local = rdsx_local_get(&host->node, &addr);
 	KUNIT_ASSERT_NOT_NULL(test, host->local);
-	conn = rdsx_conn_get(host->local, &name);
+	conn = rdsx_conn_get(host->local, &name, NULL);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, conn);
 	host->conn = conn;
 }
@@ -365,6 +365,7 @@ int fake_suite_init(struct kunit_suite *suite)
 	/* A time-out must neither rescue a stuck handshake nor break a slow one. */
 	fake_saved_settings = rdsx_settings;
 	WRITE_ONCE(rdsx_settings.connect_timeout_ms, 2 * jiffies_to_msecs(FAKE_PATIENCE));
+	WRITE_ONCE(rdsx_settings.heartbeat_interval_ms, 0);
 	WRITE_ONCE(rdsx_settings.reconnect_max_delay_ms, 16);
 	return 0;
 }

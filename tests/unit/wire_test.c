@@ -3,6 +3,7 @@
 #include <kunit/test.h>
 
 #include "conn/wire.h"
+#include "rdsx.h"
 
 #define KEY		RDSX_ENVELOPE_RDMA_KEY
 #define COOKIE		RDSX_ENVELOPE_COOKIE
@@ -252,7 +253,7 @@ static void tuned_faults(struct kunit *test)
 	for (i = 0; i <= U8_MAX; i++) {
 		rdsx_tuned_encode(raw, &(struct rdsx_tuned_header){ .type = i, .flags = 0xff });
 		KUNIT_EXPECT_EQ_MSG(test, rdsx_tuned_decode(&got, raw, 24),
-				    i >= 1 && i <= 4 ? RDSX_WIRE_OK : RDSX_WIRE_BAD_FRAME,
+				    i >= 1 && i <= 5 ? RDSX_WIRE_OK : RDSX_WIRE_BAD_FRAME,
 				    "type %d", i);
 	}
 }

@@ -42,6 +42,26 @@ struct rdsx_conn_reset6 {
 	struct in6_addr	dst;	/* ::, or 0.0.0.0 mapped: every connection of @src */
 };
 
+/* An option at SOL_RDS, an int: hear of the peers of this socket's address, by recvmsg(). */
+#define RDSX_PEER_EVENTS		20003
+#define RDSX_CMSG_PEER_EVENT		20003
+
+#define RDSX_EVENT_PEER_UP		1
+#define RDSX_EVENT_PEER_DOWN		2
+#define RDSX_EVENT_PEER_RESTARTED	3
+#define RDSX_EVENT_SENDS_FAILED		4	/* by a restart: they may or may not have arrived */
+#define RDSX_EVENT_OVERFLOW		5	/* events were lost; the other fields are zero */
+
+struct rdsx_peer_event {
+	__u8		event;
+	__u8		tos;
+	__be16		port;		/* SENDS_FAILED: where they were going */
+	__u32		scope;
+	__u8		addr[16];	/* IPv6, or mapped IPv4 */
+	__u32		first;		/* SENDS_FAILED: a socket counts its accepted sends from 0 */
+	__u32		count;
+};
+
 /*
  * The shared ring: see Documentation/ring.md. Every layout here is the same for
  * 32-bit and 64-bit programs, and never changes. A field that is reserved, or

@@ -71,23 +71,37 @@ void rdsx_local_resume(struct rdsx_local *local)
 	rdsx_local_tell_conns(local, rdsx_conn_poll_soon);
 }
 
+/* For the poller. Most peers never congest a port, so the map is made at the first. */
+static bool rdsx_peer_map_create(struct rdsx_conn *conn)
+{
+	struct rdsx_port_map *map = kzalloc(sizeof(*map), GFP_ATOMIC | __GFP_NOWARN);
+
+	/* Pairs with rdsx_conn_congested(). */
+	smp_store_release(&conn->peer_map, map);
+	if (!map)
+		rdsx_rx_break(conn, RDSX_FAIL_NO_RESOURCES);
+	return map;
+}
+
 /* Takes the words @first to @end - 1 of the peer's map from @word, in rising order. */
 void rdsx_peer_map_replace(struct rdsx_conn *conn, u16 first, u16 end,
 			   u64 (*word)(void *source, u16 index), void *source)
 {
-	u64 *words = conn->peer_map->words;
 	u64 cleared = 0;
 	u16 index;
 
 	spin_lock_bh(&conn->lock);
 	for (index = first; index < end; index++) {
-		u64 old = words[index], new = word(source, index);
+		u64 old = conn->peer_map ? conn->peer_map->words[index] : 0;
+		u64 new = word(source, index);
 
 		if (old == new)
 			continue;
+		if (!conn->peer_map && !rdsx_peer_map_create(conn))
+			break;
 		cleared |= old & ~new;
 		WRITE_ONCE(conn->congested_words, conn->congested_words + !old - !new);
-		WRITE_ONCE(words[index], new);
+		WRITE_ONCE(conn->peer_map->words[index], new);
 	}
 	if (cleared)
 		rdsx_queue_unpark(conn);

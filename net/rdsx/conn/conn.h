@@ -40,12 +40,17 @@ enum rdsx_stage {
  * @ack_due: the peer must hear our ack now
  * @map_due: our congestion map has changed
  * @probe_due: an in-tree peer must be made to acknowledge
- * @heard: a frame has come since rdsx_tx_nudge() last looked
+ * @heard: a frame has come since the last beat
+ * @beat_due: the next frame must ask for an answer
+ * @returning: we have been quiet for long, and give data credits back
  * @starved: data has waited for credits since our last frame
  * @signal: the frames being added want a completion
  * @legacy_flags: the header flags of @sending
  * @map_word: the next word of a congestion map that is partly sent
  * @max_frame: what the peer can receive
+ * @features: those that both ends have
+ * @silent_ms: how long the peer has said nothing, counted in beats
+ * @quiet_ms: how long we have sent no data, likewise
  * @sending: the message that is partly sent
  * @offset: how much of it has gone
  * @span: the span that holds the next byte
@@ -68,11 +73,16 @@ struct rdsx_tx_session {
 	bool map_due;
 	bool probe_due;
 	bool heard;
+	bool beat_due;
+	bool returning;
 	bool starved;
 	bool signal;
 	u8 legacy_flags;
 	u16 map_word;
 	u32 max_frame;
+	u32 features;
+	u32 silent_ms;
+	u32 quiet_ms;
 	struct rdsx_message *sending;
 	u32 offset;
 	u32 span;
@@ -192,6 +202,7 @@ struct rdsx_rx {
  * @local_entry: in the local's list
  * @local: its address, which it holds
  * @users: one for the table, and one for each socket that last sent on it
+ * @user: whose share it counts against
  * @loopback: served in software; it never has a link or a message
  * @incarnation: names our sequence state
  * @work: the state machine, which owns the fields from here to @link
@@ -199,17 +210,23 @@ struct rdsx_rx {
  * @reached: a link was once established, so the sequence state must be kept
  * @outgoing: we asked for @link
  * @tuned: @link speaks the tuned protocol
+ * @hurried: the peer's part of this attempt has had its deadline set
+ * @owes_call: the peer's attempt failed, and we have not made one since
+ * @told: the last of RDSX_PEER_UP and RDSX_PEER_DOWN that sockets heard
  * @last_failure: why the last link ended
  * @backoff_ms: the ceiling of the next delay
  * @deadline: of the present state
- * @down_since: when it was last up
+ * @attempt_began: when @link was begun
+ * @patient_until: the peer has shown itself, so until then it gets all the time it needs
+ * @down_since: when it was last up or idle
+ * @next_beat: when to see whether the peer lives
  * @next_tidy: when to give back memory and old messages
  * @link: the present attempt
  * @lock: guards the fields from here to @tx
  * @offer: a request that the work has not yet seen
  * @met: @peer_incarnation is known
  * @peer_incarnation: names the peer's sequence state; 0 for an in-tree peer
- * @peer_map: the peer's congested ports; NULL until there has been a link
+ * @peer_map: the peer's congested ports; NULL until there has been one
  * @congested_words: how many words of it are not zero
  * @tx: the sending half
  * @timer: ends batches, and sends acks and probes that nothing else has
@@ -226,6 +243,7 @@ struct rdsx_conn {
 	struct list_head local_entry;
 	struct rdsx_local *local;
 	refcount_t users;
+	struct rdsx_user *user;
 	bool loopback;
 	u64 incarnation;
 
@@ -234,10 +252,16 @@ struct rdsx_conn {
 	bool reached;
 	bool outgoing;
 	bool tuned;
+	bool hurried;
+	bool owes_call;
+	enum rdsx_peer_news told;
 	enum rdsx_failure last_failure;
 	u32 backoff_ms;
 	unsigned long deadline;
+	unsigned long attempt_began;
+	unsigned long patient_until;
 	unsigned long down_since;
+	unsigned long next_beat;
 	unsigned long next_tidy;
 	struct rdsx_link *link;
 
@@ -292,7 +316,12 @@ bool rdsx_conn_expire(struct rdsx_conn *conn);
 /* state.c */
 void rdsx_conn_init_state(struct rdsx_conn *conn);
 int rdsx_conn_offer(struct rdsx_conn *conn, struct rdsx_link *link);
-void rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *done);
+bool rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *done);
+
+/* liveness.c */
+void rdsx_conn_beat(struct rdsx_conn *conn);
+void rdsx_conn_tell(struct rdsx_conn *conn, enum rdsx_peer_news news);
+void rdsx_conn_judge_peer(struct rdsx_conn *conn);
 
 /* queue.c */
 void rdsx_queue_init(struct rdsx_conn *conn);
@@ -308,8 +337,9 @@ void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done);
 void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message, int status,
 			    struct list_head *done);
 u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struct list_head *done);
+u32 rdsx_queue_lose_resends(struct rdsx_conn *conn, struct list_head *done);
 u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which);
-u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender);
+u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender, struct rdsx_user *user);
 void rdsx_queue_drop_pongs(struct rdsx_conn *conn);
 void rdsx_queue_expire(struct rdsx_conn *conn, bool all);
 void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done);
@@ -342,7 +372,6 @@ static inline void rdsx_errands_run(struct rdsx_conn *conn)
 /* tx.c */
 void rdsx_tx_init(struct rdsx_conn *conn);
 void rdsx_tx_run(struct rdsx_conn *conn);
-void rdsx_tx_nudge(struct rdsx_conn *conn);
 bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_message *message);
 bool rdsx_tx_emit(struct rdsx_conn *conn, struct rdsx_frame *frame, u32 most);
 u64 rdsx_tx_take_ack(struct rdsx_conn *conn);
@@ -351,6 +380,7 @@ void rdsx_tx_pong(struct rdsx_conn *conn, u16 port);
 /* rx.c */
 void rdsx_rx_link_up(struct rdsx_conn *conn);
 void rdsx_rx_link_down(struct rdsx_conn *conn);
+void rdsx_rx_break(struct rdsx_conn *conn, enum rdsx_failure why);
 void rdsx_rx_trim(struct rdsx_conn *conn);
 void rdsx_rx_frame(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len);
 void rdsx_rx_polled(struct rdsx_link *link);

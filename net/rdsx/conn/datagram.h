@@ -7,6 +7,7 @@
 #include <linux/uio.h>
 
 #include "conn/wire.h"
+#include "link/link.h"
 
 struct rdsx_recv_span {
 	struct rdsx_recv_buf *from;

@@ -16,6 +16,7 @@ static const char * const rdsx_failure_names[] = {
 	[RDSX_FAIL_UNREACHABLE]		= "unreachable",
 	[RDSX_FAIL_REJECTED]		= "rejected",
 	[RDSX_FAIL_TIMEOUT]		= "timeout",
+	[RDSX_FAIL_SILENT]		= "peer-silent",
 	[RDSX_FAIL_DISCONNECTED]	= "disconnected",
 	[RDSX_FAIL_QP_ERROR]		= "qp-error",
 	[RDSX_FAIL_DEVICE_GONE]		= "device-gone",

@@ -7,6 +7,7 @@
 
 #include "conn/errand.h"
 #include "conn/wire.h"
+#include "link/link.h"
 
 /**
  * struct rdsx_message - see above
@@ -16,7 +17,9 @@
  *	socket has cancelled it or closed
  * @errand: its RDMA and notices, or NULL
  * @last_frame: the last frame that gathered from @spans
+ * @serial: which of its socket's sends it is
  * @expires: when an orphan is given up, in jiffies
+ * @user: whose share an orphan counts against
  * @charge: what it counts against the send limit
  * @footprint: the memory that it holds
  * @nr_spans: 0 if the payload is in @bytes
@@ -25,6 +28,7 @@
  * @stock_size: its own size, if its socket wants it back for a stock; else 0
  * @ack_now: its socket is waiting for room
  * @transmitted: a link has had its datagram, or part of it
+ * @lost: the peer restarted, and may or may not have had it
  * @cancelled: not to be sent again
  * @orphan: its socket has closed, and the node is charged for it
  * @bytes: a payload of up to RDSX_COPY_MAX
@@ -38,7 +42,11 @@ struct rdsx_message {
 	void *sender;
 	struct rdsx_errand *errand;
 	unsigned long last_frame;
-	unsigned long expires;
+	union {
+		u32 serial;
+		unsigned long expires;
+	};
+	struct rdsx_user *user;
 	u32 charge;
 	u32 footprint;
 	u16 nr_spans;
@@ -47,6 +55,7 @@ struct rdsx_message {
 	u16 stock_size;
 	bool ack_now;
 	bool transmitted;
+	bool lost;
 	bool cancelled;
 	bool orphan;
 	union {

@@ -147,37 +147,51 @@ u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which)
 }
 
 /* Lets the messages of a closing socket drain without it. Returns the charge that they had. */
-u32 rdsx_local_orphan(struct rdsx_local *local, void *sender)
+u32 rdsx_local_orphan(struct rdsx_local *local, void *sender, struct rdsx_user *user)
 {
 	struct rdsx_conn *conn;
 	u32 charge = 0;
 
 	mutex_lock(&local->node->mutex);
 	list_for_each_entry(conn, &local->conns, local_entry) {
-		charge += rdsx_queue_orphan(conn, sender);
+		charge += rdsx_queue_orphan(conn, sender, user);
 		cond_resched();
 	}
 	mutex_unlock(&local->node->mutex);
 	return charge;
 }
 
-static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
-					  const struct rdsx_conn_name *name)
+/* Adds or removes a watcher. While there is one, conns keep trying for their peers. */
+void rdsx_local_watch(struct rdsx_local *local, bool on)
 {
+	struct rdsx_conn *conn;
+
+	if (atomic_add_return(on ? 1 : -1, &local->watchers) != 1 || !on)
+		return;
+	mutex_lock(&local->node->mutex);
+	list_for_each_entry(conn, &local->conns, local_entry)
+		rdsx_conn_kick(conn);
+	mutex_unlock(&local->node->mutex);
+}
+
+static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
+					  const struct rdsx_conn_name *name, struct rdsx_user *user)
+{
+	u32 limit = rdsx_setting(max_connections);
 	struct rdsx_node *node = local->node;
 	struct rdsx_conn *conn;
-	int err;
 
-	if (node->nr_conns >= rdsx_setting(max_connections)) {
+	if (node->nr_conns >= limit || !rdsx_user_charge(user, RDSX_SHARE_CONNS, 1, limit)) {
 		rdsx_count(conn_limit_reached);
 		return ERR_PTR(-ENOSPC);
 	}
 	conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
 	if (!conn)
-		return ERR_PTR(-ENOMEM);
+		goto uncharge;
 
 	conn->name = *name;
 	conn->local = local;
+	conn->user = user;
 	conn->loopback = rdsx_ip_is_loopback(&name->local) || rdsx_ip_is_loopback(&name->peer) ||
 			 ipv6_addr_equal(&name->local, &name->peer);
 	conn->incarnation = get_random_u64() | 1;
@@ -189,17 +203,19 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
 	INIT_LIST_HEAD(&conn->rx.batch);
 	rdsx_conn_init_state(conn);
 
-	err = rhashtable_insert_fast(&node->conns, &conn->hash_node, rdsx_conn_params);
-	if (err) {
-		kfree(conn);
-		return ERR_PTR(-ENOMEM);
-	}
+	if (rhashtable_insert_fast(&node->conns, &conn->hash_node, rdsx_conn_params))
+		goto free_conn;
 	refcount_inc(&local->users);
 	list_add_tail_rcu(&conn->local_entry, &local->conns);
 	list_add_tail(&conn->node_entry, &node->conn_list);
 	WRITE_ONCE(node->nr_conns, node->nr_conns + 1);
-	rdsx_conn_kick(conn);
 	return conn;
+
+free_conn:
+	kfree(conn);
+uncharge:
+	rdsx_user_uncharge(user, RDSX_SHARE_CONNS, 1);
+	return ERR_PTR(-ENOMEM);
 }
 
 /* Returns a conn, referenced, or NULL. */
@@ -215,8 +231,9 @@ struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_
 	return conn;
 }
 
-/* Finds or makes a conn of @local. Returns -ENOSPC, at the limit, or -ENOMEM as a pointer. */
-struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name)
+/* Finds a conn of @local, or makes it for @user. Fails with -ENOSPC, at a limit, or -ENOMEM. */
+struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name,
+				struct rdsx_user *user)
 {
 	struct rdsx_node *node = local->node;
 	struct rdsx_conn *conn = rdsx_conn_find(node, name);
@@ -229,7 +246,7 @@ struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn
 	if (conn)
 		refcount_inc(&conn->users);
 	else
-		conn = rdsx_conn_create(local, name);
+		conn = rdsx_conn_create(local, name, user);
 	mutex_unlock(&node->mutex);
 	return conn;
 }
@@ -244,7 +261,16 @@ struct rdsx_conn *rdsx_conn_hold(struct rdsx_conn *conn)
 /* Never the last reference: that is the table's. */
 void rdsx_conn_put(struct rdsx_conn *conn)
 {
+	if (likely(READ_ONCE(conn->reached))) {
+		refcount_dec(&conn->users);
+		return;
+	}
+	/* It may be free to go. The lock keeps rdsx_conn_expire() out until the work is queued. */
+	spin_lock_bh(&conn->lock);
 	refcount_dec(&conn->users);
+	if (refcount_read(&conn->users) == 1)
+		queue_delayed_work(rdsx_wq, &conn->work, HZ);
+	spin_unlock_bh(&conn->lock);
 }
 
 /* Frees a conn that has no link, unless somebody uses it or has work for it. For its work. */
@@ -268,6 +294,7 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 		timer_delete_sync(&conn->timer);
 		cancel_delayed_work(&conn->work);
 		rdsx_send_pool_empty(&conn->pool);
+		rdsx_user_uncharge(conn->user, RDSX_SHARE_CONNS, 1);
 		kfree(conn->peer_map);
 		kfree_rcu(conn, rcu);
 
@@ -310,7 +337,7 @@ int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_
 	local = rdsx_local_get(node, &addr);
 	if (!local)
 		return -ENOMEM;
-	conn = rdsx_conn_get(local, name);
+	conn = rdsx_conn_get(local, name, &rdsx_peers);
 	rdsx_local_put(local);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);

@@ -25,6 +25,13 @@ enum rdsx_verdict {
 	RDSX_REFUSED,
 };
 
+enum rdsx_peer_news {
+	RDSX_PEER_UNKNOWN,
+	RDSX_PEER_UP,
+	RDSX_PEER_DOWN,
+	RDSX_PEER_RESTARTED,
+};
+
 /**
  * struct rdsx_node_upcalls - to the sockets, with no lock held. None may sleep
  * @deliver: move @datagrams to the socket at @port, and add to @spares a used one for
@@ -32,13 +39,16 @@ enum rdsx_verdict {
  *	not refuse. The caller frees any that are left
  * @finished: these messages are over, so lift their charge. The caller frees any that are left
  * @notify: take these notices
+ * @peer_news: for the watchers of @local
  * @ports_cleared: some ports are no longer congested; bit n stands for ports n mod 64
  */
 struct rdsx_node_upcalls {
 	enum rdsx_verdict (*deliver)(struct rdsx_local *local, u16 port,
 				     struct list_head *datagrams, struct rdsx_stock *spares);
-	void (*finished)(struct list_head *messages);
+	void (*finished)(const struct rdsx_conn_name *name, struct list_head *messages);
 	void (*notify)(struct list_head *notices);
+	void (*peer_news)(struct rdsx_local *local, const struct rdsx_conn_name *name,
+			  enum rdsx_peer_news news);
 	void (*ports_cleared)(struct rdsx_node *node, u64 groups);
 };
 
@@ -52,6 +62,8 @@ struct rdsx_node_upcalls {
  * @conn_list: the same, for walking
  * @nr_conns: how many
  * @closing: every conn must go
+ * @met_legacy: some peer has run the in-tree module
+ * @absent: conns that are trying for a peer who has never answered
  * @orphan_bytes: memory held by the messages of closed sockets
  * @tracers: sockets that want latency measured
  */
@@ -64,6 +76,8 @@ struct rdsx_node {
 	struct list_head conn_list;
 	unsigned int nr_conns;
 	bool closing;
+	bool met_legacy;
+	atomic_t absent;
 	atomic_long_t orphan_bytes;
 	atomic_t tracers;
 };
@@ -83,6 +97,7 @@ struct rdsx_port_map {
  * @conns: its conns; RCU
  * @map_lock: serialises changes to @map
  * @map: its congested ports
+ * @watchers: its sockets that want news of peers
  * @resumes: counts the calls of rdsx_local_resume()
  * @rcu: for freeing
  */
@@ -95,6 +110,7 @@ struct rdsx_local {
 	struct list_head conns;
 	spinlock_t map_lock; /* innermost */
 	struct rdsx_port_map *map;
+	atomic_t watchers;
 	atomic_t resumes;
 	struct rcu_head rcu;
 };
@@ -116,9 +132,11 @@ void rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_name *name);
 struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr);
 void rdsx_local_put(struct rdsx_local *local);
 u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which);
-u32 rdsx_local_orphan(struct rdsx_local *local, void *sender);
+u32 rdsx_local_orphan(struct rdsx_local *local, void *sender, struct rdsx_user *user);
+void rdsx_local_watch(struct rdsx_local *local, bool on);
 struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_name *name);
-struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name);
+struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name,
+				struct rdsx_user *user);
 struct rdsx_conn *rdsx_conn_hold(struct rdsx_conn *conn);
 void rdsx_conn_put(struct rdsx_conn *conn);
 

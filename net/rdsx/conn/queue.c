@@ -214,6 +214,16 @@ u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struc
 	return count;
 }
 
+/* The peer has restarted: gives up what its last life may have delivered. Returns how many. */
+u32 rdsx_queue_lose_resends(struct rdsx_conn *conn, struct list_head *done)
+{
+	struct rdsx_message *message;
+
+	list_for_each_entry(message, rdsx_stage(conn, RDSX_RESEND), node)
+		message->lost = true;
+	return rdsx_queue_drop_resends(conn, U64_MAX, RDS_RDMA_DROPPED, done);
+}
+
 /* The link is gone, and with it the adapter's hold on every message. */
 void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
 {
@@ -252,10 +262,13 @@ void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
 	if (list_empty(done))
 		return;
 
-	node->upcalls->finished(done);
+	node->upcalls->finished(&conn->name, done);
 	list_for_each_entry_safe(message, next, done, node) {
-		if (unlikely(message->orphan))
+		if (unlikely(message->orphan)) {
 			atomic_long_sub(message->footprint, &node->orphan_bytes);
+			rdsx_user_uncharge(message->user, RDSX_SHARE_LINGER_BYTES,
+					   message->footprint);
+		}
 		rdsx_message_free(READ_ONCE(conn->tx.session.link) ? &conn->pool : NULL, message);
 	}
 }
@@ -291,8 +304,19 @@ static void rdsx_queue_sift(struct rdsx_conn *conn,
 struct rdsx_parting {
 	struct rdsx_cancel which;
 	struct rdsx_node *node;
+	struct rdsx_user *user;
 	u32 charge;
 };
+
+/* Returns the charge. The work may have been asleep until an attempt that is now needless. */
+static u32 rdsx_queue_part(struct rdsx_conn *conn, struct rdsx_parting *parting,
+			   bool (*give_up)(struct rdsx_message *message, void *parting))
+{
+	rdsx_queue_sift(conn, give_up, parting);
+	if (parting->charge && !READ_ONCE(conn->tx.session.link))
+		rdsx_conn_kick(conn);
+	return parting->charge;
+}
 
 static bool rdsx_message_part(struct rdsx_message *message, struct rdsx_parting *parting)
 {
@@ -322,12 +346,12 @@ u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which)
 {
 	struct rdsx_parting parting = { .which = *which };
 
-	rdsx_queue_sift(conn, rdsx_message_cancel, &parting);
-	return parting.charge;
+	return rdsx_queue_part(conn, &parting, rdsx_message_cancel);
 }
 
 static bool rdsx_message_orphan(struct rdsx_message *message, void *arg)
 {
+	u32 limit = rdsx_setting(close_linger_bytes);
 	struct rdsx_parting *parting = arg;
 
 	if (!rdsx_message_part(message, parting))
@@ -342,20 +366,21 @@ static bool rdsx_message_orphan(struct rdsx_message *message, void *arg)
 
 	message->orphan = true;
 	message->expires = jiffies + rdsx_setting_jiffies(close_linger_ms);
-	if (atomic_long_add_return(message->footprint, &parting->node->orphan_bytes) <=
-	    rdsx_setting(close_linger_bytes))
+	if (atomic_long_add_return(message->footprint, &parting->node->orphan_bytes) <= limit &&
+	    rdsx_user_charge(parting->user, RDSX_SHARE_LINGER_BYTES, message->footprint, limit)) {
+		message->user = parting->user;
 		return false;
+	}
 	rdsx_count(send_failed_after_close);
 	return true;
 }
 
-/* Charges the node for @sender's messages. Returns the charge for the socket to lift. */
-u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender)
+/* Charges the node and @user for @sender's messages. Returns the charge for it to lift. */
+u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender, struct rdsx_user *user)
 {
-	struct rdsx_parting parting = { .which.sender = sender, .node = conn->local->node };
+	struct rdsx_parting parting = { { sender }, conn->local->node, user };
 
-	rdsx_queue_sift(conn, rdsx_message_orphan, &parting);
-	return parting.charge;
+	return rdsx_queue_part(conn, &parting, rdsx_message_orphan);
 }
 
 static bool rdsx_message_expired(struct rdsx_message *message, void *arg)

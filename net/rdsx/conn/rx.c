@@ -63,7 +63,8 @@ void rdsx_conn_busy_poll(struct rdsx_conn *conn)
 	rcu_read_unlock();
 }
 
-static void rdsx_rx_break(struct rdsx_conn *conn, enum rdsx_failure why)
+/* For the poller: ends the link, and ignores what else it brings. */
+void rdsx_rx_break(struct rdsx_conn *conn, enum rdsx_failure why)
 {
 	conn->rx.broken = true;
 	WRITE_ONCE(conn->rx.hello_flags, conn->rx.hello_flags | RDSX_HELLO_DISCARDED);

@@ -14,6 +14,8 @@
 #include "conn/conn.h"
 
 #define RDSX_TIDY_PERIOD	HZ
+/* However many peers have never answered, they are tried about this far apart in the end. */
+#define RDSX_ABSENT_SPACING_MS	100
 
 static void rdsx_conn_link_changed(struct rdsx_link *link)
 {
@@ -26,35 +28,79 @@ static const struct rdsx_link_upcalls rdsx_conn_upcalls = {
 	.polled		= rdsx_rx_polled,
 };
 
+/* Returns when to try again. The delay counts from the start of the last attempt. */
+static unsigned long rdsx_conn_back_off(struct rdsx_conn *conn)
+{
+	u32 least = rdsx_setting(reconnect_min_delay_ms);
+	u32 most = max(least, rdsx_setting(reconnect_max_delay_ms));
+	u32 delay = conn->backoff_ms ? get_random_u32_below(conn->backoff_ms) : 0;
+	u32 crowd = atomic_read(&conn->local->node->absent) * RDSX_ABSENT_SPACING_MS;
+
+	conn->backoff_ms = clamp(conn->backoff_ms * 2, least, most);
+	crowd = min_t(u64, crowd, 4 * jiffies64_to_msecs(jiffies - conn->down_since));
+	if (!conn->reached && crowd > most)
+		return jiffies + msecs_to_jiffies(crowd - get_random_u32_below(crowd / 2));
+	return conn->attempt_began + msecs_to_jiffies(delay);
+}
+
+static bool rdsx_conn_is_absent(const struct rdsx_conn *conn)
+{
+	return !conn->reached && conn->state != RDSX_CONN_IDLE;
+}
+
 /* The only place where the state changes. */
 static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 {
-	unsigned int least = rdsx_setting(reconnect_min_delay_ms);
-	unsigned int most = max(least, rdsx_setting(reconnect_max_delay_ms));
+	bool was_absent = rdsx_conn_is_absent(conn);
 
-	if (conn->state == RDSX_CONN_UP)
+	if (conn->state == RDSX_CONN_UP || conn->state == RDSX_CONN_IDLE) {
 		conn->down_since = jiffies;
-
+		conn->attempt_began = jiffies;
+		conn->patient_until = jiffies;
+	}
 	switch (state) {
 	case RDSX_CONN_WAITING:
-		conn->deadline = jiffies;
-		if (conn->backoff_ms)
-			conn->deadline += msecs_to_jiffies(get_random_u32_below(conn->backoff_ms));
-		conn->backoff_ms = clamp(conn->backoff_ms * 2, least, most);
+		conn->deadline = rdsx_conn_back_off(conn);
 		break;
 	case RDSX_CONN_CONNECTING:
 	case RDSX_CONN_ACCEPTING:
 		conn->outgoing = state == RDSX_CONN_CONNECTING;
+		conn->hurried = false;
+		conn->attempt_began = jiffies;
 		conn->deadline = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
 		break;
+	case RDSX_CONN_GREETING:
+		WRITE_ONCE(conn->reached, true);
+		break;
 	case RDSX_CONN_UP:
+		conn->next_beat = jiffies;
+		conn->owes_call = false;
 		rdsx_count(conn_established);
 		break;
 	case RDSX_CONN_IDLE:
-	case RDSX_CONN_GREETING:
 		break;
 	}
 	WRITE_ONCE(conn->state, state);
+	if (rdsx_conn_is_absent(conn) != was_absent)
+		atomic_add(was_absent ? -1 : 1, &conn->local->node->absent);
+}
+
+/* The peer has shown that it is there, so if it is slow that is not for a lost packet. */
+static void rdsx_conn_be_patient(struct rdsx_conn *conn)
+{
+	conn->patient_until = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
+}
+
+/* Our request has left. rdma_cm would wait seconds before it repeated a packet. */
+static void rdsx_conn_hurry(struct rdsx_conn *conn)
+{
+	unsigned long time = rdsx_setting_jiffies(handshake_timeout_ms);
+	unsigned long soon = jiffies + time - get_random_u32_below(time / 4 + 1);
+
+	conn->hurried = true;
+	if ((time_after_eq(jiffies, conn->patient_until) || READ_ONCE(conn->link->path_cached)) &&
+	    time_before(soon, conn->deadline))
+		conn->deadline = soon;
 }
 
 static bool rdsx_conn_has_deadline(const struct rdsx_conn *conn)
@@ -71,13 +117,15 @@ static bool rdsx_conn_overdue(const struct rdsx_conn *conn)
 static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 {
 	struct rdsx_link *link = conn->link;
+	bool path_cached = READ_ONCE(link->path_cached);
 	LIST_HEAD(done);
 
 	spin_lock_bh(&conn->lock);
 	WRITE_ONCE(conn->tx.session.link, NULL);
 	spin_unlock_bh(&conn->lock);
 
-	why = rdsx_link_failure(link) ?: why;
+	rdsx_link_fail(link, why);
+	why = rdsx_link_failure(link);
 	link->ops->close(link);
 	conn->link = NULL;
 	rdsx_rx_link_down(conn);
@@ -91,6 +139,13 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 	WRITE_ONCE(conn->last_failure, why);
 	if (conn->state != RDSX_CONN_UP) {
 		rdsx_count(conn_attempt_failed);
+		if (why == RDSX_FAIL_REJECTED || conn->state == RDSX_CONN_GREETING)
+			rdsx_conn_be_patient(conn);
+		/* The peer may have given up on us too soon. Our request tells it that we live. */
+		conn->owes_call = !conn->outgoing;
+		/* The next attempt asks for the path. */
+		if (path_cached && why != RDSX_FAIL_REJECTED && conn->state < RDSX_CONN_GREETING)
+			conn->backoff_ms = 0;
 	} else {
 		rdsx_count(conn_reset);
 		/* Retry at once, unless the next link is likely to end the same way. */
@@ -102,7 +157,7 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 }
 
 static struct rdsx_greeting rdsx_conn_greeting(const struct rdsx_conn *conn, u16 version,
-					       bool marked)
+					       bool marked, bool deep_rings)
 {
 	struct rdsx_wire_greeting ours = {
 		.from = conn->name.local,
@@ -111,7 +166,7 @@ static struct rdsx_greeting rdsx_conn_greeting(const struct rdsx_conn *conn, u16
 		.tos = conn->name.tos,
 		.marked = marked,
 	};
-	struct rdsx_greeting greeting;
+	struct rdsx_greeting greeting = { .deep_rings = deep_rings };
 
 	rdsx_greeting_encode(&greeting, &ours);
 	return greeting;
@@ -129,10 +184,14 @@ static struct rdsx_wire_greeting rdsx_conn_their_greeting(const struct rdsx_conn
 
 static void rdsx_conn_connect(struct rdsx_conn *conn)
 {
-	struct rdsx_greeting request = rdsx_conn_greeting(conn, RDSX_VERSION_PROPOSED, true);
+	struct rdsx_node *node = conn->local->node;
+	/* The rings are made before the peer says what it is. Either size works with both. */
+	bool legacy = conn->reached ? !conn->tuned : READ_ONCE(node->met_legacy);
+	struct rdsx_greeting request = rdsx_conn_greeting(conn, RDSX_VERSION_PROPOSED, true, legacy);
 
-	conn->link = conn->local->node->fabric->connect(&conn->name, &request, &rdsx_conn_upcalls,
-							conn);
+	conn->owes_call = false;
+	conn->attempt_began = jiffies;
+	conn->link = node->fabric->connect(&conn->name, &request, &rdsx_conn_upcalls, conn);
 	rdsx_conn_enter(conn, conn->link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
 }
 
@@ -148,6 +207,8 @@ static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 
 	if (raced)
 		rdsx_count(ib_connect_raced);
+	if (conn->state != RDSX_CONN_UP)
+		rdsx_conn_be_patient(conn);
 	if (rdsx_link_failure(offer) || READ_ONCE(conn->local->node->closing) ||
 	    (raced && request.marked && ipv6_addr_cmp(&conn->name.local, &conn->name.peer) < 0)) {
 		offer->ops->close(offer);
@@ -160,7 +221,8 @@ static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 		rdsx_conn_drop_link(conn, RDSX_FAIL_REPLACED);
 	conn->link = offer;
 	rdsx_conn_enter(conn, RDSX_CONN_ACCEPTING);
-	answer = rdsx_conn_greeting(conn, rdsx_greeting_answer(&request), request.marked);
+	answer = rdsx_conn_greeting(conn, rdsx_greeting_answer(&request), request.marked,
+				    !request.marked);
 	offer->ops->accept(offer, &answer);
 }
 
@@ -183,16 +245,16 @@ int rdsx_conn_offer(struct rdsx_conn *conn, struct rdsx_link *link)
 /*
  * Learns who is at the other end of the new link, and opens it for datagrams.
  * If it is somebody new, what the old peer may have delivered must not be sent
- * again, and its numbers mean nothing any more.
+ * again, and its numbers mean nothing any more. Returns whether it is.
  */
-void rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *done)
+bool rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *done)
 {
-	lockdep_assert_held(&conn->lock);
+	bool restarted = conn->met && conn->peer_incarnation != incarnation;
 
-	if (conn->met && conn->peer_incarnation != incarnation) {
+	lockdep_assert_held(&conn->lock);
+	if (restarted) {
 		rdsx_count(conn_peer_restarted);
-		rdsx_count_add(send_failed_peer_restart,
-			       rdsx_queue_drop_resends(conn, U64_MAX, RDS_RDMA_DROPPED, done));
+		rdsx_count_add(send_failed_peer_restart, rdsx_queue_lose_resends(conn, done));
 		conn->rx.seen = (struct rdsx_rx_mark){};
 		conn->rx.kept = conn->rx.seen;
 	}
@@ -200,13 +262,14 @@ void rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *d
 	conn->peer_incarnation = incarnation;
 	conn->tx.session.open = true;
 	conn->tx.session.map_due = true;
+	return restarted;
 }
 
 static void rdsx_conn_use_link(struct rdsx_conn *conn)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
 	struct rdsx_link *link = conn->link;
-	struct rdsx_port_map *map;
+	bool restarted = false;
 	LIST_HEAD(done);
 
 	WRITE_ONCE(conn->tuned, rdsx_conn_their_greeting(conn, link).marked);
@@ -214,32 +277,29 @@ static void rdsx_conn_use_link(struct rdsx_conn *conn)
 		rdsx_conn_drop_link(conn, RDSX_FAIL_REJECTED);
 		return;
 	}
-	map = conn->peer_map ?: kzalloc(sizeof(*map), GFP_KERNEL);
-	if (!map) {
-		rdsx_conn_drop_link(conn, RDSX_FAIL_NO_RESOURCES);
-		return;
-	}
-	/* Pairs with rdsx_conn_congested(). */
-	smp_store_release(&conn->peer_map, map);
-	conn->reached = true;
+	if (!conn->tuned)
+		WRITE_ONCE(conn->local->node->met_legacy, true);
 	rdsx_rx_link_up(conn);
 
 	spin_lock_bh(&conn->lock);
 	rdsx_credits_init(&session->credits);
 	session->max_frame = RDSX_BUF_SIZE;
+	session->heard = true;
 	session->hello_due = conn->tuned && conn->outgoing;
 	if (!conn->tuned)
-		rdsx_conn_meet(conn, 0, &done);
+		restarted = rdsx_conn_meet(conn, 0, &done);
 	WRITE_ONCE(session->link, link);
 	smp_mb(); /* pairs with rdsx_local_announce() */
 	spin_unlock_bh(&conn->lock);
+	if (restarted)
+		rdsx_conn_tell(conn, RDSX_PEER_RESTARTED);
 	rdsx_queue_finish(conn, &done);
 
 	rdsx_conn_enter(conn, RDSX_CONN_GREETING);
 	link->ops->start(link);
 }
 
-/* Waiters for a congested port need a link too, to hear that it has cleared. */
+/* Those who wait for a congested port, or for news of the peer, need a link too. */
 static bool rdsx_conn_wants_link(struct rdsx_conn *conn)
 {
 	bool wants;
@@ -247,6 +307,7 @@ static bool rdsx_conn_wants_link(struct rdsx_conn *conn)
 	spin_lock_bh(&conn->lock);
 	wants = !rdsx_queue_empty(conn) || conn->congested_words;
 	spin_unlock_bh(&conn->lock);
+	wants |= conn->owes_call || (conn->reached && atomic_read(&conn->local->watchers));
 	return wants && !READ_ONCE(conn->local->node->closing);
 }
 
@@ -257,12 +318,16 @@ static void rdsx_conn_follow_link(struct rdsx_conn *conn)
 		return;
 	}
 
+	if (!conn->hurried && READ_ONCE(conn->link->asked))
+		rdsx_conn_hurry(conn);
 	if (conn->state < RDSX_CONN_GREETING && rdsx_link_established(conn->link))
 		rdsx_conn_use_link(conn);
 	if (conn->state == RDSX_CONN_GREETING && READ_ONCE(conn->tx.session.open))
 		rdsx_conn_enter(conn, RDSX_CONN_UP);
 	if (conn->link && rdsx_conn_overdue(conn))
 		rdsx_conn_drop_link(conn, RDSX_FAIL_TIMEOUT);
+	if (conn->state == RDSX_CONN_UP && time_after_eq(jiffies, conn->next_beat))
+		rdsx_conn_beat(conn);
 }
 
 static void rdsx_conn_seek_link(struct rdsx_conn *conn)
@@ -300,7 +365,6 @@ static void rdsx_conn_tidy(struct rdsx_conn *conn, bool closing)
 	rdsx_queue_expire(conn, closing);
 
 	if (conn->state == RDSX_CONN_UP) {
-		rdsx_tx_nudge(conn);
 		rdsx_rx_trim(conn);
 		rdsx_send_pool_trim(&conn->pool);
 		conn->link->ops->trim(conn->link);
@@ -312,12 +376,36 @@ static void rdsx_conn_tidy(struct rdsx_conn *conn, bool closing)
 		rdsx_conn_presume_gone(conn);
 }
 
+/* A conn that only waits for an absent peer, or only keeps its numbers, takes no CPU. */
+static bool rdsx_conn_needs_tidying(struct rdsx_conn *conn, bool closing)
+{
+	if (closing || READ_ONCE(conn->tx.has_orphans))
+		return true;
+	if (conn->state == RDSX_CONN_IDLE)
+		return !conn->reached && refcount_read(&conn->users) == 1;
+	return conn->reached || (conn->told != RDSX_PEER_DOWN && atomic_read(&conn->local->watchers));
+}
+
+static void rdsx_conn_sleep(struct rdsx_conn *conn, bool closing)
+{
+	long delay = LONG_MAX;
+
+	if (rdsx_conn_needs_tidying(conn, closing))
+		delay = conn->next_tidy - jiffies;
+	if (conn->state == RDSX_CONN_UP)
+		delay = min_t(long, delay, conn->next_beat - jiffies);
+	if (rdsx_conn_has_deadline(conn))
+		delay = min_t(long, delay, conn->deadline - jiffies);
+	if (delay != LONG_MAX)
+		queue_delayed_work(rdsx_wq, &conn->work, max(delay, 0L));
+}
+
 static void rdsx_conn_work(struct work_struct *work)
 {
 	struct rdsx_conn *conn = container_of(to_delayed_work(work), struct rdsx_conn, work);
 	bool closing = READ_ONCE(conn->local->node->closing);
+	bool tidies = closing || time_after_eq(jiffies, conn->next_tidy);
 	struct rdsx_link *offer;
-	unsigned long next;
 
 	spin_lock_bh(&conn->lock);
 	offer = conn->offer;
@@ -328,26 +416,18 @@ static void rdsx_conn_work(struct work_struct *work)
 		rdsx_conn_follow_link(conn);
 	if (offer)
 		rdsx_conn_answer(conn, offer);
+	if (tidies)
+		rdsx_conn_tidy(conn, closing);
 	if (!conn->link)
 		rdsx_conn_seek_link(conn);
+	rdsx_conn_judge_peer(conn);
 
-	if (closing || time_after_eq(jiffies, conn->next_tidy)) {
-		rdsx_conn_tidy(conn, closing);
-		if (conn->state == RDSX_CONN_IDLE && (closing || !conn->reached) &&
-		    rdsx_conn_expire(conn))
+	if (conn->state == RDSX_CONN_IDLE) {
+		rdsx_send_pool_empty(&conn->pool);
+		if (tidies && (closing || !conn->reached) && rdsx_conn_expire(conn))
 			return;
 	}
-
-	/* What is left of an idle conn is its sequence state, which needs no care. */
-	if (conn->state == RDSX_CONN_IDLE && conn->reached && !closing) {
-		rdsx_send_pool_empty(&conn->pool);
-		return;
-	}
-
-	next = conn->next_tidy;
-	if (rdsx_conn_has_deadline(conn) && time_before(conn->deadline, next))
-		next = conn->deadline;
-	queue_delayed_work(rdsx_wq, &conn->work, max_t(long, next - jiffies, 0));
+	rdsx_conn_sleep(conn, closing);
 }
 
 void rdsx_conn_init_state(struct rdsx_conn *conn)

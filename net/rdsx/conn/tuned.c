@@ -2,12 +2,18 @@
 /* The protocol between two rdsx nodes: large frames, packed with datagrams and paid by credits. */
 #include "conn/conn.h"
 
+static bool rdsx_tuned_spends_data(u8 type)
+{
+	return type == RDSX_TUNED_DATA || type == RDSX_TUNED_RETURN;
+}
+
 static void rdsx_tuned_fill_hello(struct rdsx_conn *conn, struct rdsx_frame *frame)
 {
 	struct rdsx_hello hello = {
 		.incarnation = conn->incarnation,
 		.seen = conn->peer_incarnation,
 		.max_frame = RDSX_BUF_SIZE,
+		.features = RDSX_FEATURES,
 		.flags = READ_ONCE(conn->rx.hello_flags),
 	};
 
@@ -122,6 +128,8 @@ static u8 rdsx_tuned_next_type(struct rdsx_conn *conn, bool hold)
 			rdsx_count(ib_tx_throttle);
 		session->starved = true;
 	}
+	if (unlikely(session->returning) && credits->ours.data > RDSX_WINDOW_IDLE)
+		return RDSX_TUNED_RETURN;
 	return answer_due && rdsx_credits_allow_control(credits) ? RDSX_TUNED_ACK : 0;
 }
 
@@ -136,6 +144,8 @@ static void rdsx_tuned_fill(struct rdsx_conn *conn, struct rdsx_frame *frame, u8
 	case RDSX_TUNED_DATA:
 		header.flags = session->starved ? RDSX_TUNED_STARVED : 0;
 		session->starved = false;
+		session->returning = false;
+		session->quiet_ms = 0;
 		rdsx_tuned_fill_data(conn, frame, &header);
 		break;
 	case RDSX_TUNED_HELLO:
@@ -149,7 +159,10 @@ static void rdsx_tuned_fill(struct rdsx_conn *conn, struct rdsx_frame *frame, u8
 		break;
 	}
 
-	grant = rdsx_credits_spend(&session->credits, type == RDSX_TUNED_DATA);
+	if (unlikely(session->beat_due))
+		header.flags |= RDSX_TUNED_ACK_NOW;
+	session->beat_due = false;
+	grant = rdsx_credits_spend(&session->credits, rdsx_tuned_spends_data(type));
 	header.data_credits = grant.data;
 	header.control_credits = grant.control;
 	header.ack = rdsx_tx_take_ack(conn);
@@ -176,7 +189,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ac
 	enum rdsx_wire_fault fault;
 	struct rdsx_hello hello;
 	LIST_HEAD(done);
-	bool exact;
+	bool exact, restarted;
 
 	fault = rdsx_hello_decode(&hello, body, len);
 	if (fault)
@@ -191,13 +204,16 @@ static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ac
 	conn->rx.greeted = true;
 	spin_lock(&conn->lock);
 	rdsx_queue_drop_resends(conn, ack, RDS_RDMA_SUCCESS, &done);
-	rdsx_conn_meet(conn, hello.incarnation, &done);
+	restarted = rdsx_conn_meet(conn, hello.incarnation, &done);
 	rdsx_errands_resolve(conn, exact ? ack : U64_MAX, hello.flags & RDSX_HELLO_BAD_ACCESS,
 			     &done);
 	session->ack = conn->rx.kept.ack;
 	session->max_frame = min_t(u32, hello.max_frame, RDSX_BUF_SIZE);
+	session->features = hello.features & RDSX_FEATURES;
 	session->hello_due |= !conn->outgoing;
 	spin_unlock(&conn->lock);
+	if (restarted)
+		rdsx_conn_tell(conn, RDSX_PEER_RESTARTED);
 
 	rdsx_queue_finish(conn, &done);
 	rdsx_conn_kick(conn);
@@ -240,6 +256,8 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
 	struct rdsx_rx *rx = &conn->rx;
 	u64 seq = header->seq;
 
+	if (unlikely(rx->window < RDSX_WINDOW_MIN))
+		WRITE_ONCE(rx->window, RDSX_WINDOW_MIN);
 	if (rx->receiving != !!(header->flags & RDSX_TUNED_CONTINUES) ||
 	    (rx->receiving && seq != rx->envelope.seq))
 		return RDSX_WIRE_BAD_FRAGMENT;
@@ -270,6 +288,15 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
 	return RDSX_WIRE_OK;
 }
 
+/* The frame has used up a buffer, which will not be replaced. */
+static enum rdsx_wire_fault rdsx_tuned_take_return(struct rdsx_conn *conn)
+{
+	if (!(conn->tx.session.features & RDSX_FEATURE_RETURN))
+		return RDSX_WIRE_BAD_FRAME;
+	WRITE_ONCE(conn->rx.window, RDSX_WINDOW_IDLE);
+	return RDSX_WIRE_OK;
+}
+
 static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_conn *conn,
 						    const struct rdsx_tuned_header *header)
 {
@@ -277,7 +304,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_conn *conn,
 	struct rdsx_credit_pair allowed = data_race(conn->tx.session.credits.theirs);
 	struct rdsx_rx_news *news = &conn->rx.news;
 
-	if (header->type == RDSX_TUNED_DATA) {
+	if (rdsx_tuned_spends_data(header->type)) {
 		if (news->spent.data >= allowed.data)
 			return RDSX_WIRE_BAD_FRAME;
 		news->spent.data++;
@@ -330,6 +357,8 @@ enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_conn *conn, struct rdsx_recv
 		return rdsx_tuned_take_data(conn, &header, body);
 	if (header.type == RDSX_TUNED_CONGESTION)
 		return rdsx_tuned_take_map(conn, bytes + body.offset, body.len);
+	if (header.type == RDSX_TUNED_RETURN)
+		return rdsx_tuned_take_return(conn);
 	rdsx_count(ib_ack_received);
 	return RDSX_WIRE_OK;
 }

@@ -51,23 +51,6 @@ void rdsx_tx_run(struct rdsx_conn *conn)
 		rdsx_tx_transmit(conn, false);
 }
 
-/*
- * A peer that dies says nothing, and a QP fails only when it is used. So while
- * senders wait for a silent peer, for acks, credits or a port, it gets an ack.
- */
-void rdsx_tx_nudge(struct rdsx_conn *conn)
-{
-	struct rdsx_tx_session *session = &conn->tx.session;
-
-	spin_lock_bh(&conn->lock);
-	if (!session->heard && (conn->congested_words || !rdsx_queue_empty(conn))) {
-		session->ack_due = true;
-		rdsx_tx_run(conn);
-	}
-	session->heard = false;
-	spin_unlock_bh(&conn->lock);
-}
-
 static void rdsx_tx_timer(struct timer_list *timer)
 {
 	struct rdsx_conn *conn = timer_container_of(conn, timer, timer);

@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <net/ipv6.h>
+
+#include "compat.h"
 #include "conn/wire.h"
 
 #define RDSX_MARK_MAGIC		0xd578
@@ -238,7 +241,7 @@ enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *
 		return RDSX_WIRE_SHORT;
 	if (rdsx_checksum(in, sizeof(*raw)))
 		return RDSX_WIRE_BAD_CHECKSUM;
-	if (raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_CONGESTION)
+	if (raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_RETURN)
 		return RDSX_WIRE_BAD_FRAME;
 
 	*out = (struct rdsx_tuned_header){
@@ -258,6 +261,7 @@ void rdsx_hello_encode(u8 *out, const struct rdsx_hello *in)
 		.incarnation = cpu_to_be64(in->incarnation),
 		.seen = cpu_to_be64(in->seen),
 		.max_frame = htonl(in->max_frame),
+		.features = htonl(in->features),
 		.flags = htonl(in->flags),
 	};
 }
@@ -272,6 +276,7 @@ enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32
 	out->incarnation = be64_to_cpu(raw->incarnation);
 	out->seen = be64_to_cpu(raw->seen);
 	out->max_frame = ntohl(raw->max_frame);
+	out->features = ntohl(raw->features);
 	out->flags = ntohl(raw->flags);
 	if (!out->incarnation || out->max_frame < RDSX_TUNED_FRAME_MIN)
 		return RDSX_WIRE_BAD_FRAME;

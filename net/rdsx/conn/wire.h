@@ -7,7 +7,11 @@
 #ifndef _RDSX_WIRE_H
 #define _RDSX_WIRE_H
 
-#include "link/link.h"
+#include <linux/in6.h>
+
+#include "link/greeting.h"
+
+#define RDSX_MAX_DATAGRAM	(1 << 20)
 
 enum rdsx_wire_fault {
 	RDSX_WIRE_OK,
@@ -80,6 +84,7 @@ enum rdsx_tuned_type {
 	RDSX_TUNED_DATA,
 	RDSX_TUNED_ACK,
 	RDSX_TUNED_CONGESTION,
+	RDSX_TUNED_RETURN,
 };
 
 #define RDSX_TUNED_ACK_NOW	0x01
@@ -95,6 +100,10 @@ struct rdsx_tuned_header {
 	u8 flags;
 };
 
+#define RDSX_FEATURE_HEARTBEAT	0x01
+#define RDSX_FEATURE_RETURN	0x02
+#define RDSX_FEATURES		(RDSX_FEATURE_HEARTBEAT | RDSX_FEATURE_RETURN)
+
 #define RDSX_HELLO_BAD_ACCESS	0x01
 #define RDSX_HELLO_DISCARDED	0x02
 
@@ -102,6 +111,7 @@ struct rdsx_hello {
 	u64 incarnation;
 	u64 seen;
 	u32 max_frame;
+	u32 features;
 	u32 flags;
 };
 

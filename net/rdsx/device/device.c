@@ -9,6 +9,10 @@
 /* A frame may need its header and the two sides of a buffer boundary. */
 #define RDSX_MIN_SEND_SGE	3
 
+#ifdef RDSX_TEST
+atomic_t rdsx_verbs_fail_nth;
+#endif
+
 static DEFINE_MUTEX(rdsx_devices_mutex);
 static LIST_HEAD(rdsx_devices);
 static void (*rdsx_addresses_changed)(void);
@@ -55,8 +59,19 @@ void rdsx_device_detach(struct rdsx_device_user *user)
 	mutex_unlock(&rdsx_devices_mutex);
 }
 
+void rdsx_devices_show_paths(struct seq_file *file)
+{
+	struct rdsx_device *device;
+
+	mutex_lock(&rdsx_devices_mutex);
+	list_for_each_entry(device, &rdsx_devices, node)
+		rdsx_paths_show(&device->paths, dev_name(&device->ib->dev), file);
+	mutex_unlock(&rdsx_devices_mutex);
+}
+
 static void rdsx_device_event(struct ib_event_handler *handler, struct ib_event *event)
 {
+	rdsx_paths_event(&container_of(handler, struct rdsx_device, events)->paths, event);
 	if (event->event == IB_EVENT_GID_CHANGE || event->event == IB_EVENT_PORT_ACTIVE)
 		rdsx_addresses_changed();
 }
@@ -79,6 +94,7 @@ static int rdsx_device_add(struct ib_device *ib)
 	device->attr = ib->attrs;
 	INIT_LIST_HEAD(&device->users);
 	INIT_LIST_HEAD(&device->mapped);
+	rdsx_paths_init(&device->paths);
 	device->pd = ib_alloc_pd(ib, 0);
 	if (IS_ERR(device->pd)) {
 		err = PTR_ERR(device->pd);
@@ -116,6 +132,7 @@ static void rdsx_device_remove(struct ib_device *ib, void *client_data)
 	mutex_lock(&rdsx_devices_mutex);
 	mutex_unlock(&rdsx_devices_mutex);
 
+	rdsx_paths_flush(&device->paths, 0);
 	rdsx_buffers_unmap_all(device);
 	ib_dealloc_pd(device->pd);
 	kfree(device);

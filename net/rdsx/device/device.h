@@ -6,13 +6,16 @@
 #include <linux/list.h>
 #include <rdma/ib_verbs.h>
 
+#include "device/paths.h"
+
 /**
  * struct rdsx_device - one adapter
  * @ib: the RDMA core's device
  * @pd: the protection domain of all our QPs and regions
  * @attr: its limits. Use these, not @ib's: a test build narrows them
  * @next_vector: spreads completion queues over the interrupt vectors
- * @events: watches for new addresses
+ * @events: watches for new addresses and changed paths
+ * @paths: see there
  * @node: in the list of devices, while it takes new users
  * @users: what keeps it; guarded by the device list's mutex
  * @mapped: the buffers that are mapped for it; see buffer.c
@@ -25,6 +28,7 @@ struct rdsx_device {
 	struct ib_device_attr attr;
 	atomic_t next_vector;
 	struct ib_event_handler events;
+	struct rdsx_paths paths;
 	struct list_head node;
 	struct list_head users;
 	struct list_head mapped;
@@ -45,6 +49,7 @@ struct rdsx_device_user {
 
 int rdsx_devices_init(void (*addresses_changed)(void));
 void rdsx_devices_exit(void);
+void rdsx_devices_show_paths(struct seq_file *file);
 int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib);
 void rdsx_device_detach(struct rdsx_device_user *user);
 

@@ -11,9 +11,36 @@
 
 #include "device/device.h"
 
+#ifdef RDSX_TEST
+/* Counts down with each call that can fail, and the one that takes it to 0 does. */
+extern atomic_t rdsx_verbs_fail_nth;
+
+static inline bool rdsx_verbs_fault(void)
+{
+	return atomic_dec_if_positive(&rdsx_verbs_fail_nth) == 0;
+}
+#else
+static inline bool rdsx_verbs_fault(void)
+{
+	return false;
+}
+#endif
+
+/* For a verbs or rdma_cm call that returns an errno, and one that returns a pointer. */
+#define rdsx_verbs_try(call)		(rdsx_verbs_fault() ? -ENOMEM : (call))
+#define rdsx_verbs_try_ptr(call)	(rdsx_verbs_fault() ? ERR_PTR(-ENOMEM) : (call))
+
+static inline struct rdma_cm_id *rdsx_verbs_create_id(rdma_cm_event_handler handler, void *context)
+{
+	return rdsx_verbs_try_ptr(rdma_create_id(&init_net, handler, context, RDMA_PS_TCP,
+						 IB_QPT_RC));
+}
+
 static inline int rdsx_verbs_map_page(struct rdsx_device *device, struct page *page, size_t size,
 				      enum dma_data_direction dir, u64 *dma)
 {
+	if (rdsx_verbs_fault())
+		return -ENOMEM;
 	*dma = ib_dma_map_page(device->ib, page, 0, size, dir);
 	return ib_dma_mapping_error(device->ib, *dma) ? -ENOMEM : 0;
 }
@@ -43,7 +70,7 @@ static inline void rdsx_verbs_sync_for_cpu(struct rdsx_device *device, u64 dma, 
 static inline int rdsx_verbs_map_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
 				    enum dma_data_direction dir)
 {
-	return ib_dma_map_sg(device->ib, sg, count, dir);
+	return rdsx_verbs_fault() ? 0 : ib_dma_map_sg(device->ib, sg, count, dir);
 }
 
 /* @count is what was given to rdsx_verbs_map_sg(), not what that returned. */
@@ -67,14 +94,14 @@ static inline void rdsx_verbs_sync_sg(struct rdsx_device *device, struct scatter
 
 static inline struct ib_mr *rdsx_verbs_alloc_mr(struct rdsx_device *device, u32 pages)
 {
-	return ib_alloc_mr(device->pd, IB_MR_TYPE_MEM_REG, pages);
+	return rdsx_verbs_try_ptr(ib_alloc_mr(device->pd, IB_MR_TYPE_MEM_REG, pages));
 }
 
 /* Stops short at a gap or when @mr is full. Returns how many entries it took whole. */
 static inline int rdsx_verbs_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count,
 				       unsigned int *offset)
 {
-	return ib_map_mr_sg(mr, sg, count, offset, PAGE_SIZE);
+	return rdsx_verbs_try(ib_map_mr_sg(mr, sg, count, offset, PAGE_SIZE));
 }
 
 static inline int rdsx_verbs_dereg_mr(struct ib_mr *mr)
@@ -85,7 +112,7 @@ static inline int rdsx_verbs_dereg_mr(struct ib_mr *mr)
 /* A CQ that the RDMA core polls, in a softirq. */
 static inline struct ib_cq *rdsx_verbs_alloc_polled_cq(struct rdsx_device *device, u32 entries)
 {
-	return ib_alloc_cq_any(device->ib, NULL, entries, IB_POLL_SOFTIRQ);
+	return rdsx_verbs_try_ptr(ib_alloc_cq_any(device->ib, NULL, entries, IB_POLL_SOFTIRQ));
 }
 
 static inline void rdsx_verbs_free_polled_cq(struct ib_cq *cq)
@@ -104,7 +131,7 @@ static inline struct ib_cq *rdsx_verbs_create_cq(struct rdsx_device *device, u32
 		.comp_vector = vector % max(device->ib->num_comp_vectors, 1),
 	};
 
-	return ib_create_cq(device->ib, completed, event, context, &attr);
+	return rdsx_verbs_try_ptr(ib_create_cq(device->ib, completed, event, context, &attr));
 }
 
 static inline void rdsx_verbs_destroy_cq(struct ib_cq *cq)
@@ -126,7 +153,7 @@ static inline bool rdsx_verbs_arm_cq(struct ib_cq *cq)
 static inline int rdsx_verbs_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,
 				       struct ib_qp_init_attr *attr)
 {
-	return rdma_create_qp(id, device->pd, attr);
+	return rdsx_verbs_try(rdma_create_qp(id, device->pd, attr));
 }
 
 /* Flushes whatever is posted. */
@@ -146,12 +173,12 @@ static inline void rdsx_verbs_destroy_qp(struct ib_qp *qp)
 /* On failure, the work requests before the one that was refused are posted. */
 static inline int rdsx_verbs_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
 {
-	return ib_post_send(qp, wr, NULL);
+	return rdsx_verbs_try(ib_post_send(qp, wr, NULL));
 }
 
 static inline int rdsx_verbs_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
 {
-	return ib_post_recv(qp, wr, NULL);
+	return rdsx_verbs_try(ib_post_recv(qp, wr, NULL));
 }
 
 #endif

@@ -8,7 +8,7 @@
 
 #include "link/frame.h"
 
-#define RDSX_ARENA_SEGMENTS	4
+#define RDSX_ARENA_SEGMENTS	2
 #define RDSX_ARENA_SIZE		(RDSX_ARENA_SEGMENTS * RDSX_BUF_SIZE)
 
 /* Positions run freely and wrap. The sender moves @head, and the poller @tail. */

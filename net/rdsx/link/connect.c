@@ -9,10 +9,10 @@
 #include <linux/kthread.h>
 #include <linux/sched/task.h>
 #include <rdma/ib_cm.h>
+#include <rdma/rdma_cm_ib.h>
 
 #include "link/qp.h"
 
-#define RDSX_RESOLVE_TIMEOUT_MS	5000
 /* Not the most, 7, which rxe takes to mean for ever. */
 #define RDSX_RETRY_COUNT	6
 /* For ever: an in-tree peer sends without credits and posts its receives late. */
@@ -68,7 +68,9 @@ static int rdsx_qp_dial(void *arg)
 	struct rdsx_qp *qp = arg;
 	struct rdma_conn_param param = rdsx_qp_param(qp, &qp->request);
 
-	if (rdma_connect(qp->id, &param)) {
+	WRITE_ONCE(qp->link.asked, true);
+	rdsx_link_changed(&qp->link);
+	if (rdsx_verbs_try(rdma_connect(qp->id, &param))) {
 		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
 		complete(&qp->replied);
 	}
@@ -95,15 +97,39 @@ static void rdsx_qp_connect_work(struct work_struct *work)
 
 	if (rdsx_link_failure(&qp->link))
 		return;
-	if (qp->id->route.path_rec)
+	/* As in the in-tree module, a TOS picks the service level. */
+	if (qp->tos && qp->id->route.path_rec)
 		qp->id->route.path_rec->sl = qp->tos & 0xf;
 
-	if (rdsx_qp_create(qp))
+	if (rdsx_qp_create(qp, qp->request.deep_rings))
 		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
 	else if (qp->link.needs_credits)
 		rdsx_qp_dial_in_thread(qp);
 	else if (!rdsx_link_failure(&qp->link))
 		rdsx_qp_dial(qp);
+}
+
+/* Takes the route from the cache, if it is there. Only InfiniBand has anyone to ask. */
+static bool rdsx_qp_recall_path(struct rdsx_qp *qp)
+{
+	struct rdma_cm_id *id = qp->id;
+	struct sa_path_rec record;
+
+	qp->keeps_path = rdma_cap_ib_sa(id->device, id->port_num) ||
+			 (rdsx_cache_all_paths && !qp->link.needs_credits);
+	if (!qp->keeps_path)
+		return false;
+
+	rdma_read_gids(id, &qp->path.local, &qp->path.peer);
+	qp->path.port = id->port_num;
+	qp->path.pkey = ib_addr_get_pkey(&id->route.addr.dev_addr);
+	qp->path.tos = qp->tos;
+	qp->path.ipv4 = id->route.addr.dst_addr.ss_family == AF_INET;
+	if (!rdsx_paths_lookup(&qp->user.device->paths, &qp->path, &record, &qp->path_epoch) ||
+	    rdsx_verbs_try(rdma_set_ib_path(id, &record)))
+		return false;
+	WRITE_ONCE(qp->link.path_cached, true);
+	return true;
 }
 
 static enum rdsx_failure rdsx_qp_address_resolved(struct rdsx_qp *qp)
@@ -113,7 +139,9 @@ static enum rdsx_failure rdsx_qp_address_resolved(struct rdsx_qp *qp)
 
 	rdma_set_service_type(qp->id, qp->tos);
 	rdsx_cm_set_timers(qp->id);
-	if (rdma_resolve_route(qp->id, RDSX_RESOLVE_TIMEOUT_MS))
+	if (rdsx_qp_recall_path(qp))
+		queue_work(rdsx_wq, &qp->connect);
+	else if (rdsx_verbs_try(rdma_resolve_route(qp->id, rdsx_setting(connect_timeout_ms))))
 		return RDSX_FAIL_UNREACHABLE;
 	return RDSX_FAIL_NONE;
 }
@@ -124,6 +152,9 @@ static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 		return rdsx_qp_address_resolved(qp);
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		if (qp->keeps_path)
+			rdsx_paths_store(&qp->user.device->paths, &qp->path, qp->id->route.path_rec,
+					 qp->path_epoch);
 		queue_work(rdsx_wq, &qp->connect);
 		return RDSX_FAIL_NONE;
 	case RDMA_CM_EVENT_ESTABLISHED:
@@ -137,6 +168,9 @@ static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm
 	case RDMA_CM_EVENT_UNREACHABLE:
 		return RDSX_FAIL_UNREACHABLE;
 	case RDMA_CM_EVENT_REJECTED:
+		/* The peer itself answered, as when we lose a tie-break: the path is good. */
+		if (event->status == IB_CM_REJ_CONSUMER_DEFINED)
+			qp->keeps_path = false;
 		return RDSX_FAIL_REJECTED;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return RDSX_FAIL_DISCONNECTED;
@@ -178,7 +212,7 @@ struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
 	if (!qp)
 		return NULL;
 
-	qp->id = rdma_create_id(&init_net, rdsx_qp_cm_handler, qp, RDMA_PS_TCP, IB_QPT_RC);
+	qp->id = rdsx_verbs_create_id(rdsx_qp_cm_handler, qp);
 	if (IS_ERR(qp->id)) {
 		rdsx_qp_free(qp);
 		return NULL;
@@ -191,7 +225,9 @@ struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
 
 	rdsx_addr_to_sockaddr(&local, 0, &from);
 	rdsx_addr_to_sockaddr(&peer, rdsx_cm_port(&peer.ip), &to);
-	if (rdma_resolve_addr(qp->id, &from.any, &to.any, RDSX_RESOLVE_TIMEOUT_MS))
+	/* Soon over, since a neighbour that has not answered is not asked again. */
+	if (rdsx_verbs_try(rdma_resolve_addr(qp->id, &from.any, &to.any,
+					     rdsx_setting(handshake_timeout_ms))))
 		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
 	return &qp->link;
 }
@@ -227,14 +263,14 @@ void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
 	int err;
 
 	rdsx_cm_set_timers(qp->id);
-	if (rdsx_qp_create(qp)) {
+	if (rdsx_qp_create(qp, answer->deep_rings)) {
 		rdsx_link_fail(link, RDSX_FAIL_NO_RESOURCES);
 		return;
 	}
 
 	qp->answered = true;
 	rdma_lock_handler(qp->id);
-	err = rdma_accept(qp->id, &param);
+	err = rdsx_verbs_try(rdma_accept(qp->id, &param));
 	rdma_unlock_handler(qp->id);
 	if (err)
 		rdsx_link_fail(link, RDSX_FAIL_UNREACHABLE);
@@ -256,6 +292,11 @@ static void rdsx_qp_stop_connecting(struct rdsx_qp *qp)
 	rdma_lock_handler(qp->id);
 	rdma_unlock_handler(qp->id);
 	cancel_work_sync(&qp->connect);
+
+	/* A peer's new LID raises no event here. A crossing request is no failure. */
+	if (qp->keeps_path && !rdsx_link_established(&qp->link) &&
+	    rdsx_link_failure(&qp->link) != RDSX_FAIL_REPLACED)
+		rdsx_paths_forget(&qp->user.device->paths, &qp->path);
 }
 
 void rdsx_qp_close(struct rdsx_link *link)

@@ -14,11 +14,9 @@
 #include <linux/rcupdate.h>
 
 #include "link/frame.h"
+#include "link/greeting.h"
 #include "mr/mr.h"
 #include "mr/transfer.h"
-
-/* The most private data that every fabric carries in a request. */
-#define RDSX_GREETING_MAX	56
 
 /* Receives of RDSX_BUF_SIZE that are posted before a link connects or accepts. */
 #define RDSX_FIRST_RECEIVES	8
@@ -29,6 +27,7 @@ enum rdsx_failure {
 	RDSX_FAIL_UNREACHABLE,
 	RDSX_FAIL_REJECTED,
 	RDSX_FAIL_TIMEOUT,
+	RDSX_FAIL_SILENT,
 	RDSX_FAIL_DISCONNECTED,
 	RDSX_FAIL_QP_ERROR,
 	RDSX_FAIL_DEVICE_GONE,
@@ -39,12 +38,6 @@ enum rdsx_failure {
 	RDSX_FAIL_REPLACED,
 	RDSX_FAIL_RESET,
 	RDSX_FAIL_CLOSED,
-};
-
-/* The private data of a request or an accept. */
-struct rdsx_greeting {
-	u8 len;
-	u8 bytes[RDSX_GREETING_MAX];
 };
 
 struct rdsx_link_report {
@@ -61,7 +54,7 @@ struct rdsx_link;
 
 /**
  * struct rdsx_link_upcalls - from a link to its owner, with no lock held
- * @changed: the link was established or has failed. Any context
+ * @changed: the link has asked, was established or has failed. Any context
  * @received: a frame of @len bytes came. To keep @buf, call rdsx_recv_buf_lend()
  * @polled: a batch of completions is over
  *
@@ -120,6 +113,8 @@ struct rdsx_link_ops {
  * @owner: for the upcalls
  * @failure: the first thing that went wrong
  * @established: frames can flow. Set, with release, after @greeting
+ * @asked: our request is leaving, so it is the peer that we wait for
+ * @path_cached: its route came from the cache, and may be out of date
  * @needs_credits: a frame that finds no receive posted ends the link (iWARP)
  * @bad_access: the adapter has refused a key or range that the peer named
  * @mr_queue: for registering regions on this link, if it can
@@ -136,6 +131,8 @@ struct rdsx_link {
 	void *owner;
 	enum rdsx_failure failure;
 	bool established;
+	bool asked;
+	bool path_cached;
 	bool needs_credits;
 	bool bad_access;
 	struct rdsx_mr_queue *mr_queue;

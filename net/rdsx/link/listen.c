@@ -134,7 +134,7 @@ static int rdsx_listener_start(struct rdsx_listener *listener)
 	union rdsx_sockaddr sa;
 	int err;
 
-	id = rdma_create_id(&init_net, rdsx_listener_handler, listener, RDMA_PS_TCP, IB_QPT_RC);
+	id = rdsx_verbs_create_id(rdsx_listener_handler, listener);
 	if (IS_ERR(id))
 		return PTR_ERR(id);
 	listener->id = id;

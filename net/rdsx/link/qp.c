@@ -11,6 +11,14 @@
 /* Besides its frames, the send queue holds RDMA and the pool's chains. Each has its own share. */
 #define RDSX_RESERVED_SLOTS	(RDSX_STEPS * RDSX_STEP_WRS + RDSX_MR_LINK_SLOTS)
 
+/*
+ * With credits shallow rings are enough, and they are most of what an idle conn costs.
+ * Adapters round a queue up to a power of two with an entry to spare: these fill 64 and 128.
+ */
+#define RDSX_SHALLOW_SEND_DEPTH	32
+#define RDSX_SHALLOW_RECEIVES	127
+static_assert(RDSX_SHALLOW_SEND_DEPTH + RDSX_RESERVED_SLOTS == 63);
+
 static void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
@@ -128,7 +136,7 @@ static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp)
 }
 
 /* Makes the queues and posts the first receives. On failure rdsx_qp_free() cleans up. */
-int rdsx_qp_create(struct rdsx_qp *qp)
+int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings)
 {
 	struct rdsx_device *device = qp->user.device;
 	struct ib_qp_init_attr attr = {
@@ -146,6 +154,10 @@ int rdsx_qp_create(struct rdsx_qp *qp)
 	qp->link.max_receives = rdsx_qp_depth(device, rdsx_setting(max_recv_wr),
 					      RDSX_FIRST_RECEIVES);
 
+	if (!deep_rings || qp->link.needs_credits) {
+		qp->send.depth = min_t(u32, qp->send.depth, RDSX_SHALLOW_SEND_DEPTH);
+		qp->link.max_receives = min_t(u32, qp->link.max_receives, RDSX_SHALLOW_RECEIVES);
+	}
 	attr.cap.max_send_wr = qp->send.depth + RDSX_RESERVED_SLOTS;
 	attr.cap.max_send_sge = send_sges;
 	attr.cap.max_recv_wr = qp->link.max_receives;

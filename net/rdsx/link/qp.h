@@ -18,8 +18,8 @@
 #define RDSX_SPARE_MAX		16
 
 /* Chains of RDMA in flight, the work requests in each, and their gather entries. */
-#define RDSX_STEPS		16
-#define RDSX_STEP_WRS		4
+#define RDSX_STEPS		8
+#define RDSX_STEP_WRS		2
 #define RDSX_STEP_SGES		32
 /* How many of the steps can serve an iWARP READ. */
 #define RDSX_SINKS		4
@@ -89,7 +89,8 @@ struct rdsx_send_ring {
 /**
  * struct rdsx_recv_ring - posted receives, which complete in order
  * @cqe: shared by all of them
- * @bufs: a circle of link.max_receives, of which link.receives are posted
+ * @bufs: a circle, of which link.receives are posted
+ * @mask: its size, less one
  * @oldest: the next to complete
  * @broken: a receive has failed, so later completions are not to be trusted
  * @size: the size of buffer that @restock must find
@@ -105,6 +106,7 @@ struct rdsx_send_ring {
 struct rdsx_recv_ring {
 	struct ib_cqe cqe;
 	struct rdsx_recv_buf **bufs;
+	u32 mask;
 	u32 oldest;
 	bool broken;
 	u32 size;
@@ -129,6 +131,9 @@ struct rdsx_recv_ring {
  * @started: the poller is enabled
  * @tos: the type of service to ask for
  * @read_depth: READs in flight, each way
+ * @keeps_path: its adapter's cache has a place for its route
+ * @path: that place
+ * @path_epoch: when the cache was asked
  * @request: what we say when we connect
  * @connect: makes the QP of an outgoing link, and connects
  * @dialler: on iWARP, the thread that connects
@@ -153,6 +158,9 @@ struct rdsx_qp {
 	bool started;
 	u8 tos;
 	u8 read_depth;
+	bool keeps_path;
+	struct rdsx_path_key path;
+	u32 path_epoch;
 	struct rdsx_greeting request;
 	struct work_struct connect;
 	struct task_struct *dialler;
@@ -179,7 +187,7 @@ static inline u16 rdsx_cm_port(const struct in6_addr *ip)
 /* qp.c */
 struct rdsx_qp *rdsx_qp_alloc(void);
 int rdsx_qp_attach(struct rdsx_qp *qp);
-int rdsx_qp_create(struct rdsx_qp *qp);
+int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings);
 void rdsx_qp_free(struct rdsx_qp *qp);
 
 /* connect.c */

@@ -8,7 +8,7 @@
 
 static struct rdsx_recv_buf **rdsx_recv_ring_slot(struct rdsx_qp *qp, u32 nth)
 {
-	return &qp->recv.bufs[(qp->recv.oldest + nth) & (qp->link.max_receives - 1)];
+	return &qp->recv.bufs[(qp->recv.oldest + nth) & qp->recv.mask];
 }
 
 static void rdsx_recv_buf_discard(struct rdsx_recv_buf *recv)
@@ -121,6 +121,9 @@ void rdsx_recv_ring_refill(struct rdsx_link *link, u32 count, u32 size)
 			return;
 		}
 	}
+	/* What is left over is more than the ring wants. */
+	while (qp->recv.nr_spare)
+		rdsx_recv_buf_discard(qp->recv.spare[--qp->recv.nr_spare]);
 }
 
 static void rdsx_recv_ring_restock(struct work_struct *work)
@@ -155,7 +158,8 @@ int rdsx_recv_ring_init(struct rdsx_qp *qp)
 	ring->pool = rdsx_recv_pool_create();
 	if (!ring->pool)
 		return -ENOMEM;
-	ring->bufs = kvcalloc(qp->link.max_receives, sizeof(*ring->bufs), GFP_KERNEL);
+	ring->mask = roundup_pow_of_two(qp->link.max_receives) - 1;
+	ring->bufs = kvcalloc(ring->mask + 1, sizeof(*ring->bufs), GFP_KERNEL);
 	if (!ring->bufs)
 		return -ENOMEM;
 

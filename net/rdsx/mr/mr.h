@@ -17,7 +17,7 @@ struct rdsx_mr_queue;
 struct seq_file;
 
 /* Send queue entries that a link sets aside for its MR queue. */
-#define RDSX_MR_LINK_SLOTS	64
+#define RDSX_MR_LINK_SLOTS	15
 
 enum rdsx_mr_mode {
 	RDSX_MR_FRMR,
@@ -35,6 +35,7 @@ struct rdsx_mr_limits {
 /**
  * struct rdsx_map_request - a region to register
  * @owner: names it from then on; never dereferenced
+ * @user: whose share it counts against
  * @range: the current process's memory
  * @flags: RDS_RDMA_USE_ONCE and RDS_RDMA_INVALIDATE count
  * @addr: a local address on the adapter, for the private QP
@@ -43,6 +44,7 @@ struct rdsx_mr_limits {
  */
 struct rdsx_map_request {
 	const void *owner;
+	struct rdsx_user *user;
 	struct rds_iovec range;
 	u64 flags;
 	const struct rdsx_addr *addr;

@@ -30,6 +30,7 @@ int rdsx_memlock_charge(u32 pages)
 	if (atomic64_add_return(pages, &current->mm->pinned_vm) <= limit || capable(CAP_IPC_LOCK))
 		return 0;
 	rdsx_memlock_uncharge(current->mm, pages);
+	rdsx_count(memlock_limit_reached);
 	return -ENOMEM;
 }
 

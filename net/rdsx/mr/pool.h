@@ -49,6 +49,7 @@ enum rdsx_region_state {
  * @reused: its previous key is still to be invalidated, by its registration
  * @reader: on siw, the peer that was last sent its key; only ever compared
  * @owner: while in use
+ * @user: likewise; it is charged for the region
  * @use_once: free it when a message says that it has been used
  * @urgent: invalidate it as soon as it is freed
  * @cpu_owns: its DMA mapping is synced for the CPU
@@ -71,6 +72,7 @@ struct rdsx_region {
 	bool reused;
 	const void *reader;
 	const void *owner;
+	struct rdsx_user *user;
 	bool use_once;
 	bool urgent;
 	bool cpu_owns;

@@ -84,9 +84,8 @@ static int rdsx_pair_await(struct rdsx_qp_pair *pair, enum rdma_cm_event_type ev
 
 static int rdsx_pair_create_id(struct rdsx_qp_pair *pair, struct rdma_cm_id **slot)
 {
-	struct rdma_cm_id *id;
+	struct rdma_cm_id *id = rdsx_verbs_create_id(rdsx_pair_handler, pair);
 
-	id = rdma_create_id(&init_net, rdsx_pair_handler, pair, RDMA_PS_TCP, IB_QPT_RC);
 	if (!IS_ERR(id))
 		*slot = id;
 	return PTR_ERR_OR_ZERO(id);
@@ -119,7 +118,7 @@ static int rdsx_pair_accept(struct rdsx_qp_pair *pair)
 	int err;
 
 	rdma_lock_handler(pair->ids[1]);
-	err = rdma_accept(pair->ids[1], &param);
+	err = rdsx_verbs_try(rdma_accept(pair->ids[1], &param));
 	rdma_unlock_handler(pair->ids[1]);
 	return err;
 }
@@ -137,16 +136,17 @@ static int rdsx_pair_connect(struct rdsx_qp_pair *pair, const struct rdsx_addr *
 
 	rdsx_addr_to_sockaddr(addr, 0, &any_port);
 	return rdsx_pair_create_id(pair, &pair->listener) ?:
-	       rdma_bind_addr(pair->listener, &any_port.any) ?:
-	       rdma_listen(pair->listener, 1) ?:
+	       rdsx_verbs_try(rdma_bind_addr(pair->listener, &any_port.any)) ?:
+	       rdsx_verbs_try(rdma_listen(pair->listener, 1)) ?:
 	       rdsx_pair_create_id(pair, &pair->ids[0]) ?:
-	       rdma_resolve_addr(pair->ids[0], &any_port.any,
-				 (void *)&pair->listener->route.addr.src_addr, timeout) ?:
+	       rdsx_verbs_try(rdma_resolve_addr(pair->ids[0], &any_port.any,
+						(void *)&pair->listener->route.addr.src_addr,
+						timeout)) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_ADDR_RESOLVED) ?:
-	       rdma_resolve_route(pair->ids[0], timeout) ?:
+	       rdsx_verbs_try(rdma_resolve_route(pair->ids[0], timeout)) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_ROUTE_RESOLVED) ?:
 	       rdsx_pair_create_qp(pair, 0) ?:
-	       rdma_connect(pair->ids[0], &param) ?:
+	       rdsx_verbs_try(rdma_connect(pair->ids[0], &param)) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_CONNECT_REQUEST) ?:
 	       rdsx_pair_create_qp(pair, 1) ?:
 	       rdsx_pair_accept(pair) ?:

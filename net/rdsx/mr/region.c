@@ -22,6 +22,8 @@ static void rdsx_region_link(struct rdsx_mr_pool *pool, struct rdsx_region *regi
 static void rdsx_region_unlink(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 {
 	hash_del(&region->reuse_node);
+	if (region->state == RDSX_REGION_IN_USE)
+		rdsx_user_uncharge(region->user, RDSX_SHARE_REGIONS, 1);
 	if (region->state == RDSX_REGION_DIRTY)
 		pool->dirty_bytes -= region->pin->len;
 	list_del(&region->node);
@@ -161,14 +163,17 @@ void rdsx_region_destroy(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 	int err;
 
 	xa_cmpxchg(&pool->by_key, rdsx_key_index(region->mr->rkey), region, NULL, 0);
-	err = rdsx_verbs_dereg_mr(region->mr);
+	err = rdsx_verbs_try(rdsx_verbs_dereg_mr(region->mr));
 	if (err)
 		pr_err_ratelimited("%s cannot destroy a region (%d): its pages stay pinned\n",
 				   dev_name(&pool->user.device->ib->dev), err);
-	if (err && !pool->retired)
-		return;
 
 	spin_lock_bh(&pool->lock);
+	if (err && !pool->retired) {
+		rdsx_janitor_wake_in(pool, HZ);
+		spin_unlock_bh(&pool->lock);
+		return;
+	}
 	rdsx_region_unlink(pool, region);
 	pool->nr_regions--;
 	if (err && region->valid)

@@ -248,6 +248,7 @@ static int rdsx_chain_await(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
 	region = chain->subject;
 	if (region && !region->chain) {
 		region->owner = request->owner;
+		region->user = request->user;
 		region->use_once = request->flags & RDS_RDMA_USE_ONCE;
 		region->urgent = request->flags & RDS_RDMA_INVALIDATE;
 		region->reader = pool->reads_outlast_keys ? request->peer : NULL;
@@ -355,9 +356,13 @@ int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *re
 	    (range->bytes > SZ_1M && rdsx_range_pages(range) > pool->limits.region_pages))
 		return -EMSGSIZE;
 
+	if (!rdsx_user_charge(request->user, RDSX_SHARE_REGIONS, 1, rdsx_setting(mr_max)))
+		return -ENOMEM;
 	do {
 		err = rdsx_region_attempt(pool, &attempt, cookie);
 		attempt.queue = NULL;
 	} while (err == -EAGAIN && --left);
+	if (err)
+		rdsx_user_uncharge(request->user, RDSX_SHARE_REGIONS, 1);
 	return err == -EAGAIN ? -ETIMEDOUT : err;
 }

@@ -2,7 +2,7 @@
 /*
  * A socket's unread datagrams, and what holding too many of them leads to:
  *
- *   above the limit                    the port is congested, until below half
+ *   above the limit, or its cgroup's   the port is congested, until below half
  *   above twice that plus the overrun  conns that deliver here are stalled
  *   above four times that              their datagrams are refused, unacknowledged
  */
@@ -21,7 +21,28 @@ void rdsx_inbox_init(struct rdsx_inbox *inbox)
 	INIT_LIST_HEAD(&inbox->datagrams);
 	for (kind = 0; kind < RDSX_NOTICE_KINDS; kind++)
 		INIT_LIST_HEAD(&inbox->notices[kind]);
+	INIT_LIST_HEAD(&inbox->events);
 	INIT_LIST_HEAD(&inbox->used_messages);
+}
+
+/*
+ * Brings the charge to the socket's memory cgroup, which sk_forward_alloc records,
+ * into line with what the inbox holds. False if the cgroup is full.
+ */
+static bool rdsx_inbox_account(struct rdsx_sock *rs)
+{
+	long held = rs->inbox.footprint + rs->inbox.used_datagrams.bytes;
+	long unpaid = min_t(long, held, SZ_1G) - rs->sk.sk_forward_alloc;
+
+	if (!mem_cgroup_sockets_enabled)
+		return true;
+	if (unpaid > 0 && !__sk_mem_schedule(&rs->sk, unpaid, SK_MEM_RECV)) {
+		rdsx_count(recv_cgroup_full);
+		return false;
+	}
+	if (-unpaid >= (long)(2 * PAGE_SIZE))
+		__sk_mem_reclaim(&rs->sk, -unpaid - PAGE_SIZE);
+	return true;
 }
 
 static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
@@ -36,6 +57,7 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 		datagram->wall = wall;
 		datagram->queued = now;
 		inbox->charge += rdsx_datagram_charge(datagram);
+		inbox->footprint += datagram->footprint;
 		bytes += datagram->envelope.len;
 		rdsx_count(recv_queued);
 	}
@@ -84,7 +106,8 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 		if (spares)
 			rdsx_inbox_greet(rs, datagrams, spares);
 		rdsx_inbox_add(rs, datagrams);
-		congests = !inbox->congested && inbox->charge > rdsx_recv_limit(rs);
+		congests = (!rdsx_inbox_account(rs) || inbox->charge > rdsx_recv_limit(rs)) &&
+			   !inbox->congested;
 		if (inbox->charge > cap)
 			verdict = RDSX_TAKEN_FULL;
 	}
@@ -146,6 +169,7 @@ static void rdsx_inbox_unlock_and_relieve(struct rdsx_sock *rs)
 	}
 	if (resumes)
 		inbox->full = false;
+	rdsx_inbox_account(rs);
 	spin_unlock_bh(&inbox->lock);
 
 	if (clears)
@@ -161,6 +185,7 @@ void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
 	spin_lock_bh(&inbox->lock);
 	list_del(&datagram->node);
 	inbox->charge -= rdsx_datagram_charge(datagram);
+	inbox->footprint -= datagram->footprint;
 	WRITE_ONCE(inbox->bytes, inbox->bytes - datagram->envelope.len);
 	rdsx_inbox_unlock_and_relieve(rs);
 
@@ -180,6 +205,7 @@ void rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most
 		if (!most--)
 			break;
 		inbox->charge -= rdsx_datagram_charge(datagram);
+		inbox->footprint -= datagram->footprint;
 		bytes += datagram->envelope.len;
 	}
 	list_cut_before(datagrams, &inbox->datagrams, &datagram->node);
@@ -231,10 +257,13 @@ void rdsx_inbox_close(struct rdsx_sock *rs)
 	for (kind = 0; kind < RDSX_NOTICE_KINDS; kind++)
 		list_splice_init(&inbox->notices[kind], &notices);
 	inbox->charge = 0;
+	inbox->footprint = 0;
 	rdsx_inbox_unlock_and_relieve(rs);
 
 	rdsx_datagram_free_list(&unread);
 	rdsx_notices_free(&notices);
 	rdsx_messages_free(&inbox->used_messages);
 	rdsx_stock_empty(&inbox->used_datagrams);
+	if (rs->sk.sk_forward_alloc)
+		__sk_mem_reclaim(&rs->sk, rs->sk.sk_forward_alloc);
 }

@@ -8,6 +8,7 @@ static const struct rdsx_node_upcalls rdsx_socket_upcalls = {
 	.deliver	= rdsx_inbox_deliver,
 	.finished	= rdsx_send_finished,
 	.notify		= rdsx_notices_deliver,
+	.peer_news	= rdsx_events_peer_news,
 	.ports_cleared	= rdsx_ports_cleared,
 };
 
@@ -19,6 +20,7 @@ static int __net_init rdsx_net_init(struct net *net)
 	INIT_LIST_HEAD(&rdsx->sockets);
 	spin_lock_init(&rdsx->waiters_lock);
 	INIT_LIST_HEAD(&rdsx->waiters);
+	INIT_LIST_HEAD(&rdsx->watchers);
 	return rdsx_node_init(&rdsx->node, &rdsx_socket_upcalls,
 			      net_eq(net, &init_net) ? &rdsx_verbs_fabric : NULL);
 }

@@ -214,6 +214,8 @@ int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, u
 		return rdsx_set_latency(rs, value, len);
 	case RDSX_INQ:
 		return rdsx_get_bool(value, len, &rs->inq);
+	case RDSX_PEER_EVENTS:
+		return rdsx_get_bool(value, len, &on) ?: rdsx_events_enable(rs, on);
 	case RDSX_RING_SETUP:
 		return rdsx_ring_setup(rs, value, len);
 	case RDSX_RING_BUFFER:

@@ -7,7 +7,7 @@
 bool rdsx_sock_readable(const struct rdsx_sock *rs)
 {
 	return !list_empty(&rs->inbox.datagrams) || rdsx_sock_has_notices(rs, RDSX_NOTICE_STATUS) ||
-	       READ_ONCE(rs->wait.cleared);
+	       READ_ONCE(rs->wait.cleared) || rdsx_sock_has_events(rs);
 }
 
 /*
@@ -135,6 +135,8 @@ static int rdsx_recv_once(struct rdsx_sock *rs, struct msghdr *msg, size_t size,
 		ret = rdsx_notices_report(rs, msg, flags & MSG_PEEK);
 	} else if (unlikely(READ_ONCE(rs->wait.cleared))) {
 		ret = rdsx_port_wait_report(rs, msg, flags & MSG_PEEK);
+	} else if (unlikely(rdsx_sock_has_events(rs))) {
+		ret = rdsx_events_report(rs, msg, flags & MSG_PEEK);
 	} else {
 		datagram = rdsx_inbox_peek(rs);
 		if (datagram)

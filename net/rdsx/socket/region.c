@@ -62,6 +62,7 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 {
 	struct rdsx_map_request request = {
 		.owner = rs,
+		.user = rs->user,
 		.range = args->vec,
 		.flags = args->flags,
 		.addr = &rs->local->addr,

@@ -50,7 +50,7 @@ static void rdsx_send_settle(struct rdsx_sock *rs, u32 charge, struct list_head 
 	rdsx_send_uncharge(rs, charge);
 }
 
-void rdsx_send_finished(struct list_head *messages)
+void rdsx_send_finished(const struct rdsx_conn_name *name, struct list_head *messages)
 {
 	struct rdsx_message *message, *next;
 	struct rdsx_sock *rs = NULL;
@@ -66,6 +66,8 @@ void rdsx_send_finished(struct list_head *messages)
 			charge = 0;
 		}
 		charge += message->charge;
+		if (unlikely(message->lost))
+			rdsx_events_send_failed(rs, name, message);
 		if (message->stock_size)
 			list_move(&message->node, &reusable);
 	}
@@ -92,7 +94,7 @@ void rdsx_send_close(struct rdsx_sock *rs)
 {
 	rdsx_send_drop_conn(rs);
 	if (atomic_read(&rs->send_charge))
-		rdsx_send_uncharge(rs, rdsx_local_orphan(rs->local, rs));
+		rdsx_send_uncharge(rs, rdsx_local_orphan(rs->local, rs, rs->user));
 }
 
 static int rdsx_send_destination(struct rdsx_sock *rs, const struct msghdr *msg,
@@ -135,7 +137,7 @@ static int rdsx_send_route(struct rdsx_sock *rs, const struct rdsx_addr *to)
 	if (rs->transport == RDSX_TRANS_LOOPBACK && !rdsx_addr_is_local(sock_net(&rs->sk), to))
 		return -ENETUNREACH;
 	name = (struct rdsx_conn_name){ rs->local->addr.ip, to->ip, to->scope, rs->tos };
-	conn = rdsx_conn_get(rs->local, &name);
+	conn = rdsx_conn_get(rs->local, &name, rs->user);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 
@@ -353,6 +355,8 @@ int rdsx_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 		err = rdsx_send_try(rs, msg, len, timeout);
 		if (unlikely(err))
 			rdsx_send_end_batch(rs);
+		else
+			rs->serial++;
 		mutex_unlock(&rs->mutex);
 
 		if (likely(!err))

@@ -8,14 +8,25 @@
 
 #include "socket/ring/ring.h"
 
+/* The kernel's accounts of socket memory, which inbox.c uses to charge cgroups. No limit here. */
+static atomic_long_t rdsx_memory_allocated;
+static DEFINE_PER_CPU(int, rdsx_memory_per_cpu);
+static long rdsx_memory_limits[3] = { LONG_MAX, LONG_MAX, LONG_MAX };
+static int rdsx_memory_minimum;
+
 /*
  * No owner: an open socket holds the module through its proto_ops. A closed one
  * must not, or unloading would fail until its grace period had passed;
  * rdsx_sockets_exit() waits for those instead.
  */
 static struct proto rdsx_proto = {
-	.name		= "RDS",
-	.obj_size	= sizeof(struct rdsx_sock),
+	.name			= "RDS",
+	.obj_size		= sizeof(struct rdsx_sock),
+	.memory_allocated	= &rdsx_memory_allocated,
+	.per_cpu_fw_alloc	= &rdsx_memory_per_cpu,
+	.sysctl_mem		= rdsx_memory_limits,
+	.sysctl_rmem		= &rdsx_memory_minimum,
+	.sysctl_wmem		= &rdsx_memory_minimum,
 };
 
 static int rdsx_release(struct socket *sock)
@@ -37,6 +48,7 @@ static int rdsx_release(struct socket *sock)
 	if (rs->local) {
 		rdsx_send_close(rs);
 		rdsx_inbox_close(rs);
+		rdsx_events_close(rs);
 		if (rs->ring)
 			rdsx_ring_close(rs->ring);
 		rdsx_sock_regions_close(rs);
@@ -45,6 +57,7 @@ static int rdsx_release(struct socket *sock)
 	if (rs->trace.rx_traces)
 		atomic_dec(&net->node.tracers);
 
+	rdsx_user_put(rs->user);
 	sock->sk = NULL;
 	sock_put(&rs->sk);
 	return 0;
@@ -105,15 +118,21 @@ static const struct proto_ops rdsx_proto_ops = {
 static int rdsx_create(struct net *net, struct socket *sock, int protocol, int kern)
 {
 	struct rdsx_net *rdsx = rdsx_net(net);
+	struct rdsx_user *user;
 	struct rdsx_sock *rs;
 	struct sock *sk;
 
 	if (sock->type != SOCK_SEQPACKET || protocol)
 		return -ESOCKTNOSUPPORT;
 
+	user = rdsx_user_get_current();
+	if (IS_ERR(user))
+		return PTR_ERR(user);
 	sk = sk_alloc(net, AF_RDS, GFP_KERNEL_ACCOUNT, &rdsx_proto, kern);
-	if (!sk)
+	if (!sk) {
+		rdsx_user_put(user);
 		return -ENOMEM;
+	}
 
 	sock->ops = &rdsx_proto_ops;
 	sock_init_data(sock, sk);
@@ -126,6 +145,8 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 	mutex_init(&rs->read_mutex);
 	rdsx_inbox_init(&rs->inbox);
 	INIT_LIST_HEAD(&rs->wait.node);
+	INIT_LIST_HEAD(&rs->watcher);
+	rs->user = user;
 
 	mutex_lock(&rdsx->sockets_mutex);
 	list_add_tail(&rs->net_entry, &rdsx->sockets);

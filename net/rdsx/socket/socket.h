@@ -20,8 +20,9 @@
  * @node: its protocol state
  * @sockets_mutex: guards @sockets
  * @sockets: every open socket, for RDS_INFO
- * @waiters_lock: guards @waiters and their struct rdsx_port_wait
+ * @waiters_lock: guards @waiters and their struct rdsx_port_wait, and @watchers
  * @waiters: sockets that wait for a congested port
+ * @watchers: sockets that want news of peers
  */
 struct rdsx_net {
 	struct rdsx_node node;
@@ -29,6 +30,7 @@ struct rdsx_net {
 	struct list_head sockets;
 	spinlock_t waiters_lock; /* bottom halves off */
 	struct list_head waiters;
+	struct list_head watchers;
 };
 
 /**
@@ -58,11 +60,15 @@ struct rdsx_port_wait {
  * @lock: guards the rest
  * @datagrams: in order. Only a holder of the socket's read mutex removes one
  * @notices: by kind, likewise; but a ring's are taken under the socket's mutex
+ * @events: news of peers, likewise
+ * @nr_events: how many
+ * @events_lost: there was no room for one; none is added until the reader has heard so
  * @used_datagrams: what the ring has read, for conns to use again
  * @used_messages: the ring's that are over, for it to use again
  * @last_heard: names the conn to busy-poll, if its peer is set
  * @charge: what the datagrams count against the receive limit
  * @bytes: their payload
+ * @footprint: their memory
  * @congested: the port's bit is set
  * @full: a conn has been told to stop
  * @closed: take no more
@@ -71,11 +77,15 @@ struct rdsx_inbox {
 	spinlock_t lock; /* bottom halves off */
 	struct list_head datagrams;
 	struct list_head notices[RDSX_NOTICE_KINDS];
+	struct list_head events;
+	u32 nr_events;
+	bool events_lost;
 	struct rdsx_stock used_datagrams;
 	struct list_head used_messages;
 	struct rdsx_conn_name last_heard;
 	size_t charge;
 	size_t bytes;
+	size_t footprint;
 	bool congested;
 	bool full;
 	bool closed;
@@ -85,6 +95,8 @@ struct rdsx_inbox {
  * struct rdsx_sock - one socket
  * @sk: the generic part
  * @net_entry: in the namespace's list
+ * @watcher: in the namespace's list, with RDSX_PEER_EVENTS on
+ * @user: whose shares it uses, which it holds
  * @mutex: serialises senders, and guards the fields from here to @batching.
  *	Not held while waiting for room
  * @local: the bound address; set once, with release, after @port
@@ -95,6 +107,7 @@ struct rdsx_inbox {
  * @transport: for SO_RDS_TRANSPORT
  * @tos: picks the conn
  * @conn: the one last sent on, which it holds
+ * @serial: counts the sends that were accepted
  * @batching: @conn may be holding our messages for more to come
  * @ring: its shared ring; set once, with release
  * @send_charge: what its messages count against the send limit. While that is
@@ -116,6 +129,8 @@ struct rdsx_inbox {
 struct rdsx_sock {
 	struct sock sk;
 	struct list_head net_entry;
+	struct list_head watcher;
+	struct rdsx_user *user;
 
 	struct mutex mutex; /* held over page faults: take it interruptibly */
 	struct rdsx_local *local;
@@ -126,6 +141,7 @@ struct rdsx_sock {
 	int transport;
 	u8 tos;
 	struct rdsx_conn *conn;
+	u32 serial;
 	bool batching;
 	struct rdsx_ring *ring;
 	atomic_t send_charge;
@@ -211,6 +227,7 @@ static inline void rdsx_send_charge(struct rdsx_sock *rs, struct rdsx_message *m
 	u32 total = atomic_add_return(message->charge, &rs->send_charge);
 
 	message->sender = rs;
+	message->serial = rs->serial;
 	if (total == message->charge)
 		sock_hold(&rs->sk);
 	if (total >= rdsx_send_limit(rs) / 2)
@@ -249,7 +266,7 @@ int rdsx_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
 struct rdsx_conn *rdsx_send_resolve(struct rdsx_sock *rs, void *name, int len, u16 *port);
 int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope,
 		    struct iov_iter *from, struct rdsx_errand *errand, struct rdsx_mr_pool *pool);
-void rdsx_send_finished(struct list_head *messages);
+void rdsx_send_finished(const struct rdsx_conn_name *name, struct list_head *messages);
 void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge);
 void rdsx_send_write_space(struct sock *sk);
 void rdsx_send_close(struct rdsx_sock *rs);
@@ -278,6 +295,20 @@ void rdsx_port_wait_set_monitor(struct rdsx_sock *rs, bool on);
 int rdsx_port_wait_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
 void rdsx_port_wait_end_retry(struct rdsx_sock *rs);
 void rdsx_port_wait_close(struct rdsx_sock *rs);
+
+/* event.c */
+int rdsx_events_enable(struct rdsx_sock *rs, bool on);
+void rdsx_events_peer_news(struct rdsx_local *local, const struct rdsx_conn_name *name,
+			   enum rdsx_peer_news news);
+void rdsx_events_send_failed(struct rdsx_sock *rs, const struct rdsx_conn_name *name,
+			     const struct rdsx_message *message);
+int rdsx_events_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
+void rdsx_events_close(struct rdsx_sock *rs);
+
+static inline bool rdsx_sock_has_events(const struct rdsx_sock *rs)
+{
+	return !list_empty(&rs->inbox.events) || READ_ONCE(rs->inbox.events_lost);
+}
 
 /* notice.c */
 struct rdsx_notice *rdsx_notice_create(struct rdsx_sock *rs, u64 token, bool wanted);

@@ -159,6 +159,8 @@ void peer_set_option(struct peer peer, int option, int value);
 void peer_disable_ping(void);
 /* Sends @count datagrams to our socket @fd, with seeds from @seed up. */
 void peer_send(struct peer peer, int fd, size_t len, unsigned int seed, unsigned int count);
+/* Likewise from seed 0, but stops at congestion. Returns how many it sent. */
+int peer_flood(struct peer peer, int fd, size_t len, unsigned int most);
 /* Receives and checks as many. Returns the port that the last came from. */
 int peer_expect(struct peer peer, size_t len, unsigned int seed, unsigned int count);
 void peer_expect_nothing(struct peer peer);

@@ -20,6 +20,7 @@ enum peer_op {
 	PEER_SET_OPTION,
 	PEER_DISABLE_PING,
 	PEER_SEND,
+	PEER_FLOOD,
 	PEER_EXPECT,
 	PEER_EXPECT_NOTHING,
 };
@@ -52,6 +53,17 @@ static int do_expect(const struct request *req)
 	return addr_port(from);
 }
 
+static int do_flood(const struct request *req)
+{
+	unsigned int sent = 0;
+
+	while (sent < req->count &&
+	       try_send(req->fd, addr_with_port(there, req->port), req->len, sent) >= 0)
+		sent++;
+	CHECK(sent == req->count || errno == ENOBUFS);
+	return sent;
+}
+
 static int carry_out(const struct request *req)
 {
 	switch (req->op) {
@@ -75,6 +87,8 @@ static int carry_out(const struct request *req)
 			send_pattern(req->fd, addr_with_port(there, req->port), req->len,
 				     req->seed + i);
 		return 0;
+	case PEER_FLOOD:
+		return do_flood(req);
 	case PEER_EXPECT:
 		return do_expect(req);
 	case PEER_EXPECT_NOTHING:
@@ -239,6 +253,16 @@ void peer_send(struct peer peer, int fd, size_t len, unsigned int seed, unsigned
 	};
 
 	call(req);
+}
+
+int peer_flood(struct peer peer, int fd, size_t len, unsigned int most)
+{
+	struct request req = {
+		.op = PEER_FLOOD, .fd = peer.fd, .port = addr_port(sock_name(fd)),
+		.len = len, .count = most,
+	};
+
+	return call(req);
 }
 
 void peer_start_expect(struct peer peer, size_t len, unsigned int seed, unsigned int count)

@@ -124,7 +124,9 @@ static ssize_t receive_by_ring(struct lender *lender, void *buf, struct addr *fr
 		rdsx_ring_cqe_seen(lender->ring);
 		if (cqe.opcode == RDSX_OP_SEND) {
 			take_back(lender, cqe.token);
-			CHECK_EQ(cqe.result, lender->lens[cqe.token]);
+			/* A restart of the peer. If there was none, the receiver will miss it. */
+			if (cqe.result != -ECONNRESET)
+				CHECK_EQ(cqe.result, lender->lens[cqe.token]);
 			continue;
 		}
 		CHECK_EQ(cqe.result, cqe.len);

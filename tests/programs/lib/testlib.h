@@ -14,7 +14,7 @@
 #include <stdnoreturn.h>
 #include <sys/socket.h>
 
-#include <linux/rds.h>
+#include <linux/rdsx.h>
 
 #define ARRAY_SIZE(a)	(sizeof(a) / sizeof(*(a)))
 
@@ -113,6 +113,27 @@ void sock_set_timeout(int fd, int option, long ms);
 int sock_poll(int fd, int events, int ms);
 /* sendto(), with its result and errno. */
 ssize_t send_to(int fd, const void *buf, size_t len, int flags, struct addr to);
+
+/* One recvmsg(), with its first control message. */
+struct arrival {
+	ssize_t len;
+	struct addr from;	/* of no length unless a datagram came */
+	int cmsg_type;		/* 0 if there was none */
+	union {
+		uint64_t cookie;
+		struct rds_rdma_notify status;
+		struct rdsx_peer_event event;
+	};
+};
+
+/* Neither waits, and both leave errors to the caller. */
+ssize_t send_with_cmsg(int fd, const void *buf, size_t len, struct addr to, int type,
+		       const void *data, size_t data_len);
+struct arrival receive_with_cmsg(int fd, void *buf, size_t len);
+/* A READ or WRITE of @len bytes at @local that asks for a status, and the datagram behind it. */
+ssize_t send_with_rdma(int fd, const void *buf, size_t buf_len, struct addr to, bool write,
+		       uint64_t cookie, void *local, size_t len, uint64_t token);
+
 /* A non-blocking sendmsg() with MSG_ZEROCOPY and @cookie. */
 ssize_t send_zerocopy(int fd, struct iovec *iov, size_t count, struct addr to, uint32_t cookie);
 /* A non-blocking recvmsg() that takes cookies too. If only those came, @from has no length. */

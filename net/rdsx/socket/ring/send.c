@@ -207,10 +207,12 @@ static void rdsx_request_issue(struct rdsx_ring *ring, struct rdsx_request *requ
 	else if (!err)
 		err = rdsx_request_queue(ring, request, conn, &envelope);
 
-	if (unlikely(err))
+	if (unlikely(err)) {
 		rdsx_request_complete(ring, request, err);
-	else
-		rdsx_count(send_queued);
+		return;
+	}
+	ring->rs->serial++;
+	rdsx_count(send_queued);
 }
 
 /* If not, the socket will be woken when that may have changed. */

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/cred.h>
+#include <linux/hashtable.h>
+#include <linux/user_namespace.h>
+
+#include "rdsx.h"
+
+struct rdsx_user rdsx_peers = { .refs = REFCOUNT_INIT(1) };
+
+static DEFINE_HASHTABLE(rdsx_users, 6);
+static DEFINE_SPINLOCK(rdsx_users_lock); /* innermost */
+
+/* Returns NULL for a caller with CAP_SYS_RESOURCE, or -ENOMEM as a pointer. */
+struct rdsx_user *rdsx_user_get_current(void)
+{
+	struct rdsx_user *user, *fresh;
+	kuid_t uid = current_uid();
+
+	if (ns_capable_noaudit(&init_user_ns, CAP_SYS_RESOURCE))
+		return NULL;
+	fresh = kzalloc(sizeof(*fresh), GFP_KERNEL);
+	if (!fresh)
+		return ERR_PTR(-ENOMEM);
+
+	spin_lock_irq(&rdsx_users_lock);
+	hash_for_each_possible(rdsx_users, user, node, __kuid_val(uid)) {
+		if (uid_eq(user->uid, uid))
+			break;
+	}
+	if (user) {
+		refcount_inc(&user->refs);
+	} else {
+		swap(user, fresh);
+		user->uid = uid;
+		refcount_set(&user->refs, 1);
+		hash_add(rdsx_users, &user->node, __kuid_val(uid));
+	}
+	spin_unlock_irq(&rdsx_users_lock);
+	kfree(fresh);
+	return user;
+}
+
+/* Any context, as are the two below. */
+void rdsx_user_put(struct rdsx_user *user)
+{
+	unsigned long flags;
+
+	if (!user || !refcount_dec_and_lock_irqsave(&user->refs, &rdsx_users_lock, &flags))
+		return;
+	hash_del(&user->node);
+	spin_unlock_irqrestore(&rdsx_users_lock, flags);
+	kfree(user);
+}
+
+/* False, with nothing charged, if @user would have more than its share of @limit. */
+bool rdsx_user_charge(struct rdsx_user *user, enum rdsx_resource resource, u32 amount, u32 limit)
+{
+	long share = DIV_ROUND_UP_ULL((u64)limit * rdsx_setting(user_share_percent), 100);
+
+	if (!user)
+		return true;
+	if (atomic_long_add_return(amount, &user->held[resource]) > share) {
+		atomic_long_sub(amount, &user->held[resource]);
+		rdsx_count(user_share_reached);
+		return false;
+	}
+	refcount_inc(&user->refs);
+	return true;
+}
+
+void rdsx_user_uncharge(struct rdsx_user *user, enum rdsx_resource resource, u32 amount)
+{
+	if (user)
+		atomic_long_sub(amount, &user->held[resource]);
+	rdsx_user_put(user);
+}

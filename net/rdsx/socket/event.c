@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* RDSX_PEER_EVENTS: news of peers, and of the sends that a restart has failed. */
+#include "socket/socket.h"
+
+#define RDSX_EVENTS_MAX	4096
+
+struct rdsx_event {
+	struct list_head node;
+	struct rdsx_peer_event body;
+};
+
+static void rdsx_events_watch(struct rdsx_sock *rs, bool on)
+{
+	struct rdsx_net *net = rdsx_sock_net(rs);
+
+	if (on != list_empty(&rs->watcher))
+		return;
+	spin_lock_bh(&net->waiters_lock);
+	if (on)
+		list_add(&rs->watcher, &net->watchers);
+	else
+		list_del_init(&rs->watcher);
+	spin_unlock_bh(&net->waiters_lock);
+	rdsx_local_watch(rs->local, on);
+}
+
+int rdsx_events_enable(struct rdsx_sock *rs, bool on)
+{
+	if (!rdsx_sock_local(rs))
+		return -ENOTCONN;
+	if (mutex_lock_interruptible(&rs->mutex))
+		return -ERESTARTSYS;
+	rdsx_events_watch(rs, on);
+	mutex_unlock(&rs->mutex);
+	return 0;
+}
+
+/* Whether @next continues the run of failed sends that @last is. */
+static bool rdsx_event_extends(const struct rdsx_peer_event *last,
+			       const struct rdsx_peer_event *next)
+{
+	return next->count && next->first == last->first + last->count &&
+	       !memcmp(last, next, offsetof(struct rdsx_peer_event, first));
+}
+
+static void rdsx_events_add_locked(struct rdsx_inbox *inbox, const struct rdsx_peer_event *body)
+{
+	struct rdsx_event *event = list_last_entry(&inbox->events, struct rdsx_event, node);
+
+	/* The reader may be copying the first. */
+	if (!inbox->events_lost && inbox->nr_events > 1 && rdsx_event_extends(&event->body, body)) {
+		event->body.count++;
+		return;
+	}
+	event = NULL;
+	if (!inbox->events_lost && inbox->nr_events < RDSX_EVENTS_MAX)
+		event = kmalloc(sizeof(*event), GFP_ATOMIC | __GFP_NOWARN);
+	if (!event) {
+		WRITE_ONCE(inbox->events_lost, true);
+		rdsx_count(conn_events_lost);
+		return;
+	}
+	event->body = *body;
+	list_add_tail(&event->node, &inbox->events);
+	inbox->nr_events++;
+}
+
+static void rdsx_events_add(struct rdsx_sock *rs, const struct rdsx_conn_name *name,
+			    struct rdsx_peer_event body)
+{
+	body.tos = name->tos;
+	body.scope = rdsx_addr_make(&name->peer, name->scope).scope;
+	memcpy(body.addr, &name->peer, sizeof(body.addr));
+
+	spin_lock_bh(&rs->inbox.lock);
+	if (!rs->inbox.closed)
+		rdsx_events_add_locked(&rs->inbox, &body);
+	spin_unlock_bh(&rs->inbox.lock);
+	rs->sk.sk_data_ready(&rs->sk);
+}
+
+void rdsx_events_peer_news(struct rdsx_local *local, const struct rdsx_conn_name *name,
+			   enum rdsx_peer_news news)
+{
+	static const u8 events[] = {
+		[RDSX_PEER_UP]		= RDSX_EVENT_PEER_UP,
+		[RDSX_PEER_DOWN]	= RDSX_EVENT_PEER_DOWN,
+		[RDSX_PEER_RESTARTED]	= RDSX_EVENT_PEER_RESTARTED,
+	};
+	struct rdsx_net *net = container_of(local->node, struct rdsx_net, node);
+	struct rdsx_sock *rs;
+
+	spin_lock_bh(&net->waiters_lock);
+	list_for_each_entry(rs, &net->watchers, watcher) {
+		if (rs->local == local)
+			rdsx_events_add(rs, name, (struct rdsx_peer_event){ events[news] });
+	}
+	spin_unlock_bh(&net->waiters_lock);
+}
+
+/* For a message that is still charged to @rs. */
+void rdsx_events_send_failed(struct rdsx_sock *rs, const struct rdsx_conn_name *name,
+			     const struct rdsx_message *message)
+{
+	struct rdsx_peer_event body = {
+		.event = RDSX_EVENT_SENDS_FAILED,
+		.port = htons(message->envelope.to_port),
+		.first = message->serial,
+		.count = 1,
+	};
+
+	if (!list_empty(&rs->watcher))
+		rdsx_events_add(rs, name, body);
+}
+
+/* Gives the reader, who holds the read mutex, one event. It is consumed even if it does not fit. */
+int rdsx_events_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
+{
+	struct rdsx_peer_event body = { .event = RDSX_EVENT_OVERFLOW };
+	struct rdsx_inbox *inbox = &rs->inbox;
+	struct rdsx_event *event;
+	int err;
+
+	spin_lock_bh(&inbox->lock);
+	event = list_first_entry_or_null(&inbox->events, struct rdsx_event, node);
+	spin_unlock_bh(&inbox->lock);
+	if (event)
+		body = event->body;
+	err = put_cmsg(msg, SOL_RDS, RDSX_CMSG_PEER_EVENT, sizeof(body), &body);
+	if (err || peek)
+		return err;
+
+	spin_lock_bh(&inbox->lock);
+	if (event) {
+		list_del(&event->node);
+		inbox->nr_events--;
+	} else {
+		WRITE_ONCE(inbox->events_lost, false);
+	}
+	spin_unlock_bh(&inbox->lock);
+	kfree(event);
+	return 0;
+}
+
+/* The inbox must be closed. */
+void rdsx_events_close(struct rdsx_sock *rs)
+{
+	struct rdsx_event *event, *next;
+
+	rdsx_events_watch(rs, false);
+	list_for_each_entry_safe(event, next, &rs->inbox.events, node)
+		kfree(event);
+}

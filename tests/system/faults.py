@@ -1,0 +1,172 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A pair under the verified traffic of `churn`, and the faults that it must survive."""
+
+import random
+import signal
+import time
+from collections.abc import Callable
+
+from test_delivery import figures, renew_adapter, shape
+
+from scripts.rig import Guest, Job, Pair, wait_until
+
+STREAMS = range(2)
+PROGRESS = ("transfers", *(f"received{stream}" for stream in STREAMS))
+LINKS = {"eth0": "r0", "eth1": "r1"}
+
+
+class Churn:
+    """Each fault method leaves the pair whole again, though perhaps not yet reconnected."""
+
+    def __init__(self, pair: Pair, seed: int) -> None:
+        self.pair = pair
+        self.random = random.Random(seed)
+        self.jobs: dict[Guest, Job] = {}
+        pair.each(self._prepare)
+        pair.each(self._start)
+
+    def _prepare(self, guest: Guest) -> None:
+        guest.run("set -e; rm -f /tmp/churn.*; touch /tmp/churn.status; "
+                  f"ip link set {guest.spare_netdev} mtu 4200 up; "
+                  + "".join(f"tc qdisc add dev {link} root netem limit 100000; " for link in LINKS))
+        self._revive_rxe(guest)
+        guest.patient = False
+        guest.reload_module()
+
+    def close(self) -> None:
+        def restore(guest: Guest) -> None:
+            guest.patient = True
+            guest.unload_module()
+            guest.run("".join(f"tc qdisc del dev {link} root; " for link in LINKS) +
+                      f"rdma link delete r1; ip link set {guest.spare_netdev} down")
+            self._revive_rxe(guest)
+            guest.load_module()
+
+        self.pair.each(Guest.kill_jobs)
+        if self.pair.a.netdev != Guest.netdev:
+            self.move_address()
+        self.pair.each(restore)
+
+    def _start(self, guest: Guest) -> None:
+        other = self.pair.b if guest is self.pair.a else self.pair.a
+        self.jobs[guest] = guest.spawn(f"exec nice churn {guest.ipv4} {other.ipv4}")
+
+    def _kill(self, guest: Guest) -> None:
+        self.jobs[guest].signal(signal.SIGKILL)
+        result = self.jobs[guest].wait(check=False)
+        assert result.code == -signal.SIGKILL, f"guest {guest.name}: {result.stderr}"
+
+    def _revive_rxe(self, guest: Guest) -> None:
+        """A change to its interface can kill rxe's management QP."""
+        if self.pair.fabric == "rxe":
+            renew_adapter(self.pair, guest)
+
+    def _any(self) -> Guest:
+        return self.random.choice(list(self.pair))
+
+    def _shape(self, setting: str, most_seconds: float) -> None:
+        guest = self._any()
+        shape(guest, setting)
+        time.sleep(self.random.uniform(0.1, most_seconds))
+        # netem keeps what a change does not name.
+        shape(guest, "delay 0ms loss 0% duplicate 0% reorder 0%")
+
+    def status(self) -> list[dict[str, int]]:
+        for job in self.jobs.values():
+            if not job.running():
+                job.wait()
+        return [figures(guest.read("/tmp/churn.status")) for guest in self.pair]
+
+    def wait_for_progress(self) -> None:
+        def moved() -> bool:
+            return all(now.get(key, 0) > then.get(key, 0)
+                       for now, then in zip(self.status(), before) for key in PROGRESS)
+
+        before = self.status()
+        wait_until(moved, f"all traffic moves on from {before}")
+
+    def messages(self) -> int:
+        return sum(side.get(f"received{stream}", 0) for side in self.status() for stream in STREAMS)
+
+    def drain(self) -> None:
+        """Stop sending, and see the last datagram of each stream arrive."""
+        def drained() -> bool:
+            a, b = self.status()
+            return all(one["stopping"] and one[f"sent{stream}"] == other[f"next{stream}"]
+                       for one, other in ((a, b), (b, a)) for stream in STREAMS)
+
+        self.wait_for_progress()
+        for job in self.jobs.values():
+            job.signal(signal.SIGUSR1)
+        wait_until(drained, "every datagram has arrived")
+
+    def break_qp(self) -> None:
+        self._any().break_links()
+
+    def break_both_qps(self) -> None:
+        self.pair.each(Guest.break_links)
+
+    def lose(self) -> None:
+        self._shape("loss 3%", 1)
+
+    def duplicate(self) -> None:
+        self._shape("duplicate 10%", 1)
+
+    def reorder(self) -> None:
+        self._shape("delay 5ms reorder 80%", 1)
+
+    def cut(self) -> None:
+        self._shape("loss 100%", 5)
+
+    def flap_link(self) -> None:
+        guest = self._any()
+        guest.run(f"ip link set {guest.netdev} down && ip link set {guest.netdev} up && "
+                  f"ip address replace {guest.ipv6}/64 dev {Guest.netdev} nodad")
+        self._revive_rxe(guest)
+
+    def remove_address(self) -> None:
+        guest = self._any()
+        guest.run("; ".join(f"ip address {verb} {guest.ipv4}/24 dev {guest.netdev}"
+                            for verb in ("del", "add")))
+        self._revive_rxe(guest)
+
+    def move_address(self) -> None:
+        """Both go to the other link, whose adapter is new. The old adapters stay."""
+        def move(guest: Guest) -> None:
+            old, new = guest.netdev, next(link for link in LINKS if link != guest.netdev)
+            guest.netdev, guest.rdma_device = new, LINKS[new]
+            guest.run(f"rdma link delete {LINKS[new]}; set -e; "
+                      f"rdma link add {LINKS[new]} type {self.pair.fabric} netdev {new}; "
+                      f"ip address del {guest.ipv4}/24 dev {old}; "
+                      f"ip address add {guest.ipv4}/24 dev {new}", 120)
+
+        self.pair.each(move)
+
+    def replace_adapter(self) -> None:
+        renew_adapter(self.pair, self._any())
+
+    def replace_adapter_under_stopped_process(self) -> None:
+        guest = self._any()
+        self.jobs[guest].signal(signal.SIGSTOP)
+        renew_adapter(self.pair, guest)
+        self.jobs[guest].signal(signal.SIGCONT)
+
+    def kill(self) -> None:
+        guest = self._any()
+        self._kill(guest)
+        self._start(guest)
+
+    def reload(self) -> None:
+        guest = self._any()
+        self._kill(guest)
+        guest.reload_module()
+        self._start(guest)
+
+
+# With how often each comes in a random mix. The slow ones are rare.
+FAULTS: dict[Callable[[Churn], None], int] = {
+    Churn.break_qp: 30, Churn.break_both_qps: 15, Churn.kill: 12, Churn.lose: 6,
+    Churn.duplicate: 6, Churn.reorder: 6, Churn.cut: 4, Churn.reload: 4, Churn.replace_adapter: 3,
+    Churn.replace_adapter_under_stopped_process: 3, Churn.flap_link: 2, Churn.remove_address: 2,
+    Churn.move_address: 2,
+}

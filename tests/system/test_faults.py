@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Every kind of fault under verified traffic, and the failure of each call in turn."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pytest
+from fabrics import soak
+from faults import FAULTS, Churn
+from regions import wait_idle, watched
+from test_delivery import figures, renew_adapter
+
+from scripts.rig import Guest, Pair, host
+
+SOAK_FAULTS = 520
+SOAK_MESSAGES = 1_000_000
+SEED = int(os.environ.get("SOAK_SEED", "1"))
+
+
+@contextmanager
+def churning(pair: Pair) -> Iterator[Churn]:
+    churn = Churn(pair, SEED)
+    try:
+        churn.wait_for_progress()
+        yield churn
+        churn.drain()
+        print(*churn.status(), sep="\n")
+        pair.each(Guest.kill_jobs)
+        pair.each(wait_idle)
+    except BaseException:
+        print(*(guest.conns() for guest in pair), sep="\n")
+        raise
+    finally:
+        churn.close()
+
+
+def test_each_fault(pair: Pair) -> None:
+    with churning(pair) as churn:
+        for fault in FAULTS:
+            print(fault.__name__)
+            fault(churn)
+            churn.wait_for_progress()
+
+
+@pytest.mark.soak
+def test_random_faults(pair: Pair) -> None:
+    """SOAK_SEED chooses them. Half come before the last has healed."""
+    done: Counter[str] = Counter()
+    with churning(pair) as churn:
+        while done.total() < SOAK_FAULTS or churn.messages() < SOAK_MESSAGES:
+            fault, = churn.random.choices(list(FAULTS), list(FAULTS.values()))
+            print(fault.__name__)
+            fault(churn)
+            done[fault.__name__] += 1
+            if churn.random.random() < 0.5:
+                churn.wait_for_progress()
+            if done.total() % 50 == 0:
+                host.say(f"{done.total()} faults, {churn.messages()} messages")
+                pair.each(Guest.check_log)
+        host.say(f"seed {SEED}: {churn.messages()} messages, {done.total()} faults: {dict(done)}")
+
+
+def aim_at_the_module(guest: Guest, kind: str) -> None:
+    """Fail only the allocations that have rdsx among their nearest callers."""
+    size, start = re.search(r"^rdsx (\d+) .* (0x\w+)", guest.read("/proc/modules"), re.M).groups()
+    knobs = {"require-start": start, "require-end": hex(int(start, 16) + int(size)),
+             "stacktrace-depth": "5", "ignore-gfp-wait": "N", "verbose": "0"}
+    for name, value in (knobs | ({"min-order": "0"} if "page" in kind else {})).items():
+        guest.write(f"/sys/kernel/debug/{kind}/{name}", value)
+
+
+@pytest.mark.parametrize("pair, kind, least", [
+    ("rxe", "verbs", 40), soak("rxe", "failslab", 40), soak("rxe", "fail_page_alloc", 10),
+    soak("siw", "verbs", 40), soak("siw", "failslab", 40), soak("siw", "fail_page_alloc", 10),
+], indirect=["pair"])
+def test_each_call_fails_in_turn(pair: Pair, kind: str, least: int) -> None:
+    """Two addresses of one node, so both ends of the connection fail."""
+    guest, second = pair.a, "192.0.2.101"
+    guest.run(f"ip address add {second}/24 dev {guest.netdev}")
+    try:
+        guest.reload_module()
+        if kind != "verbs":
+            aim_at_the_module(guest, kind)
+        with watched([guest]):
+            result = figures(guest.run(f"exhaust {kind} {guest.ipv4} {second}", 900).stdout)
+        host.say(f"{kind}: {result}")
+        assert result["failed"] >= least
+        assert kind == "fail_page_alloc" or 0 < result["errors"] < result["failed"]
+    finally:
+        guest.kill_jobs()
+        guest.run(f"ip address del {second}/24 dev {guest.netdev}")
+        renew_adapter(pair, guest)
+        guest.reload_module()

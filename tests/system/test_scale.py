@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Many connections, sockets and absent peers. Memory is measured where KASAN does not inflate it."""
+
+import re
+import time
+
+import pytest
+from fabrics import soak
+from settings import settings
+from test_delivery import restart
+
+from scripts.rig import Guest, Pair, host, wait_until
+
+CONNS = 256
+ABSENT = 2000
+
+
+def free_kib(guest: Guest) -> int:
+    """With the pages that each CPU keeps to itself, and the page cache."""
+    info = guest.read("/proc/meminfo")
+    kept = re.findall(r"count: +(\d+)", guest.read("/proc/zoneinfo"))
+    return 4 * sum(map(int, kept)) + sum(
+        int(re.search(rf"^{name}: +(\d+)", info, re.M)[1])
+        for name in ("MemFree", "Cached", "AnonPages"))
+
+
+def crowd(pair: Pair, sockets: int, size: int) -> None:
+    a, b = pair
+    command = f"CROWD_SOCKETS={sockets} exec workload"
+    server = b.spawn(f"{command} crowd_server {b.ipv4} {a.ipv4} {size} 0")
+    server.wait_for("ready", 600)
+    a.run(f"{command} crowd_client {a.ipv4} {b.ipv4} {size} 0", 900)
+    server.wait_for("complete")
+    server.kill()
+    assert [conn["state"] for conn in a.conns()] == ["up"] * CONNS
+
+
+@pytest.mark.parametrize("pair", ["stock", soak("rxe"), soak("siw")], indirect=True)
+def test_many_connections_and_sockets(pair: Pair) -> None:
+    restart(pair)
+    # An emulated debug kernel has no time for anything but that many heartbeats.
+    with settings(pair, heartbeat_interval_ms=10_000):
+        crowd(pair, 10_000, 64)
+    restart(pair)
+
+
+@pytest.mark.parametrize("pair", ["stock"], indirect=True)
+def test_idle_connection_is_small(pair: Pair) -> None:
+    """All of it counts, the adapter's queues too, after traffic has made the rings grow."""
+    a = pair.a
+    restart(pair)
+    before = free_kib(a)
+    crowd(pair, CONNS, 100_000)
+    assert max(int(conn["window"]) for conn in a.conns()) > 4
+    wait_until(lambda: {conn["window"] for conn in a.conns()} == {"1"}, "the rings have shrunk")
+    wait_until(lambda: a.counters()["buffer_allocated"] - a.counters()["buffer_freed"] <= 7 * CONNS,
+               "the buffers are freed")
+    each = (before - free_kib(a)) / CONNS
+    host.say(f"an idle connection holds {each:.0f} KiB")
+    assert each <= 256
+    crowd(pair, CONNS, 20_000)
+    restart(pair)
+
+
+@pytest.mark.parametrize("pair, seconds", [("stock", 12), soak("stock", 240)], indirect=["pair"])
+def test_absent_peers_cost_little_and_go(pair: Pair, seconds: int) -> None:
+    a = pair.a
+    restart(pair)
+    a.run(f"ip route add 198.18.0.0/15 dev {a.netdev}")
+    try:
+        with settings([a], handshake_timeout_ms=1000, close_linger_ms=1000):
+            before = free_kib(a)
+            job = a.spawn(f"exec scatter {a.ipv4} 198.18.0.1 {ABSENT}")
+            job.wait_for("sent")
+            attempts = []
+            for _ in range(2):
+                time.sleep(seconds / 2)
+                attempts.append(a.counters()["conn_attempt_failed"])
+            rate = (attempts[1] - attempts[0]) / (seconds / 2)
+            each = (before - free_kib(a)) / ABSENT
+            host.say(f"{ABSENT} absent peers: {rate:.0f} attempts a second, {each:.1f} KiB each")
+            # Without the spacing there would be one a second for each.
+            assert rate < 4 * ABSENT / seconds
+            assert each < 16
+            job.kill()
+            wait_until(lambda: not a.conns(), "their state is gone")
+    finally:
+        a.run(f"ip route del 198.18.0.0/15 dev {a.netdev}; ip neighbour flush dev {a.netdev}")
