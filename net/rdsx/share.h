@@ -13,12 +13,19 @@ enum rdsx_resource {
 	RDSX_NR_RESOURCES
 };
 
+/* Conns that are trying for a peer who has never answered, and those of them with a link. */
+struct rdsx_absentees {
+	atomic_t conns;
+	atomic_t attempts;
+};
+
 /* Each socket and each charge holds it. A NULL one is privileged, and is never refused. */
 struct rdsx_user {
 	struct hlist_node node;
 	kuid_t uid;
 	refcount_t refs;
 	atomic_long_t held[RDSX_NR_RESOURCES];
+	struct rdsx_absentees absent;
 };
 
 /* Stands for all peers together. */

@@ -49,28 +49,32 @@ static inline void *rdsx_stock_get(struct rdsx_stock *stock, u32 size, gfp_t gfp
 	return rdsx_stock_take(stock, size) ?: kmalloc(size, gfp);
 }
 
-/* Frees @object instead, if the stock already holds @limit bytes. */
-static inline void rdsx_stock_put(struct rdsx_stock *stock, void *object, u32 size, size_t limit)
+/* Frees objects, the largest first, until at most @bytes are left. */
+static inline void rdsx_stock_trim(struct rdsx_stock *stock, size_t bytes)
 {
-	void **shelf = rdsx_stock_shelf(stock, size);
+	u32 size;
 
-	if (stock->bytes >= limit) {
-		kfree(object);
-		return;
+	for (size = RDSX_STOCK_MAX_SIZE; stock->bytes > bytes; size /= 2) {
+		while (stock->bytes > bytes && *rdsx_stock_shelf(stock, size))
+			kfree(rdsx_stock_take(stock, size));
 	}
-	*(void **)object = *shelf;
-	*shelf = object;
-	stock->bytes += size;
 }
 
 static inline void rdsx_stock_empty(struct rdsx_stock *stock)
 {
-	u32 size;
+	rdsx_stock_trim(stock, 0);
+}
 
-	for (size = BIT(RDSX_STOCK_MIN_SHIFT); size <= RDSX_STOCK_MAX_SIZE; size *= 2) {
-		while (*rdsx_stock_shelf(stock, size))
-			kfree(rdsx_stock_take(stock, size));
-	}
+/* At @limit bytes an older object makes room, so the stock follows the sizes in use. */
+static inline void rdsx_stock_put(struct rdsx_stock *stock, void *object, u32 size, size_t limit)
+{
+	void **shelf = rdsx_stock_shelf(stock, size);
+
+	if (unlikely(stock->bytes > limit))
+		rdsx_stock_trim(stock, limit);
+	*(void **)object = *shelf;
+	*shelf = object;
+	stock->bytes += size;
 }
 
 #endif

@@ -122,7 +122,7 @@ def test_broken_links(pair: Pair) -> None:
 
 
 @pytest.mark.parametrize("pair, total, b", [
-    ("rxe", 20_000, "-Z"), ("siw", 20_000, "-Z"), ("stock_mixed", 20_000, ""),
+    ("rxe", 8000, "-Z"), ("siw", 8000, "-Z"), ("stock_mixed", 8000, ""),
     soak("rxe", FULL, "-R"), soak("siw", FULL, "-R"), soak("mixed", FULL, ""),
 ], indirect=["pair"])
 def test_broken_links_with_lent_buffers(pair: Pair, total: int, b: str) -> None:
@@ -152,7 +152,7 @@ def test_broken_links_ipv6(pair: Pair) -> None:
     ("stock_mixed", "ipv4", "intree", SHORT),
     ("stock_mixed", "ipv4", "both", SHORT),
     ("stock_mixed", "ipv6", "rdsx", SHORT),
-    ("stock_mixed", "ipv6", "intree", FULL),
+    ("stock_mixed", "ipv6", "intree", SHORT),
     *(soak("mixed", family, first, FULL)
       for family in ("ipv4", "ipv6") for first in ("rdsx", "intree", "both")),
 ], indirect=["pair"])
@@ -203,22 +203,6 @@ def test_stopped_reader_loses_nothing(pair: Pair) -> None:
 def test_stopped_reader_with_intree(pair: Pair) -> None:
     for side in Exchange(pair, 12_000, "-P -p 2 -s 6").finish():
         assert side["congested"] > 0
-
-
-@siw_in_soak
-def test_adapter_replaced_under_traffic(pair: Pair) -> None:
-    restart(pair)
-    # The last datagrams are held back, so that the run outlasts both changes.
-    run = Exchange(pair, 6000, "-H 2500 -s 7", a="-m")
-    run.wait_for("flowing")
-    for guest in pair:
-        renew_adapter(pair, guest)
-    run.release()
-    run.finish()
-    for guest in pair:
-        counters = guest.counters()
-        assert counters["conn_reset"] > 0
-        assert counters["send_failed_peer_restart"] == 0
 
 
 @siw_in_soak

@@ -111,6 +111,7 @@ struct rdsx_tx_session {
  * @overrun: bytes sent to congested ports since nothing was parked
  * @pongs: how many are among the messages
  * @has_orphans: there may be messages of closed sockets
+ * @progressed: a message has left the conn since the last link ended
  * @flush_armed: the timer will end a batch
  * @session: starts afresh with each link
  */
@@ -126,6 +127,7 @@ struct rdsx_tx {
 	size_t overrun;
 	u32 pongs;
 	bool has_orphans;
+	bool progressed;
 	bool flush_armed;
 	struct rdsx_tx_session session;
 };
@@ -167,7 +169,6 @@ struct rdsx_rx_news {
  * @window: receives to keep posted, besides those for control frames
  * @spares: used datagrams, which sockets have given back
  * @idle: the work asks for memory back
- * @next_at_trim: the work's own note of @kept
  * @news: see there
  */
 struct rdsx_rx {
@@ -190,7 +191,6 @@ struct rdsx_rx {
 	u32 window;
 	struct rdsx_stock spares;
 	bool idle;
-	u64 next_at_trim;
 	struct rdsx_rx_news news;
 };
 
@@ -221,6 +221,8 @@ struct rdsx_rx {
  * @down_since: when it was last up or idle
  * @next_beat: when to see whether the peer lives
  * @next_tidy: when to give back memory and old messages
+ * @traffic: the sum of both sequence numbers at the last tidying
+ * @busy_tidies: how many have found traffic
  * @link: the present attempt
  * @lock: guards the fields from here to @tx
  * @offer: a request that the work has not yet seen
@@ -263,6 +265,8 @@ struct rdsx_conn {
 	unsigned long down_since;
 	unsigned long next_beat;
 	unsigned long next_tidy;
+	u64 traffic;
+	u32 busy_tidies;
 	struct rdsx_link *link;
 
 	spinlock_t lock; /* bottom halves off */

@@ -63,7 +63,7 @@ struct rdsx_node_upcalls {
  * @nr_conns: how many
  * @closing: every conn must go
  * @met_legacy: some peer has run the in-tree module
- * @absent: conns that are trying for a peer who has never answered
+ * @absent: those of privileged users
  * @orphan_bytes: memory held by the messages of closed sockets
  * @tracers: sockets that want latency measured
  */
@@ -77,7 +77,7 @@ struct rdsx_node {
 	unsigned int nr_conns;
 	bool closing;
 	bool met_legacy;
-	atomic_t absent;
+	struct rdsx_absentees absent;
 	atomic_long_t orphan_bytes;
 	atomic_t tracers;
 };

@@ -90,6 +90,7 @@ static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
 		conn->tx.unacked -= message->footprint;
 	if (!message->envelope.from_port)
 		conn->tx.pongs--;
+	conn->tx.progressed = true;
 	list_move_tail(&message->node, done);
 }
 
@@ -273,6 +274,19 @@ void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
 	}
 }
 
+/*
+ * Only the end of the link takes a begun message from a peer that will not have it. That
+ * is due if a closed socket's pages would stay pinned. Returns whether @message has such.
+ */
+static bool rdsx_queue_call_in_loan(struct rdsx_conn *conn, const struct rdsx_message *message)
+{
+	if (!message->orphan || !message->nr_borrowed)
+		return false;
+	if (conn->tx.session.link && time_after(jiffies, message->expires + HZ))
+		rdsx_link_fail(conn->tx.session.link, RDSX_FAIL_CLOSED);
+	return true;
+}
+
 /* Calls @give_up for each message, and drops those for which it returns true. */
 static void rdsx_queue_sift(struct rdsx_conn *conn,
 			    bool (*give_up)(struct rdsx_message *message, void *arg), void *arg)
@@ -285,14 +299,14 @@ static void rdsx_queue_sift(struct rdsx_conn *conn,
 	spin_lock_bh(&conn->lock);
 	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
 		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
-			if (message->cancelled)
-				continue;
-			if (!give_up(message, arg))
+			if (!message->cancelled && !give_up(message, arg)) {
 				orphans |= message->orphan;
-			else if (stage == RDSX_UNACKED || rdsx_message_busy(message))
+			} else if (stage == RDSX_UNACKED || rdsx_message_busy(message)) {
 				message->cancelled = true;
-			else
+				orphans |= rdsx_queue_call_in_loan(conn, message);
+			} else if (!message->cancelled) {
 				rdsx_queue_remove(conn, stage, message, RDS_RDMA_CANCELED, &done);
+			}
 		}
 	}
 	WRITE_ONCE(conn->tx.has_orphans, orphans);

@@ -36,19 +36,14 @@ void rdsx_rx_link_down(struct rdsx_conn *conn)
 	rdsx_stock_empty(&rx->spares);
 }
 
-/* For the work, once a period: has the poller give back what an idle link does not need. */
+/* For the work: has the poller give back its spare datagrams. */
 void rdsx_rx_trim(struct rdsx_conn *conn)
 {
-	struct rdsx_rx *rx = &conn->rx;
-	/* The poller owns these, and a stale value only delays the trimming. */
-	u64 next = data_race(rx->kept.next);
-	bool has_spares = data_race(rx->spares.bytes); /* likewise */
-
-	if (next == rx->next_at_trim && has_spares) {
-		WRITE_ONCE(rx->idle, true);
+	/* The poller owns this, and a stale value only delays the trimming. */
+	if (data_race(conn->rx.spares.bytes)) {
+		WRITE_ONCE(conn->rx.idle, true);
 		conn->link->ops->poll_soon(conn->link);
 	}
-	rx->next_at_trim = next;
 }
 
 /* Polls the link from the caller's context, if there is one. */
@@ -230,10 +225,14 @@ static void rdsx_rx_refill(struct rdsx_conn *conn, struct rdsx_link *link)
 		WRITE_ONCE(rx->stalled, false);
 
 	if (conn->tuned) {
+		/* Above the window if that has shrunk. Senders only add what is posted already. */
+		u32 promised = data_race(conn->tx.session.credits.theirs.data) - rx->news.spent.data;
+
 		if (rx->news.starved && !rx->stalled)
 			WRITE_ONCE(rx->window, min3(rx->window * 2, (u32)RDSX_WINDOW_MAX,
 						    link->max_receives - RDSX_CONTROL_CREDITS));
-		link->ops->refill(link, rx->window + RDSX_CONTROL_CREDITS, RDSX_BUF_SIZE);
+		link->ops->refill(link, max(rx->window, promised) + RDSX_CONTROL_CREDITS,
+				  RDSX_BUF_SIZE);
 	} else if (!rx->stalled && link->receives < rx->window - rx->window / 8) {
 		if (rx->news.frames >= rx->window / 2)
 			WRITE_ONCE(rx->window, min(rx->window * 2, link->max_receives));

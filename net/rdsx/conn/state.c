@@ -14,8 +14,12 @@
 #include "conn/conn.h"
 
 #define RDSX_TIDY_PERIOD	HZ
-/* However many peers have never answered, they are tried about this far apart in the end. */
+/* Under traffic, buffers are given back only every this many periods. */
+#define RDSX_BUSY_TIDIES	16
+/* However many of a user's peers have never answered, attempts end up about this far apart. */
 #define RDSX_ABSENT_SPACING_MS	100
+/* And only so many run at once, since each may hold a QP. */
+#define RDSX_ABSENT_ATTEMPTS	64
 
 static void rdsx_conn_link_changed(struct rdsx_link *link)
 {
@@ -28,13 +32,28 @@ static const struct rdsx_link_upcalls rdsx_conn_upcalls = {
 	.polled		= rdsx_rx_polled,
 };
 
+static struct rdsx_absentees *rdsx_conn_absentees(const struct rdsx_conn *conn)
+{
+	return conn->user ? &conn->user->absent : &conn->local->node->absent;
+}
+
+/* Adds the conn, as it now is, to its user's counts; or with -1 takes it out. */
+static void rdsx_conn_count_absent(const struct rdsx_conn *conn, int sign)
+{
+	if (conn->reached || conn->state == RDSX_CONN_IDLE)
+		return;
+	atomic_add(sign, &rdsx_conn_absentees(conn)->conns);
+	if (conn->state == RDSX_CONN_CONNECTING)
+		atomic_add(sign, &rdsx_conn_absentees(conn)->attempts);
+}
+
 /* Returns when to try again. The delay counts from the start of the last attempt. */
 static unsigned long rdsx_conn_back_off(struct rdsx_conn *conn)
 {
 	u32 least = rdsx_setting(reconnect_min_delay_ms);
 	u32 most = max(least, rdsx_setting(reconnect_max_delay_ms));
 	u32 delay = conn->backoff_ms ? get_random_u32_below(conn->backoff_ms) : 0;
-	u32 crowd = atomic_read(&conn->local->node->absent) * RDSX_ABSENT_SPACING_MS;
+	u32 crowd = atomic_read(&rdsx_conn_absentees(conn)->conns) * RDSX_ABSENT_SPACING_MS;
 
 	conn->backoff_ms = clamp(conn->backoff_ms * 2, least, most);
 	crowd = min_t(u64, crowd, 4 * jiffies64_to_msecs(jiffies - conn->down_since));
@@ -43,16 +62,10 @@ static unsigned long rdsx_conn_back_off(struct rdsx_conn *conn)
 	return conn->attempt_began + msecs_to_jiffies(delay);
 }
 
-static bool rdsx_conn_is_absent(const struct rdsx_conn *conn)
-{
-	return !conn->reached && conn->state != RDSX_CONN_IDLE;
-}
-
 /* The only place where the state changes. */
 static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 {
-	bool was_absent = rdsx_conn_is_absent(conn);
-
+	rdsx_conn_count_absent(conn, -1);
 	if (conn->state == RDSX_CONN_UP || conn->state == RDSX_CONN_IDLE) {
 		conn->down_since = jiffies;
 		conn->attempt_began = jiffies;
@@ -81,8 +94,7 @@ static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 		break;
 	}
 	WRITE_ONCE(conn->state, state);
-	if (rdsx_conn_is_absent(conn) != was_absent)
-		atomic_add(was_absent ? -1 : 1, &conn->local->node->absent);
+	rdsx_conn_count_absent(conn, 1);
 }
 
 /* The peer has shown that it is there, so if it is slow that is not for a lost packet. */
@@ -117,7 +129,7 @@ static bool rdsx_conn_overdue(const struct rdsx_conn *conn)
 static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 {
 	struct rdsx_link *link = conn->link;
-	bool path_cached = READ_ONCE(link->path_cached);
+	bool path_cached = READ_ONCE(link->path_cached), fruitful;
 	LIST_HEAD(done);
 
 	spin_lock_bh(&conn->lock);
@@ -132,6 +144,8 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 
 	spin_lock_bh(&conn->lock);
 	rdsx_queue_rewind(conn, &done);
+	fruitful = conn->tx.progressed || time_after(jiffies, conn->attempt_began + HZ);
+	conn->tx.progressed = false;
 	conn->tx.session = (struct rdsx_tx_session){};
 	spin_unlock_bh(&conn->lock);
 	rdsx_queue_finish(conn, &done);
@@ -149,7 +163,7 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 	} else {
 		rdsx_count(conn_reset);
 		/* Retry at once, unless the next link is likely to end the same way. */
-		if (why != RDSX_FAIL_BAD_FRAME && why != RDSX_FAIL_OVERRUN &&
+		if (fruitful && why != RDSX_FAIL_BAD_FRAME && why != RDSX_FAIL_OVERRUN &&
 		    why != RDSX_FAIL_NO_RESOURCES)
 			conn->backoff_ms = 0;
 	}
@@ -191,7 +205,9 @@ static void rdsx_conn_connect(struct rdsx_conn *conn)
 
 	conn->owes_call = false;
 	conn->attempt_began = jiffies;
-	conn->link = node->fabric->connect(&conn->name, &request, &rdsx_conn_upcalls, conn);
+	if (conn->reached ||
+	    atomic_read(&rdsx_conn_absentees(conn)->attempts) < RDSX_ABSENT_ATTEMPTS)
+		conn->link = node->fabric->connect(&conn->name, &request, &rdsx_conn_upcalls, conn);
 	rdsx_conn_enter(conn, conn->link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
 }
 
@@ -359,15 +375,29 @@ static void rdsx_conn_presume_gone(struct rdsx_conn *conn)
 		rdsx_peer_map_clear(conn);
 }
 
+/* Gives back the memory that the link has not needed since the last time. */
+static void rdsx_conn_trim(struct rdsx_conn *conn)
+{
+	/* The poller owns the second. */
+	u64 traffic = READ_ONCE(conn->tx.next_seq) + data_race(conn->rx.kept.next);
+	bool idle = traffic == conn->traffic;
+
+	conn->traffic = traffic;
+	if (idle)
+		rdsx_rx_trim(conn);
+	else if (++conn->busy_tidies % RDSX_BUSY_TIDIES)
+		return;
+	rdsx_send_pool_trim(&conn->pool);
+	conn->link->ops->trim(conn->link);
+}
+
 static void rdsx_conn_tidy(struct rdsx_conn *conn, bool closing)
 {
 	conn->next_tidy = jiffies + RDSX_TIDY_PERIOD;
 	rdsx_queue_expire(conn, closing);
 
 	if (conn->state == RDSX_CONN_UP) {
-		rdsx_rx_trim(conn);
-		rdsx_send_pool_trim(&conn->pool);
-		conn->link->ops->trim(conn->link);
+		rdsx_conn_trim(conn);
 		return;
 	}
 

@@ -36,6 +36,14 @@ static inline struct rdma_cm_id *rdsx_verbs_create_id(rdma_cm_event_handler hand
 						 IB_QPT_RC));
 }
 
+/* Binds first: left to do that, rdma_resolve_addr() warns if the adapter goes in between. */
+static inline int rdsx_verbs_resolve_addr(struct rdma_cm_id *id, struct sockaddr *from,
+					  const struct sockaddr *to, unsigned long timeout_ms)
+{
+	return rdsx_verbs_try(rdma_bind_addr(id, from)) ?:
+	       rdsx_verbs_try(rdma_resolve_addr(id, from, to, timeout_ms));
+}
+
 static inline int rdsx_verbs_map_page(struct rdsx_device *device, struct page *page, size_t size,
 				      enum dma_data_direction dir, u64 *dma)
 {

@@ -226,8 +226,7 @@ struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
 	rdsx_addr_to_sockaddr(&local, 0, &from);
 	rdsx_addr_to_sockaddr(&peer, rdsx_cm_port(&peer.ip), &to);
 	/* Soon over, since a neighbour that has not answered is not asked again. */
-	if (rdsx_verbs_try(rdma_resolve_addr(qp->id, &from.any, &to.any,
-					     rdsx_setting(handshake_timeout_ms))))
+	if (rdsx_verbs_resolve_addr(qp->id, &from.any, &to.any, rdsx_setting(handshake_timeout_ms)))
 		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
 	return &qp->link;
 }

@@ -90,6 +90,8 @@ static struct ib_send_wr *rdsx_step_build_plain(struct rdsx_qp *qp, struct rdsx_
 	struct rdsx_transfer *transfer = step->transfer;
 	bool write = transfer->kind == RDSX_WRITE;
 	u32 most = write ? all->write_sges : all->read_sges;
+	/* Each is signalled on iWARP: siw lends TCP the pages of one that is not. */
+	struct ib_rdma_wr *last = &all->rdma[qp->link.needs_credits ? 0 : RDSX_STEP_WRS - 1];
 	struct ib_rdma_wr *wr = all->rdma;
 	struct ib_sge *sge = all->sges;
 
@@ -105,7 +107,7 @@ static struct ib_send_wr *rdsx_step_build_plain(struct rdsx_qp *qp, struct rdsx_
 		     wr->wr.num_sge++)
 			*sge++ = rdsx_transfer_take(qp, transfer);
 
-		if (transfer->next == transfer->nr_mapped || wr == &all->rdma[RDSX_STEP_WRS - 1])
+		if (transfer->next == transfer->nr_mapped || wr == last)
 			break;
 		wr->wr.next = &wr[1].wr;
 	}

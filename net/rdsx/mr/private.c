@@ -139,9 +139,8 @@ static int rdsx_pair_connect(struct rdsx_qp_pair *pair, const struct rdsx_addr *
 	       rdsx_verbs_try(rdma_bind_addr(pair->listener, &any_port.any)) ?:
 	       rdsx_verbs_try(rdma_listen(pair->listener, 1)) ?:
 	       rdsx_pair_create_id(pair, &pair->ids[0]) ?:
-	       rdsx_verbs_try(rdma_resolve_addr(pair->ids[0], &any_port.any,
-						(void *)&pair->listener->route.addr.src_addr,
-						timeout)) ?:
+	       rdsx_verbs_resolve_addr(pair->ids[0], &any_port.any,
+				       (void *)&pair->listener->route.addr.src_addr, timeout) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_ADDR_RESOLVED) ?:
 	       rdsx_verbs_try(rdma_resolve_route(pair->ids[0], timeout)) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_ROUTE_RESOLVED) ?:

@@ -101,14 +101,15 @@ int rdsx_region_set_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region,
 {
 	struct rdsx_device *device = pool->user.device;
 	struct ib_mr *mr = region->mr;
-	int mapped;
+	int mapped, taken;
 
 	mapped = rdsx_verbs_map_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL);
 	if (!mapped)
 		return -ENOMEM;
-	if (rdsx_verbs_map_mr_sg(mr, pin->sg, mapped, NULL) != mapped || mr->length != pin->len) {
+	taken = rdsx_verbs_map_mr_sg(mr, pin->sg, mapped, NULL);
+	if (taken != mapped || mr->length != pin->len) {
 		rdsx_verbs_unmap_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
-		return -EMSGSIZE;
+		return taken == -ENOMEM ? taken : -EMSGSIZE;
 	}
 	/* It was a DMA address, on soft adapters a kernel pointer. They need its low bits. */
 	mr->iova = offset_in_page(mr->iova);

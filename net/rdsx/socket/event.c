@@ -4,11 +4,6 @@
 
 #define RDSX_EVENTS_MAX	4096
 
-struct rdsx_event {
-	struct list_head node;
-	struct rdsx_peer_event body;
-};
-
 static void rdsx_events_watch(struct rdsx_sock *rs, bool on)
 {
 	struct rdsx_net *net = rdsx_sock_net(rs);
@@ -73,8 +68,10 @@ static void rdsx_events_add(struct rdsx_sock *rs, const struct rdsx_conn_name *n
 	memcpy(body.addr, &name->peer, sizeof(body.addr));
 
 	spin_lock_bh(&rs->inbox.lock);
-	if (!rs->inbox.closed)
+	if (!rs->inbox.closed) {
 		rdsx_events_add_locked(&rs->inbox, &body);
+		rdsx_inbox_account(rs);
+	}
 	spin_unlock_bh(&rs->inbox.lock);
 	rs->sk.sk_data_ready(&rs->sk);
 }
@@ -134,6 +131,7 @@ int rdsx_events_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 	if (event) {
 		list_del(&event->node);
 		inbox->nr_events--;
+		rdsx_inbox_account(rs);
 	} else {
 		WRITE_ONCE(inbox->events_lost, false);
 	}

@@ -2,7 +2,7 @@
 /*
  * A socket's unread datagrams, and what holding too many of them leads to:
  *
- *   above the limit, or its cgroup's   the port is congested, until below half
+ *   above the limit                    the port is congested, until below half
  *   above twice that plus the overrun  conns that deliver here are stalled
  *   above four times that              their datagrams are refused, unacknowledged
  */
@@ -26,23 +26,23 @@ void rdsx_inbox_init(struct rdsx_inbox *inbox)
 }
 
 /*
- * Brings the charge to the socket's memory cgroup, which sk_forward_alloc records,
- * into line with what the inbox holds. False if the cgroup is full.
+ * Under the lock: brings the charge to the socket's memory cgroup, which sk_forward_alloc
+ * records, into line with what the inbox holds. A full cgroup is charged all the same.
  */
-static bool rdsx_inbox_account(struct rdsx_sock *rs)
+void rdsx_inbox_account(struct rdsx_sock *rs)
 {
-	long held = rs->inbox.footprint + rs->inbox.used_datagrams.bytes;
-	long unpaid = min_t(long, held, SZ_1G) - rs->sk.sk_forward_alloc;
+	const struct rdsx_inbox *inbox = &rs->inbox;
+	long unpaid;
 
 	if (!mem_cgroup_sockets_enabled)
-		return true;
-	if (unpaid > 0 && !__sk_mem_schedule(&rs->sk, unpaid, SK_MEM_RECV)) {
-		rdsx_count(recv_cgroup_full);
-		return false;
-	}
-	if (-unpaid >= (long)(2 * PAGE_SIZE))
+		return;
+	unpaid = min_t(size_t, SZ_1G, inbox->footprint + inbox->used_datagrams.bytes +
+		       inbox->nr_events * sizeof(struct rdsx_event));
+	unpaid -= rs->sk.sk_forward_alloc;
+	if (unpaid > 0)
+		__sk_mem_schedule(&rs->sk, unpaid, SK_MEM_RECV);
+	else if (-unpaid >= 2 * PAGE_SIZE)
 		__sk_mem_reclaim(&rs->sk, -unpaid - PAGE_SIZE);
-	return true;
 }
 
 static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
@@ -106,8 +106,8 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 		if (spares)
 			rdsx_inbox_greet(rs, datagrams, spares);
 		rdsx_inbox_add(rs, datagrams);
-		congests = (!rdsx_inbox_account(rs) || inbox->charge > rdsx_recv_limit(rs)) &&
-			   !inbox->congested;
+		rdsx_inbox_account(rs);
+		congests = !inbox->congested && inbox->charge > rdsx_recv_limit(rs);
 		if (inbox->charge > cap)
 			verdict = RDSX_TAKEN_FULL;
 	}
@@ -264,6 +264,4 @@ void rdsx_inbox_close(struct rdsx_sock *rs)
 	rdsx_notices_free(&notices);
 	rdsx_messages_free(&inbox->used_messages);
 	rdsx_stock_empty(&inbox->used_datagrams);
-	if (rs->sk.sk_forward_alloc)
-		__sk_mem_reclaim(&rs->sk, rs->sk.sk_forward_alloc);
 }

@@ -5,7 +5,7 @@
 /* For an operation of @rs that is about to be queued. NULL if out of memory. */
 struct rdsx_notice *rdsx_notice_create(struct rdsx_sock *rs, u64 token, bool wanted)
 {
-	struct rdsx_notice *notice = kmalloc(sizeof(*notice), GFP_KERNEL);
+	struct rdsx_notice *notice = kmalloc(sizeof(*notice), GFP_KERNEL_ACCOUNT);
 
 	if (!notice)
 		return NULL;

@@ -184,8 +184,8 @@ static int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool may_sleep)
 	do {
 		behind = unlikely(rs->ring) && rdsx_ring_is_ahead(rs->ring, rs->conn, port);
 		err = rdsx_send_room(rs, port, may_sleep);
-	} while (behind && !err);
-	return err;
+	} while (behind && !err && !fatal_signal_pending(current));
+	return err ?: behind ? -EINTR : 0;
 }
 
 static void rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_message *message)

@@ -57,6 +57,8 @@ static int rdsx_release(struct socket *sock)
 	if (rs->trace.rx_traces)
 		atomic_dec(&net->node.tracers);
 
+	if (rs->sk.sk_forward_alloc)
+		__sk_mem_reclaim(&rs->sk, rs->sk.sk_forward_alloc);
 	rdsx_user_put(rs->user);
 	sock->sk = NULL;
 	sock_put(&rs->sk);

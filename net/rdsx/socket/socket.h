@@ -55,6 +55,11 @@ struct rdsx_port_wait {
 	bool retry_polled;
 };
 
+struct rdsx_event {
+	struct list_head node;
+	struct rdsx_peer_event body;
+};
+
 /**
  * struct rdsx_inbox - a socket's unread datagrams
  * @lock: guards the rest
@@ -277,6 +282,7 @@ enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_local *local, u16 port,
 				     struct list_head *datagrams, struct rdsx_stock *spares);
 struct rdsx_datagram *rdsx_inbox_peek(struct rdsx_sock *rs);
 void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram);
+void rdsx_inbox_account(struct rdsx_sock *rs);
 void rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most);
 void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams);
 void rdsx_inbox_keep_messages(struct rdsx_sock *rs, struct list_head *messages);

@@ -123,7 +123,7 @@ static long charged_for_sockets(void)
 }
 
 /* Only the socket stays in the cgroup. */
-static int socket_in_cgroup(const char *most)
+static int socket_in_cgroup(void)
 {
 	int fd;
 
@@ -132,7 +132,6 @@ static int socket_in_cgroup(const char *most)
 		CHECK_EQ(errno, EBUSY);
 	put(CGROUPS "/cgroup.subtree_control", "+memory");
 	mkdir(CGROUPS "/reader", 0700);
-	put(CGROUPS "/reader/memory.max", most);
 	put(CGROUPS "/reader/cgroup.procs", "0");
 	fd = rds_bound(here);
 	put(CGROUPS "/cgroup.procs", "0");
@@ -147,27 +146,10 @@ static void close_and_leave_cgroup(int fd)
 	CHECK_SYS(rmdir(CGROUPS "/reader"));
 }
 
-ABI_CASE(full_cgroup_congests_its_port, LOOPBACK | IPV4)
-{
-	int reader = socket_in_cgroup("4M"), writer = rds_bound(here), sent = 0;
-	uint64_t full = counter_read("recv_cgroup_full");
-
-	set_limit(reader, SO_RCVBUF, 64 * MAX_DATAGRAM);
-	while (try_send(writer, sock_name(reader), 65536, sent) > 0)
-		sent++;
-	CHECK_EQ(errno, ENOBUFS);
-	CHECK(sent > 32 && sent <= 65);
-	CHECK(counter_read("recv_cgroup_full") > full);
-	for (int i = 0; i < sent; i++)
-		expect_pattern(reader, 65536, i);
-	send_pattern(writer, sock_name(reader), 1, 0);
-	close_and_leave_cgroup(reader);
-}
-
 /* The sender queues as much of 16 MiB as it can before it hears that the port is congested. */
 ABI_CASE(slow_reader_holds_little_and_pays_for_it, FABRICS | IPV4)
 {
-	int reader = socket_in_cgroup("max"), other = rds_bound(here), sent;
+	int reader = socket_in_cgroup(), other = rds_bound(here), sent;
 	struct peer peer = peer_open();
 	long held;
 

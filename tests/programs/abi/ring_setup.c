@@ -115,6 +115,7 @@ ABI_CASE(ring_counts_against_memlock, LOOPBACK | IPV4)
 {
 	struct rdsx_ring_params huge = good;
 	struct ringed r;
+	int status;
 
 	CHECK_SYS(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 2 * RING_BYTES, 2 * RING_BYTES }));
 	drop_privileges();
@@ -125,6 +126,10 @@ ABI_CASE(ring_counts_against_memlock, LOOPBACK | IPV4)
 	r = ringed_open(8, addr_with_port(here, 9));
 	CHECK(memory_pinned() > RING_BYTES / 1024);
 	CHECK_EQ(rdsx_ring_add_buffer(r.ring, 1, payload, RING_BYTES), -ENOMEM);
+	if (!CHECK_SYS(fork()))
+		_exit(-rdsx_ring_add_buffer(r.ring, 1, payload, RING_BYTES));
+	CHECK_SYS(wait(&status));
+	CHECK_EQ(WEXITSTATUS(status), EPERM);
 	CHECK_EQ(rdsx_ring_remove_buffer(r.ring, 0), 0);
 	CHECK_EQ(rdsx_ring_add_buffer(r.ring, 1, payload, RING_BYTES), 0);
 	ringed_close(r);

@@ -106,8 +106,7 @@ void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request,
 {
 	if (request->view) {
 		rdsx_request_note_unfenced(request);
-		rdsx_ring_restock(ring, request->view,
-				  rdsx_stock_size(rdsx_view_size(request->sqe.len)));
+		rdsx_ring_restock(ring, request->view, rdsx_request_view_size(request));
 		request->view = NULL;
 	}
 	rdsx_ring_put_buffer(&request->buffer);

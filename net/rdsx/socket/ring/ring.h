@@ -182,6 +182,11 @@ static inline u8 *rdsx_request_bytes(const struct rdsx_request *request)
 	return request->buffer->bytes + request->sqe.offset;
 }
 
+static inline u32 rdsx_request_view_size(const struct rdsx_request *request)
+{
+	return rdsx_stock_size(rdsx_view_size(request->sqe.len));
+}
+
 /* Keeps at most what a full send buffer can hold. */
 static inline void rdsx_ring_restock(struct rdsx_ring *ring, void *object, u32 size)
 {

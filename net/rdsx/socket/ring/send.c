@@ -56,7 +56,7 @@ static int rdsx_request_prepare_rdma(struct rdsx_ring *ring, struct rdsx_request
 	const struct rdsx_sqe *sqe = &request->sqe;
 
 	BUILD_BUG_ON(rdsx_view_size(RDSX_RING_MAX_RDMA_BYTES) > RDSX_STOCK_MAX_SIZE);
-	request->view = rdsx_ring_get(ring, rdsx_view_size(sqe->len));
+	request->view = rdsx_ring_get(ring, rdsx_request_view_size(request));
 	if (!request->view)
 		return -ENOMEM;
 	rdsx_loan_view(request->buffer->loan, sqe->offset, sqe->len, request->view);
@@ -109,8 +109,6 @@ static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *
 
 	/* No buffer limit bounds how much this copies in one call. */
 	cond_resched();
-	if (fatal_signal_pending(current))
-		return -EINTR;
 	if (rdsx_request_is_rdma(request))
 		pool = rdsx_sock_pool(ring->rs);
 	if (IS_ERR(pool))
@@ -121,8 +119,10 @@ static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *
 	err = rdsx_send_local(conn, envelope, &from, &errand, pool);
 	if (err)
 		refcount_dec(&ring->users);
-	if (pool)
+	if (pool) {
 		rdsx_mr_pool_put(pool);
+		rdsx_requests_collect(ring); /* so that views do not pile up */
+	}
 	return err;
 }
 
@@ -172,6 +172,8 @@ static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *reque
 			return -ENOMEM;
 		}
 		rdsx_request_lend(ring, request, errand);
+		if (request->view)
+			message->footprint += rdsx_request_view_size(request);
 		rdsx_message_add_errand(message, errand);
 	} else {
 		rdsx_request_complete(ring, request, envelope->len);
@@ -221,7 +223,8 @@ static bool rdsx_destination_open(struct rdsx_ring *ring, const struct rdsx_dest
 	if (unlikely(rdsx_conn_congested(to->conn, to->port)) &&
 	    rdsx_port_watch(ring->rs, to->conn, to->port, true))
 		return false;
-	if (likely(rdsx_sock_writable(ring->rs)))
+	/* A task that is being killed leaves the rest to whoever shares the ring. */
+	if (likely(rdsx_sock_writable(ring->rs) && !fatal_signal_pending(current)))
 		return true;
 	WRITE_ONCE(ring->awaits_room, true);
 	return false;

@@ -81,6 +81,9 @@ static int rdsx_ring_add_buffer(struct rdsx_ring *ring, struct rdsx_user_buffer 
 		return -EINVAL;
 	if (*slot)
 		return -EEXIST;
+	/* Each child would bring a fresh memlock limit, and could leave its buffer behind. */
+	if (current->mm != ring->mm)
+		return -EPERM;
 
 	buffer = kmalloc(sizeof(*buffer), GFP_KERNEL_ACCOUNT);
 	if (!buffer)
