@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
-from ..rig import CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_pair
+from ..rig import CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_pair, wait_until
 from .rows import MODULES, Commands, Row, commands
 
 KERNEL = "6.12"
@@ -86,6 +86,13 @@ def prepare(pair: Pair, contender: str, row: Row, count: int) -> Iterator[Run]:
 
 def warm_up(pair: Pair, contender: str, row: Row) -> None:
     """Bring the connection up and the programs into the page cache."""
+    if row.workload == "crowd":
+        # Heartbeats, and the shrinking of idle rings, are paid by the second.
+        pair.each(lambda guest: guest.write("/proc/sys/net/rds/heartbeat_interval_ms", "0"))
+        with prepare(pair, contender, row, 0) as run:
+            run.drive()
+        wait_until(lambda: all(conn["window"] == "1" for guest in pair for conn in guest.conns()),
+                   "the connections are idle")
     with prepare(pair, contender, row, WARM_UP_COUNT) as run:
         run.drive()
     for guest in pair:

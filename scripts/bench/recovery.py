@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """How long recovery from a fault takes, by the clock, with default settings."""
 
+import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -54,9 +55,15 @@ def _cut_path(pair: Pair) -> float:
 def _silent_peer(pair: Pair) -> float | None:
     if pair.a.node.module != "rdsx":
         return None
-    seconds = _case(pair, "silent_peer", f"'{_loss(pair, 100)}'")
-    pair.a.run(_loss(pair, 0))
-    return seconds
+    watcher = pair.a.spawn(f"exec recovery silent_peer {pair.a.ipv4} {pair.b.ipv4}")
+    watcher.wait_for("watching")
+    start = time.monotonic()
+    pair.b.qemu.process.send_signal(signal.SIGSTOP)
+    try:
+        watcher.wait(PATIENCE)
+    finally:
+        pair.b.qemu.process.send_signal(signal.SIGCONT)
+    return time.monotonic() - start
 
 
 def _unload(pair: Pair) -> float:

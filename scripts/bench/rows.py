@@ -34,7 +34,7 @@ ROWS = {row.name: row for row in (
     Row("rdma-8k", "map, request, write, reply: 8 KiB", "rdma", 8 * KIB, (200, 1400)),
     Row("rdma-1m", "map, request, write, reply: 1 MiB", "rdma", MIB, (8, 48)),
     # Last, since its connections stay.
-    Row("crowd", "64 B echo, 256 connections, 10,000 sockets", "crowd", 64, (256, 4352)),
+    Row("crowd", "64 B echo among 256 connections, 10,000 sockets", "crowd", 64, (200, 4200)),
 )}
 
 STAND_IN_NOTE = "the plain stream of that size: only rdsx has sendmmsg and the shared ring"

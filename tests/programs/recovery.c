@@ -79,16 +79,14 @@ CASE(cut_path)
 	print_time_until(is_pong, now_ms());
 }
 
-/* The argument is a command that cuts the path. Nothing is being sent. */
+/* Prints "watching", and no time, and ends when the peer is reported down. Nothing is sent. */
 CASE(silent_peer)
 {
-	long long start;
-
 	connect_to_peer();
-	start = now_ms();
 	sock_set_int(fd, SOL_RDS, RDSX_PEER_EVENTS, 1);
-	CHECK_EQ(system(case_arg(2)), 0);
-	print_time_until(is_peer_down, start);
+	puts("watching");
+	fflush(stdout);
+	await(is_peer_down);
 }
 
 /* Prints "holding" and stops, with a region that it never frees. */

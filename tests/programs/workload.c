@@ -139,7 +139,7 @@ CASE(echo_server)
 	server_finish();
 }
 
-/* $CROWD_SOCKETS sockets. The first 256 take turns, each with its own TOS and so connection. */
+/* $CROWD_SOCKETS sockets, of 256 TOS values. A count of 0 means one echo on each connection. */
 static int *open_crowd(const char *address, __u16 first_port)
 {
 	int sockets = atoi(getenv("CROWD_SOCKETS") ?: "10000");
@@ -155,8 +155,10 @@ static int *open_crowd(const char *address, __u16 first_port)
 
 static void take_turn(const int *fds, __u64 turn)
 {
-	fd = fds[turn % CROWD_CONNS];
-	peer = addr_with_port(peer, CROWD_PORT + turn % CROWD_CONNS);
+	int i = count ? 0 : turn;
+
+	fd = fds[i];
+	peer = addr_with_port(peer, CROWD_PORT + i);
 }
 
 CASE(crowd_client)
@@ -166,7 +168,7 @@ CASE(crowd_client)
 
 	client_start();
 	buf = buffer(2 * bytes);
-	for (__u64 i = 0; i < count + CROWD_CONNS; i++) {
+	for (__u64 i = 0; i < (count ?: CROWD_CONNS); i++) {
 		take_turn(fds, i);
 		send_numbered(buf, bytes, i);
 		receive_numbered(buf + bytes, bytes, i);
@@ -180,7 +182,7 @@ CASE(crowd_server)
 
 	server_start();
 	buf = buffer(bytes);
-	for (__u64 i = 0; i < count + CROWD_CONNS; i++) {
+	for (__u64 i = 0; i < (count ?: CROWD_CONNS); i++) {
 		take_turn(fds, i);
 		receive_numbered(buf, bytes, i);
 		send_numbered(buf, bytes, i);

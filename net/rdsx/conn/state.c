@@ -87,7 +87,6 @@ static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 		break;
 	case RDSX_CONN_UP:
 		conn->next_beat = jiffies;
-		conn->owes_call = false;
 		rdsx_count(conn_established);
 		break;
 	case RDSX_CONN_IDLE:
@@ -97,7 +96,7 @@ static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 	rdsx_conn_count_absent(conn, 1);
 }
 
-/* The peer has shown that it is there, so if it is slow that is not for a lost packet. */
+/* The peer has shown that it hears us, so if it is slow that is not for a lost packet. */
 static void rdsx_conn_be_patient(struct rdsx_conn *conn)
 {
 	conn->patient_until = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
@@ -155,7 +154,7 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 		rdsx_count(conn_attempt_failed);
 		if (why == RDSX_FAIL_REJECTED || conn->state == RDSX_CONN_GREETING)
 			rdsx_conn_be_patient(conn);
-		/* The peer may have given up on us too soon. Our request tells it that we live. */
+		/* The peer may have given up on us too soon. Our request says that we heard it. */
 		conn->owes_call = !conn->outgoing;
 		/* The next attempt asks for the path. */
 		if (path_cached && why != RDSX_FAIL_REJECTED && conn->state < RDSX_CONN_GREETING)
@@ -179,6 +178,7 @@ static struct rdsx_greeting rdsx_conn_greeting(const struct rdsx_conn *conn, u16
 		.version = version,
 		.tos = conn->name.tos,
 		.marked = marked,
+		.calls_back = marked && conn->owes_call,
 	};
 	struct rdsx_greeting greeting = { .deep_rings = deep_rings };
 
@@ -223,7 +223,7 @@ static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 
 	if (raced)
 		rdsx_count(ib_connect_raced);
-	if (conn->state != RDSX_CONN_UP)
+	if (conn->state != RDSX_CONN_UP && (request.calls_back || !request.marked))
 		rdsx_conn_be_patient(conn);
 	if (rdsx_link_failure(offer) || READ_ONCE(conn->local->node->closing) ||
 	    (raced && request.marked && ipv6_addr_cmp(&conn->name.local, &conn->name.peer) < 0)) {
@@ -235,6 +235,7 @@ static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 		rdsx_count(ib_listen_closed_stale);
 	if (conn->link)
 		rdsx_conn_drop_link(conn, RDSX_FAIL_REPLACED);
+	conn->owes_call = false;
 	conn->link = offer;
 	rdsx_conn_enter(conn, RDSX_CONN_ACCEPTING);
 	answer = rdsx_conn_greeting(conn, rdsx_greeting_answer(&request), request.marked,

@@ -6,6 +6,7 @@
 
 #define RDSX_MARK_MAGIC		0xd578
 #define RDSX_MARK_REVISION	1
+#define RDSX_MARK_CALLS_BACK	0x01
 #define RDSX_MINOR_MASK		0x0003
 
 /* What follows the two addresses in private data. */
@@ -16,7 +17,7 @@ struct rdsx_raw_greeting {
 	u8 unused[15];
 	__be16 magic;
 	u8 revision;
-	u8 reserved;
+	u8 flags;
 } __packed;
 
 struct rdsx_raw_legacy {
@@ -104,6 +105,7 @@ void rdsx_greeting_encode(struct rdsx_greeting *out, const struct rdsx_wire_gree
 		.tos = in->tos,
 		.magic = in->marked ? htons(RDSX_MARK_MAGIC) : 0,
 		.revision = in->marked ? RDSX_MARK_REVISION : 0,
+		.flags = in->calls_back ? RDSX_MARK_CALLS_BACK : 0,
 	};
 
 	memcpy(out->bytes, in->from.s6_addr + 16 - addr_len, addr_len);
@@ -131,6 +133,7 @@ bool rdsx_greeting_decode(struct rdsx_wire_greeting *out, const struct rdsx_gree
 	out->minor_mask = ntohs(raw.minor_mask);
 	out->tos = raw.tos;
 	out->marked = raw.magic == htons(RDSX_MARK_MAGIC) && raw.revision;
+	out->calls_back = out->marked && (raw.flags & RDSX_MARK_CALLS_BACK);
 	return true;
 }
 

@@ -34,6 +34,7 @@ struct rdsx_wire_greeting {
 	u16 minor_mask;
 	u8 tos;
 	bool marked;
+	bool calls_back;
 };
 
 /* The options of a datagram. These are the tuned protocol's own values. */
