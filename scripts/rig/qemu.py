@@ -44,6 +44,7 @@ class Qemu:
     def __init__(self, node: Node, folder: Path, name: str, peer: str, number: int) -> None:
         self._console = folder / f"{name}.console"
         self.terminal = folder / f"{name}.terminal"
+        self.wire = folder / f"{name}.0"  # where the peer sends the first link's packets
         self.initrd = folder / f"{name}.cpio"
         initramfs.write(node, self.initrd)
         self.line, theirs = socket.socketpair()

@@ -174,6 +174,22 @@ def test_broken_links_to_intree(pair: Pair, family: str, first: str, total: int)
         check_cuts(pair.a, "legacy", least)
 
 
+@pytest.mark.parametrize("pair", ["stock_mixed"], indirect=True)
+def test_broken_links_to_intree_from_the_higher_address(pair: Pair) -> None:
+    """The in-tree module reconnects by itself only from the lower one."""
+    a, lower = pair.a, pair.a.ipv4
+    a.ipv4 = "192.0.2.101"
+    a.run(f"ip address add {a.ipv4}/24 dev {a.netdev}")
+    try:
+        restart(pair)
+        Exchange(pair, SHORT, f"-c {FEW_CUTS} -s 3").finish()
+        check_cuts(a, "legacy", FEW_CUTS)
+    finally:
+        a.run(f"ip address del {a.ipv4}/24 dev {a.netdev}")
+        a.ipv4 = lower
+        renew_adapter(pair, a)
+
+
 @rxe_in_soak
 def test_crossing_requests(pair: Pair) -> None:
     with netem(pair):

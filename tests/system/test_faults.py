@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
-from fabrics import soak
+from command import start_stress
+from fabrics import siw_in_soak, soak
 from faults import FAULTS, Churn
-from regions import wait_idle, watched
-from test_delivery import figures, renew_adapter
+from regions import rise, wait_idle, watched
+from test_delivery import figures, renew_adapter, restart
 
-from scripts.rig import Guest, Pair, host
+from scripts.rig import Guest, Pair, host, wait_until
 
 SOAK_FAULTS = 520
 SOAK_MESSAGES = 1_000_000
@@ -61,6 +62,33 @@ def test_random_faults(pair: Pair) -> None:
                 host.say(f"{done.total()} faults, {churn.messages()} messages")
                 pair.each(Guest.check_log)
         host.say(f"seed {SEED}: {churn.messages()} messages, {done.total()} faults: {dict(done)}")
+
+
+@siw_in_soak
+def test_adapter_and_module_go_while_connecting(pair: Pair) -> None:
+    """On several TOS values, to a peer that is sending and to one that is absent."""
+    a, b = pair
+    for tos in (0, 8):
+        b.spawn(f"exec rdsx ping -q -i 0.05 -Q {tos} {a.ipv4}")
+    for _ in range(2):
+        blocked = [a.spawn(f"exec rdsx ping -q -Q {tos} -I {a.ipv4} 192.0.2.77") for tos in (0, 8)]
+        wait_until(lambda: len(a.conns()) == 4, "all connections exist")
+        assert "in use" in a.run("rmmod rdsx", check=False).stderr
+        renew_adapter(pair, a)
+        for job in blocked:
+            assert job.running()
+            job.kill()
+        a.reload_module()
+    restart(pair)
+
+
+@pytest.mark.soak
+def test_large_rdma_with_a_very_small_pool(pair: Pair) -> None:
+    with watched(pair, mr_max="3"):
+        before = pair.a.counters()
+        for job in start_stress(pair, "-v -T 20 -d 2 -D 512K --rdma-use-once 1"):
+            job.wait(300)
+        assert rise(pair.a, before)["mr_registered"] > 3
 
 
 def aim_at_the_module(guest: Guest, kind: str) -> None:

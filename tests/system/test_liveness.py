@@ -2,12 +2,14 @@
 """Heartbeats, peer events, handshake deadlines, the path cache, and peers that change."""
 
 import signal
+import time
 
 import pytest
 from fabrics import rxe_in_soak, siw_in_soak, soak
 from regions import rise
 from settings import SYSCTLS, settings
 from test_delivery import PORT, netem, received, receiver, restart, sender, shape
+from wiretap import wiretap
 
 from scripts.rig import Guest, Node, Pair, boot_pair, wait_until
 
@@ -66,6 +68,25 @@ def test_lost_and_slow_handshakes(pair: Pair) -> None:
         # Every handshake now takes longer than its short deadline, and one must still succeed.
         shape(a, "loss 0% delay 400ms")
         job.wait(120)
+
+
+@siw_in_soak
+def test_each_handshake_packet_is_lost_in_turn(pair: Pair) -> None:
+    a = pair.a
+    restart(pair)
+    with wiretap(pair) as tap, settings(pair, handshake_timeout_ms=1000):
+        for nth in range(1, 8):
+            ping(pair)
+            wait_until(lambda: all(g.conns()[0]["unacked"] == "0" for g in pair), "all is acked")
+            a.break_links()
+            wait_until(lambda: all(g.conns()[0]["state"] == "idle" for g in pair), "both are idle")
+            job = receiver(pair, 50)
+            tap.countdown, start = nth, time.monotonic()
+            stream = sender(pair, 0, 50)
+            assert received(job) == (0, 49)
+            assert not tap.countdown
+            print(f"packet {nth}: {time.monotonic() - start:.1f} s")
+            stream.kill()
 
 
 def test_path_cache(rxe_pair: Pair) -> None:
