@@ -14,9 +14,6 @@ LINT :=
 quoted_t = '$(subst ','\'',$(T))'
 select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
 
-# A pair of guests keeps little more than one core busy, so a full run has two pairs at a time.
-lanes = -n 2 --dist loadgroup
-
 # The module works without BTF, so a missing pahole need not fail its build.
 btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
@@ -39,7 +36,7 @@ demo:
 
 test:
 	@scripts/install-deps test
-	@$(PYTHON) -m pytest -m 'not soak' $(or $(select),$(lanes)) $(PYTEST_ARGS)
+	@$(PYTHON) -m pytest -m 'not soak' $(select) $(PYTEST_ARGS)
 
 soak:
 	@scripts/install-deps test

@@ -22,7 +22,8 @@ ANSWER_SECONDS = 60
 
 # An emulated guest can stand still for longer than the module's defaults allow.
 SYSCTLS = "/proc/sys/net/rds"
-PATIENT = {"heartbeat_timeout_ms": "120000", "handshake_timeout_ms": "5000"}
+PATIENT = {"heartbeat_interval_ms": "0", "heartbeat_timeout_ms": "120000",
+           "handshake_timeout_ms": "5000"}
 
 
 class Guest:

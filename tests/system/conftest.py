@@ -84,15 +84,9 @@ def pytest_configure() -> None:
     host.progress = os.fdopen(os.dup(2), "w")
 
 
-def pytest_itemcollected(item: pytest.Item) -> None:
-    """When two processes share the run, the tests of one pair go to the same."""
-    item.add_marker(pytest.mark.xdist_group(setup_name(item) or "own"))
-
-
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    order = [*SETUPS]
-    order.insert(1, None)  # the longest group starts first, and beside it those that boot their own
+    order = [None, *SETUPS]
     items.sort(key=lambda item: order.index(setup_name(item)))
 
 
@@ -100,7 +94,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 def pytest_runtest_teardown(nextitem: pytest.Item | None) -> None:
     """Retire a pair after its last test, which then carries any leak."""
     wanted = setup_name(nextitem) if nextitem else None
-    if not nextitem or SETUPS.get(wanted) != pool.setup:
+    if not nextitem or (wanted and SETUPS[wanted] != pool.setup):
         try:
             pool.retire()
         except RigError as error:

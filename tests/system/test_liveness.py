@@ -23,11 +23,11 @@ def ping(pair: Pair) -> None:
 @siw_in_soak
 def test_events_of_a_silent_and_restarted_peer(pair: Pair) -> None:
     a, b = pair
-    with netem(pair):
+    with netem(pair), settings([a], heartbeat_interval_ms=1000):
         watcher = a.spawn(f"exec watcher {a.ipv4} {b.ipv4} {PORT}")
         watcher.wait_for("up")
         # An idle peer answers heartbeats, and a break that heals is no news.
-        wait_until(lambda: sum(g.counters()["conn_heartbeats"] for g in pair) > 1, "hearts beat")
+        wait_until(lambda: a.counters()["conn_heartbeats"] > 1, "heartbeats are answered")
         a.break_links()
         wait_until(lambda: a.counters()["conn_established"] == 2, "the watcher has it reconnect")
 

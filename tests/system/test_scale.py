@@ -38,9 +38,7 @@ def crowd(pair: Pair, sockets: int, size: int) -> None:
 @pytest.mark.parametrize("pair", ["stock", soak("rxe"), soak("siw")], indirect=True)
 def test_many_connections_and_sockets(pair: Pair) -> None:
     restart(pair)
-    # An emulated debug kernel has no time for anything but that many heartbeats.
-    with settings(pair, heartbeat_interval_ms=10_000):
-        crowd(pair, 10_000, 64)
+    crowd(pair, 10_000, 64)
     restart(pair)
 
 
