@@ -10,7 +10,7 @@ from .rig import BuildError, host
 FUZZ = host.CHECKOUT / "tests/fuzz"
 SOURCES = (FUZZ / "wire_fuzz.c", host.CHECKOUT / "net/rdsx/conn/wire.c")
 FLAGS = ("-O1", "-g", "-Wall", "-Werror", "-fno-sanitize-recover=all",
-         f"-I{FUZZ}/kernel", f"-I{host.CHECKOUT}/net/rdsx")
+         "-D__packed=__attribute__((packed))", f"-I{FUZZ}/kernel", f"-I{host.CHECKOUT}/net/rdsx")
 
 
 def write_seeds(folder: Path) -> dict[Path, str]:

@@ -42,7 +42,7 @@ static void check(int result, const char *what)
 		errx(1, "%s: %s", what, strerror(-result));
 }
 
-static struct sockaddr_in address(const char *host, int port)
+static struct sockaddr_in name_of(const char *host, int port)
 {
 	struct sockaddr_in name = { .sin_family = AF_INET, .sin_port = htons(port) };
 
@@ -89,7 +89,7 @@ static void serve(const char *local)
 {
 	uint32_t count = fread(blocks, BLOCK_BYTES, MAX_BLOCKS, stdin), shipped = 0, total = 0;
 
-	open_ring(address(local, PORT));
+	open_ring(name_of(local, PORT));
 	check(rdsx_ring_add_buffer(ring, BLOCKS, blocks, sizeof(blocks)), "adding a buffer");
 	for (uint32_t slot = 0; slot < MAX_BLOCKS; slot++)
 		rdsx_prep_recv(rdsx_ring_get_sqe(ring), request_slice(slot), slot);
@@ -100,6 +100,7 @@ static void serve(const char *local)
 		struct rdsx_cqe cqe = next_completion(-1);
 		const struct request *request = &requests[cqe.token];
 		uint32_t block = ntohl(request->block);
+		struct rdsx_slice from = { BLOCKS, block * BLOCK_BYTES, BLOCK_BYTES };
 		struct sockaddr_storage client;
 		struct rdsx_sqe *sqe;
 
@@ -117,16 +118,16 @@ static void serve(const char *local)
 		total = ntohl(request->total);
 
 		sqe = rdsx_ring_get_sqe(ring);
-		rdsx_prep_write(sqe, 0, (struct rdsx_slice){ BLOCKS, block * BLOCK_BYTES, BLOCK_BYTES },
-				cqe.cookie, (uint64_t)ntohl(request->place) * BLOCK_BYTES, cqe.token);
+		rdsx_prep_write(sqe, 0, from, cqe.cookie,
+				(uint64_t)ntohl(request->place) * BLOCK_BYTES, cqe.token);
 		rdsx_sqe_set_note(sqe, request_slice(cqe.token));
 	}
 }
 
 static void fetch(const char *local, const char *host, uint32_t total, char **numbers)
 {
-	struct sockaddr_in server = address(host, PORT);
-	int fd = open_ring(address(local, 0));
+	struct sockaddr_in server = name_of(host, PORT);
+	int fd = open_ring(name_of(local, 0));
 	uint64_t cookie;
 	struct rds_get_mr_args region = {
 		.vec = { (uintptr_t)blocks, total * BLOCK_BYTES },

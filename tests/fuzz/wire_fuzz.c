@@ -15,8 +15,6 @@
 
 enum parser { GREETING_IPV4, GREETING_IPV6, LEGACY, TUNED, TUNED_RESUMMED, PARSERS };
 
-int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
-
 static bool parse_greeting(const u8 *in, u32 len, bool ipv4)
 {
 	struct rdsx_greeting raw = { .len = smaller(len, RDSX_GREETING_MAX) };

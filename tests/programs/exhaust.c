@@ -121,7 +121,8 @@ static long transfer(bool write)
 	if (send_with_cmsg(fds[1], "", 0, addrs[0], RDS_CMSG_RDMA_MAP, &map, sizeof(map)) < 0)
 		return -1;
 	cookie = next(fds[0], NULL).cookie;
-	if (send_with_rdma(fds[0], "", 0, addrs[1], write, cookie, write ? source : sink, BYTES, 0) < 0)
+	if (send_with_rdma(fds[0], "", 0, addrs[1], write, cookie, write ? source : sink, BYTES,
+			   0) < 0)
 		return -1;
 	if (next(fds[0], NULL).status.status) {
 		errno = ENOMEM;

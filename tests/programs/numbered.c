@@ -205,9 +205,14 @@ static uint32_t allowance(uint32_t i)
 	return sent >= received + step ? 0 : room;
 }
 
+static struct addr destination_of(uint32_t i)
+{
+	return addr_with_port(peer, BASE_PORT + (i + 1) % ports);
+}
+
 static bool send_some(uint32_t i)
 {
-	struct addr to = addr_with_port(peer, BASE_PORT + (i + 1) % ports);
+	struct addr to = destination_of(i);
 	struct mmsghdr msgs[BATCH] = {};
 	struct flow *flow = &flows[i];
 	int n = allowance(i), done = 0;
@@ -235,7 +240,8 @@ static bool send_some(uint32_t i)
 			ssize_t ret;
 
 			if (flow->lender)
-				ret = lender_send(flow->lender, iov[done].iov_base, iov[done].iov_len);
+				ret = lender_send(flow->lender, iov[done].iov_base,
+						  iov[done].iov_len);
 			else
 				ret = sendmsg(flow->fd, &msgs[done].msg_hdr, MSG_DONTWAIT);
 			if (ret < 0)
@@ -354,9 +360,7 @@ static void open_flows(void)
 		if (tos)
 			CHECK_SYS(ioctl(flows[i].fd, SIOCRDSSETTOS, &tos));
 		if (use_ring || use_zerocopy)
-			flows[i].lender = lender_open(flows[i].fd,
-						      addr_with_port(peer, BASE_PORT + (i + 1) % ports),
-						      use_ring);
+			flows[i].lender = lender_open(flows[i].fd, destination_of(i), use_ring);
 	}
 }
 

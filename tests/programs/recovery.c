@@ -63,7 +63,7 @@ CASE(broken_qp)
 
 	connect_to_peer();
 	start = now_ms();
-	CHECK_SYS(send_with_rdma(fd, "", 0, addr_with_port(peer, 9), true, 0x7654321, memory, 8, 0));
+	CHECK_SYS(send_with_rdma(fd, "", 0, addr_with_port(peer, 9), true, 0x54321, memory, 8, 0));
 	ping();
 	print_time_until(is_pong, start);
 }

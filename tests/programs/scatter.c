@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* scatter LOCAL FIRST COUNT: sends a byte to each of COUNT IPv4 addresses, and waits to be killed. */
+/* scatter LOCAL FIRST COUNT: sends a byte to each of COUNT IPv4 addresses, and stays. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>

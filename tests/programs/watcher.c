@@ -43,7 +43,8 @@ int main(int argc, char **argv)
 	sigemptyset(&more);
 	sigaddset(&more, SIGUSR1);
 	CHECK_SYS(sigprocmask(SIG_BLOCK, &more, NULL));
-	CHECK_ERRNO(setsockopt(rds_socket(), SOL_RDS, RDSX_PEER_EVENTS, &due, sizeof(due)), ENOTCONN);
+	CHECK_ERRNO(setsockopt(rds_socket(), SOL_RDS, RDSX_PEER_EVENTS, &due, sizeof(due)),
+		    ENOTCONN);
 	fd = rds_bound(addr_parse(argv[1], 0));
 	peer = addr_parse(argv[2], atoi(argv[3]));
 	sock_set_int(fd, SOL_RDS, RDSX_PEER_EVENTS, 1);
@@ -58,7 +59,8 @@ int main(int argc, char **argv)
 		if (!sock_poll(fd, POLLIN, 50))
 			continue;
 		arrival = receive_with_cmsg(fd, NULL, 0);
-		CHECK(!arrival.len && !arrival.from.len && arrival.cmsg_type == RDSX_CMSG_PEER_EVENT);
+		CHECK(!arrival.len && !arrival.from.len);
+		CHECK_EQ(arrival.cmsg_type, RDSX_CMSG_PEER_EVENT);
 		print_event(&arrival.event, peer);
 	}
 }

@@ -6,9 +6,10 @@ import signal
 import time
 from collections.abc import Callable
 
+from regions import rise
 from test_delivery import figures, renew_adapter, shape
 
-from scripts.rig import Guest, Job, Pair, wait_until
+from scripts.rig import Guest, Job, Pair, Timeout, wait_until
 
 STREAMS = range(2)
 PROGRESS = ("transfers", *(f"received{stream}" for stream in STREAMS))
@@ -21,6 +22,7 @@ class Churn:
     def __init__(self, pair: Pair, seed: int) -> None:
         self.pair = pair
         self.random = random.Random(seed)
+        self.done: list[str] = []
         self.jobs: dict[Guest, Job] = {}
         pair.each(self._prepare)
         pair.each(self._start)
@@ -83,7 +85,22 @@ class Churn:
                        for now, then in zip(self.status(), before) for key in PROGRESS)
 
         before = self.status()
-        wait_until(moved, f"all traffic moves on from {before}")
+        try:
+            wait_until(moved, "all traffic moves on", 60)
+        except Timeout:
+            raise AssertionError(f"stuck after {self.done[-4:]}\n{before}\n{self.status()}\n"
+                                 f"{self._evidence()}") from None
+
+    def _evidence(self) -> str:
+        before = [guest.counters() for guest in self.pair]
+        time.sleep(5)
+        return "\n".join(
+            f"{guest.conns()}\n{ {name: n for name, n in rise(guest, start).items() if n} }"
+            for guest, start in zip(self.pair, before))
+
+    def inflict(self, fault: Callable[["Churn"], None]) -> None:
+        self.done.append(fault.__name__)
+        fault(self)
 
     def messages(self) -> int:
         return sum(side.get(f"received{stream}", 0) for side in self.status() for stream in STREAMS)
@@ -165,8 +182,8 @@ class Churn:
 
 # With how often each comes in a random mix. The slow ones are rare.
 FAULTS: dict[Callable[[Churn], None], int] = {
-    Churn.break_qp: 30, Churn.break_both_qps: 15, Churn.kill: 12, Churn.lose: 6,
-    Churn.duplicate: 6, Churn.reorder: 6, Churn.cut: 4, Churn.reload: 4, Churn.replace_adapter: 3,
-    Churn.replace_adapter_under_stopped_process: 3, Churn.flap_link: 2, Churn.remove_address: 2,
-    Churn.move_address: 2,
+    Churn.break_qp: 45, Churn.break_both_qps: 20, Churn.kill: 10, Churn.lose: 4,
+    Churn.duplicate: 4, Churn.reorder: 4, Churn.cut: 2, Churn.reload: 2, Churn.replace_adapter: 1,
+    Churn.replace_adapter_under_stopped_process: 2, Churn.flap_link: 1, Churn.remove_address: 1,
+    Churn.move_address: 1,
 }

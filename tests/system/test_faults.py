@@ -3,6 +3,7 @@
 
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,9 +32,6 @@ def churning(pair: Pair) -> Iterator[Churn]:
         print(*churn.status(), sep="\n")
         pair.each(Guest.kill_jobs)
         pair.each(wait_idle)
-    except BaseException:
-        print(*(guest.conns() for guest in pair), sep="\n")
-        raise
     finally:
         churn.close()
 
@@ -41,27 +39,23 @@ def churning(pair: Pair) -> Iterator[Churn]:
 def test_each_fault(pair: Pair) -> None:
     with churning(pair) as churn:
         for fault in FAULTS:
-            print(fault.__name__)
-            fault(churn)
+            churn.inflict(fault)
             churn.wait_for_progress()
 
 
 @pytest.mark.soak
 def test_random_faults(pair: Pair) -> None:
-    """SOAK_SEED chooses them. Half come before the last has healed."""
-    done: Counter[str] = Counter()
+    """SOAK_SEED chooses them. Most come before the last has healed."""
     with churning(pair) as churn:
-        while done.total() < SOAK_FAULTS or churn.messages() < SOAK_MESSAGES:
-            fault, = churn.random.choices(list(FAULTS), list(FAULTS.values()))
-            print(fault.__name__)
-            fault(churn)
-            done[fault.__name__] += 1
-            if churn.random.random() < 0.5:
+        while len(churn.done) < SOAK_FAULTS or churn.messages() < SOAK_MESSAGES:
+            churn.inflict(*churn.random.choices(list(FAULTS), list(FAULTS.values())))
+            time.sleep(churn.random.uniform(0, 0.4))
+            if churn.random.random() < 0.3:
                 churn.wait_for_progress()
-            if done.total() % 50 == 0:
-                host.say(f"{done.total()} faults, {churn.messages()} messages")
+            if len(churn.done) % 50 == 0:
+                host.say(f"{len(churn.done)} faults, {churn.messages()} messages")
                 pair.each(Guest.check_log)
-        host.say(f"seed {SEED}: {churn.messages()} messages, {done.total()} faults: {dict(done)}")
+        host.say(f"seed {SEED}: {churn.messages()} messages, {Counter(churn.done)}")
 
 
 @siw_in_soak

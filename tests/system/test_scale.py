@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Many connections, sockets and absent peers. Memory is measured where KASAN does not inflate it."""
+"""Many connections, sockets and absent peers. Memory is measured without KASAN."""
 
 import re
 import time

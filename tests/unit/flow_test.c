@@ -55,7 +55,7 @@ static void announce_map(struct kunit *test, u64 even_words, u64 odd_words)
 		WRITE_ONCE(map->words[i], i % 2 ? odd_words : even_words);
 	rdsx_local_announce(b->local, 0, true);
 	fake_run_until(test, READ_ONCE(a->conn->peer_map) &&
-			     !memcmp(a->conn->peer_map, map, sizeof(*map)));
+		       !memcmp(a->conn->peer_map, map, sizeof(*map)));
 	KUNIT_EXPECT_EQ(test, a->conn->congested_words,
 			(!!even_words + !!odd_words) * RDSX_MAP_WORDS / 2);
 }

@@ -117,8 +117,8 @@ struct rdsx_sqe *rdsx_ring_get_sqe(struct rdsx_ring *ring)
 {
 	struct half *sq = &ring->sq;
 
-	if (sq->ours == sq->limit)
-		sq->limit = __atomic_load_n(&sq->indices->head, __ATOMIC_ACQUIRE) + sq->size; /* B */
+	if (sq->ours == sq->limit) /* B */
+		sq->limit = __atomic_load_n(&sq->indices->head, __ATOMIC_ACQUIRE) + sq->size;
 	if (sq->ours == sq->limit)
 		return NULL;
 	return (struct rdsx_sqe *)sq->entries + (sq->ours++ & (sq->size - 1));

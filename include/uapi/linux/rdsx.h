@@ -58,7 +58,7 @@ struct rdsx_peer_event {
 	__be16		port;		/* SENDS_FAILED: where they were going */
 	__u32		scope;
 	__u8		addr[16];	/* IPv6, or mapped IPv4 */
-	__u32		first;		/* SENDS_FAILED: a socket counts its accepted sends from 0 */
+	__u32		first;		/* SENDS_FAILED: a socket numbers its sends from 0 */
 	__u32		count;
 };
 

@@ -226,7 +226,8 @@ static void rdsx_rx_refill(struct rdsx_conn *conn, struct rdsx_link *link)
 
 	if (conn->tuned) {
 		/* Above the window if that has shrunk. Senders only add what is posted already. */
-		u32 promised = data_race(conn->tx.session.credits.theirs.data) - rx->news.spent.data;
+		u32 promised = data_race(conn->tx.session.credits.theirs.data) -
+			       rx->news.spent.data;
 
 		if (rx->news.starved && !rx->stalled)
 			WRITE_ONCE(rx->window, min3(rx->window * 2, (u32)RDSX_WINDOW_MAX,

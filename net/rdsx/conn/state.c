@@ -201,8 +201,9 @@ static void rdsx_conn_connect(struct rdsx_conn *conn)
 	struct rdsx_node *node = conn->local->node;
 	/* The rings are made before the peer says what it is. Either size works with both. */
 	bool legacy = conn->reached ? !conn->tuned : READ_ONCE(node->met_legacy);
-	struct rdsx_greeting request = rdsx_conn_greeting(conn, RDSX_VERSION_PROPOSED, true, legacy);
+	struct rdsx_greeting request;
 
+	request = rdsx_conn_greeting(conn, RDSX_VERSION_PROPOSED, true, legacy);
 	conn->owes_call = false;
 	conn->attempt_began = jiffies;
 	if (conn->reached ||
@@ -414,7 +415,8 @@ static bool rdsx_conn_needs_tidying(struct rdsx_conn *conn, bool closing)
 		return true;
 	if (conn->state == RDSX_CONN_IDLE)
 		return !conn->reached && refcount_read(&conn->users) == 1;
-	return conn->reached || (conn->told != RDSX_PEER_DOWN && atomic_read(&conn->local->watchers));
+	return conn->reached ||
+	       (conn->told != RDSX_PEER_DOWN && atomic_read(&conn->local->watchers));
 }
 
 static void rdsx_conn_sleep(struct rdsx_conn *conn, bool closing)

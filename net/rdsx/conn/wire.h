@@ -11,7 +11,7 @@
 
 #include "link/greeting.h"
 
-#define RDSX_MAX_DATAGRAM	(1 << 20)
+#define RDSX_MAX_DATAGRAM	0x100000
 
 enum rdsx_wire_fault {
 	RDSX_WIRE_OK,

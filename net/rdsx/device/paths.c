@@ -58,7 +58,7 @@ bool rdsx_paths_lookup(struct rdsx_paths *paths, const struct rdsx_path_key *key
 	return path;
 }
 
-/* Does nothing if the fabric has changed since @epoch, or the cache or memory is full. May sleep. */
+/* Does nothing if the fabric has changed since @epoch, or there is no room. May sleep. */
 void rdsx_paths_store(struct rdsx_paths *paths, const struct rdsx_path_key *key,
 		      const struct sa_path_rec *record, u32 epoch)
 {
@@ -141,9 +141,9 @@ void rdsx_paths_show(struct rdsx_paths *paths, const char *device, struct seq_fi
 	hash_for_each(paths->table, bucket, path, node) {
 		const struct sa_path_rec *record = &path->record;
 
-		seq_printf(file, "device=%s port=%u local=%pI6c peer=%pI6c pkey=%#x tos=%u ", device,
-			   path->key.port, &path->key.local, &path->key.peer, path->key.pkey,
-			   path->key.tos);
+		seq_printf(file, "device=%s port=%u local=%pI6c peer=%pI6c pkey=%#x tos=%u ",
+			   device, path->key.port, &path->key.local, &path->key.peer,
+			   path->key.pkey, path->key.tos);
 		seq_printf(file, "sl=%u rate=%u mtu=%d hop_limit=%u class=%u flow_label=%#x\n",
 			   record->sl, record->rate, ib_mtu_enum_to_int(record->mtu),
 			   record->hop_limit, record->traffic_class, ntohl(record->flow_label));

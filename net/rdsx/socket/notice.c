@@ -120,7 +120,7 @@ int rdsx_notices_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 	int err = 0;
 
 	last = rdsx_notices_last(rs, notices,
-				 max_t(size_t, msg->msg_controllen / CMSG_SPACE(sizeof(status)), 1));
+				 msg->msg_controllen / CMSG_SPACE(sizeof(status)) ?: 1);
 	memset(&status, 0, sizeof(status));
 	list_for_each_entry(notice, notices, node) {
 		status.user_token = notice->token;

@@ -171,7 +171,9 @@ static long rdsx_recv_spin(struct rdsx_sock *rs, long timeout)
 	unsigned long start = jiffies;
 
 	rdsx_busy_poll(rs, jiffies64_to_nsecs(min_t(long, timeout, INT_MAX)), rdsx_recv_ready, rs);
-	return timeout == MAX_SCHEDULE_TIMEOUT ? timeout : max_t(long, timeout - (jiffies - start), 1);
+	if (timeout == MAX_SCHEDULE_TIMEOUT)
+		return timeout;
+	return max_t(long, timeout - (jiffies - start), 1);
 }
 
 int rdsx_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)

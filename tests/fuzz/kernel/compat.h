@@ -15,7 +15,6 @@
 #define u32	__u32
 #define u64	__u64
 
-#define __packed	__attribute__((__packed__))
 #define likely(x)	(x)
 #define BIT(n)		(1UL << (n))
 #define min_t(type, a, b)	smaller(a, b)

@@ -17,8 +17,9 @@ static unsigned int seed;
 
 static struct shared map_ring(int fd, off_t offset)
 {
-	struct rdsx_ring_indices *at = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+	struct rdsx_ring_indices *at;
 
+	at = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
 	CHECK(at != MAP_FAILED);
 	return (struct shared){ at, (struct rdsx_sqe *)(at + 1) };
 }
@@ -75,7 +76,8 @@ static void run_round(struct ringed r, unsigned int *state)
 
 ABI_CASE(ring_survives_scribbling, FABRICS | IPV4)
 {
-	uint64_t entries = counter_read("ring_entries"), failed = counter_read("ring_entries_failed");
+	uint64_t entries = counter_read("ring_entries");
+	uint64_t failed = counter_read("ring_entries_failed");
 	struct peer peer = peer_open();
 	struct ringed r = ringed_open(ENTRIES, addr_with_port(peer.addr, 9));
 	int bystander = rds_bound(here);

@@ -81,8 +81,9 @@ ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 	CHECK_SYS(map(fd, 4096, MAP_SHARED, RDSX_RING_OFF_CQ));
 	CHECK_SYS(ioctl(fd, RDSX_RING_ENTER, &enter));
 	CHECK_ERRNO(ioctl(fd, RDSX_RING_ENTER, bad_pointer()), EFAULT);
-	CHECK_ERRNO(ioctl(fd, RDSX_RING_ENTER, &(struct rdsx_ring_enter){ .min_complete = 9 }), EINVAL);
-	enter.reserved[4] = 1;
+	enter.min_complete = 9;
+	CHECK_ERRNO(ioctl(fd, RDSX_RING_ENTER, &enter), EINVAL);
+	enter = (struct rdsx_ring_enter){ .reserved[4] = 1 };
 	CHECK_ERRNO(ioctl(fd, RDSX_RING_ENTER, &enter), EINVAL);
 }
 
@@ -90,7 +91,7 @@ ABI_CASE(ring_tables_are_checked, OWN | IPV4)
 {
 	struct ringed r = ringed_open(8, absent);
 	struct addr other = addr_with_port(absent, 9), v6 = addr_parse("fd00::9", 9);
-	char *holed = mmap(NULL, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *holed = mmap(NULL, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
 	long pinned = memory_pinned();
 
 	CHECK_SYS(mprotect(holed + 4096, 4096, PROT_READ));

@@ -4,7 +4,9 @@
 
 ABI_CASE(ring_sends_and_receives, LOOPBACK | FABRICS)
 {
-	static const uint32_t sizes[] = { 0, 1, RDSX_RING_COPY_BYTES, RDSX_RING_COPY_BYTES + 1, LARGE };
+	static const uint32_t sizes[] = {
+		0, 1, RDSX_RING_COPY_BYTES, RDSX_RING_COPY_BYTES + 1, LARGE
+	};
 	struct peer peer = peer_open();
 	struct ringed r = ringed_open(8, peer.addr);
 	struct sockaddr_storage from;
@@ -205,7 +207,9 @@ ABI_CASE(ring_rdma_to_its_own_region, OWN | IPV4)
 	struct rdsx_slice local = { 0, 4001, LARGE };
 	struct rdsx_sqe *sqe;
 	uint64_t cookie;
-	struct rds_get_mr_args region = { { (uintptr_t)payload, 2 * LARGE }, (uintptr_t)&cookie, 0 };
+	struct rds_get_mr_args region = {
+		{ (uintptr_t)payload, 2 * LARGE }, (uintptr_t)&cookie, 0
+	};
 
 	CHECK_SYS(setsockopt(r.fd, SOL_RDS, RDS_GET_MR, &region, sizeof(region)));
 	queue_recv(r, 0, 0, 1);

@@ -10,12 +10,13 @@ struct ringed ringed_open(uint32_t entries, struct addr peer)
 	struct ringed r = { .fd = rds_bound(here) };
 	struct addr self = sock_name(r.fd);
 
-	r.memory = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	r.memory = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
 	CHECK_EQ(rdsx_ring_open(r.fd, &params, &r.ring), 0);
 	CHECK_EQ(rdsx_ring_add_buffer(r.ring, 0, r.memory, RING_BYTES), 0);
 	CHECK_EQ(rdsx_ring_add_destination(r.ring, TO_PEER, &peer.sa, peer.len), 0);
 	CHECK_EQ(rdsx_ring_add_destination(r.ring, TO_SELF, &self.sa, self.len), 0);
-	if (!addr_equal(peer, absent) && sock_get_int(r.fd, SOL_RDS, SO_RDS_TRANSPORT) == RDS_TRANS_IB)
+	if (!addr_equal(peer, absent) &&
+	    sock_get_int(r.fd, SOL_RDS, SO_RDS_TRANSPORT) == RDS_TRANS_IB)
 		CHECK_EQ(rdsx_ring_add_destination(r.ring, TO_ABSENT, &absent.sa, absent.len), 0);
 	return r;
 }

@@ -46,7 +46,8 @@ ABI_CASE(zerocopy_needs_option_flag_cookie_and_payload, OWN | IPV4)
 
 ABI_CASE(zerocopy_copies_nothing_of_a_large_send, FABRICS | IPV4)
 {
-	uint64_t copied = counter_read("copy_from_user"), lent = counter_read("send_zerocopy_bytes");
+	uint64_t copied = counter_read("copy_from_user");
+	uint64_t lent = counter_read("send_zerocopy_bytes");
 	struct peer peer = peer_open();
 	int fd = zerocopy_socket();
 

@@ -22,12 +22,13 @@
 
 #define MEMORY_FILE	"/tmp/churn.memory"
 #define STATUS_FILE	"/tmp/churn.status"
-#define BURST		32
 #define SEND_LIMIT	32768
 
 struct memory *memory;
 struct addr local, peer;
 
+/* The ring carries most, since it costs least. */
+static const int bursts[STREAMS] = { [CLASSIC] = 8, [RING] = 63 };
 static int fds[STREAMS];
 static struct lender *lender;
 static bool heard[STREAMS];
@@ -40,7 +41,7 @@ static size_t size_of(uint32_t number)
 {
 	uint64_t dice = numbered_mix(number);
 
-	return NUMBERED_HEADER + dice % (dice >> 57 ? 100 : 16000);
+	return NUMBERED_HEADER + dice % (dice >> 55 ? 100 : 16000);
 }
 
 static bool send_one(int stream)
@@ -54,7 +55,8 @@ static bool send_one(int stream)
 	if (stream == RING)
 		sent = lender_send(lender, buf, len);
 	else
-		sent = send_to(fds[stream], buf, len, MSG_DONTWAIT, addr_with_port(peer, STREAM_PORT));
+		sent = send_to(fds[stream], buf, len, MSG_DONTWAIT,
+			       addr_with_port(peer, STREAM_PORT));
 	if (sent < 0 && errno != EAGAIN && errno != ENOBUFS && errno != EBUSY)
 		FAIL("sending on stream %d: %m", stream);
 	memory->streams[stream].sent += sent > 0;
@@ -151,9 +153,9 @@ int main(int argc, char **argv)
 		bool moved = false;
 
 		for (int stream = 0; stream < STREAMS; stream++) {
-			for (int i = 0; i < BURST && !stopping && send_one(stream); i++)
+			for (int i = 0; i < bursts[stream] && !stopping && send_one(stream); i++)
 				moved = true;
-			for (int i = 0; i < 2 * BURST && receive_one(stream); i++)
+			for (int i = 0; i < 2 * bursts[stream] && receive_one(stream); i++)
 				moved = true;
 		}
 		report(status);

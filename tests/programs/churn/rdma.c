@@ -27,7 +27,8 @@ static long long next_request_at;
 
 static void tolerate(ssize_t sent)
 {
-	if (sent < 0 && errno != EAGAIN && errno != ENOBUFS && errno != ENODEV && errno != ETIMEDOUT)
+	if (sent < 0 && errno != EAGAIN && errno != ENOBUFS && errno != ENODEV &&
+	    errno != ETIMEDOUT)
 		FAIL("a send with RDMA: %m");
 }
 

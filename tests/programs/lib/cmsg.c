@@ -13,7 +13,9 @@ ssize_t send_with_cmsg(int fd, const void *buf, size_t len, struct addr to, int 
 {
 	struct iovec iov = { (void *)buf, len };
 	union control control = {
-		.head = { .cmsg_len = CMSG_LEN(data_len), .cmsg_level = SOL_RDS, .cmsg_type = type },
+		.head.cmsg_len = CMSG_LEN(data_len),
+		.head.cmsg_level = SOL_RDS,
+		.head.cmsg_type = type,
 	};
 	struct msghdr msg = {
 		.msg_name = &to.sa,
@@ -65,7 +67,8 @@ struct arrival receive_with_cmsg(int fd, void *buf, size_t len)
 	arrival.from.len = msg.msg_namelen;
 	if (msg.msg_controllen) {
 		arrival.cmsg_type = control.head.cmsg_type;
-		memcpy(&arrival.event, control.buf + CMSG_LEN(0), control.head.cmsg_len - CMSG_LEN(0));
+		memcpy(&arrival.event, control.buf + CMSG_LEN(0),
+		       control.head.cmsg_len - CMSG_LEN(0));
 	}
 	return arrival;
 }

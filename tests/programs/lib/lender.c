@@ -38,7 +38,8 @@ static void open_ring(struct lender *lender)
 
 	lender->receive_memory = malloc(RECEIVES * MAX_DATAGRAM);
 	CHECK_EQ(rdsx_ring_open(lender->fd, &params, &lender->ring), 0);
-	CHECK_EQ(rdsx_ring_add_buffer(lender->ring, SEND_BUFFER, lender->send_memory, SEND_BYTES), 0);
+	CHECK_EQ(rdsx_ring_add_buffer(lender->ring, SEND_BUFFER, lender->send_memory,
+				      SEND_BYTES), 0);
 	CHECK_EQ(rdsx_ring_add_buffer(lender->ring, RECEIVE_BUFFER, lender->receive_memory,
 				      RECEIVES * MAX_DATAGRAM), 0);
 	CHECK_EQ(rdsx_ring_add_destination(lender->ring, 0, &lender->to.sa, lender->to.len), 0);

@@ -95,7 +95,7 @@ int ring_create(struct task *task)
 		return error_set(STATUS_LOCAL, "cannot set up a task: %m");
 	if (opts->rdma_bytes && (opts->rdma_bytes > RDSX_RING_MAX_RDMA_BYTES ||
 				 opts->rdma_buffers > 1 || opts->ack_bytes > RDSX_RING_COPY_BYTES))
-		return error_set(STATUS_USAGE, "--ring takes -D up to 1M, with -I 1 and -a up to %d",
+		return error_set(STATUS_USAGE, "--ring takes -D up to 1M, -I 1, and -a up to %d",
 				 RDSX_RING_COPY_BYTES);
 
 	errno = -ring_open(task, slots);

@@ -33,10 +33,10 @@ bool rdsx_ring_has_news(const struct rdsx_ring *ring)
 static void rdsx_ring_read_entries(struct rdsx_ring *ring, u32 tail)
 {
 	u32 mask = ring->params.sq_entries - 1, first = ring->sq_head;
+	struct rdsx_request *request;
 
 	while (ring->sq_head != tail && !list_empty(&ring->free)) {
-		struct rdsx_request *request = list_first_entry(&ring->free, typeof(*request), node);
-
+		request = list_first_entry(&ring->free, struct rdsx_request, node);
 		list_del(&request->node);
 		request->sqe = ring->sq->entries[ring->sq_head++ & mask];
 		barrier(); /* so that no check looks at the original */

@@ -5,9 +5,9 @@
 /* Datagrams for each visit to the inbox. */
 #define RDSX_RECEIVE_BATCH	64
 
-static void rdsx_request_fill(struct rdsx_ring *ring, struct rdsx_request *request,
-			      const struct rdsx_datagram *datagram)
+static void rdsx_ring_fill_oldest(struct rdsx_ring *ring, const struct rdsx_datagram *datagram)
 {
+	struct rdsx_request *request = list_first_entry(&ring->receives, struct rdsx_request, node);
 	u32 len = min(datagram->envelope.len, request->sqe.len);
 	struct rdsx_cqe *cqe = &request->cqe;
 
@@ -34,8 +34,7 @@ static void rdsx_ring_receive_batch(struct rdsx_ring *ring)
 
 	rdsx_inbox_take(ring->rs, &datagrams, min_t(u32, ring->nr_receives, RDSX_RECEIVE_BATCH));
 	list_for_each_entry_safe(datagram, next, &datagrams, node) {
-		rdsx_request_fill(ring, list_first_entry(&ring->receives, struct rdsx_request, node),
-				  datagram);
+		rdsx_ring_fill_oldest(ring, datagram);
 		if (unlikely(!datagram->stock_size)) {
 			list_del(&datagram->node);
 			rdsx_datagram_free(datagram);

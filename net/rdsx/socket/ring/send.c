@@ -255,7 +255,8 @@ void rdsx_ring_resume(struct rdsx_ring *ring)
 	WRITE_ONCE(ring->wakes, READ_ONCE(ring->rs->wait.wakes));
 	WRITE_ONCE(ring->awaits_room, false);
 	list_for_each_entry_safe(destination, next, &ring->holding, node) {
-		while (!list_empty(&destination->held) && rdsx_destination_open(ring, destination)) {
+		while (!list_empty(&destination->held) &&
+		       rdsx_destination_open(ring, destination)) {
 			request = list_first_entry(&destination->held, struct rdsx_request, node);
 			list_del(&request->node);
 			rdsx_request_issue(ring, request, destination);
