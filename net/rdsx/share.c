@@ -45,11 +45,14 @@ void rdsx_user_put(struct rdsx_user *user)
 {
 	unsigned long flags;
 
-	if (!user || !refcount_dec_and_lock_irqsave(&user->refs, &rdsx_users_lock, &flags))
+	if (!user || refcount_dec_not_one(&user->refs))
 		return;
-	hash_del(&user->node);
+	spin_lock_irqsave(&rdsx_users_lock, flags);
+	if (refcount_dec_and_test(&user->refs)) {
+		hash_del(&user->node);
+		kfree(user);
+	}
 	spin_unlock_irqrestore(&rdsx_users_lock, flags);
-	kfree(user);
 }
 
 /* False, with nothing charged, if @user would have more than its share of @limit. */

@@ -51,7 +51,9 @@ class Churn:
 
     def _start(self, guest: Guest) -> None:
         other = self.pair.b if guest is self.pair.a else self.pair.a
-        self.jobs[guest] = guest.spawn(f"exec nice churn {guest.ipv4} {other.ipv4}")
+        # rxe can warn, and report success early, if packets of a longer READ are lost or repeated.
+        read_bytes = 4001 if self.pair.fabric == "rxe" else 9001
+        self.jobs[guest] = guest.spawn(f"exec nice churn {guest.ipv4} {other.ipv4} {read_bytes}")
 
     def _kill(self, guest: Guest) -> None:
         self.jobs[guest].signal(signal.SIGKILL)

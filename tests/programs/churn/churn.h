@@ -25,6 +25,7 @@ struct memory {
 
 extern struct memory *memory;
 extern struct addr local, peer;
+extern size_t read_bytes;
 
 void *rdma_run(void *unused);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * churn LOCAL PEER
+ * churn LOCAL PEER READ-BYTES
  *
  * Verified traffic with a copy of itself, by sendmsg, the ring and RDMA, through any
  * fault. Either copy may be killed and started again, which begins a new life.
@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -26,6 +27,7 @@
 
 struct memory *memory;
 struct addr local, peer;
+size_t read_bytes;
 
 /* The ring carries most, since it costs least. */
 static const int bursts[STREAMS] = { [CLASSIC] = 8, [RING] = 63 };
@@ -141,7 +143,8 @@ int main(int argc, char **argv)
 	int status = CHECK_SYS(open(STATUS_FILE, O_WRONLY | O_CREAT, 0600));
 	pthread_t thread;
 
-	CHECK_EQ(argc, 3);
+	CHECK_EQ(argc, 4);
+	read_bytes = atoi(argv[3]);
 	local = addr_parse(argv[1], 0);
 	peer = addr_parse(argv[2], RDMA_PORT);
 	signal(SIGUSR1, stop);

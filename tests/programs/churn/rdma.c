@@ -32,6 +32,11 @@ static void tolerate(ssize_t sent)
 		FAIL("a send with RDMA: %m");
 }
 
+static size_t size_of(uint32_t seed)
+{
+	return seed % 2 && read_bytes < BYTES ? read_bytes : BYTES;
+}
+
 static void ask(void)
 {
 	struct rds_free_mr_args old = { .cookie = asked_cookie };
@@ -63,14 +68,15 @@ static void answer(uint32_t seed, uint64_t cookie)
 	if (i == BUFFERS)
 		return;
 	pattern_fill(locals[i], BYTES, write ? seed : 0);
-	sent = send_with_rdma(fd, &reply, sizeof(reply), peer, write, cookie, locals[i], BYTES, i);
+	sent = send_with_rdma(fd, &reply, sizeof(reply), peer, write, cookie, locals[i],
+			      size_of(seed), i);
 	tolerate(sent);
 	local_seeds[i] = sent < 0 ? 0 : seed;
 }
 
 static void verify(const char *bytes, uint32_t seed)
 {
-	if (!pattern_matches(bytes, BYTES, seed))
+	if (!pattern_matches(bytes, size_of(seed), seed))
 		FAIL("RDMA request %#x succeeded with wrong data", seed);
 	memory->transfers++;
 }
