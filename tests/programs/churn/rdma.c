@@ -10,8 +10,8 @@
 
 #define BUFFERS		16
 #define BYTES		9001
-#define GIVE_UP_MS	1000
-#define PAUSE_MS	20
+#define GIVE_UP_MS	1500
+#define PAUSE_MS	50
 
 struct message {
 	uint32_t seed;		/* names the request. Odd ones are READs */
@@ -22,7 +22,8 @@ static int fd;
 static char regions[BUFFERS][BYTES], locals[BUFFERS][BYTES];
 static uint32_t local_seeds[BUFFERS];	/* 0: free */
 static uint32_t asked;
-static uint64_t asked_cookie;
+/* A request that is given up keeps its region for a while, or a late answer would break the QP. */
+static uint64_t cookies[BUFFERS];
 static long long next_request_at;
 
 static void tolerate(ssize_t sent)
@@ -39,17 +40,18 @@ static size_t size_of(uint32_t seed)
 
 static void ask(void)
 {
-	struct rds_free_mr_args old = { .cookie = asked_cookie };
 	struct message request = { .seed = ++asked };
+	uint64_t *cookie = &cookies[asked % BUFFERS];
+	struct rds_free_mr_args old = { .cookie = *cookie };
 	char *region = regions[asked % BUFFERS];
 	struct rds_get_mr_args map = {
-		{ (uintptr_t)region, BYTES }, (uintptr_t)&asked_cookie, RDS_RDMA_USE_ONCE
+		{ (uintptr_t)region, BYTES }, (uintptr_t)cookie, RDS_RDMA_USE_ONCE
 	};
 
 	/* It may have been used after all, or undone. */
-	if (asked_cookie && setsockopt(fd, SOL_RDS, RDS_FREE_MR, &old, sizeof(old)))
+	if (*cookie && setsockopt(fd, SOL_RDS, RDS_FREE_MR, &old, sizeof(old)))
 		CHECK_EQ(errno, EINVAL);
-	asked_cookie = 0;
+	*cookie = 0;
 	pattern_fill(region, BYTES, asked % 2 ? asked : 0);
 	tolerate(send_with_cmsg(fd, &request, sizeof(request), peer, RDS_CMSG_RDMA_MAP, &map,
 				sizeof(map)));
@@ -93,11 +95,12 @@ static void handle(const struct arrival *arrival, const struct message *message)
 	} else if (!message->is_answer) {
 		CHECK_EQ(arrival->cmsg_type, RDS_CMSG_RDMA_DEST);
 		answer(message->seed, arrival->cookie);
-	} else if (message->seed == asked) {
-		if (asked % 2 == 0)
-			verify(regions[asked % BUFFERS], asked);
-		asked_cookie = 0;
-		next_request_at = now_ms() + PAUSE_MS;
+	} else if (asked - message->seed < BUFFERS) {
+		if (message->seed % 2 == 0)
+			verify(regions[message->seed % BUFFERS], message->seed);
+		cookies[message->seed % BUFFERS] = 0;
+		if (message->seed == asked)
+			next_request_at = now_ms() + PAUSE_MS;
 	}
 }
 
