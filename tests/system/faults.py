@@ -2,6 +2,7 @@
 """A pair under the verified traffic of `churn`, and the faults that it must survive."""
 
 import random
+import re
 import signal
 import time
 from collections.abc import Callable
@@ -24,6 +25,7 @@ class Churn:
         self.random = random.Random(seed)
         self.done: list[str] = []
         self.jobs: dict[Guest, Job] = {}
+        pair.each(Guest.unload_module)
         pair.each(self._prepare)
         pair.each(self._start)
 
@@ -33,24 +35,25 @@ class Churn:
                   + "".join(f"tc qdisc add dev {link} root netem limit 100000; " for link in LINKS))
         self._revive_rxe(guest)
         guest.patient = False
-        guest.reload_module()
+        guest.load_module()
 
     def close(self) -> None:
         def restore(guest: Guest) -> None:
             guest.patient = True
-            guest.unload_module()
             guest.run("".join(f"tc qdisc del dev {link} root; " for link in LINKS) +
                       f"rdma link delete r1; ip link set {guest.spare_netdev} down")
             self._revive_rxe(guest)
             guest.load_module()
 
         self.pair.each(Guest.kill_jobs)
+        self.pair.each(Guest.unload_module)
+        self.jobs.clear()
         if self.pair.a.netdev != Guest.netdev:
             self.move_address()
         self.pair.each(restore)
 
     def _start(self, guest: Guest) -> None:
-        other = self.pair.b if guest is self.pair.a else self.pair.a
+        other = self._other(guest)
         # rxe can warn, and report success early, if packets of a longer READ are lost or repeated.
         read_bytes = 4001 if self.pair.fabric == "rxe" else 9001
         self.jobs[guest] = guest.spawn(f"exec nice churn {guest.ipv4} {other.ipv4} {read_bytes}")
@@ -60,10 +63,22 @@ class Churn:
         result = self.jobs[guest].wait(check=False)
         assert result.code == -signal.SIGKILL, f"guest {guest.name}: {result.stderr}"
 
+    def _other(self, guest: Guest) -> Guest:
+        return self.pair.b if guest is self.pair.a else self.pair.a
+
+    def _renew_adapter(self, guest: Guest) -> None:
+        """The RDMA core can crash if a handshake packet comes while it deletes an rxe."""
+        hushed = self.pair.fabric == "rxe" and bool(self.jobs)
+        if hushed:
+            shape(self._other(guest), "loss 100%")
+        renew_adapter(self.pair, guest)
+        if hushed:
+            shape(self._other(guest), "loss 0%")
+
     def _revive_rxe(self, guest: Guest) -> None:
         """A change to its interface can kill rxe's management QP."""
         if self.pair.fabric == "rxe":
-            renew_adapter(self.pair, guest)
+            self._renew_adapter(guest)
 
     def _any(self) -> Guest:
         return self.random.choice(list(self.pair))
@@ -162,12 +177,12 @@ class Churn:
         self.pair.each(move)
 
     def replace_adapter(self) -> None:
-        renew_adapter(self.pair, self._any())
+        self._renew_adapter(self._any())
 
     def replace_adapter_under_stopped_process(self) -> None:
         guest = self._any()
         self.jobs[guest].signal(signal.SIGSTOP)
-        renew_adapter(self.pair, guest)
+        self._renew_adapter(guest)
         self.jobs[guest].signal(signal.SIGCONT)
 
     def kill(self) -> None:
@@ -189,3 +204,4 @@ FAULTS: dict[Callable[[Churn], None], int] = {
     Churn.replace_adapter_under_stopped_process: 2, Churn.flap_link: 1, Churn.remove_address: 1,
     Churn.move_address: 1,
 }
+QUICK_FAULTS = [fault for fault in FAULTS if not re.search("adapter|link|address", fault.__name__)]

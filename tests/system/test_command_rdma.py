@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from command import DATA, LOCAL, failed_stress, passed_stress, start_stress, tamper
+from fabrics import siw_in_soak
 
 from scripts.rig import Pair
 
@@ -23,6 +24,7 @@ from scripts.rig import Pair
     "-D 8K -d 2 --rdma-cache-mrs 1",
     "-D 8K -d 2 --async",
 ])
+@siw_in_soak
 def test_stress_with_rdma(pair: Pair, options: str) -> None:
     active, _ = passed_stress(pair, f"-v {options}")
     totals, size = active["totals"], active["options"]["rdma-bytes"]

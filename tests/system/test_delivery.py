@@ -113,17 +113,18 @@ def check_cuts(guest: Guest, protocol: str, least: int = 20) -> None:
     assert [conn["protocol"] for conn in guest.conns()] == [protocol]
 
 
-def test_broken_links(pair: Pair) -> None:
+@pytest.mark.parametrize("total", [20_000, soak(FULL)])
+def test_broken_links(pair: Pair, total: int) -> None:
     """Cuts come from a, from b and from both at once. One side batches, the other does not."""
     restart(pair)
-    Exchange(pair, FULL, f"-c {CUTS}", a="-w lfb -m").finish()
+    Exchange(pair, total, f"-c {CUTS}", a="-w lfb -m").finish()
     for guest in pair:
         check_cuts(guest, "tuned")
 
 
 @pytest.mark.parametrize("pair, total, b", [
-    ("rxe", 8000, "-Z"), ("siw", 8000, "-Z"), ("stock_mixed", 8000, ""),
-    soak("rxe", FULL, "-R"), soak("siw", FULL, "-R"), soak("mixed", FULL, ""),
+    ("rxe", 8000, "-Z"), ("siw", 8000, "-Z"),
+    soak("rxe", FULL, "-R"), soak("siw", FULL, "-R"), soak("stock_mixed", FULL, ""),
 ], indirect=["pair"])
 def test_broken_links_with_lent_buffers(pair: Pair, total: int, b: str) -> None:
     """Through the ring and with MSG_ZEROCOPY. Each buffer is overwritten once it is back."""
@@ -148,11 +149,10 @@ def test_broken_links_ipv6(pair: Pair) -> None:
 # With a frame for each datagram, a full run on the debug kernel takes minutes.
 @pytest.mark.parametrize("pair, family, first, total", [
     ("mixed", "ipv6", "both", SHORT),
-    ("stock_mixed", "ipv4", "rdsx", FULL),
     ("stock_mixed", "ipv4", "intree", SHORT),
-    ("stock_mixed", "ipv4", "both", SHORT),
-    ("stock_mixed", "ipv6", "rdsx", SHORT),
-    ("stock_mixed", "ipv6", "intree", SHORT),
+    soak("stock_mixed", "ipv4", "rdsx", FULL),
+    soak("stock_mixed", "ipv6", "intree", FULL),
+    soak("stock_mixed", "ipv4", "both", FULL),
     *(soak("mixed", family, first, FULL)
       for family in ("ipv4", "ipv6") for first in ("rdsx", "intree", "both")),
 ], indirect=["pair"])

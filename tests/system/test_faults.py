@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 import pytest
 from command import start_stress
-from fabrics import siw_in_soak, soak
-from faults import FAULTS, Churn
+from fabrics import soak
+from faults import FAULTS, QUICK_FAULTS, Churn
 from regions import rise, wait_idle, watched
 from test_delivery import figures, renew_adapter, restart
 
@@ -36,9 +36,11 @@ def churning(pair: Pair) -> Iterator[Churn]:
         churn.close()
 
 
-def test_each_fault(pair: Pair) -> None:
+@pytest.mark.parametrize("pair, which", [("rxe", "quick"), soak("rxe", "all"), soak("siw", "all")],
+                         indirect=["pair"])
+def test_each_fault(pair: Pair, which: str) -> None:
     with churning(pair) as churn:
-        for fault in FAULTS:
+        for fault in QUICK_FAULTS if which == "quick" else FAULTS:
             churn.inflict(fault)
             churn.wait_for_progress()
 
@@ -58,7 +60,7 @@ def test_random_faults(pair: Pair) -> None:
         host.say(f"seed {SEED}: {churn.messages()} messages, {Counter(churn.done)}")
 
 
-@siw_in_soak
+@pytest.mark.soak
 def test_adapter_and_module_go_while_connecting(pair: Pair) -> None:
     """On several TOS values, to a peer that is sending and to one that is absent."""
     a, b = pair
@@ -94,10 +96,8 @@ def aim_at_the_module(guest: Guest, kind: str) -> None:
         guest.write(f"/sys/kernel/debug/{kind}/{name}", value)
 
 
-@pytest.mark.parametrize("pair, kind, least", [
-    ("rxe", "verbs", 40), soak("rxe", "failslab", 40), soak("rxe", "fail_page_alloc", 10),
-    soak("siw", "verbs", 40), soak("siw", "failslab", 40), soak("siw", "fail_page_alloc", 10),
-], indirect=["pair"])
+@pytest.mark.soak
+@pytest.mark.parametrize("kind, least", [("verbs", 40), ("failslab", 40), ("fail_page_alloc", 10)])
 def test_each_call_fails_in_turn(pair: Pair, kind: str, least: int) -> None:
     """Two addresses of one node, so both ends of the connection fail."""
     guest, second = pair.a, "192.0.2.101"

@@ -70,7 +70,7 @@ def test_lost_and_slow_handshakes(pair: Pair) -> None:
         job.wait(120)
 
 
-@siw_in_soak
+@pytest.mark.soak
 def test_each_handshake_packet_is_lost_in_turn(pair: Pair) -> None:
     a = pair.a
     restart(pair)
