@@ -35,7 +35,7 @@ static int get_tos(int fd)
 
 ABI_CASE(unknown_options, LOOPBACK | IPV4)
 {
-	static const int unknown[] = { -1, 0, 4, 99, 9999, 10002, 10009, 10010, 20000 };
+	static const int unknown[] = { -1, 0, 4, 99, 9999, 10002, 10009, 10010, 29999 };
 	static const int write_only[] = {
 		RDS_CANCEL_SENT_TO, RDS_GET_MR, RDS_FREE_MR, RDS_CONG_MONITOR,
 		RDS_GET_MR_FOR_DEST, SO_RDS_MSG_RXPATH_LATENCY, SO_TIMESTAMP_OLD, SO_TIMESTAMP_NEW,
