@@ -15,6 +15,8 @@
 #define u32	__u32
 #define u64	__u64
 
+#undef static_assert
+#define static_assert(x)	_Static_assert(x, #x)
 #define likely(x)	(x)
 #define BIT(n)		(1UL << (n))
 #define min_t(type, a, b)	smaller(a, b)
