@@ -36,7 +36,7 @@ demo:
 
 test:
 	@scripts/install-deps test
-	@$(PYTHON) -m pytest -m 'not soak' $(select) $(PYTEST_ARGS)
+	@RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m 'not soak' $(select) $(PYTEST_ARGS)
 
 soak:
 	@scripts/install-deps test
@@ -47,7 +47,7 @@ fuzz:
 	@$(PYTHON) -m scripts.fuzz $(FUZZ_SECONDS)
 
 shell:
-	@scripts/install-deps shell $(if $(filter debug,$(KERNEL)),kernel)
+	@scripts/install-deps shell $(if $(filter 6.1 6.12,$(KERNEL)),,kernel)
 	@scripts/rig-run --kernel $(KERNEL) --fabric $(FABRIC) --module $(MODULE) --shell
 
 bench:

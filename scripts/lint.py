@@ -34,7 +34,7 @@ def findings(*argv: str | Path) -> str:
 
 
 def checkpatch() -> str:
-    script = kernels.get("debug").folder / kernels.DEBUG_SOURCE / "scripts/checkpatch.pl"
+    script = kernels.get("debug").source / "scripts/checkpatch.pl"
 
     def check(name: str) -> str:
         ignore = () if name.startswith(KERNEL_CODE) else ("--ignore", ",".join(KERNEL_ONLY_CHECKS))
@@ -52,10 +52,10 @@ def compiler() -> str:
     The debug kernel stands for 6.12, and adds the unit tests.
     """
     found = []
-    for name in ("debug", "6.1"):
+    for name, flags in (("debug", ["RDSX_TEST=1"]), ("6.1", [])):
         try:
             output = kbuild.build_rdsx(kernels.get(name), "W=1", "C=1", "CF=-D__CHECK_ENDIAN__",
-                                       variant="-lint", clean=True).output
+                                       *flags, variant="-lint", clean=True).output
         except BuildError as error:
             found.append(f"{name}: {error}")
             continue

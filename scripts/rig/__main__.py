@@ -21,7 +21,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--fabric", choices=FABRICS, default="rxe")
     parser.add_argument("--kernel", choices=kernels.NAMES, default="debug")
     parser.add_argument("--module", choices=MODULES, default="rdsx",
-                        help="intree turns the debug kernel, which lacks it, into 6.12")
+                        help="intree turns a kernel that lacks it into 6.12")
+    parser.add_argument("--hooks", action="store_true", help="a test build on a stock kernel too")
     parser.add_argument("--mixed", action="store_true", help="b runs the in-tree module")
     parser.add_argument("--cpus", type=int, default=2)
     parser.add_argument("--timeout", type=float, default=300, metavar="SECONDS")
@@ -36,8 +37,8 @@ def parse() -> argparse.Namespace:
 
 
 def node(args: argparse.Namespace, module: str) -> Node:
-    kernel = "6.12" if (args.kernel, module) == ("debug", "intree") else args.kernel
-    return Node(kernel, module, args.cpus)
+    kernel = "6.12" if module == "intree" and args.kernel in kernels.BUILT else args.kernel
+    return Node(kernel, module, args.cpus, hooks=args.hooks)
 
 
 def use(pair: Pair, args: argparse.Namespace) -> bool:

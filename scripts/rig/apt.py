@@ -11,53 +11,84 @@ from . import host
 from .errors import BuildError
 
 
-def _update() -> None:
-    host.say("running apt-get update")
-    sudo = ["sudo"] if os.geteuid() else []
-    host.run(*sudo, "apt-get", "update", doing="apt-get update")
-
-
-def _field(package: str, name: str) -> str:
-    if not shutil.which("apt-cache"):
-        raise BuildError(f"the guests' kernels come from Debian 12 ({package}), and this machine "
-                         f"has no apt: copy {host.CACHE / 'kernels'} from one that has")
-
-    def look_up() -> str:
-        record = host.run("apt-cache", "show", "--no-all-versions", package)
-        match = re.search(rf"^{name}: (.*)", record, re.MULTILINE)
-        if not match:
-            raise BuildError(f"apt has no package {package}: is bookworm-security enabled?")
-        return match[1]
-
-    try:
-        return look_up()
-    except BuildError:
-        _update()
-        return look_up()
-
-
-def version(package: str) -> str:
-    return _field(package, "Version")
-
-
-def depends(package: str, prefix: str) -> list[str]:
-    """The direct dependencies whose names start with `prefix`."""
-    names = [entry.split()[0] for entry in _field(package, "Depends").split(",")]
-    return [name for name in names if name.startswith(prefix)]
-
-
 class StaleLists(BuildError):
     """A download failed and the package lists have been refreshed: choose again."""
 
 
-def unpack(packages: list[str], into: Path) -> None:
-    host.say(f"downloading {' '.join(packages)}")
-    into.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=into) as debs:
+class Suite:
+    """The packages that this machine's apt knows."""
+
+    def _options(self) -> list[str]:
+        return []
+
+    def _update(self) -> None:
+        host.say("running apt-get update")
+        sudo = ["sudo"] if os.geteuid() else []
+        host.run(*sudo, "apt-get", "update", doing="apt-get update")
+
+    def _field(self, package: str, name: str) -> str:
+        if not shutil.which("apt-cache"):
+            raise BuildError(f"the guests' kernels come from Debian 12 ({package}), and this "
+                             f"machine has no apt: copy {host.CACHE / 'kernels'} from one that has")
+
+        def look_up() -> str:
+            record = host.run("apt-cache", *self._options(), "show", "--no-all-versions", package)
+            match = re.search(rf"^{name}: (.*)", record, re.MULTILINE)
+            if not match:
+                raise BuildError(f"apt has no package {package}: is bookworm-security enabled?")
+            return match[1]
+
         try:
-            host.run("apt-get", "download", *packages, cwd=Path(debs), doing="downloading")
-        except BuildError as error:
-            _update()
-            raise StaleLists(str(error)) from error
-        for deb in Path(debs).glob("*.deb"):
-            host.run("dpkg-deb", "-x", deb, into, doing=f"unpacking {deb.name}")
+            return look_up()
+        except BuildError:
+            self._update()
+            return look_up()
+
+    def version(self, package: str) -> str:
+        return self._field(package, "Version")
+
+    def depends(self, package: str, prefix: str) -> list[str]:
+        """The direct dependencies whose names start with `prefix`."""
+        names = [entry.split()[0] for entry in self._field(package, "Depends").split(",")]
+        return [name for name in names if name.startswith(prefix)]
+
+    def unpack(self, packages: list[str], into: Path) -> None:
+        host.say(f"downloading {' '.join(packages)}")
+        into.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=into) as debs:
+            try:
+                host.run("apt-get", *self._options(), "download", *packages, cwd=Path(debs),
+                         doing="downloading")
+            except BuildError as error:
+                self._update()
+                raise StaleLists(str(error)) from error
+            for deb in Path(debs).glob("*.deb"):
+                host.run("dpkg-deb", "-x", deb, into, doing=f"unpacking {deb.name}")
+
+
+class ForeignSuite(Suite):
+    """Another suite of the same mirror. Its lists stay in the cache, apart from the machine's."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._folder = host.CACHE / "apt" / name
+
+    def _options(self) -> list[str]:
+        settings = {"Etc::SourceList": self._folder / "sources.list", "Etc::SourceParts": "-",
+                    "State::Lists": self._folder / "lists", "Cache": self._folder}
+        return [word for name, path in settings.items() for word in ("-o", f"Dir::{name}={path}")]
+
+    def _update(self) -> None:
+        mirrors = host.run("apt-get", "indextargets", "--format", "$(REPO_URI)",
+                           "Origin: Debian", "Codename: bookworm").split()
+        if not mirrors:
+            raise BuildError("apt knows no Debian mirror: run apt-get update")
+        (self._folder / "lists/partial").mkdir(parents=True, exist_ok=True)
+        (self._folder / "sources.list").write_text(
+            "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
+            f"{mirrors[0]} {self._name} main\n")
+        host.run("apt-get", *self._options(), "update", doing=f"listing {self._name}")
+
+
+SYSTEM = Suite()
+BACKPORTS = ForeignSuite("trixie-backports")

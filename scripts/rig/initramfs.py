@@ -34,7 +34,9 @@ def write(node: Node, target: Path) -> None:
         "environment": _environment().encode(),
         "visible": "".join(f"{path}\n" for path in _visible()).encode(),
     }
-    files |= _module_files(node.kernel, node.module == "rdsx")
+    kernel = kernels.get(node.kernel)
+    files |= _module_files(kernel, tuple(kernel.modules),
+                           node.build_flags if node.module == "rdsx" else None)
     on_path = {"rig-agent": programs.agent()} | _tools()
     if node.programs:
         on_path |= _test_programs()
@@ -59,17 +61,19 @@ def _visible() -> list[str]:
 
 
 @functools.cache
-def _module_files(kernel_name: str, with_rdsx: bool) -> dict[str, bytes]:
+def _module_files(kernel: kernels.Kernel, modules: tuple[Path, ...],
+                  rdsx_flags: tuple[str, ...] | None) -> dict[str, bytes]:
     """A /lib/modules for modprobe, and the list of what init must insmod to get that far."""
-    kernel = kernels.get(kernel_name)
     place = f"upper{os.path.realpath('/lib/modules')}/{kernel.release}"
     with tempfile.TemporaryDirectory() as root:
         folder = Path(root, "lib/modules", kernel.release)
         folder.mkdir(parents=True)
-        for module in kernel.modules:
+        for module in modules:
             (folder / module.name).symlink_to(module)
-        if with_rdsx:
-            (folder / "rdsx.ko").write_bytes(kbuild.build_rdsx(kernel).module)
+        if rdsx_flags is not None:
+            variant = f"-{host.digest(' '.join(rdsx_flags))}"
+            built = kbuild.build_rdsx(kernel, *rdsx_flags, variant=variant)
+            (folder / "rdsx.ko").write_bytes(built.module)
         host.run("depmod", "-b", root, kernel.release)
         files = {f"{place}/{path.name}": path.read_bytes() for path in folder.iterdir()}
 

@@ -25,8 +25,6 @@ def build_rdsx(kernel: Kernel, *flags: str, variant: str = "", clean: bool = Fal
     """Build rdsx.ko. Builds with other `flags` name a `variant`, to get a folder of their own."""
     if not (host.CHECKOUT / "Kbuild").exists():
         raise BuildError(f"{host.CHECKOUT} has no Kbuild")
-    if kernel.name == "debug":
-        flags += ("RDSX_TEST=1",)
     return build("rdsx", host.CHECKOUT, RDSX_SOURCES, kernel, flags, variant, clean)
 
 

@@ -11,13 +11,19 @@ MODULES = ("rdsx", "intree", "none")
 
 @dataclass(frozen=True)
 class Node:
-    kernel: str = "debug"  # or "kcsan", or a stock one: "6.1", "6.12"
+    kernel: str = "debug"  # one of kernels.NAMES
     module: str = "rdsx"  # what is loaded at boot: one of MODULES
     cpus: int = 2
     icount: bool = False  # one instruction per guest nanosecond
     memory: int = 1024  # MiB
     ipv6: bool = True
     programs: bool = True  # build tests/programs and put them on PATH
+    hooks: bool = False  # a test build of rdsx even on a stock kernel
+
+    @property
+    def build_flags(self) -> tuple[str, ...]:
+        """What make is told when it builds rdsx for this node."""
+        return ("RDSX_TEST=1",) if self.hooks or self.kernel in BUILT else ()
 
     def __post_init__(self) -> None:
         if self.module not in MODULES:

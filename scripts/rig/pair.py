@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import kernels
 from .errors import GuestError, RigError
 from .guest import Guest
-from .kernels import STOCK
 from .node import Node
 
 FABRICS = ("rxe", "siw")
@@ -77,8 +77,9 @@ def boot_guest(node: Node = Node(), fabric: str | None = None,
 def _boot(nodes: Sequence[Node], fabric: str | None, load: bool = True) -> Iterator[list[Guest]]:
     if fabric not in (None, *FABRICS):
         raise RigError(f"no fabric '{fabric}': choose from {', '.join(FABRICS)}")
-    if fabric == "siw" and any(node.kernel in STOCK for node in nodes):
-        raise RigError("Debian's stock kernels have no siw: use the debug kernel")
+    for node in nodes:
+        if fabric == "siw" and node.kernel in kernels.STOCK:
+            kernels.add_siw(kernels.get(node.kernel))
     with ExitStack() as stack:
         # Not $TMPDIR: the path of a Unix socket has to be short.
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="rdsx-rig-", dir="/tmp"))

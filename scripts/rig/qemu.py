@@ -14,7 +14,7 @@ from .node import Node
 # QEMU does not translate the C library again for each program that starts.
 COMMAND_LINE = ("console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic nokaslr "
                 "no_timer_check tsc=reliable cryptomgr.notests pty.legacy_count=0 "
-                "norandmaps rcupdate.rcu_expedited=1")
+                "norandmaps rcupdate.rcu_expedited=1 lockdep.lock_stat=0")
 
 
 def _accelerator(node: Node) -> str:

@@ -12,7 +12,7 @@ import pytest
 from scripts.rig import Node, Pair, RigError, host
 from scripts.rig.pool import Pool, Setup
 
-OURS = Node(os.environ.get("RDSX_KERNEL", "debug"))
+OURS = Node(os.environ.get("RDSX_KERNEL", "debug"), hooks=True)
 STOCK = Node("6.12")
 INTREE = Node("6.12", "intree")
 

@@ -16,7 +16,7 @@
 #define u64	__u64
 
 #undef static_assert
-#define static_assert(x)	_Static_assert(x, #x)
+#define static_assert(x)	extern char holds[(x) ? 1 : -1]
 #define likely(x)	(x)
 #define BIT(n)		(1UL << (n))
 #define min_t(type, a, b)	smaller(a, b)
