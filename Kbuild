@@ -7,14 +7,14 @@ ccflags-y += -I$(src)/net/rdsx -I$(src)/include -I$(src)/include/uapi
 obj-m := rdsx.o
 
 rdsx-y := $(addprefix net/rdsx/, \
-	counters.o debugfs.o main.o share.o sysctl.o \
+	counters.o debugfs.o main.o share.o sysctl.o trace.o \
 	$(addprefix socket/, cmsg.o congestion.o event.o inbox.o info.o name.o netns.o \
 		notice.o option.o recv.o region.o send.o socket.o zerocopy.o) \
 	$(addprefix socket/ring/, enter.o receive.o request.o send.o setup.o table.o) \
 	$(addprefix conn/, congestion.o datagram.o errand.o inspect.o legacy.o liveness.o \
 		loopback.o message.o node.o queue.o rx.o state.o tuned.o tx.o wire.o) \
 	$(addprefix link/, completion.o connect.o listen.o qp.o recv_ring.o send_ring.o \
-		transfer.o) \
+		site.o transfer.o) \
 	$(addprefix mr/, janitor.o loan.o pin.o pool.o private.o queue.o region.o \
 		register.o software.o use.o) \
 	$(addprefix device/, buffer.o device.o paths.o))

@@ -44,6 +44,13 @@ static inline size_t list_count_nodes(struct list_head *head)
 #define rdsx_ctl_table struct ctl_table
 #endif
 
+/* The dellink method came for rxe to close the sockets of a namespace. */
+#ifdef RDSX_HAVE_RDMA_DELLINK
+#define RDSX_RXE_HAS_NAMESPACES	true
+#else
+#define RDSX_RXE_HAS_NAMESPACES	false
+#endif
+
 typedef unsigned long (*rdsx_shrinker_fn)(struct shrinker *, struct shrink_control *);
 
 /* Returns a registered shrinker, for shrinker_free(), or NULL. */

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The files under rdsx/ in debugfs. They show the initial network namespace. */
+/* The files under rdsx/ in debugfs. Each serves the network namespace of its caller. */
 #include <linux/debugfs.h>
+#include <linux/inet.h>
+#include <linux/nsproxy.h>
 #include <linux/seq_file.h>
 
 #include "conn/inspect.h"
@@ -9,6 +11,11 @@
 #include "socket/socket.h"
 
 static struct dentry *rdsx_debugfs_dir;
+
+static struct net *rdsx_caller_net(void)
+{
+	return current->nsproxy->net_ns;
+}
 
 static int rdsx_counters_show(struct seq_file *file, void *unused)
 {
@@ -30,44 +37,182 @@ static void rdsx_show_ip(struct seq_file *file, const char *key, const struct in
 
 static void rdsx_show_conn(void *file, const struct rdsx_conn_report *conn)
 {
+	static const char * const features[RDSX_FEATURES + 1] = {
+		"none", "heartbeat", "return", "heartbeat,return"
+	};
+
 	rdsx_show_ip(file, "local", &conn->name.local);
 	rdsx_show_ip(file, "peer", &conn->name.peer);
-	seq_printf(file, "tos=%u state=%s protocol=%s ", conn->name.tos, conn->state,
-		   conn->protocol);
+	seq_printf(file, "scope=%u tos=%u state=%s state_ms=%llu protocol=%s features=%s ",
+		   conn->name.scope, conn->name.tos, conn->state, conn->state_ms, conn->protocol,
+		   features[conn->features]);
+	seq_printf(file, "device=%s mtu=%u frame=%u ",
+		   conn->link.device[0] ? conn->link.device : "none", conn->link.mtu,
+		   conn->max_frame);
 	seq_printf(file, "next_tx=%llu next_rx=%llu backlog=%zu unacked=%zu ", conn->next_tx,
 		   conn->next_rx, conn->backlog, conn->unacked);
-	seq_printf(file, "credits=%u window=%u stalled=%d last_failure=%s\n", conn->credits,
-		   conn->window, conn->stalled, conn->last_failure);
+	seq_printf(file, "credits=%u window=%u stalled=%d parked=%d peer_congested=%d ",
+		   conn->credits, conn->window, conn->stalled, conn->parked, conn->peer_congested);
+	seq_printf(file, "tx_messages=%llu tx_bytes=%llu rx_messages=%llu rx_bytes=%llu ",
+		   conn->tx_messages, conn->tx_bytes, conn->rx_messages, conn->rx_bytes);
+	seq_printf(file, "resends=%llu congested_sends=%llu links=%u rtt_us=%llu last_failure=%s\n",
+		   conn->resends, conn->congested_sends, conn->links, conn->round_trip_us,
+		   conn->last_failure);
 }
 
 static int rdsx_conns_show(struct seq_file *file, void *unused)
 {
-	rdsx_node_report_conns(file->private, rdsx_show_conn, file);
+	rdsx_node_report_conns(&rdsx_net(rdsx_caller_net())->node, rdsx_show_conn, file);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_conns);
 
+static const char *rdsx_fabric_name(const struct ib_device *ib, u32 port)
+{
+	if (rdma_protocol_iwarp(ib, port))
+		return "iwarp";
+	return rdma_protocol_roce(ib, port) ? "roce" : "infiniband";
+}
+
+static void rdsx_show_ports(struct rdsx_device *device, void *file)
+{
+	const struct ib_device_attr *limits = &device->attr;
+	struct ib_device *ib = device->ib;
+	struct ib_port_attr attr;
+	u32 port;
+
+	rdma_for_each_port(ib, port) {
+		if (ib_query_port(ib, port, &attr))
+			attr = (struct ib_port_attr){};
+		seq_printf(file, "device=%s port=%u fabric=%s state=%s mtu=%d ", dev_name(&ib->dev),
+			   port, rdsx_fabric_name(ib, port),
+			   attr.state == IB_PORT_ACTIVE ? "active" : "down",
+			   max(ib_mtu_enum_to_int(attr.active_mtu), 0));
+		seq_printf(file, "max_wr=%d max_sge=%d region_pages=%u\n", limits->max_qp_wr,
+			   limits->max_send_sge, limits->max_fast_reg_page_list_len);
+	}
+}
+
+static int rdsx_devices_show(struct seq_file *file, void *unused)
+{
+	rdsx_devices_visit(rdsx_caller_net(), rdsx_show_ports, file);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(rdsx_devices);
+
+static int rdsx_addresses_show(struct seq_file *file, void *unused)
+{
+	rdsx_listeners_show(&rdsx_net(rdsx_caller_net())->site, file);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(rdsx_addresses);
+
 static int rdsx_pools_show(struct seq_file *file, void *unused)
 {
-	rdsx_mr_pools_show(file);
+	rdsx_mr_pools_show(rdsx_caller_net(), file);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_pools);
 
+static void rdsx_show_paths(struct rdsx_device *device, void *file)
+{
+	rdsx_paths_show(&device->paths, dev_name(&device->ib->dev), file);
+}
+
 static int rdsx_path_cache_show(struct seq_file *file, void *unused)
 {
-	rdsx_devices_show_paths(file);
+	rdsx_devices_visit(rdsx_caller_net(), rdsx_show_paths, file);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_path_cache);
 
-static int rdsx_reset_set(void *node, u64 unused)
+static bool rdsx_parse_ip(const char *text, struct in6_addr *ip)
 {
-	rdsx_node_reset(node, NULL);
-	rdsx_mr_pools_reset();
+	ipv6_addr_set_v4mapped(0, ip);
+	return in4_pton(text, -1, &ip->s6_addr[12], -1, NULL) ||
+	       in6_pton(text, -1, ip->s6_addr, -1, NULL);
+}
+
+/* Points @filter into @name. */
+static int rdsx_parse_filter(char *text, struct rdsx_conn_filter *filter,
+			     struct rdsx_conn_name *name)
+{
+	char *value;
+
+	while ((value = strsep(&text, " "))) {
+		const char *key = strsep(&value, "=");
+
+		if (!value)
+			return -EINVAL;
+		if (!strcmp(key, "local") && rdsx_parse_ip(value, &name->local))
+			filter->local = &name->local;
+		else if (!strcmp(key, "peer") && rdsx_parse_ip(value, &name->peer))
+			filter->peer = &name->peer;
+		else if (!strcmp(key, "tos") && !kstrtou32(value, 10, &name->tos))
+			filter->tos = &name->tos;
+		else
+			return -EINVAL;
+	}
 	return 0;
 }
-DEFINE_DEBUGFS_ATTRIBUTE(rdsx_reset_fops, NULL, rdsx_reset_set, "%llu\n");
+
+static int rdsx_reset(struct net *net, char *text)
+{
+	struct rdsx_conn_filter filter = {};
+	struct rdsx_conn_name name;
+	int err;
+
+	if (!strcmp(text, "1")) {
+		rdsx_node_reset(&rdsx_net(net)->node, &filter);
+		rdsx_mr_pools_reset(net);
+		return 0;
+	}
+	err = rdsx_parse_filter(text, &filter, &name);
+	if (err)
+		return err;
+	return rdsx_node_reset(&rdsx_net(net)->node, &filter) ? 0 : -ENOENT;
+}
+
+static int rdsx_flush_pools(struct net *net, char *text)
+{
+	if (strcmp(text, "1"))
+		return -EINVAL;
+	rdsx_mr_pools_flush(net);
+	return 0;
+}
+
+static void rdsx_forget_paths(struct rdsx_device *device, void *unused)
+{
+	rdsx_paths_flush(&device->paths, 0);
+}
+
+static int rdsx_flush_paths(struct net *net, char *text)
+{
+	if (strcmp(text, "1"))
+		return -EINVAL;
+	rdsx_devices_visit(net, rdsx_forget_paths, NULL);
+	return 0;
+}
+
+/* Gives a line of text to the function that is the file's data. */
+static ssize_t rdsx_control_write(struct file *file, const char __user *from, size_t len,
+				  loff_t *position)
+{
+	int (*control)(struct net *net, char *text) = file->private_data;
+	char text[128] = {};
+
+	if (len >= sizeof(text))
+		return -EINVAL;
+	if (copy_from_user(text, from, len))
+		return -EFAULT;
+	return control(rdsx_caller_net(), strim(text)) ?: (ssize_t)len;
+}
+
+static const struct file_operations rdsx_control_fops = {
+	.owner	= THIS_MODULE,
+	.open	= simple_open,
+	.write	= rdsx_control_write,
+};
 
 #ifdef RDSX_TEST
 static void __init rdsx_debugfs_add_switches(struct dentry *dir)
@@ -80,14 +225,17 @@ static void __init rdsx_debugfs_add_switches(struct dentry *dir)
 
 void __init rdsx_debugfs_init(void)
 {
-	struct rdsx_node *node = &rdsx_net(&init_net)->node;
 	struct dentry *dir = debugfs_create_dir("rdsx", NULL);
 
 	debugfs_create_file("counters", 0444, dir, NULL, &rdsx_counters_fops);
-	debugfs_create_file("conns", 0444, dir, node, &rdsx_conns_fops);
+	debugfs_create_file("conns", 0444, dir, NULL, &rdsx_conns_fops);
+	debugfs_create_file("devices", 0444, dir, NULL, &rdsx_devices_fops);
+	debugfs_create_file("addresses", 0444, dir, NULL, &rdsx_addresses_fops);
 	debugfs_create_file("pools", 0444, dir, NULL, &rdsx_pools_fops);
 	debugfs_create_file("paths", 0444, dir, NULL, &rdsx_path_cache_fops);
-	debugfs_create_file_unsafe("reset", 0200, dir, node, &rdsx_reset_fops);
+	debugfs_create_file("reset", 0200, dir, rdsx_reset, &rdsx_control_fops);
+	debugfs_create_file("flush_pools", 0200, dir, rdsx_flush_pools, &rdsx_control_fops);
+	debugfs_create_file("flush_paths", 0200, dir, rdsx_flush_paths, &rdsx_control_fops);
 #ifdef RDSX_TEST
 	rdsx_debugfs_add_switches(debugfs_create_dir("test", dir));
 #endif

@@ -4,7 +4,6 @@
 
 #include "debugfs.h"
 #include "device/device.h"
-#include "link/link.h"
 #include "socket/socket.h"
 
 struct workqueue_struct *rdsx_wq __ro_after_init;
@@ -25,18 +24,18 @@ static int __init rdsx_init(void)
 	err = rdsx_mr_init();
 	if (err)
 		goto destroy_wq;
-	err = rdsx_devices_init(rdsx_listeners_rescan);
+	err = rdsx_devices_init(rdsx_sites_rescan);
 	if (err)
 		goto exit_mr;
-	err = rdsx_netns_init();
+	err = rdsx_sites_init();
 	if (err)
 		goto exit_devices;
+	err = rdsx_netns_init();
+	if (err)
+		goto exit_sites;
 	err = rdsx_sysctl_init();
 	if (err)
 		goto exit_netns;
-	err = rdsx_listeners_init(rdsx_node_take_request, &rdsx_net(&init_net)->node);
-	if (err)
-		goto exit_sysctl;
 	rdsx_debugfs_init();
 
 	/* Last, since nothing can be undone once a program has a socket. */
@@ -45,11 +44,11 @@ static int __init rdsx_init(void)
 		return 0;
 
 	rdsx_debugfs_exit();
-	rdsx_listeners_exit();
-exit_sysctl:
 	rdsx_sysctl_exit();
 exit_netns:
 	rdsx_netns_exit();
+exit_sites:
+	rdsx_sites_exit();
 exit_devices:
 	rdsx_devices_exit();
 exit_mr:
@@ -65,9 +64,9 @@ static void __exit rdsx_exit(void)
 {
 	rdsx_family_unregister();
 	rdsx_debugfs_exit();
-	rdsx_listeners_exit();
 	rdsx_sysctl_exit();
 	rdsx_netns_exit();
+	rdsx_sites_exit();
 	rdsx_devices_exit();
 	rdsx_mr_exit();
 	destroy_workqueue(rdsx_wq);

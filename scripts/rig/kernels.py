@@ -45,8 +45,9 @@ BUILT = {
                     extra=("CONFIG_KCSAN=y", "CONFIG_KCSAN_SKIP_WATCH=1000",
                            "# CONFIG_KCSAN_SELFTEST is not set")),
     "7.3": Recipe("linux-source-7.3", apt.BACKPORTS,
-                  without=(*CHECKERS, "CONFIG_LIBCRC32C", "CONFIG_PREEMPT_VOLUNTARY"),
-                  extra=("CONFIG_GCOV_KERNEL=y",)),
+                  without=(*CHECKERS, "CONFIG_LIBCRC32C", "CONFIG_PREEMPT_VOLUNTARY",
+                           "CONFIG_PROC_SYSCTL"),
+                  extra=("CONFIG_SYSCTL=y", "CONFIG_GCOV_KERNEL=y", "CONFIG_SLUB_DEBUG_ON=y")),
 }
 NAMES = (*BUILT, *STOCK)
 

@@ -153,7 +153,8 @@ static struct fake_link *fake_link_new(int side)
 	return NULL;
 }
 
-static struct rdsx_link *fake_fabric_connect(const struct rdsx_conn_name *name,
+static struct rdsx_link *fake_fabric_connect(struct rdsx_fabric *fabric,
+					     const struct rdsx_conn_name *name,
 					     const struct rdsx_greeting *request,
 					     const struct rdsx_link_upcalls *upcalls, void *owner)
 {
@@ -169,7 +170,7 @@ static struct rdsx_link *fake_fabric_connect(const struct rdsx_conn_name *name,
 	return fake ? &fake->link : NULL;
 }
 
-const struct rdsx_fabric fake_fabric_ops = {
+struct rdsx_fabric fake_fabric_ops = {
 	.connect	= fake_fabric_connect,
 };
 

@@ -147,7 +147,7 @@ struct fake_fabric {
 };
 
 extern struct fake_fabric fake_fabric;
-extern const struct rdsx_fabric fake_fabric_ops;
+extern struct rdsx_fabric fake_fabric_ops;
 
 static inline struct fake_link *fake_link_of(struct rdsx_link *link)
 {

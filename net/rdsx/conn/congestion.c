@@ -6,6 +6,7 @@
  * and the last word is always the truth.
  */
 #include <linux/rculist.h>
+#include <trace/events/rdsx.h>
 
 #include "conn/conn.h"
 
@@ -18,6 +19,7 @@ void rdsx_local_mark_port(struct rdsx_local *local, u16 port, bool congested)
 	spin_lock(&local->map_lock);
 	WRITE_ONCE(*word, congested ? *word | bit : *word & ~bit);
 	spin_unlock(&local->map_lock);
+	trace_rdsx_port_congestion(&local->addr, port, congested);
 }
 
 static void rdsx_local_tell_conns(struct rdsx_local *local,

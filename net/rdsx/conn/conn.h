@@ -42,6 +42,7 @@ enum rdsx_stage {
  * @probe_due: an in-tree peer must be made to acknowledge
  * @heard: a frame has come since the last beat
  * @beat_due: the next frame must ask for an answer
+ * @timing_due: the next message is to measure the round trip
  * @returning: we have been quiet for long, and give data credits back
  * @starved: data has waited for credits since our last frame
  * @signal: the frames being added want a completion
@@ -63,6 +64,8 @@ enum rdsx_stage {
  * @ack: what we can acknowledge
  * @ack_sent: what we have acknowledged
  * @ack_at_timer: @ack when the timer last ran
+ * @timed_at: when the peer was asked for the answer that is being timed, or 0
+ * @timed_seq: the ack that this answer must have
  * @credits: the tuned protocol's accounts
  */
 struct rdsx_tx_session {
@@ -74,6 +77,7 @@ struct rdsx_tx_session {
 	bool probe_due;
 	bool heard;
 	bool beat_due;
+	bool timing_due;
 	bool returning;
 	bool starved;
 	bool signal;
@@ -95,7 +99,14 @@ struct rdsx_tx_session {
 	u64 ack;
 	u64 ack_sent;
 	u64 ack_at_timer;
+	ktime_t timed_at;
+	u64 timed_seq;
 	struct rdsx_credits credits;
+};
+
+struct rdsx_traffic {
+	u64 messages;
+	u64 bytes;
 };
 
 /**
@@ -113,6 +124,9 @@ struct rdsx_tx_session {
  * @has_orphans: there may be messages of closed sockets
  * @progressed: a message has left the conn since the last link ended
  * @flush_armed: the timer will end a batch
+ * @sent: the datagrams that have been begun
+ * @resends: how often one was begun again
+ * @round_trip: the last that was measured
  * @session: starts afresh with each link
  */
 struct rdsx_tx {
@@ -129,6 +143,9 @@ struct rdsx_tx {
 	bool has_orphans;
 	bool progressed;
 	bool flush_armed;
+	struct rdsx_traffic sent;
+	u64 resends;
+	ktime_t round_trip;
 	struct rdsx_tx_session session;
 };
 
@@ -169,6 +186,7 @@ struct rdsx_rx_news {
  * @window: receives to keep posted, besides those for control frames
  * @spares: used datagrams, which sockets have given back
  * @idle: the work asks for memory back
+ * @received: the datagrams that have come whole
  * @news: see there
  */
 struct rdsx_rx {
@@ -191,6 +209,7 @@ struct rdsx_rx {
 	u32 window;
 	struct rdsx_stock spares;
 	bool idle;
+	struct rdsx_traffic received;
 	struct rdsx_rx_news news;
 };
 
@@ -205,8 +224,11 @@ struct rdsx_rx {
  * @user: whose share it counts against
  * @loopback: served in software; it never has a link or a message
  * @incarnation: names our sequence state
+ * @congested_sends: sends that found their port congested
  * @work: the state machine, which owns the fields from here to @link
  * @state: see there
+ * @state_since: when it was entered
+ * @links: how many have come up
  * @reached: a link was once established, so the sequence state must be kept
  * @outgoing: we asked for @link
  * @tuned: @link speaks the tuned protocol
@@ -248,9 +270,12 @@ struct rdsx_conn {
 	struct rdsx_user *user;
 	bool loopback;
 	u64 incarnation;
+	atomic_long_t congested_sends;
 
 	struct delayed_work work;
 	enum rdsx_conn_state state;
+	unsigned long state_since;
+	u32 links;
 	bool reached;
 	bool outgoing;
 	bool tuned;
@@ -288,6 +313,12 @@ static inline bool rdsx_port_map_test(const struct rdsx_port_map *map, u16 port)
 	return READ_ONCE(map->words[port / 64]) & BIT_ULL(port % 64);
 }
 
+static inline void rdsx_traffic_add(struct rdsx_traffic *traffic, u32 len)
+{
+	traffic->messages++;
+	traffic->bytes += len;
+}
+
 /* Runs the state machine. Any context. */
 static inline void rdsx_conn_kick(struct rdsx_conn *conn)
 {
@@ -322,7 +353,12 @@ void rdsx_conn_init_state(struct rdsx_conn *conn);
 int rdsx_conn_offer(struct rdsx_conn *conn, struct rdsx_link *link);
 bool rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *done);
 
+/* inspect.c */
+const char *rdsx_conn_state_name(enum rdsx_conn_state state);
+const char *rdsx_failure_name(enum rdsx_failure failure);
+
 /* liveness.c */
+void rdsx_conn_time_answer(struct rdsx_conn *conn, u64 seq);
 void rdsx_conn_beat(struct rdsx_conn *conn);
 void rdsx_conn_tell(struct rdsx_conn *conn, enum rdsx_peer_news news);
 void rdsx_conn_judge_peer(struct rdsx_conn *conn);

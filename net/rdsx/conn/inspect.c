@@ -29,6 +29,16 @@ static const char * const rdsx_failure_names[] = {
 	[RDSX_FAIL_CLOSED]		= "closed",
 };
 
+const char *rdsx_conn_state_name(enum rdsx_conn_state state)
+{
+	return rdsx_state_names[state];
+}
+
+const char *rdsx_failure_name(enum rdsx_failure failure)
+{
+	return rdsx_failure_names[failure];
+}
+
 static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report)
 {
 	enum rdsx_conn_state state = conn->loopback ? RDSX_CONN_UP : READ_ONCE(conn->state);
@@ -43,15 +53,28 @@ static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *re
 		.connecting = state != RDSX_CONN_IDLE && state != RDSX_CONN_UP,
 		.up = state == RDSX_CONN_UP,
 		.stalled = READ_ONCE(conn->rx.stalled),
-		/* The poller owns this. */
+		.state_ms = jiffies64_to_msecs(jiffies - READ_ONCE(conn->state_since)),
+		.links = READ_ONCE(conn->links),
+		.congested_sends = atomic_long_read(&conn->congested_sends),
+		/* The poller owns these. */
 		.next_rx = data_race(conn->rx.kept.next),
+		.rx_messages = data_race(conn->rx.received.messages),
+		.rx_bytes = data_race(conn->rx.received.bytes),
 	};
 
 	spin_lock_bh(&conn->lock);
 	report->next_tx = conn->tx.next_seq;
 	report->backlog = conn->tx.backlog;
 	report->unacked = conn->tx.unacked;
+	report->parked = !list_empty(&conn->tx.messages[RDSX_PARKED]);
+	report->peer_congested = conn->congested_words;
+	report->tx_messages = conn->tx.sent.messages;
+	report->tx_bytes = conn->tx.sent.bytes;
+	report->resends = conn->tx.resends;
+	report->round_trip_us = DIV_ROUND_UP_ULL(conn->tx.round_trip, NSEC_PER_USEC);
 	if (session->link) {
+		report->features = session->features;
+		report->max_frame = conn->tuned ? session->max_frame : RDSX_LEGACY_FRAME_MAX;
 		report->protocol = conn->tuned ? "tuned" : "legacy";
 		report->credits = session->credits.ours.data;
 		report->window = READ_ONCE(conn->rx.window);

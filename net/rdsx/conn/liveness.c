@@ -13,6 +13,17 @@
 /* After this long without data to send, we let the peer shrink its receive ring. */
 #define RDSX_RETURN_AFTER_MS	5000
 
+/* The peer is being asked for an answer: the ack of @seq, or with 0 any frame. */
+void rdsx_conn_time_answer(struct rdsx_conn *conn, u64 seq)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+
+	lockdep_assert_held(&conn->lock);
+	session->timing_due = false;
+	session->timed_at = ktime_get();
+	session->timed_seq = seq;
+}
+
 /* For the work, while the conn is up. Time counts in beats, so our own stalls kill no peer. */
 void rdsx_conn_beat(struct rdsx_conn *conn)
 {
@@ -32,6 +43,9 @@ void rdsx_conn_beat(struct rdsx_conn *conn)
 	session->ack_due |= asks ||
 			    (!session->heard && (conn->congested_words || !rdsx_queue_empty(conn)));
 	session->heard = false;
+	session->timing_due = !session->timed_at;
+	if (asks && session->timing_due)
+		rdsx_conn_time_answer(conn, 0);
 
 	session->returning = session->quiet_ms >= RDSX_RETURN_AFTER_MS &&
 			     (session->features & RDSX_FEATURE_RETURN);

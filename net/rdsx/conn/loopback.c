@@ -4,6 +4,8 @@
  * address, from one, or to the sender's own. Congestion works as between hosts,
  * with the receiver's map read in place.
  */
+#include <trace/events/rdsx.h>
+
 #include "conn/conn.h"
 
 static struct rdsx_local *rdsx_loopback_peer_rcu(struct rdsx_conn *conn)
@@ -73,7 +75,10 @@ void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_datagram *datagram)
 	spin_lock_bh(&conn->lock);
 	datagram->envelope.seq = conn->tx.next_seq++;
 	conn->rx.kept.next = conn->tx.next_seq;
+	rdsx_traffic_add(&conn->tx.sent, datagram->envelope.len);
+	conn->rx.received = conn->tx.sent;
 	spin_unlock_bh(&conn->lock);
+	trace_rdsx_message_transmit(&conn->name, &datagram->envelope);
 
 	if (datagram->envelope.to_port)
 		rdsx_loopback_deliver(conn, datagram, &conn->name.local, NULL);

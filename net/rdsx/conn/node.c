@@ -23,7 +23,7 @@ static const struct rhashtable_params rdsx_conn_params = {
 };
 
 int rdsx_node_init(struct rdsx_node *node, const struct rdsx_node_upcalls *upcalls,
-		   const struct rdsx_fabric *fabric)
+		   struct rdsx_fabric *fabric)
 {
 	int err;
 
@@ -347,28 +347,29 @@ int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_
 	return err;
 }
 
-static bool rdsx_conn_matches(const struct rdsx_conn *conn, const struct rdsx_conn_name *name)
+static bool rdsx_conn_matches(const struct rdsx_conn *conn, const struct rdsx_conn_filter *filter)
 {
-	if (!ipv6_addr_equal(&conn->name.local, &name->local))
-		return false;
-	if (ipv6_addr_v4mapped(&name->peer) ? !name->peer.s6_addr32[3] : ipv6_addr_any(&name->peer))
-		return true;
-	return ipv6_addr_equal(&conn->name.peer, &name->peer) && conn->name.tos == name->tos;
+	return (!filter->local || ipv6_addr_equal(&conn->name.local, filter->local)) &&
+	       (!filter->peer || ipv6_addr_equal(&conn->name.peer, filter->peer)) &&
+	       (!filter->tos || conn->name.tos == *filter->tos);
 }
 
-/* Breaks the links of the conns called @name: any peer if that is a wildcard, all if NULL. */
-void rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_name *name)
+/* Breaks the links of the conns that match. Returns whether any does, with a link or without. */
+bool rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_filter *filter)
 {
 	struct rdsx_conn *conn;
+	bool found = false;
 
 	mutex_lock(&node->mutex);
 	list_for_each_entry(conn, &node->conn_list, node_entry) {
-		if (name && !rdsx_conn_matches(conn, name))
+		if (!rdsx_conn_matches(conn, filter))
 			continue;
+		found = true;
 		spin_lock_bh(&conn->lock);
 		if (conn->tx.session.link)
 			rdsx_link_fail(conn->tx.session.link, RDSX_FAIL_RESET);
 		spin_unlock_bh(&conn->lock);
 	}
 	mutex_unlock(&node->mutex);
+	return found;
 }

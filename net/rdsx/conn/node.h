@@ -55,7 +55,7 @@ struct rdsx_node_upcalls {
 /**
  * struct rdsx_node - see above
  * @upcalls: to its sockets
- * @fabric: where its links come from; NULL if it has only loopback
+ * @fabric: where its links come from
  * @mutex: guards changes to the tables and lists here, and to each local's conns
  * @locals: by address; RCU
  * @conns: by name; RCU
@@ -69,7 +69,7 @@ struct rdsx_node_upcalls {
  */
 struct rdsx_node {
 	const struct rdsx_node_upcalls *upcalls;
-	const struct rdsx_fabric *fabric;
+	struct rdsx_fabric *fabric;
 	struct mutex mutex; /* outside the lock of any conn */
 	struct rhashtable locals;
 	struct rhashtable conns;
@@ -123,12 +123,19 @@ struct rdsx_cancel {
 	atomic_t *awaited;		/* goes up for each notice that is marked as awaited */
 };
 
+/* Picks conns. A NULL matches all. */
+struct rdsx_conn_filter {
+	const struct in6_addr *local;
+	const struct in6_addr *peer;
+	const u32 *tos;
+};
+
 /* node.c */
 int rdsx_node_init(struct rdsx_node *node, const struct rdsx_node_upcalls *upcalls,
-		   const struct rdsx_fabric *fabric);
+		   struct rdsx_fabric *fabric);
 void rdsx_node_destroy(struct rdsx_node *node);
 int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_link *link);
-void rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_name *name);
+bool rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_filter *filter);
 struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr);
 void rdsx_local_put(struct rdsx_local *local);
 u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which);

@@ -14,6 +14,8 @@
  * Functions that take a list of @done messages run under the conn's lock, and
  * leave it to the caller to pass that list to rdsx_queue_finish() afterwards.
  */
+#include <trace/events/rdsx.h>
+
 #include "conn/conn.h"
 
 /*
@@ -69,6 +71,7 @@ void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message)
 	list_add_tail(&message->node, rdsx_stage(conn, RDSX_QUEUED));
 	conn->tx.backlog += rdsx_message_wire_len(message);
 	conn->tx.nr_errands += !!message->errand;
+	trace_rdsx_message_queue(&conn->name, &message->envelope);
 }
 
 static bool rdsx_message_busy(const struct rdsx_message *message)
@@ -91,6 +94,7 @@ static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
 	if (!message->envelope.from_port)
 		conn->tx.pongs--;
 	conn->tx.progressed = true;
+	trace_rdsx_message_end(&conn->name, &message->envelope, status);
 	list_move_tail(&message->node, done);
 }
 
@@ -118,6 +122,7 @@ struct rdsx_message *rdsx_queue_head(struct rdsx_conn *conn)
 		conn->tx.backlog -= rdsx_message_wire_len(message);
 		list_move_tail(&message->node, rdsx_stage(conn, RDSX_PARKED));
 		rdsx_count(send_parked);
+		trace_rdsx_message_park(&conn->name, &message->envelope);
 	}
 	return message;
 }
@@ -160,8 +165,14 @@ bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message)
 
 	rdsx_queue_skip(conn, message);
 	message->transmitted = true;
-	if (unlikely(resent))
+	if (unlikely(resent)) {
+		conn->tx.resends++;
 		rdsx_count(send_resent);
+		trace_rdsx_message_resend(&conn->name, &message->envelope);
+	} else {
+		rdsx_traffic_add(&conn->tx.sent, message->envelope.len);
+		trace_rdsx_message_transmit(&conn->name, &message->envelope);
+	}
 	return resent;
 }
 

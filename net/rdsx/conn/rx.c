@@ -6,6 +6,8 @@
  * A message is acknowledged only once a socket has it. So whatever goes wrong,
  * even lack of memory, the answer is to end the link: the peer sends it again.
  */
+#include <trace/events/rdsx.h>
+
 #include "conn/conn.h"
 
 /* An in-tree peer has no credits, and loses time whenever it finds no buffer. */
@@ -164,6 +166,8 @@ static void rdsx_rx_end(struct rdsx_conn *conn)
 		else
 			rdsx_rx_ping(conn);
 		rx->seen.next = rx->envelope.seq + 1;
+		rdsx_traffic_add(&rx->received, rx->envelope.len);
+		trace_rdsx_message_receive(&conn->name, &rx->envelope);
 	}
 	rx->seen.ack = max(rx->seen.ack, rx->envelope.seq);
 	rx->datagram = NULL;
@@ -268,6 +272,11 @@ void rdsx_rx_polled(struct rdsx_link *link)
 	session->ack = rx->kept.ack;
 	session->ack_due |= rx->news.ack_now;
 	conn->tx.acked = max(conn->tx.acked, rx->news.ack);
+	if (unlikely(session->timed_at) && rx->news.frames &&
+	    conn->tx.acked >= session->timed_seq) {
+		conn->tx.round_trip = ktime_get() - session->timed_at;
+		session->timed_at = 0;
+	}
 	rdsx_queue_release_acked(conn, &done);
 	rdsx_tx_run(conn);
 	if (conn->tx.nr_errands && session->open) {

@@ -10,6 +10,7 @@
  * A link that fails, or is not up by its deadline, leads back to WAITING.
  */
 #include <linux/random.h>
+#include <trace/events/rdsx.h>
 
 #include "conn/conn.h"
 
@@ -87,10 +88,15 @@ static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 		break;
 	case RDSX_CONN_UP:
 		conn->next_beat = jiffies;
+		WRITE_ONCE(conn->links, conn->links + 1);
 		rdsx_count(conn_established);
 		break;
 	case RDSX_CONN_IDLE:
 		break;
+	}
+	if (state != conn->state) {
+		trace_rdsx_conn_state(&conn->name, rdsx_conn_state_name(state));
+		WRITE_ONCE(conn->state_since, jiffies);
 	}
 	WRITE_ONCE(conn->state, state);
 	rdsx_conn_count_absent(conn, 1);
@@ -150,6 +156,7 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 	rdsx_queue_finish(conn, &done);
 
 	WRITE_ONCE(conn->last_failure, why);
+	trace_rdsx_link_end(&conn->name, rdsx_failure_name(why));
 	if (conn->state != RDSX_CONN_UP) {
 		rdsx_count(conn_attempt_failed);
 		if (why == RDSX_FAIL_REJECTED || conn->state == RDSX_CONN_GREETING)
@@ -208,7 +215,8 @@ static void rdsx_conn_connect(struct rdsx_conn *conn)
 	conn->attempt_began = jiffies;
 	if (conn->reached ||
 	    atomic_read(&rdsx_conn_absentees(conn)->attempts) < RDSX_ABSENT_ATTEMPTS)
-		conn->link = node->fabric->connect(&conn->name, &request, &rdsx_conn_upcalls, conn);
+		conn->link = node->fabric->connect(node->fabric, &conn->name, &request,
+						   &rdsx_conn_upcalls, conn);
 	rdsx_conn_enter(conn, conn->link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
 }
 
@@ -468,4 +476,5 @@ void rdsx_conn_init_state(struct rdsx_conn *conn)
 	INIT_DELAYED_WORK(&conn->work, rdsx_conn_work);
 	conn->next_tidy = jiffies + RDSX_TIDY_PERIOD;
 	conn->down_since = jiffies;
+	conn->state_since = jiffies;
 }

@@ -162,12 +162,17 @@ void rdsx_tx_pong(struct rdsx_conn *conn, u16 port)
 bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_message *message)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
+	bool resent = rdsx_queue_begin(conn, message);
 
 	session->sending = message;
 	session->offset = 0;
 	session->span = 0;
 	session->span_offset = 0;
-	return rdsx_queue_begin(conn, message);
+	if (unlikely(session->timing_due)) {
+		message->ack_now = true;
+		rdsx_conn_time_answer(conn, message->envelope.seq);
+	}
+	return resent;
 }
 
 static u32 rdsx_tx_gather(struct rdsx_tx_session *session, struct rdsx_frame *frame, u32 most)

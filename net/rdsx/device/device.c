@@ -15,32 +15,42 @@ atomic_t rdsx_verbs_fail_nth;
 
 static DEFINE_MUTEX(rdsx_devices_mutex);
 static LIST_HEAD(rdsx_devices);
-static void (*rdsx_addresses_changed)(void);
-static struct ib_client rdsx_client;
+/* Held until unlisted devices are destroyed, so that none can outlive its adapter. */
+static DEFINE_MUTEX(rdsx_removal_mutex);
+static void (*rdsx_addresses_changed)(struct net *net);
+
+static struct rdsx_device *rdsx_device_find(const struct ib_device *ib, const struct net *net)
+{
+	struct rdsx_device *device;
+
+	lockdep_assert_held(&rdsx_devices_mutex);
+	list_for_each_entry(device, &rdsx_devices, node) {
+		if (device->ib == ib && net_eq(device->net, net))
+			return device;
+	}
+	return NULL;
+}
 
 /**
  * rdsx_device_attach - claim an adapter until rdsx_device_detach()
  * @user: with its evict method set, which may be called at once
  * @ib: the adapter
+ * @net: for which namespace
  *
- * Return: 0, or -ENODEV if we do not serve that adapter or it is going.
+ * Return: 0, or -ENODEV if the adapter is not open there or is going.
  */
-int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib)
+int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib, struct net *net)
 {
 	struct rdsx_device *device;
-	int err = -ENODEV;
 
 	mutex_lock(&rdsx_devices_mutex);
-	list_for_each_entry(device, &rdsx_devices, node) {
-		if (device->ib == ib) {
-			user->device = device;
-			list_add(&user->node, &device->users);
-			err = 0;
-			break;
-		}
+	device = rdsx_device_find(ib, net);
+	if (device) {
+		user->device = device;
+		list_add(&user->node, &device->users);
 	}
 	mutex_unlock(&rdsx_devices_mutex);
-	return err;
+	return device ? 0 : -ENODEV;
 }
 
 /* Does nothing if @user is not attached. */
@@ -59,38 +69,42 @@ void rdsx_device_detach(struct rdsx_device_user *user)
 	mutex_unlock(&rdsx_devices_mutex);
 }
 
-void rdsx_devices_show_paths(struct seq_file *file)
+/* @visit may sleep, but must not attach or detach. */
+void rdsx_devices_visit(struct net *net, void (*visit)(struct rdsx_device *device, void *arg),
+			void *arg)
 {
 	struct rdsx_device *device;
 
 	mutex_lock(&rdsx_devices_mutex);
-	list_for_each_entry(device, &rdsx_devices, node)
-		rdsx_paths_show(&device->paths, dev_name(&device->ib->dev), file);
+	list_for_each_entry(device, &rdsx_devices, node) {
+		if (net_eq(device->net, net))
+			visit(device, arg);
+	}
 	mutex_unlock(&rdsx_devices_mutex);
 }
 
 static void rdsx_device_event(struct ib_event_handler *handler, struct ib_event *event)
 {
-	rdsx_paths_event(&container_of(handler, struct rdsx_device, events)->paths, event);
-	if (event->event == IB_EVENT_GID_CHANGE || event->event == IB_EVENT_PORT_ACTIVE)
-		rdsx_addresses_changed();
+	struct rdsx_device *device = container_of(handler, struct rdsx_device, events);
+
+	rdsx_paths_event(&device->paths, event);
+	/* Only the initial namespace's is sure to exist, so it speaks for all. */
+	if (net_eq(device->net, &init_net) &&
+	    (event->event == IB_EVENT_GID_CHANGE || event->event == IB_EVENT_PORT_ACTIVE))
+		rdsx_addresses_changed(NULL);
 }
 
-static int rdsx_device_add(struct ib_device *ib)
+static int rdsx_device_create(struct ib_device *ib, struct net *net)
 {
-	struct rdsx_device *device;
+	struct rdsx_device *device = kzalloc(sizeof(*device), GFP_KERNEL);
 	int err;
 
-	if (ib->attrs.max_send_sge < RDSX_MIN_SEND_SGE) {
-		pr_notice("%s is not used: too few gather entries\n", dev_name(&ib->dev));
-		return -EOPNOTSUPP;
-	}
-
-	device = kzalloc(sizeof(*device), GFP_KERNEL);
+	lockdep_assert_held(&rdsx_devices_mutex);
 	if (!device)
 		return -ENOMEM;
 
 	device->ib = ib;
+	device->net = net;
 	device->attr = ib->attrs;
 	INIT_LIST_HEAD(&device->users);
 	INIT_LIST_HEAD(&device->mapped);
@@ -98,34 +112,51 @@ static int rdsx_device_add(struct ib_device *ib)
 	device->pd = ib_alloc_pd(ib, 0);
 	if (IS_ERR(device->pd)) {
 		err = PTR_ERR(device->pd);
-		pr_warn("%s is not used: no protection domain (%d)\n", dev_name(&ib->dev), err);
+		pr_warn_ratelimited("%s is not used: no protection domain (%d)\n",
+				    dev_name(&ib->dev), err);
 		kfree(device);
 		return err;
 	}
 
-	ib_set_client_data(ib, &rdsx_client, device);
-	mutex_lock(&rdsx_devices_mutex);
-	list_add_tail(&device->node, &rdsx_devices);
-	mutex_unlock(&rdsx_devices_mutex);
-
 	INIT_IB_EVENT_HANDLER(&device->events, ib, rdsx_device_event);
 	ib_register_event_handler(&device->events);
-	rdsx_addresses_changed();
+	list_add_tail(&device->node, &rdsx_devices);
 	return 0;
 }
 
-static void rdsx_device_remove(struct ib_device *ib, void *client_data)
+/* iWARP drivers, and older rxe, make their sockets and find their routes in the initial one. */
+static bool rdsx_adapter_serves_namespaces(const struct ib_device *ib)
 {
-	struct rdsx_device *device = client_data;
-	struct rdsx_device_user *user;
+	if (ib->ops.driver_id == RDMA_DRIVER_RXE)
+		return RDSX_RXE_HAS_NAMESPACES;
+	return !rdma_protocol_iwarp(ib, rdma_start_port(ib));
+}
 
-	ib_unregister_event_handler(&device->events);
+/*
+ * Lets @net attach to @ib. The caller keeps @net until rdsx_devices_leave(). Fails with -ENODEV
+ * if we do not use that adapter, and with -EOPNOTSUPP if it cannot work in that namespace.
+ */
+int rdsx_device_open(struct ib_device *ib, struct net *net)
+{
+	int err;
 
 	mutex_lock(&rdsx_devices_mutex);
-	list_del(&device->node);
-	list_for_each_entry(user, &device->users, node)
-		user->evict(user);
+	if (rdsx_device_find(ib, net))
+		err = 0;
+	else if (!rdsx_device_find(ib, &init_net))
+		err = -ENODEV;
+	else if (!rdsx_adapter_serves_namespaces(ib))
+		err = -EOPNOTSUPP;
+	else
+		err = rdsx_device_create(ib, net);
 	mutex_unlock(&rdsx_devices_mutex);
+	return err;
+}
+
+/* For a device whose users have been evicted. */
+static void rdsx_device_destroy(struct rdsx_device *device)
+{
+	ib_unregister_event_handler(&device->events);
 
 	wait_var_event(&device->users, list_empty(&device->users));
 	/* Let the last user leave rdsx_device_detach(). */
@@ -138,14 +169,66 @@ static void rdsx_device_remove(struct ib_device *ib, void *client_data)
 	kfree(device);
 }
 
+/* Destroys the devices of @ib, and those of @net. Either may be NULL. */
+static void rdsx_devices_remove(const struct ib_device *ib, const struct net *net)
+{
+	struct rdsx_device *device, *next;
+	struct rdsx_device_user *user;
+	LIST_HEAD(going);
+
+	mutex_lock(&rdsx_removal_mutex);
+	mutex_lock(&rdsx_devices_mutex);
+	list_for_each_entry_safe(device, next, &rdsx_devices, node) {
+		if (device->ib != ib && device->net != net)
+			continue;
+		list_move(&device->node, &going);
+		list_for_each_entry(user, &device->users, node)
+			user->evict(user);
+	}
+	mutex_unlock(&rdsx_devices_mutex);
+
+	list_for_each_entry_safe(device, next, &going, node)
+		rdsx_device_destroy(device);
+	mutex_unlock(&rdsx_removal_mutex);
+}
+
+/* Undoes every rdsx_device_open() for @net. */
+void rdsx_devices_leave(struct net *net)
+{
+	if (!net_eq(net, &init_net))
+		rdsx_devices_remove(NULL, net);
+}
+
+static int rdsx_adapter_add(struct ib_device *ib)
+{
+	int err;
+
+	if (ib->attrs.max_send_sge < RDSX_MIN_SEND_SGE) {
+		pr_notice("%s is not used: too few gather entries\n", dev_name(&ib->dev));
+		return -EOPNOTSUPP;
+	}
+
+	mutex_lock(&rdsx_devices_mutex);
+	err = rdsx_device_create(ib, &init_net);
+	mutex_unlock(&rdsx_devices_mutex);
+	if (!err)
+		rdsx_addresses_changed(NULL);
+	return err;
+}
+
+static void rdsx_adapter_remove(struct ib_device *ib, void *unused)
+{
+	rdsx_devices_remove(ib, NULL);
+}
+
 static struct ib_client rdsx_client = {
 	.name	= KBUILD_MODNAME,
-	.add	= rdsx_device_add,
-	.remove	= rdsx_device_remove,
+	.add	= rdsx_adapter_add,
+	.remove	= rdsx_adapter_remove,
 };
 
 /* @addresses_changed is called when an adapter may serve new addresses. It must not block. */
-int __init rdsx_devices_init(void (*addresses_changed)(void))
+int __init rdsx_devices_init(void (*addresses_changed)(struct net *net))
 {
 	rdsx_addresses_changed = addresses_changed;
 	return ib_register_client(&rdsx_client);

@@ -9,8 +9,9 @@
 #include "device/paths.h"
 
 /**
- * struct rdsx_device - one adapter
+ * struct rdsx_device - one adapter, as one network namespace uses it
  * @ib: the RDMA core's device
+ * @net: the namespace. Each has its own @pd, so a key from one is useless in another
  * @pd: the protection domain of all our QPs and regions
  * @attr: its limits. Use these, not @ib's: a test build narrows them
  * @next_vector: spreads completion queues over the interrupt vectors
@@ -20,10 +21,12 @@
  * @users: what keeps it; guarded by the device list's mutex
  * @mapped: the buffers that are mapped for it; see buffer.c
  *
- * Lives from the RDMA core's add to its remove, which waits for the last user.
+ * That of the initial namespace lives from the RDMA core's add to its remove. Others live
+ * from rdsx_device_open() to that or rdsx_devices_leave(). Both wait for the last user.
  */
 struct rdsx_device {
 	struct ib_device *ib;
+	struct net *net;
 	struct ib_pd *pd;
 	struct ib_device_attr attr;
 	atomic_t next_vector;
@@ -47,10 +50,13 @@ struct rdsx_device_user {
 	void (*evict)(struct rdsx_device_user *user);
 };
 
-int rdsx_devices_init(void (*addresses_changed)(void));
+int rdsx_devices_init(void (*addresses_changed)(struct net *net));
 void rdsx_devices_exit(void);
-void rdsx_devices_show_paths(struct seq_file *file);
-int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib);
+void rdsx_devices_leave(struct net *net);
+void rdsx_devices_visit(struct net *net, void (*visit)(struct rdsx_device *device, void *arg),
+			void *arg);
+int rdsx_device_open(struct ib_device *ib, struct net *net);
+int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib, struct net *net);
 void rdsx_device_detach(struct rdsx_device_user *user);
 
 #endif

@@ -30,10 +30,10 @@ static inline bool rdsx_verbs_fault(void)
 #define rdsx_verbs_try(call)		(rdsx_verbs_fault() ? -ENOMEM : (call))
 #define rdsx_verbs_try_ptr(call)	(rdsx_verbs_fault() ? ERR_PTR(-ENOMEM) : (call))
 
-static inline struct rdma_cm_id *rdsx_verbs_create_id(rdma_cm_event_handler handler, void *context)
+static inline struct rdma_cm_id *rdsx_verbs_create_id(struct net *net,
+						      rdma_cm_event_handler handler, void *context)
 {
-	return rdsx_verbs_try_ptr(rdma_create_id(&init_net, handler, context, RDMA_PS_TCP,
-						 IB_QPT_RC));
+	return rdsx_verbs_try_ptr(rdma_create_id(net, handler, context, RDMA_PS_TCP, IB_QPT_RC));
 }
 
 /* Binds first: left to do that, rdma_resolve_addr() warns if the adapter goes in between. */

@@ -200,7 +200,8 @@ static int rdsx_qp_cm_handler(struct rdma_cm_id *id, struct rdma_cm_event *event
 	return 0;
 }
 
-struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
+/* The caller holds @net. */
+struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *name,
 				  const struct rdsx_greeting *request,
 				  const struct rdsx_link_upcalls *upcalls, void *owner)
 {
@@ -212,7 +213,7 @@ struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
 	if (!qp)
 		return NULL;
 
-	qp->id = rdsx_verbs_create_id(rdsx_qp_cm_handler, qp);
+	qp->id = rdsx_verbs_create_id(net, rdsx_qp_cm_handler, qp);
 	if (IS_ERR(qp->id)) {
 		rdsx_qp_free(qp);
 		return NULL;

@@ -48,6 +48,8 @@ struct rdsx_link_report {
 	u32 send_sges;
 	u32 region_pages;
 	u8 service_level;
+	u32 mtu;		/* of the path; 0 on iWARP */
+	char device[64];
 };
 
 struct rdsx_link;
@@ -147,32 +149,19 @@ struct rdsx_link {
 /**
  * struct rdsx_fabric - where links come from
  * @connect: start a link to @name's peer, owned from the outset. NULL if out of memory
- * @serves: whether a socket can bind to @addr
- * @pool: the region pool of the adapter that serves @addr, referenced, or an error
+ * @pool: the region pool of the adapter that serves @addr, referenced. Fails with
+ *	-ENODEV if none does, and -EOPNOTSUPP if it cannot in this namespace
  * @changes: goes up whenever an address may have left its adapter
  *
  * The methods sleep.
  */
 struct rdsx_fabric {
-	struct rdsx_link *(*connect)(const struct rdsx_conn_name *name,
+	struct rdsx_link *(*connect)(struct rdsx_fabric *fabric, const struct rdsx_conn_name *name,
 				     const struct rdsx_greeting *request,
 				     const struct rdsx_link_upcalls *upcalls, void *owner);
-	bool (*serves)(const struct rdsx_addr *addr);
-	struct rdsx_mr_pool *(*pool)(const struct rdsx_addr *addr);
-	const atomic_t *changes;
+	struct rdsx_mr_pool *(*pool)(struct rdsx_fabric *fabric, const struct rdsx_addr *addr);
+	atomic_t changes;
 };
-
-/*
- * Offers a link that a peer has requested. @name has the addresses that the
- * fabric saw, and no TOS. Returns 0 if the link was adopted. May sleep.
- */
-typedef int (*rdsx_request_fn)(void *context, struct rdsx_conn_name *name, struct rdsx_link *link);
-
-extern const struct rdsx_fabric rdsx_verbs_fabric;
-
-int rdsx_listeners_init(rdsx_request_fn take_request, void *context);
-void rdsx_listeners_exit(void);
-void rdsx_listeners_rescan(void);
 
 static inline void rdsx_link_adopt(struct rdsx_link *link, const struct rdsx_link_upcalls *upcalls,
 				   void *owner)

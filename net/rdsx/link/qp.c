@@ -33,6 +33,8 @@ static void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *repo
 	report->send_sges = qp->transfers.write_sges;
 	report->region_pages = rdsx_mr_queue_limits(link->mr_queue)->region_pages;
 	report->service_level = path ? path->sl : 0;
+	report->mtu = path ? ib_mtu_enum_to_int(path->mtu) : 0;
+	strscpy(report->device, dev_name(&qp->id->device->dev), sizeof(report->device));
 }
 
 static const struct rdsx_link_ops rdsx_qp_ops = {
@@ -73,7 +75,7 @@ int rdsx_qp_attach(struct rdsx_qp *qp)
 	const struct ib_device_attr *attr;
 	int err;
 
-	err = rdsx_device_attach(&qp->user, qp->id->device);
+	err = rdsx_device_attach(&qp->user, qp->id->device, qp->id->route.addr.dev_addr.net);
 	if (err)
 		return err;
 

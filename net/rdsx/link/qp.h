@@ -191,7 +191,7 @@ int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings);
 void rdsx_qp_free(struct rdsx_qp *qp);
 
 /* connect.c */
-struct rdsx_link *rdsx_qp_connect(const struct rdsx_conn_name *name,
+struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *name,
 				  const struct rdsx_greeting *request,
 				  const struct rdsx_link_upcalls *upcalls, void *owner);
 struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param);

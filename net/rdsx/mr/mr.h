@@ -60,8 +60,9 @@ bool rdsx_mr_pool_tryget(struct rdsx_mr_pool *pool);
 void rdsx_mr_pool_put(struct rdsx_mr_pool *pool);
 bool rdsx_mr_pool_gone(const struct rdsx_mr_pool *pool);
 const struct rdsx_mr_limits *rdsx_mr_pool_limits(const struct rdsx_mr_pool *pool);
-void rdsx_mr_pools_show(struct seq_file *file);
-void rdsx_mr_pools_reset(void);
+void rdsx_mr_pools_show(const struct net *net, struct seq_file *file);
+void rdsx_mr_pools_reset(const struct net *net);
+void rdsx_mr_pools_flush(const struct net *net);
 
 /* register.c */
 int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request, u64 *cookie);

@@ -70,7 +70,7 @@ static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
 	INIT_DELAYED_WORK(&pool->work, rdsx_janitor_work);
 
 	pool->user.evict = rdsx_mr_pool_evict;
-	if (rdsx_device_attach(&pool->user, device->ib)) {
+	if (rdsx_device_attach(&pool->user, device->ib, device->net)) {
 		kfree(pool);
 		return ERR_PTR(-ENODEV);
 	}
@@ -135,7 +135,24 @@ const struct rdsx_mr_limits *rdsx_mr_pool_limits(const struct rdsx_mr_pool *pool
 	return &pool->limits;
 }
 
-static void rdsx_mr_pool_show(struct seq_file *file, const struct rdsx_mr_pool *pool)
+/* Calls @visit for each pool of @net, under the pool's lock. */
+static void rdsx_mr_pools_visit(const struct net *net,
+				void (*visit)(struct rdsx_mr_pool *pool, void *arg), void *arg)
+{
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		if (!net_eq(pool->user.device->net, net))
+			continue;
+		spin_lock_bh(&pool->lock);
+		visit(pool, arg);
+		spin_unlock_bh(&pool->lock);
+	}
+	mutex_unlock(&rdsx_pools_mutex);
+}
+
+static void rdsx_mr_pool_show(struct rdsx_mr_pool *pool, void *file)
 {
 	static const char * const buckets[RDSX_HISTOGRAM_BUCKETS] = {
 		"100us", "1ms", "10ms", "100ms", "1s", "longer"
@@ -155,32 +172,35 @@ static void rdsx_mr_pool_show(struct seq_file *file, const struct rdsx_mr_pool *
 	seq_putc(file, '\n');
 }
 
-void rdsx_mr_pools_show(struct seq_file *file)
+void rdsx_mr_pools_show(const struct net *net, struct seq_file *file)
 {
-	struct rdsx_mr_pool *pool;
-
-	mutex_lock(&rdsx_pools_mutex);
-	list_for_each_entry(pool, &rdsx_pools, node) {
-		spin_lock_bh(&pool->lock);
-		rdsx_mr_pool_show(file, pool);
-		spin_unlock_bh(&pool->lock);
-	}
-	mutex_unlock(&rdsx_pools_mutex);
+	rdsx_mr_pools_visit(net, rdsx_mr_pool_show, file);
 }
 
-/* Destroys every private QP. */
-void rdsx_mr_pools_reset(void)
+static void rdsx_mr_pool_reset(struct rdsx_mr_pool *pool, void *unused)
 {
-	struct rdsx_mr_pool *pool;
+	if (pool->private.queue)
+		rdsx_private_break(pool);
+}
 
-	mutex_lock(&rdsx_pools_mutex);
-	list_for_each_entry(pool, &rdsx_pools, node) {
-		spin_lock_bh(&pool->lock);
-		if (pool->private.queue)
-			rdsx_private_break(pool);
-		spin_unlock_bh(&pool->lock);
+/* Destroys the private QPs. */
+void rdsx_mr_pools_reset(const struct net *net)
+{
+	rdsx_mr_pools_visit(net, rdsx_mr_pool_reset, NULL);
+}
+
+static void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool, void *unused)
+{
+	if (!pool->gone) {
+		pool->shrink = true;
+		rdsx_janitor_wake_in(pool, 0);
 	}
-	mutex_unlock(&rdsx_pools_mutex);
+}
+
+/* Has the clean and the dirty regions destroyed. */
+void rdsx_mr_pools_flush(const struct net *net)
+{
+	rdsx_mr_pools_visit(net, rdsx_mr_pool_shrink, NULL);
 }
 
 /* Counts the idle regions; with @shrink, has the janitors give them back. */
@@ -194,10 +214,8 @@ static unsigned long rdsx_pools_idle(bool shrink)
 	list_for_each_entry(pool, &rdsx_pools, node) {
 		spin_lock_bh(&pool->lock);
 		count += pool->counts[RDSX_REGION_CLEAN] + pool->counts[RDSX_REGION_DIRTY];
-		if (shrink && !pool->gone) {
-			pool->shrink = true;
-			rdsx_janitor_wake_in(pool, 0);
-		}
+		if (shrink)
+			rdsx_mr_pool_shrink(pool, NULL);
 		spin_unlock_bh(&pool->lock);
 	}
 	mutex_unlock(&rdsx_pools_mutex);

@@ -84,7 +84,8 @@ static int rdsx_pair_await(struct rdsx_qp_pair *pair, enum rdma_cm_event_type ev
 
 static int rdsx_pair_create_id(struct rdsx_qp_pair *pair, struct rdma_cm_id **slot)
 {
-	struct rdma_cm_id *id = rdsx_verbs_create_id(rdsx_pair_handler, pair);
+	struct rdma_cm_id *id = rdsx_verbs_create_id(pair->pool->user.device->net,
+						     rdsx_pair_handler, pair);
 
 	if (!IS_ERR(id))
 		*slot = id;

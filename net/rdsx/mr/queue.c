@@ -7,6 +7,7 @@
  * of the chain's regions are dropped.
  */
 #include <linux/delay.h>
+#include <trace/events/rdsx.h>
 
 #include "mr/pool.h"
 
@@ -73,6 +74,7 @@ static void rdsx_chain_end(struct rdsx_chain *chain, int status)
 	u32 i;
 
 	lockdep_assert_held(&pool->lock);
+	trace_rdsx_chain_end(chain, chain->posted_at, status);
 
 	if (!status && chain->invalidates) {
 		ktime_t took = ktime_sub(ktime_get(), chain->posted_at);
@@ -279,6 +281,7 @@ void rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
 	if (chain->nr_riders)
 		rdsx_janitor_wake_in(pool, rdsx_setting_jiffies(mr_invalidate_timeout_ms) + 1);
 	rdsx_count(mr_chains);
+	trace_rdsx_chain_post(chain, count - !!subject, subject, queue == pool->private.queue);
 
 	/* Part of it may be posted, so only the end of the QP can end it. */
 	if (rdsx_verbs_post_send(queue->qp, wrs[0]))

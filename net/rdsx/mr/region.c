@@ -2,11 +2,25 @@
 /* One region: its MR, its pages and its place in the pool's lists. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <trace/events/rdsx.h>
+
 #include "mr/pool.h"
+
+static const char * const rdsx_region_state_names[] = {
+	[RDSX_REGION_CLEAN]		= "clean",
+	[RDSX_REGION_REGISTERING]	= "registering",
+	[RDSX_REGION_IN_USE]		= "in-use",
+	[RDSX_REGION_GRACE]		= "grace",
+	[RDSX_REGION_DIRTY]		= "dirty",
+	[RDSX_REGION_INVALIDATING]	= "invalidating",
+	[RDSX_REGION_DROP]		= "drop",
+};
 
 static void rdsx_region_link(struct rdsx_mr_pool *pool, struct rdsx_region *region,
 			     enum rdsx_region_state state)
 {
+	trace_rdsx_region_state(region->mr->rkey, region->pin ? region->pin->len : 0,
+				rdsx_region_state_names[state]);
 	region->state = state;
 	region->since = jiffies;
 	pool->counts[state]++;

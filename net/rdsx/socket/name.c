@@ -83,26 +83,39 @@ static int rdsx_port_reserve(struct rdsx_local *local, u16 port)
 	return found;
 }
 
+static int rdsx_bind_adapter(struct rdsx_sock *rs, const struct rdsx_addr *addr)
+{
+	int err = -ENODEV;
+
+	if (rdsx_addr_is_local(sock_net(&rs->sk), addr))
+		err = rdsx_net_use_site(rdsx_sock_net(rs), addr);
+	if (err == -ENODEV)
+		return rs->transport == RDS_TRANS_NONE ? -EADDRNOTAVAIL : -ENOPROTOOPT;
+	return err;
+}
+
 static int rdsx_bind_locked(struct rdsx_sock *rs, const struct rdsx_addr *addr, u16 wanted)
 {
-	struct rdsx_node *node = &rdsx_sock_net(rs)->node;
 	bool loopback = rdsx_ip_is_loopback(&addr->ip);
+	struct rdsx_net *net = rdsx_sock_net(rs);
 	struct rdsx_local *local;
-	int port;
+	int port, err;
 
 	if (rs->local || (rs->connected && rdsx_scopes_differ(addr, &rs->peer)))
 		return -EINVAL;
-	if (!loopback && !(node->fabric && rdsx_addr_is_local(sock_net(&rs->sk), addr) &&
-			   node->fabric->serves(addr)))
-		return rs->transport == RDS_TRANS_NONE ? -EADDRNOTAVAIL : -ENOPROTOOPT;
+	err = loopback ? 0 : rdsx_bind_adapter(rs, addr);
+	if (err)
+		return err;
 
-	local = rdsx_local_get(node, addr);
-	if (!local)
-		return -ENOMEM;
+	local = rdsx_local_get(&net->node, addr);
+	if (!local) {
+		err = -ENOMEM;
+		goto unuse_site;
+	}
 	port = rdsx_port_reserve(local, wanted);
 	if (port < 0) {
-		rdsx_local_put(local);
-		return port;
+		err = port;
+		goto put_local;
 	}
 
 	WRITE_ONCE(rs->transport, loopback ? RDSX_TRANS_LOOPBACK : RDS_TRANS_IB);
@@ -112,6 +125,13 @@ static int rdsx_bind_locked(struct rdsx_sock *rs, const struct rdsx_addr *addr, 
 	/* Cannot fail: the entry is reserved. */
 	xa_store(&local->ports, port, rs, GFP_KERNEL);
 	return 0;
+
+put_local:
+	rdsx_local_put(local);
+unuse_site:
+	if (!loopback)
+		rdsx_net_unuse_site(net);
+	return err;
 }
 
 int rdsx_bind(struct socket *sock, struct sockaddr_unsized *name, int len)
@@ -137,6 +157,8 @@ void rdsx_unbind(struct rdsx_sock *rs)
 {
 	xa_erase(&rs->local->ports, rs->port);
 	rdsx_local_put(rs->local);
+	if (rs->transport == RDS_TRANS_IB)
+		rdsx_net_unuse_site(rdsx_sock_net(rs));
 }
 
 int rdsx_connect(struct socket *sock, struct sockaddr_unsized *name, int len, int flags)

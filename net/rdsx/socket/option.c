@@ -104,8 +104,6 @@ static int rdsx_set_transport(struct rdsx_sock *rs, sockptr_t value, unsigned in
 		err = -EFAULT;
 	else if (transport < 0 || transport >= RDS_TRANS_COUNT)
 		err = -EINVAL;
-	else if (transport != RDS_TRANS_TCP && !rdsx_sock_net(rs)->node.fabric)
-		err = -EPROTOTYPE;
 	else if (transport != RDS_TRANS_IB)
 		err = -ENOPROTOOPT;
 	else
@@ -117,6 +115,7 @@ static int rdsx_set_transport(struct rdsx_sock *rs, sockptr_t value, unsigned in
 static int rdsx_reset_conns(struct rdsx_sock *rs, sockptr_t value, unsigned int len, bool ipv6)
 {
 	struct rdsx_conn_name name = {};
+	struct rdsx_conn_filter filter = { .local = &name.local };
 	union {
 		struct rdsx_conn_reset v4;
 		struct rdsx_conn_reset6 v6;
@@ -138,7 +137,11 @@ static int rdsx_reset_conns(struct rdsx_sock *rs, sockptr_t value, unsigned int 
 		ipv6_addr_set_v4mapped(reset.v4.dst, &name.peer);
 		name.tos = reset.v4.tos;
 	}
-	rdsx_node_reset(&rdsx_sock_net(rs)->node, &name);
+	if (ipv6_addr_v4mapped(&name.peer) ? name.peer.s6_addr32[3] : !ipv6_addr_any(&name.peer)) {
+		filter.peer = &name.peer;
+		filter.tos = &name.tos;
+	}
+	rdsx_node_reset(&rdsx_sock_net(rs)->node, &filter);
 	return 0;
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* recvmsg: notifications first, then one datagram. A call that fails consumes nothing. */
 #include <linux/sched/signal.h>
+#include <trace/events/rdsx.h>
 
 #include "socket/socket.h"
 
@@ -116,6 +117,7 @@ static int rdsx_recv_datagram(struct rdsx_sock *rs, struct msghdr *msg, size_t s
 							 msg->msg_name);
 	rdsx_count_add(copy_to_user, copied);
 	if (!(flags & MSG_PEEK)) {
+		trace_rdsx_message_read(&rs->local->addr, datagram);
 		rdsx_inbox_consume(rs, datagram);
 		rdsx_count(recv_delivered);
 	}

@@ -41,14 +41,14 @@ struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs)
 		return ERR_PTR(-EOPNOTSUPP);
 
 	/* A key of the adapter that the address has left could name another's region here. */
-	changes = atomic_read(local->node->fabric->changes);
+	changes = atomic_read(&local->node->fabric->changes);
 	pool = changes == READ_ONCE(rs->pool_changes) ? rdsx_sock_last_pool(rs) : NULL;
 	if (likely(pool && !rdsx_mr_pool_gone(pool)))
 		return pool;
 	if (pool)
 		rdsx_mr_pool_put(pool);
 
-	pool = local->node->fabric->pool(&local->addr);
+	pool = local->node->fabric->pool(local->node->fabric, &local->addr);
 	if (!IS_ERR(pool) && rdsx_mr_pool_tryget(pool)) {
 		rdsx_sock_set_pool(rs, pool);
 		WRITE_ONCE(rs->pool_changes, changes);

@@ -162,6 +162,7 @@ static int rdsx_send_room(struct rdsx_sock *rs, u16 port, bool may_sleep)
 {
 	if (unlikely(rdsx_conn_congested(rs->conn, port)) &&
 	    rdsx_port_watch(rs, rs->conn, port, may_sleep)) {
+		atomic_long_inc(&rs->conn->congested_sends);
 		if (may_sleep)
 			rdsx_count(cong_send_blocked);
 		else

@@ -8,6 +8,7 @@
 #include <net/sock.h>
 
 #include "conn/conn.h"
+#include "link/site.h"
 
 /* What SO_RDS_TRANSPORT reads on a socket that is bound to a loopback address. */
 #define RDSX_TRANS_LOOPBACK	RDS_TRANS_COUNT
@@ -18,6 +19,10 @@
 /**
  * struct rdsx_net - a network namespace
  * @node: its protocol state
+ * @site: its presence on the adapters
+ * @site_mutex: guards @site_users, and the opening and closing of @site
+ * @site_users: sockets that are bound to an adapter's address, or are trying to be
+ * @site_work: closes @site when it is no longer needed
  * @sockets_mutex: guards @sockets
  * @sockets: every open socket, for RDS_INFO
  * @waiters_lock: guards @waiters and their struct rdsx_port_wait, and @watchers
@@ -26,6 +31,10 @@
  */
 struct rdsx_net {
 	struct rdsx_node node;
+	struct rdsx_site site;
+	struct mutex site_mutex; /* outside the site's own */
+	unsigned int site_users;
+	struct delayed_work site_work;
 	struct mutex sockets_mutex; /* outside the lock of any inbox */
 	struct list_head sockets;
 	spinlock_t waiters_lock; /* bottom halves off */
@@ -256,6 +265,8 @@ void rdsx_family_unregister(void);
 /* netns.c */
 int rdsx_netns_init(void);
 void rdsx_netns_exit(void);
+int rdsx_net_use_site(struct rdsx_net *net, const struct rdsx_addr *addr);
+void rdsx_net_unuse_site(struct rdsx_net *net);
 
 /* name.c */
 int rdsx_name_parse(const void *name, int len, struct rdsx_addr *addr, u16 *port);

@@ -58,15 +58,10 @@ ABI_CASE(namespaces_have_their_own_info, LOOPBACK)
 	CHECK_EQ(count, 1);
 }
 
-ABI_CASE(rdma_needs_the_initial_namespace, OWN)
+ABI_CASE(adapters_of_another_namespace_are_not_served, OWN)
 {
-	int transport = RDS_TRANS_IB, fd;
-
 	enter_new_namespace();
-	fd = rds_socket();
-	CHECK_ERRNO(bind_to(fd, here), EADDRNOTAVAIL);
-	CHECK_ERRNO(setsockopt(fd, SOL_RDS, SO_RDS_TRANSPORT, &transport, sizeof(transport)),
-		    EPROTOTYPE);
+	CHECK_ERRNO(bind_to(rds_socket(), here), EADDRNOTAVAIL);
 }
 
 /* A stale pointer shows in the kernel's log, which every test checks. */

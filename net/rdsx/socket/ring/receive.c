@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Copying the socket's datagrams into the buffers that the program has posted. */
+#include <trace/events/rdsx.h>
+
 #include "socket/ring/ring.h"
 
 /* Datagrams for each visit to the inbox. */
@@ -20,6 +22,7 @@ static void rdsx_ring_fill_oldest(struct rdsx_ring *ring, const struct rdsx_data
 	cqe->cookie = datagram->envelope.cookie;
 	cqe->scope = datagram->from.scope;
 
+	trace_rdsx_message_read(&ring->rs->local->addr, datagram);
 	rdsx_count(recv_delivered);
 	rdsx_count_add(copy_to_user, len);
 	list_del(&request->node);
