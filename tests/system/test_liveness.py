@@ -122,6 +122,11 @@ def test_path_cache(rxe_pair: Pair) -> None:
         shape(a, "loss 0%")
         job.wait(120)
 
+        settle()
+        assert a.read(f"{DEBUGFS}/paths")
+        a.write(f"{DEBUGFS}/flush_paths", "1")
+        assert reconnect() == (0, 1)
+
         # A new address is a port event.
         settle()
         reconnect()
