@@ -1,5 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
+# RDMA_DIR is a vendor's RDMA stack, whose headers and symbol versions hide the kernel's.
+ifdef RDMA_DIR
+ifeq ($(wildcard $(RDMA_DIR)/Module.symvers),)
+$(error RDMA_DIR=$(RDMA_DIR) has no Module.symvers)
+endif
+ifeq ($(wildcard $(RDMA_DIR)/include/rdma/ib_verbs.h),)
+$(error RDMA_DIR=$(RDMA_DIR) has no include/rdma/ib_verbs.h)
+endif
+LINUXINCLUDE := -I$(RDMA_DIR)/include -I$(RDMA_DIR)/include/uapi $(LINUXINCLUDE)
+KBUILD_EXTRA_SYMBOLS += $(RDMA_DIR)/Module.symvers
+ccflags-y += $(RDMA_CFLAGS)
+endif
+
 include $(src)/net/rdsx/compat.mk
 
 ccflags-y += -I$(src)/net/rdsx -I$(src)/include -I$(src)/include/uapi
@@ -18,6 +31,11 @@ rdsx-y := $(addprefix net/rdsx/, \
 	$(addprefix mr/, janitor.o loan.o pin.o pool.o private.o queue.o region.o \
 		register.o software.o use.o) \
 	$(addprefix device/, buffer.o device.o paths.o))
+
+# DKMS has no changelog, and passes the version.
+RDSX_VERSION ?= $(shell sed -n '1s/.*(\(.*\)).*/\1/p' $(src)/debian/changelog)
+CFLAGS_packaging/version.o = -DRDSX_VERSION='"$(RDSX_VERSION)"'
+rdsx-y += packaging/version.o
 
 # RDSX_TEST=1 makes a test build, which also holds the KUnit suites.
 ifdef RDSX_TEST

@@ -10,6 +10,15 @@ FUZZ_SECONDS ?= 60
 # make has a default of its own for this name.
 LINT :=
 
+include packaging/paths.mk
+DEB_DIR ?= dist
+version := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' debian/changelog)
+dkms-source := /usr/src/rdsx-$(version)
+dkms-files = Kbuild packaging/version.c \
+	$(shell find net include -name '*.[ch]' ! -name '*.mod.c' -o -name '*.mk')
+# Runs a command unless the files are only being staged.
+live = $(if $(DESTDIR),@:,@)
+
 # T is a pytest node id if it holds a path, else a -k expression.
 quoted_t = '$(subst ','\'',$(T))'
 select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
@@ -17,7 +26,7 @@ select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
 # The module works without BTF, so a missing pahole need not fail its build.
 btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
-.PHONY: module tools demo test soak fuzz shell bench lint clean help
+.PHONY: module tools install uninstall deb demo test soak fuzz shell bench lint clean help
 
 module:
 	@test -f '$(KDIR)/Makefile' || { \
@@ -30,6 +39,33 @@ module:
 tools:
 	$(MAKE) -C tools
 
+install:
+	$(live) packaging/dkms-setup check
+	$(MAKE) -C tools install
+	$(live) ldconfig
+	install -D -m 644 -t '$(DESTDIR)$(MANDIR)/man7' Documentation/rdsx.7
+	install -D -t '$(DESTDIR)$(LIBEXECDIR)/rdsx' packaging/load
+	sed 's|@LIBEXECDIR@|$(LIBEXECDIR)|' packaging/modprobe.conf.in | \
+		install -D -m 644 /dev/stdin '$(DESTDIR)$(MODPROBEDIR)/rdsx.conf'
+	$(live) packaging/dkms-setup remove
+	sed 's/#MODULE_VERSION#/$(version)/' dkms.conf | \
+		install -D -m 644 /dev/stdin '$(DESTDIR)$(dkms-source)/dkms.conf'
+	@for file in $(dkms-files); do \
+		install -D -m 644 $$file '$(DESTDIR)$(dkms-source)'/$$file || exit; done
+	$(live) packaging/dkms-setup add $(version)
+
+uninstall:
+	$(live) packaging/dkms-setup remove
+	$(RM) -r '$(DESTDIR)$(dkms-source)' '$(DESTDIR)$(LIBEXECDIR)/rdsx'
+	$(RM) '$(DESTDIR)$(MODPROBEDIR)/rdsx.conf' '$(DESTDIR)$(MANDIR)/man7/rdsx.7'
+	$(MAKE) -C tools uninstall
+	@$(call prune,$(LIBEXECDIR) $(MANDIR)/man7)
+	$(live) ldconfig
+
+deb:
+	@scripts/install-deps deb
+	@packaging/build-deb '$(DEB_DIR)'
+
 demo:
 	@scripts/install-deps demo
 	@$(PYTHON) -m scripts.demo
@@ -39,7 +75,7 @@ test:
 	@RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m 'not soak' $(select) $(PYTEST_ARGS)
 
 soak:
-	@scripts/install-deps test
+	@scripts/install-deps test deb install-test
 	@RDSX_PARALLEL=1 RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m soak $(select) $(PYTEST_ARGS)
 
 fuzz:
@@ -60,6 +96,7 @@ lint:
 
 clean:
 	$(MAKE) -C tools clean
+	$(RM) -r dist
 	find . -name .git -prune -o \( -name '*.o' -o -name '*.o.d' -o -name '.*.cmd' \
 		-o -name '*.ko' -o -name '*.mod' -o -name '*.mod.c' -o -name Module.symvers \
 		-o -name modules.order -o -name __pycache__ -o -name .mypy_cache \
@@ -68,6 +105,10 @@ clean:
 help:
 	@echo 'make [KDIR=...]  build rdsx.ko, by default for the running kernel'
 	@echo 'make tools       build tools/rdsx/rdsx, and librdsx in tools/lib'
+	@echo 'make install     install the module through DKMS, the command and the library;'
+	@echo '                 PREFIX=/usr/local DESTDIR='
+	@echo 'make uninstall   remove them'
+	@echo 'make deb         build Debian packages of the same, in dist/'
 	@echo 'make demo        ping and stress between two QEMU guests'
 	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some;'
 	@echo '                 KERNEL=debug|6.1|6.12|7.3'

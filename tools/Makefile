@@ -1,10 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
-PREFIX ?= /usr/local
-BINDIR ?= $(PREFIX)/bin
-LIBDIR ?= $(PREFIX)/lib
-INCLUDEDIR ?= $(PREFIX)/include
-MANDIR ?= $(PREFIX)/share/man
+include ../packaging/paths.mk
 
 CFLAGS ?= -O2 -g
 override CFLAGS += -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -pthread
@@ -18,7 +14,7 @@ rdsx-objs := $(patsubst %.c,%.o,$(wildcard rdsx/*.c rdsx/*/*.c))
 objs := $(rdsx-objs) lib/librdsx.o
 products := rdsx/rdsx lib/librdsx.a lib/$(shared)
 
-.PHONY: all install clean
+.PHONY: all install uninstall clean
 
 all: $(products)
 
@@ -42,9 +38,15 @@ install: all
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' lib/librdsx.h
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)/linux' ../include/uapi/linux/rdsx.h
 	install -D -m 644 -t '$(DESTDIR)$(MANDIR)/man3' lib/librdsx.3
-	install -d '$(DESTDIR)$(LIBDIR)/pkgconfig'
 	sed 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(lib-version)|' \
-		lib/librdsx.pc.in >'$(DESTDIR)$(LIBDIR)/pkgconfig/librdsx.pc'
+		lib/librdsx.pc.in | install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/librdsx.pc'
+
+uninstall:
+	$(RM) '$(DESTDIR)$(BINDIR)/rdsx' '$(DESTDIR)$(MANDIR)/man3/librdsx.3'
+	$(RM) $(foreach name,librdsx.a librdsx.so $(soname) $(shared) pkgconfig/librdsx.pc, \
+		'$(DESTDIR)$(LIBDIR)/$(name)')
+	$(RM) '$(DESTDIR)$(INCLUDEDIR)/librdsx.h' '$(DESTDIR)$(INCLUDEDIR)/linux/rdsx.h'
+	@$(call prune,$(LIBDIR)/pkgconfig $(INCLUDEDIR)/linux $(MANDIR)/man3)
 
 clean:
 	$(RM) $(products) $(objs) $(objs:.o=.d)
