@@ -35,11 +35,14 @@ def write(node: Node, target: Path) -> None:
         "visible": "".join(f"{path}\n" for path in _visible()).encode(),
     }
     kernel = kernels.get(node.kernel)
-    files |= _module_files(kernel, tuple(kernel.modules),
-                           node.build_flags if node.module == "rdsx" else None)
-    on_path = {"rig-agent": programs.agent()} | _tools()
-    if node.programs:
-        on_path |= _test_programs()
+    on_path = {"rig-agent": programs.agent()}
+    if node.root:
+        files |= _module_files(kernel, tuple(kernel.modules), None, "boot")
+        files |= {"own-root": b"", "visible": b""}
+    else:
+        files |= _module_files(kernel, tuple(kernel.modules),
+                               node.build_flags if node.module == "rdsx" else None, "upper")
+        on_path |= _tools() | (_test_programs() if node.programs else {})
     files |= {f"upper{GUEST_BIN}/{name}": data for name, data in on_path.items()}
     target.write_bytes(_cpio(files))
 
@@ -62,9 +65,9 @@ def _visible() -> list[str]:
 
 @functools.cache
 def _module_files(kernel: kernels.Kernel, modules: tuple[Path, ...],
-                  rdsx_flags: tuple[str, ...] | None) -> dict[str, bytes]:
+                  rdsx_flags: tuple[str, ...] | None, top: str) -> dict[str, bytes]:
     """A /lib/modules for modprobe, and the list of what init must insmod to get that far."""
-    place = f"upper{os.path.realpath('/lib/modules')}/{kernel.release}"
+    place = f"{top}{os.path.realpath('/lib/modules')}/{kernel.release}"
     with tempfile.TemporaryDirectory() as root:
         folder = Path(root, "lib/modules", kernel.release)
         folder.mkdir(parents=True)

@@ -2,6 +2,7 @@
 """The settings of one guest."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from .errors import RigError
 from .kernels import BUILT
@@ -19,6 +20,7 @@ class Node:
     ipv6: bool = True
     programs: bool = True  # build tests/programs and put them on PATH
     hooks: bool = False  # a test build of rdsx even on a stock kernel
+    root: Path | None = None  # in place of the host's. It brings its own modules and programs
 
     @property
     def build_flags(self) -> tuple[str, ...]:

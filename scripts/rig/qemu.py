@@ -59,7 +59,8 @@ class Qemu:
             "-append", _command_line(node) + ("" if node.ipv6 else " ipv6.disable=1"),
             "-chardev", f"file,id=console,path={self._console},append=on",
             "-serial", "chardev:console",
-            "-fsdev", "local,id=host,path=/,security_model=none,readonly=on,multidevs=remap",
+            "-fsdev", f"local,id=host,path={node.root or '/'},security_model=none,readonly=on,"
+                      "multidevs=remap",
             "-device", "virtio-9p-pci,fsdev=host,mount_tag=host",
             "-device", "virtio-serial-pci,max_ports=2",
             "-chardev", f"socket,id=terminal,path={self.terminal},server=on,wait=off",

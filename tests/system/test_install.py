@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Both ways to install, on a clean Debian 12.
+
+Compiling the module in an emulated guest would take very long. So the installing, and with it the
+build by DKMS, runs natively in a chroot of a clean root, and guests then boot from the result.
+"""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from debian_root import FIRST, NEXT_KERNEL, SECOND, Root, kernel_packages
+
+from scripts.rig import Node, boot_pair, host, kernels
+
+pytestmark = pytest.mark.soak
+
+# The records of apt, dpkg, depmod and the kernel's packages, and the key that DKMS signs with.
+NOT_OURS = re.compile(r"/var/(log|cache|lib/apt|lib/dpkg)/|/var/lib/dkms/mok\.|/srv/"
+                      r"|/usr/lib/modules/[^/]+/(modules\.|\.fresh-install)|/(vmlinuz|initrd\.img)")
+USES_LIBRARY = """#include <librdsx.h>
+int main(void) { struct rdsx_ring_params params = {}; struct rdsx_ring *ring;
+                 return rdsx_ring_open(-1, &params, &ring) >= 0; }"""
+
+
+@pytest.fixture
+def root() -> Iterator[Root]:
+    if os.geteuid():
+        pytest.skip("a chroot needs root")
+    with tempfile.TemporaryDirectory(prefix="rdsx-root-") as folder:
+        yield Root(Path(folder))
+
+
+def git(*words: str) -> str:
+    return host.run("git", *words, cwd=host.CHECKOUT)
+
+
+def clone(root: Root) -> None:
+    """Leave in /srv/rdsx a clone of the checkout as it is now, committed or not."""
+    for name in git("ls-files", "--cached", "--others", "--exclude-standard").splitlines():
+        if (host.CHECKOUT / name).exists():
+            copy = root.path / "srv/origin" / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(host.CHECKOUT / name, copy)
+    root.run("""cd /srv/origin; git init -q; git add .
+                git -c user.name=test -c user.email=test@rdsx.invalid commit -qm Snapshot
+                git clone -q file:///srv/origin /srv/rdsx""")
+
+
+def check_installed(root: Root, prefix: str) -> None:
+    """A new kernel gets the module too, and two nodes work, one on each kernel."""
+    root.run(f"dpkg -i {NEXT_KERNEL}/*.deb")
+    version = host.run("dpkg-parsechangelog", "-S", "Version", cwd=host.CHECKOUT).strip()
+    root.run(f"gcc -x c - -lrdsx -o /srv/program <<<'{USES_LIBRARY}'; /srv/program")
+    for page in ("man3/librdsx.3", "man7/rdsx.7"):
+        root.run(f"ls {prefix}/share/man/{page}*")
+
+    with boot_pair(*(Node(kernel, "none", root=root.path) for kernel in (FIRST, SECOND))) as pair:
+        a, b = pair
+        b.run("modprobe rds_rdma")
+        assert "the in-tree rds is loaded" in b.run("modprobe rdsx", check=False).stderr
+        b.run("rmmod rds_rdma rds")
+        for guest in pair:
+            assert not guest.loaded("rdsx")
+            guest.run("modprobe rdsx")
+            assert guest.read("/sys/module/rdsx/version").strip() == version
+            assert guest.run("modinfo -F signer rdsx").stdout.strip() == "DKMS module signing key"
+            assert guest.run("command -v rdsx").stdout.strip() == f"{prefix}/bin/rdsx"
+        passive = b.spawn(f"rdsx stress -r {b.ipv4}")
+        a.run(f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -q 8K -T 2 -v")
+        passive.wait()
+        for guest in pair:
+            guest.run("modprobe -r rdsx")
+        pair.check()
+
+
+def check_removed(root: Root, before: set[str]) -> None:
+    after = root.paths()
+    packages = root.run(f"for deb in {NEXT_KERNEL}/*.deb; do dpkg-deb -f $deb Package; done")
+    assert set(kernel_packages(SECOND)) <= set(packages.split())
+    kernel = {re.sub("^/lib/", "/usr/lib/", path)
+              for path in root.run(f"dpkg -L {' '.join(packages.split())}").splitlines()}
+    assert not [path for path in (after ^ before) - kernel if not NOT_OURS.match(path)]
+    assert not [path for path in after if "rdsx" in path and not path.startswith("/srv/")]
+    assert "rdsx" not in root.run("cat /lib/modules/*/modules.dep; ldconfig -p; dkms status")
+
+
+def test_packages(root: Root) -> None:
+    debs, status = root.path / "srv/debs", git("status", "--porcelain", "--ignored")
+    host.run("make", "-C", host.CHECKOUT, "deb", f"DEB_DIR={debs}", doing="make deb")
+    assert git("status", "--porcelain", "--ignored") == status
+    host.run("lintian", "--allow-root", "--fail-on", "error,warning", *debs.glob("*.deb"))
+
+    before = root.paths()
+    root.run("apt-get install -y /srv/debs/*.deb")
+    check_installed(root, "/usr")
+    clone(root)
+    for target in ("install", "uninstall"):
+        refused = root.attempt(f"make -C /srv/rdsx {target}")
+        assert refused.returncode and "installed from packages" in refused.stdout
+    root.run("apt-get purge -y rdsx-dkms rdsx-tools librdsx1 librdsx-dev")
+    check_removed(root, before)
+
+
+def test_clone_and_make_install(root: Root) -> None:
+    clone(root)
+    before = root.paths()
+    root.run("make -C /srv/rdsx install")
+    assert not root.run("git -C /srv/rdsx status --porcelain")
+    check_installed(root, "/usr/local")
+    root.run("make -C /srv/rdsx uninstall")
+    check_removed(root, before)
+
+
+def test_make_install_names_what_is_missing_and_stages_without_it(root: Root) -> None:
+    clone(root)
+    root.run(f"dpkg --remove dkms {kernel_packages(FIRST)[1]}")
+    before = root.paths()
+    refused = root.attempt("make -C /srv/rdsx install")
+    assert refused.returncode and "apt-get install dkms linux-headers-" in refused.stdout
+    assert root.paths() == before
+
+    staging = "DESTDIR='/srv/a stage' PREFIX=/opt/rdsx"
+    root.run(f"make -C /srv/rdsx install {staging}; '/srv/a stage/opt/rdsx/bin/rdsx' --help")
+    assert " /opt/rdsx/libexec/rdsx/load " in root.run("cat /srv/a*/lib/modprobe.d/rdsx.conf")
+    assert all(path.startswith("/srv/") for path in root.paths() ^ before)
+    root.run(f"make -C /srv/rdsx uninstall {staging}")
+    assert not root.run("find '/srv/a stage' ! -type d")
+
+
+def test_dkms_builds_against_another_rdma_stack(root: Root) -> None:
+    """The stack is made up: the kernel's own headers with a mark, and other symbol versions."""
+    clone(root)
+    release = kernels.get(FIRST).release
+    root.run(rf"""
+        vendor=/srv/vendor/{release}
+        mkdir -p $vendor/include
+        cp -r /lib/modules/{release}/source/include/rdma $vendor/include
+        echo 'asm(".pushsection .modinfo; .asciz \"stack=" STACK "\"; .popsection");' \
+            >>$vendor/include/rdma/ib_verbs.h
+        sed -n '\,drivers/infiniband/core/,s/^0x[0-9a-f]*/0x12345678/p' \
+            /lib/modules/{release}/build/Module.symvers >$vendor/Module.symvers
+        echo '#define STACK "vendor"' >$vendor/include/compat.h
+        cat >/etc/dkms/rdsx.conf <<'END'
+MAKE[0]+=" RDMA_DIR=/srv/vendor/$kernelver RDMA_CFLAGS='-include compat.h'"
+END
+        make -C /srv/rdsx install""")
+    module = root.run(f"modinfo -k {release} -n rdsx").strip()
+    assert set(root.run(f"modinfo -F stack {module}").split()) == {"vendor"}
+    versions = dict(line.split()[::-1] for line in
+                    root.run(f"modprobe --dump-modversions {module}").splitlines())
+    assert versions["rdma_listen"] == versions["ib_register_client"] == "0x12345678"
+    assert versions["sock_register"] != "0x12345678"
