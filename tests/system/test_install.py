@@ -140,7 +140,7 @@ def test_dkms_builds_against_another_rdma_stack(root: Root) -> None:
         vendor=/srv/vendor/{release}
         mkdir -p $vendor/include
         cp -r /lib/modules/{release}/source/include/rdma $vendor/include
-        echo 'asm(".pushsection .modinfo; .asciz \"stack=" STACK "\"; .popsection");' \
+        echo 'asm(".pushsection .modinfo, \"a\"; .asciz \"stack=" STACK "\"; .popsection");' \
             >>$vendor/include/rdma/ib_verbs.h
         sed -n '\,drivers/infiniband/core/,s/^0x[0-9a-f]*/0x12345678/p' \
             /lib/modules/{release}/build/Module.symvers >$vendor/Module.symvers
