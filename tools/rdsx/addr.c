@@ -65,26 +65,76 @@ struct addr_text addr_format(const union addr *addr)
 	return out;
 }
 
-/* Takes the first answer of @family, or else the first of any. */
-static int addr_lookup(const char *name, int family, union addr *addr)
+bool addr_is_link_local(const union addr *addr)
 {
-	struct addrinfo hints = { .ai_socktype = SOCK_DGRAM }, *list;
-	int err = getaddrinfo(name, NULL, &hints, &list);
+	return !addr_is_v4(addr) && IN6_IS_ADDR_LINKLOCAL(&addr->in6.sin6_addr);
+}
+
+union addr addr_from_ip(struct in6_addr ip)
+{
+	union addr addr = { .in6 = { .sin6_family = AF_INET6, .sin6_addr = ip } };
+
+	addr_unmap(&addr);
+	return addr;
+}
+
+/* Returns 0 or an error of getaddrinfo(). A literal may be in brackets, as in a URL. */
+static int addr_query(const char *name, int flags, struct addr_list *list)
+{
+	struct addrinfo hints = { .ai_flags = flags, .ai_socktype = SOCK_DGRAM }, *answers, *ai;
+	char bare[sizeof(struct addr_text)];
+	size_t len = strlen(name);
+	int err;
+
+	if (len > 2 && len - 2 < sizeof(bare) && name[0] == '[' && name[len - 1] == ']') {
+		snprintf(bare, sizeof(bare), "%.*s", (int)len - 2, name + 1);
+		name = bare;
+		hints.ai_flags |= AI_NUMERICHOST;
+	}
+	*list = (struct addr_list){};
+	err = getaddrinfo(name, NULL, &hints, &answers);
+	if (err)
+		return err;
+	for (ai = answers; ai && list->count < ARRAY_SIZE(list->addrs); ai = ai->ai_next) {
+		union addr *addr = &list->addrs[list->count++];
+
+		memcpy(addr, ai->ai_addr, ai->ai_addrlen);
+		addr_unmap(addr);
+	}
+	freeaddrinfo(answers);
+	return 0;
+}
+
+bool addr_parse(const char *text, union addr *addr)
+{
+	struct addr_list list;
+	int err = addr_query(text, AI_NUMERICHOST, &list);
+
+	*addr = list.addrs[0];
+	return !err;
+}
+
+int addr_resolve_all(const char *name, struct addr_list *list)
+{
+	int err = addr_query(name, 0, list);
 
 	if (err)
 		return error_set(STATUS_USAGE, "cannot resolve \"%s\": %s", name,
 				 gai_strerror(err));
-	for (struct addrinfo *ai = list; ai; ai = ai->ai_next) {
-		union addr found = {};
+	return 0;
+}
 
-		memcpy(&found, ai->ai_addr, ai->ai_addrlen);
-		addr_unmap(&found);
-		if (ai == list || found.sa.sa_family == family)
-			*addr = found;
-		if (found.sa.sa_family == family)
-			break;
-	}
-	freeaddrinfo(list);
+/* Takes the first answer of @family, or else the first of any. */
+static int addr_lookup(const char *name, int family, union addr *addr)
+{
+	struct addr_list list;
+	size_t i = 0;
+
+	if (addr_resolve_all(name, &list))
+		return -1;
+	while (i < list.count && list.addrs[i].sa.sa_family != family)
+		i++;
+	*addr = list.addrs[i < list.count ? i : 0];
 	return 0;
 }
 
@@ -96,10 +146,9 @@ int addr_resolve(const char *name, int family, union addr *addr)
 		return error_set(STATUS_USAGE,
 				 "\"%s\" has no IPv%d address, and both ends need the same family",
 				 name, family == AF_INET ? 4 : 6);
-	if (!addr_is_v4(addr) && IN6_IS_ADDR_LINKLOCAL(&addr->in6.sin6_addr) &&
-	    !addr->in6.sin6_scope_id)
+	if (addr_is_link_local(addr) && !addr->in6.sin6_scope_id)
 		return error_set(STATUS_USAGE, "%s is link-local: add the interface: %s%%eth0",
-				 name, name);
+				 name, addr_str(addr));
 	return 0;
 }
 

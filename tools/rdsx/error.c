@@ -26,6 +26,11 @@ int error_set(enum status status, const char *fmt, ...)
 	return -1;
 }
 
+void error_clear(void)
+{
+	first_status = STATUS_OK;
+}
+
 enum status error_status(void)
 {
 	return first_status;

@@ -15,6 +15,8 @@ enum status {
 
 /* Records why the command fails, from any thread, and returns -1. The first call wins. */
 PRINTF(2, 3) int error_set(enum status status, const char *fmt, ...);
+/* Forgets the error, for a caller that has dealt with it and has no other thread. */
+void error_clear(void);
 enum status error_status(void);
 /* Valid once error_status() has returned a failure. */
 const char *error_text(void);

@@ -1,54 +1,95 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* JSON output: nested objects, indented, in plain ASCII. */
+/* JSON output: nested objects and arrays, in plain ASCII. */
 #include <stdio.h>
 
 #include "error.h"
 #include "json.h"
+#include "text.h"
 
 static int depth;
-static bool has_members;
+static bool has_members, one_line;
 
-/* Bytes outside ASCII are escaped one by one, so any input gives a valid document. */
+/* A byte that is not UTF-8 becomes U+FFFD, so any input gives a valid document. */
 static void json_quote(const char *text)
 {
 	putchar('"');
-	for (const u8 *c = (const u8 *)text; *c; c++) {
-		if (*c == '"' || *c == '\\')
-			printf("\\%c", *c);
-		else if (*c < ' ' || *c > '~')
-			printf("\\u%04x", *c);
+	while (*text) {
+		int c = text_next(&text);
+
+		if (c < 0)
+			fputs("\\ufffd", stdout);
+		else if (c == '"' || c == '\\')
+			printf("\\%c", c);
+		else if (c > 0xffff)
+			printf("\\u%04x\\u%04x", 0xd800 + ((c - 0x10000) >> 10),
+			       0xdc00 + (c & 0x3ff));
+		else if (c < ' ' || c > '~')
+			printf("\\u%04x", c);
 		else
-			putchar(*c);
+			putchar(c);
 	}
 	putchar('"');
 }
 
+static void json_indent(void)
+{
+	if (!one_line)
+		printf("\n%*s", 2 * depth, "");
+}
+
 static void json_key(const char *key)
 {
-	printf("%s\n%*s", has_members ? "," : "", 2 * depth, "");
-	json_quote(key);
-	fputs(": ", stdout);
+	if (has_members)
+		putchar(',');
+	json_indent();
+	if (key) {
+		json_quote(key);
+		fputs(": ", stdout);
+	}
 	has_members = true;
 }
 
-static void json_descend(void)
+static void json_descend(char bracket)
 {
-	putchar('{');
+	putchar(bracket);
 	depth++;
 	has_members = false;
+}
+
+static void json_ascend(char bracket)
+{
+	depth--;
+	if (has_members)
+		json_indent();
+	putchar(bracket);
+	has_members = true;
+}
+
+void json_use_one_line(void)
+{
+	one_line = true;
 }
 
 void json_open(const char *key)
 {
 	json_key(key);
-	json_descend();
+	json_descend('{');
 }
 
 void json_close(void)
 {
-	depth--;
-	printf("\n%*s}", 2 * depth, "");
-	has_members = true;
+	json_ascend('}');
+}
+
+void json_open_array(const char *key)
+{
+	json_key(key);
+	json_descend('[');
+}
+
+void json_close_array(void)
+{
+	json_ascend(']');
 }
 
 void json_null(const char *key)
@@ -83,7 +124,7 @@ void json_string(const char *key, const char *value)
 
 void json_begin(const char *format, unsigned int version)
 {
-	json_descend();
+	json_descend('{');
 	json_string("format", format);
 	json_uint("version", version);
 }

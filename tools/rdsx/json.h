@@ -4,13 +4,18 @@
 
 #include "rdsx.h"
 
-/* Starts the one document on standard output, with its "format" and "version". */
+/* Starts a document on standard output, with its "format" and "version". */
 void json_begin(const char *format, unsigned int version);
 /* Ends it with "ok" and "error", taken from the command's error. */
 void json_end(void);
+/* Puts each document on one line, for a command that prints a series. */
+void json_use_one_line(void);
 
+/* Inside an array, @key is NULL. */
 void json_open(const char *key);
 void json_close(void);
+void json_open_array(const char *key);
+void json_close_array(void);
 void json_null(const char *key);
 void json_bool(const char *key, bool value);
 void json_uint(const char *key, u64 value);

@@ -4,12 +4,18 @@
 #include <string.h>
 
 #include "error.h"
+#include "text.h"
 
 static const struct command {
 	const char *name;
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "info", info_main, "show connections, sockets, queues, adapters and counters" },
+	{ "top", top_main, "watch rates, latency and congestion for each peer" },
+	{ "doctor", doctor_main, "find what is wrong with this node, or the path to a peer" },
+	{ "reset", reset_main, "break connections, so that they are made again" },
+	{ "metrics", metrics_main, "print this node's state for Prometheus" },
 	{ "ping", ping_main, "check that a node answers over RDS" },
 	{ "stress", stress_main, "load two nodes, verify the data and measure" },
 };
@@ -28,7 +34,7 @@ static int run(const struct command *cmd, int argc, char **argv)
 	if (fflush(stdout) || ferror(stdout))
 		error_set(STATUS_LOCAL, "cannot write to standard output");
 	if (error_status())
-		fprintf(stderr, "rdsx %s: %s\n", cmd->name, error_text());
+		text_line(stderr, "rdsx %s: %s", cmd->name, error_text());
 	if (error_status() == STATUS_USAGE)
 		fprintf(stderr, "Try \"rdsx %s --help\".\n", cmd->name);
 	return error_status();
@@ -49,7 +55,7 @@ int main(int argc, char **argv)
 		if (!strcmp(argv[1], commands[i].name))
 			return run(&commands[i], argc - 1, argv + 1);
 
-	fprintf(stderr, "rdsx: unknown command \"%s\"\n", argv[1]);
+	text_line(stderr, "rdsx: unknown command \"%s\"", argv[1]);
 	usage(stderr);
 	return STATUS_USAGE;
 }

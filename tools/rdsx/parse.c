@@ -90,3 +90,10 @@ int parse_bad_option(int result, char **argv)
 		return error_set(STATUS_USAGE, "unknown option -%c", optopt);
 	return error_set(STATUS_USAGE, "unknown option %s", word);
 }
+
+int parse_at_most(int most, int argc, char **argv)
+{
+	if (argc - optind > most)
+		return error_set(STATUS_USAGE, "unexpected \"%s\"", argv[optind + most]);
+	return 0;
+}

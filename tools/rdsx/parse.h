@@ -12,5 +12,7 @@ int parse_size(const char *what, const char *text, u64 min, u64 max, u64 *bytes)
 int parse_duration(const char *what, const char *text, u64 *ns);
 /* Explains a ':' or '?' from getopt_long(), whose option string must start with ':'. */
 int parse_bad_option(int result, char **argv);
+/* Fails if getopt_long() has left more than @most words. */
+int parse_at_most(int most, int argc, char **argv);
 
 #endif

@@ -192,8 +192,8 @@ static int ping_run(struct ping *ping)
 			return -1;
 	}
 	if (!ping->rtt.count)
-		return error_set(STATUS_PEER, "%s does not answer: is RDS loaded there?",
-				 addr_str(&ping->peer));
+		return error_set(STATUS_PEER, "%s does not answer: \"rdsx doctor %s\" finds why",
+				 addr_str(&ping->peer), addr_str(&ping->peer));
 	return 0;
 }
 

@@ -28,7 +28,12 @@ static inline u64 now_ns(void)
 }
 
 /* Subcommands return 0, or -1 after error_set(). */
+int doctor_main(int argc, char **argv);
+int info_main(int argc, char **argv);
+int metrics_main(int argc, char **argv);
 int ping_main(int argc, char **argv);
+int reset_main(int argc, char **argv);
 int stress_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 
 #endif

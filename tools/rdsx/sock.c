@@ -8,6 +8,7 @@
 
 #include "abi.h"
 #include "error.h"
+#include "node/module.h"
 #include "sock.h"
 
 /* UDP binds to exactly the addresses that this node has. */
@@ -37,6 +38,10 @@ static int sock_bind(int fd, const union addr *addr)
 	if (err == EINVAL)
 		return error_set(STATUS_LOCAL, "RDS needs one unicast address, and %s is not one",
 				 addr_str(addr));
+	if (err == EOPNOTSUPP)
+		return error_set(STATUS_LOCAL,
+				 "the adapter of %s is not supported in this network namespace",
+				 addr_str(addr));
 	if (err != EADDRNOTAVAIL)
 		return error_set(STATUS_LOCAL, "cannot bind to %s: %s", addr_str(addr),
 				 strerror(err));
@@ -56,15 +61,18 @@ static int sock_set_tos(int fd, u8 tos)
 	return error_set(STATUS_LOCAL, "cannot set type of service %u: %m", tos);
 }
 
-static int sock_create(void)
+int sock_create(void)
 {
-	int fd = socket(AF_RDS, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
+	/* Without a module, socket() may load the in-tree one, which then keeps rdsx out. */
+	if (module_loaded() != MODULE_NONE) {
+		int fd = socket(AF_RDS, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
 
-	if (fd >= 0)
-		return fd;
-	if (errno == EAFNOSUPPORT)
-		return error_set(STATUS_LOCAL, "no RDS module is loaded: run \"modprobe rdsx\"");
-	return error_set(STATUS_LOCAL, "cannot open an RDS socket: %m");
+		if (fd >= 0)
+			return fd;
+		if (errno != EAFNOSUPPORT)
+			return error_set(STATUS_LOCAL, "cannot open an RDS socket: %m");
+	}
+	return error_set(STATUS_LOCAL, "no RDS module is loaded: run \"modprobe rdsx\"");
 }
 
 int sock_open(const union addr *local, u16 port, u8 tos)
@@ -130,19 +138,12 @@ static int sock_ask_reset(int fd, const union addr *local, const union addr *pee
 	return setsockopt(fd, SOL_RDS, ORACLE_CONN_RESET6, &v6, sizeof(v6));
 }
 
-int sock_reset_connection(const union addr *local, const union addr *peer, u8 tos)
+int sock_reset(int fd, const union addr *local, const union addr *peer, u8 tos)
 {
-	int fd = sock_open(local, 0, 0);
-	int err;
-
-	if (fd < 0)
-		return -1;
-	err = sock_ask_reset(fd, local, peer, tos) ? errno : 0;
-	close(fd);
-
-	switch (err) {
-	case 0:
+	if (!sock_ask_reset(fd, local, peer, tos))
 		return 0;
+
+	switch (errno) {
 	case EOPNOTSUPP:
 	case ENOPROTOOPT:
 		return error_set(STATUS_LOCAL, "this RDS module cannot reset a connection");
@@ -150,6 +151,18 @@ int sock_reset_connection(const union addr *local, const union addr *peer, u8 to
 	case EACCES:
 		return error_set(STATUS_LOCAL, "resetting a connection needs CAP_NET_ADMIN");
 	default:
-		return error_set(STATUS_LOCAL, "cannot reset the connection: %s", strerror(err));
+		return error_set(STATUS_LOCAL, "cannot reset the connection: %m");
 	}
+}
+
+int sock_reset_connection(const union addr *local, const union addr *peer, u8 tos)
+{
+	int fd = sock_open(local, 0, 0);
+	int err;
+
+	if (fd < 0)
+		return -1;
+	err = sock_reset(fd, local, peer, tos);
+	close(fd);
+	return err;
 }

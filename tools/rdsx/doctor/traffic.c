@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Is anything holding traffic up: a program that does not read, or a connection in trouble? */
+#include <stdlib.h>
+
+#include "alloc.h"
+#include "doctor.h"
+#include "filter.h"
+
+/* A connection that failed this recently has not shown that it is stable. */
+#define SETTLED_MS	60000
+
+void doctor_sockets(struct doctor *doctor)
+{
+	struct records sockets = {};
+	size_t full = 0;
+
+	node_sockets(&doctor->node, &sockets);
+	for (size_t i = 0; i < sockets.count; i++) {
+		const struct record *sock = &sockets.rows[i];
+
+		if (record_number(sock, "recv_queue") <= record_number(sock, "rcvbuf"))
+			continue;
+		finding_warning("socket-full",
+				"port %s on %s is congested: %s (pid %s) has %s bytes unread",
+				record_text(sock, "port"), record_text(sock, "local"),
+				record_get(sock, "process") ?: "its program",
+				record_get(sock, "pid") ?: "unknown",
+				record_text(sock, "recv_queue"));
+		finding_fix("make that program read, or raise its SO_RCVBUF and net.core.rmem_max");
+		full++;
+	}
+	if (!full)
+		finding_ok("%zu open, none congested", sockets.count);
+	records_free(&sockets);
+}
+
+static bool traffic_broke_lately(const struct record *conn)
+{
+	static const char *const faults[] = {
+		"peer-silent", "qp-error", "bad-frame", "overrun", "no-resources",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		if (record_is(conn, "last_failure", faults[i]))
+			return record_number(conn, "state_ms") < SETTLED_MS;
+	return false;
+}
+
+/* Returns whether the connection, called @name, is in trouble. */
+static bool traffic_check_conn(const struct record *conn, const char *name)
+{
+	const char *failure = record_get(conn, "last_failure") ?: "unknown";
+	const char *peer = record_text(conn, "peer");
+
+	if (record_is(conn, "state", "idle"))
+		return false;
+	if (!record_is(conn, "state", "up")) {
+		finding_warning("connection-down", "%s is not up (last failure: %s)", name,
+				failure);
+		finding_fix("run \"rdsx doctor -I %s -Q %llu %s\"", record_text(conn, "local"),
+			    record_number(conn, "tos"), peer);
+	} else if (record_number(conn, "stalled")) {
+		finding_warning("stalled", "%s is held up by an overfull local socket", name);
+		finding_fix("make the program with the largest RECV-Q in \"rdsx info\" read");
+	} else if (record_number(conn, "peer_congested")) {
+		finding_warning("peer-congested", "%s is slowed by a congested port there", name);
+		finding_fix("run \"rdsx doctor\" on %s, which names the program", peer);
+	} else if (traffic_broke_lately(conn)) {
+		finding_warning("connection-broke", "%s broke in the last minute (%s)", name,
+				failure);
+		finding_fix("if that recurs, look for loss in \"rdma statistic\", and at dmesg");
+	} else {
+		return false;
+	}
+	return true;
+}
+
+/* That the connection to the named peer is down, doctor_peer() has said, and why. */
+static bool traffic_was_probed(const struct doctor *doctor, const struct record *conn)
+{
+	return doctor_has_peer(doctor) && !record_is(conn, "state", "up") &&
+	       record_is(conn, "local", addr_str(&doctor->local)) &&
+	       record_number(conn, "tos") == doctor->tos;
+}
+
+void doctor_conns(struct doctor *doctor)
+{
+	struct filter filter = { .peer = { { doctor->peer }, doctor_has_peer(doctor) } };
+	size_t up = 0, troubled = 0;
+	struct records conns = {};
+
+	node_conns(&doctor->node, &conns);
+	filter_apply(&filter, &conns);
+	for (size_t i = 0; i < conns.count; i++) {
+		const struct record *conn = &conns.rows[i];
+		char *name = alloc_printf("the connection to %s with TOS %llu",
+					  record_text(conn, "peer"), record_number(conn, "tos"));
+
+		up += record_is(conn, "state", "up");
+		troubled += traffic_was_probed(doctor, conn) || traffic_check_conn(conn, name);
+		free(name);
+	}
+	if (!troubled)
+		finding_ok("%zu up, %zu idle", up, conns.count - up);
+	records_free(&conns);
+}

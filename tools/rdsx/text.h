@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef RDSX_TEXT_H
+#define RDSX_TEXT_H
+
+#include <stdio.h>
+
+#include "rdsx.h"
+
+/* Steps over one character and returns it, or over one byte that is not UTF-8 and returns -1. */
+int text_next(const char **text);
+/*
+ * A copy, to be freed, with backslashes doubled and \xNN for the bytes of all that is not
+ * visible text. Unless @utf8, that includes everything outside ASCII.
+ */
+char *text_escape(const char *text, bool utf8);
+/* The same, as the user's locale allows. */
+char *text_for_terminal(const char *text);
+/* Prints a line that has been through text_for_terminal(). */
+PRINTF(2, 3) void text_line(FILE *out, const char *fmt, ...);
+
+#endif
