@@ -10,7 +10,8 @@ $(error RDMA_DIR=$(RDMA_DIR) has no include/rdma/ib_verbs.h)
 endif
 LINUXINCLUDE := -I$(RDMA_DIR)/include -I$(RDMA_DIR)/include/uapi $(LINUXINCLUDE)
 KBUILD_EXTRA_SYMBOLS += $(RDMA_DIR)/Module.symvers
-ccflags-y += $(RDMA_CFLAGS)
+# But they must not hide ours.
+ccflags-y += -iquote $(src)/net/rdsx $(RDMA_CFLAGS)
 endif
 
 include $(src)/net/rdsx/compat.mk

@@ -144,9 +144,10 @@ def test_dkms_builds_against_another_rdma_stack(root: Root) -> None:
             >>$vendor/include/rdma/ib_verbs.h
         sed -n '\,drivers/infiniband/core/,s/^0x[0-9a-f]*/0x12345678/p' \
             /lib/modules/{release}/build/Module.symvers >$vendor/Module.symvers
-        echo '#define STACK "vendor"' >$vendor/include/compat.h
+        echo '#define STACK "vendor"' >$vendor/include/stack.h
+        echo '#error rdsx has a header of this name' >$vendor/include/compat.h
         cat >/etc/dkms/rdsx.conf <<'END'
-MAKE[0]+=" RDMA_DIR=/srv/vendor/$kernelver RDMA_CFLAGS='-include compat.h'"
+MAKE[0]+=" RDMA_DIR=/srv/vendor/$kernelver RDMA_CFLAGS='-include stack.h'"
 END
         make -C /srv/rdsx install""")
     module = root.run(f"modinfo -k {release} -n rdsx").strip()
