@@ -9,9 +9,14 @@ ifeq ($(wildcard $(RDMA_DIR)/include/rdma/ib_verbs.h),)
 $(error RDMA_DIR=$(RDMA_DIR) has no include/rdma/ib_verbs.h)
 endif
 LINUXINCLUDE := -I$(RDMA_DIR)/include -I$(RDMA_DIR)/include/uapi $(LINUXINCLUDE)
-KBUILD_EXTRA_SYMBOLS += $(RDMA_DIR)/Module.symvers
 # But they must not hide ours.
 ccflags-y += -iquote $(src)/net/rdsx $(RDMA_CFLAGS)
+
+# modpost lets a symbol be replaced only by a module of another path.
+always-y += rdma.symvers
+KBUILD_EXTRA_SYMBOLS += $(obj)/rdma.symvers
+$(obj)/rdma.symvers: FORCE
+	$(Q)sed 's|\t|\tvendor/|2' $(RDMA_DIR)/Module.symvers >$@
 endif
 
 include $(src)/net/rdsx/compat.mk

@@ -98,7 +98,7 @@ clean:
 	$(MAKE) -C tools clean
 	$(RM) -r dist
 	find . -name .git -prune -o \( -name '*.o' -o -name '*.o.d' -o -name '.*.cmd' \
-		-o -name '*.ko' -o -name '*.mod' -o -name '*.mod.c' -o -name Module.symvers \
+		-o -name '*.ko' -o -name '*.mod' -o -name '*.mod.c' -o -name '*.symvers' \
 		-o -name modules.order -o -name __pycache__ -o -name .mypy_cache \
 		-o -name .pytest_cache \) -prune -exec rm -rf {} +
 

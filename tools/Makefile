@@ -32,6 +32,8 @@ lib/$(shared): lib/librdsx.o lib/librdsx.map
 
 install: all
 	install -D -t '$(DESTDIR)$(BINDIR)' rdsx/rdsx
+	install -D -m 644 -t '$(DESTDIR)$(MANDIR)/man8' rdsx/rdsx.8
+	install -D -m 644 rdsx/rdsx.bash '$(DESTDIR)$(COMPLETIONDIR)/rdsx'
 	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' lib/librdsx.a lib/$(shared)
 	ln -sf $(shared) '$(DESTDIR)$(LIBDIR)/$(soname)'
 	ln -sf $(soname) '$(DESTDIR)$(LIBDIR)/librdsx.so'
@@ -42,11 +44,13 @@ install: all
 		lib/librdsx.pc.in | install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/librdsx.pc'
 
 uninstall:
-	$(RM) '$(DESTDIR)$(BINDIR)/rdsx' '$(DESTDIR)$(MANDIR)/man3/librdsx.3'
+	$(RM) '$(DESTDIR)$(BINDIR)/rdsx' '$(DESTDIR)$(COMPLETIONDIR)/rdsx'
+	$(RM) '$(DESTDIR)$(MANDIR)/man8/rdsx.8' '$(DESTDIR)$(MANDIR)/man3/librdsx.3'
 	$(RM) $(foreach name,librdsx.a librdsx.so $(soname) $(shared) pkgconfig/librdsx.pc, \
 		'$(DESTDIR)$(LIBDIR)/$(name)')
 	$(RM) '$(DESTDIR)$(INCLUDEDIR)/librdsx.h' '$(DESTDIR)$(INCLUDEDIR)/linux/rdsx.h'
-	@$(call prune,$(LIBDIR)/pkgconfig $(INCLUDEDIR)/linux $(MANDIR)/man3)
+	@$(call prune,$(LIBDIR)/pkgconfig $(INCLUDEDIR)/linux $(MANDIR)/man3 $(MANDIR)/man8)
+	@$(call prune,$(COMPLETIONDIR) $(dir $(COMPLETIONDIR)))
 
 clean:
 	$(RM) $(products) $(objs) $(objs:.o=.d)

@@ -56,8 +56,8 @@ def check_installed(root: Root, prefix: str) -> None:
     root.run(f"dpkg -i {NEXT_KERNEL}/*.deb")
     version = host.run("dpkg-parsechangelog", "-S", "Version", cwd=host.CHECKOUT).strip()
     root.run(f"gcc -x c - -lrdsx -o /srv/program <<<'{USES_LIBRARY}'; /srv/program")
-    for page in ("man3/librdsx.3", "man7/rdsx.7"):
-        root.run(f"ls {prefix}/share/man/{page}*")
+    root.run(f"cd {prefix}/share; ls man/man3/librdsx.3* man/man7/rdsx.7* man/man8/rdsx.8* "
+             "bash-completion/completions/rdsx")
 
     with boot_pair(*(Node(kernel, "none", root=root.path) for kernel in (FIRST, SECOND))) as pair:
         a, b = pair
