@@ -89,8 +89,9 @@ def changed(guest: Guest, do: str, undo: str) -> Iterator[None]:
 @pytest.fixture
 def fresh(pair: Pair) -> Iterator[Pair]:
     """The pair with no connections and counters of 0."""
-    pair.each(Guest.unload_module)
-    pair.each(Guest.load_module)
+    if any(any(guest.counters().values()) for guest in pair):
+        pair.each(Guest.unload_module)
+        pair.each(Guest.load_module)
     yield pair
     pair.each(Guest.kill_jobs)
     pair.each(Guest.unload_module)
@@ -206,6 +207,7 @@ def test_choosing_and_resetting(fresh: Pair) -> None:
     link_local = f"{b.link_local}%{a.netdev}"
     everything = {(b.ipv4, 0), (b.ipv4, 4), (b.ipv6, 4), (b.ipv6, 8), (link_local, 0)}
     connect(a, *everything)
+    links = {(conn["peer"], conn["tos"]): conn["links"] for conn in a.conns()}
 
     def listed(words: str, prefix: str = "") -> set[tuple[str, int]]:
         return {(conn["peer"], conn["tos"])
@@ -213,7 +215,7 @@ def test_choosing_and_resetting(fresh: Pair) -> None:
 
     def were_reset() -> set[tuple[str, int]]:
         return {(conn["peer"], int(conn["tos"])) for conn in a.conns()
-                if conn["last_failure"] == "reset"}
+                if (conn["state"], conn["links"]) != ("up", links[conn["peer"], conn["tos"]])}
 
     assert listed("info conn") == everything
     assert listed(f"info conn -p ::FFFF:{b.ipv4}") == {(b.ipv4, 0), (b.ipv4, 4)}
@@ -232,12 +234,14 @@ def test_choosing_and_resetting(fresh: Pair) -> None:
     assert "flushed the pools" in text and f"to {b.ipv4}, TOS 4\n" in text
     wait_until(lambda: len(were_reset()) == len(everything), "all have been reset")
     connect(a, (b.ipv6, 4))
+    assert json.loads(a.run(f"rdsx stress --reset -s {b.ipv6} -Q 4 --json").stdout)["ok"]
 
 
 @stock
 def test_top(fresh: Pair) -> None:
     a, b = fresh
-    b.spawn(f"exec numbered_stream receive {b.ipv4} {PORT} 40").wait_for("bound")
+    receiver = b.spawn(f"exec numbered_stream receive {b.ipv4} {PORT} 40")
+    receiver.wait_for("bound")
     connect(a, (b.ipv4, 0), (b.ipv4, 4), (b.ipv6, 0))
     tops = [a.spawn(f"exec {prefix} rdsx top -i 300ms --json") for prefix in ("", NOBODY)]
     for top in tops:
@@ -262,6 +266,16 @@ def test_top(fresh: Pair) -> None:
     assert "\x1b" not in text
     screen = a.run("TERM=vt100 script -qec 'stty rows 6; rdsx top -c 2 -i 10ms' /dev/null").stdout
     assert screen.count("\x1b[H") == screen.count(" up ") == 2
+
+    # A peer that restarts numbers its datagrams from elsewhere, and that is not traffic.
+    top = a.spawn(f"exec {NOBODY} rdsx top -i 300ms --json")
+    top.wait_for("\n")
+    receiver.wait()
+    b.reload_module()
+    connect(a, (b.ipv6, 0))
+    reports = top.stdout.count("\n")
+    wait_until(lambda: top.stdout.count("\n") > reports + 1, "top has sampled the new numbers")
+    assert round(moved(top.stdout, "rx_per_s", b.ipv6)) <= 1
 
 
 @stock
@@ -347,8 +361,8 @@ def test_doctor_names_an_mtu_that_differs(fresh: Pair) -> None:
 
 
 @stock
-def test_doctor_names_a_bad_route(fresh: Pair) -> None:
-    a, _ = fresh
+def test_doctor_names_a_bad_route(pair: Pair) -> None:
+    a, _ = pair
     assert list(troubles(a, "198.51.100.2", PEER)) == ["no-route"]
     with changed(a, "modprobe dummy numdummies=0; ip link add plain0 up type dummy;"
                  "ip address add 198.51.100.1/24 dev plain0", "ip link del plain0"):

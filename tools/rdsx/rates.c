@@ -6,6 +6,8 @@
 #include "node/node.h"
 #include "rates.h"
 
+#define RATE_IMPOSSIBLE	1e8	/* datagrams per second on one connection */
+
 static const struct rate {
 	const char *key;
 	const char *total;	/* the connection's running total */
@@ -20,21 +22,24 @@ static const struct rate {
 	{ "congested_sends_per_s", "congested_sends", NULL, 1 },
 };
 
-/* A total starts at 0 with its connection. A sequence number may start anywhere. */
-static void rates_add_growth(struct record *peer, const struct rate *rate,
-			     const struct record *old, const struct record *conn)
+/* A total starts at 0 with its connection. */
+static u64 rates_total_growth(const struct record *old, const struct record *conn, const char *key)
 {
-	const char *key = record_get(conn, rate->total) ? rate->total : rate->sequence;
-	u64 growth, value;
+	u64 before = old ? record_number(old, key) : 0, now = record_number(conn, key);
 
-	if (!key || !record_get(conn, key))
-		return;
-	value = record_number(conn, key);
-	if (old && record_get(old, key) && value >= record_number(old, key))
-		growth = value - record_number(old, key);
-	else
-		growth = key == rate->total ? value : 0;
-	record_count(peer, rate->key, growth);
+	return now >= before ? now - before : now;
+}
+
+/* A sequence number starts anywhere, and again when a connection is new or its peer restarts. */
+static u64 rates_sequence_growth(const struct record *old, const struct record *conn,
+				 const char *key, double seconds)
+{
+	u64 growth;
+
+	if (!old || !record_is(old, "state", "up"))
+		return 0;
+	growth = record_number(conn, key) - record_number(old, key);
+	return growth < RATE_IMPOSSIBLE * seconds ? growth : 0;
 }
 
 static void rates_keep_largest(struct record *peer, const struct record *conn, const char *key)
@@ -51,13 +56,19 @@ static int rates_concern(const char *state)
 	return strcmp(state, "up") ? 2 : 1;
 }
 
-static void rates_add_conn(struct record *peer, const struct record *old, const struct record *conn)
+static void rates_add_conn(struct record *peer, const struct record *old, const struct record *conn,
+			   double seconds)
 {
 	if (rates_concern(record_text(conn, "state")) >= rates_concern(record_text(peer, "state")))
 		record_set(peer, "state", record_get(conn, "state"));
 	record_count(peer, "connections", 1);
-	for (size_t i = 0; i < ARRAY_SIZE(rates); i++)
-		rates_add_growth(peer, &rates[i], old, conn);
+	for (const struct rate *rate = rates; rate < rates + ARRAY_SIZE(rates); rate++) {
+		if (record_get(conn, rate->total))
+			record_count(peer, rate->key, rates_total_growth(old, conn, rate->total));
+		else if (rate->sequence)
+			record_count(peer, rate->key,
+				     rates_sequence_growth(old, conn, rate->sequence, seconds));
+	}
 	if (record_get(conn, "backlog"))
 		record_count(peer, "queued_bytes",
 			     record_number(conn, "backlog") + record_number(conn, "unacked"));
@@ -95,7 +106,7 @@ void rates_by_peer(const struct records *before, const struct records *now, doub
 			peer = records_add(peers);
 			record_add(peer, "peer", record_get(conn, "peer"));
 		}
-		rates_add_conn(peer, records_find(before, conn, CONN_KEYS), conn);
+		rates_add_conn(peer, records_find(before, conn, CONN_KEYS), conn, seconds);
 	}
 	for (size_t i = 0; i < peers->count; i++)
 		rates_divide(&peers->rows[i], seconds);

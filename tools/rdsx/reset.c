@@ -99,7 +99,8 @@ static int reset_flush(const struct reset *reset, const char *file, const char *
 static bool reset_has_no_qp(const struct record *conn, const void *unused)
 {
 	(void)unused;
-	return record_is(conn, "transport", "loopback");
+	return record_is(conn, "transport", "loopback") ||
+	       record_is(conn, "local", record_text(conn, "peer"));
 }
 
 static int reset_one(const struct reset *reset, const struct record *conn)

@@ -58,8 +58,8 @@ static void peer_explain_silence(struct doctor *doctor, const struct record *con
 	} else if (doctor_echo(doctor) == ECHO_ANSWERED) {
 		finding_problem(STATUS_PEER, "peer-no-rds", "%s answers over IP, but not over RDS",
 				peer);
-		finding_fix("run \"rdsx doctor\" there; let RDMA through firewalls %s",
-			    "(RoCE: UDP 4791; iWARP: TCP 18634 and 16385)");
+		finding_fix("there, run \"modprobe rdsx\" and \"rdsx doctor\"; let RDMA through %s",
+			    "firewalls (RoCE: UDP 4791; iWARP: TCP 18634 and 16385)");
 	} else if (doctor_echo(doctor) == ECHO_NOT_ALLOWED) {
 		finding_problem(STATUS_PEER, "peer-no-answer", "%s does not answer over RDS", peer);
 		finding_fix("run this as root to learn why, or run \"rdsx doctor\" there");

@@ -18,19 +18,20 @@ void doctor_sockets(struct doctor *doctor)
 	for (size_t i = 0; i < sockets.count; i++) {
 		const struct record *sock = &sockets.rows[i];
 
-		if (record_number(sock, "recv_queue") <= record_number(sock, "rcvbuf"))
+		/* A port that is congested stays so until its queue is below half the limit. */
+		if (record_number(sock, "recv_queue") <= record_number(sock, "rcvbuf") / 2)
 			continue;
 		finding_warning("socket-full",
-				"port %s on %s is congested: %s (pid %s) has %s bytes unread",
-				record_text(sock, "port"), record_text(sock, "local"),
-				record_get(sock, "process") ?: "its program",
+				"%s (pid %s) has %s bytes unread on %s port %s, whose limit is %s",
+				record_get(sock, "process") ?: "a program",
 				record_get(sock, "pid") ?: "unknown",
-				record_text(sock, "recv_queue"));
+				record_text(sock, "recv_queue"), record_text(sock, "local"),
+				record_text(sock, "port"), record_text(sock, "rcvbuf"));
 		finding_fix("make that program read, or raise its SO_RCVBUF and net.core.rmem_max");
 		full++;
 	}
 	if (!full)
-		finding_ok("%zu open, none congested", sockets.count);
+		finding_ok("%zu open, none falling behind", sockets.count);
 	records_free(&sockets);
 }
 

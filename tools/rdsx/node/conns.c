@@ -116,8 +116,7 @@ static void conns_take_link(struct record *conn, struct records *links)
 
 int node_conns(struct node *node, struct records *list)
 {
-	bool hidden = node_debugfs(node, "conns", "traffic, latency and failures of connections",
-				   list);
+	bool hidden = node_debugfs(node, "conns", "traffic and latency of connections", list);
 	struct records links = {};
 	int err = (hidden ? conns_from_rdsinfo(node, list) : 0) ?: conns_read_links(node, &links);
 
