@@ -7,6 +7,10 @@ KERNEL ?= debug
 FABRIC ?= rxe
 MODULE ?= rdsx
 FUZZ_SECONDS ?= 60
+# The adapter that rxe or siw imitates in the tests.
+ifdef PROFILE
+export RDSX_PROFILE := $(PROFILE)
+endif
 # make has a default of its own for this name.
 LINT :=
 
@@ -111,7 +115,7 @@ help:
 	@echo 'make deb         build Debian packages of the same, in dist/'
 	@echo 'make demo        ping and stress between two QEMU guests'
 	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some;'
-	@echo '                 KERNEL=debug|6.1|6.12|7.3'
+	@echo '                 KERNEL=debug|6.1|6.12|7.3 PROFILE=mlx5|mlx4|bnxt_re|irdma|cxgb4|erdma'
 	@echo 'make soak        run the long tests; KERNEL=kcsan looks for data races'
 	@echo 'make fuzz        fuzz the wire codec for FUZZ_SECONDS'
 	@echo 'make shell       a shell on two guests; KERNEL=... FABRIC=rxe|siw'

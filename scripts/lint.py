@@ -9,7 +9,8 @@ from pathlib import Path
 
 from .rig import BuildError, host, kbuild, kernels
 
-KERNEL_CODE = ("net/", "include/", "tests/unit/", "tests/fuzz/kernel/", "scripts/rig/canary/")
+KERNEL_CODE = ("net/", "include/", "tests/strict/", "tests/unit/", "tests/fuzz/kernel/",
+               "scripts/rig/canary/")
 
 # Advice to use what only the kernel has.
 KERNEL_ONLY_CHECKS = (

@@ -220,6 +220,7 @@ static void __init rdsx_debugfs_add_switches(struct dentry *dir)
 	debugfs_create_u32("hold_invalidation_us", 0600, dir, &rdsx_hold_invalidation_us);
 	debugfs_create_bool("cache_all_paths", 0600, dir, &rdsx_cache_all_paths);
 	debugfs_create_atomic_t("fail_nth_verb", 0600, dir, &rdsx_verbs_fail_nth);
+	rdsx_strict_add_files(dir);
 }
 #endif
 

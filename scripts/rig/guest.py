@@ -2,6 +2,7 @@
 """One guest: its commands, its RDS module and its health."""
 
 import itertools
+import os
 import re
 import time
 from pathlib import Path
@@ -40,6 +41,8 @@ class Guest:
         self.ipv6 = f"fd00::{number}"
         self.link_local = f"fe80::5054:ff:fe00:{number}"  # from the MAC address
         self.patient = True  # load_module() lengthens rdsx's time-outs
+        self.profile = os.environ.get("RDSX_PROFILE", "")  # what a test build is to imitate
+        self.strict = os.environ.get("RDSX_STRICT") == "1"  # a test build checks its verbs
         self._place = (folder, name, peer, number)
         self._judged = 0  # how much of the console check_log() has seen
         self._marks = itertools.count(1)
@@ -130,6 +133,9 @@ class Guest:
             return
         if self.node.kernel in kernels.BUILT and not self.loaded("kunit"):
             self.run("modprobe kunit enable=0", MODULE_SECONDS)  # a test build links its suites
+        if module == "rdsx" and self.node.build_flags:
+            profile = f"profile={self.profile}" if self.profile else ""
+            parameters = f"strict={self.strict:d} {profile} {parameters}"
         self.run(f"modprobe {module} {parameters}", MODULE_SECONDS)
         if module == "rdsx" and self.patient:
             for name, value in PATIENT.items():

@@ -12,8 +12,8 @@ from . import host
 from .errors import BuildError
 from .kernels import Kernel
 
-RDSX_SOURCES = ("Kbuild", "net", "include", "tests/unit", "scripts", "packaging/version.c",
-                "debian/changelog")
+RDSX_SOURCES = ("Kbuild", "net", "include", "tests/strict", "tests/unit", "scripts",
+                "packaging/version.c", "debian/changelog")
 
 
 @dataclass(frozen=True)

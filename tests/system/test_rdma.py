@@ -10,6 +10,7 @@ import re
 from pathlib import Path
 
 import pytest
+from profiles import adapter
 from regions import SYSCTLS, pool, watched
 
 from scripts.rig import Guest, Node, Pair, boot_guest
@@ -22,6 +23,8 @@ CASES = [
 ]
 ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
 
+NEED_ATOMICS = {"atomics", "atomic_follows_the_transfer", "atomic_errors", "refused_atomics"}
+
 # Longer than the program's own deadlines, which say what it was waiting for.
 RUN_SECONDS = 900
 
@@ -31,8 +34,10 @@ def cases(route: str, file: str = "") -> list[str]:
 
 
 def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
-              family: str = "ipv4") -> None:
+              family: str = "ipv4", program: str = "rdma_cases") -> None:
     assert names
+    limits = adapter(here.profile or there.profile, fabric)
+    names = [name for name in names if limits.atomics or name not in NEED_ATOMICS]
     names = [name for name in names if re.search(os.environ.get("RDMA_CASES", ""), name)]
     if not names:
         pytest.skip("RDMA_CASES matches none of this test's cases")
@@ -40,8 +45,9 @@ def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
     addresses = [getattr(guest, kind) for kind in (family, other) for guest in (here, there)]
     with watched([here] if here is there else [here, there]):
         if here is not there:
-            there.spawn("exec rdma_cases --serve").wait_for("listening")
-        command = " ".join(["rdma_cases", fabric, *addresses, ABSENT[family], *names])
+            there.spawn(f"exec {program} --serve").wait_for("listening")
+        command = " ".join([f"RDMA_MAX_PAGES={limits.pages} RDMA_ATOMICS={limits.atomics:d}",
+                            program, fabric, *addresses, ABSENT[family], *names])
         print(here.run(command, RUN_SECONDS).stdout)
 
 

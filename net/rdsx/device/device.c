@@ -105,7 +105,7 @@ static int rdsx_device_create(struct ib_device *ib, struct net *net)
 
 	device->ib = ib;
 	device->net = net;
-	device->attr = ib->attrs;
+	rdsx_verbs_query_device(device);
 	INIT_LIST_HEAD(&device->users);
 	INIT_LIST_HEAD(&device->mapped);
 	rdsx_paths_init(&device->paths);
@@ -165,7 +165,7 @@ static void rdsx_device_destroy(struct rdsx_device *device)
 
 	rdsx_paths_flush(&device->paths, 0);
 	rdsx_buffers_unmap_all(device);
-	ib_dealloc_pd(device->pd);
+	rdsx_verbs_dealloc_pd(device);
 	kfree(device);
 }
 

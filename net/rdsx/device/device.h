@@ -14,6 +14,8 @@
  * @net: the namespace. Each has its own @pd, so a key from one is useless in another
  * @pd: the protection domain of all our QPs and regions
  * @attr: its limits. Use these, not @ib's: a test build narrows them
+ * @driver: whose habits to allow for; likewise
+ * @profile: in a test build, the adapter that it imitates
  * @next_vector: spreads completion queues over the interrupt vectors
  * @events: watches for new addresses and changed paths
  * @paths: see there
@@ -29,6 +31,10 @@ struct rdsx_device {
 	struct net *net;
 	struct ib_pd *pd;
 	struct ib_device_attr attr;
+	enum rdma_driver_id driver;
+#ifdef RDSX_TEST
+	const struct rdsx_profile *profile;
+#endif
 	atomic_t next_vector;
 	struct ib_event_handler events;
 	struct rdsx_paths paths;

@@ -12,6 +12,11 @@
 #include "device/device.h"
 
 #ifdef RDSX_TEST
+#include "strict/strict.h"
+
+/* On rxe and siw, a call to the strict adapter takes the place of the @plain one. */
+#define rdsx_or_strict(plain, ib, strict)	(rdsx_strict_serves(ib) ? (strict) : (plain))
+
 /* Counts down with each call that can fail, and the one that takes it to 0 does. */
 extern atomic_t rdsx_verbs_fail_nth;
 
@@ -20,15 +25,34 @@ static inline bool rdsx_verbs_fault(void)
 	return atomic_dec_if_positive(&rdsx_verbs_fail_nth) == 0;
 }
 #else
+#define rdsx_or_strict(plain, ...)	(plain)
+
 static inline bool rdsx_verbs_fault(void)
 {
 	return false;
 }
 #endif
 
+/* For a call that the strict adapter adds. */
+#define rdsx_strict_too(...)	rdsx_or_strict((void)0, __VA_ARGS__)
+
 /* For a verbs or rdma_cm call that returns an errno, and one that returns a pointer. */
 #define rdsx_verbs_try(call)		(rdsx_verbs_fault() ? -ENOMEM : (call))
 #define rdsx_verbs_try_ptr(call)	(rdsx_verbs_fault() ? ERR_PTR(-ENOMEM) : (call))
+
+static inline void rdsx_verbs_query_device(struct rdsx_device *device)
+{
+	device->attr = device->ib->attrs;
+	device->driver = device->ib->ops.driver_id;
+	rdsx_strict_too(device->ib, rdsx_strict_query_device(device));
+}
+
+/* Every mapping, MR, QP and CQ must be gone. */
+static inline void rdsx_verbs_dealloc_pd(struct rdsx_device *device)
+{
+	rdsx_strict_too(device->ib, rdsx_strict_close_device(device));
+	ib_dealloc_pd(device->pd);
+}
 
 static inline struct rdma_cm_id *rdsx_verbs_create_id(struct net *net,
 						      rdma_cm_event_handler handler, void *context)
@@ -44,19 +68,47 @@ static inline int rdsx_verbs_resolve_addr(struct rdma_cm_id *id, struct sockaddr
 	       rdsx_verbs_try(rdma_resolve_addr(id, from, to, timeout_ms));
 }
 
+/* How many READs the sender of a connect request can have in flight, and can answer. */
+static inline u8 rdsx_verbs_request_depth(struct rdsx_device *device, struct rdma_conn_param param)
+{
+	rdsx_strict_too(device->ib, rdsx_strict_read_request(device, &param));
+	return min(param.responder_resources, param.initiator_depth);
+}
+
+/* Outside the id's handler. With @credits the peer never sends before a receive is posted. */
+static inline int rdsx_verbs_accept(struct rdma_cm_id *id, struct rdma_conn_param *param,
+				    bool credits)
+{
+	int err;
+
+	rdsx_strict_too(id->device, rdsx_strict_accept(id->qp, param, credits));
+	rdma_lock_handler(id);
+	err = rdsx_verbs_try(rdma_accept(id, param));
+	rdma_unlock_handler(id);
+	return err;
+}
+
+static inline int __rdsx_verbs_map_page(struct ib_device *ib, struct page *page, size_t size,
+					enum dma_data_direction dir, u64 *dma)
+{
+	*dma = ib_dma_map_page(ib, page, 0, size, dir);
+	return ib_dma_mapping_error(ib, *dma) ? -ENOMEM : 0;
+}
+
 static inline int rdsx_verbs_map_page(struct rdsx_device *device, struct page *page, size_t size,
 				      enum dma_data_direction dir, u64 *dma)
 {
 	if (rdsx_verbs_fault())
 		return -ENOMEM;
-	*dma = ib_dma_map_page(device->ib, page, 0, size, dir);
-	return ib_dma_mapping_error(device->ib, *dma) ? -ENOMEM : 0;
+	return rdsx_or_strict(__rdsx_verbs_map_page(device->ib, page, size, dir, dma), device->ib,
+			      rdsx_strict_map_page(device, page, size, dir, dma));
 }
 
 /* Does not sync: each use of a lasting mapping has done so, and the CPU may have written since. */
 static inline void rdsx_verbs_unmap_page(struct rdsx_device *device, u64 dma, size_t size,
 					 enum dma_data_direction dir)
 {
+	rdsx_strict_too(device->ib, rdsx_strict_unmap_page(device, dma, size, dir));
 	if (!ib_uses_virt_dma(device->ib))
 		dma_unmap_page_attrs(device->ib->dma_device, dma, size, dir,
 				     DMA_ATTR_SKIP_CPU_SYNC);
@@ -65,12 +117,14 @@ static inline void rdsx_verbs_unmap_page(struct rdsx_device *device, u64 dma, si
 static inline void rdsx_verbs_sync_for_device(struct rdsx_device *device, u64 dma, size_t size,
 					      enum dma_data_direction dir)
 {
+	rdsx_strict_too(device->ib, rdsx_strict_sync(device, dma, size, dir, false));
 	ib_dma_sync_single_for_device(device->ib, dma, size, dir);
 }
 
 static inline void rdsx_verbs_sync_for_cpu(struct rdsx_device *device, u64 dma, size_t size,
 					   enum dma_data_direction dir)
 {
+	rdsx_strict_too(device->ib, rdsx_strict_sync(device, dma, size, dir, true));
 	ib_dma_sync_single_for_cpu(device->ib, dma, size, dir);
 }
 
@@ -78,13 +132,17 @@ static inline void rdsx_verbs_sync_for_cpu(struct rdsx_device *device, u64 dma, 
 static inline int rdsx_verbs_map_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
 				    enum dma_data_direction dir)
 {
-	return rdsx_verbs_fault() ? 0 : ib_dma_map_sg(device->ib, sg, count, dir);
+	if (rdsx_verbs_fault())
+		return 0;
+	return rdsx_or_strict(ib_dma_map_sg(device->ib, sg, count, dir), device->ib,
+			      rdsx_strict_map_sg(device, sg, count, dir));
 }
 
 /* @count is what was given to rdsx_verbs_map_sg(), not what that returned. */
 static inline void rdsx_verbs_unmap_sg(struct rdsx_device *device, struct scatterlist *sg,
 				       int count, enum dma_data_direction dir, bool sync)
 {
+	rdsx_strict_too(device->ib, rdsx_strict_unmap_sg(device, sg, count, dir, sync));
 	ib_dma_unmap_sg_attrs(device->ib, sg, count, dir, sync ? 0 : DMA_ATTR_SKIP_CPU_SYNC);
 }
 
@@ -92,6 +150,7 @@ static inline void rdsx_verbs_unmap_sg(struct rdsx_device *device, struct scatte
 static inline void rdsx_verbs_sync_sg(struct rdsx_device *device, struct scatterlist *sg,
 				      int count, bool for_cpu)
 {
+	rdsx_strict_too(device->ib, rdsx_strict_sync_sg(device, sg, count, for_cpu));
 	if (ib_uses_virt_dma(device->ib))
 		return;
 	if (for_cpu)
@@ -102,30 +161,40 @@ static inline void rdsx_verbs_sync_sg(struct rdsx_device *device, struct scatter
 
 static inline struct ib_mr *rdsx_verbs_alloc_mr(struct rdsx_device *device, u32 pages)
 {
-	return rdsx_verbs_try_ptr(ib_alloc_mr(device->pd, IB_MR_TYPE_MEM_REG, pages));
+	if (rdsx_verbs_fault())
+		return ERR_PTR(-ENOMEM);
+	return rdsx_or_strict(ib_alloc_mr(device->pd, IB_MR_TYPE_MEM_REG, pages), device->ib,
+			      rdsx_strict_alloc_mr(device, pages));
 }
 
 /* Stops short at a gap or when @mr is full. Returns how many entries it took whole. */
 static inline int rdsx_verbs_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count,
 				       unsigned int *offset)
 {
-	return rdsx_verbs_try(ib_map_mr_sg(mr, sg, count, offset, PAGE_SIZE));
+	if (rdsx_verbs_fault())
+		return -ENOMEM;
+	return rdsx_or_strict(ib_map_mr_sg(mr, sg, count, offset, PAGE_SIZE), mr->device,
+			      rdsx_strict_map_mr_sg(mr, sg, count, offset));
 }
 
 static inline int rdsx_verbs_dereg_mr(struct ib_mr *mr)
 {
-	return ib_dereg_mr(mr);
+	return rdsx_or_strict(ib_dereg_mr(mr), mr->device, rdsx_strict_dereg_mr(mr));
 }
 
 /* A CQ that the RDMA core polls, in a softirq. */
 static inline struct ib_cq *rdsx_verbs_alloc_polled_cq(struct rdsx_device *device, u32 entries)
 {
-	return rdsx_verbs_try_ptr(ib_alloc_cq_any(device->ib, NULL, entries, IB_POLL_SOFTIRQ));
+	struct ib_cq *cq;
+
+	cq = rdsx_verbs_try_ptr(ib_alloc_cq_any(device->ib, NULL, entries, IB_POLL_SOFTIRQ));
+	rdsx_strict_too(device->ib, rdsx_strict_track_cq(device, cq, entries));
+	return cq;
 }
 
 static inline void rdsx_verbs_free_polled_cq(struct ib_cq *cq)
 {
-	ib_free_cq(cq);
+	rdsx_or_strict(ib_free_cq(cq), cq->device, rdsx_strict_destroy_cq(cq, true));
 }
 
 static inline struct ib_cq *rdsx_verbs_create_cq(struct rdsx_device *device, u32 entries,
@@ -138,13 +207,16 @@ static inline struct ib_cq *rdsx_verbs_create_cq(struct rdsx_device *device, u32
 		.cqe = entries,
 		.comp_vector = vector % max(device->ib->num_comp_vectors, 1),
 	};
+	struct ib_cq *cq;
 
-	return rdsx_verbs_try_ptr(ib_create_cq(device->ib, completed, event, context, &attr));
+	cq = rdsx_verbs_try_ptr(ib_create_cq(device->ib, completed, event, context, &attr));
+	rdsx_strict_too(device->ib, rdsx_strict_track_cq(device, cq, entries));
+	return cq;
 }
 
 static inline void rdsx_verbs_destroy_cq(struct ib_cq *cq)
 {
-	ib_destroy_cq(cq);
+	rdsx_or_strict(ib_destroy_cq(cq), cq->device, rdsx_strict_destroy_cq(cq, false));
 }
 
 static inline int rdsx_verbs_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wcs)
@@ -161,7 +233,8 @@ static inline bool rdsx_verbs_arm_cq(struct ib_cq *cq)
 static inline int rdsx_verbs_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,
 				       struct ib_qp_init_attr *attr)
 {
-	return rdsx_verbs_try(rdma_create_qp(id, device->pd, attr));
+	return rdsx_verbs_try(rdsx_or_strict(rdma_create_qp(id, device->pd, attr), device->ib,
+					     rdsx_strict_create_qp(device, id, attr)));
 }
 
 /* Flushes whatever is posted. */
@@ -175,18 +248,20 @@ static inline void rdsx_verbs_break_qp(struct ib_qp *qp)
 /* The fence: afterwards the adapter touches nothing that was posted on @qp. */
 static inline void rdsx_verbs_destroy_qp(struct ib_qp *qp)
 {
-	ib_destroy_qp(qp);
+	rdsx_or_strict((void)ib_destroy_qp(qp), qp->device, rdsx_strict_destroy_qp(qp));
 }
 
 /* On failure, the work requests before the one that was refused are posted. */
 static inline int rdsx_verbs_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
 {
-	return rdsx_verbs_try(ib_post_send(qp, wr, NULL));
+	return rdsx_verbs_try(rdsx_or_strict(ib_post_send(qp, wr, NULL), qp->device,
+					     rdsx_strict_post_send(qp, wr)));
 }
 
 static inline int rdsx_verbs_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
 {
-	return rdsx_verbs_try(ib_post_recv(qp, wr, NULL));
+	return rdsx_verbs_try(rdsx_or_strict(ib_post_recv(qp, wr, NULL), qp->device,
+					     rdsx_strict_post_recv(qp, wr)));
 }
 
 #endif

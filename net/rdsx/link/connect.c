@@ -249,7 +249,7 @@ struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_co
 		rdsx_qp_free(qp);
 		return NULL;
 	}
-	qp->read_depth = min3(qp->read_depth, param->responder_resources, param->initiator_depth);
+	qp->read_depth = min(qp->read_depth, rdsx_verbs_request_depth(qp->user.device, *param));
 	rdsx_qp_keep_greeting(qp, param);
 	id->context = qp;
 	id->event_handler = rdsx_qp_cm_handler;
@@ -260,7 +260,6 @@ void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 	struct rdma_conn_param param = rdsx_qp_param(qp, answer);
-	int err;
 
 	rdsx_cm_set_timers(qp->id);
 	if (rdsx_qp_create(qp, answer->deep_rings)) {
@@ -269,10 +268,8 @@ void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
 	}
 
 	qp->answered = true;
-	rdma_lock_handler(qp->id);
-	err = rdsx_verbs_try(rdma_accept(qp->id, &param));
-	rdma_unlock_handler(qp->id);
-	if (err)
+	/* Only an in-tree peer needs deep rings, and only it sends without credits. */
+	if (rdsx_verbs_accept(qp->id, &param, !answer->deep_rings))
 		rdsx_link_fail(link, RDSX_FAIL_UNREACHABLE);
 }
 

@@ -26,7 +26,7 @@ static void rdsx_mr_pool_set_limits(struct rdsx_mr_pool *pool, const struct rdsx
 	/* Each size is one page over a common length, for a buffer that is not aligned. */
 	static const u32 class_bytes[] = { SZ_8K, SZ_128K, SZ_1M, RDSX_PIN_MAX_BYTES };
 	const struct ib_device_attr *attr = &device->attr;
-	u32 driver = device->ib->ops.driver_id;
+	u32 driver = device->driver;
 	u32 most = attr->max_fast_reg_page_list_len;
 	int class;
 
@@ -39,7 +39,8 @@ static void rdsx_mr_pool_set_limits(struct rdsx_mr_pool *pool, const struct rdsx
 	pool->limits.region_pages = pool->class_pages[RDSX_REGION_CLASSES - 1];
 	pool->limits.max_bytes = clamp_t(u32, pool->limits.region_pages << PAGE_SHIFT, SZ_1M,
 					 RDSX_PIN_MAX_BYTES);
-	pool->reads_outlast_keys = driver == RDMA_DRIVER_SIW;
+	/* Whatever adapter a test build has it imitate. */
+	pool->reads_outlast_keys = device->ib->ops.driver_id == RDMA_DRIVER_SIW;
 	/* mlx5 advertises atomics and refuses them from the kernel. Only mlx4 has masked ones. */
 	pool->limits.atomics = attr->atomic_cap != IB_ATOMIC_NONE && driver != RDMA_DRIVER_MLX5;
 	pool->limits.masked_atomics = attr->masked_atomic_cap != IB_ATOMIC_NONE &&

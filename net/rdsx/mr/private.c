@@ -116,12 +116,8 @@ static int rdsx_pair_create_qp(struct rdsx_qp_pair *pair, int end)
 static int rdsx_pair_accept(struct rdsx_qp_pair *pair)
 {
 	struct rdma_conn_param param = { .responder_resources = 1, .initiator_depth = 1 };
-	int err;
 
-	rdma_lock_handler(pair->ids[1]);
-	err = rdsx_verbs_try(rdma_accept(pair->ids[1], &param));
-	rdma_unlock_handler(pair->ids[1]);
-	return err;
+	return rdsx_verbs_accept(pair->ids[1], &param, true);
 }
 
 static int rdsx_pair_connect(struct rdsx_qp_pair *pair, const struct rdsx_addr *addr)

@@ -41,8 +41,8 @@ RDMA_CASE(registration_errors, RXE)
 		{ { good.addr, 0 }, EINVAL },
 		{ { good.addr, UINT64_MAX }, EINVAL },
 		{ { UINT64_MAX - 9, 11 }, EINVAL },
-		{ { good.addr, MAX_PAGES * PAGE + 1 }, EMSGSIZE },
-		{ { good.addr + 1, MAX_PAGES * PAGE }, EMSGSIZE },
+		{ { good.addr, max_pages * PAGE + 1 }, EMSGSIZE },
+		{ { good.addr + 1, max_pages * PAGE }, EMSGSIZE },
 		{ { good.addr, (1ULL << 32) + 1 }, EMSGSIZE },
 		{ { good.addr, (1ULL << 44) + 1 }, EMSGSIZE },
 		{ { 0, PAGE }, EFAULT },
@@ -152,7 +152,7 @@ RDMA_CASE(operation_errors, FABRICS | OWN)
 	CHECK_SPOILT(op.nr_local = 2, EINVAL);
 	CHECK_SPOILT(op.remote_vec.bytes--, EINVAL);
 	CHECK_SPOILT(op.remote_vec.bytes = 0, EINVAL);
-	CHECK_SPOILT(op.remote_vec.bytes = MAX_PAGES * PAGE + 1, EMSGSIZE);
+	CHECK_SPOILT(op.remote_vec.bytes = (LARGE < MIB ? MIB : max_pages * PAGE) + 1, EMSGSIZE);
 	CHECK_SPOILT(op.remote_vec.bytes = (1ULL << 32) + BLOCK, EMSGSIZE);
 	CHECK_SPOILT(op.remote_vec.bytes = UINT64_MAX, EMSGSIZE);
 	CHECK_ERRNO(send_op(ch, 1, op_on(1, &read_only, OP_READ, 1)), EFAULT);

@@ -249,13 +249,13 @@ RDMA_CASE(registration_races_with_resets, FABRICS)
 static struct channel stall(void)
 {
 	struct channel ch = channel_open();
-	struct remote remote = peer_offer(ch, MIB, 0, 1);
-	struct rds_iovec range = range_of(buffer_new(MIB, 0, 1));
+	struct remote remote = peer_offer(ch, LARGE, 0, 1);
+	struct rds_iovec range = range_of(buffer_new(LARGE, 0, 1));
 	struct rds_rdma_args op = op_on(remote.cookie, &range, 0, 0);
 
 	op.flags = OP_WRITE | RDS_RDMA_SILENT;
 	path_cut();
-	for (int i = 0; i < 4; i++)
+	for (size_t i = 0; i < 4 * MIB / LARGE; i++)
 		CHECK_SYS(send_op(ch, EMPTY, op));
 	return ch;
 }

@@ -49,10 +49,13 @@ struct async_send {
 
 /* The two ends under test, the same guests by other addresses, and an unused address. */
 extern struct addr here, there, other_here, other_there, absent;
-extern bool iwarp;
+extern bool iwarp, has_atomics;
 
 /* How many pages one fast registration of the adapter holds. */
-#define MAX_PAGES	(iwarp ? 256UL : 512UL)
+extern unsigned long max_pages;
+
+/* A MiB, if a region can be that large. */
+#define LARGE	(max_pages * PAGE < MIB ? max_pages * PAGE : MIB)
 
 /* message.c: buffers, and the calls of one socket. */
 

@@ -9,7 +9,8 @@
  * HERE and THERE are the addresses under test. The next two belong to the same
  * guests, and carry the requests to the peer. ABSENT is an unused address of
  * HERE's subnet. Unless THERE is HERE, "rdma_cases --serve" must be running on
- * the guest that has it.
+ * the guest that has it. $RDMA_MAX_PAGES and $RDMA_ATOMICS (0 or 1) describe an
+ * adapter that has less than rxe or siw.
  */
 #include "cases.h"
 
@@ -18,7 +19,8 @@
 #define WATCHDOG_S	(4 * DEADLINE_MS / 1000)
 
 struct addr here, there, other_here, other_there, absent;
-bool iwarp;
+bool iwarp, has_atomics;
+unsigned long max_pages;
 
 /* Each case has a process of its own, and must leave nothing pinned when that ends. */
 static bool passes(char *program, char *name)
@@ -51,6 +53,11 @@ static bool passes(char *program, char *name)
 	return !status;
 }
 
+static unsigned long from_environment(const char *name, unsigned long otherwise)
+{
+	return getenv(name) ? strtoul(getenv(name), NULL, 10) : otherwise;
+}
+
 int main(int argc, char **argv)
 {
 	int failed = 0;
@@ -66,6 +73,8 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	iwarp = !strcmp(argv[1], "siw");
+	max_pages = from_environment("RDMA_MAX_PAGES", iwarp ? 256 : 512);
+	has_atomics = from_environment("RDMA_ATOMICS", !iwarp);
 	here = addr_parse(argv[2], 0);
 	there = addr_parse(argv[3], 0);
 	other_here = addr_parse(argv[4], 0);

@@ -56,8 +56,8 @@ RDMA_CASE(register_with_no_connection, FABRICS | IPV6)
 
 RDMA_CASE(largest_region, FABRICS)
 {
-	struct buffer buf = buffer_new(MAX_PAGES * PAGE, 0, 1);
-	struct buffer larger = buffer_new(2 * MAX_PAGES * PAGE + 1, 0, 1);
+	struct buffer buf = buffer_new(max_pages * PAGE, 0, 1);
+	struct buffer larger = buffer_new(2 * max_pages * PAGE + 1, 0, 1);
 	struct channel ch = channel_open();
 	uint64_t cookie;
 

@@ -6,9 +6,11 @@
 
 RDMA_CASE(sizes_and_alignments, FABRICS | OWN | INTREE)
 {
-	static const struct {
+	const struct {
 		size_t len, offset;
-	} shapes[] = { { 1, PAGE - 1 }, { 2, PAGE - 1 }, { BLOCK, 0 }, { 70001, 123 }, { MIB, 0 } };
+	} shapes[] = {
+		{ 1, PAGE - 1 }, { 2, PAGE - 1 }, { BLOCK, 0 }, { 70001, 123 }, { LARGE, 0 },
+	};
 	struct channel ch = channel_open();
 
 	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
@@ -172,8 +174,8 @@ RDMA_CASE(read_ends_before_its_datagram, FABRICS)
 	struct channel ch = channel_open();
 
 	for (int fence = 0; fence <= RDS_RDMA_FENCE; fence += RDS_RDMA_FENCE) {
-		struct remote remote = peer_offer(ch, MIB, 0, 1);
-		struct buffer buf = buffer_new(MIB, 0, 2);
+		struct remote remote = peer_offer(ch, LARGE, 0, 1);
+		struct buffer buf = buffer_new(LARGE, 0, 2);
 		struct rds_iovec range = range_of(buf);
 
 		CHECK_SYS(send_op(ch, 1, op_on(remote.cookie, &range, OP_READ | fence, 1)));
@@ -379,7 +381,7 @@ RDMA_CASE(unserved_atomics, FABRICS)
 		.m_cswp = { 1, 2, 3, 4 }, .flags = RDS_RDMA_NOTIFY_ME,
 	};
 
-	for (int type = iwarp ? RDS_CMSG_ATOMIC_FADD : RDS_CMSG_MASKED_ATOMIC_FADD;
+	for (int type = has_atomics ? RDS_CMSG_MASKED_ATOMIC_FADD : RDS_CMSG_ATOMIC_FADD;
 	     type <= RDS_CMSG_MASKED_ATOMIC_CSWP; type++)
 		CHECK_ERRNO(send_cmsg(ch, 1, type, &args, sizeof(args)), EOPNOTSUPP);
 	channel_sync(ch);

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The adapters that the strict one imitates, as a program sees them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from scripts.rig import Guest, Pair
+
+
+@dataclass(frozen=True)
+class Adapter:
+    pages: int  # in a region
+    sges: int  # in a send
+    atomics: bool
+
+
+# By profile and fabric. None has more than rxe or siw itself.
+ADAPTERS = {
+    ("", "rxe"): Adapter(512, 32, True),
+    ("", "siw"): Adapter(256, 6, False),
+    ("mlx5", "rxe"): Adapter(512, 30, False),
+    ("mlx4", "rxe"): Adapter(511, 32, True),
+    ("bnxt_re", "rxe"): Adapter(512, 6, True),
+    ("irdma", "rxe"): Adapter(512, 13, False),
+    ("irdma", "siw"): Adapter(256, 3, False),
+    ("cxgb4", "siw"): Adapter(128, 6, False),
+    ("erdma", "siw"): Adapter(256, 6, False),
+}
+
+
+def adapter(profile: str, fabric: str) -> Adapter:
+    return ADAPTERS.get((profile, fabric), ADAPTERS["", fabric])
+
+
+@contextmanager
+def loaded_as(pair: Pair, strict: bool = True, profile: str = "") -> Iterator[None]:
+    """Fresh modules with these parameters, which last through reloads."""
+    saved = {guest.name: (guest.strict, guest.profile) for guest in pair}
+
+    def load(guest: Guest, parameters: tuple[bool, str]) -> None:
+        guest.strict, guest.profile = parameters
+        guest.kill_jobs()
+        guest.reload_module()
+
+    try:
+        pair.each(lambda guest: load(guest, (strict, profile)))
+        yield
+    finally:
+        pair.each(lambda guest: load(guest, saved[guest.name]))
