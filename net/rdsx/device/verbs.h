@@ -72,6 +72,9 @@ static inline int rdsx_verbs_resolve_addr(struct rdma_cm_id *id, struct sockaddr
 static inline u8 rdsx_verbs_request_depth(struct rdsx_device *device, struct rdma_conn_param param)
 {
 	rdsx_strict_too(device->ib, rdsx_strict_read_request(device, &param));
+	/* irdma leaves one of the two unset. */
+	if (device->ib->node_type == RDMA_NODE_RNIC)
+		return min_not_zero(param.responder_resources, param.initiator_depth);
 	return min(param.responder_resources, param.initiator_depth);
 }
 
