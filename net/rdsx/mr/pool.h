@@ -44,6 +44,7 @@ enum rdsx_region_state {
  * @class: how many pages @mr holds
  * @mr: the adapter's
  * @pin: the pages, DMA-mapped; NULL while clean
+ * @nr_mapped: entries of its list, as mapped
  * @user_addr: where the program has them
  * @valid: its key has been registered, and not seen invalidated
  * @reused: its previous key is still to be invalidated, by its registration
@@ -67,6 +68,7 @@ struct rdsx_region {
 	u8 class;
 	struct ib_mr *mr;
 	struct rdsx_pin *pin;
+	u32 nr_mapped;
 	u64 user_addr;
 	bool valid;
 	bool reused;
@@ -243,6 +245,7 @@ struct rdsx_region *rdsx_region_create(struct rdsx_mr_pool *pool, u8 class);
 void rdsx_region_destroy(struct rdsx_mr_pool *pool, struct rdsx_region *region);
 int rdsx_region_set_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region,
 			  struct rdsx_pin *pin);
+int rdsx_region_reuse_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region);
 void rdsx_region_move(struct rdsx_mr_pool *pool, struct rdsx_region *region,
 		      enum rdsx_region_state state);
 void rdsx_region_clean(struct rdsx_mr_pool *pool, struct rdsx_region *region);

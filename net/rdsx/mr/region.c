@@ -106,6 +106,31 @@ uncount:
 	return ERR_PTR(-ENOMEM);
 }
 
+/* Prepares the MR's page list for a REG_MR. */
+static int rdsx_region_list_pages(struct rdsx_region *region, struct rdsx_pin *pin)
+{
+	struct ib_mr *mr = region->mr;
+	int taken = rdsx_verbs_map_mr_sg(mr, pin->sg, region->nr_mapped, NULL);
+
+	if (taken != region->nr_mapped || mr->length != pin->len)
+		return taken == -ENOMEM ? taken : -EMSGSIZE;
+	/* It was a DMA address, on soft adapters a kernel pointer. All need its low bits. */
+	mr->iova = offset_in_page(mr->iova);
+	return 0;
+}
+
+/*
+ * For a region that is to be registered again with the pages that it has. Each
+ * REG_MR of cxgb4 byte-swaps a long page list in place, so there it is made anew.
+ * Elsewhere it is left alone: on some adapters the old key still uses it.
+ */
+int rdsx_region_reuse_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+{
+	if (pool->user.device->driver != RDMA_DRIVER_CXGB4)
+		return 0;
+	return rdsx_region_list_pages(region, region->pin);
+}
+
 /*
  * Gives a region whose key is dead (invariant 3) the pages of @pin, which it
  * takes on success. Returns 0, -ENOMEM, or -EMSGSIZE if the MR cannot hold them.
@@ -114,19 +139,16 @@ int rdsx_region_set_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region,
 			  struct rdsx_pin *pin)
 {
 	struct rdsx_device *device = pool->user.device;
-	struct ib_mr *mr = region->mr;
-	int mapped, taken;
+	int err;
 
-	mapped = rdsx_verbs_map_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL);
-	if (!mapped)
+	region->nr_mapped = rdsx_verbs_map_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL);
+	if (!region->nr_mapped)
 		return -ENOMEM;
-	taken = rdsx_verbs_map_mr_sg(mr, pin->sg, mapped, NULL);
-	if (taken != mapped || mr->length != pin->len) {
+	err = rdsx_region_list_pages(region, pin);
+	if (err) {
 		rdsx_verbs_unmap_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
-		return taken == -ENOMEM ? taken : -EMSGSIZE;
+		return err;
 	}
-	/* It was a DMA address, on soft adapters a kernel pointer. They need its low bits. */
-	mr->iova = offset_in_page(mr->iova);
 	rdsx_count(mr_dma_mapped);
 
 	spin_lock_bh(&pool->lock);

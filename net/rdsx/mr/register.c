@@ -155,8 +155,12 @@ static struct rdsx_region *rdsx_region_prepare(struct rdsx_mr_pool *pool, struct
 	struct rdsx_region *region = rdsx_region_take_reusable(pool, pin, user_addr);
 	int err;
 
-	if (region)
+	if (region) {
+		err = rdsx_region_reuse_pages(pool, region);
+		if (err)
+			goto put_back;
 		goto unpin;
+	}
 
 	err = rdsx_mr_pool_charge(pool, pin);
 	region = err ? ERR_PTR(err) : rdsx_region_take_for(pool, pin->nr_pages);
@@ -167,6 +171,7 @@ static struct rdsx_region *rdsx_region_prepare(struct rdsx_mr_pool *pool, struct
 	err = rdsx_region_set_pages(pool, region, pin);
 	if (!err)
 		return region;
+put_back:
 	rdsx_region_put_back(pool, region);
 	region = ERR_PTR(err);
 unpin:
