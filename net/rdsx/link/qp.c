@@ -137,6 +137,25 @@ static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp)
 	return qp->link.mr_queue ? 0 : -ENOMEM;
 }
 
+/*
+ * mlx5 advertises more gather entries than fit a deep queue, or with some firmware
+ * any queue. Fewer only make a WRITE take more requests. Sets @send_sges to what it got.
+ */
+static int rdsx_qp_create_ib_qp(struct rdsx_qp *qp, const struct ib_qp_init_attr *wanted,
+				u32 *send_sges)
+{
+	for (;;) {
+		struct ib_qp_init_attr attr = *wanted;
+		int err;
+
+		attr.cap.max_send_sge = *send_sges;
+		err = rdsx_verbs_create_qp(qp->user.device, qp->id, &attr);
+		if (!err || *send_sges == qp->send.max_spans)
+			return err;
+		*send_sges = max_t(u32, *send_sges / 2, qp->send.max_spans);
+	}
+}
+
 /* Makes the queues and posts the first receives. On failure rdsx_qp_free() cleans up. */
 int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings)
 {
@@ -161,7 +180,6 @@ int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings)
 		qp->link.max_receives = min_t(u32, qp->link.max_receives, RDSX_SHALLOW_RECEIVES);
 	}
 	attr.cap.max_send_wr = qp->send.depth + RDSX_RESERVED_SLOTS;
-	attr.cap.max_send_sge = send_sges;
 	attr.cap.max_recv_wr = qp->link.max_receives;
 	attr.cap.max_recv_sge = 1;
 
@@ -173,7 +191,7 @@ int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	err = rdsx_verbs_create_qp(device, qp->id, &attr);
+	err = rdsx_qp_create_ib_qp(qp, &attr, &send_sges);
 	if (err)
 		return err;
 	qp->ib_qp = qp->id->qp;
