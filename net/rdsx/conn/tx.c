@@ -184,7 +184,9 @@ static u32 rdsx_tx_gather(struct rdsx_tx_session *session, struct rdsx_frame *fr
 		const struct rdsx_send_span *span = &message->spans[session->span];
 		u32 len = min(span->len - session->span_offset, most - added);
 
-		rdsx_frame_gather(frame, span->from, span->offset + session->span_offset, len);
+		len = rdsx_frame_add(frame, span->from, span->offset + session->span_offset, len);
+		if (unlikely(!len))
+			break;
 		added += len;
 		session->span_offset += len;
 		if (session->span_offset == span->len) {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/highmem.h>
 #include <linux/slab.h>
 
 #include "device/buffer.h"
@@ -36,6 +37,20 @@ bool rdsx_buf_hand_over(struct rdsx_buf *buf, enum rdsx_buf_owner from, enum rds
 	}
 	buf->owner = to;
 	return true;
+}
+
+/* Copies bytes out. A USER buffer may be in high memory, and so have no rdsx_buf_data(). */
+void rdsx_buf_read(const struct rdsx_buf *buf, u32 offset, void *to, u32 len)
+{
+	while (len) {
+		u32 part = min_t(u32, len, PAGE_SIZE - offset_in_page(offset));
+
+		memcpy_from_page(to, buf->page + (offset >> PAGE_SHIFT), offset_in_page(offset),
+				 part);
+		to += part;
+		offset += part;
+		len -= part;
+	}
 }
 
 static void rdsx_buf_unmap_locked(struct rdsx_buf *buf)

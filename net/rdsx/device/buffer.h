@@ -118,6 +118,7 @@ static inline void *rdsx_buf_data(const struct rdsx_buf *buf)
 
 bool rdsx_buf_hand_over(struct rdsx_buf *buf, enum rdsx_buf_owner from, enum rdsx_buf_owner to);
 struct rdsx_buf *__rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device);
+void rdsx_buf_read(const struct rdsx_buf *buf, u32 offset, void *to, u32 len);
 void rdsx_buf_unmap(struct rdsx_buf *buf);
 void rdsx_buffers_unmap_all(struct rdsx_device *device);
 

@@ -16,6 +16,7 @@
 
 /**
  * struct rdsx_frame - see above
+ * @device: the adapter that must be able to reach the spans, if there is one
  * @room: what is left of the lent room
  * @len: bytes so far
  * @nr_spans: used entries of @spans
@@ -23,6 +24,7 @@
  * @spans: the content
  */
 struct rdsx_frame {
+	struct rdsx_device *device;
 	struct rdsx_send_span room;
 	u32 len;
 	u8 nr_spans;
@@ -33,6 +35,7 @@ struct rdsx_frame {
 static inline void rdsx_frame_init(struct rdsx_frame *frame, struct rdsx_send_span room,
 				   u8 max_spans)
 {
+	frame->device = NULL;
 	frame->room = room;
 	frame->len = 0;
 	frame->nr_spans = 0;
@@ -77,6 +80,24 @@ static inline void *rdsx_frame_put(struct rdsx_frame *frame, u32 len)
 	room->offset += len;
 	room->len -= len;
 	return bytes;
+}
+
+/*
+ * Adds bytes that lie in a buffer, to a frame that can gather. If the buffer cannot be
+ * mapped, which may never change, as many are copied as there is room for. Returns how many.
+ */
+static inline u32 rdsx_frame_add(struct rdsx_frame *frame, struct rdsx_send_buf *from, u32 offset,
+				 u32 len)
+{
+	if (likely(!frame->device || rdsx_buf_map(&from->buf, frame->device))) {
+		rdsx_frame_gather(frame, from, offset, len);
+		return len;
+	}
+	len = min(len, frame->room.len);
+	if (len)
+		rdsx_buf_read(&from->buf, offset, rdsx_frame_put(frame, len), len);
+	rdsx_count_add(send_unmapped_bytes, len);
+	return len;
 }
 
 #endif

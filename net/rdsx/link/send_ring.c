@@ -81,6 +81,7 @@ bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
 	room.from = ring->segments[rdsx_arena_segment(ring->arena.head)];
 	room.offset = rdsx_arena_offset(ring->arena.head);
 	rdsx_frame_init(frame, room, ring->max_spans);
+	frame->device = rdsx_qp_of(link)->user.device;
 	return true;
 }
 
