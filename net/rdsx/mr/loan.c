@@ -144,7 +144,8 @@ u32 rdsx_pin_dma_begin(struct rdsx_pin *pin, struct rdsx_device *device,
 			return 0;
 		sg_dma_address(sg) = mapped->dma + sg->offset;
 		sg_dma_len(sg) = sg->length;
-		rdsx_verbs_sync_for_device(device, sg_dma_address(sg), sg->length, dir);
+		/* Both ways: if a READ fails, a bounce buffer must not bring back older bytes. */
+		rdsx_verbs_sync_for_device(device, sg_dma_address(sg), sg->length, mapped->dir);
 	}
 	return pin->nr_sg;
 }

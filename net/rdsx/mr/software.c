@@ -14,7 +14,7 @@ static struct rdsx_pin *rdsx_region_reach(struct rdsx_mr_pool *pool, u32 key, u6
 	if (!region || addr < region->mr->iova || len > region->pin->len ||
 	    addr - region->mr->iova > region->pin->len - len)
 		return NULL;
-	*offset = addr;
+	*offset = addr - region->mr->iova + region->pin->sg[0].offset;
 	return region->pin;
 }
 
@@ -63,6 +63,9 @@ static u32 rdsx_transfer_part(struct rdsx_mr_pool *pool, const struct rdsx_trans
 	else
 		rdsx_apply_atomic(transfer, remote, local);
 	kunmap_local(remote);
+	/* Where DMA is not coherent, the next sync for the CPU would undo what it has written. */
+	if (transfer->kind != RDSX_READ && done + len == transfer->pin->len)
+		rdsx_verbs_sync_sg(pool->user.device, pin->sg, pin->nr_sg, false);
 	spin_unlock_bh(&pool->lock);
 	return len;
 }
