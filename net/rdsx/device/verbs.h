@@ -40,9 +40,17 @@ static inline bool rdsx_verbs_fault(void)
 #define rdsx_verbs_try(call)		(rdsx_verbs_fault() ? -ENOMEM : (call))
 #define rdsx_verbs_try_ptr(call)	(rdsx_verbs_fault() ? ERR_PTR(-ENOMEM) : (call))
 
+/* Where pages are 64 KiB, irdma would take each for 4 KiB without complaint. */
+static inline u32 rdsx_verbs_mr_page_size(const struct ib_device *ib)
+{
+	return ib->attrs.page_size_cap & PAGE_SIZE ? PAGE_SIZE : SZ_4K;
+}
+
+/* The module counts the size of an MR in the CPU's pages. */
 static inline void rdsx_verbs_query_device(struct rdsx_device *device)
 {
 	device->attr = device->ib->attrs;
+	device->attr.max_fast_reg_page_list_len /= PAGE_SIZE / rdsx_verbs_mr_page_size(device->ib);
 	device->driver = device->ib->ops.driver_id;
 	rdsx_strict_too(device->ib, rdsx_strict_query_device(device));
 }
@@ -164,6 +172,7 @@ static inline void rdsx_verbs_sync_sg(struct rdsx_device *device, struct scatter
 
 static inline struct ib_mr *rdsx_verbs_alloc_mr(struct rdsx_device *device, u32 pages)
 {
+	pages *= PAGE_SIZE / rdsx_verbs_mr_page_size(device->ib);
 	if (rdsx_verbs_fault())
 		return ERR_PTR(-ENOMEM);
 	return rdsx_or_strict(ib_alloc_mr(device->pd, IB_MR_TYPE_MEM_REG, pages), device->ib,
@@ -174,9 +183,11 @@ static inline struct ib_mr *rdsx_verbs_alloc_mr(struct rdsx_device *device, u32 
 static inline int rdsx_verbs_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count,
 				       unsigned int *offset)
 {
+	u32 page_size = rdsx_verbs_mr_page_size(mr->device);
+
 	if (rdsx_verbs_fault())
 		return -ENOMEM;
-	return rdsx_or_strict(ib_map_mr_sg(mr, sg, count, offset, PAGE_SIZE), mr->device,
+	return rdsx_or_strict(ib_map_mr_sg(mr, sg, count, offset, page_size), mr->device,
 			      rdsx_strict_map_mr_sg(mr, sg, count, offset));
 }
 
