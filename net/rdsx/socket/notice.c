@@ -107,6 +107,12 @@ static void rdsx_notices_consume(struct rdsx_sock *rs, struct list_head *notices
 	rdsx_notices_free(&taken);
 }
 
+/* On i386 it lacks the padding at the end. */
+struct rdsx_compat_notify {
+	compat_u64 user_token;
+	s32 status;
+};
+
 /*
  * Gives the reader, who holds the read mutex, as many notices as fit. The first
  * is consumed even if none does, or a program that calls read() would spin.
@@ -115,17 +121,19 @@ int rdsx_notices_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 {
 	struct list_head *notices = &rs->inbox.notices[RDSX_NOTICE_STATUS];
 	struct rds_rdma_notify status;
+	size_t len = sizeof(status);
 	struct rdsx_notice *notice;
 	struct list_head *last;
 	int err = 0;
 
-	last = rdsx_notices_last(rs, notices,
-				 msg->msg_controllen / CMSG_SPACE(sizeof(status)) ?: 1);
+	if (rdsx_msg_is_compat(msg))
+		len = sizeof(struct rdsx_compat_notify);
+	last = rdsx_notices_last(rs, notices, rdsx_cmsg_room(msg, len) ?: 1);
 	memset(&status, 0, sizeof(status));
 	list_for_each_entry(notice, notices, node) {
 		status.user_token = notice->token;
 		status.status = notice->status;
-		err = put_cmsg(msg, SOL_RDS, RDS_CMSG_RDMA_STATUS, sizeof(status), &status);
+		err = put_cmsg(msg, SOL_RDS, RDS_CMSG_RDMA_STATUS, len, &status);
 		if (err || &notice->node == last)
 			break;
 	}
@@ -143,8 +151,7 @@ int rdsx_cookies_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 	struct list_head *last;
 	int err;
 
-	if (list_empty(notices) || !msg->msg_control ||
-	    msg->msg_controllen < CMSG_SPACE(sizeof(done)))
+	if (list_empty(notices) || !msg->msg_control || !rdsx_cmsg_room(msg, sizeof(done)))
 		return -EAGAIN;
 	last = rdsx_notices_last(rs, notices, RDS_MAX_ZCOOKIES);
 	list_for_each_entry(notice, notices, node) {

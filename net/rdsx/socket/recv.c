@@ -53,6 +53,22 @@ static int rdsx_put_timestamp(struct sock *sk, struct msghdr *msg, ktime_t wall)
 	return put_cmsg(msg, SOL_SOCKET, SO_TIMESTAMP_OLD, sizeof(old), &old);
 }
 
+static int rdsx_put_compat_latency(struct msghdr *msg, const struct rds_cmsg_rx_trace *trace)
+{
+	/* On i386 no padding comes before the times. */
+	struct {
+		u8 rx_traces;
+		u8 rx_trace_pos[RDS_MSG_RX_DGRAM_TRACE_MAX];
+		compat_u64 rx_trace[RDS_MSG_RX_DGRAM_TRACE_MAX];
+	} compat;
+
+	memset(&compat, 0, sizeof(compat));
+	compat.rx_traces = trace->rx_traces;
+	memcpy(compat.rx_trace_pos, trace->rx_trace_pos, sizeof(compat.rx_trace_pos));
+	memcpy(compat.rx_trace, trace->rx_trace, sizeof(compat.rx_trace));
+	return put_cmsg(msg, SOL_RDS, RDS_CMSG_RXPATH_LATENCY, sizeof(compat), &compat);
+}
+
 /* A step that was not timed, since the option came later, reads as 0. */
 static int rdsx_put_latency(struct rdsx_sock *rs, struct msghdr *msg,
 			    const struct rdsx_datagram *datagram)
@@ -70,6 +86,8 @@ static int rdsx_put_latency(struct rdsx_sock *rs, struct msghdr *msg,
 		if (times[step] && times[step + 1])
 			trace.rx_trace[i] = times[step + 1] - times[step];
 	}
+	if (rdsx_msg_is_compat(msg))
+		return rdsx_put_compat_latency(msg, &trace);
 	return put_cmsg(msg, SOL_RDS, RDS_CMSG_RXPATH_LATENCY, sizeof(trace), &trace);
 }
 

@@ -5,6 +5,7 @@
 
 #include <linux/rdsx.h>
 #include <net/netns/generic.h>
+#include <net/compat.h>
 #include <net/sock.h>
 
 #include "conn/conn.h"
@@ -254,6 +255,20 @@ static inline int rdsx_copy_exactly(void *to, size_t size, sockptr_t value, unsi
 	if (len != size)
 		return -EINVAL;
 	return copy_from_sockptr(to, value, size) ? -EFAULT : 0;
+}
+
+/* Whether the receiver is a 32-bit program on a 64-bit kernel. */
+static inline bool rdsx_msg_is_compat(const struct msghdr *msg)
+{
+	return msg->msg_flags & MSG_CMSG_COMPAT;
+}
+
+/* How many control messages with a body of @len bytes the receiver has room for. */
+static inline size_t rdsx_cmsg_room(const struct msghdr *msg, size_t len)
+{
+	if (rdsx_msg_is_compat(msg))
+		return msg->msg_controllen / (sizeof(struct compat_cmsghdr) + ALIGN(len, 4));
+	return msg->msg_controllen / CMSG_SPACE(len);
 }
 
 /* socket.c */
