@@ -14,6 +14,7 @@ import pytest
 from command import LOCAL, passed_stress, start_stress
 from fabrics import siw_in_soak
 from regions import rise, watched
+from test_compat import M32
 
 from scripts.rig import Guest, Pair, host, wait_until
 
@@ -60,7 +61,7 @@ def test_echo_example_with_the_shared_library(rxe_pair: Pair, installed: Path) -
 def test_blocks_example_from_32_bits_to_64(pair: Pair, installed: Path) -> None:
     a, b = pair
     program = installed / f"ring_blocks32-{pair.fabric}"
-    host.run("gcc", "-m32", "-static", f"-I{installed}/include", EXAMPLES / "ring_blocks.c",
+    host.run("gcc", *M32, f"-I{installed}/include", EXAMPLES / "ring_blocks.c",
              host.CHECKOUT / "tools/lib/librdsx.c", "-o", program)
     b.run("for n in 0 1 2; do printf \"000000$n\\n%.0s\" {1..1024}; done >/tmp/blocks")
     with watched(pair):

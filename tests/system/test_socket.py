@@ -51,11 +51,12 @@ def addresses(pair: Pair, routes: set[str]) -> list[str]:
     return words
 
 
-def run_case(pair: Pair, name: str, routes: set[str], prefix: str = "") -> None:
+def run_case(pair: Pair, name: str, routes: set[str], prefix: str = "",
+             program: str = "abi") -> None:
     if routes & REMOTE_ROUTES:
-        server = pair.b.spawn("abi --serve")
+        server = pair.b.spawn(f"{program} --serve")
         server.wait_for("listening")
-    pair.a.run(" ".join([prefix, "abi", name, *addresses(pair, routes)]), CASE_SECONDS)
+    pair.a.run(" ".join([prefix, program, name, *addresses(pair, routes)]), CASE_SECONDS)
     if routes & REMOTE_ROUTES:
         server.kill()
 

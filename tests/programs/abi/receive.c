@@ -198,7 +198,7 @@ static void check_timestamp(struct peer peer, int level, int option)
 	long long before, after, stamp;
 	int fd = rds_bound(here);
 	struct received got;
-	struct timeval *time;
+	void *time;
 
 	sock_set_int(fd, level, option, 1);
 	before = wall_us();
@@ -209,8 +209,13 @@ static void check_timestamp(struct peer peer, int level, int option)
 
 	for (int pass = 0; pass < 2; pass++) {
 		receive(fd, pass ? 0 : MSG_PEEK, &got);
-		time = expect_cmsg(&got, 0, SOL_SOCKET, option, sizeof(*time));
-		stamp = time->tv_sec * 1000000LL + time->tv_usec;
+		if (option == SO_TIMESTAMP_NEW) {
+			time = expect_cmsg(&got, 0, SOL_SOCKET, option, sizeof(int64_t[2]));
+			stamp = ((int64_t *)time)[0] * 1000000 + ((int64_t *)time)[1];
+		} else {
+			time = expect_cmsg(&got, 0, SOL_SOCKET, option, sizeof(long[2]));
+			stamp = ((long *)time)[0] * 1000000LL + ((long *)time)[1];
+		}
 		CHECK(before <= stamp && stamp <= after);
 	}
 
@@ -260,10 +265,10 @@ ABI_CASE(latency_trace, LOOPBACK | REMOTE)
 	elapsed_ns = (now_ms() + 1 - start) * 1000000;
 
 	expect_cmsg(&got, 0, SOL_SOCKET, SO_TIMESTAMP, sizeof(struct timeval));
-	trace = expect_cmsg(&got, 1, SOL_RDS, RDS_CMSG_RXPATH_LATENCY, 32);
+	trace = expect_cmsg(&got, 1, SOL_RDS, RDS_CMSG_RXPATH_LATENCY, sizeof(*trace));
 	CHECK_EQ(trace->rx_traces, 3);
 	CHECK(!memcmp(trace->rx_trace_pos, "\2\0\1", 3));
-	CHECK(all_zero((char *)trace + 4, 4));
+	CHECK(all_zero((char *)trace + 4, offsetof(typeof(*trace), rx_trace) - 4));
 	CHECK(trace->rx_trace[0] >= 19000000);
 	for (int i = 0; i < 3; i++)
 		CHECK(trace->rx_trace[i] <= (__u64)elapsed_ns);
@@ -281,10 +286,10 @@ ABI_CASE(latency_trace_option, LOOPBACK)
 	CHECK_SYS(trace_latency(fd, (struct rds_rx_trace_so){ 1, { 2 } }));
 	send_pattern(fd, sock_name(fd), 10, 0);
 	receive(fd, MSG_PEEK, &got);
-	trace = expect_cmsg(&got, 0, SOL_RDS, RDS_CMSG_RXPATH_LATENCY, 32);
+	trace = expect_cmsg(&got, 0, SOL_RDS, RDS_CMSG_RXPATH_LATENCY, sizeof(*trace));
 	CHECK_EQ(trace->rx_traces, 1);
-	CHECK(all_zero((char *)trace + 2, 6));
-	CHECK(all_zero((char *)trace + 16, 16));
+	CHECK(all_zero((char *)trace + 2, offsetof(typeof(*trace), rx_trace) - 2));
+	CHECK(all_zero((char *)&trace->rx_trace[1], 16));
 
 	CHECK_SYS(trace_latency(fd, (struct rds_rx_trace_so){ 0, { 0 } }));
 	receive(fd, 0, &got);

@@ -2,6 +2,8 @@
 /* A program that writes at random over both rings while they work. ABI_SEED varies it. */
 #include "ring.h"
 
+#include <inttypes.h>
+
 #define ENTRIES	32
 #define ROUNDS	400
 #define BYTES	(sizeof(struct rdsx_ring_indices) + ENTRIES * sizeof(struct rdsx_sqe))
@@ -101,7 +103,7 @@ ABI_CASE(ring_survives_scribbling, FABRICS | IPV4)
 
 	entries = counter_read("ring_entries") - entries;
 	failed = counter_read("ring_entries_failed") - failed;
-	printf("seed %u: %lu entries, %lu failed\n", seed, entries, failed);
+	printf("seed %u: %" PRIu64 " entries, %" PRIu64 " failed\n", seed, entries, failed);
 	CHECK(failed && entries - failed > ROUNDS);
 	CHECK_SYS(munmap((void *)sq.indices, BYTES));
 	CHECK_SYS(munmap((void *)cq.indices, BYTES));

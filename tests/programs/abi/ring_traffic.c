@@ -254,3 +254,18 @@ ABI_CASE(ring_rdma_with_a_bad_cookie_fails_alone, FABRICS | IPV4)
 	peer_expect(peer, LARGE, 2, 1);
 	peer_expect_nothing(peer);
 }
+
+/* A bounce buffer still has what was last sent from there. */
+ABI_CASE(ring_refused_read_leaves_the_buffer_alone, REMOTE | IPV4)
+{
+	struct peer peer = peer_open();
+	struct ringed r = ringed_open(8, peer.addr);
+
+	queue_send(r, TO_PEER, 0, LARGE, 1);
+	expect_cqe(r, 1, LARGE);
+	peer_expect(peer, LARGE, 1, 1);
+	pattern_fill(r.memory, LARGE, 2);
+	rdsx_prep_read(next_sqe(r), TO_PEER, (struct rdsx_slice){ 0, 0, LARGE }, 0x7654321, 0, 2);
+	expect_cqe(r, 2, -EREMOTEIO);
+	CHECK(pattern_matches(r.memory, LARGE, 2));
+}

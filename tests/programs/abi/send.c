@@ -2,7 +2,9 @@
 /* sendmsg() and the calls that lead to it. */
 #include "abi.h"
 
+#ifndef WITHOUT_LIBURING
 #include <liburing.h>
+#endif
 #include <sys/uio.h>
 
 #define BATCH		32
@@ -336,6 +338,7 @@ ABI_CASE(recvmmsg_batch, LOOPBACK | REMOTE)
 	CHECK_EQ(recvmmsg(fd, batch.msgs, BATCH, MSG_WAITFORONE, NULL), 1);
 }
 
+#ifndef WITHOUT_LIBURING
 static int uring_result(struct io_uring *ring)
 {
 	struct io_uring_cqe *cqe;
@@ -373,3 +376,4 @@ ABI_CASE(io_uring_send_and_recv, LOOPBACK | REMOTE)
 	CHECK_EQ(uring_result(&ring), 100);
 	CHECK(pattern_matches(payload, 100, 7));
 }
+#endif

@@ -227,7 +227,8 @@ static size_t statuses_received(struct channel ch, size_t room, int flags)
 	for (struct cmsghdr *cmsg = CMSG_FIRSTHDR(&msg); cmsg; cmsg = CMSG_NXTHDR(&msg, cmsg)) {
 		CHECK_EQ(cmsg->cmsg_type, RDS_CMSG_RDMA_STATUS);
 		/* The status, and the padding after it. */
-		CHECK_EQ(((uint64_t *)CMSG_DATA(cmsg))[1], 0);
+		CHECK(!memcmp(CMSG_DATA(cmsg) + 8, &(uint64_t){ 0 },
+			      sizeof(struct rds_rdma_notify) - 8));
 	}
 	return msg.msg_controllen / each;
 }
