@@ -164,6 +164,9 @@ long charged_pages(pid_t pid);
 void counters_mark(void);
 long counted(const char *name);
 
+/* Whether the strict adapter is on, which gives every mapping a bounce buffer. */
+bool dma_bounces(void);
+
 void break_links(void);
 bool link_is_up(void);
 /* Loses all that this guest sends to "there", which must be IPv4, or stops doing so. */

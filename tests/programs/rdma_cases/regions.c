@@ -148,8 +148,10 @@ RDMA_CASE(use_once_looks_in_the_receiving_socket, RXE)
 	struct buffer buf = buffer_new(BLOCK, 0, 1);
 	uint64_t cookie = get_mr(owner, buf, RDS_RDMA_USE_ONCE);
 
-	check_usable(ch, cookie, buf, 2);
+	CHECK_EQ(peer_transfer(ch, cookie, OP_WRITE, 0, BLOCK, 2), 0);
+	CHECK_EQ(peer_transfer(ch, cookie, OP_READ, 0, BLOCK, 2), 0);
 	CHECK_SYS(free_mr(owner, cookie, 0));
+	buffer_check(buf, 2);
 }
 
 RDMA_CASE(failures_are_reported_on_request, FABRICS | OWN)

@@ -124,6 +124,11 @@ long counted(const char *name)
 	FAIL("no mark for the counter \"%s\"", name);
 }
 
+bool dma_bounces(void)
+{
+	return !access(DEBUGFS "test/strict", F_OK);
+}
+
 void break_links(void)
 {
 	set_number(DEBUGFS "reset", 1);

@@ -164,6 +164,9 @@ RDMA_CASE(silent_write_keeps_the_sequence, FABRICS | INTREE)
 	op.flags = OP_WRITE | RDS_RDMA_SILENT;
 	CHECK_SYS(send_op(ch, EMPTY, op));
 	channel_sync(ch);
+	/* Through a bounce buffer, the peer sees the bytes only with an operation's datagram. */
+	CHECK_EQ(transfer(ch, remote.cookie, OP_READ, 0, BLOCK, 2), 0);
+	peer_expect_note(ch, TRANSFER_NOTE);
 	peer_check(remote, 2);
 	peer_withdraw(ch, remote);
 }
