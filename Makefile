@@ -30,7 +30,7 @@ select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
 # The module works without BTF, so a missing pahole need not fail its build.
 btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
-.PHONY: module tools install uninstall deb demo test soak fuzz shell bench lint clean help
+.PHONY: module tools install uninstall deb demo test soak coverage fuzz shell bench lint clean help
 
 module:
 	@test -f '$(KDIR)/Makefile' || { \
@@ -82,6 +82,10 @@ soak:
 	@scripts/install-deps test deb install-test
 	@RDSX_PARALLEL=1 RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m soak $(select) $(PYTEST_ARGS)
 
+coverage:
+	@scripts/install-deps test
+	@$(PYTHON) -m scripts.coverage $(PYTEST_ARGS)
+
 fuzz:
 	@scripts/install-deps fuzz
 	@$(PYTHON) -m scripts.fuzz $(FUZZ_SECONDS)
@@ -117,6 +121,7 @@ help:
 	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some;'
 	@echo '                 KERNEL=debug|6.1|6.12|7.3 PROFILE=mlx5|mlx4|bnxt_re|irdma|cxgb4|erdma'
 	@echo 'make soak        run the long tests; KERNEL=kcsan looks for data races'
+	@echo 'make coverage    report the lines of the module that the system tests reach'
 	@echo 'make fuzz        fuzz the wire codec for FUZZ_SECONDS'
 	@echo 'make shell       a shell on two guests; KERNEL=... FABRIC=rxe|siw'
 	@echo '                 MODULE=rdsx|intree|none'

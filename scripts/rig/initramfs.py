@@ -12,7 +12,7 @@ import stat
 import tempfile
 from pathlib import Path, PurePosixPath
 
-from . import host, kbuild, kernels, programs
+from . import gcov, host, kbuild, kernels, programs
 from .errors import BuildError
 from .node import Node
 
@@ -40,8 +40,9 @@ def write(node: Node, target: Path) -> None:
         files |= _module_files(kernel, tuple(kernel.modules), None, "boot")
         files |= {"own-root": b"", "visible": b""}
     else:
+        flags = (*node.build_flags, *(["GCOV_PROFILE=y"] if gcov.wanted(node.kernel) else []))
         files |= _module_files(kernel, tuple(kernel.modules),
-                               node.build_flags if node.module == "rdsx" else None, "upper")
+                               flags if node.module == "rdsx" else None, "upper")
         on_path |= _tools() | (_test_programs() if node.programs else {})
     files |= {f"upper{GUEST_BIN}/{name}": data for name, data in on_path.items()}
     target.write_bytes(_cpio(files))

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import kernels
+from . import gcov, kernels
 from .errors import GuestError, RigError
 from .guest import Guest
 from .node import Node
@@ -54,6 +54,8 @@ class Pair:
             if guest.node.module == "rdsx":
                 guest.kill_jobs()
                 guest.check_unload()
+                if gcov.wanted(guest.node.kernel):
+                    gcov.save(guest)
 
         self.each(retire)
 
