@@ -11,6 +11,7 @@ FUZZ_SECONDS ?= 60
 ifdef PROFILE
 export RDSX_PROFILE := $(PROFILE)
 endif
+SSH ?= ssh
 # make has a default of its own for this name.
 LINT :=
 
@@ -27,10 +28,13 @@ live = $(if $(DESTDIR),@:,@)
 quoted_t = '$(subst ','\'',$(T))'
 select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
 
+on_kernel = $(if $(filter-out debug,$(KERNEL)),and follows_kernel)
+
 # The module works without BTF, so a missing pahole need not fail its build.
 btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
 .PHONY: module tools install uninstall deb demo test soak coverage fuzz shell bench lint clean help
+.PHONY: test-cross test-hardware
 
 module:
 	@test -f '$(KDIR)/Makefile' || { \
@@ -76,11 +80,25 @@ demo:
 
 test:
 	@scripts/install-deps test
-	@RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m 'not soak' $(select) $(PYTEST_ARGS)
+	@RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m 'not soak and not cross $(on_kernel)' \
+		$(select) $(PYTEST_ARGS)
 
 soak:
-	@scripts/install-deps test deb install-test
-	@RDSX_PARALLEL=1 RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m soak $(select) $(PYTEST_ARGS)
+	@scripts/install-deps test deb install-test ssh-test
+	@RDSX_PARALLEL=1 RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m 'soak $(on_kernel)' \
+		$(select) $(PYTEST_ARGS)
+
+test-cross:
+	@scripts/install-deps test cross
+	@$(PYTHON) -m pytest -m cross $(select) $(PYTEST_ARGS)
+
+test-hardware:
+	@test -n '$(A)' -a -n '$(B)' || { echo 'usage: make test-hardware A=HOST B=HOST' >&2; exit 2; }
+	@scripts/install-deps hardware
+	@RDSX_SSH='$(SSH)' RDSX_HOSTS='$(A) $(B)' $(PYTHON) -m pytest $(select) $(PYTEST_ARGS); \
+		tests=$$?; \
+		RDSX_SSH='$(SSH)' $(PYTHON) -m scripts.bench --hosts '$(A)' '$(B)' $(BENCH_ARGS) && \
+		exit $$tests
 
 coverage:
 	@scripts/install-deps test
@@ -121,6 +139,8 @@ help:
 	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some;'
 	@echo '                 KERNEL=debug|6.1|6.12|7.3 PROFILE=mlx5|mlx4|bnxt_re|irdma|cxgb4|erdma'
 	@echo 'make soak        run the long tests; KERNEL=kcsan looks for data races'
+	@echo 'make test-cross  build for ppc64le, and test an arm64 guest with 64 KiB pages'
+	@echo 'make test-hardware A=HOST B=HOST  tests and a benchmark on two real nodes'
 	@echo 'make coverage    report the lines of the module that the system tests reach'
 	@echo 'make fuzz        fuzz the wire codec for FUZZ_SECONDS'
 	@echo 'make shell       a shell on two guests; KERNEL=... FABRIC=rxe|siw'

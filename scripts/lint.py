@@ -53,10 +53,10 @@ def compiler() -> str:
     The debug kernel stands for 6.12, and adds the unit tests.
     """
     found = []
-    for name, flags in (("debug", ["RDSX_TEST=1"]), ("6.1", [])):
+    for name, flag in (("debug", "RDSX_TEST=1"), ("6.1", "RDSX_TEST=")):
         try:
             output = kbuild.build_rdsx(kernels.get(name), "W=1", "C=1", "CF=-D__CHECK_ENDIAN__",
-                                       *flags, variant="-lint", clean=True).output
+                                       flag, variant="-lint", clean=True).output
         except BuildError as error:
             found.append(f"{name}: {error}")
             continue

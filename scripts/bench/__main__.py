@@ -5,15 +5,16 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Collection
+from pathlib import Path
 
-from ..rig import RigError
-from . import recovery
-from .measure import boot, measure, warm_up
+from ..rig import Node, RigError, boot_pair, remote
+from . import clock, recovery, saved
+from .measure import KERNEL, boot, measure, warm_up
 from .profile import profile
 from .report import Results, document, tables
-from .rows import ROWS, TITLES, row_for
+from .rows import CONTENDERS, ROWS, row_for
 
-CHOICES = [*ROWS, "recovery"]
+CHOICES = [*ROWS, "clock", "recovery"]
 
 
 def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -33,20 +34,33 @@ def parse() -> argparse.Namespace:
         epilog="The exit code is 1 if anything chosen could not be measured.")
     parser.add_argument("-r", "--rows", type=names_from(CHOICES), default=CHOICES,
                         metavar="ROW,...", help=f"from {', '.join(CHOICES)}; default all")
-    parser.add_argument("-c", "--contenders", type=names_from(TITLES), metavar="NAME,...",
-                        help=f"from {', '.join(TITLES)}; default all, or rdsx with --profile")
+    parser.add_argument("-c", "--contenders", type=names_from(CONTENDERS), metavar="NAME,...",
+                        help=f"from {', '.join(CONTENDERS)}; default all, or rdsx with --profile")
     parser.add_argument("--scale", type=int, default=1, metavar="N",
                         help="run N times as many operations, for steadier figures")
     parser.add_argument("--debug-kernel", action="store_true",
                         help="time recovery under KASAN too, on rxe and siw")
+    parser.add_argument("--rounds", type=int, default=3, metavar="N",
+                        help="how often each module runs each load by the clock; default 3")
+    parser.add_argument("--seconds", type=int, default=2, metavar="N",
+                        help="and for how long; default 2")
+    parser.add_argument("--hosts", nargs=2, metavar="HOST",
+                        help="run only those loads, on two real nodes over ssh")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="write the JSON there too")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print JSON in place of the table")
     output.add_argument("--profile", choices=ROWS, metavar="ROW",
                         help="show where one row's instructions go")
+    output.add_argument("--compare", type=Path, nargs=2, metavar=("BEFORE", "AFTER"),
+                        help="compare two saved runs, and run nothing")
+    output.add_argument("--chart", type=Path, metavar="FILE",
+                        help="print an SVG chart of a saved run, and run nothing")
     args = parser.parse_args()
-    if args.scale < 1:
-        parser.error("--scale is at least 1")
-    args.contenders = args.contenders or (["rdsx"] if args.profile else list(TITLES))
+    if min(args.scale, args.rounds, args.seconds) < 1:
+        parser.error("--scale, --rounds and --seconds are at least 1")
+    if args.hosts:
+        args.rows = ["clock"]
+    args.contenders = args.contenders or (["rdsx"] if args.profile else list(CONTENDERS))
     return args
 
 
@@ -58,7 +72,7 @@ def run_contender(results: Results, contender: str) -> None:
     """Measure its rows. After a failure the remaining ones get fresh guests."""
     todo = list(dict.fromkeys(filter(None, (row_for(contender, row) for row in results.rows))))
     while todo:
-        say(f"{TITLES[contender]}: booting two guests")
+        say(f"{CONTENDERS[contender].title}: booting two guests")
         booted = False
         try:
             with boot(contender) as pair:
@@ -70,11 +84,11 @@ def run_contender(results: Results, contender: str) -> None:
                         warm_up(pair, contender, row)
                         warm_workload = row.workload
                     figure = measure(pair, contender, row, results.scale)
-                    say(f"{TITLES[contender]}, {row.title}: {figure.total:,.0f}")
+                    say(f"{CONTENDERS[contender].title}, {row.title}: {figure.total:,.0f}")
                     results.outcomes[contender, todo.pop(0)] = figure
         except RigError as error:
             for row in todo[:1] if booted else todo[:]:
-                say(f"{TITLES[contender]}, {row.title}: failed")
+                say(f"{CONTENDERS[contender].title}, {row.title}: failed")
                 results.outcomes[contender, row] = str(error)
                 todo.remove(row)
 
@@ -82,14 +96,27 @@ def run_contender(results: Results, contender: str) -> None:
 def run_profiles(args: argparse.Namespace) -> None:
     for contender in args.contenders:
         if not (row := row_for(contender, ROWS[args.profile])):
-            raise RigError(f"the row {args.profile} has no form for {TITLES[contender]}")
-        say(f"{TITLES[contender]}: booting two guests")
+            raise RigError(f"the row {args.profile} has no form for {CONTENDERS[contender].title}")
+        say(f"{CONTENDERS[contender].title}: booting two guests")
         with boot(contender) as pair:
             print(profile(pair, contender, row, args.scale), end="\n\n")
 
 
+def run_clock(args: argparse.Namespace) -> clock.Samples:
+    modules = [name for name in ("rdsx", "intree") if name in args.contenders]
+    if not modules:
+        return {}
+    node = Node(KERNEL)
+    with remote.connect_pair(args.hosts) if args.hosts else boot_pair(node, node) as pair:
+        return clock.measure(pair, modules, args.rounds, args.seconds, say)
+
+
 def main() -> int:
     args = parse()
+    if args.compare or args.chart:
+        print(saved.compare(*map(saved.load, args.compare)) if args.compare
+              else saved.chart(saved.load(args.chart)))
+        return 0
     if args.profile:
         run_profiles(args)
         return 0
@@ -97,19 +124,24 @@ def main() -> int:
                       args.scale)
     for contender in args.contenders:
         run_contender(results, contender)
+    if "clock" in args.rows:
+        results.by_clock = run_clock(args)
     for column, (title, node, _) in recovery.COLUMNS.items():
         chosen = args.debug_kernel if node.kernel == "debug" else column in args.contenders
         if chosen and "recovery" in args.rows:
             say(f"{title}: timing recovery")
             results.recoveries[column] = recovery.measure(column)
-    print(json.dumps(document(results), indent=2) if args.json else tables(results))
+    text = json.dumps(document(results), indent=2)
+    print(text if args.json else tables(results))
+    if args.save:
+        args.save.write_text(f"{text}\n")
     return 1 if results.failures() else 0
 
 
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except RigError as error:
+    except (RigError, OSError) as error:
         sys.exit(f"bench: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

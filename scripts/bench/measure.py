@@ -1,19 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Count instructions. With icount and one CPU, a guest's busy nanosecond is one of them."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
 from ..rig import CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_pair, wait_until
-from .rows import MODULES, Commands, Row, commands
+from .rows import CONTENDERS, Commands, Row, commands
 
 KERNEL = "6.12"
 FABRIC = "rxe"
 RUN_SECONDS = 180
 WARM_UP_COUNT = 8
+
+# What a real adapter would feel, and the counters of rdsx that add up to each.
+ADAPTER_WORK = {
+    "doorbells": ("ib_tx_doorbells", "mr_chains"),
+    "completions": ("ib_tx_completions", "ib_rx_frames", "mr_chains"),
+    "interrupts": ("ib_interrupts",),
+    "mappings": ("buffer_mapped", "mr_dma_mapped"),
+    "buffers": ("buffer_allocated",),
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Figure:
 
     client: float
     server: float
+    adapter: dict[str, float]  # ADAPTER_WORK per operation, on the guests that run rdsx
 
     @property
     def total(self) -> float:
@@ -29,8 +40,28 @@ class Figure:
 
 
 def boot(contender: str) -> AbstractContextManager[Pair]:
-    node = Node(KERNEL, MODULES[contender], cpus=1, icount=True)
-    return boot_pair(node, node, FABRIC)
+    who = CONTENDERS[contender]
+    a, b = (Node(KERNEL, module, cpus=1, icount=True) for module in (who.client, who.server))
+    return boot_pair(a, b, who.fabric)
+
+
+@contextmanager
+def sharing_a_cpu(pair: Pair, share: bool) -> Iterator[None]:
+    """Make the guests take turns on the host.
+
+    Side by side, chance decides how many packets of a long transfer each interrupt serves,
+    which moves the total by more than the RDS module's whole share of it.
+    """
+    def allow(cpus: set[int]) -> None:
+        for guest in pair:
+            for thread in os.listdir(f"/proc/{guest.qemu.process.pid}/task"):
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(int(thread), cpus)
+
+    every = os.sched_getaffinity(0)
+    allow({min(every)} if share else every)
+    yield
+    allow(every)
 
 
 def busy(guest: Guest) -> int:
@@ -99,18 +130,28 @@ def warm_up(pair: Pair, contender: str, row: Row) -> None:
         busy(guest)
 
 
+def adapter_work(pair: Pair) -> list[int]:
+    counters = [guest.counters() for guest in pair if guest.node.module == "rdsx"]
+    return [sum(side[name] for side in counters for name in names)
+            for names in ADAPTER_WORK.values() if counters]
+
+
 def cost(pair: Pair, contender: str, row: Row, count: int) -> list[int]:
+    """Each guest's instructions, and then the adapters' work."""
     with prepare(pair, contender, row, count) as run:
-        before = [busy(guest) for guest in pair]
+        work = adapter_work(pair)
+        before = [*map(busy, pair), *work]
         run.drive()
-        return [busy(guest) - start for guest, start in zip(pair, before)]
+        return [end - start for start, end in zip(before, [*map(busy, pair), *adapter_work(pair)])]
 
 
 def measure(pair: Pair, contender: str, row: Row, scale: int) -> Figure:
     """After warm_up(), run at two counts. The difference leaves out what is paid per run."""
     few, many = (count * scale for count in row.counts)
-    short, long = cost(pair, contender, row, few), cost(pair, contender, row, many)
-    figure = Figure(*((more - less) / (many - few) for less, more in zip(short, long)))
+    with sharing_a_cpu(pair, row.one_host_cpu):
+        short, long = cost(pair, contender, row, few), cost(pair, contender, row, many)
+    client, server, *work = ((more - less) / (many - few) for less, more in zip(short, long))
+    figure = Figure(client, server, {name: max(n, 0) for name, n in zip(ADAPTER_WORK, work)})
     if min(figure.client, figure.server) <= 0:
         raise CommandError("the longer run cost no more than the shorter: try a larger --scale")
     for guest in pair:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..rig import Guest, Job, Pair, RigError
 from .measure import RUN_SECONDS, prepare, warm_up
-from .rows import TITLES, Row
+from .rows import CONTENDERS, Row
 
 PERIOD = 100_003  # instructions; a prime, so that it falls into step with no loop
 TOP = 30
@@ -48,7 +48,7 @@ def owner(stack: list[Symbol]) -> str:
     for frame in stack:
         if frame.module in RDS_MODULES:
             return "RDS module"
-        if frame.module == "rdma_rxe":
+        if frame.module in ("rdma_rxe", "siw"):
             return "soft adapter"
         if frame.name in SCHEDULER:
             return "scheduler"
@@ -93,7 +93,8 @@ def profile(pair: Pair, contender: str, row: Row, scale: int) -> str:
                         for top, *_ in samples)
     ours = Counter(stack[0].name for stack in samples if owner(stack) == "RDS module")
 
-    lines = [f"{TITLES[contender]}, {row.title}: {len(samples):,} samples of {count:,} operations"]
+    lines = [f"{CONTENDERS[contender].title}, {row.title}: "
+             f"{len(samples):,} samples of {count:,} operations"]
     for title, counter in (("owner", owners), ("function", functions),
                            ("function, within the RDS module's share", ours)):
         if counter:

@@ -3,10 +3,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import median
 
-from . import recovery
-from .measure import FABRIC, KERNEL, Figure
-from .rows import STAND_IN_NOTE, TITLES, Row, row_for
+from . import clock, recovery
+from .measure import ADAPTER_WORK, FABRIC, KERNEL, Figure
+from .rows import CONTENDERS, STAND_IN_NOTE, Row, row_for
 
 JSON_VERSION = 1
 
@@ -19,6 +20,7 @@ class Results:
     # By contender and the row that it ran: a figure, or why there is none.
     outcomes: dict[tuple[str, Row], Figure | str] = field(default_factory=dict)
     recoveries: dict[str, dict[str, recovery.Outcome]] = field(default_factory=dict)
+    by_clock: clock.Samples = field(default_factory=dict)
 
     def outcome(self, contender: str, row: Row) -> Figure | str | None:
         ran = row_for(contender, row)
@@ -30,14 +32,19 @@ class Results:
         for (contender, row), outcome in self.outcomes.items():
             if isinstance(outcome, str):
                 reasons.setdefault(outcome, []).append(f"{contender}/{row.name}")
+        for load, modules in self.by_clock.items():
+            for sample in modules.get("rdsx", []):
+                if "error" in sample:
+                    reasons.setdefault(str(sample["error"]), []).append(f"rdsx/{load}")
         return reasons
 
-    def baselines(self) -> list[str]:
-        """The contenders that rdsx is compared with."""
-        return [name for name in self.contenders if name != "rdsx" and "rdsx" in self.contenders]
+    def baselines(self, contender: str) -> list[str]:
+        """The contenders that `contender` is compared with."""
+        return [name for name in CONTENDERS[contender].baselines
+                if {name, contender} <= set(self.contenders)]
 
-    def ratio(self, baseline: str, row: Row) -> float | None:
-        ours, theirs = self.outcome("rdsx", row), self.outcome(baseline, row)
+    def ratio(self, contender: str, baseline: str, row: Row) -> float | None:
+        ours, theirs = self.outcome(contender, row), self.outcome(baseline, row)
         if isinstance(ours, Figure) and isinstance(theirs, Figure):
             return ours.total / theirs.total
         return None
@@ -50,7 +57,7 @@ def _cell(results: Results, contender: str, row: Row) -> str:
     return "failed " if outcome else "- "
 
 
-def _aligned(grid: list[list[str]]) -> list[str]:
+def aligned(grid: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*grid)]
     return ["  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
             for title, *cells in grid]
@@ -62,29 +69,65 @@ def _recovery_table(results: Results) -> str:
         outcomes = (column[name] for column in results.recoveries.values())
         grid.append([fault.title, *(f"{outcome:.2f}" if isinstance(outcome, float)
                                     else outcome or "-" for outcome in outcomes)])
-    return "\n".join(["Seconds to recover, on guests with two CPUs", "", *_aligned(grid)])
+    return "\n".join(["Seconds to recover, on guests with two CPUs", "", *aligned(grid)])
+
+
+def _cost_table(results: Results, contender: str, baselines: list[str]) -> str:
+    columns, fabric = [contender, *baselines], CONTENDERS[contender].fabric
+    grid = [["Workload", *(f"{CONTENDERS[name].title} " for name in columns),
+             *(f"/ {CONTENDERS[name].title}" for name in baselines)]]
+    for row in results.rows:
+        ratios = (results.ratio(contender, name, row) for name in baselines)
+        grid.append([row.title, *(_cell(results, name, row) for name in columns),
+                     *("-" if ratio is None else f"{ratio:.3f}" for ratio in ratios)])
+
+    lines = [f"Guest instructions per operation, both nodes added up (Linux {KERNEL}, {fabric})",
+             "", *aligned(grid)]
+    if any(cell.endswith("*") for cells in grid for cell in cells):
+        lines += ["", f"* {STAND_IN_NOTE}"]
+    return "\n".join(lines)
+
+
+def _adapter_table(results: Results) -> str:
+    grid = [["Workload", *ADAPTER_WORK]]
+    for row in results.rows:
+        if isinstance(figure := results.outcome("rdsx", row), Figure):
+            grid.append([row.title, *(f"{count:.3f}" for count in figure.adapter.values())])
+    return "\n".join(["The adapters' work per operation with rdsx, both nodes added up", "",
+                      *aligned(grid)])
+
+
+def _spread(samples: list[clock.Sample], key: str) -> str:
+    values = [float(sample[key]) for sample in samples if key in sample]
+    if len(values) < len(samples):
+        return "failed"
+    return f"{median(values):,.0f} ({min(values):,.0f}-{max(values):,.0f})"
+
+
+def _clock_table(results: Results) -> str:
+    grid = [["Load", "Module", "Requests per second", *clock.PERCENTILES]]
+    grid += [[load, CONTENDERS[module].title,
+              *(_spread(samples, key) for key in ("rate", *clock.PERCENTILES))]
+             for load, modules in results.by_clock.items() for module, samples in modules.items()]
+    return "\n".join(["rdsx stress by the clock; round trips in us; median (least-most) of the "
+                      "rounds", "", *aligned(grid)])
 
 
 def tables(results: Results) -> str:
-    return "\n\n".join([*([_cost_table(results)] if results.rows else []),
-                        *([_recovery_table(results)] if results.recoveries else [])])
-
-
-def _cost_table(results: Results) -> str:
-    grid = [["Workload", *(f"{TITLES[name]} " for name in results.contenders),
-             *(f"rdsx / {TITLES[name]}" for name in results.baselines())]]
-    for row in results.rows:
-        ratios = (results.ratio(name, row) for name in results.baselines())
-        grid.append([row.title, *(_cell(results, name, row) for name in results.contenders),
-                     *("-" if ratio is None else f"{ratio:.3f}" for ratio in ratios)])
-
-    lines = [f"Guest instructions per operation, both nodes added up (Linux {KERNEL}, {FABRIC})",
-             "", *_aligned(grid)]
-    if any(cell.endswith("*") for cells in grid for cell in cells):
-        lines += ["", f"* {STAND_IN_NOTE}"]
-    for reason, names in results.failures().items():
-        lines += ["", f"FAILED {', '.join(names)}:", reason]
-    return "\n".join(lines)
+    parts = []
+    if results.rows:
+        compared = {name for each in results.contenders for name in results.baselines(each)}
+        parts += [_cost_table(results, name, results.baselines(name))
+                  for name in results.contenders if name not in compared]
+        if "rdsx" in results.contenders:
+            parts.append(_adapter_table(results))
+    if results.by_clock:
+        parts.append(_clock_table(results))
+    if results.recoveries:
+        parts.append(_recovery_table(results))
+    parts += [f"FAILED {', '.join(names)}:\n{reason}"
+              for reason, names in results.failures().items()]
+    return "\n\n".join(parts)
 
 
 def _entry(results: Results, contender: str, row: Row) -> dict[str, object] | None:
@@ -95,7 +138,8 @@ def _entry(results: Results, contender: str, row: Row) -> dict[str, object] | No
         return {"ran": ran.name, "error": outcome}
     return {"ran": ran.name, "counts": [count * results.scale for count in ran.counts],
             "instructions": round(outcome.total),
-            "client": round(outcome.client), "server": round(outcome.server)}
+            "client": round(outcome.client), "server": round(outcome.server),
+            "adapter": {name: round(count, 3) for name, count in outcome.adapter.items()}}
 
 
 def document(results: Results) -> dict[str, object]:
@@ -107,8 +151,10 @@ def document(results: Results) -> dict[str, object]:
         "rows": {row.name: {
             "title": row.title,
             "results": {name: _entry(results, name, row) for name in results.contenders},
-            "ratios": {name: results.ratio(name, row) for name in results.baselines()},
+            "ratios": {name: results.ratio("rdsx", name, row)
+                       for name in results.baselines("rdsx")},
         } for row in results.rows},
         "recovery": results.recoveries,
+        "clock": results.by_clock,
         "ok": not results.failures(),
     }

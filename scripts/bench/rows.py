@@ -6,11 +6,26 @@ from dataclasses import dataclass
 KIB = 1024
 MIB = 1024 * KIB
 
-# Contenders, their titles, and the RDS module that their guests load.
-TITLES = {"rdsx": "rdsx", "intree": "in-tree", "raw": "raw verbs"}
-MODULES = {"rdsx": "rdsx", "intree": "intree", "raw": "none"}
-
 PERFTEST_PORT = 18515
+
+
+@dataclass(frozen=True)
+class Contender:
+    title: str
+    client: str  # the RDS module of each guest; "none" runs perftest
+    server: str
+    fabric: str = "rxe"
+    baselines: tuple[str, ...] = ()  # what it is compared with
+
+
+CONTENDERS = {
+    "rdsx": Contender("rdsx", "rdsx", "rdsx", baselines=("intree", "raw")),
+    "intree": Contender("in-tree", "intree", "intree"),
+    "raw": Contender("raw verbs", "none", "none"),
+    "mixed": Contender("rdsx to in-tree", "rdsx", "intree", baselines=("intree",)),
+    "rdsx-siw": Contender("rdsx on siw", "rdsx", "rdsx", "siw", ("raw-siw",)),
+    "raw-siw": Contender("raw verbs on siw", "none", "none", "siw"),
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +36,7 @@ class Row:
     size: int
     counts: tuple[int, int]
     perftest: str | None = None
+    one_host_cpu: bool = False  # see measure.sharing_a_cpu()
 
 
 ROWS = {row.name: row for row in (
@@ -32,7 +48,8 @@ ROWS = {row.name: row for row in (
     Row("ring-8k", "8 KiB stream, shared ring", "ring", 8 * KIB, (1000, 5000), "ib_send_bw"),
     Row("256k", "256 KiB stream", "stream", 256 * KIB, (20, 140), "ib_send_bw"),
     Row("rdma-8k", "map, request, write, reply: 8 KiB", "rdma", 8 * KIB, (200, 1400)),
-    Row("rdma-1m", "map, request, write, reply: 1 MiB", "rdma", MIB, (8, 48)),
+    Row("rdma-1m", "map, request, write, reply: 1 MiB", "rdma", MIB, (8, 88),
+        one_host_cpu=True),
     # Last, since its connections stay.
     Row("crowd", "64 B echo among 256 connections, 10,000 sockets", "crowd", 64, (200, 4200)),
 )}
@@ -43,11 +60,12 @@ STAND_IN_NOTE = "the plain stream of that size: only rdsx has sendmmsg and the s
 def row_for(contender: str, row: Row) -> Row | None:
     """What `contender` runs for `row`: the row itself, a stand-in, or nothing."""
     # The in-tree module would need more memory for that many connections than a guest has.
-    if contender == "intree" and row.workload == "crowd":
+    server = CONTENDERS[contender].server
+    if contender != "rdsx" and row.workload == "crowd":
         return None
-    if contender == "raw" and not row.perftest:
+    if server == "none" and not row.perftest:
         return None
-    if contender != "rdsx" and row.workload in ("batch", "ring"):
+    if server != "rdsx" and row.workload in ("batch", "ring"):
         return next(plain for plain in ROWS.values()
                     if (plain.workload, plain.size) == ("stream", row.size))
     return row
@@ -62,7 +80,7 @@ class Commands:
 
 def commands(contender: str, row: Row, count: int, client: str, server: str) -> Commands:
     """The commands for `count` operations between two addresses."""
-    if contender != "raw":
+    if CONTENDERS[contender].client != "none":
         return Commands(f"workload {row.workload}_server {server} {client} {row.size} {count}",
                         f"workload {row.workload}_client {client} {server} {row.size} {count}",
                         server_exits=False)
@@ -71,6 +89,11 @@ def commands(contender: str, row: Row, count: int, client: str, server: str) -> 
     perftest = f"{row.perftest} -e -F -p {PERFTEST_PORT} -s {row.size} -n {count}"
     if row.workload == "stream":
         perftest += " -N"
+    if CONTENDERS[contender].fabric == "siw":
+        perftest += " -R"  # iWARP connects only through rdma_cm
+        return Commands(f"{perftest} & while kill -0 $! && ! rdma resource show cm_id | "
+                        "grep -q LISTEN; do sleep 0.1; done; kill -0 $! && echo ready; wait $!",
+                        f"{perftest} {server}", server_exits=True)
     listening = f"grep -qs ':{PERFTEST_PORT:04X} 0*:0000 0A' /proc/net/tcp /proc/net/tcp6"
     return Commands(f"{perftest} & while kill -0 $! && ! {listening}; do sleep 0.1; done; "
                     f"{listening} && echo ready; wait $!",

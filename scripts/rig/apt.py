@@ -15,6 +15,15 @@ class StaleLists(BuildError):
     """A download failed and the package lists have been refreshed: choose again."""
 
 
+def mirror(suite: str) -> str:
+    """Where this machine's apt gets one of Debian's suites."""
+    urls = host.run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian",
+                    f"Codename: {suite}").split()
+    if not urls:
+        raise BuildError(f"apt knows no mirror of {suite}: run apt-get update")
+    return urls[0]
+
+
 class Suite:
     """The packages that this machine's apt knows."""
 
@@ -69,24 +78,25 @@ class Suite:
 class ForeignSuite(Suite):
     """Another suite of the same mirror. Its lists stay in the cache, apart from the machine's."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, architecture: str = "amd64") -> None:
         self._name = name
-        self._folder = host.CACHE / "apt" / name
+        self._architecture = architecture
+        self._folder = host.CACHE / "apt" / f"{name}-{architecture}"
 
     def _options(self) -> list[str]:
-        settings = {"Etc::SourceList": self._folder / "sources.list", "Etc::SourceParts": "-",
-                    "State::Lists": self._folder / "lists", "Cache": self._folder}
-        return [word for name, path in settings.items() for word in ("-o", f"Dir::{name}={path}")]
+        settings = {"Dir::Etc::SourceList": self._folder / "sources.list",
+                    "Dir::Etc::SourceParts": "-", "Dir::State::Lists": self._folder / "lists",
+                    "Dir::State::Status": "/dev/null", "Dir::Cache": self._folder,
+                    "APT::Architecture": self._architecture,
+                    "APT::Architectures": self._architecture}
+        return [word for name, value in settings.items() for word in ("-o", f"{name}={value}")]
 
     def _update(self) -> None:
-        mirrors = host.run("apt-get", "indextargets", "--format", "$(REPO_URI)",
-                           "Origin: Debian", "Codename: bookworm").split()
-        if not mirrors:
-            raise BuildError("apt knows no Debian mirror: run apt-get update")
+        url = mirror("bookworm-security" if self._name.endswith("-security") else "bookworm")
         (self._folder / "lists/partial").mkdir(parents=True, exist_ok=True)
         (self._folder / "sources.list").write_text(
             "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
-            f"{mirrors[0]} {self._name} main\n")
+            f"{url} {self._name} main\n")
         host.run("apt-get", *self._options(), "update", doing=f"listing {self._name}")
 
 

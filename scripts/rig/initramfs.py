@@ -12,7 +12,7 @@ import stat
 import tempfile
 from pathlib import Path, PurePosixPath
 
-from . import gcov, host, kbuild, kernels, programs
+from . import arm64, gcov, host, kbuild, kernels, programs
 from .errors import BuildError
 from .node import Node
 
@@ -25,7 +25,8 @@ _test_programs = functools.cache(programs.test_programs)
 
 
 def write(node: Node, target: Path) -> None:
-    busybox = shutil.which("busybox", path=host.SYSTEM_PATH)
+    foreign = node.kernel == "arm64"
+    busybox = shutil.which("busybox", path=arm64.root() / "bin" if foreign else host.SYSTEM_PATH)
     if not busybox:
         raise BuildError("busybox-static is not installed")
     files = {
@@ -43,7 +44,11 @@ def write(node: Node, target: Path) -> None:
         flags = (*node.build_flags, *(["GCOV_PROFILE=y"] if gcov.wanted(node.kernel) else []))
         files |= _module_files(kernel, tuple(kernel.modules),
                                flags if node.module == "rdsx" else None, "upper")
-        on_path |= _tools() | (_test_programs() if node.programs else {})
+        if foreign:
+            on_path = arm64.guest_programs()
+            files["visible"] = b""
+        else:
+            on_path |= _tools() | (_test_programs() if node.programs else {})
     files |= {f"upper{GUEST_BIN}/{name}": data for name, data in on_path.items()}
     target.write_bytes(_cpio(files))
 
@@ -75,7 +80,7 @@ def _module_files(kernel: kernels.Kernel, modules: tuple[Path, ...],
         for module in modules:
             (folder / module.name).symlink_to(module)
         if rdsx_flags is not None:
-            variant = f"-{host.digest(' '.join(rdsx_flags))}"
+            variant = f"-{host.digest(' '.join(rdsx_flags))}" if rdsx_flags else ""
             built = kbuild.build_rdsx(kernel, *rdsx_flags, variant=variant)
             (folder / "rdsx.ko").write_bytes(built.module)
         host.run("depmod", "-b", root, kernel.release)

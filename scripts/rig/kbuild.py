@@ -41,7 +41,8 @@ def build(name: str, top: Path, parts: Iterable[str], kernel: Kernel,
             # BTF would need pahole and the kernel's vmlinux. Nothing reads the debug information.
             output = host.run("make", "-C", kernel.build.resolve(), f"M={folder}",
                               f"-j{host.CPUS}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-g0",
-                              *flags, "modules", doing=f"building {name}.ko for {kernel.release}")
+                              *kernel.make_flags, *flags, "modules",
+                              doing=f"building {name}.ko for {kernel.release}")
         except BuildError as error:
             raise BuildError(str(error).replace(f"{folder}/", "")) from None
         return Built((folder / f"{name}.ko").read_bytes(), output.replace(f"{folder}/", ""))

@@ -21,6 +21,9 @@ DEBUG_CONFIG = Path(__file__).with_name("debug.config")
 PATCHES = sorted(Path(__file__).with_name("patches").glob("*.patch"))
 CHECKERS = ("CONFIG_KASAN", "CONFIG_PROVE_LOCKING", "CONFIG_LOCK_STAT", "CONFIG_DEBUG_KMEMLEAK")
 
+# Cross compilers. The packages without a version in their names conflict with gcc-multilib.
+TRIPLETS = {"arm64": "aarch64-linux-gnu", "ppc64le": "powerpc64le-linux-gnu"}
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -30,6 +33,7 @@ class Recipe:
     suite: apt.Suite = apt.SYSTEM
     without: tuple[str, ...] = ()  # prefixes of options
     extra: tuple[str, ...] = ()
+    image: str = "arch/x86/boot/bzImage"
 
     @property
     def options(self) -> list[str]:
@@ -48,6 +52,13 @@ BUILT = {
                   without=(*CHECKERS, "CONFIG_LIBCRC32C", "CONFIG_PREEMPT_VOLUNTARY",
                            "CONFIG_PROC_SYSCTL"),
                   extra=("CONFIG_SYSCTL=y", "CONFIG_GCOV_KERNEL=y", "CONFIG_SLUB_DEBUG_ON=y")),
+    "arm64": Recipe("linux-source-6.12", image="arch/arm64/boot/Image",
+                    without=(*CHECKERS, "CONFIG_KERNEL_GZIP", "CONFIG_ACPI", "CONFIG_X86",
+                             "CONFIG_IA32", "CONFIG_UNWINDER", "CONFIG_SERIAL", "CONFIG_FAULT",
+                             "CONFIG_FAIL", "CONFIG_FTRACE", "CONFIG_ENABLE_DEFAULT_TRACERS",
+                             "CONFIG_IO_URING", "CONFIG_MEMCG", "CONFIG_NET_SCH", "CONFIG_VETH"),
+                    extra=("CONFIG_ARM64_64K_PAGES=y", "CONFIG_PCI_HOST_GENERIC=y",
+                           "CONFIG_SERIAL_AMBA_PL011=y", "CONFIG_SERIAL_AMBA_PL011_CONSOLE=y")),
 }
 NAMES = (*BUILT, *STOCK)
 
@@ -78,6 +89,15 @@ class Kernel:
         return self.folder / BUILT[self.name].source
 
     @property
+    def make_flags(self) -> tuple[str, ...]:
+        """What kbuild needs to build for it."""
+        if self.name not in TRIPLETS:
+            return ()
+        triplet = TRIPLETS[self.name]
+        return (f"ARCH={'arm64' if self.name == 'arm64' else 'powerpc'}",
+                f"CROSS_COMPILE={triplet}-", f"CC={triplet}-gcc-12")
+
+    @property
     def release(self) -> str:
         return (self.folder / "release").read_text().strip()
 
@@ -88,7 +108,8 @@ class Kernel:
 
 def get(name: str) -> Kernel:
     """The cached kernel of that name, fetched or built if there is none."""
-    if recipe := BUILT.get(name):
+    if name in BUILT:
+        recipe = BUILT[name]
         inputs = [*recipe.options, *(patch.read_text() for patch in PATCHES)]
         return Kernel(name, _cached(f"{name}-{host.digest(' '.join(inputs))}",
                                     lambda: recipe.suite.version(recipe.source),
@@ -98,6 +119,14 @@ def get(name: str) -> Kernel:
     return Kernel(name, _cached(f"stock-{name}-{host.digest(' '.join(sorted(STOCK_MODULES)))}",
                                 lambda: apt.SYSTEM.version(f"linux-image-{STOCK[name]}"),
                                 lambda folder: _fetch_stock(STOCK[name], folder)))
+
+
+def ppc64le_headers() -> Kernel:
+    """Debian's stock 6.12 for that machine: enough to build against, and nothing to boot."""
+    suite, suffix = apt.ForeignSuite("bookworm-security", "ppc64el"), "6.12-powerpc64le"
+    return Kernel("ppc64le", _cached("headers-ppc64le",
+                                     lambda: suite.version(f"linux-image-{suffix}"),
+                                     lambda folder: _fetch_headers(suite, suffix, folder)))
 
 
 def add_siw(kernel: Kernel) -> None:
@@ -137,20 +166,23 @@ def _cached(key: str, version: Callable[[], str], fill: Callable[[Path], str]) -
             return create()
 
 
-def _fetch_stock(suffix: str, folder: Path) -> str:
-    image, = apt.SYSTEM.depends(f"linux-image-{suffix}", "linux-image-")
+def _fetch_headers(suite: apt.Suite, suffix: str, folder: Path) -> str:
+    image, = suite.depends(f"linux-image-{suffix}", "linux-image-")
     release = image.removeprefix("linux-image-")
-    headers = f"linux-headers-{release}"
-    root, unpacked = folder / "root", folder / "image"
+    headers, root = f"linux-headers-{release}", folder / "root"
 
-    apt.SYSTEM.unpack([headers, *apt.SYSTEM.depends(headers, "linux-headers-"),
-                       *apt.SYSTEM.depends(headers, "linux-kbuild-")], root)
+    suite.unpack([headers, *suite.depends(headers, "linux-headers-")], root)
+    apt.SYSTEM.unpack(suite.depends(headers, "linux-kbuild-"), root)
     build = root / "usr/src" / headers
     makefile = build / "Makefile"
     makefile.write_text(makefile.read_text().replace(" /usr/src/", f" {root}/usr/src/"))
     (folder / "build").symlink_to(build.relative_to(folder))
+    return release
 
-    apt.SYSTEM.unpack([image], unpacked)
+
+def _fetch_stock(suffix: str, folder: Path) -> str:
+    release, unpacked = _fetch_headers(apt.SYSTEM, suffix, folder), folder / "image"
+    apt.SYSTEM.unpack([f"linux-image-{release}"], unpacked)
     (unpacked / "boot" / f"vmlinuz-{release}").rename(folder / "vmlinuz")
     _keep_modules(unpacked, folder / "modules")
     shutil.rmtree(unpacked)
@@ -189,20 +221,25 @@ def _patch(source: Path) -> None:
 
 
 def _build(name: str, folder: Path) -> str:
-    recipe = BUILT[name]
-    source, build = folder / recipe.source, folder / "build"
+    kernel, recipe = Kernel(name, folder), BUILT[name]
     _unpack_source(recipe.suite, recipe.source, folder)
-    _patch(source)
+    _patch(kernel.source)
 
     host.say(f"building the {name} kernel, once: up to 25 CPU minutes")
-    _configure(source, build, recipe.options)
-    host.run("make", "-C", build, f"-j{host.CPUS}", "KCSAN_SANITIZE=n", "bzImage", "modules",
-             doing=f"building the {name} kernel")
-    return _collect(folder)
+    _configure(kernel, recipe.options)
+    host.run("make", "-C", kernel.build, *kernel.make_flags, f"-j{host.CPUS}", "KCSAN_SANITIZE=n",
+             Path(recipe.image).name, "modules", doing=f"building the {name} kernel")
+
+    shutil.copy(kernel.build / recipe.image, kernel.image)
+    for line in (kernel.build / "modules.order").read_text().split():
+        module = (kernel.build / line).with_suffix(".ko")
+        shutil.copy(module, folder / "modules" / module.name.replace("-", "_"))
+    return (kernel.build / "include/config/kernel.release").read_text().strip()
 
 
-def _configure(source: Path, build: Path, options: list[str]) -> None:
-    make = ("make", "-C", str(source), f"O={build}")
+def _configure(kernel: Kernel, options: list[str]) -> None:
+    source, build = kernel.source, kernel.build
+    make = ("make", "-C", str(source), f"O={build}", *kernel.make_flags)
     config, wanted = build / ".config", build / "wanted.config"
     host.run(*make, "tinyconfig", doing="configuring the kernel")
     wanted.write_text("".join(f"{line}\n" for line in options))
@@ -213,12 +250,3 @@ def _configure(source: Path, build: Path, options: list[str]) -> None:
     lost -= set(config.read_text().splitlines())
     if lost:
         raise BuildError(f"the kernel's configuration refused {' '.join(sorted(lost))}")
-
-
-def _collect(folder: Path) -> str:
-    build = folder / "build"
-    shutil.copy(build / "arch/x86/boot/bzImage", folder / "vmlinuz")
-    for line in (build / "modules.order").read_text().split():
-        module = (build / line).with_suffix(".ko")
-        shutil.copy(module, folder / "modules" / module.name.replace("-", "_"))
-    return (build / "include/config/kernel.release").read_text().strip()

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Keep one pair of guests alive from test to test."""
 
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 
 from .errors import BuildError, RigError
 from .guest import Guest
@@ -12,7 +13,8 @@ Setup = tuple[Node, Node, str]  # the arguments of boot_pair()
 
 
 class Pool:
-    def __init__(self) -> None:
+    def __init__(self, boot: Callable[..., AbstractContextManager[Pair]] = boot_pair) -> None:
+        self._boot = boot
         self.setup: Setup | None = None
         self.pair: Pair | None = None
         self.soiled = False  # a test failed, and may have left datagrams queued
@@ -26,7 +28,7 @@ class Pool:
             return self.pair
         self.retire()
         try:
-            self.pair = self._stack.enter_context(boot_pair(*setup))
+            self.pair = self._stack.enter_context(self._boot(*setup))
         except BuildError as error:
             self._unbuildable[setup] = str(error)
             raise

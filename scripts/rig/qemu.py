@@ -7,12 +7,12 @@ import socket
 import subprocess
 from pathlib import Path
 
-from . import host, initramfs, kernels
+from . import arm64, host, initramfs, kernels
 from .node import Node
 
 # loglevel 5 keeps the boot quiet but lets its warnings through. Without address randomization,
 # QEMU does not translate the C library again for each program that starts.
-COMMAND_LINE = ("console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic nokaslr "
+COMMAND_LINE = ("loglevel=5 printk.devkmsg=on panic=-1 oops=panic nokaslr "
                 "no_timer_check tsc=reliable cryptomgr.notests pty.legacy_count=0 "
                 "norandmaps rcupdate.rcu_expedited=1 lockdep.lock_stat=0")
 
@@ -38,35 +38,46 @@ def _command_line(node: Node) -> str:
     return f"{COMMAND_LINE} acpi=off tsc_early_khz={float(bogomips[1]) * 500:.0f}"
 
 
+def _machine(node: Node) -> list[str]:
+    line = _command_line(node) + ("" if node.ipv6 else " ipv6.disable=1")
+    if node.kernel == "arm64":
+        return ["qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a57",
+                "-append", f"console=ttyAMA0 {line}"]
+    # The default machine's ACPI tables take minutes to interpret under KASAN.
+    return ["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off", "-cpu", "Nehalem",
+            "-append", f"console=ttyS0 {line}"]
+
+
 class Qemu:
     """The kernel kills it when the thread that started it ends."""
 
     def __init__(self, node: Node, folder: Path, name: str, peer: str, number: int) -> None:
         self._console = folder / f"{name}.console"
         self.terminal = folder / f"{name}.terminal"
+        self.spare_line = folder / f"{name}.spare"  # the guest's serial port "spare"
         self.wire = folder / f"{name}.0"  # where the peer sends the first link's packets
         self.initrd = folder / f"{name}.cpio"
         initramfs.write(node, self.initrd)
         self.line, theirs = socket.socketpair()
+        root = arm64.root() if node.kernel == "arm64" else node.root or "/"
         argv = [
-            "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64",
-            # The default machine's ACPI tables take minutes to interpret under KASAN.
-            "-machine", "q35,sata=off,smbus=off",
-            "-accel", _accelerator(node), "-cpu", "Nehalem", "-m", str(node.memory),
+            "setpriv", "--pdeathsig", "KILL", *_machine(node),
+            "-accel", _accelerator(node), "-m", str(node.memory),
             "-smp", f"{node.cpus},sockets={node.cpus}",
             "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
             "-kernel", str(kernels.get(node.kernel).image), "-initrd", str(self.initrd),
-            "-append", _command_line(node) + ("" if node.ipv6 else " ipv6.disable=1"),
             "-chardev", f"file,id=console,path={self._console},append=on",
             "-serial", "chardev:console",
-            "-fsdev", f"local,id=host,path={node.root or '/'},security_model=none,readonly=on,"
+            "-fsdev", f"local,id=host,path={root},security_model=none,readonly=on,"
                       "multidevs=remap",
             "-device", "virtio-9p-pci,fsdev=host,mount_tag=host",
-            "-device", "virtio-serial-pci,max_ports=2",
+            "-device", "virtio-serial-pci,max_ports=3",
             "-chardev", f"socket,id=terminal,path={self.terminal},server=on,wait=off",
             "-device", "virtconsole,chardev=terminal",
             "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
             "-device", "virtserialport,chardev=agent,name=agent",
+            "-chardev", f"socket,id=spare,path={self.spare_line},server=on,wait=off",
+            "-device", "virtserialport,chardev=spare,name=spare",
             *(["-icount", "shift=0"] if node.icount else []),
         ]
         for link in range(2):

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from typing import Any
 
+import hardware
 import pytest
 
-from scripts.rig import Node, Pair, RigError, host
+from scripts.rig import Node, Pair, RigError, host, remote
 from scripts.rig.pool import Pool, Setup
 
 OURS = Node(os.environ.get("RDSX_KERNEL", "debug"), hooks=True)
@@ -27,7 +28,9 @@ SETUPS: dict[str, Setup] = {
 }
 FIXTURES = {"rxe_pair": "rxe", "mixed": "mixed", "intree_pair": "intree"}
 
-pool = Pool()
+if hardware.HOSTS:
+    SETUPS = dict.fromkeys(SETUPS, SETUPS["rxe"])
+pool = Pool(lambda *_: remote.connect_pair(hardware.HOSTS)) if hardware.HOSTS else Pool()
 outcomes: dict[str, str] = {}
 
 
@@ -84,8 +87,20 @@ def pytest_configure() -> None:
     host.progress = os.fdopen(os.dup(2), "w")
 
 
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if (name := setup_name(item)) and SETUPS[name][0] is OURS:
+        item.add_marker("follows_kernel")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if hardware.HOSTS:
+        try:
+            fabric = pool.get(SETUPS["rxe"]).fabric
+        except RigError as error:
+            raise pytest.UsageError(str(error)) from None
+        items[:] = [item for item in items
+                    if hardware.suitable(item.nodeid, setup_name(item), fabric)]
     order = [None, *SETUPS]
     items.sort(key=lambda item: order.index(setup_name(item)))
 

@@ -16,15 +16,16 @@ ROUTES = {
     for name, routes in re.findall(r"^ABI_CASE\((\w+), (.+)\)$", source.read_text(), re.M)
 }
 REMOTE_ROUTES = {"REMOTE", "FABRICS", "LINK_LOCAL"}
-UNUSED_HOST = "77"
 
 # Longer than the program's own deadlines, which say what it was waiting for.
 CASE_SECONDS = 600
 
 
 def unused(address: str) -> str:
-    """An address of the same subnet that no guest has."""
-    return re.sub(r"[0-9a-f]+$", UNUSED_HOST, address)
+    """One of the same kind that no node has. In a guest it is on the same subnet."""
+    if address.startswith("fe80"):
+        return "fe80::77"
+    return "fd00::77" if ":" in address else "192.0.2.77"
 
 
 def addresses(pair: Pair, routes: set[str]) -> list[str]:

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Process 1 of a guest. Runs shell commands for the host, any number at once,
- * over one virtio serial port. The other end is scripts/rig/agent.py.
+ * over one virtio serial port. On a real node it is process 1 of a PID namespace,
+ * and uses its standard input and output. The other end is scripts/rig/agent.py.
  */
 #include <err.h>
 #include <errno.h>
@@ -48,12 +49,12 @@ struct job {
 
 static struct job jobs[MAX_JOBS];
 static uint32_t sweep_id;	/* of the sweep that waits for its answer, or 0 */
-static int port;
+static int from_host = STDIN_FILENO, to_host = STDOUT_FILENO;
 
 static void transfer(void *buf, size_t len, bool out)
 {
 	while (len) {
-		ssize_t done = out ? write(port, buf, len) : read(port, buf, len);
+		ssize_t done = out ? write(to_host, buf, len) : read(from_host, buf, len);
 
 		if (done <= 0)
 			err(1, "lost the host");
@@ -242,7 +243,9 @@ static void serve_host(void)
 
 static void serve(int children)
 {
-	struct pollfd fds[2 + 2 * MAX_JOBS] = { { port, POLLIN, 0 }, { children, POLLIN, 0 } };
+	struct pollfd fds[2 + 2 * MAX_JOBS] = {
+		{ from_host, POLLIN, 0 }, { children, POLLIN, 0 }
+	};
 	struct pollfd *pipes = fds + 2;
 	struct signalfd_siginfo info;
 
@@ -266,16 +269,19 @@ int main(int argc, char **argv)
 	int children;
 
 	/* A sweep kills every process there is. */
-	if (getpid() != 1 || argc != 2)
-		errx(2, "runs only as the init of a guest, with the port as its argument");
+	if (getpid() != 1 || argc > 2)
+		errx(2, "runs only as process 1, with a port as its argument or none");
 
 	sigemptyset(&mask);
 	sigaddset(&mask, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &mask, NULL);
 	children = signalfd(-1, &mask, SFD_CLOEXEC);
-	port = open(argv[1], O_RDWR | O_CLOEXEC);
-	if (children < 0 || port < 0 || chdir("/tmp"))
-		err(1, "cannot serve %s", argv[1]);
+	if (argv[1]) {
+		from_host = open(argv[1], O_RDWR | O_CLOEXEC);
+		to_host = from_host;
+	}
+	if (children < 0 || from_host < 0 || chdir("/tmp"))
+		err(1, "cannot serve the host");
 
 	/* Job 0 is the boot. */
 	send_frame(FRAME_EXIT, 0, 0, NULL, 0);

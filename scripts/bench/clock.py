@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Rates and round trips by the clock. The two modules take turns on the same nodes."""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Callable, Sequence
+
+from ..rig import Guest, Pair, RigError
+
+# Options of rdsx stress.
+LOADS = ("-t 1 -d 1", "-t 1 -d 16", "-t 4 -d 4", "-t 16 -d 1",
+         "-t 1 -d 1 -D 8K", "-t 1 -d 16 -D 8K", "-t 4 -d 4 -D 8K", "-t 16 -d 1 -D 8K")
+PERCENTILES = ("p50", "p99", "p99.9")
+PATIENCE = 120
+
+# By load and module, for each round: `rate` and the percentiles in microseconds, or `error`.
+Sample = dict[str, float | str]
+Samples = dict[str, dict[str, list[Sample]]]
+
+_ports = itertools.cycle(range(20000, 30000, 50))
+
+
+def _sample(pair: Pair, load: str, seconds: int) -> Sample:
+    port = next(_ports)
+    passive = pair.b.spawn(f"exec rdsx stress -r {pair.b.ipv4} -p {port}")
+    try:
+        result = pair.a.run(f"exec rdsx stress -r {pair.a.ipv4} -s {pair.b.ipv4} -p {port} "
+                            f"-T {seconds} --json {load}", seconds + PATIENCE, check=False)
+        report = json.loads(result.stdout)
+        if not report["ok"]:
+            return {"error": report["error"]}
+        passive.wait(PATIENCE)
+    finally:
+        passive.kill()
+    return {"rate": report["average"]["tx_per_s"],
+            **{name: report["rtt_us"][name] for name in PERCENTILES}}
+
+
+def _switch(guest: Guest, module: str) -> None:
+    guest.unload_module()
+    guest.node = dataclasses.replace(guest.node, module=module)
+    guest.load_module()
+
+
+def measure(pair: Pair, modules: Sequence[str], rounds: int, seconds: int,
+            say: Callable[[str], None]) -> Samples:
+    """Leaves rdsx loaded."""
+    samples: Samples = {load: {module: [] for module in modules} for load in LOADS}
+    for turn in range(rounds):
+        # Neither always goes first.
+        for module in modules[::-1] if turn % 2 else modules:
+            say(f"{module}: by the clock, round {turn + 1} of {rounds}")
+            try:
+                pair.each(lambda guest: _switch(guest, module))
+                for load in LOADS:
+                    samples[load][module].append(_sample(pair, load, seconds))
+            except RigError as error:
+                for load in LOADS:
+                    if len(samples[load][module]) == turn:
+                        samples[load][module].append({"error": str(error)})
+    pair.each(lambda guest: _switch(guest, "rdsx"))
+    return samples
