@@ -84,7 +84,7 @@ static void rdsx_show_ports(struct rdsx_device *device, void *file)
 	rdma_for_each_port(ib, port) {
 		if (ib_query_port(ib, port, &attr))
 			attr = (struct ib_port_attr){};
-		seq_printf(file, "device=%s port=%u fabric=%s state=%s mtu=%d ", dev_name(&ib->dev),
+		seq_printf(file, "device=%s port=%u fabric=%s state=%s mtu=%d ", ib->name,
 			   port, rdsx_fabric_name(ib, port),
 			   attr.state == IB_PORT_ACTIVE ? "active" : "down",
 			   max(ib_mtu_enum_to_int(attr.active_mtu), 0));
@@ -116,7 +116,7 @@ DEFINE_SHOW_ATTRIBUTE(rdsx_pools);
 
 static void rdsx_show_paths(struct rdsx_device *device, void *file)
 {
-	rdsx_paths_show(&device->paths, dev_name(&device->ib->dev), file);
+	rdsx_paths_show(&device->paths, device->ib->name, file);
 }
 
 static int rdsx_path_cache_show(struct seq_file *file, void *unused)

@@ -4,10 +4,13 @@
 The addresses are the same as outside, so that any mix-up shows.
 """
 
+import re
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
+from settings import settings
 
 from scripts.rig import Guest, Pair, wait_until
 from scripts.rig.guest import DEBUGFS
@@ -91,6 +94,20 @@ def test_a_namespace_listens_while_it_has_sockets(inside: Pair) -> None:
         assert not b.run(f"{INSIDE} cat {DEBUGFS}/devices {DEBUGFS}/pools").stdout
 
 
+def test_a_stalled_peer_does_not_keep_a_namespace(inside: Pair) -> None:
+    a, b = inside
+    with settings([a], close_linger_ms=500):
+        passive = b.spawn(f"exec {INSIDE} rdsx stress -r {b.ipv4}")
+        active = a.spawn(f"exec {INSIDE} rdsx stress -s {b.ipv4} -d 4 -q 1M")
+        wait_until(lambda: re.search(r"tx_bytes=\d{7}",
+                                     a.run(f"{INSIDE} cat {DEBUGFS}/conns").stdout), "data flows")
+        passive.signal(signal.SIGSTOP)
+        b.run(f"{INSIDE} tc qdisc add dev {b.spare_netdev} root netem loss 100%")
+        active.kill()
+        wait_until(lambda: not a.run(f"{INSIDE} cat {DEBUGFS}/addresses").stdout, "a has left", 5)
+        b.run(f"{INSIDE} tc qdisc del dev {b.spare_netdev} root")
+
+
 def test_adapter_and_module_go_under_a_namespace(inside: Pair) -> None:
     a, b = inside
     passive = b.spawn(f"exec {INSIDE} rdsx stress -r {b.ipv4}")
@@ -101,3 +118,15 @@ def test_adapter_and_module_go_under_a_namespace(inside: Pair) -> None:
     active.kill()
     passive.kill()
     b.reload_module()
+
+
+@pytest.mark.parametrize("pair", ["stock"], indirect=True)
+def test_a_namespace_full_of_addresses_is_bounded(pair: Pair) -> None:
+    """A failed bind leaves the addresses on show for a second."""
+    listed = pair.a.run(f"""unshare -n sh -ec '
+        ip link add d0 type dummy
+        seq -f "address add fd01::%g/128 dev d0" 2000 | ip -batch -
+        ip address add 198.51.100.1/24 dev d0; ip link set d0 up
+        until rdsx ping -c 1 -I 198.51.100.1 198.51.100.2 2>/dev/null ||
+            grep . {DEBUGFS}/addresses; do :; done'""").stdout
+    assert len(listed.splitlines()) == 256

@@ -69,18 +69,22 @@ void rdsx_device_detach(struct rdsx_device_user *user)
 	mutex_unlock(&rdsx_devices_mutex);
 }
 
-/* @visit may sleep, but must not attach or detach. */
+/* @visit may sleep, even for the RTNL: no link waits for it. */
 void rdsx_devices_visit(struct net *net, void (*visit)(struct rdsx_device *device, void *arg),
 			void *arg)
 {
 	struct rdsx_device *device;
 
+	mutex_lock(&rdsx_removal_mutex);
 	mutex_lock(&rdsx_devices_mutex);
 	list_for_each_entry(device, &rdsx_devices, node) {
+		mutex_unlock(&rdsx_devices_mutex);
 		if (net_eq(device->net, net))
 			visit(device, arg);
+		mutex_lock(&rdsx_devices_mutex);
 	}
 	mutex_unlock(&rdsx_devices_mutex);
+	mutex_unlock(&rdsx_removal_mutex);
 }
 
 static void rdsx_device_event(struct ib_event_handler *handler, struct ib_event *event)
@@ -113,7 +117,7 @@ static int rdsx_device_create(struct ib_device *ib, struct net *net)
 	if (IS_ERR(device->pd)) {
 		err = PTR_ERR(device->pd);
 		pr_warn_ratelimited("%s is not used: no protection domain (%d)\n",
-				    dev_name(&ib->dev), err);
+				    ib->name, err);
 		kfree(device);
 		return err;
 	}
@@ -204,7 +208,7 @@ static int rdsx_adapter_add(struct ib_device *ib)
 	int err;
 
 	if (ib->attrs.max_send_sge < RDSX_MIN_SEND_SGE) {
-		pr_notice("%s is not used: too few gather entries\n", dev_name(&ib->dev));
+		pr_notice("%s is not used: too few gather entries\n", ib->name);
 		return -EOPNOTSUPP;
 	}
 

@@ -18,6 +18,8 @@
 #include "link/site.h"
 
 #define RDSX_LISTEN_BACKLOG	128
+/* A scan is quadratic, and any user can fill a namespace of their own with addresses. */
+#define RDSX_NAMESPACE_ADDRESSES 256
 
 /**
  * struct rdsx_listener - a local address
@@ -156,7 +158,7 @@ static int rdsx_scan_note(struct rdsx_site *site, const struct in6_addr *ip, int
 	return 0;
 }
 
-static int rdsx_scan_interface(struct rdsx_site *site, struct net_device *dev)
+static int rdsx_scan_interface(struct rdsx_site *site, struct net_device *dev, int *left)
 {
 	struct in_device *in_dev = __in_dev_get_rcu(dev);
 	struct inet6_dev *in6_dev = IS_ENABLED(CONFIG_IPV6) ? __in6_dev_get(dev) : NULL;
@@ -167,14 +169,19 @@ static int rdsx_scan_interface(struct rdsx_site *site, struct net_device *dev)
 
 	if (in_dev) {
 		in_dev_for_each_ifa_rcu(ifa, in_dev) {
+			if (--*left < 0)
+				break;
 			ipv6_addr_set_v4mapped(ifa->ifa_local, &ip);
 			err = rdsx_scan_note(site, &ip, dev->ifindex) ?: err;
 		}
 	}
 	if (in6_dev) {
 		read_lock_bh(&in6_dev->lock);
-		list_for_each_entry(ifa6, &in6_dev->addr_list, if_list)
+		list_for_each_entry(ifa6, &in6_dev->addr_list, if_list) {
+			if (--*left < 0)
+				break;
 			err = rdsx_scan_note(site, &ifa6->addr, dev->ifindex) ?: err;
+		}
 		read_unlock_bh(&in6_dev->lock);
 	}
 	return err;
@@ -202,6 +209,7 @@ static void rdsx_scan_sweep(struct rdsx_site *site)
 void rdsx_listeners_scan(struct work_struct *work)
 {
 	struct rdsx_site *site = container_of(to_delayed_work(work), struct rdsx_site, scan);
+	int left = net_eq(site->net, &init_net) ? INT_MAX : RDSX_NAMESPACE_ADDRESSES;
 	struct rdsx_listener *listener;
 	struct net_device *dev;
 	int err = 0;
@@ -210,7 +218,7 @@ void rdsx_listeners_scan(struct work_struct *work)
 	rcu_read_lock();
 	for_each_netdev_rcu(site->net, dev) {
 		if (!(dev->flags & IFF_LOOPBACK))
-			err = rdsx_scan_interface(site, dev) ?: err;
+			err = rdsx_scan_interface(site, dev, &left) ?: err;
 	}
 	rcu_read_unlock();
 
@@ -287,7 +295,7 @@ void rdsx_listeners_show(struct rdsx_site *site, struct seq_file *file)
 		dev = dev_get_by_index_rcu(site->net, listener->ifindex);
 		seq_printf(file, "address=%pISc interface=%s device=%s status=%s\n", &sa,
 			   dev ? dev->name : "none",
-			   listener->id ? dev_name(&listener->user.device->ib->dev) : "none",
+			   listener->id ? listener->user.device->ib->name : "none",
 			   rdsx_listener_status(listener));
 		rcu_read_unlock();
 	}

@@ -34,7 +34,7 @@ static void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *repo
 	report->region_pages = rdsx_mr_queue_limits(link->mr_queue)->region_pages;
 	report->service_level = path ? path->sl : 0;
 	report->mtu = path ? ib_mtu_enum_to_int(path->mtu) : 0;
-	strscpy(report->device, dev_name(&qp->id->device->dev), sizeof(report->device));
+	strscpy(report->device, qp->id->device->name, sizeof(report->device));
 }
 
 static const struct rdsx_link_ops rdsx_qp_ops = {

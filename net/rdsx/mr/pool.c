@@ -162,7 +162,7 @@ static void rdsx_mr_pool_show(struct rdsx_mr_pool *pool, void *file)
 	int i;
 
 	seq_printf(file, "device=%s clean=%u registering=%u in_use=%u dirty=%u ",
-		   dev_name(&pool->user.device->ib->dev), count[RDSX_REGION_CLEAN],
+		   pool->user.device->ib->name, count[RDSX_REGION_CLEAN],
 		   count[RDSX_REGION_REGISTERING], count[RDSX_REGION_IN_USE],
 		   count[RDSX_REGION_GRACE] + count[RDSX_REGION_DIRTY]);
 	seq_printf(file, "invalidating=%u drop=%u pinned_pages=%zu private_qp=%s",

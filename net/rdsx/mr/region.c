@@ -203,7 +203,7 @@ void rdsx_region_destroy(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 	err = rdsx_verbs_try(rdsx_verbs_dereg_mr(region->mr));
 	if (err)
 		pr_err_ratelimited("%s cannot destroy a region (%d): its pages stay pinned\n",
-				   dev_name(&pool->user.device->ib->dev), err);
+				   pool->user.device->ib->name, err);
 
 	spin_lock_bh(&pool->lock);
 	if (err && !pool->retired) {

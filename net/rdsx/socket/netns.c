@@ -18,14 +18,19 @@ static const struct rdsx_node_upcalls rdsx_socket_upcalls = {
 /* Also the pause that lets a program close one socket and bind the next, and keep its links. */
 #define RDSX_SITE_LINGER	HZ
 
+/* Closing a site waits for work on rdsx_wq, which enough of them at once would fill. */
+static struct workqueue_struct *rdsx_sites_wq __ro_after_init;
+
 static void rdsx_net_site_work(struct work_struct *work)
 {
 	struct rdsx_net *rdsx = container_of(to_delayed_work(work), struct rdsx_net, site_work);
 
 	mutex_lock(&rdsx->site_mutex);
 	if (!rdsx->site_users) {
-		if (atomic_long_read(&rdsx->node.orphan_bytes))
-			queue_delayed_work(rdsx_wq, &rdsx->site_work, RDSX_SITE_LINGER);
+		/* A peer that stalls can keep a datagram beyond its time, but not the site. */
+		if (atomic_long_read(&rdsx->node.orphan_bytes) &&
+		    time_before(jiffies, rdsx->site_deadline))
+			queue_delayed_work(rdsx_sites_wq, &rdsx->site_work, RDSX_SITE_LINGER);
 		else
 			rdsx_site_close(&rdsx->site);
 	}
@@ -57,8 +62,10 @@ int rdsx_net_use_site(struct rdsx_net *net, const struct rdsx_addr *addr)
 void rdsx_net_unuse_site(struct rdsx_net *net)
 {
 	mutex_lock(&net->site_mutex);
-	if (!--net->site_users && !net_eq(net->site.net, &init_net))
-		mod_delayed_work(rdsx_wq, &net->site_work, RDSX_SITE_LINGER);
+	if (!--net->site_users && !net_eq(net->site.net, &init_net)) {
+		net->site_deadline = jiffies + rdsx_setting_jiffies(close_linger_ms);
+		mod_delayed_work(rdsx_sites_wq, &net->site_work, RDSX_SITE_LINGER);
+	}
 	mutex_unlock(&net->site_mutex);
 }
 
@@ -96,9 +103,15 @@ static struct pernet_operations rdsx_net_ops = {
 
 int __init rdsx_netns_init(void)
 {
-	int err = register_pernet_subsys(&rdsx_net_ops);
+	int err;
 
-	if (!err)
+	rdsx_sites_wq = alloc_workqueue("rdsx-sites", WQ_UNBOUND, 0);
+	if (!rdsx_sites_wq)
+		return -ENOMEM;
+	err = register_pernet_subsys(&rdsx_net_ops);
+	if (err)
+		destroy_workqueue(rdsx_sites_wq);
+	else
 		rdsx_site_open(&rdsx_net(&init_net)->site);
 	return err;
 }
@@ -106,4 +119,5 @@ int __init rdsx_netns_init(void)
 void rdsx_netns_exit(void)
 {
 	unregister_pernet_subsys(&rdsx_net_ops);
+	destroy_workqueue(rdsx_sites_wq);
 }

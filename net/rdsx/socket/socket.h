@@ -21,8 +21,9 @@
  * struct rdsx_net - a network namespace
  * @node: its protocol state
  * @site: its presence on the adapters
- * @site_mutex: guards @site_users, and the opening and closing of @site
+ * @site_mutex: guards the next two, and the opening and closing of @site
  * @site_users: sockets that are bound to an adapter's address, or are trying to be
+ * @site_deadline: without users, when to close @site even if datagrams are draining
  * @site_work: closes @site when it is no longer needed
  * @sockets_mutex: guards @sockets
  * @sockets: every open socket, for RDS_INFO
@@ -35,6 +36,7 @@ struct rdsx_net {
 	struct rdsx_site site;
 	struct mutex site_mutex; /* outside the site's own */
 	unsigned int site_users;
+	unsigned long site_deadline;
 	struct delayed_work site_work;
 	struct mutex sockets_mutex; /* outside the lock of any inbox */
 	struct list_head sockets;
