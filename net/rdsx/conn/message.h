@@ -18,7 +18,7 @@
  * @errand: its RDMA and notices, or NULL
  * @last_frame: the last frame that gathered from @spans
  * @serial: which of its socket's sends it is
- * @expires: when an orphan is given up, in jiffies
+ * @expires: once it has no sender, when it is given up, in jiffies
  * @user: whose share an orphan counts against
  * @charge: what it counts against the send limit
  * @footprint: the memory that it holds

@@ -287,11 +287,11 @@ void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
 
 /*
  * Only the end of the link takes a begun message from a peer that will not have it. That
- * is due if a closed socket's pages would stay pinned. Returns whether @message has such.
+ * is due if pages that a socket has given up would stay pinned. Returns whether @message has such.
  */
 static bool rdsx_queue_call_in_loan(struct rdsx_conn *conn, const struct rdsx_message *message)
 {
-	if (!message->orphan || !message->nr_borrowed)
+	if (message->sender || !message->nr_borrowed)
 		return false;
 	if (conn->tx.session.link && time_after(jiffies, message->expires + HZ))
 		rdsx_link_fail(conn->tx.session.link, RDSX_FAIL_CLOSED);
@@ -350,6 +350,7 @@ static bool rdsx_message_part(struct rdsx_message *message, struct rdsx_parting 
 		return false;
 
 	message->sender = NULL;
+	message->expires = jiffies + rdsx_setting_jiffies(close_linger_ms);
 	parting->charge += message->charge;
 	return true;
 }
@@ -390,7 +391,6 @@ static bool rdsx_message_orphan(struct rdsx_message *message, void *arg)
 	}
 
 	message->orphan = true;
-	message->expires = jiffies + rdsx_setting_jiffies(close_linger_ms);
 	if (atomic_long_add_return(message->footprint, &parting->node->orphan_bytes) <= limit &&
 	    rdsx_user_charge(parting->user, RDSX_SHARE_LINGER_BYTES, message->footprint, limit)) {
 		message->user = parting->user;

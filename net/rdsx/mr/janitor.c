@@ -43,12 +43,15 @@ static struct rdsx_region *rdsx_oldest(struct list_head *regions)
 /* Makes sure that the janitor runs within @delay jiffies. */
 void rdsx_janitor_wake_in(struct rdsx_mr_pool *pool, unsigned long delay)
 {
+	/* The timer wheel may be this late. */
+	unsigned long latest = jiffies + delay + delay / 8;
+
 	lockdep_assert_held(&pool->lock);
 
-	if (pool->retired || (pool->work_armed && !time_before(jiffies + delay, pool->work_at)))
+	if (pool->retired || (pool->work_armed && !time_before(latest, pool->work_at)))
 		return;
 	pool->work_armed = true;
-	pool->work_at = jiffies + delay;
+	pool->work_at = latest;
 	mod_delayed_work(rdsx_wq, &pool->work, delay);
 }
 

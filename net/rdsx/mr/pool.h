@@ -193,7 +193,7 @@ struct rdsx_private {
  * @private: see there
  * @changed: woken when a region is let go, a chain ends or the private QP changes
  * @work: the janitor
- * @work_at: when it will run, if @work_armed
+ * @work_at: by when it will run, if @work_armed
  * @work_armed: see there
  * @histogram: how long invalidations took, by powers of ten from 100 us
  * @rcu: sockets find their pool under RCU

@@ -42,14 +42,21 @@ int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 	return rdsx_pin_charge(pin);
 }
 
-/* A dirty region that has the very pages of @pin, and so needs no new MR or mapping. */
+/*
+ * A freed region that has the very pages of @pin, and so needs no new MR or mapping. One that
+ * a peer may still be reading serves only that peer, since a region remembers one reader.
+ */
 static struct rdsx_region *rdsx_region_take_reusable(struct rdsx_mr_pool *pool,
-						     const struct rdsx_pin *pin, u64 user_addr)
+						     const struct rdsx_pin *pin,
+						     const struct rdsx_map_request *request)
 {
+	u64 user_addr = request->range.addr;
 	struct rdsx_region *region;
 
 	spin_lock_bh(&pool->lock);
 	hash_for_each_possible(pool->reusable, region, reuse_node, user_addr) {
+		if (region->state == RDSX_REGION_GRACE && region->reader != request->peer)
+			continue;
 		if (region->user_addr == user_addr && rdsx_pin_same(region->pin, pin)) {
 			rdsx_region_move(pool, region, RDSX_REGION_REGISTERING);
 			rdsx_region_sync(pool, region, false);
@@ -139,7 +146,10 @@ static struct rdsx_region *rdsx_region_take_for(struct rdsx_mr_pool *pool, u32 p
 static void rdsx_region_put_back(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 {
 	spin_lock_bh(&pool->lock);
-	if (region->valid) {
+	if (region->valid && region->reader) {
+		rdsx_region_move(pool, region, RDSX_REGION_GRACE);
+		rdsx_janitor_wake_in(pool, 0);
+	} else if (region->valid) {
 		rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
 		rdsx_janitor_note_dirty(pool, false);
 	} else {
@@ -150,9 +160,9 @@ static void rdsx_region_put_back(struct rdsx_mr_pool *pool, struct rdsx_region *
 
 /* Returns a region in state REGISTERING that has the pages of @pin, which is consumed. */
 static struct rdsx_region *rdsx_region_prepare(struct rdsx_mr_pool *pool, struct rdsx_pin *pin,
-					       u64 user_addr)
+					       const struct rdsx_map_request *request)
 {
-	struct rdsx_region *region = rdsx_region_take_reusable(pool, pin, user_addr);
+	struct rdsx_region *region = rdsx_region_take_reusable(pool, pin, request);
 	int err;
 
 	if (region) {
@@ -167,7 +177,7 @@ static struct rdsx_region *rdsx_region_prepare(struct rdsx_mr_pool *pool, struct
 	if (IS_ERR(region))
 		goto unpin;
 
-	region->user_addr = user_addr;
+	region->user_addr = request->range.addr;
 	err = rdsx_region_set_pages(pool, region, pin);
 	if (!err)
 		return region;
@@ -287,7 +297,7 @@ static int rdsx_region_register(struct rdsx_mr_pool *pool, struct rdsx_chain *ch
 		rdsx_pin_destroy(pin, false);
 		return -ENODEV;
 	}
-	region = rdsx_region_prepare(pool, pin, request->range.addr);
+	region = rdsx_region_prepare(pool, pin, request);
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 

@@ -32,17 +32,25 @@ void rdsx_inbox_init(struct rdsx_inbox *inbox)
 void rdsx_inbox_account(struct rdsx_sock *rs)
 {
 	const struct rdsx_inbox *inbox = &rs->inbox;
-	long unpaid;
+	struct sock *sk = &rs->sk;
+	long held, unpaid;
 
 	if (!mem_cgroup_sockets_enabled)
 		return;
-	unpaid = min_t(size_t, SZ_1G, inbox->footprint + inbox->used_datagrams.bytes +
-		       inbox->nr_events * sizeof(struct rdsx_event));
-	unpaid -= rs->sk.sk_forward_alloc;
+	held = min_t(size_t, SZ_1G, inbox->footprint + inbox->used_datagrams.bytes +
+		     inbox->nr_events * sizeof(struct rdsx_event));
+	unpaid = held - READ_ONCE(sk->sk_forward_alloc);
+	if (unpaid <= 0 && -unpaid < 2 * PAGE_SIZE)
+		return;
+
+	/* On 6.1, SO_RESERVE_MEM changes the record too. If it is at work, the next call pays. */
+	bh_lock_sock(sk);
+	unpaid = sock_owned_by_user_nocheck(sk) ? 0 : held - sk->sk_forward_alloc;
 	if (unpaid > 0)
-		__sk_mem_schedule(&rs->sk, unpaid, SK_MEM_RECV);
+		__sk_mem_schedule(sk, unpaid, SK_MEM_RECV);
 	else if (-unpaid >= 2 * PAGE_SIZE)
-		__sk_mem_reclaim(&rs->sk, -unpaid - PAGE_SIZE);
+		__sk_mem_reclaim(sk, -unpaid - PAGE_SIZE);
+	bh_unlock_sock(sk);
 }
 
 static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)

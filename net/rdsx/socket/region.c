@@ -73,12 +73,18 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 
 	err = rdsx_region_map(pool, &request, cookie);
 	rdsx_mr_queue_put(request.queue);
-	if (err || !args->cookie_addr ||
-	    !copy_to_user(u64_to_user_ptr(args->cookie_addr), cookie, sizeof(*cookie)))
+	if (err)
 		return err;
 
-	rdsx_region_free(pool, rs, *cookie, false);
-	return -EFAULT;
+	/* If another thread has found the address on another adapter, close would miss this. */
+	if (rcu_access_pointer(rs->pool) != pool)
+		err = -ENODEV;
+	else if (args->cookie_addr &&
+		 copy_to_user(u64_to_user_ptr(args->cookie_addr), cookie, sizeof(*cookie)))
+		err = -EFAULT;
+	if (err)
+		rdsx_region_free(pool, rs, *cookie, false);
+	return err;
 }
 
 /* The destination only picks a QP: the key works for any peer. */

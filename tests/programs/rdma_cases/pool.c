@@ -74,6 +74,19 @@ RDMA_CASE(same_buffer_reuses_its_region, FABRICS)
 	check_usable(ch, cookie, buf, 2);
 }
 
+RDMA_CASE(reuse_does_not_forget_a_reader, SIW)
+{
+	struct buffer buf = buffer_new(BLOCK, 0, 1);
+	struct channel ch = channel_open();
+	uint64_t cookie;
+
+	CHECK_SYS(file_write(MR_MODE, "fmr"));
+	CHECK_SYS(free_mr(ch, offer(ch, BY_MAP, buf, 0), 0));
+	counters_mark();
+	CHECK_SYS(try_register(ch, BY_GET_MR, range_of(buf), 0, &cookie));
+	CHECK_EQ(counted("mr_reused"), 0);
+}
+
 RDMA_CASE(reuse_follows_the_pages, FABRICS)
 {
 	struct buffer buf = buffer_new(BLOCK, 0, 1), shorter = { buf.data, BLOCK - 1 };
