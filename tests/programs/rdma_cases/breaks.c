@@ -325,3 +325,23 @@ RDMA_CASE(registration_gives_up_on_a_stalled_qp, FABRICS)
 	CHECK_EQ(peer_expect_note(late.ch, OFFER_NOTE), late.cookie);
 	check_usable(late.ch, late.cookie, late.buf, 2);
 }
+
+/* On siw nothing else would end the link for minutes. */
+RDMA_CASE(cancelled_loan_is_called_in, SIW)
+{
+	struct buffer buf = buffer_new(4 * BLOCK, 0, 1);
+	struct channel ch = channel_open();
+
+	channel_sync(ch);
+	set_number(CLOSE_LINGER, 0);
+	sock_set_int(ch.fd, SOL_SOCKET, SO_ZEROCOPY, 1);
+	path_cut();
+	counters_mark();
+	CHECK_SYS(send_zerocopy(ch.fd, &(struct iovec){ buf.data, 4 * BLOCK }, 1, ch.peer, 1));
+	CHECK_SYS(setsockopt(ch.fd, SOL_RDS, RDS_CANCEL_SENT_TO, NULL, 0));
+	CHECK_SYS(close(ch.fd));
+	CHECK(counted("pages_pinned"));
+	WAIT_UNTIL(counted("pages_unpinned") == counted("pages_pinned"));
+	peer_break_links();
+	path_mend();
+}

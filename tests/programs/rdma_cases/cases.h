@@ -140,6 +140,7 @@ bool is_refusal(int status);
 
 #define INVALIDATE_TIMEOUT	"/proc/sys/net/rds/ib/mr_invalidate_timeout_ms"
 #define REGISTER_TIMEOUT	"/proc/sys/net/rds/ib/mr_register_timeout_ms"
+#define CLOSE_LINGER		"/proc/sys/net/rds/close_linger_ms"
 #define MR_MODE			"/proc/sys/net/rds/ib/mr_mode"
 #define MR_MAX			"/proc/sys/net/rds/ib/mr_max"
 #define HOLD_US			"/sys/kernel/debug/rdsx/test/hold_invalidation_us"

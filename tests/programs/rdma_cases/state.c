@@ -13,6 +13,7 @@ static struct {
 } settings[] = {
 	{ .path = INVALIDATE_TIMEOUT },
 	{ .path = REGISTER_TIMEOUT },
+	{ .path = CLOSE_LINGER },
 	{ .path = MR_MODE },
 	{ .path = MR_MAX },
 	{ .path = HOLD_US },
