@@ -64,10 +64,13 @@ static int rdsx_pair_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 /* Returns 0 once @event has come, -EAGAIN until then, or -EIO if it never will. */
 static int rdsx_pair_seen(struct rdsx_qp_pair *pair, enum rdma_cm_event_type event)
 {
+	/* iw_cm leaks a request that is on its way when its listener is destroyed. */
+	bool must_see = event == RDMA_CM_EVENT_CONNECT_REQUEST &&
+			rdma_protocol_iwarp(pair->ids[0]->device, pair->ids[0]->port_num);
 	int err;
 
 	spin_lock_bh(&pair->pool->lock);
-	if ((pair->events & ~RDSX_GOOD_EVENTS) || pair->pool->gone)
+	if ((pair->events & ~RDSX_GOOD_EVENTS) || (pair->pool->gone && !must_see))
 		err = -EIO;
 	else
 		err = pair->events & BIT(event) ? 0 : -EAGAIN;

@@ -25,6 +25,9 @@ static uint32_t asked;
 /* A request that is given up keeps its region for a while, or a late answer would break the QP. */
 static uint64_t cookies[BUFFERS];
 static long long next_request_at;
+/* Only the last request of a backlog is answered. The others have been given up. */
+static uint32_t due_seed;
+static uint64_t due_cookie;
 
 static void tolerate(ssize_t sent)
 {
@@ -36,6 +39,12 @@ static void tolerate(ssize_t sent)
 static size_t size_of(uint32_t seed)
 {
 	return seed % 2 && read_bytes < BYTES ? read_bytes : BYTES;
+}
+
+/* A buffer that is read never changes: a READ may be so late that it meets the next request. */
+static uint32_t pattern_of(uint32_t seed)
+{
+	return seed % 2 ? seed % BUFFERS : seed;
 }
 
 static void ask(void)
@@ -52,7 +61,7 @@ static void ask(void)
 	if (*cookie && setsockopt(fd, SOL_RDS, RDS_FREE_MR, &old, sizeof(old)))
 		CHECK_EQ(errno, EINVAL);
 	*cookie = 0;
-	pattern_fill(region, BYTES, asked % 2 ? asked : 0);
+	pattern_fill(region, BYTES, asked % 2 ? pattern_of(asked) : 0);
 	tolerate(send_with_cmsg(fd, &request, sizeof(request), peer, RDS_CMSG_RDMA_MAP, &map,
 				sizeof(map)));
 	next_request_at = now_ms() + GIVE_UP_MS;
@@ -78,7 +87,7 @@ static void answer(uint32_t seed, uint64_t cookie)
 
 static void verify(const char *bytes, uint32_t seed)
 {
-	if (!pattern_matches(bytes, size_of(seed), seed))
+	if (!pattern_matches(bytes, size_of(seed), pattern_of(seed)))
 		FAIL("RDMA request %#x succeeded with wrong data", seed);
 	memory->transfers++;
 }
@@ -94,7 +103,8 @@ static void handle(const struct arrival *arrival, const struct message *message)
 		local_seeds[i] = 0;
 	} else if (!message->is_answer) {
 		CHECK_EQ(arrival->cmsg_type, RDS_CMSG_RDMA_DEST);
-		answer(message->seed, arrival->cookie);
+		due_seed = message->seed;
+		due_cookie = arrival->cookie;
 	} else if (asked - message->seed < BUFFERS) {
 		if (message->seed % 2 == 0)
 			verify(regions[message->seed % BUFFERS], message->seed);
@@ -115,12 +125,16 @@ void *rdma_run(void *unused)
 		struct message message;
 		struct arrival arrival = receive_with_cmsg(fd, &message, sizeof(message));
 
-		if (arrival.len >= 0)
+		if (arrival.len >= 0) {
 			handle(&arrival, &message);
-		else if (now_ms() >= next_request_at)
+		} else if (due_seed) {
+			answer(due_seed, due_cookie);
+			due_seed = 0;
+		} else if (now_ms() >= next_request_at) {
 			ask();
-		else
+		} else {
 			sock_poll(fd, POLLIN, PAUSE_MS);
+		}
 	}
 	return NULL;
 }
