@@ -43,12 +43,13 @@ RDSX_VERSION ?= $(shell sed -n '1s/.*(\(.*\)).*/\1/p' $(src)/debian/changelog)
 CFLAGS_packaging/version.o = -DRDSX_VERSION='"$(RDSX_VERSION)"'
 rdsx-y += packaging/version.o
 
-# RDSX_TEST=1 makes a test build, which also holds the strict adapter and the KUnit suites.
+# RDSX_TEST=1 makes a test build, which also holds the strict adapter.
 ifdef RDSX_TEST
 ccflags-y += -DRDSX_TEST -I$(src)/tests
 rdsx-y += $(addprefix tests/strict/, debugfs.o dma.o mistakes.o mock.o mr.o object.o post.o \
 	profile.o queue.o rule.o)
-ifdef CONFIG_KUNIT
+# RDSX_UNIT=1 adds the KUnit suites, which are written for the KUnit of 6.12.
+ifdef RDSX_UNIT
 rdsx-y += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/unit/*.c))
 endif
 endif

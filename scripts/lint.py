@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .rig import BuildError, host, kbuild, kernels
+from .rig import BuildError, Node, host, kbuild, kernels
 
 KERNEL_CODE = ("net/", "include/", "tests/strict/", "tests/unit/", "tests/fuzz/kernel/",
                "scripts/rig/canary/")
@@ -53,10 +53,11 @@ def compiler() -> str:
     The debug kernel stands for 6.12, and adds the unit tests.
     """
     found = []
-    for name, flag in (("debug", "RDSX_TEST=1"), ("6.1", "RDSX_TEST=")):
+    for name in ("debug", "6.1"):
         try:
             output = kbuild.build_rdsx(kernels.get(name), "W=1", "C=1", "CF=-D__CHECK_ENDIAN__",
-                                       flag, variant="-lint", clean=True).output
+                                       *Node(name).build_flags, variant="-lint",
+                                       clean=True).output
         except BuildError as error:
             found.append(f"{name}: {error}")
             continue

@@ -7,7 +7,7 @@ import re
 import time
 from pathlib import Path
 
-from . import host, kernel_log, kernels, kmemleak
+from . import host, kernel_log, kmemleak
 from .agent import Agent
 from .errors import CommandError, GuestError, RigError, Timeout
 from .job import Job, Result
@@ -131,7 +131,7 @@ class Guest:
         module = self._modules()[0]
         if self.loaded(module):
             return
-        if self.node.kernel in kernels.BUILT and not self.loaded("kunit"):
+        if self.node.kernel == "debug" and not self.loaded("kunit"):
             self.run("modprobe kunit enable=0", MODULE_SECONDS)  # a test build links its suites
         if module == "rdsx" and self.node.build_flags:
             profile = f"profile={self.profile}" if self.profile else ""

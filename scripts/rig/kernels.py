@@ -45,7 +45,7 @@ class Recipe:
 BUILT = {
     "debug": Recipe("linux-source-6.12"),
     # KCSAN excludes KASAN. It watches only rdsx: the rest of the kernel has races of its own.
-    "kcsan": Recipe("linux-source-6.12", without=CHECKERS,
+    "kcsan": Recipe("linux-source-6.12", without=(*CHECKERS, "CONFIG_KUNIT"),
                     extra=("CONFIG_KCSAN=y", "CONFIG_KCSAN_SKIP_WATCH=1000",
                            "# CONFIG_KCSAN_SELFTEST is not set")),
     "7.3": Recipe("linux-source-7.3", apt.BACKPORTS,
@@ -56,7 +56,8 @@ BUILT = {
                     without=(*CHECKERS, "CONFIG_KERNEL_GZIP", "CONFIG_ACPI", "CONFIG_X86",
                              "CONFIG_IA32", "CONFIG_UNWINDER", "CONFIG_SERIAL", "CONFIG_FAULT",
                              "CONFIG_FAIL", "CONFIG_FTRACE", "CONFIG_ENABLE_DEFAULT_TRACERS",
-                             "CONFIG_IO_URING", "CONFIG_MEMCG", "CONFIG_NET_SCH", "CONFIG_VETH"),
+                             "CONFIG_IO_URING", "CONFIG_MEMCG", "CONFIG_NET_SCH", "CONFIG_VETH",
+                             "CONFIG_KUNIT"),
                     extra=("CONFIG_ARM64_64K_PAGES=y", "CONFIG_PCI_HOST_GENERIC=y",
                            "CONFIG_SERIAL_AMBA_PL011=y", "CONFIG_SERIAL_AMBA_PL011_CONSOLE=y")),
 }

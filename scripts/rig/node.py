@@ -25,6 +25,8 @@ class Node:
     @property
     def build_flags(self) -> tuple[str, ...]:
         """What make is told when it builds rdsx for this node."""
+        if self.kernel == "debug":
+            return ("RDSX_TEST=1", "RDSX_UNIT=1")
         return ("RDSX_TEST=1",) if self.hooks or self.kernel in BUILT else ()
 
     def __post_init__(self) -> None:
