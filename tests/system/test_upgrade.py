@@ -92,8 +92,6 @@ def test_modprobe_beside_the_in_tree_module_says_what_to_do(cluster: Pair) -> No
         a.run("rm -f /tmp/rdsx /etc/modprobe.d/{rdsx,alias}.conf")
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError,
-                   reason="the sysctls' names clash first, and loading fails with ENOMEM")
 def test_bare_load_beside_the_in_tree_module_is_busy(cluster: Pair) -> None:
     a = cluster.a
     refused = a.run("modprobe rdsx", check=False)

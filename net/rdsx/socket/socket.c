@@ -162,9 +162,20 @@ static const struct net_proto_family rdsx_family = {
 	.owner	= THIS_MODULE,
 };
 
-int __init rdsx_family_register(void)
+static int rdsx_create_too_early(struct net *net, struct socket *sock, int protocol, int kern)
 {
-	int err = sock_register(&rdsx_family);
+	return -EAFNOSUPPORT;
+}
+
+static const struct net_proto_family rdsx_placeholder = {
+	.family	= AF_RDS,
+	.create	= rdsx_create_too_early,
+	.owner	= THIS_MODULE,
+};
+
+static int __init rdsx_family_claim(const struct net_proto_family *family)
+{
+	int err = sock_register(family);
 
 	if (err == -EEXIST)
 		pr_err("another module serves AF_RDS: stop its users and run 'modprobe -r rds_rdma rds_tcp rds'\n");
@@ -172,13 +183,24 @@ int __init rdsx_family_register(void)
 	return err == -EEXIST ? -EBUSY : err;
 }
 
+int __init rdsx_family_register(void)
+{
+	return rdsx_family_claim(&rdsx_family);
+}
+
 void rdsx_family_unregister(void)
 {
 	sock_unregister(AF_RDS);
 }
 
+/* The first step of loading. Beside another RDS, later ones would fail with no hint of why. */
 int __init rdsx_sockets_init(void)
 {
+	int err = rdsx_family_claim(&rdsx_placeholder);
+
+	if (err)
+		return err;
+	rdsx_family_unregister();
 	return proto_register(&rdsx_proto, 1);
 }
 
