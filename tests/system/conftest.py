@@ -88,7 +88,8 @@ def pytest_configure() -> None:
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    if (name := setup_name(item)) and SETUPS[name][0] is OURS:
+    own_guests = "kernel" in getattr(item, "fixturenames", ())
+    if (name := setup_name(item)) and SETUPS[name][0] is OURS and not own_guests:
         item.add_marker("follows_kernel")
 
 
