@@ -42,7 +42,7 @@ class Guest:
         self.link_local = f"fe80::5054:ff:fe00:{number}"  # from the MAC address
         self.patient = True  # load_module() lengthens rdsx's time-outs
         self.profile = os.environ.get("RDSX_PROFILE", "")  # what a test build is to imitate
-        self.strict = os.environ.get("RDSX_STRICT") == "1"  # a test build checks its verbs
+        self.strict = os.environ.get("RDSX_STRICT") != "0"  # a test build checks its verbs
         self._place = (folder, name, peer, number)
         self._judged = 0  # how much of the console check_log() has seen
         self._marks = itertools.count(1)

@@ -5,7 +5,7 @@
 
 #include "shadow.h"
 
-bool rdsx_strict_enabled;
+bool rdsx_strict_enabled = true;
 module_param_named(strict, rdsx_strict_enabled, bool, 0444);
 MODULE_PARM_DESC(strict, "Hold the module to the rules of real adapters on rxe and siw");
 

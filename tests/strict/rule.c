@@ -7,7 +7,7 @@
 #include "shadow.h"
 
 const char * const rdsx_rule_names[RDSX_NR_RULES] = {
-#define RDSX_RULE(name) [RDSX_RULE_##name] = #name,
+#define RDSX_RULE(name) __stringify(name),
 #include "rule_list.h"
 #undef RDSX_RULE
 };

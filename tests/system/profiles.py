@@ -34,8 +34,8 @@ def adapter(profile: str, fabric: str) -> Adapter:
 
 
 @contextmanager
-def loaded_as(pair: Pair, strict: bool = True, profile: str = "") -> Iterator[None]:
-    """Fresh modules with these parameters, which last through reloads."""
+def imitating(pair: Pair, profile: str) -> Iterator[None]:
+    """Fresh, strict modules with that profile, which lasts through reloads."""
     saved = {guest.name: (guest.strict, guest.profile) for guest in pair}
 
     def load(guest: Guest, parameters: tuple[bool, str]) -> None:
@@ -44,7 +44,7 @@ def loaded_as(pair: Pair, strict: bool = True, profile: str = "") -> Iterator[No
         guest.reload_module()
 
     try:
-        pair.each(lambda guest: load(guest, (strict, profile)))
+        pair.each(lambda guest: load(guest, (True, profile)))
         yield
     finally:
         pair.each(lambda guest: load(guest, saved[guest.name]))

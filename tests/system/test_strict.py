@@ -6,7 +6,7 @@ import re
 import pytest
 from command import passed_stress
 from fabrics import soak
-from profiles import ADAPTERS, adapter, loaded_as
+from profiles import ADAPTERS, adapter, imitating
 from regions import rise, wait_idle, watched
 from test_delivery import Exchange
 from test_rdma import cases, run_cases
@@ -47,6 +47,12 @@ LOGGED = {
 def violations(guest: Guest) -> dict[str, int]:
     lines = guest.read(f"{FILES}/violations").splitlines()
     return {rule: int(count) for rule, count in map(str.split, lines)}
+
+
+def frames_without_a_receive(pair: Pair) -> int:
+    """rxe hides these by sending them again. On siw they end the link."""
+    path = f"/sys/class/infiniband/{pair.a.rdma_device}/ports/1/hw_counters/rcvd_rnr_err"
+    return sum(int(guest.read(path)) for guest in pair if pair.fabric == "rxe")
 
 
 @pytest.fixture
@@ -103,7 +109,7 @@ def test_pages_that_cannot_be_mapped_are_copied(strict: Pair) -> None:
 ], indirect=["pair"])
 def test_habit(pair: Pair, profile: str, names: str) -> None:
     """mlx5 refuses what it advertises, irdma reports no ORD, and cxgb4 spoils a page list."""
-    with loaded_as(pair, profile=profile):
+    with imitating(pair, profile):
         run_cases(pair.a, pair.b, pair.fabric, names.split())
 
 
@@ -112,10 +118,11 @@ def test_habit(pair: Pair, profile: str, names: str) -> None:
 def test_profile(pair: Pair, profile: str) -> None:
     """Datagrams through broken links, both copied and lent; RDMA; and RDMA through the ring."""
     limits = adapter(profile, pair.fabric)
-    with loaded_as(pair, profile=profile):
+    with imitating(pair, profile):
         shown = pair.a.read("/sys/kernel/debug/rdsx/devices")
         assert f"max_sge={limits.sges} region_pages={limits.pages}\n" in shown
 
+        before = frames_without_a_receive(pair)
         Exchange(pair, 2000, "-c 6", a="-w lfb -m").finish()
         Exchange(pair, 1000, "-c 6 -s 9", a="-R -w lfb", b="-Z").finish()
         assert pair.a.counters()["conn_reset"] >= 6
@@ -125,3 +132,4 @@ def test_profile(pair: Pair, profile: str) -> None:
         with watched(pair):
             passed_stress(pair, "-v -d 2 -D 508k --rdma-alignment 1 --rdma-cache-mrs 1",
                           both="--ring")
+        assert frames_without_a_receive(pair) == before

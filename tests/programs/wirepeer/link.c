@@ -76,7 +76,9 @@ static void check_offer(const struct rdma_cm_event *event)
 
 	if (event->id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
 		return;
-	CHECK_EQ(conn->rnr_retry_count, 7);
+	/* Once it knows that credits are in use, a test build grants no retries. */
+	if (!params.credits || event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+		CHECK_EQ(conn->rnr_retry_count, 7);
 	CHECK(conn->responder_resources && conn->initiator_depth);
 }
 

@@ -64,6 +64,7 @@ void peer_init(void)
 	params.receives = peer.tuned ? 16 : 1024;
 	params.receive_size = peer.tuned ? TUNED_MIN_FRAME : LEGACY_HEADER + LEGACY_FRAGMENT;
 	params.solicited_only = !peer.tuned;
+	params.credits = peer.tuned;
 	link_init(&params);
 }
 

@@ -58,6 +58,7 @@ struct link_params {
 	unsigned int receives;
 	size_t receive_size;
 	bool solicited_only;	/* look at frames only after a solicited one */
+	bool credits;		/* frames are sent only into posted receives */
 };
 
 void link_init(const struct link_params *params);
