@@ -88,8 +88,8 @@ def pytest_configure() -> None:
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    own_guests = "kernel" in getattr(item, "fixturenames", ())
-    if (name := setup_name(item)) and SETUPS[name][0] is OURS and not own_guests:
+    borrows = {"pair", *FIXTURES} & set(getattr(item, "fixturenames", ()))
+    if borrows and SETUPS[setup_name(item)][0] is OURS:
         item.add_marker("follows_kernel")
 
 
