@@ -96,7 +96,8 @@ ABI_CASE(ring_tables_are_checked, OWN | IPV4)
 
 	CHECK_SYS(mprotect(holed + 4096, 4096, PROT_READ));
 	CHECK_EQ(rdsx_ring_add_buffer(r.ring, 1, holed, 3 * 4096), -EFAULT);
-	CHECK_EQ(rdsx_ring_add_buffer(r.ring, 1, (void *)-4096L, 8192), -EINVAL);
+	CHECK_EQ(rdsx_ring_add_buffer(r.ring, 1, (void *)-4096L, 8192),
+		 sizeof(void *) == 8 ? -EINVAL : -EFAULT);
 	CHECK_EQ(rdsx_ring_add_buffer(r.ring, 1, holed, RDSX_RING_MAX_BUFFER_BYTES + 1), -EMSGSIZE);
 	CHECK_EQ(rdsx_ring_add_buffer(r.ring, 2, holed, 1), -EINVAL);
 	CHECK_EQ(rdsx_ring_add_buffer(r.ring, 0, holed, 1), -EEXIST);
