@@ -213,7 +213,8 @@ class Guest:
             self._remove(module)
         except CommandError as error:
             raise GuestError(f"{module} does not unload: {error}") from None
-        if debug and (leaks := self.run(kmemleak.SCAN, BOOT_SECONDS).stdout):
+        leaks = self.run(kmemleak.SCAN, BOOT_SECONDS).stdout if debug else ""
+        if leaks := kmemleak.without_the_cores_own(leaks):
             report = kmemleak.name_addresses(leaks, symbols).splitlines()
             raise GuestError("\n".join([f"guest {self.name} leaked memory:", *report[:120]]))
         self.check_log()

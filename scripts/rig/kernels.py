@@ -18,7 +18,7 @@ from .errors import BuildError
 
 STOCK = {"6.1": "amd64", "6.12": "6.12-amd64"}  # suffixes of Debian's metapackages
 DEBUG_CONFIG = Path(__file__).with_name("debug.config")
-PATCHES = sorted(Path(__file__).with_name("patches").glob("*.patch"))
+PATCHES = Path(__file__).with_name("patches")
 CHECKERS = ("CONFIG_KASAN", "CONFIG_PROVE_LOCKING", "CONFIG_LOCK_STAT", "CONFIG_DEBUG_KMEMLEAK")
 
 # Cross compilers. The packages without a version in their names conflict with gcc-multilib.
@@ -111,7 +111,7 @@ def get(name: str) -> Kernel:
     """The cached kernel of that name, fetched or built if there is none."""
     if name in BUILT:
         recipe = BUILT[name]
-        inputs = [*recipe.options, *(patch.read_text() for patch in PATCHES)]
+        inputs = [*recipe.options, *(patch.read_text() for patch in _patches(name))]
         return Kernel(name, _cached(f"{name}-{host.digest(' '.join(inputs))}",
                                     lambda: recipe.suite.version(recipe.source),
                                     lambda folder: _build(name, folder)))
@@ -212,9 +212,13 @@ def _unpack_source(suite: apt.Suite, source: str, into: Path, *members: str) -> 
     shutil.rmtree(package)
 
 
-def _patch(source: Path) -> None:
+def _patches(name: str) -> list[Path]:
+    return sorted([*PATCHES.glob("*.patch"), *PATCHES.glob(f"{name}/*.patch")])
+
+
+def _patch(name: str, source: Path) -> None:
     """Mend what would fail a test through no fault of rdsx. Each patch opens with its reason."""
-    for patch in PATCHES:
+    for patch in _patches(name):
         try:
             host.run("patch", "-p1", "--forward", "--fuzz=0", "-d", source, "-i", patch)
         except BuildError:
@@ -224,7 +228,7 @@ def _patch(source: Path) -> None:
 def _build(name: str, folder: Path) -> str:
     kernel, recipe = Kernel(name, folder), BUILT[name]
     _unpack_source(recipe.suite, recipe.source, folder)
-    _patch(kernel.source)
+    _patch(name, kernel.source)
 
     host.say(f"building the {name} kernel, once: up to 25 CPU minutes")
     _configure(kernel, recipe.options)

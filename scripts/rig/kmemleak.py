@@ -10,6 +10,17 @@ FILE = "/sys/kernel/debug/kmemleak"
 SCAN = f"set -e; sleep 5; echo scan >{FILE}; sleep 1; echo scan >{FILE}; cat {FILE}"
 
 
+def without_the_cores_own(report: str) -> str:
+    """iw_cm leaks a request that comes just as its listener is destroyed, before any user sees it.
+
+    Only then is its copy of the private data lost, and with that what siw made for the request.
+    """
+    leaks = re.split(r"(?m)^(?=unreferenced object)", report)
+    if any(re.search(r"(?s)cm_event_handler.*siw_proc_mpareq", leak) for leak in leaks):
+        leaks = [leak for leak in leaks if "siw_cm_work_handler" not in leak]
+    return "".join(leaks)
+
+
 def name_addresses(report: str, kallsyms: str) -> str:
     """Name the frames of an unloaded module, from its former lines of /proc/kallsyms."""
     symbols = sorted((int(words[0], 16), words[2])

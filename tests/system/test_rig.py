@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from scripts.rig import (BuildError, CommandError, Guest, GuestError, Node, Result, Timeout,
-                         boot_guest, host, kbuild, kernels, kunit, programs)
+                         boot_guest, host, kbuild, kernels, kmemleak, kunit, programs)
 
 CANARY = host.CHECKOUT / "scripts/rig/canary"
 MISTAKE = "/sys/module/canary/parameters/mistake"
@@ -144,3 +144,11 @@ def test_qemu_dies_with_its_parent(tmp_path_factory: pytest.TempPathFactory) -> 
             pytest.fail("QEMU outlived its parent")
     finally:
         os.close(qemu)
+
+
+def test_only_the_leak_of_a_dropped_iwarp_request_is_excused() -> None:
+    endpoint, data, ours = (f"unreferenced object 0x1:\n    {frames}\n" for frames in (
+        "siw_cep_alloc\n    siw_cm_work_handler",
+        "cm_event_handler\n    siw_proc_mpareq\n    siw_cm_work_handler", "rdsx_qp_alloc"))
+    assert kmemleak.without_the_cores_own(endpoint + ours + data) == ours
+    assert kmemleak.without_the_cores_own(endpoint) == endpoint
