@@ -283,8 +283,8 @@ void check_refused(struct channel ch, uint64_t cookie, uint64_t flags, int64_t o
 	int status = peer_transfer(ch, cookie, flags, offset, len, 0xbad);
 
 	if (!is_refusal(status))
-		FAIL("a %s of %zu bytes at %ld got status %d", flags & OP_WRITE ? "WRITE" : "READ",
-		     len, offset, status);
+		FAIL("a %s of %zu bytes at %lld got status %d", flags & OP_WRITE ? "WRITE" : "READ",
+		     len, (long long)offset, status);
 	channel_sync(ch);
 }
 

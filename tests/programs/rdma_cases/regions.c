@@ -226,7 +226,7 @@ RDMA_CASE(bad_cookie_costs_others_nothing, FABRICS)
 			struct event got = next_event(ch);
 
 			if (got.status)
-				FAIL("operation %lu got status %d", got.number, got.status);
+				FAIL("operation %d got status %d", (int)got.number, got.status);
 			seen |= 1 << got.number;
 		}
 		CHECK_EQ(seen, 0xff);
