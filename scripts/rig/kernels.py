@@ -21,7 +21,7 @@ DEBUG_CONFIG = Path(__file__).with_name("debug.config")
 PATCHES = Path(__file__).with_name("patches")
 CHECKERS = ("CONFIG_KASAN", "CONFIG_PROVE_LOCKING", "CONFIG_LOCK_STAT", "CONFIG_DEBUG_KMEMLEAK")
 
-# Cross compilers. The packages without a version in their names conflict with gcc-multilib.
+# Of the cross compilers.
 TRIPLETS = {"arm64": "aarch64-linux-gnu", "ppc64le": "powerpc64le-linux-gnu"}
 
 

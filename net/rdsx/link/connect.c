@@ -306,6 +306,8 @@ void rdsx_qp_close(struct rdsx_link *link)
 	if (link->mr_queue)
 		rdsx_mr_queue_stop(link->mr_queue);
 
+	if (rdsx_link_failure(link) == RDSX_FAIL_DISCONNECTED && !link->needs_credits)
+		rdsx_transfers_await_verdict(qp);
 	if (qp->incoming && !qp->answered)
 		rdsx_cm_reject(qp->id);
 	else if (rdsx_link_established(link))

@@ -34,6 +34,7 @@ struct rdsx_step {
  * struct rdsx_transfers - RDMA that the adapter has
  * @steps: see transfer.c
  * @busy: a bit for each. The sender sets it, and the poller clears it
+ * @failed: one has completed with an error
  * @posting: the transfer that is partly posted
  * @write_sges: gather entries in a WRITE
  * @read_sges: scatter entries in a READ
@@ -46,6 +47,7 @@ struct rdsx_step {
 struct rdsx_transfers {
 	struct rdsx_step steps[RDSX_STEPS];
 	unsigned long busy;
+	bool failed;
 	struct rdsx_transfer *posting;
 	u32 write_sges;
 	u32 read_sges;
@@ -216,6 +218,7 @@ void rdsx_send_ring_post(struct rdsx_link *link, bool signal);
 
 /* transfer.c */
 int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges);
+void rdsx_transfers_await_verdict(struct rdsx_qp *qp);
 void rdsx_transfers_free(struct rdsx_qp *qp);
 void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer);
 

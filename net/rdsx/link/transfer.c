@@ -11,8 +11,12 @@
  * an MR for that, which the READ invalidates as it ends. They belong to the
  * link, so a stalled peer ties up nobody else's.
  */
+#include <linux/delay.h>
+
 #include "link/qp.h"
 #include "mr/loan.h"
+
+#define RDSX_VERDICT_MS		20
 
 static enum dma_data_direction rdsx_transfer_dir(const struct rdsx_transfer *transfer)
 {
@@ -63,6 +67,7 @@ static void rdsx_step_done(struct ib_cq *cq, struct ib_wc *wc)
 
 		rdsx_transfer_fail(transfer, ours ? rdsx_outcome_of(wc->status) :
 						    RDSX_TRANSFER_LOST);
+		WRITE_ONCE(qp->transfers.failed, true);
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 		return;
 	}
@@ -253,6 +258,19 @@ void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer)
 	qp->transfers.posting = NULL;
 	WRITE_ONCE(transfer->state, RDSX_TRANSFER_POSTED);
 	rdsx_transfer_put(qp, transfer);
+}
+
+/*
+ * A peer that refuses an operation also disconnects, and on rxe that news can overtake the
+ * refusal. Breaking the QP at once would turn a definite error into a doubt. Sleeps.
+ */
+void rdsx_transfers_await_verdict(struct rdsx_qp *qp)
+{
+	const struct rdsx_transfers *all = &qp->transfers;
+	int left = RDSX_VERDICT_MS;
+
+	while (left-- && READ_ONCE(all->busy) && !READ_ONCE(all->failed))
+		usleep_range(USEC_PER_MSEC, USEC_PER_MSEC + 200);
 }
 
 /* On failure rdsx_transfers_free() cleans up. */
