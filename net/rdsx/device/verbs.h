@@ -76,6 +76,15 @@ static inline int rdsx_verbs_resolve_addr(struct rdma_cm_id *id, struct sockaddr
 	       rdsx_verbs_try(rdma_resolve_addr(id, from, to, timeout_ms));
 }
 
+/*
+ * Call it before taking the id's handler lock to destroy it. When rdma_cm has resolved an address
+ * it drops that lock with no hold on the id, and a waiter could free the id under the unlock.
+ */
+static inline void rdsx_verbs_stop_resolving(struct rdma_cm_id *id)
+{
+	rdma_addr_cancel(&id->route.addr.dev_addr);
+}
+
 /* How many READs the sender of a connect request can have in flight, and can answer. */
 static inline u8 rdsx_verbs_request_depth(struct rdsx_device *device, struct rdma_conn_param param)
 {

@@ -276,6 +276,7 @@ void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
 /* For an outgoing link that has failed. */
 static void rdsx_qp_stop_connecting(struct rdsx_qp *qp)
 {
+	rdsx_verbs_stop_resolving(qp->id);
 	cancel_work_sync(&qp->connect);
 	if (qp->dialler) {
 		long left = qp->dialled_at + RDSX_DIAL_GRACE - jiffies;

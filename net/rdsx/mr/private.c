@@ -157,6 +157,8 @@ static void rdsx_pair_destroy(struct rdsx_qp_pair *pair)
 {
 	int end;
 
+	if (pair->ids[0])
+		rdsx_verbs_stop_resolving(pair->ids[0]);
 	for (end = 1; end >= 0; end--) {
 		if (pair->qps[end])
 			rdsx_verbs_break_qp(pair->qps[end]);
@@ -198,19 +200,18 @@ static void rdsx_private_build(struct rdsx_mr_pool *pool, const struct rdsx_addr
 {
 	struct rdsx_private *private = &pool->private;
 	struct rdsx_mr_queue *queue = NULL;
-	struct rdsx_qp_pair *pair = NULL;
 	int attempt;
 
-	for (attempt = 0; attempt < RDSX_PRIVATE_ATTEMPTS && !pair; attempt++)
-		pair = rdsx_pair_create(pool, addr);
-	if (pair)
-		queue = rdsx_mr_queue_open(pool, pair->qps[0], NULL, RDSX_PRIVATE_SLOTS,
+	for (attempt = 0; attempt < RDSX_PRIVATE_ATTEMPTS && !queue; attempt++) {
+		private->pair = rdsx_pair_create(pool, addr);
+		if (!private->pair)
+			continue;
+		queue = rdsx_mr_queue_open(pool, private->pair->qps[0], NULL, RDSX_PRIVATE_SLOTS,
 					   rdsx_private_break, pool);
-	if (queue) {
-		rdsx_mr_queue_start(queue);
-		private->pair = pair;
-	} else if (pair) {
-		rdsx_pair_destroy(pair);
+		if (queue)
+			rdsx_mr_queue_start(queue);
+		else
+			rdsx_pair_destroy(private->pair);
 	}
 
 	spin_lock_bh(&pool->lock);

@@ -336,6 +336,14 @@ void link_send(const void *frame, size_t len)
 		current->posted++;
 }
 
+/* An empty WRITE, which takes no receive. */
+void link_nudge(void)
+{
+	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_RDMA_WRITE };
+
+	current->posted += !ibv_post_send(current->id->qp, &wr, &bad);
+}
+
 static void take_frames(void (*receive)(const uint8_t *frame, size_t len))
 {
 	struct ibv_wc wc;
