@@ -8,13 +8,13 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ..rig import Node, RigError, boot_pair, remote
-from . import clock, recovery, saved
+from . import clock, locks, recovery, saved
 from .measure import KERNEL, boot, measure, warm_up
-from .profile import profile
+from .profile import own_share, profile
 from .report import Results, document, tables
 from .rows import CONTENDERS, ROWS, row_for
 
-CHOICES = [*ROWS, "clock", "recovery"]
+CHOICES = [*ROWS, "share", "clock", "recovery", "locks"]
 
 
 def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -39,7 +39,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--scale", type=int, default=1, metavar="N",
                         help="run N times as many operations, for steadier figures")
     parser.add_argument("--debug-kernel", action="store_true",
-                        help="time recovery under KASAN too, on rxe and siw")
+                        help="build the debug kernel, for the row locks and recovery under KASAN")
     parser.add_argument("--rounds", type=int, default=3, metavar="N",
                         help="how often each module runs each load by the clock; default 3")
     parser.add_argument("--seconds", type=int, default=2, metavar="N",
@@ -58,6 +58,8 @@ def parse() -> argparse.Namespace:
     args = parser.parse_args()
     if min(args.scale, args.rounds, args.seconds) < 1:
         parser.error("--scale, --rounds and --seconds are at least 1")
+    if args.rows == ["locks"]:
+        args.debug_kernel = True
     if args.hosts:
         args.rows = ["clock"]
     args.contenders = args.contenders or (["rdsx"] if args.profile else list(CONTENDERS))
@@ -77,12 +79,12 @@ def run_contender(results: Results, contender: str) -> None:
         try:
             with boot(contender) as pair:
                 booted = True
-                warm_workload = None
+                warm = None
                 while todo:
                     row = todo[0]
-                    if row.workload != warm_workload:
+                    if (row.workload, row.environment) != warm:
                         warm_up(pair, contender, row)
-                        warm_workload = row.workload
+                        warm = row.workload, row.environment
                     figure = measure(pair, contender, row, results.scale)
                     say(f"{CONTENDERS[contender].title}, {row.title}: {figure.total:,.0f}")
                     results.outcomes[contender, todo.pop(0)] = figure
@@ -102,8 +104,7 @@ def run_profiles(args: argparse.Namespace) -> None:
             print(profile(pair, contender, row, args.scale), end="\n\n")
 
 
-def run_clock(args: argparse.Namespace) -> clock.Samples:
-    modules = [name for name in ("rdsx", "intree") if name in args.contenders]
+def run_clock(args: argparse.Namespace, modules: list[str]) -> clock.Samples:
     if not modules:
         return {}
     node = Node(KERNEL)
@@ -124,8 +125,16 @@ def main() -> int:
                       args.scale)
     for contender in args.contenders:
         run_contender(results, contender)
+    modules = [name for name in ("rdsx", "intree") if name in args.contenders]
+    for module in modules if "share" in args.rows else ():
+        say(f"{CONTENDERS[module].title}: sampling its own share of the echo")
+        with boot(module) as pair:
+            results.own_shares[module] = own_share(pair, module, args.scale)
     if "clock" in args.rows:
-        results.by_clock = run_clock(args)
+        results.by_clock = run_clock(args, modules)
+    if "locks" in args.rows and args.debug_kernel:
+        say("rdsx: taking lock statistics")
+        results.contended = locks.measure()
     for column, (title, node, _) in recovery.COLUMNS.items():
         chosen = args.debug_kernel if node.kernel == "debug" else column in args.contenders
         if chosen and "recovery" in args.rows:

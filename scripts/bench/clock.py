@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from ..rig import Guest, Pair, RigError
 
 # Options of rdsx stress.
-LOADS = ("-t 1 -d 1", "-t 1 -d 16", "-t 4 -d 4", "-t 16 -d 1",
-         "-t 1 -d 1 -D 8K", "-t 1 -d 16 -D 8K", "-t 4 -d 4 -D 8K", "-t 16 -d 1 -D 8K")
+STRESS = ("-t 1 -d 1", "-t 1 -d 16", "-t 4 -d 4", "-t 16 -d 1", "-t 16 -d 16")
+BESIDE_STREAM = "64 B beside a 1 MiB stream"
+LOADS = (*STRESS, *(f"{options} -D 8K" for options in STRESS), BESIDE_STREAM)
 PERCENTILES = ("p50", "p99", "p99.9")
 PATIENCE = 120
 
@@ -21,7 +22,7 @@ Samples = dict[str, dict[str, list[Sample]]]
 _ports = itertools.cycle(range(20000, 30000, 50))
 
 
-def _sample(pair: Pair, load: str, seconds: int) -> Sample:
+def _stress(pair: Pair, load: str, seconds: int) -> Sample:
     port = next(_ports)
     passive = pair.b.spawn(f"exec rdsx stress -r {pair.b.ipv4} -p {port}")
     try:
@@ -35,6 +36,25 @@ def _sample(pair: Pair, load: str, seconds: int) -> Sample:
         passive.kill()
     return {"rate": report["average"]["tx_per_s"],
             **{name: report["rtt_us"][name] for name in PERCENTILES}}
+
+
+def _beside_stream(pair: Pair, seconds: int) -> Sample:
+    """The stream's socket keeps eight datagrams queued. Few round trips fit in a second."""
+    a, b = pair
+    case, size = "SOCKET_BUFFER=8388608 exec workload stream", "1048576 1000000000"
+    server = b.spawn(f"{case}_server {b.ipv4} {a.ipv4} {size}")
+    server.wait_for("ready")
+    client = a.spawn(f"{case}_client {a.ipv4} {b.ipv4} {size}")
+    try:
+        sample = _stress(pair, "-t 1 -d 1 -q 64 -a 64", 5 * seconds)
+        return sample if client.running() and server.running() else {"error": "the stream ended"}
+    finally:
+        client.kill()
+        server.kill()
+
+
+def _sample(pair: Pair, load: str, seconds: int) -> Sample:
+    return _beside_stream(pair, seconds) if load == BESIDE_STREAM else _stress(pair, load, seconds)
 
 
 def _switch(guest: Guest, module: str) -> None:

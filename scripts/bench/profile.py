@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from ..rig import Guest, Job, Pair, RigError
 from .measure import RUN_SECONDS, prepare, warm_up
-from .rows import CONTENDERS, Row
+from .rows import CONTENDERS, ROWS, Row
 
 PERIOD = 100_003  # instructions; a prime, so that it falls into step with no loop
+SHARE_ECHOES = 12_000  # about a thousand samples of the module
 TOP = 30
 DATA = "/tmp/perf.data"
 
@@ -74,8 +75,7 @@ def start_perf(guest: Guest) -> Job:
     return job
 
 
-def profile(pair: Pair, contender: str, row: Row, scale: int) -> str:
-    count = row.counts[1] * scale
+def sample(pair: Pair, contender: str, row: Row, count: int) -> list[list[Symbol]]:
     warm_up(pair, contender, row)
     with prepare(pair, contender, row, count) as run:
         recorders = [start_perf(guest) for guest in pair]
@@ -88,6 +88,19 @@ def profile(pair: Pair, contender: str, row: Row, scale: int) -> str:
     samples = [stack for guest in pair for stack in stacks(guest)]
     if not samples:
         raise RigError("perf took no samples")
+    return samples
+
+
+def own_share(pair: Pair, contender: str, scale: int) -> int:
+    """The instructions of one echo that are the RDS module's, on both nodes."""
+    count = SHARE_ECHOES * scale
+    samples = sample(pair, contender, ROWS["echo"], count)
+    return sum(owner(stack) == "RDS module" for stack in samples) * PERIOD // count
+
+
+def profile(pair: Pair, contender: str, row: Row, scale: int) -> str:
+    count = row.counts[1] * scale
+    samples = sample(pair, contender, row, count)
     owners = Counter(map(owner, samples))
     functions = Counter(f"{top.name} [{top.module}]" if top.module else top.name
                         for top, *_ in samples)

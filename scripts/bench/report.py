@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from . import clock, recovery
+from . import clock, locks, recovery
 from .measure import ADAPTER_WORK, FABRIC, KERNEL, Figure
 from .rows import CONTENDERS, STAND_IN_NOTE, Row, row_for
 
@@ -21,6 +21,8 @@ class Results:
     outcomes: dict[tuple[str, Row], Figure | str] = field(default_factory=dict)
     recoveries: dict[str, dict[str, recovery.Outcome]] = field(default_factory=dict)
     by_clock: clock.Samples = field(default_factory=dict)
+    own_shares: dict[str, int] = field(default_factory=dict)
+    contended: locks.Contended = field(default_factory=dict)
 
     def outcome(self, contender: str, row: Row) -> Figure | str | None:
         ran = row_for(contender, row)
@@ -113,6 +115,23 @@ def _clock_table(results: Results) -> str:
                       "rounds", "", *aligned(grid)])
 
 
+def _share_table(shares: dict[str, int]) -> str:
+    grid = [[CONTENDERS[module].title, f"{share:,}"] for module, share in shares.items()]
+    if len(shares) == 2:
+        grid.append(["rdsx / in-tree", f"{shares['rdsx'] / shares['intree']:.2f}"])
+    return "\n".join(["The module's own instructions in a 64 B echo, by sampling", "",
+                      *aligned(grid)])
+
+
+def _lock_table(contended: locks.Contended) -> str:
+    grid = [["Load", "Lock", "Shared", "Acquisitions", "Waits in rdsx"]]
+    for load, classes in contended.items():
+        grid += [[load, name, "yes" if lock["shared"] else "no", f"{lock['acquisitions']:,}",
+                  f"{lock['contentions']:,}"] for name, lock in classes.items()]
+    return "\n".join([f"Contended locks on one node, with {locks.CONNECTIONS} connections busy",
+                      "", *aligned(grid)])
+
+
 def tables(results: Results) -> str:
     parts = []
     if results.rows:
@@ -121,8 +140,12 @@ def tables(results: Results) -> str:
                   for name in results.contenders if name not in compared]
         if "rdsx" in results.contenders:
             parts.append(_adapter_table(results))
+    if results.own_shares:
+        parts.append(_share_table(results.own_shares))
     if results.by_clock:
         parts.append(_clock_table(results))
+    if results.contended:
+        parts.append(_lock_table(results.contended))
     if results.recoveries:
         parts.append(_recovery_table(results))
     parts += [f"FAILED {', '.join(names)}:\n{reason}"
@@ -156,5 +179,7 @@ def document(results: Results) -> dict[str, object]:
         } for row in results.rows},
         "recovery": results.recoveries,
         "clock": results.by_clock,
+        "own_share": results.own_shares,
+        "locks": results.contended,
         "ok": not results.failures(),
     }

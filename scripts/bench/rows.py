@@ -37,6 +37,12 @@ class Row:
     counts: tuple[int, int]
     perftest: str | None = None
     one_host_cpu: bool = False  # see measure.sharing_a_cpu()
+    environment: str = ""
+
+
+def _crowd(name: str, title: str, conns: int, sockets: int, busy: int) -> Row:
+    return Row(name, f"64 B echo {title}", "crowd", 64, (200, 4200), environment=(
+        f"CROWD_CONNS={conns} CROWD_SOCKETS={sockets} CROWD_BUSY={busy}"))
 
 
 ROWS = {row.name: row for row in (
@@ -50,8 +56,12 @@ ROWS = {row.name: row for row in (
     Row("rdma-8k", "map, request, write, reply: 8 KiB", "rdma", 8 * KIB, (200, 1400)),
     Row("rdma-1m", "map, request, write, reply: 1 MiB", "rdma", MIB, (8, 88),
         one_host_cpu=True),
-    # Last, since its connections stay.
-    Row("crowd", "64 B echo among 256 connections, 10,000 sockets", "crowd", 64, (200, 4200)),
+    # Last, and by their number of connections, since those stay.
+    _crowd("sockets-100", "on 100 sockets in turn", 1, 100, 100),
+    _crowd("sockets-10000", "on 10,000 sockets in turn", 1, 10_000, 10_000),
+    _crowd("conns-16", "on 16 connections in turn", 16, 16, 16),
+    _crowd("conns-256", "on 256 connections in turn", 256, 256, 256),
+    _crowd("crowd", "among 256 connections, 10,000 sockets", 256, 10_000, 1),
 )}
 
 STAND_IN_NOTE = "the plain stream of that size: only rdsx has sendmmsg and the shared ring"
@@ -81,9 +91,9 @@ class Commands:
 def commands(contender: str, row: Row, count: int, client: str, server: str) -> Commands:
     """The commands for `count` operations between two addresses."""
     if CONTENDERS[contender].client != "none":
-        return Commands(f"workload {row.workload}_server {server} {client} {row.size} {count}",
-                        f"workload {row.workload}_client {client} {server} {row.size} {count}",
-                        server_exits=False)
+        case = f"{row.environment} exec workload {row.workload}"
+        return Commands(f"{case}_server {server} {client} {row.size} {count}",
+                        f"{case}_client {client} {server} {row.size} {count}", server_exits=False)
 
     # -e sleeps on completion events, and -N skips a search for the peak rate.
     perftest = f"{row.perftest} -e -F -p {PERFTEST_PORT} -s {row.size} -n {count}"

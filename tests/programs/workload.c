@@ -21,8 +21,6 @@
 #define SERVER_PORT	5000
 #define CLIENT_PORT	5001
 #define CROWD_PORT	30000
-#define CROWD_CONNS	256
-#define SOCKET_BUFFER	(1024 * 1024)
 #define BATCH		64
 #define SHORT_BYTES	64	/* an RDMA request or reply, or a stream's receipt */
 #define PAGE_BYTES	4096
@@ -32,15 +30,22 @@ static struct addr peer;
 static size_t bytes;
 static __u64 count;
 
+static int from_environment(const char *name, int otherwise)
+{
+	return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
+
 static void setup(__u16 port, __u16 peer_port)
 {
+	int buffer_bytes = from_environment("SOCKET_BUFFER", 1024 * 1024);
+
 	fd = rds_bound(addr_parse(case_arg(0), port));
 	peer = addr_parse(case_arg(1), peer_port);
 	bytes = strtoul(case_arg(2), NULL, 10);
 	count = strtoull(case_arg(3), NULL, 10);
 	CHECK(bytes >= 2 * sizeof(__u64));
-	sock_set_int(fd, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER);
-	sock_set_int(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER);
+	sock_set_int(fd, SOL_SOCKET, SO_SNDBUFFORCE, buffer_bytes);
+	sock_set_int(fd, SOL_SOCKET, SO_RCVBUFFORCE, buffer_bytes);
 }
 
 static void client_start(void)
@@ -48,17 +53,21 @@ static void client_start(void)
 	setup(CLIENT_PORT, SERVER_PORT);
 }
 
+static void say(const char *word)
+{
+	puts(word);
+	fflush(stdout);
+}
+
 static void server_start(void)
 {
 	setup(SERVER_PORT, CLIENT_PORT);
-	puts("ready");
-	fflush(stdout);
+	say("ready");
 }
 
 static void server_finish(void)
 {
-	puts("complete");
-	fflush(stdout);
+	say("complete");
 	pause();
 }
 
@@ -139,37 +148,45 @@ CASE(echo_server)
 	server_finish();
 }
 
-/* $CROWD_SOCKETS sockets, of 256 TOS values. A count of 0 means one echo on each connection. */
-static int *open_crowd(const char *address, __u16 first_port)
-{
-	int sockets = atoi(getenv("CROWD_SOCKETS") ?: "10000");
-	int *fds = calloc(sockets, sizeof(*fds));
+/*
+ * $CROWD_SOCKETS sockets on $CROWD_CONNS connections, of which $CROWD_BUSY sockets
+ * take turns. A count of 0 means one echo on each connection.
+ */
+static struct {
+	int *fds;
+	int busy;
+} crowd;
 
+static void open_crowd(void)
+{
+	int sockets = from_environment("CROWD_SOCKETS", 10000);
+	int conns = from_environment("CROWD_CONNS", 256);
+
+	crowd.fds = calloc(sockets, sizeof(*crowd.fds));
+	crowd.busy = count ? from_environment("CROWD_BUSY", 1) : conns;
+	count = count ?: (__u64)conns;
 	CHECK_SYS(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ sockets + 64, sockets + 64 }));
 	for (int i = 0; i < sockets; i++) {
-		fds[i] = rds_bound(addr_parse(address, first_port + i));
-		CHECK_SYS(ioctl(fds[i], SIOCRDSSETTOS, &(__u8){ i % CROWD_CONNS }));
+		crowd.fds[i] = rds_bound(addr_parse(case_arg(0), CROWD_PORT + i));
+		CHECK_SYS(ioctl(crowd.fds[i], SIOCRDSSETTOS, &(__u8){ i % conns }));
 	}
-	return fds;
 }
 
-static void take_turn(const int *fds, __u64 turn)
+static void take_turn(__u64 turn)
 {
-	int i = count ? 0 : turn;
-
-	fd = fds[i];
-	peer = addr_with_port(peer, CROWD_PORT + i);
+	fd = crowd.fds[turn % crowd.busy];
+	peer = addr_with_port(peer, CROWD_PORT + turn % crowd.busy);
 }
 
 CASE(crowd_client)
 {
-	int *fds = open_crowd(case_arg(0), CROWD_PORT);
 	char *buf;
 
 	client_start();
+	open_crowd();
 	buf = buffer(2 * bytes);
-	for (__u64 i = 0; i < (count ?: CROWD_CONNS); i++) {
-		take_turn(fds, i);
+	for (__u64 i = 0; i < count; i++) {
+		take_turn(i);
 		send_numbered(buf, bytes, i);
 		receive_numbered(buf + bytes, bytes, i);
 	}
@@ -177,13 +194,14 @@ CASE(crowd_client)
 
 CASE(crowd_server)
 {
-	int *fds = open_crowd(case_arg(0), CROWD_PORT);
 	char *buf;
 
-	server_start();
+	setup(SERVER_PORT, CLIENT_PORT);
+	open_crowd();
+	say("ready");
 	buf = buffer(bytes);
-	for (__u64 i = 0; i < (count ?: CROWD_CONNS); i++) {
-		take_turn(fds, i);
+	for (__u64 i = 0; i < count; i++) {
+		take_turn(i);
 		receive_numbered(buf, bytes, i);
 		send_numbered(buf, bytes, i);
 	}

@@ -19,9 +19,15 @@ static const u8 *fake_payload(u16 from_port)
 	return fake_pattern + from_port * 31 % SZ_64K;
 }
 
-static u16 fake_from_port(int side, int id)
+/* Names the entry, and gives each destination port a lane of its own. */
+static u16 fake_from_port(int side, int id, u16 port)
 {
-	return 1 + 2 * id + side;
+	return (2 * id + side) * RDSX_LANES + port;
+}
+
+static int fake_id(const struct rdsx_envelope *envelope)
+{
+	return envelope->from_port / RDSX_LANES / 2;
 }
 
 static bool fake_payload_intact(const struct rdsx_datagram *datagram)
@@ -39,10 +45,10 @@ static const char *fake_book(int side, u16 port, const struct rdsx_datagram *dat
 {
 	const struct rdsx_envelope *envelope = &datagram->envelope;
 	struct fake_host *sender = &fake_hosts[side];
-	int id = (envelope->from_port - 1) / 2;
+	int id = fake_id(envelope);
 	struct fake_entry *entry;
 
-	if (id >= sender->sent || envelope->from_port != fake_from_port(side, id))
+	if (id >= sender->sent || envelope->from_port != fake_from_port(side, id, port))
 		return "was never sent";
 	entry = &sender->ledger[id];
 	if (port != entry->port || envelope->to_port != port || envelope->len != entry->len ||
@@ -78,15 +84,15 @@ static enum rdsx_verdict fake_deliver(struct rdsx_local *local, u16 port,
 
 		if (wrong)
 			fake_fault("datagram %d of side %d %s",
-				   (datagram->envelope.from_port - 1) / 2, from, wrong);
+				   fake_id(&datagram->envelope), from, wrong);
 	}
 	return host->verdict;
 }
 
 static void fake_finish_message(const struct rdsx_message *message)
 {
-	int side = (message->envelope.from_port - 1) % 2;
-	int id = (message->envelope.from_port - 1) / 2;
+	int side = message->envelope.from_port / RDSX_LANES % 2;
+	int id = fake_id(&message->envelope);
 	struct fake_entry *entry = &fake_hosts[side].ledger[id];
 	int i;
 
@@ -239,7 +245,7 @@ void fake_finish(struct kunit *test)
 struct fake_entry *fake_send(struct kunit *test, int side, u16 port, u32 len, u32 flags)
 {
 	struct fake_host *host = &fake_hosts[side];
-	u16 from_port = fake_from_port(side, host->sent);
+	u16 from_port = fake_from_port(side, host->sent, port);
 	struct kvec vec = { .iov_base = (void *)fake_payload(from_port), .iov_len = len };
 	struct rdsx_message *message;
 	struct fake_entry *entry;

@@ -25,8 +25,7 @@ static void parking_holds_up_one_port_only(struct kunit *test)
 		slow = fake_send(test, 0, 1, i, 0);
 		other = fake_send(test, 0, 2, 100, 0);
 	}
-	fake_run_until(test, other->finished);
-	KUNIT_EXPECT_GT(test, fake_counted(send_parked), 0);
+	fake_run_until(test, other->finished && fake_counted(send_parked));
 
 	/* The port stays congested over a reconnect. */
 	fake_fabric_break();
@@ -43,6 +42,29 @@ static void parking_holds_up_one_port_only(struct kunit *test)
 	}
 	fake_finish(test);
 	KUNIT_EXPECT_EQ(test, atomic64_read(&a->cleared), BIT_ULL(1));
+	KUNIT_EXPECT_EQ(test, atomic_read(&a->delivered), a->sent);
+}
+
+static void sockets_take_turns(struct kunit *test)
+{
+	struct fake_entry *large[12], *small;
+	int i;
+
+	fake_start_connected(test);
+	fake_fabric.sides[0].muted = true;
+	for (i = 0; i < ARRAY_SIZE(large); i++)
+		large[i] = fake_send(test, 0, 1, SZ_256K, 0);
+	small = fake_send(test, 0, 2, 64, 0);
+	/* Nor do many small ones keep the large ones waiting. */
+	for (i = 0; i < 600; i++)
+		fake_send(test, 0, 3, SZ_1K, 0);
+	fake_fabric.sides[0].muted = false;
+
+	fake_run_until(test, small->delivered);
+	KUNIT_EXPECT_FALSE(test, large[7]->delivered);
+	fake_run_until(test, large[7]->delivered);
+	KUNIT_EXPECT_FALSE(test, a->ledger[a->sent - 1].delivered);
+	fake_finish(test);
 	KUNIT_EXPECT_EQ(test, atomic_read(&a->delivered), a->sent);
 }
 
@@ -215,6 +237,7 @@ static void idle_conns_fall_silent(struct kunit *test)
 
 static struct kunit_case flow_cases[] = {
 	KUNIT_CASE_PARAM(parking_holds_up_one_port_only, fake_protocols),
+	KUNIT_CASE_PARAM(sockets_take_turns, fake_protocols),
 	KUNIT_CASE_PARAM(full_congestion_map, fake_protocols),
 	KUNIT_CASE_PARAM(stall_and_resume, fake_protocols),
 	KUNIT_CASE_PARAM(refusal_is_not_acknowledged, fake_protocols),

@@ -23,13 +23,17 @@ enum rdsx_conn_state {
 	RDSX_CONN_UP,
 };
 
+/* Sockets whose ports differ by a multiple of this share a lane. */
+#define RDSX_LANES		32
+
 /* Where a message waits, in the order in which they are numbered. */
 enum rdsx_stage {
 	RDSX_UNACKED,		/* begun on this link */
 	RDSX_RESEND,		/* numbered: begun on an earlier link, or its RDMA is running */
 	RDSX_PARKED,		/* its port is congested */
 	RDSX_QUEUED,
-	RDSX_NR_STAGES
+	RDSX_FIRST_LANE,	/* behind a backlog, until its socket's turn */
+	RDSX_NR_STAGES = RDSX_FIRST_LANE + RDSX_LANES
 };
 
 /**
@@ -112,12 +116,14 @@ struct rdsx_traffic {
 /**
  * struct rdsx_tx - the sending half, under the conn's lock
  * @messages: by stage
+ * @busy_lanes: a bit for each lane that may have some
+ * @next_lane: where the search for the next turn begins
  * @errands: those with operations that have begun and are not over, in order
  * @notices: on their way to sockets
  * @nr_errands: messages that have an errand
  * @next_seq: the next number to give out
  * @acked: the peer's highest ack
- * @backlog: the bytes that the queued messages will take in frames
+ * @backlog: the bytes that the messages in the queue and its lanes will take in frames
  * @unacked: the memory that the unacknowledged ones hold
  * @overrun: bytes sent to congested ports since nothing was parked
  * @pongs: how many are among the messages
@@ -131,6 +137,8 @@ struct rdsx_traffic {
  */
 struct rdsx_tx {
 	struct list_head messages[RDSX_NR_STAGES];
+	unsigned long busy_lanes;
+	u32 next_lane;
 	struct list_head errands;
 	struct list_head notices;
 	u32 nr_errands;

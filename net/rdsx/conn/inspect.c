@@ -105,7 +105,7 @@ void rdsx_node_report_messages(struct rdsx_node *node, bool sent,
 					     const struct rdsx_envelope *envelope),
 			       void *arg)
 {
-	int first = sent ? RDSX_UNACKED : RDSX_PARKED, last = sent ? RDSX_RESEND : RDSX_QUEUED;
+	int first = sent ? RDSX_UNACKED : RDSX_PARKED, end = sent ? RDSX_PARKED : RDSX_NR_STAGES;
 	const struct rdsx_message *message;
 	struct rdsx_conn *conn;
 	int stage;
@@ -113,7 +113,7 @@ void rdsx_node_report_messages(struct rdsx_node *node, bool sent,
 	mutex_lock(&node->mutex);
 	list_for_each_entry(conn, &node->conn_list, node_entry) {
 		spin_lock_bh(&conn->lock);
-		for (stage = first; stage <= last; stage++) {
+		for (stage = first; stage < end; stage++) {
 			list_for_each_entry(message, &conn->tx.messages[stage], node) {
 				if (!message->cancelled)
 					visit(arg, &conn->name, &message->envelope);

@@ -2,10 +2,12 @@
 /*
  * A conn's messages, from sendmsg until they are acknowledged or given up.
  *
- *   QUEUED <-> PARKED
- *     |    \  (its RDMA begins)
- *     v     v
- *   UNACKED <-> RESEND
+ *   lanes --> QUEUED <-> PARKED
+ *               |    \  (its RDMA begins)
+ *               v     v
+ *             UNACKED <-> RESEND
+ *
+ * Behind a backlog, messages wait in their socket's lane, and the lanes take turns.
  *
  * A message is numbered when it leaves QUEUED, so one that is parked holds up
  * no other port. One that is UNACKED may still be read by the adapter: it goes
@@ -23,6 +25,9 @@
  * that a socket's buffer is not left full of messages for one slow reader.
  */
 #define RDSX_OVERRUN_MAX	SZ_512K
+
+/* A turn lasts until it has brought this much. A shorter backlog needs no turns. */
+#define RDSX_TURN_BYTES		SZ_64K
 
 /* Bounds what cancelled messages hold when a peer takes frames and acknowledges none. */
 #define RDSX_UNACKED_MAX	SZ_32M
@@ -68,10 +73,45 @@ bool rdsx_queue_empty(const struct rdsx_conn *conn)
 
 void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message)
 {
-	list_add_tail(&message->node, rdsx_stage(conn, RDSX_QUEUED));
-	conn->tx.backlog += rdsx_message_wire_len(message);
-	conn->tx.nr_errands += !!message->errand;
+	u32 lane = message->envelope.from_port % RDSX_LANES;
+	enum rdsx_stage stage = RDSX_QUEUED;
+	struct rdsx_tx *tx = &conn->tx;
+
+	if (tx->busy_lanes || tx->backlog >= RDSX_TURN_BYTES) {
+		tx->busy_lanes |= BIT(lane);
+		stage = RDSX_FIRST_LANE + lane;
+	}
+	list_add_tail(&message->node, rdsx_stage(conn, stage));
+	tx->backlog += rdsx_message_wire_len(message);
+	tx->nr_errands += !!message->errand;
 	trace_rdsx_message_queue(&conn->name, &message->envelope);
+}
+
+/* Fills the empty queue from the next busy lane, which a cancel may have emptied. */
+static void rdsx_queue_take_turn(struct rdsx_conn *conn)
+{
+	struct rdsx_tx *tx = &conn->tx;
+	u32 lane = find_next_bit_wrap(&tx->busy_lanes, RDSX_LANES, tx->next_lane);
+	struct list_head *waiting = rdsx_stage(conn, RDSX_FIRST_LANE + lane);
+	struct rdsx_message *message;
+	u32 bytes = 0;
+
+	list_for_each_entry(message, waiting, node) {
+		if (bytes >= RDSX_TURN_BYTES)
+			break;
+		bytes += rdsx_message_wire_len(message);
+	}
+	list_cut_before(rdsx_stage(conn, RDSX_QUEUED), waiting, &message->node);
+	if (list_empty(waiting))
+		tx->busy_lanes &= ~BIT(lane);
+	tx->next_lane = (lane + 1) % RDSX_LANES;
+}
+
+static struct rdsx_message *rdsx_queue_first(struct rdsx_conn *conn)
+{
+	while (list_empty(rdsx_stage(conn, RDSX_QUEUED)) && conn->tx.busy_lanes)
+		rdsx_queue_take_turn(conn);
+	return rdsx_stage_first(conn, RDSX_QUEUED);
 }
 
 static bool rdsx_message_busy(const struct rdsx_message *message)
@@ -87,7 +127,7 @@ static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
 		rdsx_errand_end(conn, message->errand, status);
 		conn->tx.nr_errands--;
 	}
-	if (stage == RDSX_QUEUED)
+	if (stage >= RDSX_QUEUED)
 		conn->tx.backlog -= rdsx_message_wire_len(message);
 	else if (stage == RDSX_UNACKED)
 		conn->tx.unacked -= message->footprint;
@@ -115,7 +155,7 @@ struct rdsx_message *rdsx_queue_head(struct rdsx_conn *conn)
 	if (unlikely(conn->tx.unacked >= RDSX_UNACKED_MAX))
 		return NULL;
 
-	while ((message = rdsx_stage_first(conn, RDSX_QUEUED))) {
+	while ((message = rdsx_queue_first(conn))) {
 		if (likely(conn->tx.overrun < RDSX_OVERRUN_MAX) ||
 		    !rdsx_queue_port_congested(conn, message))
 			break;
