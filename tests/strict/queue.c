@@ -196,7 +196,7 @@ void rdsx_strict_track_cq(const struct rdsx_device *device, struct ib_cq *ib_cq,
 	rdsx_shadow_add(&cq->shadow);
 }
 
-void rdsx_strict_destroy_cq(struct ib_cq *ib_cq, bool polled)
+void rdsx_strict_destroy_cq(struct ib_cq *ib_cq)
 {
 	struct rdsx_shadow_cq *cq;
 
@@ -205,10 +205,7 @@ void rdsx_strict_destroy_cq(struct ib_cq *ib_cq, bool polled)
 	rdsx_shadow_remove(&cq->shadow);
 	spin_unlock_bh(&rdsx_strict_lock);
 
-	if (polled)
-		ib_free_cq(ib_cq);
-	else
-		ib_destroy_cq(ib_cq);
+	ib_destroy_cq(ib_cq);
 	rdsx_cq_free(&cq->shadow);
 }
 

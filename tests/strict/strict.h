@@ -20,7 +20,8 @@ extern bool rdsx_strict_enabled;
 /* A real adapter needs no imitation. */
 static inline bool rdsx_strict_serves(struct ib_device *ib)
 {
-	return rdsx_strict_enabled && ib_uses_virt_dma(ib);
+	return rdsx_strict_enabled &&
+	       (ib->ops.driver_id == RDMA_DRIVER_RXE || ib->ops.driver_id == RDMA_DRIVER_SIW);
 }
 
 /* debugfs.c */
@@ -55,7 +56,7 @@ int rdsx_strict_dereg_mr(struct ib_mr *mr);
 
 /* queue.c */
 void rdsx_strict_track_cq(const struct rdsx_device *device, struct ib_cq *cq, u32 entries);
-void rdsx_strict_destroy_cq(struct ib_cq *cq, bool polled);
+void rdsx_strict_destroy_cq(struct ib_cq *cq);
 int rdsx_strict_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,
 			  struct ib_qp_init_attr *attr);
 void rdsx_strict_destroy_qp(struct ib_qp *qp);

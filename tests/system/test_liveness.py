@@ -70,6 +70,25 @@ def test_lost_and_slow_handshakes(pair: Pair) -> None:
         job.wait(120)
 
 
+@pytest.mark.parametrize("pair", ["siw"], indirect=True)
+def test_two_abandoned_attempts_do_not_wait_for_each_other(pair: Pair) -> None:
+    """iw_cm lets neither end before it is answered, and siw gives up only after 10 s."""
+    a, b = pair
+
+    def cross() -> bool:
+        a.break_links()
+        wait_until(lambda: all(g.conns()[0]["state"] == "idle" for g in pair), "both are idle")
+        for job in [g.spawn(f"exec rdsx ping -c 1 -W 60 {h.ipv4}") for g, h in ((a, b), (b, a))]:
+            job.wait(90)
+        return any(g.counters()["conn_refused_while_closing"] for g in pair)
+
+    with netem(pair):
+        ping(pair)
+        with settings(pair, handshake_timeout_ms=100):
+            pair.each(lambda guest: shape(guest, "delay 300ms"))
+            wait_until(cross, "the requests have crossed", 120)
+
+
 @pytest.mark.soak
 def test_each_handshake_packet_is_lost_in_turn(pair: Pair) -> None:
     a = pair.a

@@ -256,6 +256,8 @@ struct rdsx_rx {
  * @link: the present attempt
  * @lock: guards the fields from here to @tx
  * @offer: a request that the work has not yet seen
+ * @refusing: the work cannot answer a request now
+ * @refused: and one has come
  * @met: @peer_incarnation is known
  * @peer_incarnation: names the peer's sequence state; 0 for an in-tree peer
  * @peer_map: the peer's congested ports; NULL until there has been one
@@ -304,6 +306,8 @@ struct rdsx_conn {
 
 	spinlock_t lock; /* bottom halves off */
 	struct rdsx_link *offer;
+	bool refusing;
+	bool refused;
 	bool met;
 	u64 peer_incarnation;
 	struct rdsx_port_map *peer_map;

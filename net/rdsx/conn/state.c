@@ -130,6 +130,35 @@ static bool rdsx_conn_overdue(const struct rdsx_conn *conn)
 	return rdsx_conn_has_deadline(conn) && time_after_eq(jiffies, conn->deadline);
 }
 
+/*
+ * On iWARP, closing an attempt waits for the peer's answer, and the peer may be waiting
+ * for ours in the same way. So requests are refused meanwhile, and not left for the work.
+ */
+static void rdsx_conn_close_link(struct rdsx_conn *conn, struct rdsx_link *link)
+{
+	struct rdsx_link *offer = NULL;
+
+	spin_lock_bh(&conn->lock);
+	conn->refusing = conn->outgoing && READ_ONCE(link->needs_credits) &&
+			 !rdsx_link_established(link);
+	if (conn->refusing)
+		swap(offer, conn->offer);
+	conn->refused = offer;
+	spin_unlock_bh(&conn->lock);
+
+	if (offer)
+		offer->ops->close(offer);
+	link->ops->close(link);
+
+	spin_lock_bh(&conn->lock);
+	conn->refusing = false;
+	spin_unlock_bh(&conn->lock);
+	if (conn->refused) {
+		rdsx_count(conn_refused_while_closing);
+		rdsx_conn_be_patient(conn);
+	}
+}
+
 /* Closes the link, and puts back whatever it may not have delivered. */
 static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 {
@@ -143,7 +172,7 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 
 	rdsx_link_fail(link, why);
 	why = rdsx_link_failure(link);
-	link->ops->close(link);
+	rdsx_conn_close_link(conn, link);
 	conn->link = NULL;
 	rdsx_rx_link_down(conn);
 
@@ -258,7 +287,9 @@ int rdsx_conn_offer(struct rdsx_conn *conn, struct rdsx_link *link)
 	int err = -EBUSY;
 
 	spin_lock_bh(&conn->lock);
-	if (!conn->offer) {
+	if (conn->refusing) {
+		conn->refused = true;
+	} else if (!conn->offer) {
 		rdsx_link_adopt(link, &rdsx_conn_upcalls, conn);
 		conn->offer = link;
 		rdsx_conn_kick(conn);
@@ -446,15 +477,21 @@ static void rdsx_conn_work(struct work_struct *work)
 	struct rdsx_conn *conn = container_of(to_delayed_work(work), struct rdsx_conn, work);
 	bool closing = READ_ONCE(conn->local->node->closing);
 	bool tidies = closing || time_after_eq(jiffies, conn->next_tidy);
-	struct rdsx_link *offer;
+	struct rdsx_link *offer = NULL;
+	bool offered;
 
+	/* A request is judged by news of the link that is at least as fresh. */
 	spin_lock_bh(&conn->lock);
-	offer = conn->offer;
-	conn->offer = NULL;
+	offered = conn->offer;
 	spin_unlock_bh(&conn->lock);
-
 	if (conn->link)
 		rdsx_conn_follow_link(conn);
+	if (offered) {
+		spin_lock_bh(&conn->lock);
+		swap(offer, conn->offer);
+		spin_unlock_bh(&conn->lock);
+	}
+
 	if (offer)
 		rdsx_conn_answer(conn, offer);
 	if (tidies)

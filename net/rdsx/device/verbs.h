@@ -205,21 +205,6 @@ static inline int rdsx_verbs_dereg_mr(struct ib_mr *mr)
 	return rdsx_or_strict(ib_dereg_mr(mr), mr->device, rdsx_strict_dereg_mr(mr));
 }
 
-/* A CQ that the RDMA core polls, in a softirq. */
-static inline struct ib_cq *rdsx_verbs_alloc_polled_cq(struct rdsx_device *device, u32 entries)
-{
-	struct ib_cq *cq;
-
-	cq = rdsx_verbs_try_ptr(ib_alloc_cq_any(device->ib, NULL, entries, IB_POLL_SOFTIRQ));
-	rdsx_strict_too(device->ib, rdsx_strict_track_cq(device, cq, entries));
-	return cq;
-}
-
-static inline void rdsx_verbs_free_polled_cq(struct ib_cq *cq)
-{
-	rdsx_or_strict(ib_free_cq(cq), cq->device, rdsx_strict_destroy_cq(cq, true));
-}
-
 static inline struct ib_cq *rdsx_verbs_create_cq(struct rdsx_device *device, u32 entries,
 						 ib_comp_handler completed,
 						 void (*event)(struct ib_event *, void *),
@@ -239,7 +224,7 @@ static inline struct ib_cq *rdsx_verbs_create_cq(struct rdsx_device *device, u32
 
 static inline void rdsx_verbs_destroy_cq(struct ib_cq *cq)
 {
-	rdsx_or_strict(ib_destroy_cq(cq), cq->device, rdsx_strict_destroy_cq(cq, false));
+	rdsx_or_strict(ib_destroy_cq(cq), cq->device, rdsx_strict_destroy_cq(cq));
 }
 
 static inline int rdsx_verbs_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wcs)

@@ -12,6 +12,7 @@
 #include <rdma/rdma_cm_ib.h>
 
 #include "link/qp.h"
+#include "link/site.h"
 
 /* Not the most, 7, which rxe takes to mean for ever. */
 #define RDSX_RETRY_COUNT	6
@@ -313,13 +314,16 @@ void rdsx_qp_close(struct rdsx_link *link)
 		rdsx_cm_reject(qp->id);
 	else if (rdsx_link_established(link))
 		rdma_disconnect(qp->id);
-	if (qp->ib_qp)
+	/* irdma would never let go of a QP that is broken while it connects, and then accepted. */
+	if (qp->ib_qp && (qp->incoming || !link->needs_credits || rdsx_link_established(link)))
 		rdsx_verbs_break_qp(qp->ib_qp);
 	rdsx_poller_stop(qp);
 
 	/* A QP event that missed the failure may still be using the id. */
 	if (qp->answered && !link->needs_credits)
 		synchronize_rcu_expedited();
+	if (qp->incoming && link->needs_credits && !rdsx_link_established(link))
+		rdsx_listeners_quiesce(qp->site);
 	rdma_destroy_id(qp->id);
 	rdsx_qp_free(qp);
 }

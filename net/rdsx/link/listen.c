@@ -79,11 +79,12 @@ static int rdsx_listener_request(struct rdsx_listener *listener, struct rdma_cm_
 
 	if (rdsx_ip_is_link_local(&name.local) || rdsx_ip_is_link_local(&name.peer))
 		name.scope = listener->ifindex;
-	if (qp && !listener->site->take_request(listener->site->context, &name, &qp->link))
-		return 0;
-
-	if (qp)
+	if (qp) {
+		qp->site = listener->site;
+		if (!qp->site->take_request(qp->site->context, &name, &qp->link))
+			return 0;
 		rdsx_qp_free(qp);
+	}
 	rdsx_cm_reject(id);
 	return -ECONNREFUSED;
 }
@@ -240,6 +241,24 @@ void rdsx_listeners_stop(struct rdsx_site *site)
 {
 	mutex_lock(&site->mutex);
 	rdsx_scan_sweep(site);
+	mutex_unlock(&site->mutex);
+}
+
+/*
+ * Waits for rdma_cm to finish handing over requests. On iWARP it drops a new id's lock with
+ * no hold on the id, so that a waiter could free it under the unlock; and then the listener's.
+ */
+void rdsx_listeners_quiesce(struct rdsx_site *site)
+{
+	struct rdsx_listener *listener;
+
+	mutex_lock(&site->mutex);
+	list_for_each_entry(listener, &site->listeners, node) {
+		if (!listener->id)
+			continue;
+		rdma_lock_handler(listener->id);
+		rdma_unlock_handler(listener->id);
+	}
 	mutex_unlock(&site->mutex);
 }
 

@@ -80,7 +80,7 @@ int rdsx_qp_attach(struct rdsx_qp *qp)
 		return err;
 
 	attr = &qp->user.device->attr;
-	qp->link.needs_credits = rdma_protocol_iwarp(qp->id->device, qp->id->port_num);
+	WRITE_ONCE(qp->link.needs_credits, rdma_protocol_iwarp(qp->id->device, qp->id->port_num));
 	/* One number for both ways, since iWARP drivers disagree on which is which. */
 	qp->read_depth = min3(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom, RDSX_MAX_READ_DEPTH);
 	return 0;

@@ -129,6 +129,7 @@ struct rdsx_recv_ring {
  * @ib_qp: NULL until made
  * @cq: for both queues
  * @incoming: the peer asked for it
+ * @site: and this heard it
  * @answered: we have accepted
  * @started: the poller is enabled
  * @tos: the type of service to ask for
@@ -156,6 +157,7 @@ struct rdsx_qp {
 	struct ib_qp *ib_qp;
 	struct ib_cq *cq;
 	bool incoming;
+	struct rdsx_site *site;
 	bool answered;
 	bool started;
 	u8 tos;

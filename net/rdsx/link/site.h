@@ -53,6 +53,7 @@ void rdsx_site_close(struct rdsx_site *site);
 /* listen.c */
 void rdsx_listeners_scan(struct work_struct *work);
 void rdsx_listeners_stop(struct rdsx_site *site);
+void rdsx_listeners_quiesce(struct rdsx_site *site);
 struct rdsx_mr_pool *rdsx_listeners_pool(struct rdsx_site *site, const struct rdsx_addr *addr);
 void rdsx_listeners_show(struct rdsx_site *site, struct seq_file *file);
 

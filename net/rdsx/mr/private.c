@@ -6,6 +6,7 @@
  * It is disposable: destroying it fences whatever was posted.
  */
 #include <linux/random.h>
+#include <linux/irq_poll.h>
 
 #include "mr/pool.h"
 
@@ -23,6 +24,7 @@
  * @ids: the end that connects and posts, and the one that accepts
  * @qps: theirs
  * @cq: for both
+ * @poll: takes its completions. Unlike the core's poller, it can be stopped before the QPs go
  */
 struct rdsx_qp_pair {
 	struct rdsx_mr_pool *pool;
@@ -32,10 +34,32 @@ struct rdsx_qp_pair {
 	struct rdma_cm_id *ids[2];
 	struct ib_qp *qps[2];
 	struct ib_cq *cq;
+	struct irq_poll poll;
 };
 
 #define RDSX_GOOD_EVENTS (BIT(RDMA_CM_EVENT_ADDR_RESOLVED) | BIT(RDMA_CM_EVENT_ROUTE_RESOLVED) | \
 			  BIT(RDMA_CM_EVENT_CONNECT_REQUEST) | BIT(RDMA_CM_EVENT_ESTABLISHED))
+
+static int rdsx_pair_poll(struct irq_poll *poll, int budget)
+{
+	struct rdsx_qp_pair *pair = container_of(poll, struct rdsx_qp_pair, poll);
+	struct ib_wc wc;
+	int done;
+
+	for (done = 0; done < budget && rdsx_verbs_poll_cq(pair->cq, 1, &wc) > 0; done++)
+		wc.wr_cqe->done(pair->cq, &wc);
+	if (done < budget) {
+		irq_poll_complete(poll);
+		if (rdsx_verbs_arm_cq(pair->cq))
+			irq_poll_sched(poll);
+	}
+	return done;
+}
+
+static void rdsx_pair_interrupt(struct ib_cq *cq, void *poll)
+{
+	irq_poll_sched(poll);
+}
 
 static int rdsx_pair_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
@@ -159,15 +183,16 @@ static void rdsx_pair_destroy(struct rdsx_qp_pair *pair)
 
 	if (pair->ids[0])
 		rdsx_verbs_stop_resolving(pair->ids[0]);
+	irq_poll_disable(&pair->poll);
+	synchronize_rcu_expedited(); /* for the end of its last run */
+
 	for (end = 1; end >= 0; end--) {
-		if (pair->qps[end])
-			rdsx_verbs_break_qp(pair->qps[end]);
 		if (pair->ids[end])
 			rdma_destroy_id(pair->ids[end]);
 		if (pair->qps[end])
 			rdsx_verbs_destroy_qp(pair->qps[end]);
 	}
-	rdsx_verbs_free_polled_cq(pair->cq);
+	rdsx_verbs_destroy_cq(pair->cq);
 	kfree(pair);
 }
 
@@ -181,12 +206,15 @@ static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
 		return NULL;
 	pair->pool = pool;
 	pair->token = get_random_u64();
-	pair->cq = rdsx_verbs_alloc_polled_cq(pool->user.device, RDSX_PRIVATE_SLOTS + 3);
+	irq_poll_init(&pair->poll, RDSX_PRIVATE_SLOTS, rdsx_pair_poll);
+	pair->cq = rdsx_verbs_create_cq(pool->user.device, RDSX_PRIVATE_SLOTS + 3,
+					rdsx_pair_interrupt, NULL, &pair->poll);
 	if (IS_ERR(pair->cq)) {
 		kfree(pair);
 		return NULL;
 	}
 
+	rdsx_verbs_arm_cq(pair->cq);
 	err = rdsx_pair_connect(pair, addr);
 	if (pair->listener)
 		rdma_destroy_id(pair->listener);
