@@ -19,6 +19,9 @@ KERNEL_ONLY_CHECKS = (
     "CAMELCASE",  # PRIu64 and other names of the C library
 )
 
+# Every trace header of the kernel is laid out against these, as TRACE_EVENT() wants.
+TRACE_IDIOMS = ("COMPLEX_MACRO", "OPEN_ENDED_LINE", "PARENTHESIS_ALIGNMENT")
+
 
 def files(*patterns: str) -> list[str]:
     found = {path for pattern in patterns for path in host.CHECKOUT.rglob(pattern)}
@@ -38,7 +41,9 @@ def checkpatch() -> str:
     script = kernels.get("debug").source / "scripts/checkpatch.pl"
 
     def check(name: str) -> str:
-        ignore = () if name.startswith(KERNEL_CODE) else ("--ignore", ",".join(KERNEL_ONLY_CHECKS))
+        excused = (TRACE_IDIOMS if name.startswith("include/trace/") else
+                   () if name.startswith(KERNEL_CODE) else KERNEL_ONLY_CHECKS)
+        ignore = [f"--ignore={check}" for check in excused]
         return findings(script, "--strict", "--no-tree", "--terse", "--no-summary",
                         "--show-types", *ignore, "--file", name)
 

@@ -56,10 +56,9 @@ static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *re
 		.state_ms = jiffies64_to_msecs(jiffies - READ_ONCE(conn->state_since)),
 		.links = READ_ONCE(conn->links),
 		.congested_sends = atomic_long_read(&conn->congested_sends),
-		/* The poller owns these. */
-		.next_rx = data_race(conn->rx.kept.next),
-		.rx_messages = data_race(conn->rx.received.messages),
-		.rx_bytes = data_race(conn->rx.received.bytes),
+		.next_rx = data_race(conn->rx.kept.next), /* the poller's */
+		.rx_messages = data_race(conn->rx.received.messages), /* likewise */
+		.rx_bytes = data_race(conn->rx.received.bytes), /* likewise */
 	};
 
 	spin_lock_bh(&conn->lock);
