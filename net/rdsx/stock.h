@@ -65,6 +65,17 @@ static inline void rdsx_stock_empty(struct rdsx_stock *stock)
 	rdsx_stock_trim(stock, 0);
 }
 
+/* For a stock that @lock guards, which is not held while thousands of objects are freed. */
+static inline void rdsx_stock_empty_unlocked(struct rdsx_stock *stock, spinlock_t *lock)
+{
+	struct rdsx_stock taken = {};
+
+	spin_lock_bh(lock);
+	swap(taken, *stock);
+	spin_unlock_bh(lock);
+	rdsx_stock_empty(&taken);
+}
+
 /* At @limit bytes an older object makes room, so the stock follows the sizes in use. */
 static inline void rdsx_stock_put(struct rdsx_stock *stock, void *object, u32 size, size_t limit)
 {

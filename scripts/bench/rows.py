@@ -47,9 +47,9 @@ def _crowd(name: str, title: str, conns: int, sockets: int, busy: int) -> Row:
 
 ROWS = {row.name: row for row in (
     Row("echo", "64 B echo", "echo", 64, (200, 2200), "ib_send_lat"),
-    Row("stream", "64 B stream, sendmsg", "stream", 64, (4000, 24000), "ib_send_bw"),
-    Row("batch", "64 B stream, sendmmsg", "batch", 64, (4000, 24000), "ib_send_bw"),
-    Row("ring", "64 B stream, shared ring", "ring", 64, (4000, 44000), "ib_send_bw"),
+    Row("stream", "64 B stream, sendmsg", "stream", 64, (20000, 50000), "ib_send_bw"),
+    Row("batch", "64 B stream, sendmmsg", "batch", 64, (40000, 140000), "ib_send_bw"),
+    Row("ring", "64 B stream, shared ring", "ring", 64, (40000, 140000), "ib_send_bw"),
     Row("8k", "8 KiB stream", "stream", 8 * KIB, (1000, 5000), "ib_send_bw"),
     Row("ring-8k", "8 KiB stream, shared ring", "ring", 8 * KIB, (1000, 5000), "ib_send_bw"),
     Row("256k", "256 KiB stream", "stream", 256 * KIB, (20, 140), "ib_send_bw"),

@@ -131,8 +131,10 @@ def steady_state(pair: Pair, options: str, both: str) -> tuple[dict[str, int], i
 @siw_in_soak
 def test_steady_state_allocates_and_copies_nothing(pair: Pair) -> None:
     with allocations_traced(pair.a), watched(pair):
+        counters, allocations = steady_state(pair, "-d 4 -D 8K", "")
+        assert allocations > counters["recv_delivered"], "the trace sees the pins of sendmsg"
         counters, allocations = steady_state(pair, "-d 4 -q 64", "")
-        assert allocations > counters["recv_delivered"], "the trace sees sendmsg's"
+        assert allocations < counters["recv_delivered"] / 20
 
         for options in ("-d 4 -q 64", "-d 4 -D 8K --rdma-cache-mrs 1", "-d 4 -q 8K -a 8K"):
             counters, allocations = steady_state(pair, options, "--ring")

@@ -71,6 +71,7 @@ enum rdsx_stage {
  * @timed_at: when the peer was asked for the answer that is being timed, or 0
  * @timed_seq: the ack that this answer must have
  * @credits: the tuned protocol's accounts
+ * @frame: scratch for the one being made
  */
 struct rdsx_tx_session {
 	struct rdsx_link *link;
@@ -106,6 +107,7 @@ struct rdsx_tx_session {
 	ktime_t timed_at;
 	u64 timed_seq;
 	struct rdsx_credits credits;
+	struct rdsx_frame frame;
 };
 
 struct rdsx_traffic {
@@ -379,10 +381,11 @@ void rdsx_conn_judge_peer(struct rdsx_conn *conn);
 void rdsx_queue_init(struct rdsx_conn *conn);
 bool rdsx_queue_empty(const struct rdsx_conn *conn);
 void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message);
-struct rdsx_message *rdsx_queue_head(struct rdsx_conn *conn);
+struct rdsx_message *__rdsx_queue_head(struct rdsx_conn *conn);
 void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_message *message);
 void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_message *message);
 bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message);
+struct rdsx_message *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *len);
 void rdsx_queue_unpark(struct rdsx_conn *conn);
 void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done);
 void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done);
@@ -395,6 +398,32 @@ u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender, struct rdsx_user *us
 void rdsx_queue_drop_pongs(struct rdsx_conn *conn);
 void rdsx_queue_expire(struct rdsx_conn *conn, bool all);
 void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done);
+
+/* Bounds what cancelled messages hold when a peer takes frames and acknowledges none. */
+#define RDSX_UNACKED_MAX	SZ_32M
+
+static inline struct list_head *rdsx_stage(struct rdsx_conn *conn, enum rdsx_stage stage)
+{
+	lockdep_assert_held(&conn->lock);
+	return &conn->tx.messages[stage];
+}
+
+static inline struct rdsx_message *rdsx_stage_first(struct rdsx_conn *conn, enum rdsx_stage stage)
+{
+	return list_first_entry_or_null(rdsx_stage(conn, stage), struct rdsx_message, node);
+}
+
+/* The message whose turn it is, if any. */
+static inline struct rdsx_message *rdsx_queue_head(struct rdsx_conn *conn)
+{
+	struct rdsx_message *message = rdsx_stage_first(conn, RDSX_RESEND);
+
+	if (unlikely(message || conn->tx.unacked >= RDSX_UNACKED_MAX))
+		return message;
+	if (unlikely(conn->tx.busy_lanes || conn->congested_words))
+		return __rdsx_queue_head(conn);
+	return rdsx_stage_first(conn, RDSX_QUEUED);
+}
 
 /* The next message whose datagram may go now, if any. */
 static inline struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn)

@@ -70,10 +70,10 @@ static bool rdsx_legacy_add_frame(struct rdsx_conn *conn)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
 	bool map = !session->sending && (session->map_due || session->map_word);
+	struct rdsx_frame *frame = &session->frame;
 	struct rdsx_link *link = session->link;
 	struct rdsx_legacy_header header = {};
 	struct rdsx_message *next = NULL;
-	struct rdsx_frame frame;
 	u8 *raw;
 
 	if (!session->sending && !map) {
@@ -81,25 +81,25 @@ static bool rdsx_legacy_add_frame(struct rdsx_conn *conn)
 		next = rdsx_queue_peek(conn);
 	}
 	if (!(session->sending || map || next || session->probe_due || session->ack_due) ||
-	    !link->ops->open_frame(link, &frame))
+	    !link->ops->open_frame(link, frame))
 		return false;
 
-	raw = rdsx_frame_put(&frame, RDSX_LEGACY_HEADER_LEN);
+	raw = rdsx_frame_put(frame, RDSX_LEGACY_HEADER_LEN);
 	if (next)
 		rdsx_legacy_begin(conn, next);
 
 	if (session->sending)
-		rdsx_legacy_fill_fragment(conn, &frame, &header);
+		rdsx_legacy_fill_fragment(conn, frame, &header);
 	else if (map)
-		rdsx_legacy_fill_map(conn, &frame, &header);
+		rdsx_legacy_fill_map(conn, frame, &header);
 	else if (session->probe_due)
-		rdsx_legacy_fill_probe(conn, &frame, &header);
+		rdsx_legacy_fill_probe(conn, frame, &header);
 	else
 		rdsx_count(ib_ack_sent);
 
 	header.ack = rdsx_tx_take_ack(conn);
 	rdsx_legacy_encode(raw, &header);
-	link->ops->add_frame(link, &frame);
+	link->ops->add_frame(link, frame);
 	return true;
 }
 

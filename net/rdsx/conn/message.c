@@ -3,24 +3,6 @@
 
 #include "conn/message.h"
 
-static struct rdsx_message *rdsx_message_alloc_room(u32 len, size_t room, gfp_t gfp)
-{
-	size_t size = sizeof(struct rdsx_message) + room;
-	struct rdsx_message *message = kmalloc(size, gfp);
-
-	if (message)
-		*message = (struct rdsx_message){ .envelope.len = len, .footprint = size };
-	return message;
-}
-
-/* Returns a message with room for @len bytes of payload, or for their spans. */
-struct rdsx_message *rdsx_message_alloc(u32 len, gfp_t gfp)
-{
-	size_t spans = DIV_ROUND_UP(len, PAGE_SIZE) * sizeof(struct rdsx_send_span);
-
-	return rdsx_message_alloc_room(len, len <= RDSX_COPY_MAX ? len : spans, gfp);
-}
-
 static struct rdsx_send_buf *rdsx_message_get_buf(struct rdsx_send_pool *pool, u32 len)
 {
 	const gfp_t gfp = GFP_KERNEL_ACCOUNT;
@@ -30,6 +12,13 @@ static struct rdsx_send_buf *rdsx_message_get_buf(struct rdsx_send_pool *pool, u
 		send = rdsx_send_buf_get(pool, min_t(u32, len, RDSX_BUF_SIZE), RDSX_OWNER_MESSAGE,
 					 gfp | __GFP_NORETRY | __GFP_NOWARN);
 	return send ?: rdsx_send_buf_get(pool, PAGE_SIZE, RDSX_OWNER_MESSAGE, gfp);
+}
+
+/* For a message that could not be filled. */
+static void rdsx_message_free(struct rdsx_message *message)
+{
+	rdsx_message_strip(NULL, message);
+	kfree(message);
 }
 
 static int rdsx_message_fill_spans(struct rdsx_send_pool *pool, struct rdsx_message *message,
@@ -56,9 +45,11 @@ static int rdsx_message_fill_spans(struct rdsx_send_pool *pool, struct rdsx_mess
 struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
 					    u32 len)
 {
-	struct rdsx_message *message = rdsx_message_alloc(len, GFP_KERNEL_ACCOUNT);
+	u32 spans = DIV_ROUND_UP(len, PAGE_SIZE) * sizeof(struct rdsx_send_span);
+	struct rdsx_message *message;
 	int err;
 
+	message = rdsx_message_alloc(pool, len <= RDSX_COPY_MAX ? len : spans, GFP_KERNEL_ACCOUNT);
 	if (!message)
 		return ERR_PTR(-ENOMEM);
 
@@ -67,10 +58,11 @@ struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct 
 	else
 		err = rdsx_message_fill_spans(pool, message, from, len);
 	if (unlikely(err)) {
-		rdsx_message_free(NULL, message);
+		rdsx_message_free(message);
 		return ERR_PTR(err);
 	}
 
+	message->envelope.len = len;
 	message->charge = rdsx_charge(len, message->footprint);
 	return message;
 }
@@ -94,12 +86,13 @@ struct rdsx_message *rdsx_message_around_loan(struct rdsx_send_pool *pool, struc
 					      u32 len, struct rdsx_loan *loan, u32 at)
 {
 	size_t room = rdsx_loan_max_spans(len) * sizeof(struct rdsx_send_span);
-	struct rdsx_message *message = rdsx_message_alloc_room(len, room, GFP_KERNEL_ACCOUNT);
+	struct rdsx_message *message = rdsx_message_alloc(pool, room, GFP_KERNEL_ACCOUNT);
 	u32 lent = loan->pin->len;
 	int err;
 
 	if (!message)
 		return ERR_PTR(-ENOMEM);
+	message->envelope.len = len;
 	err = rdsx_message_fill_spans(pool, message, from, at % PAGE_SIZE) ?:
 	      rdsx_message_fill_spans(pool, message, from, at - at % PAGE_SIZE);
 	if (!err) {
@@ -108,7 +101,7 @@ struct rdsx_message *rdsx_message_around_loan(struct rdsx_send_pool *pool, struc
 		err = rdsx_message_fill_spans(pool, message, from, len - at - lent);
 	}
 	if (err)
-		rdsx_message_free(NULL, message);
+		rdsx_message_free(message);
 	return err ? ERR_PTR(err) : message;
 }
 
@@ -123,8 +116,8 @@ void rdsx_message_add_errand(struct rdsx_message *message, struct rdsx_errand *e
 	rdsx_errand_count(errand);
 }
 
-/* The buffers go to @pool, or with none are freed. */
-void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message)
+/* Lets go of its loan, and of its buffers, which go to @pool or with none are freed. */
+void rdsx_message_strip(struct rdsx_send_pool *pool, struct rdsx_message *message)
 {
 	u32 i;
 
@@ -134,6 +127,19 @@ void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message
 	}
 	if (message->errand && message->errand->loan)
 		rdsx_loan_release(message->errand->loan);
-	kfree(message->errand);
-	kfree(message);
+}
+
+/* Takes stripped @messages, and their errands, for the next senders. */
+void rdsx_messages_restock(struct rdsx_send_pool *pool, struct list_head *messages)
+{
+	struct rdsx_message *message, *next;
+
+	spin_lock_bh(&pool->cache.lock);
+	list_for_each_entry_safe(message, next, messages, node) {
+		if (message->errand)
+			rdsx_stock_put(&pool->stock, message->errand, RDSX_ERRAND_SIZE,
+				       RDSX_POOL_MAX_BYTES);
+		rdsx_stock_put(&pool->stock, message, message->stock_size, RDSX_POOL_MAX_BYTES);
+	}
+	spin_unlock_bh(&pool->cache.lock);
 }

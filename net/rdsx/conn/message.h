@@ -25,7 +25,7 @@
  * @nr_spans: 0 if the payload is in @bytes
  * @first_borrowed: the first span that lies in a loan
  * @nr_borrowed: how many do. They may be gone once its notices have been given
- * @stock_size: its own size, if its socket wants it back for a stock; else 0
+ * @stock_size: its own size
  * @ack_now: its socket is waiting for room
  * @transmitted: a link has had its datagram, or part of it
  * @lost: the peer restarted, and may or may not have had it
@@ -64,13 +64,38 @@ struct rdsx_message {
 	};
 };
 
-struct rdsx_message *rdsx_message_alloc(u32 len, gfp_t gfp);
+#define RDSX_ERRAND_SIZE	rdsx_stock_size(sizeof(struct rdsx_errand))
+
+/* A used object of a stock's @size, or a new one, or NULL. kfree() can take either. */
+static inline void *rdsx_send_pool_alloc(struct rdsx_send_pool *pool, u32 size, gfp_t gfp)
+{
+	void *used;
+
+	spin_lock_bh(&pool->cache.lock);
+	used = rdsx_stock_take(&pool->stock, size);
+	spin_unlock_bh(&pool->cache.lock);
+	return used ?: kmalloc(size, gfp);
+}
+
+/* Returns an empty message with @room bytes for its payload or its spans, or NULL. */
+static inline struct rdsx_message *rdsx_message_alloc(struct rdsx_send_pool *pool, u32 room,
+						      gfp_t gfp)
+{
+	u32 size = rdsx_stock_size(sizeof(struct rdsx_message) + room);
+	struct rdsx_message *message = rdsx_send_pool_alloc(pool, size, gfp);
+
+	if (likely(message))
+		*message = (struct rdsx_message){ .footprint = size, .stock_size = size };
+	return message;
+}
+
 struct rdsx_message *rdsx_message_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
 					    u32 len);
 struct rdsx_message *rdsx_message_around_loan(struct rdsx_send_pool *pool, struct iov_iter *from,
 					      u32 len, struct rdsx_loan *loan, u32 at);
 void rdsx_message_borrow(struct rdsx_message *message, struct rdsx_loan *loan, u32 offset, u32 len);
 void rdsx_message_add_errand(struct rdsx_message *message, struct rdsx_errand *errand);
-void rdsx_message_free(struct rdsx_send_pool *pool, struct rdsx_message *message);
+void rdsx_message_strip(struct rdsx_send_pool *pool, struct rdsx_message *message);
+void rdsx_messages_restock(struct rdsx_send_pool *pool, struct list_head *messages);
 
 #endif

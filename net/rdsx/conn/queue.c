@@ -29,20 +29,6 @@
 /* A turn lasts until it has brought this much. A shorter backlog needs no turns. */
 #define RDSX_TURN_BYTES		SZ_64K
 
-/* Bounds what cancelled messages hold when a peer takes frames and acknowledges none. */
-#define RDSX_UNACKED_MAX	SZ_32M
-
-static struct list_head *rdsx_stage(struct rdsx_conn *conn, enum rdsx_stage stage)
-{
-	lockdep_assert_held(&conn->lock);
-	return &conn->tx.messages[stage];
-}
-
-static struct rdsx_message *rdsx_stage_first(struct rdsx_conn *conn, enum rdsx_stage stage)
-{
-	return list_first_entry_or_null(rdsx_stage(conn, stage), struct rdsx_message, node);
-}
-
 static u32 rdsx_message_wire_len(const struct rdsx_message *message)
 {
 	return RDSX_TUNED_RECORD_LEN + message->envelope.len;
@@ -119,9 +105,9 @@ static bool rdsx_message_busy(const struct rdsx_message *message)
 	return message->errand && rdsx_errand_busy(message->errand);
 }
 
-/* Takes @message, which is at @stage and not busy, off the conn. Its notices get @status. */
-static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
-			      struct rdsx_message *message, int status, struct list_head *done)
+/* Takes @message, which is at @stage and not busy, off the books. Its notices get @status. */
+static __always_inline void rdsx_queue_write_off(struct rdsx_conn *conn, enum rdsx_stage stage,
+						 struct rdsx_message *message, int status)
 {
 	if (message->errand) {
 		rdsx_errand_end(conn, message->errand, status);
@@ -135,6 +121,12 @@ static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
 		conn->tx.pongs--;
 	conn->tx.progressed = true;
 	trace_rdsx_message_end(&conn->name, &message->envelope, status);
+}
+
+static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
+			      struct rdsx_message *message, int status, struct list_head *done)
+{
+	rdsx_queue_write_off(conn, stage, message, status);
 	list_move_tail(&message->node, done);
 }
 
@@ -145,19 +137,13 @@ static bool rdsx_queue_port_congested(const struct rdsx_conn *conn,
 	       rdsx_port_map_test(conn->peer_map, message->envelope.to_port);
 }
 
-/* The message whose turn it is, if any. */
-struct rdsx_message *rdsx_queue_head(struct rdsx_conn *conn)
+/* Parks what must wait, and returns the first queued message that need not. */
+struct rdsx_message *__rdsx_queue_head(struct rdsx_conn *conn)
 {
-	struct rdsx_message *message = rdsx_stage_first(conn, RDSX_RESEND);
-
-	if (unlikely(message))
-		return message;
-	if (unlikely(conn->tx.unacked >= RDSX_UNACKED_MAX))
-		return NULL;
+	struct rdsx_message *message;
 
 	while ((message = rdsx_queue_first(conn))) {
-		if (likely(conn->tx.overrun < RDSX_OVERRUN_MAX) ||
-		    !rdsx_queue_port_congested(conn, message))
+		if (conn->tx.overrun < RDSX_OVERRUN_MAX || !rdsx_queue_port_congested(conn, message))
 			break;
 		conn->tx.backlog -= rdsx_message_wire_len(message);
 		list_move_tail(&message->node, rdsx_stage(conn, RDSX_PARKED));
@@ -216,6 +202,48 @@ bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message)
 	return resent;
 }
 
+/**
+ * rdsx_queue_begin_run - rdsx_queue_begin() for the small, plain messages at the head
+ * @conn: which has nothing to send again
+ * @room: the most that their records and payloads may take
+ * @len: gets what they do take
+ *
+ * Return: the first of them, or NULL. They are the last of the unacknowledged ones.
+ */
+struct rdsx_message *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *len)
+{
+	struct rdsx_message *first = rdsx_stage_first(conn, RDSX_QUEUED), *message;
+	struct rdsx_tx *tx = &conn->tx;
+	u64 seq = tx->next_seq;
+	size_t footprint = 0;
+	u32 taken = 0;
+
+	list_for_each_entry(message, rdsx_stage(conn, RDSX_QUEUED), node) {
+		if (message->nr_spans || message->errand || message->envelope.options ||
+		    taken + rdsx_message_wire_len(message) > room ||
+		    rdsx_queue_port_congested(conn, message))
+			break;
+		taken += rdsx_message_wire_len(message);
+		footprint += message->footprint;
+		message->envelope.seq = seq++;
+		message->transmitted = true;
+		trace_rdsx_message_transmit(&conn->name, &message->envelope);
+	}
+	if (!taken)
+		return NULL;
+
+	list_bulk_move_tail(rdsx_stage(conn, RDSX_UNACKED), &first->node, message->node.prev);
+	tx->sent.messages += seq - tx->next_seq;
+	tx->sent.bytes += taken - (seq - tx->next_seq) * RDSX_TUNED_RECORD_LEN;
+	WRITE_ONCE(tx->next_seq, seq);
+	tx->unacked += footprint;
+	tx->backlog -= taken;
+	if (!tx->backlog)
+		rdsx_count(send_queue_empty);
+	*len = taken;
+	return first;
+}
+
 /* Must run under the same hold of the lock as the clearing of a port, to keep the order. */
 void rdsx_queue_unpark(struct rdsx_conn *conn)
 {
@@ -235,15 +263,19 @@ void rdsx_queue_unpark(struct rdsx_conn *conn)
 /* For the poller. */
 void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done)
 {
+	struct list_head *unacked = rdsx_stage(conn, RDSX_UNACKED);
 	struct rdsx_message *message;
+	LIST_HEAD(acked);
 
-	while ((message = rdsx_stage_first(conn, RDSX_UNACKED))) {
+	list_for_each_entry(message, unacked, node) {
 		if ((message->transmitted && message->envelope.seq > conn->tx.acked) ||
 		    message == conn->tx.session.sending || rdsx_message_busy(message) ||
 		    (message->nr_spans && !rdsx_link_retired(conn->link, message->last_frame)))
 			break;
-		rdsx_queue_remove(conn, RDSX_UNACKED, message, RDS_RDMA_SUCCESS, done);
+		rdsx_queue_write_off(conn, RDSX_UNACKED, message, RDS_RDMA_SUCCESS);
 	}
+	list_cut_before(&acked, unacked, &message->node);
+	list_splice_tail(&acked, done);
 }
 
 /* Gives up a message that is waiting to be sent again. */
@@ -307,7 +339,7 @@ static void rdsx_queue_notify(struct rdsx_conn *conn)
 void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
 {
 	struct rdsx_node *node = conn->local->node;
-	struct rdsx_message *message, *next;
+	struct rdsx_message *message;
 
 	if (!list_empty(&conn->tx.notices))
 		rdsx_queue_notify(conn);
@@ -315,14 +347,18 @@ void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
 		return;
 
 	node->upcalls->finished(&conn->name, done);
-	list_for_each_entry_safe(message, next, done, node) {
+	list_for_each_entry(message, done, node) {
 		if (unlikely(message->orphan)) {
 			atomic_long_sub(message->footprint, &node->orphan_bytes);
 			rdsx_user_uncharge(message->user, RDSX_SHARE_LINGER_BYTES,
 					   message->footprint);
 		}
-		rdsx_message_free(READ_ONCE(conn->tx.session.link) ? &conn->pool : NULL, message);
+		if (message->nr_spans || message->errand)
+			rdsx_message_strip(&conn->pool, message);
 	}
+	rdsx_messages_restock(&conn->pool, done);
+	if (unlikely(!READ_ONCE(conn->tx.session.link)))
+		rdsx_send_pool_empty(&conn->pool);
 }
 
 /*

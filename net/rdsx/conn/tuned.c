@@ -65,6 +65,35 @@ static struct rdsx_message *rdsx_tuned_add_record(struct rdsx_conn *conn, struct
 	return message;
 }
 
+/*
+ * Between two messages of a frame: adds a run of small, plain ones, at a third of
+ * the cost of adding each by itself. Returns whether one of them wants an ack.
+ */
+static bool rdsx_tuned_add_run(struct rdsx_conn *conn, struct rdsx_frame *frame)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+	u32 room = min(rdsx_frame_room(frame), session->max_frame - frame->len), len;
+	struct rdsx_message *message;
+	bool ack_now = false;
+	u8 *out;
+
+	if (rdsx_stage_first(conn, RDSX_RESEND) || conn->tx.next_seq != session->last_sent + 1)
+		return false;
+	message = rdsx_queue_begin_run(conn, room, &len);
+	if (!message)
+		return false;
+
+	out = rdsx_frame_put(frame, len);
+	list_for_each_entry_from(message, rdsx_stage(conn, RDSX_UNACKED), node) {
+		rdsx_record_encode(out, &message->envelope);
+		memcpy(out + RDSX_TUNED_RECORD_LEN, message->bytes, message->envelope.len);
+		out += RDSX_TUNED_RECORD_LEN + message->envelope.len;
+		ack_now |= message->ack_now;
+	}
+	session->last_sent = conn->tx.next_seq - 1;
+	return ack_now;
+}
+
 static void rdsx_tuned_fill_data(struct rdsx_conn *conn, struct rdsx_frame *frame,
 				 struct rdsx_tuned_header *header)
 {
@@ -79,6 +108,10 @@ static void rdsx_tuned_fill_data(struct rdsx_conn *conn, struct rdsx_frame *fram
 
 	while (message && rdsx_tx_emit(conn, frame, session->max_frame - frame->len)) {
 		if (message->ack_now)
+			header->flags |= RDSX_TUNED_ACK_NOW;
+		if (!rdsx_queue_head(conn))
+			break;
+		if (rdsx_tuned_add_run(conn, frame))
 			header->flags |= RDSX_TUNED_ACK_NOW;
 		message = rdsx_tuned_add_record(conn, frame, false);
 	}
@@ -173,12 +206,12 @@ static void rdsx_tuned_fill(struct rdsx_conn *conn, struct rdsx_frame *frame, u8
 void rdsx_tuned_transmit(struct rdsx_conn *conn, bool hold)
 {
 	struct rdsx_link *link = conn->tx.session.link;
-	struct rdsx_frame frame;
+	struct rdsx_frame *frame = &conn->tx.session.frame;
 	u8 type;
 
-	while ((type = rdsx_tuned_next_type(conn, hold)) && link->ops->open_frame(link, &frame)) {
-		rdsx_tuned_fill(conn, &frame, type);
-		link->ops->add_frame(link, &frame);
+	while ((type = rdsx_tuned_next_type(conn, hold)) && link->ops->open_frame(link, frame)) {
+		rdsx_tuned_fill(conn, frame, type);
+		link->ops->add_frame(link, frame);
 	}
 }
 

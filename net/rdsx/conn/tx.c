@@ -84,14 +84,17 @@ void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool m
 {
 	struct rdsx_tx *tx = &conn->tx;
 	struct rdsx_link *link;
+	bool blocked;
 
 	spin_lock_bh(&conn->lock);
 	link = tx->session.link;
+	/* A full frame stays behind only for want of something that the poller will bring. */
+	blocked = tx->backlog >= tx->session.max_frame;
 	if (unlikely(!link) && rdsx_queue_empty(conn))
 		rdsx_conn_kick(conn);
 	rdsx_queue_add(conn, message);
 
-	if (likely(link)) {
+	if (likely(link) && !blocked) {
 		if (tx->backlog >= tx->session.max_frame || tx->nr_errands ||
 		    !(more || (conn->tuned && rdsx_link_busy(link))))
 			rdsx_tx_transmit(conn, more);
@@ -146,7 +149,7 @@ void rdsx_tx_pong(struct rdsx_conn *conn, u16 port)
 
 	spin_lock(&conn->lock);
 	if (conn->tx.pongs < RDSX_PONGS_MAX)
-		pong = rdsx_message_alloc(0, GFP_ATOMIC | __GFP_NOWARN);
+		pong = rdsx_message_alloc(&conn->pool, 0, GFP_ATOMIC | __GFP_NOWARN);
 	if (pong) {
 		pong->envelope.to_port = port;
 		conn->tx.pongs++;

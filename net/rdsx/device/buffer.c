@@ -7,9 +7,6 @@
 #include "device/buffer.h"
 #include "device/verbs.h"
 
-/* The most that one pool keeps idle. */
-#define RDSX_POOL_MAX_BYTES	SZ_4M
-
 /*
  * Guards every buffer's mapping and every device's list of them. A buffer may
  * outlive its device, so the lock cannot be the device's. Steady traffic
@@ -237,16 +234,19 @@ static bool rdsx_cache_shrink(struct rdsx_buf_cache *cache, bool all)
 void rdsx_send_pool_init(struct rdsx_send_pool *pool)
 {
 	rdsx_cache_init(&pool->cache);
+	pool->stock = (struct rdsx_stock){};
 }
 
-/* Gives back what was not needed since the last call. True if the pool still holds memory. */
+/* Gives back the stock, and buffers that were not needed since the last call. True if any stay. */
 bool rdsx_send_pool_trim(struct rdsx_send_pool *pool)
 {
+	rdsx_stock_empty_unlocked(&pool->stock, &pool->cache.lock);
 	return rdsx_cache_shrink(&pool->cache, false);
 }
 
 void rdsx_send_pool_empty(struct rdsx_send_pool *pool)
 {
+	rdsx_stock_empty_unlocked(&pool->stock, &pool->cache.lock);
 	rdsx_cache_shrink(&pool->cache, true);
 }
 

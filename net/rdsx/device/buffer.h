@@ -30,6 +30,9 @@
 /* Buffers come in each page order up to the one that holds RDSX_BUF_SIZE. */
 #define RDSX_BUF_ORDERS		3
 
+/* The most that one pool keeps idle in buffers, and again in its stock. */
+#define RDSX_POOL_MAX_BYTES	SZ_4M
+
 struct rdsx_device;
 
 enum rdsx_buf_owner {
@@ -89,6 +92,7 @@ struct rdsx_send_buf {
 /* One for each conn, so that conns share no lock. */
 struct rdsx_send_pool {
 	struct rdsx_buf_cache cache;
+	struct rdsx_stock stock; /* used messages and errands, under the cache's lock */
 };
 
 /* One for each link. Each of its buffers that is out holds it, so it may outlive the link. */

@@ -178,11 +178,11 @@ static int rdsx_cmsgs_add_atomic(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 }
 
 /* Makes an errand with nothing to do, unless there is one. */
-int rdsx_cmsgs_need_errand(struct rdsx_cmsgs *cmsgs)
+int rdsx_cmsgs_need_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 {
 	if (cmsgs->errand)
 		return 0;
-	cmsgs->errand = kmalloc(sizeof(*cmsgs->errand), GFP_KERNEL_ACCOUNT);
+	cmsgs->errand = rdsx_send_pool_alloc(&rs->conn->pool, RDSX_ERRAND_SIZE, GFP_KERNEL_ACCOUNT);
 	if (!cmsgs->errand)
 		return -ENOMEM;
 	rdsx_errand_init(cmsgs->errand);
@@ -200,7 +200,7 @@ static int rdsx_cmsgs_make_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs
 	if (!cmsgs->rdma && !cmsgs->atomic && !notify)
 		return 0;
 
-	if (rdsx_cmsgs_need_errand(cmsgs))
+	if (rdsx_cmsgs_need_errand(rs, cmsgs))
 		return -ENOMEM;
 	errand = cmsgs->errand;
 

@@ -41,7 +41,7 @@ struct rdsx_cmsgs {
 int rdsx_cmsgs_parse(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_cmsgs *cmsgs);
 int rdsx_cmsgs_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 		       struct rdsx_envelope *envelope);
-int rdsx_cmsgs_need_errand(struct rdsx_cmsgs *cmsgs);
+int rdsx_cmsgs_need_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs);
 void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent);
 
 /* zerocopy.c */

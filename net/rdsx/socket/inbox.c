@@ -8,9 +8,22 @@
  */
 #include "socket/socket.h"
 
+/* A reader keeps this much in used datagrams for good, and more for a second. */
+#define RDSX_INBOX_KEEPS	SZ_2K
+
 static size_t rdsx_inbox_cap(const struct rdsx_sock *rs)
 {
 	return 2 * (size_t)rdsx_recv_limit(rs) + rdsx_setting(recv_overrun_bytes);
+}
+
+static void rdsx_inbox_trim(struct timer_list *timer)
+{
+	struct rdsx_sock *rs = timer_container_of(rs, timer, inbox.trim);
+
+	rdsx_stock_empty_unlocked(&rs->inbox.used_datagrams, &rs->inbox.lock);
+	spin_lock(&rs->inbox.lock);
+	rdsx_inbox_account(rs);
+	spin_unlock(&rs->inbox.lock);
 }
 
 void rdsx_inbox_init(struct rdsx_inbox *inbox)
@@ -22,7 +35,7 @@ void rdsx_inbox_init(struct rdsx_inbox *inbox)
 	for (kind = 0; kind < RDSX_NOTICE_KINDS; kind++)
 		INIT_LIST_HEAD(&inbox->notices[kind]);
 	INIT_LIST_HEAD(&inbox->events);
-	INIT_LIST_HEAD(&inbox->used_messages);
+	timer_setup(&inbox->trim, rdsx_inbox_trim, 0);
 }
 
 /*
@@ -186,18 +199,34 @@ static void rdsx_inbox_unlock_and_relieve(struct rdsx_sock *rs)
 		rdsx_local_resume(rs->local);
 }
 
+/* Under the lock: keeps a datagram that has a stock size, up to what a full buffer can hold. */
+static void rdsx_inbox_keep(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
+{
+	rdsx_stock_put(&rs->inbox.used_datagrams, datagram, datagram->stock_size,
+		       (size_t)rdsx_recv_limit(rs) * RDSX_CHARGE_RATIO);
+}
+
 void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
+	bool keep = datagram->stock_size;
+
+	if (datagram->nr_spans)
+		rdsx_datagram_put_spans(datagram);
 
 	spin_lock_bh(&inbox->lock);
 	list_del(&datagram->node);
 	inbox->charge -= rdsx_datagram_charge(datagram);
 	inbox->footprint -= datagram->footprint;
 	WRITE_ONCE(inbox->bytes, inbox->bytes - datagram->envelope.len);
+	if (keep)
+		rdsx_inbox_keep(rs, datagram);
+	if (inbox->used_datagrams.bytes > RDSX_INBOX_KEEPS && !timer_pending(&inbox->trim))
+		mod_timer(&inbox->trim, jiffies + HZ);
 	rdsx_inbox_unlock_and_relieve(rs);
 
-	rdsx_datagram_free(datagram);
+	if (!keep)
+		rdsx_datagram_free(datagram);
 }
 
 /* Moves up to @most datagrams to the empty list @datagrams, for a reader that cannot fail. */
@@ -221,35 +250,15 @@ void rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most
 	rdsx_inbox_unlock_and_relieve(rs);
 }
 
-/* Keeps datagrams that have a stock size and no spans, up to what a full buffer can hold. */
+/* Keeps datagrams that have a stock size and no spans, for as long as the ring lives. */
 void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams)
 {
-	size_t limit = (size_t)rdsx_recv_limit(rs) * RDSX_CHARGE_RATIO;
 	struct rdsx_datagram *datagram, *next;
 
 	spin_lock_bh(&rs->inbox.lock);
 	list_for_each_entry_safe(datagram, next, datagrams, node)
-		rdsx_stock_put(&rs->inbox.used_datagrams, datagram, datagram->stock_size, limit);
+		rdsx_inbox_keep(rs, datagram);
 	spin_unlock_bh(&rs->inbox.lock);
-}
-
-static void rdsx_messages_free(struct list_head *messages)
-{
-	struct rdsx_message *message, *next;
-
-	list_for_each_entry_safe(message, next, messages, node)
-		rdsx_message_free(NULL, message);
-	INIT_LIST_HEAD(messages);
-}
-
-/* Takes finished messages that have a stock size. */
-void rdsx_inbox_keep_messages(struct rdsx_sock *rs, struct list_head *messages)
-{
-	spin_lock_bh(&rs->inbox.lock);
-	if (!rs->inbox.closed)
-		list_splice_init(messages, &rs->inbox.used_messages);
-	spin_unlock_bh(&rs->inbox.lock);
-	rdsx_messages_free(messages);
 }
 
 void rdsx_inbox_close(struct rdsx_sock *rs)
@@ -259,6 +268,7 @@ void rdsx_inbox_close(struct rdsx_sock *rs)
 	LIST_HEAD(unread);
 	int kind;
 
+	timer_delete_sync(&inbox->trim);
 	spin_lock_bh(&inbox->lock);
 	inbox->closed = true;
 	list_splice_init(&inbox->datagrams, &unread);
@@ -270,6 +280,5 @@ void rdsx_inbox_close(struct rdsx_sock *rs)
 
 	rdsx_datagram_free_list(&unread);
 	rdsx_notices_free(&notices);
-	rdsx_messages_free(&inbox->used_messages);
 	rdsx_stock_empty(&inbox->used_datagrams);
 }

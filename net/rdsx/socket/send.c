@@ -42,36 +42,25 @@ void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge)
 	rcu_read_unlock();
 }
 
-/* Ends a run of one socket's messages. The charge may be the last hold on it. */
-static void rdsx_send_settle(struct rdsx_sock *rs, u32 charge, struct list_head *reusable)
-{
-	if (!list_empty(reusable))
-		rdsx_inbox_keep_messages(rs, reusable);
-	rdsx_send_uncharge(rs, charge);
-}
-
 void rdsx_send_finished(const struct rdsx_conn_name *name, struct list_head *messages)
 {
-	struct rdsx_message *message, *next;
+	struct rdsx_message *message;
 	struct rdsx_sock *rs = NULL;
-	LIST_HEAD(reusable);
 	u32 charge = 0;
 
-	list_for_each_entry_safe(message, next, messages, node) {
+	list_for_each_entry(message, messages, node) {
 		if (!message->sender)
 			continue;
 		if (message->sender != rs) {
-			rdsx_send_settle(rs, charge, &reusable);
+			rdsx_send_uncharge(rs, charge);
 			rs = message->sender;
 			charge = 0;
 		}
 		charge += message->charge;
 		if (unlikely(message->lost))
 			rdsx_events_send_failed(rs, name, message);
-		if (message->stock_size)
-			list_move(&message->node, &reusable);
 	}
-	rdsx_send_settle(rs, charge, &reusable);
+	rdsx_send_uncharge(rs, charge);
 }
 
 static void rdsx_send_end_batch(struct rdsx_sock *rs)
@@ -277,8 +266,8 @@ static int rdsx_send_errand(struct rdsx_sock *rs, struct msghdr *msg,
 	return 0;
 }
 
-static int rdsx_send_with_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
-				struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
+static int rdsx_send_obeying(struct rdsx_sock *rs, struct msghdr *msg,
+			     struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
 {
 	int err;
 
@@ -304,11 +293,25 @@ finish:
 	return err;
 }
 
+static noinline_for_stack int rdsx_send_with_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
+						   const struct rdsx_addr *to,
+						   struct rdsx_envelope *envelope, bool may_sleep)
+{
+	struct rdsx_cmsgs cmsgs;
+	int err;
+
+	err = rdsx_cmsgs_parse(rs, msg, &cmsgs) ?: rdsx_send_route(rs, to) ?:
+	      rdsx_send_admit(rs, envelope->to_port, may_sleep);
+	if (err)
+		return err;
+	return cmsgs.any ? rdsx_send_obeying(rs, msg, envelope, &cmsgs) :
+			   rdsx_send_plain(rs, msg, envelope);
+}
+
 /* One attempt, under the socket's mutex. */
 static int rdsx_send_try(struct rdsx_sock *rs, struct msghdr *msg, size_t len, bool may_sleep)
 {
 	struct rdsx_envelope envelope = { .len = len, .from_port = rs->port };
-	struct rdsx_cmsgs cmsgs;
 	struct rdsx_addr to;
 	int err;
 
@@ -318,16 +321,10 @@ static int rdsx_send_try(struct rdsx_sock *rs, struct msghdr *msg, size_t len, b
 	if (unlikely(len > RDSX_MAX_DATAGRAM || len > rdsx_send_limit(rs)))
 		return -EMSGSIZE;
 
-	cmsgs.any = false;
 	if (msg->msg_controllen || (msg->msg_flags & MSG_ZEROCOPY))
-		err = rdsx_cmsgs_parse(rs, msg, &cmsgs);
-	err = err ?: rdsx_send_route(rs, &to) ?: rdsx_send_admit(rs, envelope.to_port, may_sleep);
-	if (unlikely(err))
-		return err;
-
-	if (cmsgs.any)
-		return rdsx_send_with_cmsgs(rs, msg, &envelope, &cmsgs);
-	return rdsx_send_plain(rs, msg, &envelope);
+		return rdsx_send_with_cmsgs(rs, msg, &to, &envelope, may_sleep);
+	return rdsx_send_route(rs, &to) ?: rdsx_send_admit(rs, envelope.to_port, may_sleep) ?:
+	       rdsx_send_plain(rs, msg, &envelope);
 }
 
 /* Whether what made rdsx_send_admit() return @err may have passed. */

@@ -80,8 +80,8 @@ struct rdsx_event {
  * @events: news of peers, likewise
  * @nr_events: how many
  * @events_lost: there was no room for one; none is added until the reader has heard so
- * @used_datagrams: what the ring has read, for conns to use again
- * @used_messages: the ring's that are over, for it to use again
+ * @used_datagrams: what has been read, for conns to use again
+ * @trim: frees those
  * @last_heard: names the conn to busy-poll, if its peer is set
  * @charge: what the datagrams count against the receive limit
  * @bytes: their payload
@@ -98,7 +98,7 @@ struct rdsx_inbox {
 	u32 nr_events;
 	bool events_lost;
 	struct rdsx_stock used_datagrams;
-	struct list_head used_messages;
+	struct timer_list trim;
 	struct rdsx_conn_name last_heard;
 	size_t charge;
 	size_t bytes;
@@ -313,7 +313,6 @@ void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram);
 void rdsx_inbox_account(struct rdsx_sock *rs);
 void rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most);
 void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams);
-void rdsx_inbox_keep_messages(struct rdsx_sock *rs, struct list_head *messages);
 void rdsx_inbox_close(struct rdsx_sock *rs);
 
 /* recv.c */

@@ -61,7 +61,7 @@ int rdsx_zerocopy_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 	loan = rdsx_loan_create(&range, false);
 	if (IS_ERR(loan))
 		return 0;
-	if (rdsx_cmsgs_need_errand(cmsgs)) {
+	if (rdsx_cmsgs_need_errand(rs, cmsgs)) {
 		rdsx_loan_destroy(loan);
 		return -ENOMEM;
 	}

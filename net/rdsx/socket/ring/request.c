@@ -106,7 +106,9 @@ void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request,
 {
 	if (request->view) {
 		rdsx_request_note_unfenced(request);
-		rdsx_ring_restock(ring, request->view, rdsx_request_view_size(request));
+		/* It keeps at most what a full send buffer can hold. */
+		rdsx_stock_put(&ring->stock, request->view, rdsx_request_view_size(request),
+			       (size_t)rdsx_send_limit(ring->rs) * RDSX_CHARGE_RATIO);
 		request->view = NULL;
 	}
 	rdsx_ring_put_buffer(&request->buffer);
@@ -133,30 +135,21 @@ static int rdsx_request_result(const struct rdsx_request *request)
 	}
 }
 
-/* Takes what conns have given back: requests to complete, and messages to use again. */
+/* Completes the requests that conns have given back. */
 void rdsx_requests_collect(struct rdsx_ring *ring)
 {
 	struct rdsx_inbox *inbox = &ring->rs->inbox;
-	struct rdsx_message *message, *next_message;
 	struct rdsx_request *request, *next;
-	LIST_HEAD(messages);
 	LIST_HEAD(notices);
 
-	if (!rdsx_sock_has_notices(ring->rs, RDSX_NOTICE_RING) && list_empty(&inbox->used_messages))
+	if (!rdsx_sock_has_notices(ring->rs, RDSX_NOTICE_RING))
 		return;
 	spin_lock_bh(&inbox->lock);
 	list_splice_init(&inbox->notices[RDSX_NOTICE_RING], &notices);
-	list_splice_init(&inbox->used_messages, &messages);
 	spin_unlock_bh(&inbox->lock);
 
 	list_for_each_entry_safe(request, next, &notices, notice.node) {
 		refcount_dec(&ring->users);
 		rdsx_request_complete(ring, request, rdsx_request_result(request));
-	}
-	list_for_each_entry_safe(message, next_message, &messages, node) {
-		if (message->errand)
-			rdsx_ring_restock(ring, message->errand,
-					  rdsx_stock_size(sizeof(*message->errand)));
-		rdsx_ring_restock(ring, message, message->stock_size);
 	}
 }

@@ -110,7 +110,7 @@ struct rdsx_request {
  * @batch: messages for @batch_conn that it has not been given yet
  * @batch_conn: see there
  * @batch_bytes: their charge
- * @stock: messages, errands and views
+ * @stock: used views
  * @buffers: by index
  * @all_buffers: those, and removed ones that requests still hold
  * @destinations: by index
@@ -185,13 +185,6 @@ static inline u8 *rdsx_request_bytes(const struct rdsx_request *request)
 static inline u32 rdsx_request_view_size(const struct rdsx_request *request)
 {
 	return rdsx_stock_size(rdsx_view_size(request->sqe.len));
-}
-
-/* Keeps at most what a full send buffer can hold. */
-static inline void rdsx_ring_restock(struct rdsx_ring *ring, void *object, u32 size)
-{
-	rdsx_stock_put(&ring->stock, object, size,
-		       (size_t)rdsx_send_limit(ring->rs) * RDSX_CHARGE_RATIO);
 }
 
 /* The pages are lost if an adapter would not let go of them. */

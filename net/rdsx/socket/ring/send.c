@@ -30,11 +30,6 @@ static u8 *rdsx_request_payload(const struct rdsx_request *request)
 	return request->buffer ? rdsx_request_bytes(request) : NULL;
 }
 
-static void *rdsx_ring_get(struct rdsx_ring *ring, u32 size)
-{
-	return rdsx_stock_get(&ring->stock, rdsx_stock_size(size), GFP_KERNEL_ACCOUNT);
-}
-
 static int rdsx_request_pass_cookie(struct rdsx_ring *ring, const struct rdsx_request *request,
 				    struct rdsx_conn *conn, struct rdsx_envelope *envelope)
 {
@@ -56,7 +51,8 @@ static int rdsx_request_prepare_rdma(struct rdsx_ring *ring, struct rdsx_request
 	const struct rdsx_sqe *sqe = &request->sqe;
 
 	BUILD_BUG_ON(rdsx_view_size(RDSX_RING_MAX_RDMA_BYTES) > RDSX_STOCK_MAX_SIZE);
-	request->view = rdsx_ring_get(ring, rdsx_request_view_size(request));
+	request->view = rdsx_stock_get(&ring->stock, rdsx_request_view_size(request),
+				       GFP_KERNEL_ACCOUNT);
 	if (!request->view)
 		return -ENOMEM;
 	rdsx_loan_view(request->buffer->loan, sqe->offset, sqe->len, request->view);
@@ -126,26 +122,21 @@ static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *
 	return err;
 }
 
-static struct rdsx_message *rdsx_request_message(struct rdsx_ring *ring,
+static struct rdsx_message *rdsx_request_message(struct rdsx_conn *conn,
 						 const struct rdsx_request *request,
 						 const struct rdsx_envelope *envelope)
 {
 	bool zerocopy = rdsx_request_is_zerocopy(request);
 	struct rdsx_message *message;
-	u32 len = envelope->len, size;
+	u32 len = envelope->len, room;
 
-	size = zerocopy ? rdsx_loan_max_spans(len) * sizeof(message->spans[0]) : len;
-	size = rdsx_stock_size(sizeof(*message) + size);
-	message = rdsx_stock_get(&ring->stock, size, GFP_KERNEL_ACCOUNT);
+	room = zerocopy ? rdsx_loan_max_spans(len) * sizeof(message->spans[0]) : len;
+	message = rdsx_message_alloc(&conn->pool, room, GFP_KERNEL_ACCOUNT);
 	if (unlikely(!message))
 		return NULL;
 
-	*message = (struct rdsx_message){
-		.envelope = *envelope,
-		.footprint = size,
-		.charge = rdsx_charge(len, size),
-		.stock_size = size,
-	};
+	message->envelope = *envelope;
+	message->charge = rdsx_charge(len, message->footprint);
 	if (zerocopy) {
 		rdsx_message_borrow(message, request->buffer->loan, request->sqe.offset, len);
 		rdsx_count_add(send_zerocopy_bytes, len);
@@ -159,14 +150,15 @@ static struct rdsx_message *rdsx_request_message(struct rdsx_ring *ring,
 static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *request,
 			      struct rdsx_conn *conn, const struct rdsx_envelope *envelope)
 {
-	struct rdsx_message *message = rdsx_request_message(ring, request, envelope);
+	struct rdsx_message *message = rdsx_request_message(conn, request, envelope);
 
 	if (unlikely(!message))
 		return -ENOMEM;
 	if (rdsx_request_is_rdma(request) || rdsx_request_is_zerocopy(request) ||
 	    (request->sqe.flags & RDSX_SQE_ACKED)) {
-		struct rdsx_errand *errand = rdsx_ring_get(ring, sizeof(*errand));
+		struct rdsx_errand *errand;
 
+		errand = rdsx_send_pool_alloc(&conn->pool, RDSX_ERRAND_SIZE, GFP_KERNEL_ACCOUNT);
 		if (!errand) {
 			kfree(message);
 			return -ENOMEM;
