@@ -381,6 +381,7 @@ void rdsx_conn_judge_peer(struct rdsx_conn *conn);
 void rdsx_queue_init(struct rdsx_conn *conn);
 bool rdsx_queue_empty(const struct rdsx_conn *conn);
 void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message);
+void rdsx_queue_add_batch(struct rdsx_conn *conn, struct list_head *messages);
 struct rdsx_message *__rdsx_queue_head(struct rdsx_conn *conn);
 void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_message *message);
 void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_message *message);
@@ -468,6 +469,7 @@ void rdsx_rx_polled(struct rdsx_link *link);
 enum rdsx_wire_fault rdsx_rx_take_ack(struct rdsx_conn *conn, u64 ack);
 void rdsx_rx_begin(struct rdsx_conn *conn, bool duplicate);
 void rdsx_rx_payload(struct rdsx_conn *conn, struct rdsx_recv_span span);
+bool rdsx_rx_take_whole(struct rdsx_conn *conn, const u8 *payload, u32 len);
 
 /* legacy.c and tuned.c */
 void rdsx_legacy_transmit(struct rdsx_conn *conn);

@@ -51,8 +51,45 @@ struct rdsx_datagram {
 	};
 };
 
-struct rdsx_datagram *rdsx_datagram_begin(const struct rdsx_envelope *envelope,
-					  struct rdsx_stock *spares);
+static inline void rdsx_datagram_init(struct rdsx_datagram *datagram,
+				      const struct rdsx_envelope *envelope, size_t size)
+{
+	datagram->envelope = *envelope;
+	datagram->footprint = size;
+	datagram->stock_size = 0;
+	datagram->nr_spans = 0;
+	datagram->from_in_tree = false;
+	datagram->seen = 0;
+	datagram->begun = 0;
+	datagram->queued = 0;
+	datagram->wall = 0;
+}
+
+/*
+ * Returns a datagram to be filled by rdsx_datagram_append(), or NULL. All but
+ * its first and last span must hold RDSX_TUNED_PIECE_MIN bytes. Does not sleep.
+ */
+static __always_inline struct rdsx_datagram *
+rdsx_datagram_begin(const struct rdsx_envelope *envelope, struct rdsx_stock *spares)
+{
+	struct rdsx_datagram *datagram;
+	size_t size = sizeof(*datagram);
+
+	BUILD_BUG_ON(RDSX_LEGACY_FRAGMENT < RDSX_TUNED_PIECE_MIN);
+	if (envelope->len <= RDSX_COPY_MAX)
+		size += envelope->len;
+	else
+		size += (envelope->len / RDSX_TUNED_PIECE_MIN + 2) * sizeof(datagram->spans[0]);
+
+	size = rdsx_stock_size(size);
+	datagram = rdsx_stock_get(spares, size, GFP_ATOMIC | __GFP_NOWARN);
+	if (datagram) {
+		rdsx_datagram_init(datagram, envelope, size);
+		datagram->stock_size = size;
+	}
+	return datagram;
+}
+
 void rdsx_datagram_append(struct rdsx_datagram *datagram, u32 at, struct rdsx_recv_span span);
 struct rdsx_datagram *rdsx_datagram_from_iter(const struct rdsx_envelope *envelope,
 					      struct iov_iter *from);

@@ -57,20 +57,39 @@ bool rdsx_queue_empty(const struct rdsx_conn *conn)
 	return true;
 }
 
-void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message)
+/* Where new messages from @port go. */
+static struct list_head *rdsx_queue_entrance(struct rdsx_conn *conn, u16 port)
 {
-	u32 lane = message->envelope.from_port % RDSX_LANES;
-	enum rdsx_stage stage = RDSX_QUEUED;
 	struct rdsx_tx *tx = &conn->tx;
 
-	if (tx->busy_lanes || tx->backlog >= RDSX_TURN_BYTES) {
-		tx->busy_lanes |= BIT(lane);
-		stage = RDSX_FIRST_LANE + lane;
-	}
-	list_add_tail(&message->node, rdsx_stage(conn, stage));
-	tx->backlog += rdsx_message_wire_len(message);
-	tx->nr_errands += !!message->errand;
+	if (!tx->busy_lanes && tx->backlog < RDSX_TURN_BYTES)
+		return rdsx_stage(conn, RDSX_QUEUED);
+	tx->busy_lanes |= BIT(port % RDSX_LANES);
+	return rdsx_stage(conn, RDSX_FIRST_LANE + port % RDSX_LANES);
+}
+
+static __always_inline void rdsx_queue_book(struct rdsx_conn *conn, struct rdsx_message *message)
+{
+	conn->tx.backlog += rdsx_message_wire_len(message);
+	conn->tx.nr_errands += !!message->errand;
 	trace_rdsx_message_queue(&conn->name, &message->envelope);
+}
+
+void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message)
+{
+	list_add_tail(&message->node, rdsx_queue_entrance(conn, message->envelope.from_port));
+	rdsx_queue_book(conn, message);
+}
+
+/* Takes one socket's @messages, of which there are some. */
+void rdsx_queue_add_batch(struct rdsx_conn *conn, struct list_head *messages)
+{
+	struct rdsx_message *message = list_first_entry(messages, struct rdsx_message, node);
+	struct list_head *entrance = rdsx_queue_entrance(conn, message->envelope.from_port);
+
+	list_for_each_entry(message, messages, node)
+		rdsx_queue_book(conn, message);
+	list_splice_tail_init(messages, entrance);
 }
 
 /* Fills the empty queue from the next busy lane, which a cancel may have emptied. */

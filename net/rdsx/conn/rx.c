@@ -104,23 +104,15 @@ enum rdsx_wire_fault rdsx_rx_take_ack(struct rdsx_conn *conn, u64 ack)
 	return RDSX_WIRE_OK;
 }
 
-/* Starts on the message that rx.envelope describes. Follow with rdsx_rx_payload(). */
-void rdsx_rx_begin(struct rdsx_conn *conn, bool duplicate)
+/* For the message that rx.envelope describes. Without memory it ends the link, and gives NULL. */
+static __always_inline struct rdsx_datagram *rdsx_rx_new_datagram(struct rdsx_conn *conn)
 {
 	struct rdsx_rx *rx = &conn->rx;
-	struct rdsx_datagram *datagram;
+	struct rdsx_datagram *datagram = rdsx_datagram_begin(&rx->envelope, &rx->spares);
 
-	rx->receiving = true;
-	rx->duplicate = duplicate;
-	rx->offset = 0;
-	if (unlikely(duplicate || !rx->envelope.to_port ||
-		     (rx->envelope.options & RDSX_ENVELOPE_SILENT)))
-		return;
-
-	datagram = rdsx_datagram_begin(&rx->envelope, &rx->spares);
 	if (unlikely(!datagram)) {
 		rdsx_rx_break(conn, RDSX_FAIL_NO_RESOURCES);
-		return;
+		return NULL;
 	}
 	datagram->from = rdsx_addr_make(&conn->name.peer, conn->name.scope);
 	datagram->tos = conn->name.tos;
@@ -129,7 +121,20 @@ void rdsx_rx_begin(struct rdsx_conn *conn, bool duplicate)
 		datagram->seen = rx->frame_time;
 		datagram->begun = ktime_get();
 	}
-	rx->datagram = datagram;
+	return datagram;
+}
+
+/* Starts on the message that rx.envelope describes. Follow with rdsx_rx_payload(). */
+void rdsx_rx_begin(struct rdsx_conn *conn, bool duplicate)
+{
+	struct rdsx_rx *rx = &conn->rx;
+
+	rx->receiving = true;
+	rx->duplicate = duplicate;
+	rx->offset = 0;
+	if (likely(!duplicate && rx->envelope.to_port &&
+		   !(rx->envelope.options & RDSX_ENVELOPE_SILENT)))
+		rx->datagram = rdsx_rx_new_datagram(conn);
 }
 
 static void rdsx_rx_ping(struct rdsx_conn *conn)
@@ -145,6 +150,15 @@ static void rdsx_rx_ping(struct rdsx_conn *conn)
 	rdsx_count(recv_ping);
 	if (rdsx_setting(ping_enable) && !rdsx_conn_congested(conn, envelope->from_port))
 		rdsx_tx_pong(conn, envelope->from_port);
+}
+
+static __always_inline void rdsx_rx_note_new(struct rdsx_conn *conn)
+{
+	struct rdsx_rx *rx = &conn->rx;
+
+	rx->seen.next = rx->envelope.seq + 1;
+	rdsx_traffic_add(&rx->received, rx->envelope.len);
+	trace_rdsx_message_receive(&conn->name, &rx->envelope);
 }
 
 static void rdsx_rx_end(struct rdsx_conn *conn)
@@ -165,9 +179,7 @@ static void rdsx_rx_end(struct rdsx_conn *conn)
 			list_add_tail(&rx->datagram->node, &rx->batch);
 		else
 			rdsx_rx_ping(conn);
-		rx->seen.next = rx->envelope.seq + 1;
-		rdsx_traffic_add(&rx->received, rx->envelope.len);
-		trace_rdsx_message_receive(&conn->name, &rx->envelope);
+		rdsx_rx_note_new(conn);
 	}
 	rx->seen.ack = max(rx->seen.ack, rx->envelope.seq);
 	rx->datagram = NULL;
@@ -186,6 +198,30 @@ void rdsx_rx_payload(struct rdsx_conn *conn, struct rdsx_recv_span span)
 	rx->offset += span.len;
 	if (rx->offset == rx->envelope.len)
 		rdsx_rx_end(conn);
+}
+
+/*
+ * The short way for the message that rx.envelope describes, if it is small, plain and new, is
+ * for the port of the batch, and lies whole in the @len bytes at @payload. False if it is not.
+ */
+bool rdsx_rx_take_whole(struct rdsx_conn *conn, const u8 *payload, u32 len)
+{
+	const struct rdsx_envelope *envelope = &conn->rx.envelope;
+	struct rdsx_datagram *datagram;
+	struct rdsx_rx *rx = &conn->rx;
+
+	if (envelope->len > min_t(u32, len, RDSX_COPY_MAX) || envelope->options ||
+	    envelope->seq < rx->seen.next || envelope->to_port != rx->batch_port || !rx->batch_port)
+		return false;
+
+	datagram = rdsx_rx_new_datagram(conn);
+	if (likely(datagram)) {
+		memcpy(datagram->bytes, payload, envelope->len);
+		list_add_tail(&datagram->node, &rx->batch);
+		rdsx_rx_note_new(conn);
+		rx->seen.ack = max(rx->seen.ack, envelope->seq);
+	}
+	return true;
 }
 
 static void rdsx_rx_count_fault(enum rdsx_wire_fault fault)

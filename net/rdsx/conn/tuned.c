@@ -315,8 +315,13 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
 		body.offset += len;
 		body.len -= len;
 		rx->envelope.seq = seq;
-		rdsx_rx_begin(conn, seq < rx->seen.next);
-		rdsx_tuned_take_payload(conn, &body);
+		if (rdsx_rx_take_whole(conn, bytes + body.offset, body.len)) {
+			body.offset += rx->envelope.len;
+			body.len -= rx->envelope.len;
+		} else {
+			rdsx_rx_begin(conn, seq < rx->seen.next);
+			rdsx_tuned_take_payload(conn, &body);
+		}
 	}
 	return RDSX_WIRE_OK;
 }

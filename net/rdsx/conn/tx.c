@@ -106,19 +106,15 @@ void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool m
 	spin_unlock_bh(&conn->lock);
 }
 
-/* rdsx_conn_send() for a whole batch, which leaves @messages empty. */
+/* rdsx_conn_send() for one socket's batch, which leaves @messages empty. */
 void rdsx_conn_send_batch(struct rdsx_conn *conn, struct list_head *messages)
 {
-	struct rdsx_message *message, *next;
-
 	spin_lock_bh(&conn->lock);
 	if (unlikely(!conn->tx.session.link) && rdsx_queue_empty(conn))
 		rdsx_conn_kick(conn);
-	list_for_each_entry_safe(message, next, messages, node)
-		rdsx_queue_add(conn, message);
+	rdsx_queue_add_batch(conn, messages);
 	rdsx_tx_run(conn);
 	spin_unlock_bh(&conn->lock);
-	INIT_LIST_HEAD(messages);
 }
 
 /* Ends a batch early. */

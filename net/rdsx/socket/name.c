@@ -9,48 +9,6 @@
 /* Port 0 is for pings, and port 1 belongs to the in-tree TCP transport's handshake. */
 #define RDSX_FIRST_PORT	2
 
-/* Returns 0, -EINVAL if @name is short, or -EAFNOSUPPORT. */
-int rdsx_name_parse(const void *name, int len, struct rdsx_addr *addr, u16 *port)
-{
-	const union rdsx_sockaddr *sa = name;
-
-	if (len < (int)sizeof(sa->any.sa_family))
-		return -EINVAL;
-
-	switch (sa->any.sa_family) {
-	case AF_INET:
-		if (len < sizeof(sa->v4))
-			return -EINVAL;
-		ipv6_addr_set_v4mapped(sa->v4.sin_addr.s_addr, &addr->ip);
-		addr->scope = 0;
-		*port = ntohs(sa->v4.sin_port);
-		return 0;
-	case AF_INET6:
-		if (len < sizeof(sa->v6))
-			return -EINVAL;
-		*addr = rdsx_addr_make(&sa->v6.sin6_addr, sa->v6.sin6_scope_id);
-		*port = ntohs(sa->v6.sin6_port);
-		return 0;
-	default:
-		return -EAFNOSUPPORT;
-	}
-}
-
-static bool rdsx_addr_is_unicast(const struct rdsx_addr *addr)
-{
-	__be32 v4 = addr->ip.s6_addr32[3];
-
-	if (ipv6_addr_v4mapped(&addr->ip))
-		return v4 && !ipv4_is_lbcast(v4) && !ipv4_is_multicast(v4);
-	return !ipv6_addr_any(&addr->ip) && !ipv6_addr_is_multicast(&addr->ip);
-}
-
-/* Whether @addr names one host. */
-bool rdsx_addr_usable(const struct rdsx_addr *addr)
-{
-	return rdsx_addr_is_unicast(addr) && (addr->scope || !rdsx_ip_is_link_local(&addr->ip));
-}
-
 bool rdsx_addr_is_local(struct net *net, const struct rdsx_addr *addr)
 {
 	if (rdsx_ip_is_loopback(&addr->ip))

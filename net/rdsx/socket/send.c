@@ -86,8 +86,8 @@ void rdsx_send_close(struct rdsx_sock *rs)
 		rdsx_send_uncharge(rs, rdsx_local_orphan(rs->local, rs, rs->user));
 }
 
-static int rdsx_send_destination(struct rdsx_sock *rs, const struct msghdr *msg,
-				 struct rdsx_addr *to, u16 *port)
+static __always_inline int rdsx_send_destination(struct rdsx_sock *rs, const struct msghdr *msg,
+						 struct rdsx_addr *to, u16 *port)
 {
 	const struct rdsx_addr *from;
 
@@ -113,15 +113,10 @@ static int rdsx_send_destination(struct rdsx_sock *rs, const struct msghdr *msg,
 	return 0;
 }
 
-/* Makes rs->conn the conn to @to. */
-static int rdsx_send_route(struct rdsx_sock *rs, const struct rdsx_addr *to)
+static int rdsx_send_reroute(struct rdsx_sock *rs, const struct rdsx_addr *to)
 {
-	struct rdsx_conn *conn = rs->conn;
 	struct rdsx_conn_name name;
-
-	if (likely(conn && ipv6_addr_equal(&conn->name.peer, &to->ip) &&
-		   conn->name.scope == to->scope))
-		return 0;
+	struct rdsx_conn *conn;
 
 	if (rs->transport == RDSX_TRANS_LOOPBACK && !rdsx_addr_is_local(sock_net(&rs->sk), to))
 		return -ENETUNREACH;
@@ -133,6 +128,17 @@ static int rdsx_send_route(struct rdsx_sock *rs, const struct rdsx_addr *to)
 	rdsx_send_drop_conn(rs);
 	rs->conn = conn;
 	return 0;
+}
+
+/* Makes rs->conn the conn to @to. */
+static __always_inline int rdsx_send_route(struct rdsx_sock *rs, const struct rdsx_addr *to)
+{
+	const struct rdsx_conn *conn = rs->conn;
+
+	if (likely(conn && ipv6_addr_equal(&conn->name.peer, &to->ip) &&
+		   conn->name.scope == to->scope))
+		return 0;
+	return rdsx_send_reroute(rs, to);
 }
 
 /* The conn that a send to @name would take, referenced, or its error. Under the mutex. */
@@ -147,7 +153,7 @@ struct rdsx_conn *rdsx_send_resolve(struct rdsx_sock *rs, void *name, int len, u
 }
 
 /* Returns 0, -ENOBUFS if the port is congested, or -EAGAIN if the buffer is full. */
-static int rdsx_send_room(struct rdsx_sock *rs, u16 port, bool may_sleep)
+static __always_inline int rdsx_send_room(struct rdsx_sock *rs, u16 port, bool may_sleep)
 {
 	if (unlikely(rdsx_conn_congested(rs->conn, port)) &&
 	    rdsx_port_watch(rs, rs->conn, port, may_sleep)) {
@@ -166,7 +172,7 @@ static int rdsx_send_room(struct rdsx_sock *rs, u16 port, bool may_sleep)
 }
 
 /* The same, once the entries that the ring holds for this destination have gone ahead. */
-static int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool may_sleep)
+static __always_inline int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool may_sleep)
 {
 	bool behind;
 	int err;
@@ -178,7 +184,8 @@ static int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool may_sleep)
 	return err ?: behind ? -EINTR : 0;
 }
 
-static void rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_message *message)
+static __always_inline void rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg,
+					    struct rdsx_message *message)
 {
 	rdsx_send_charge(rs, message);
 	rs->batching = msg->msg_flags & MSG_BATCH;
@@ -226,8 +233,8 @@ int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope
 	return 0;
 }
 
-static int rdsx_send_plain(struct rdsx_sock *rs, struct msghdr *msg,
-			   const struct rdsx_envelope *envelope)
+static __always_inline int rdsx_send_plain(struct rdsx_sock *rs, struct msghdr *msg,
+					   const struct rdsx_envelope *envelope)
 {
 	struct rdsx_message *message;
 

@@ -10,6 +10,7 @@
 
 #include "conn/conn.h"
 #include "link/site.h"
+#include "socket/name.h"
 
 /* What SO_RDS_TRANSPORT reads on a socket that is bound to a loopback address. */
 #define RDSX_TRANS_LOOPBACK	RDS_TRANS_COUNT
@@ -286,8 +287,6 @@ int rdsx_net_use_site(struct rdsx_net *net, const struct rdsx_addr *addr);
 void rdsx_net_unuse_site(struct rdsx_net *net);
 
 /* name.c */
-int rdsx_name_parse(const void *name, int len, struct rdsx_addr *addr, u16 *port);
-bool rdsx_addr_usable(const struct rdsx_addr *addr);
 bool rdsx_addr_is_local(struct net *net, const struct rdsx_addr *addr);
 int rdsx_bind(struct socket *sock, struct sockaddr_unsized *name, int len);
 void rdsx_unbind(struct rdsx_sock *rs);

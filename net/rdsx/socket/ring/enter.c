@@ -33,11 +33,11 @@ bool rdsx_ring_has_news(const struct rdsx_ring *ring)
 static void rdsx_ring_read_entries(struct rdsx_ring *ring, u32 tail)
 {
 	u32 mask = ring->params.sq_entries - 1, first = ring->sq_head;
-	struct rdsx_request *request;
+	struct rdsx_request *request, *next;
+	LIST_HEAD(taken);
 
-	while (ring->sq_head != tail && !list_empty(&ring->free)) {
-		request = list_first_entry(&ring->free, struct rdsx_request, node);
-		list_del(&request->node);
+	rdsx_requests_take(&ring->free, tail - first, &taken);
+	list_for_each_entry_safe(request, next, &taken, node) {
 		request->sqe = ring->sq->entries[ring->sq_head++ & mask];
 		barrier(); /* so that no check looks at the original */
 		rdsx_request_start(ring, request);

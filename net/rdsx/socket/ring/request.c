@@ -45,8 +45,8 @@ static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_
 }
 
 /* Holds the buffer that has those bytes, in @held. No bytes need no buffer. */
-static int rdsx_ring_hold_buffer(struct rdsx_ring *ring, u32 index, u32 *offset, u32 len,
-				 struct rdsx_user_buffer **held)
+static __always_inline int rdsx_ring_hold_buffer(struct rdsx_ring *ring, u32 index, u32 *offset,
+						 u32 len, struct rdsx_user_buffer **held)
 {
 	struct rdsx_user_buffer *buffer;
 
@@ -101,8 +101,7 @@ static void rdsx_ring_put_buffer(struct rdsx_user_buffer **held)
 		rdsx_user_buffer_destroy(buffer);
 }
 
-/* For a request that is in no list, and whose memory no conn has. */
-void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request, int result)
+static noinline void rdsx_request_put_rdma(struct rdsx_ring *ring, struct rdsx_request *request)
 {
 	if (request->view) {
 		rdsx_request_note_unfenced(request);
@@ -111,12 +110,19 @@ void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request,
 			       (size_t)rdsx_send_limit(ring->rs) * RDSX_CHARGE_RATIO);
 		request->view = NULL;
 	}
-	rdsx_ring_put_buffer(&request->buffer);
 	rdsx_ring_put_buffer(&request->note);
+}
+
+/* For a request that is in no list, and whose memory no conn has. */
+void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request, int result)
+{
 	if (unlikely(result < 0))
 		rdsx_count(ring_entries_failed);
 	request->cqe.result = result;
 	list_add_tail(&request->node, &ring->done);
+	if (request->view || request->note)
+		rdsx_request_put_rdma(ring, request);
+	rdsx_ring_put_buffer(&request->buffer);
 }
 
 static int rdsx_request_result(const struct rdsx_request *request)

@@ -177,6 +177,16 @@ void rdsx_ring_flush(struct rdsx_ring *ring);
 
 int rdsx_ring_receive(struct rdsx_ring *ring);
 
+/* Moves the first @most requests of @from, or all, to the empty list @to. */
+static inline void rdsx_requests_take(struct list_head *from, u32 most, struct list_head *to)
+{
+	struct list_head *end;
+
+	for (end = from->next; end != from && most; most--)
+		end = end->next;
+	list_cut_before(to, from, end);
+}
+
 static inline u8 *rdsx_request_bytes(const struct rdsx_request *request)
 {
 	return request->buffer->bytes + request->sqe.offset;

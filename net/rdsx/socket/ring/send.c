@@ -210,7 +210,8 @@ static void rdsx_request_issue(struct rdsx_ring *ring, struct rdsx_request *requ
 }
 
 /* If not, the socket will be woken when that may have changed. */
-static bool rdsx_destination_open(struct rdsx_ring *ring, const struct rdsx_destination *to)
+static __always_inline bool rdsx_destination_open(struct rdsx_ring *ring,
+						  const struct rdsx_destination *to)
 {
 	if (unlikely(rdsx_conn_congested(to->conn, to->port)) &&
 	    rdsx_port_watch(ring->rs, to->conn, to->port, true))
