@@ -35,13 +35,9 @@ struct rdsx_datagram *rdsx_datagram_from_iter(const struct rdsx_envelope *envelo
 	return datagram;
 }
 
-/* Copies out the first @len bytes. */
-int rdsx_datagram_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to, u32 len)
+int rdsx_datagram_spans_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to, u32 len)
 {
 	const struct rdsx_recv_span *span = datagram->spans;
-
-	if (!datagram->nr_spans)
-		return copy_to_iter(datagram->bytes, len, to) == len ? 0 : -EFAULT;
 
 	for (; len; span++) {
 		u32 part = min(len, span->len);
@@ -53,15 +49,10 @@ int rdsx_datagram_to_iter(const struct rdsx_datagram *datagram, struct iov_iter 
 	return 0;
 }
 
-/* The same, into kernel memory. */
-void rdsx_datagram_copy(const struct rdsx_datagram *datagram, void *to, u32 len)
+void rdsx_datagram_copy_spans(const struct rdsx_datagram *datagram, void *to, u32 len)
 {
 	const struct rdsx_recv_span *span = datagram->spans;
 
-	if (!datagram->nr_spans) {
-		memcpy(to, datagram->bytes, len);
-		return;
-	}
 	for (; len; span++) {
 		u32 part = min(len, span->len);
 

@@ -93,11 +93,29 @@ rdsx_datagram_begin(const struct rdsx_envelope *envelope, struct rdsx_stock *spa
 void rdsx_datagram_append(struct rdsx_datagram *datagram, u32 at, struct rdsx_recv_span span);
 struct rdsx_datagram *rdsx_datagram_from_iter(const struct rdsx_envelope *envelope,
 					      struct iov_iter *from);
-int rdsx_datagram_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to, u32 len);
-void rdsx_datagram_copy(const struct rdsx_datagram *datagram, void *to, u32 len);
+int rdsx_datagram_spans_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to, u32 len);
+void rdsx_datagram_copy_spans(const struct rdsx_datagram *datagram, void *to, u32 len);
 void rdsx_datagram_put_spans(struct rdsx_datagram *datagram);
 void rdsx_datagram_free(struct rdsx_datagram *datagram);
 void rdsx_datagram_free_list(struct list_head *datagrams);
+
+/* Copies out the first @len bytes. */
+static inline int rdsx_datagram_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to,
+					u32 len)
+{
+	if (datagram->nr_spans)
+		return rdsx_datagram_spans_to_iter(datagram, to, len);
+	return copy_to_iter(datagram->bytes, len, to) == len ? 0 : -EFAULT;
+}
+
+/* The same, into kernel memory. */
+static inline void rdsx_datagram_copy(const struct rdsx_datagram *datagram, void *to, u32 len)
+{
+	if (datagram->nr_spans)
+		rdsx_datagram_copy_spans(datagram, to, len);
+	else
+		memcpy(to, datagram->bytes, len);
+}
 
 static inline u32 rdsx_datagram_charge(const struct rdsx_datagram *datagram)
 {

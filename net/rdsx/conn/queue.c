@@ -162,7 +162,8 @@ struct rdsx_message *__rdsx_queue_head(struct rdsx_conn *conn)
 	struct rdsx_message *message;
 
 	while ((message = rdsx_queue_first(conn))) {
-		if (conn->tx.overrun < RDSX_OVERRUN_MAX || !rdsx_queue_port_congested(conn, message))
+		if (conn->tx.overrun < RDSX_OVERRUN_MAX ||
+		    !rdsx_queue_port_congested(conn, message))
 			break;
 		conn->tx.backlog -= rdsx_message_wire_len(message);
 		list_move_tail(&message->node, rdsx_stage(conn, RDSX_PARKED));

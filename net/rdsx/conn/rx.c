@@ -268,8 +268,11 @@ static void rdsx_rx_refill(struct rdsx_conn *conn, struct rdsx_link *link)
 		/* Above the window if that has shrunk. Senders only add what is posted already. */
 		u32 promised = data_race(conn->tx.session.credits.theirs.data) -
 			       rx->news.spent.data;
+		/* With two frames out, the least window costs a grant that a reply could carry. */
+		bool tight = rx->window == RDSX_WINDOW_MIN && rx->news.spent.data &&
+			     promised <= RDSX_WINDOW_MIN / 2;
 
-		if (rx->news.starved && !rx->stalled)
+		if ((rx->news.starved || tight) && !rx->stalled)
 			WRITE_ONCE(rx->window, min3(rx->window * 2, (u32)RDSX_WINDOW_MAX,
 						    link->max_receives - RDSX_CONTROL_CREDITS));
 		link->ops->refill(link, max(rx->window, promised) + RDSX_CONTROL_CREDITS,

@@ -286,14 +286,8 @@ enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32
 	return RDSX_WIRE_OK;
 }
 
-/* Writes rdsx_record_len() bytes. */
-void rdsx_record_encode(u8 *out, const struct rdsx_envelope *in)
+void rdsx_record_encode_options(u8 *out, const struct rdsx_envelope *in)
 {
-	put_unaligned_be16(in->from_port, out);
-	put_unaligned_be16(in->to_port, out + 2);
-	put_unaligned_be32(in->options << 24 | in->len, out + 4);
-	out += RDSX_TUNED_RECORD_LEN;
-
 	if (in->options & RDSX_ENVELOPE_RDMA_KEY) {
 		put_unaligned_be32(in->rdma_key, out);
 		out += 4;
@@ -302,23 +296,8 @@ void rdsx_record_encode(u8 *out, const struct rdsx_envelope *in)
 		rdsx_cookie_encode(out, in->cookie);
 }
 
-/* Fills all of @out but its number, from rdsx_record_len() bytes. */
-enum rdsx_wire_fault rdsx_record_decode(struct rdsx_envelope *out, const u8 *in, u32 len)
+enum rdsx_wire_fault rdsx_record_decode_options(struct rdsx_envelope *out, const u8 *in, u32 len)
 {
-	if (len < RDSX_TUNED_RECORD_LEN)
-		return RDSX_WIRE_SHORT;
-
-	out->from_port = get_unaligned_be16(in);
-	out->to_port = get_unaligned_be16(in + 2);
-	out->options = in[4];
-	out->len = get_unaligned_be32(in + 4) & 0xffffff;
-	out->rdma_key = 0;
-	out->cookie = 0;
-	if (out->len > RDSX_MAX_DATAGRAM)
-		return RDSX_WIRE_TOO_LONG;
-	if (likely(!out->options))
-		return RDSX_WIRE_OK;
-
 	if (out->options & ~(RDSX_ENVELOPE_RDMA_KEY | RDSX_ENVELOPE_COOKIE | RDSX_ENVELOPE_SILENT))
 		return RDSX_WIRE_BAD_FRAME;
 	if (len < rdsx_record_len(out))

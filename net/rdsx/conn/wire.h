@@ -9,6 +9,7 @@
 
 #include <linux/in6.h>
 
+#include "compat.h"
 #include "link/greeting.h"
 
 #define RDSX_MAX_DATAGRAM	0x100000
@@ -136,8 +137,8 @@ void rdsx_tuned_encode(u8 *out, const struct rdsx_tuned_header *in);
 enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *in, u32 len);
 void rdsx_hello_encode(u8 *out, const struct rdsx_hello *in);
 enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32 len);
-void rdsx_record_encode(u8 *out, const struct rdsx_envelope *in);
-enum rdsx_wire_fault rdsx_record_decode(struct rdsx_envelope *out, const u8 *in, u32 len);
+void rdsx_record_encode_options(u8 *out, const struct rdsx_envelope *in);
+enum rdsx_wire_fault rdsx_record_decode_options(struct rdsx_envelope *out, const u8 *in, u32 len);
 void rdsx_map_range_encode(u8 *out, u16 first, u16 end);
 void rdsx_map_word_encode(u8 *out, u16 index, u64 word);
 enum rdsx_wire_fault rdsx_map_range_decode(struct rdsx_map_range *out, const u8 *in, u32 len);
@@ -147,6 +148,34 @@ static inline u32 rdsx_record_len(const struct rdsx_envelope *envelope)
 {
 	return RDSX_TUNED_RECORD_LEN + (envelope->options & RDSX_ENVELOPE_RDMA_KEY ? 4 : 0) +
 	       (envelope->options & RDSX_ENVELOPE_COOKIE ? 8 : 0);
+}
+
+/* Writes rdsx_record_len() bytes. */
+static inline void rdsx_record_encode(u8 *out, const struct rdsx_envelope *in)
+{
+	put_unaligned_be16(in->from_port, out);
+	put_unaligned_be16(in->to_port, out + 2);
+	put_unaligned_be32(in->options << 24 | in->len, out + 4);
+	if (unlikely(in->options))
+		rdsx_record_encode_options(out + RDSX_TUNED_RECORD_LEN, in);
+}
+
+/* Fills all of @out but its number, from rdsx_record_len() bytes. */
+static inline enum rdsx_wire_fault rdsx_record_decode(struct rdsx_envelope *out, const u8 *in,
+						      u32 len)
+{
+	if (len < RDSX_TUNED_RECORD_LEN)
+		return RDSX_WIRE_SHORT;
+
+	out->from_port = get_unaligned_be16(in);
+	out->to_port = get_unaligned_be16(in + 2);
+	out->options = in[4];
+	out->len = get_unaligned_be32(in + 4) & 0xffffff;
+	out->rdma_key = 0;
+	out->cookie = 0;
+	if (out->len > RDSX_MAX_DATAGRAM)
+		return RDSX_WIRE_TOO_LONG;
+	return likely(!out->options) ? RDSX_WIRE_OK : rdsx_record_decode_options(out, in, len);
 }
 
 #endif

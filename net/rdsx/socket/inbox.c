@@ -83,10 +83,11 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 		rdsx_count(recv_queued);
 	}
 	WRITE_ONCE(inbox->bytes, inbox->bytes + bytes);
+	smp_wmb(); /* pairs with rdsx_inbox_peek() */
 	list_splice_tail_init(datagrams, &inbox->datagrams);
 }
 
-/* A conn gets back as many datagrams as it brings, and is remembered for busy polling. */
+/* A conn gets the larger of the two stocks, and is remembered for busy polling. */
 static void rdsx_inbox_greet(struct rdsx_sock *rs, struct list_head *datagrams,
 			     struct rdsx_stock *spares)
 {
@@ -98,14 +99,8 @@ static void rdsx_inbox_greet(struct rdsx_sock *rs, struct list_head *datagrams,
 			rs->local->addr.ip, datagram->from.ip,
 			datagram->from.scope ?: rs->local->addr.scope, datagram->tos
 		};
-	if (!inbox->used_datagrams.bytes)
-		return;
-	list_for_each_entry(datagram, datagrams, node) {
-		void *used = rdsx_stock_take(&inbox->used_datagrams, datagram->stock_size);
-
-		if (used)
-			rdsx_stock_put(spares, used, datagram->stock_size, SIZE_MAX);
-	}
+	if (inbox->used_datagrams.bytes > spares->bytes)
+		swap(inbox->used_datagrams, *spares);
 }
 
 static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head *datagrams,
@@ -161,21 +156,6 @@ enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_local *local, u16 port,
 	return verdict;
 }
 
-/* The oldest datagram, which stays for as long as the caller holds the read mutex. */
-struct rdsx_datagram *rdsx_inbox_peek(struct rdsx_sock *rs)
-{
-	struct rdsx_datagram *datagram;
-
-	lockdep_assert_held(&rs->read_mutex);
-
-	if (list_empty(&rs->inbox.datagrams))
-		return NULL;
-	spin_lock_bh(&rs->inbox.lock);
-	datagram = list_first_entry_or_null(&rs->inbox.datagrams, struct rdsx_datagram, node);
-	spin_unlock_bh(&rs->inbox.lock);
-	return datagram;
-}
-
 /* Drops the inbox's lock, and lets senders go on if the charge is now low enough. */
 static void rdsx_inbox_unlock_and_relieve(struct rdsx_sock *rs)
 	__releases(&rs->inbox.lock)
@@ -199,11 +179,11 @@ static void rdsx_inbox_unlock_and_relieve(struct rdsx_sock *rs)
 		rdsx_local_resume(rs->local);
 }
 
-/* Under the lock: keeps a datagram that has a stock size, up to what a full buffer can hold. */
-static void rdsx_inbox_keep(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
+/* What a full buffer can hold, but no more than a conn should end up with. */
+static size_t rdsx_inbox_stock_limit(const struct rdsx_sock *rs)
 {
-	rdsx_stock_put(&rs->inbox.used_datagrams, datagram, datagram->stock_size,
-		       (size_t)rdsx_recv_limit(rs) * RDSX_CHARGE_RATIO);
+	return min_t(u32, rdsx_recv_limit(rs), RDSX_POOL_MAX_BYTES / RDSX_CHARGE_RATIO) *
+	       RDSX_CHARGE_RATIO;
 }
 
 void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
@@ -220,7 +200,8 @@ void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
 	inbox->footprint -= datagram->footprint;
 	WRITE_ONCE(inbox->bytes, inbox->bytes - datagram->envelope.len);
 	if (keep)
-		rdsx_inbox_keep(rs, datagram);
+		rdsx_stock_put(&inbox->used_datagrams, datagram, datagram->stock_size,
+			       rdsx_inbox_stock_limit(rs));
 	if (inbox->used_datagrams.bytes > RDSX_INBOX_KEEPS && !timer_pending(&inbox->trim))
 		mod_timer(&inbox->trim, jiffies + HZ);
 	rdsx_inbox_unlock_and_relieve(rs);
@@ -229,18 +210,20 @@ void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
 		rdsx_datagram_free(datagram);
 }
 
-/* Moves up to @most datagrams to the empty list @datagrams, for a reader that cannot fail. */
-void rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most)
+/* For a reader that cannot fail: moves up to @most to the empty list, and returns how many. */
+u32 rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
 	struct rdsx_datagram *datagram;
 	size_t bytes = 0;
+	u32 count = 0;
 
 	lockdep_assert_held(&rs->read_mutex);
 	spin_lock_bh(&inbox->lock);
 	list_for_each_entry(datagram, &inbox->datagrams, node) {
-		if (!most--)
+		if (count == most)
 			break;
+		count++;
 		inbox->charge -= rdsx_datagram_charge(datagram);
 		inbox->footprint -= datagram->footprint;
 		bytes += datagram->envelope.len;
@@ -248,16 +231,18 @@ void rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most
 	list_cut_before(datagrams, &inbox->datagrams, &datagram->node);
 	WRITE_ONCE(inbox->bytes, inbox->bytes - bytes);
 	rdsx_inbox_unlock_and_relieve(rs);
+	return count;
 }
 
 /* Keeps datagrams that have a stock size and no spans, for as long as the ring lives. */
 void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams)
 {
+	size_t limit = rdsx_inbox_stock_limit(rs);
 	struct rdsx_datagram *datagram, *next;
 
 	spin_lock_bh(&rs->inbox.lock);
 	list_for_each_entry_safe(datagram, next, datagrams, node)
-		rdsx_inbox_keep(rs, datagram);
+		rdsx_stock_put(&rs->inbox.used_datagrams, datagram, datagram->stock_size, limit);
 	spin_unlock_bh(&rs->inbox.lock);
 }
 

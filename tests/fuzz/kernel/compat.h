@@ -18,6 +18,7 @@
 #undef static_assert
 #define static_assert(x)	extern char holds[(x) ? 1 : -1]
 #define likely(x)	(x)
+#define unlikely(x)	(x)
 #define BIT(n)		(1UL << (n))
 #define min_t(type, a, b)	smaller(a, b)
 #define lower_32_bits(x)	((u32)(x))

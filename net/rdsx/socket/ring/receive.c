@@ -7,9 +7,9 @@
 /* Datagrams for each visit to the inbox. */
 #define RDSX_RECEIVE_BATCH	64
 
-static void rdsx_ring_fill_oldest(struct rdsx_ring *ring, const struct rdsx_datagram *datagram)
+static void rdsx_request_fill(struct rdsx_ring *ring, struct rdsx_request *request,
+			      const struct rdsx_datagram *datagram)
 {
-	struct rdsx_request *request = list_first_entry(&ring->receives, struct rdsx_request, node);
 	u32 len = min(datagram->envelope.len, request->sqe.len);
 	struct rdsx_cqe *cqe = &request->cqe;
 
@@ -25,19 +25,26 @@ static void rdsx_ring_fill_oldest(struct rdsx_ring *ring, const struct rdsx_data
 	trace_rdsx_message_read(&ring->rs->local->addr, datagram);
 	rdsx_count(recv_delivered);
 	rdsx_count_add(copy_to_user, len);
-	list_del(&request->node);
-	ring->nr_receives--;
 	rdsx_request_complete(ring, request, len);
 }
 
 static void rdsx_ring_receive_batch(struct rdsx_ring *ring)
 {
 	struct rdsx_datagram *datagram, *next;
+	u32 count = min_t(u32, ring->nr_receives, RDSX_RECEIVE_BATCH);
+	struct rdsx_request *request, *next_request;
 	LIST_HEAD(datagrams);
+	LIST_HEAD(requests);
 
-	rdsx_inbox_take(ring->rs, &datagrams, min_t(u32, ring->nr_receives, RDSX_RECEIVE_BATCH));
-	list_for_each_entry_safe(datagram, next, &datagrams, node) {
-		rdsx_ring_fill_oldest(ring, datagram);
+	count = rdsx_inbox_take(ring->rs, &datagrams, count);
+	rdsx_requests_take(&ring->receives, count, &requests);
+	ring->nr_receives -= count;
+
+	next = list_first_entry(&datagrams, struct rdsx_datagram, node);
+	list_for_each_entry_safe(request, next_request, &requests, node) {
+		datagram = next;
+		next = list_next_entry(datagram, node);
+		rdsx_request_fill(ring, request, datagram);
 		if (unlikely(!datagram->stock_size)) {
 			list_del(&datagram->node);
 			rdsx_datagram_free(datagram);
