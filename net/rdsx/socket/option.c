@@ -137,7 +137,8 @@ static int rdsx_reset_conns(struct rdsx_sock *rs, sockptr_t value, unsigned int 
 		ipv6_addr_set_v4mapped(reset.v4.dst, &name.peer);
 		name.tos = reset.v4.tos;
 	}
-	if (ipv6_addr_v4mapped(&name.peer) ? name.peer.s6_addr32[3] : !ipv6_addr_any(&name.peer)) {
+	if (ipv6_addr_v4mapped(&name.peer) ? name.peer.s6_addr32[3] != htonl(INADDR_ANY) :
+					     !ipv6_addr_any(&name.peer)) {
 		filter.peer = &name.peer;
 		filter.tos = &name.tos;
 	}
