@@ -83,7 +83,7 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 		rdsx_count(recv_queued);
 	}
 	WRITE_ONCE(inbox->bytes, inbox->bytes + bytes);
-	smp_wmb(); /* pairs with rdsx_inbox_peek() */
+	smp_wmb(); /* pairs with rdsx_inbox_peek() and rdsx_put_unread() */
 	list_splice_tail_init(datagrams, &inbox->datagrams);
 }
 

@@ -91,6 +91,16 @@ static int rdsx_put_latency(struct rdsx_sock *rs, struct msghdr *msg,
 	return put_cmsg(msg, SOL_RDS, RDS_CMSG_RXPATH_LATENCY, sizeof(trace), &trace);
 }
 
+/* @taken bytes of the inbox are about to leave it. */
+static int rdsx_put_unread(struct rdsx_sock *rs, struct msghdr *msg, size_t taken)
+{
+	int unread;
+
+	smp_rmb(); /* the count includes the datagram in hand; pairs with rdsx_inbox_add() */
+	unread = min_t(size_t, READ_ONCE(rs->inbox.bytes) - taken, INT_MAX);
+	return put_cmsg(msg, SOL_RDS, RDSX_CMSG_INQ, sizeof(unread), &unread);
+}
+
 static int rdsx_put_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
 			  const struct rdsx_datagram *datagram, bool peek)
 {
@@ -103,12 +113,8 @@ static int rdsx_put_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
 		err = rdsx_put_timestamp(&rs->sk, msg, datagram->wall);
 	if (!err && rs->trace.rx_traces)
 		err = rdsx_put_latency(rs, msg, datagram);
-	if (!err && READ_ONCE(rs->inq)) {
-		size_t left = READ_ONCE(rs->inbox.bytes) - (peek ? 0 : datagram->envelope.len);
-		int unread = min_t(size_t, left, INT_MAX);
-
-		err = put_cmsg(msg, SOL_RDS, RDSX_CMSG_INQ, sizeof(unread), &unread);
-	}
+	if (!err && READ_ONCE(rs->inq))
+		err = rdsx_put_unread(rs, msg, peek ? 0 : datagram->envelope.len);
 	/* Last, and never an error: cookies that cannot be given stay. */
 	if (!err && unlikely(rdsx_sock_has_notices(rs, RDSX_NOTICE_COOKIE)))
 		rdsx_cookies_report(rs, msg, peek);
