@@ -235,6 +235,30 @@ static void idle_conns_fall_silent(struct kunit *test)
 	fake_finish(test);
 }
 
+static void busy_conn_gives_back_spares(struct kunit *test)
+{
+	unsigned long deadline = jiffies + 30 * HZ;
+	struct rdsx_stock *spares;
+	void *spare;
+
+	fake_start_connected(test);
+	/* This thread is the poller, which owns them. No short datagram takes this one. */
+	spares = &b->conn->rx.spares;
+	spare = kmalloc(RDSX_STOCK_MAX_SIZE, GFP_KERNEL);
+	KUNIT_ASSERT_NOT_NULL(test, spare);
+	rdsx_stock_put(spares, spare, RDSX_STOCK_MAX_SIZE, SIZE_MAX);
+	/* The next tidying is the one in many that trims a busy conn. */
+	WRITE_ONCE(b->conn->busy_tidies, -1);
+
+	while (spares->bytes && time_before(jiffies, deadline)) {
+		fake_send(test, 0, 1, 64, FAKE_ACK_NOW);
+		fake_drain(test);
+		schedule_timeout_uninterruptible(HZ / 10);
+	}
+	KUNIT_EXPECT_EQ(test, spares->bytes, 0);
+	fake_finish(test);
+}
+
 static struct kunit_case flow_cases[] = {
 	KUNIT_CASE_PARAM(parking_holds_up_one_port_only, fake_protocols),
 	KUNIT_CASE_PARAM(sockets_take_turns, fake_protocols),
@@ -246,6 +270,7 @@ static struct kunit_case flow_cases[] = {
 	KUNIT_CASE(stream_packs_itself),
 	KUNIT_CASE_PARAM(lone_datagram_is_never_held, fake_protocols),
 	KUNIT_CASE_PARAM(idle_conns_fall_silent, fake_protocols),
+	KUNIT_CASE(busy_conn_gives_back_spares),
 	{}
 };
 

@@ -195,7 +195,7 @@ struct rdsx_rx_news {
  * @frame_time: when the present frame was looked at, if latency is traced
  * @window: receives to keep posted, besides those for control frames
  * @spares: used datagrams, which sockets have given back
- * @idle: the work asks for memory back
+ * @trim: the work asks for memory back
  * @received: the datagrams that have come whole
  * @news: see there
  */
@@ -218,7 +218,7 @@ struct rdsx_rx {
 	ktime_t frame_time;
 	u32 window;
 	struct rdsx_stock spares;
-	bool idle;
+	bool trim;
 	struct rdsx_traffic received;
 	struct rdsx_rx_news news;
 };

@@ -43,7 +43,7 @@ void rdsx_rx_trim(struct rdsx_conn *conn)
 {
 	/* The poller owns this, and a stale value only delays the trimming. */
 	if (data_race(conn->rx.spares.bytes)) {
-		WRITE_ONCE(conn->rx.idle, true);
+		WRITE_ONCE(conn->rx.trim, true);
 		conn->link->ops->poll_soon(conn->link);
 	}
 }
@@ -293,8 +293,8 @@ void rdsx_rx_polled(struct rdsx_link *link)
 	LIST_HEAD(done);
 
 	rdsx_rx_deliver(conn);
-	if (unlikely(READ_ONCE(rx->idle))) {
-		WRITE_ONCE(rx->idle, false);
+	if (unlikely(READ_ONCE(rx->trim))) {
+		WRITE_ONCE(rx->trim, false);
 		rdsx_stock_empty(&rx->spares);
 	}
 	rdsx_rx_refill(conn, link);

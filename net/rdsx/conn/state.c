@@ -424,10 +424,9 @@ static void rdsx_conn_trim(struct rdsx_conn *conn)
 	bool idle = traffic == conn->traffic;
 
 	conn->traffic = traffic;
-	if (idle)
-		rdsx_rx_trim(conn);
-	else if (++conn->busy_tidies % RDSX_BUSY_TIDIES)
+	if (!idle && ++conn->busy_tidies % RDSX_BUSY_TIDIES)
 		return;
+	rdsx_rx_trim(conn);
 	rdsx_send_pool_trim(&conn->pool);
 	conn->link->ops->trim(conn->link);
 }
