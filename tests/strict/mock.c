@@ -37,6 +37,7 @@ static void rdsx_mock_done(struct ib_cq *cq, struct ib_wc *wc)
 static void rdsx_mock_init_device(struct rdsx_mock *mock, const char *profile, bool iwarp)
 {
 	mock->ib.node_type = iwarp ? RDMA_NODE_RNIC : RDMA_NODE_IB_CA;
+	mock->ib.ops.driver_id = iwarp ? RDMA_DRIVER_SIW : RDMA_DRIVER_RXE;
 	mock->ib.ops.post_send = rdsx_mock_take_send;
 	mock->ib.ops.post_recv = rdsx_mock_take_recv;
 	mock->ib.ops.map_mr_sg = rdsx_mock_take_pages;

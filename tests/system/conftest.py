@@ -16,6 +16,7 @@ from scripts.rig.pool import Pool, Setup
 OURS = Node(os.environ.get("RDSX_KERNEL", "debug"), hooks=True)
 STOCK = Node("6.12")
 INTREE = Node("6.12", "intree")
+FAST = STOCK if OURS.kernel == "debug" else OURS
 
 # In the order in which they run.
 SETUPS: dict[str, Setup] = {
@@ -23,10 +24,11 @@ SETUPS: dict[str, Setup] = {
     "siw": (OURS, OURS, "siw"),
     "mixed": (OURS, INTREE, "rxe"),
     "stock_mixed": (STOCK, INTREE, "rxe"),
+    "fast": (FAST, FAST, "rxe"),
     "stock": (STOCK, STOCK, "rxe"),
     "intree": (INTREE, INTREE, "rxe"),
 }
-FIXTURES = {"rxe_pair": "rxe", "mixed": "mixed", "intree_pair": "intree"}
+FIXTURES = {"rxe_pair": "rxe", "fast_pair": "fast", "mixed": "mixed", "intree_pair": "intree"}
 
 if hardware.HOSTS:
     SETUPS = dict.fromkeys(SETUPS, SETUPS["rxe"])
@@ -56,6 +58,12 @@ def pair(request: pytest.FixtureRequest) -> Iterator[Pair]:
 def rxe_pair() -> Iterator[Pair]:
     """The same on rxe alone."""
     yield from lend("rxe")
+
+
+@pytest.fixture
+def fast_pair() -> Iterator[Pair]:
+    """The same with a stock kernel in place of the debug one, for a test of a program."""
+    yield from lend("fast")
 
 
 @pytest.fixture

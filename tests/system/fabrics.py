@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Marks for a test of `pair` that runs on one fabric in `make test`, and the other in the soak."""
+"""Marks for a test of `pair` that runs once in `make test`, and in other ways in the soak."""
 
 import pytest
 
@@ -11,3 +11,4 @@ def soak(*values: object) -> object:
 
 siw_in_soak = pytest.mark.parametrize("pair", ["rxe", soak("siw")], indirect=True)
 rxe_in_soak = pytest.mark.parametrize("pair", [soak("rxe"), "siw"], indirect=True)
+debug_in_soak = pytest.mark.parametrize("pair", ["fast", soak("rxe"), soak("siw")], indirect=True)

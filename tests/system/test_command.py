@@ -71,15 +71,15 @@ def test_ping(pair: Pair) -> None:
     assert times == sorted(times) and times[0] > 0
 
 
-def test_ping_by_name_stops_on_sigint(rxe_pair: Pair) -> None:
-    job = rxe_pair.a.spawn("exec rdsx ping localhost")
+def test_ping_by_name_stops_on_sigint(fast_pair: Pair) -> None:
+    job = fast_pair.a.spawn("exec rdsx ping localhost")
     job.wait_for("seq=1")
     job.signal(signal.SIGINT)
     assert "rtt us:" in job.wait().stdout
 
 
-def test_ping_unanswered(rxe_pair: Pair) -> None:
-    a, b = rxe_pair
+def test_ping_unanswered(fast_pair: Pair) -> None:
+    a, b = fast_pair
     b.run("echo 0 >/proc/sys/net/rds/ping_enable")
     try:
         result = a.run(f"rdsx ping -c 2 -i 0 -W 0.5 {b.ipv4}", check=False)
@@ -89,8 +89,8 @@ def test_ping_unanswered(rxe_pair: Pair) -> None:
     assert "2 sent, 0 received, 100% loss" in result.stdout
 
 
-def test_local_trouble_is_explained(rxe_pair: Pair) -> None:
-    a, b = rxe_pair
+def test_local_trouble_is_explained(fast_pair: Pair) -> None:
+    a, b = fast_pair
 
     def complaint(command: str) -> str:
         result = a.run(f"{command} --json", check=False)
@@ -133,16 +133,16 @@ def test_stress_against_the_in_tree_module(mixed: Pair) -> None:
     passed_stress(mixed, "-t 2 -d 4 -q 5000 -v")
 
 
-def test_stress_on_one_node_with_a_late_passive_side(rxe_pair: Pair) -> None:
-    result = rxe_pair.a.run("(sleep 1; rdsx stress -z) & rdsx stress -s localhost -T 1 -t 2 -v -z"
-                            " --connect-retries 40 && wait $!")
+def test_stress_on_one_node_with_a_late_passive_side(fast_pair: Pair) -> None:
+    result = fast_pair.a.run("(sleep 1; rdsx stress -z) & rdsx stress -s localhost -T 1 -t 2 -v -z"
+                             " --connect-retries 40 && wait $!")
     assert result.stdout.count("every byte verified") == 2
     assert result.stdout.count("\n   2 ") == result.stdout.count("(average)") == 2
 
 
 @pytest.mark.parametrize("side", [0, 1], ids=["active", "passive"])
-def test_stress_stops_cleanly_on_sigint(rxe_pair: Pair, side: int) -> None:
-    jobs = start_stress(rxe_pair, "-d 8")
+def test_stress_stops_cleanly_on_sigint(fast_pair: Pair, side: int) -> None:
+    jobs = start_stress(fast_pair, "-d 8")
     jobs[side].wait_for(FIRST_ROW)
     jobs[side].signal(signal.SIGINT)
     for job in jobs:
@@ -157,8 +157,8 @@ def test_stress_stops_cleanly_on_sigint(rxe_pair: Pair, side: int) -> None:
     (signal.SIGKILL, "the peer went away"),
     (signal.SIGSTOP, "silent|no progress"),
 ], ids=["killed", "frozen"])
-def test_stress_outlives_its_peer(rxe_pair: Pair, number: int, complaint: str) -> None:
-    active, passive = start_stress(rxe_pair, "--timeout 6")
+def test_stress_outlives_its_peer(fast_pair: Pair, number: int, complaint: str) -> None:
+    active, passive = start_stress(fast_pair, "--timeout 6")
     active.wait_for(FIRST_ROW)
     passive.signal(number)
     result = active.wait(check=False)
@@ -166,8 +166,8 @@ def test_stress_outlives_its_peer(rxe_pair: Pair, number: int, complaint: str) -
     assert re.search(complaint, result.stderr)
 
 
-def test_stress_without_a_passive_side(rxe_pair: Pair) -> None:
-    result = rxe_pair.a.run(f"rdsx stress -s {rxe_pair.b.ipv4} --connect-retries 0", check=False)
+def test_stress_without_a_passive_side(fast_pair: Pair) -> None:
+    result = fast_pair.a.run(f"rdsx stress -s {fast_pair.b.ipv4} --connect-retries 0", check=False)
     assert result.code == PEER
     assert 'run "rdsx stress" there' in result.stderr
 
@@ -179,8 +179,8 @@ def test_stress_without_a_passive_side(rxe_pair: Pair) -> None:
     ("rdsx-stress 1 1 tasks=256 depth=4096 rdma-bytes=1G", "more than this node has"),
     ("hello", "not rdsx stress"),
 ], ids=["version", "range", "option", "memory", "stranger"])
-def test_stress_refuses_a_bad_hello(rxe_pair: Pair, hello: str, complaint: str) -> None:
-    a, b = rxe_pair
+def test_stress_refuses_a_bad_hello(fast_pair: Pair, hello: str, complaint: str) -> None:
+    a, b = fast_pair
     passive = b.spawn(f"rdsx stress -r {b.ipv4} 2>&1")
     passive.wait_for("waiting")
     answer = a.run(f"exec 3<>/dev/tcp/{b.ipv4}/4000; echo {hello} >&3; cat <&3").stdout
@@ -194,30 +194,30 @@ def test_stress_refuses_a_bad_hello(rxe_pair: Pair, hello: str, complaint: str) 
     ("lose", "lost or late datagram .* expected 4, got 5"),
     ("repeat", "repeated datagram .* expected 5, got 4"),
 ], ids=["flip", "shorten", "lose", "repeat"])
-def test_stress_fails_on_one_bad_datagram(rxe_pair: Pair, fault: str, complaint: str) -> None:
-    for result in failed_stress(rxe_pair, "-v -d 8 -q 1001", tamper(rxe_pair.a, fault)):
+def test_stress_fails_on_one_bad_datagram(fast_pair: Pair, fault: str, complaint: str) -> None:
+    for result in failed_stress(fast_pair, "-v -d 8 -q 1001", tamper(fast_pair.a, fault)):
         assert result.code == DATA
         assert re.search(complaint, result.stderr)
         assert "in order" not in result.stdout
 
 
-def test_stress_fails_when_the_last_datagram_is_lost(rxe_pair: Pair) -> None:
-    for result in failed_stress(rxe_pair, "-o --timeout 6", tamper(rxe_pair.a, "lose")):
+def test_stress_fails_when_the_last_datagram_is_lost(fast_pair: Pair) -> None:
+    for result in failed_stress(fast_pair, "-o --timeout 6", tamper(fast_pair.a, "lose")):
         assert result.code == PEER
         assert "awaits 1 acks" in result.stderr
 
 
 @pytest.mark.parametrize("kind", ["echo", "stream", "batch"])
-def test_workload(rxe_pair: Pair, kind: str) -> None:
-    a, b = rxe_pair
+def test_workload(fast_pair: Pair, kind: str) -> None:
+    a, b = fast_pair
     server = b.spawn(f"workload {kind}_server {b.ipv4} {a.ipv4} 64 150")
     server.wait_for("ready")
     a.run(f"workload {kind}_client {a.ipv4} {b.ipv4} 64 150")
     server.wait_for("complete")
 
 
-def test_workload_notices_a_loss(rxe_pair: Pair) -> None:
-    a, b = rxe_pair
+def test_workload_notices_a_loss(fast_pair: Pair) -> None:
+    a, b = fast_pair
     server = b.spawn(f"workload stream_server {b.ipv4} {a.ipv4} 64 6")
     server.wait_for("ready")
     a.spawn(f"{tamper(a, 'lose')} workload stream_client {a.ipv4} {b.ipv4} 64 6")

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from command import DATA, LOCAL, failed_stress, passed_stress, start_stress, tamper
-from fabrics import siw_in_soak
+from fabrics import debug_in_soak
 
 from scripts.rig import Pair
 
@@ -24,7 +24,7 @@ from scripts.rig import Pair
     "-D 8K -d 2 --rdma-cache-mrs 1",
     "-D 8K -d 2 --async",
 ])
-@siw_in_soak
+@debug_in_soak
 def test_stress_with_rdma(pair: Pair, options: str) -> None:
     active, _ = passed_stress(pair, f"-v {options}")
     totals, size = active["totals"], active["options"]["rdma-bytes"]
@@ -46,17 +46,17 @@ def test_stress_with_rdma_against_the_in_tree_module(mixed: Pair) -> None:
     ("transfer-shorten", "-M write", "WRITE"),
     ("transfer-shorten", "-M read", "READ"),
 ])
-def test_stress_fails_on_one_wrong_rdma_byte(rxe_pair: Pair, fault: str, options: str,
+def test_stress_fails_on_one_wrong_rdma_byte(fast_pair: Pair, fault: str, options: str,
                                              name: str) -> None:
-    prefix = tamper(rxe_pair.a, fault)
-    for result in failed_stress(rxe_pair, f"-v -D 9001 {options}", prefix):
+    prefix = tamper(fast_pair.a, fault)
+    for result in failed_stress(fast_pair, f"-v -D 9001 {options}", prefix):
         assert result.code == DATA
         assert re.search(f"RDMA {name} .* is wrong at byte 9000", result.stderr)
 
 
-def test_stress_names_the_memlock_limit(rxe_pair: Pair) -> None:
+def test_stress_names_the_memlock_limit(fast_pair: Pair) -> None:
     prefix = "prlimit --memlock=0 setpriv --bounding-set -ipc_lock"
-    active, _ = failed_stress(rxe_pair, "-o -D 64K", prefix)
+    active, _ = failed_stress(fast_pair, "-o -D 64K", prefix)
     assert active.code == LOCAL
     assert "memlock limit is 0 KiB" in active.stderr
 
@@ -78,8 +78,8 @@ def test_reset_under_load(pair: Pair, family: str) -> None:
     assert pair.a.counters()["conn_reset"] > before
 
 
-def test_workload(rxe_pair: Pair) -> None:
-    a, b = rxe_pair
+def test_workload(fast_pair: Pair) -> None:
+    a, b = fast_pair
     server = b.spawn(f"workload rdma_server {b.ipv4} {a.ipv4} 8192 50")
     server.wait_for("ready")
     a.run(f"workload rdma_client {a.ipv4} {b.ipv4} 8192 50")

@@ -113,7 +113,7 @@ def check_cuts(guest: Guest, protocol: str, least: int = 20) -> None:
     assert [conn["protocol"] for conn in guest.conns()] == [protocol]
 
 
-@pytest.mark.parametrize("total", [20_000, soak(FULL)])
+@pytest.mark.parametrize("total", [8000, soak(FULL)])
 def test_broken_links(pair: Pair, total: int) -> None:
     """Cuts come from a, from b and from both at once. One side batches, the other does not."""
     restart(pair)

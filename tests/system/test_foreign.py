@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from fabrics import siw_in_soak
+from fabrics import debug_in_soak
 
 from scripts.rig import Guest, Job, Pair, wait_until
 
@@ -76,22 +76,23 @@ def qperf(pair: Pair, test: str) -> dict[str, float]:
             for name, value in re.findall(r"(\w+) += +([\d.]+)", client.wait(120).stdout)}
 
 
-@siw_in_soak
+@debug_in_soak
 def test_qperf_latency(pair: Pair) -> None:
     figures = qperf(pair, "rds_lat")
     assert figures["latency"] > 0
     assert figures["loc_recv_msgs"] > 0
 
 
+@debug_in_soak
 def test_qperf_bandwidth(pair: Pair) -> None:
     figures = qperf(pair, "rds_bw")
     assert figures["bw"] > 0
     assert 0 < figures["recv_msgs"] <= figures["send_msgs"]
 
 
-def test_cpython(rxe_pair: Pair) -> None:
-    report = rxe_pair.a.run("/usr/bin/python3 -m unittest -v test.test_socket.BasicRDSTest "
-                            "test.test_socket.RDSTest", 300).stderr
+def test_cpython(fast_pair: Pair) -> None:
+    report = fast_pair.a.run("/usr/bin/python3 -m unittest -v test.test_socket.BasicRDSTest "
+                             "test.test_socket.RDSTest", 300).stderr
     # They skip themselves if socket() or bind() fails.
     assert "skipped" not in report
     assert report.count("... ok") == CPYTHON_TESTS, report
@@ -131,16 +132,16 @@ def stress(release: Release, client: Guest, server: Guest, flags: str,
 
 
 @each_release
-def test_rds_ping(rxe_pair: Pair, release: Release) -> None:
-    pair = rxe_pair
+def test_rds_ping(fast_pair: Pair, release: Release) -> None:
+    pair = fast_pair
     for count in (1, 5):
         ping(release, pair.a, pair.a.ipv4, pair.b.ipv4, "-Q 4", count)
     assert any(conn["tos"] == "4" for conn in pair.b.conns())
 
 
 @each_release
-def test_rds_info(rxe_pair: Pair, release: Release) -> None:
-    a, b = rxe_pair
+def test_rds_info(fast_pair: Pair, release: Release) -> None:
+    a, b = fast_pair
     ping(release, a, a.ipv4, b.ipv4)
     result = a.run(release.command("rds-info"))
     assert not result.stderr, result.stderr
@@ -150,14 +151,14 @@ def test_rds_info(rxe_pair: Pair, release: Release) -> None:
 
 
 @each_release
-@siw_in_soak
+@debug_in_soak
 def test_rds_stress(pair: Pair, release: Release) -> None:
     stress(release, pair.a, pair.b, "-t 2 -d 4 -q 9000 -a 300")
 
 
 @each_release
-def test_rds_tools_over_ipv6(rxe_pair: Pair, release: Release) -> None:
-    pair = rxe_pair
+def test_rds_tools_over_ipv6(fast_pair: Pair, release: Release) -> None:
+    pair = fast_pair
     release.require_recent("IPv6")
     stress(release, pair.a, pair.b, "-t 2 -d 2", ipv6=True)
     result = pair.a.run(f"{release.command('rds-info')} -a")
@@ -166,8 +167,8 @@ def test_rds_tools_over_ipv6(rxe_pair: Pair, release: Release) -> None:
 
 
 @each_release
-def test_rds_stress_cancels(rxe_pair: Pair, release: Release) -> None:
-    pair = rxe_pair
+def test_rds_stress_cancels(fast_pair: Pair, release: Release) -> None:
+    pair = fast_pair
     release.require_recent("--cancel-sent-to")
     # Each task cancels its messages to every task of the peer when its parent dies.
     active, _ = start_stress(release, pair.a, pair.b,

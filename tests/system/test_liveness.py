@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from fabrics import rxe_in_soak, siw_in_soak, soak
+from fabrics import debug_in_soak, rxe_in_soak, soak
 from regions import rise
 from settings import SYSCTLS, settings
 from test_delivery import PORT, netem, received, receiver, restart, sender, shape
@@ -20,7 +20,7 @@ def ping(pair: Pair) -> None:
     pair.a.run(f"rdsx ping -c 1 -W 60 {pair.b.ipv4}", 90)
 
 
-@siw_in_soak
+@debug_in_soak
 def test_events_of_a_silent_and_restarted_peer(pair: Pair) -> None:
     a, b = pair
     with netem(pair), settings([a], heartbeat_interval_ms=1000):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from command import LOCAL, passed_stress, start_stress
-from fabrics import siw_in_soak
+from fabrics import debug_in_soak
 from regions import rise, watched
 from test_compat import M32
 
@@ -45,8 +45,8 @@ def test_library_exports_its_header_with_versions(installed: Path) -> None:
     assert sorted(re.findall(r" T (\S+)", static)) == sorted(declared)
 
 
-def test_echo_example_with_the_shared_library(rxe_pair: Pair, installed: Path) -> None:
-    a, b = rxe_pair
+def test_echo_example_with_the_shared_library(fast_pair: Pair, installed: Path) -> None:
+    a, b = fast_pair
     flags = host.run("pkg-config", "--cflags", "--libs", installed / "lib/pkgconfig/librdsx.pc")
     program = installed / "ring_echo"
     host.run("gcc", EXAMPLES / "ring_echo.c", *shlex.split(flags), "-o", program)
@@ -128,7 +128,7 @@ def steady_state(pair: Pair, options: str, both: str) -> tuple[dict[str, int], i
     return counters, written + counters["buffer_allocated"] + counters["pages_pinned"]
 
 
-@siw_in_soak
+@debug_in_soak
 def test_steady_state_allocates_and_copies_nothing(pair: Pair) -> None:
     with allocations_traced(pair.a), watched(pair):
         counters, allocations = steady_state(pair, "-d 4 -D 8K", "")

@@ -41,9 +41,12 @@ BAD_FRAMES = {
 
 # The legacy protocol cannot run on iWARP.
 each_protocol = pytest.mark.parametrize(
-    "pair, protocol", [("rxe", "legacy"), ("rxe", "tuned"), ("siw", "tuned")], indirect=["pair"])
-each_protocol_once = pytest.mark.parametrize(
-    "pair, protocol", [("rxe", "legacy"), soak("rxe", "tuned"), ("siw", "tuned")],
+    "pair, protocol", [("rxe", "legacy"), ("fast", "tuned"), soak("rxe", "tuned"),
+                       ("siw", "tuned")],
+    indirect=["pair"])
+each_protocol_fast = pytest.mark.parametrize(
+    "pair, protocol", [("fast", "legacy"), ("fast", "tuned"),
+                       soak("rxe", "legacy"), soak("rxe", "tuned"), soak("siw", "tuned")],
     indirect=["pair"])
 
 
@@ -83,7 +86,7 @@ def figures(output: str) -> dict[str, int]:
     return {name: int(value) for name, value in words}
 
 
-@each_protocol_once
+@each_protocol
 def test_good_frames(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)
     # Each case ends with a datagram to an unbound port.
@@ -118,14 +121,14 @@ def test_connecting(pair: Pair, protocol: str) -> None:
         (pair.a.ipv4, pair.b.ipv4)]
 
 
-@each_protocol_once
+@each_protocol_fast
 def test_connecting_over_ipv6(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol, "ipv6")
     assert peer.run("accept")["send_resent"] == 1
     assert peer.run("forged_sender")["conn_bad_request"] == 1
 
 
-@each_protocol_once
+@each_protocol
 def test_bad_frames(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)
     for counter, (either, legacy, tuned) in BAD_FRAMES.items():
@@ -133,7 +136,7 @@ def test_bad_frames(pair: Pair, protocol: str) -> None:
             peer.run(case, counter)
 
 
-@each_protocol_once
+@each_protocol_fast
 def test_peer_that_ignores_congestion_is_stalled(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)
     overrun = 1 << 20
@@ -155,7 +158,7 @@ def test_peer_that_ignores_congestion_is_stalled(pair: Pair, protocol: str) -> N
         pair.a.run(f"echo {usual} >{OVERRUN}")
 
 
-@each_protocol_once
+@each_protocol_fast
 def test_ping_flood_is_bounded(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)
     dropped = peer.run("ping_flood")["recv_drop_ping"]
