@@ -51,11 +51,7 @@ void rdsx_node_destroy(struct rdsx_node *node)
 		rdsx_conn_kick(conn);
 	mutex_unlock(&node->mutex);
 
-	wait_var_event(&node->nr_conns, !READ_ONCE(node->nr_conns));
-	/* Let the last conn leave rdsx_conn_expire(). */
-	mutex_lock(&node->mutex);
-	mutex_unlock(&node->mutex);
-
+	wait_var_event(&node->nr_conns, !atomic_read_acquire(&node->nr_conns));
 	rhashtable_destroy(&node->conns);
 	rhashtable_destroy(&node->locals);
 }
@@ -181,7 +177,8 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
 	struct rdsx_node *node = local->node;
 	struct rdsx_conn *conn;
 
-	if (node->nr_conns >= limit || !rdsx_user_charge(user, RDSX_SHARE_CONNS, 1, limit)) {
+	if (atomic_read(&node->nr_conns) >= limit ||
+	    !rdsx_user_charge(user, RDSX_SHARE_CONNS, 1, limit)) {
 		rdsx_count(conn_limit_reached);
 		return ERR_PTR(-ENOSPC);
 	}
@@ -208,7 +205,7 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
 	refcount_inc(&local->users);
 	list_add_tail_rcu(&conn->local_entry, &local->conns);
 	list_add_tail(&conn->node_entry, &node->conn_list);
-	WRITE_ONCE(node->nr_conns, node->nr_conns + 1);
+	atomic_inc(&node->nr_conns);
 	return conn;
 
 free_conn:
@@ -297,12 +294,13 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 		rdsx_user_uncharge(conn->user, RDSX_SHARE_CONNS, 1);
 		kfree(conn->peer_map);
 		kfree_rcu(conn, rcu);
-
 		rdsx_count(conn_expired);
-		smp_store_mb(node->nr_conns, node->nr_conns - 1); /* as wake_up_var() asks */
-		wake_up_var(&node->nr_conns);
 	}
 	mutex_unlock(&node->mutex);
+
+	/* Last, since it lets the node be freed. wake_up_var() uses only the address. */
+	if (unused && atomic_dec_and_test(&node->nr_conns))
+		wake_up_var(&node->nr_conns);
 	return unused;
 }
 

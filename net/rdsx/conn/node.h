@@ -60,7 +60,7 @@ struct rdsx_node_upcalls {
  * @locals: by address; RCU
  * @conns: by name; RCU
  * @conn_list: the same, for walking
- * @nr_conns: how many
+ * @nr_conns: how many. It rises under @mutex, and falls once a conn is done with the node
  * @closing: every conn must go
  * @met_legacy: some peer has run the in-tree module
  * @absent: those of privileged users
@@ -74,7 +74,7 @@ struct rdsx_node {
 	struct rhashtable locals;
 	struct rhashtable conns;
 	struct list_head conn_list;
-	unsigned int nr_conns;
+	atomic_t nr_conns;
 	bool closing;
 	bool met_legacy;
 	struct rdsx_absentees absent;
