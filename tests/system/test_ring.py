@@ -111,13 +111,15 @@ def steady_state(pair: Pair, options: str, both: str) -> tuple[dict[str, int], i
 
     def traffic(count: int) -> None:
         start = a.counters()["recv_delivered"]
-        wait_until(lambda: a.counters()["recv_delivered"] > start + count, "traffic has passed")
+        wait_until(lambda: a.counters()["recv_delivered"] > start + count, "traffic has passed",
+                   300)
 
     jobs = start_stress(pair, options, both=f"--json {both}")
-    traffic(300)
+    traffic(1000)
     before = a.counters()
     a.write(f"{TRACING}/trace", "")
-    traffic(500)
+    # Long, so that a late step in the growth of the window or a stock does not look like a rate.
+    traffic(5000)
     trace = a.read(f"{TRACING}/trace")
     counters = rise(a, before)
     jobs[0].signal(signal.SIGINT)
@@ -134,11 +136,12 @@ def test_steady_state_allocates_and_copies_nothing(pair: Pair) -> None:
         counters, allocations = steady_state(pair, "-d 4 -D 8K", "")
         assert allocations > counters["recv_delivered"], "the trace sees the pins of sendmsg"
         counters, allocations = steady_state(pair, "-d 4 -q 64", "")
-        assert allocations < counters["recv_delivered"] / 20
+        # A socket without a ring gives its stock back every second.
+        assert allocations < counters["recv_delivered"] / 5
 
         for options in ("-d 4 -q 64", "-d 4 -D 8K --rdma-cache-mrs 1", "-d 4 -q 8K -a 8K"):
             counters, allocations = steady_state(pair, options, "--ring")
             # A burst that is deeper than any before it still adds to the stock.
             assert allocations < counters["recv_delivered"] / 20, options
         assert counters["copy_from_user"] == 0
-        assert counters["send_zerocopy_bytes"] > 400 * 8192
+        assert counters["send_zerocopy_bytes"] > 4000 * 8192
