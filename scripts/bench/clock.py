@@ -79,5 +79,8 @@ def measure(pair: Pair, modules: Sequence[str], rounds: int, seconds: int,
                 for load in LOADS:
                     if len(samples[load][module]) == turn:
                         samples[load][module].append({"error": str(error)})
-    pair.each(lambda guest: _switch(guest, "rdsx"))
+    try:
+        pair.each(lambda guest: _switch(guest, "rdsx"))
+    except RigError as error:
+        say(f"rdsx could not be loaded again: {error}")
     return samples

@@ -43,8 +43,11 @@ def _machine(node: Node) -> list[str]:
     if node.kernel == "arm64":
         return ["qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a57",
                 "-append", f"console=ttyAMA0 {line}"]
+    # Just after an interrupt, QEMU 7.2's cmpxchg16b can copy an operand into EFLAGS, and the
+    # kernel then dies of a double fault in kmalloc(). Counted guests keep it, as real CPUs do.
+    cpu = "Nehalem" if node.icount else "Nehalem,-cx16"
     # The default machine's ACPI tables take minutes to interpret under KASAN.
-    return ["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off", "-cpu", "Nehalem",
+    return ["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off", "-cpu", cpu,
             "-append", f"console=ttyS0 {line}"]
 
 
