@@ -4,13 +4,14 @@
 import re
 from collections.abc import Iterator
 
-from ..rig import Node, Pair, boot_pair
+from ..rig import Node, Pair, RigError, boot_pair
 
 CONNECTIONS = 4
 LOADS = {"datagrams": "-d 4 -q 256", "8 KiB datagrams": "-d 4 -q 8K", "RDMA": "-d 4 -D 8K"}
 
 # Statistics are kept by class. These classes have a lock for each connection or socket.
-UNSHARED = ("&conn->lock", "&cache->lock", "&inbox->lock", "&rs->mutex", "&rs->read_mutex")
+UNSHARED = ("&conn->lock", "&qp->post_lock", "&cache->lock", "&inbox->lock", "&rs->mutex",
+            "&rs->read_mutex")
 
 # By load and class: `acquisitions` by anyone, `contentions` in rdsx, and whether it is `shared`.
 Contended = dict[str, dict[str, dict[str, int | bool]]]
@@ -21,7 +22,7 @@ def _classes(text: str) -> Iterator[tuple[str, dict[str, int | bool]]]:
     for block in re.split(r"^\.{9,}$", text, flags=re.M):
         totals = re.search(r"^ *(\S+?)(?:-[RW])?: +(?:[\d.]+ +){7}(\d+)", block, re.M)
         places = re.split(r"^ +-+$", block, flags=re.M)[1:2]
-        waits = sum(map(int, re.findall(r"(\d+) +\[<\w+>\] \S+ \[rdsx\]", "".join(places))))
+        waits = sum(map(int, re.findall(r"(\d+) +\[<\S+>\] \S+ \[rdsx\]", "".join(places))))
         if totals and waits:
             yield totals[1], {"acquisitions": int(totals[2]), "contentions": waits,
                               "shared": totals[1].split("#")[0] not in UNSHARED}
@@ -39,11 +40,14 @@ def _traffic(pair: Pair, load: str, seconds: int, first_port: int) -> None:
 
 def measure() -> Contended:
     contended: Contended = {}
-    with boot_pair(Node(), Node()) as pair:
+    with boot_pair(Node(parallel=True), Node()) as pair:
+        pair.each(lambda guest: guest.reload_module("strict=0"))  # it has one lock for all
         _traffic(pair, LOADS["RDMA"], 1, 20000)
         pair.a.write("/proc/sys/kernel/lock_stat", "1")
         for index, (name, load) in enumerate(LOADS.items()):
             pair.a.write("/proc/lock_stat", "0")
             _traffic(pair, load, 15, 20100 + 100 * index)
             contended[name] = dict(_classes(pair.a.read("/proc/lock_stat")))
+    if not any(contended.values()):
+        raise RigError("no wait by rdsx in /proc/lock_stat, even for a connection's own lock")
     return contended

@@ -124,7 +124,8 @@ def warm_up(pair: Pair, contender: str, row: Row) -> None:
             run.drive()
         wait_until(lambda: all(conn["window"] == "1" for guest in pair for conn in guest.conns()),
                    "the connections are idle")
-    with prepare(pair, contender, row, WARM_UP_COUNT) as run:
+    count = row.counts[0] if contender == "raw-siw" else WARM_UP_COUNT  # see rows.commands()
+    with prepare(pair, contender, row, count) as run:
         run.drive()
     for guest in pair:
         busy(guest)

@@ -101,10 +101,10 @@ def commands(contender: str, row: Row, count: int, client: str, server: str) -> 
         perftest += " -N"
     if CONTENDERS[contender].fabric == "siw":
         perftest += " -R"  # iWARP connects only through rdma_cm
+        # Its sender sleeps for ever if it lacks a credit while no completion is due, and the
+        # last message of a run always needs one. So it gets many, and no run is very short.
         if row.workload == "stream":
-            perftest += " -r 16384"  # a sender that runs out of credits sleeps for ever
-        if row.size > 8 * KIB:
-            perftest += " -Q 1"  # or the receiver of a short run never gets the last message
+            perftest += " -r 16384" + (" -Q 1" if row.size > 8 * KIB else "")
         return Commands(f"{perftest} & while kill -0 $! && ! rdma resource show cm_id | "
                         "grep -q LISTEN; do sleep 0.1; done; kill -0 $! && echo ready; wait $!",
                         f"{perftest} {server}", server_exits=True)

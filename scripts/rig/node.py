@@ -16,6 +16,7 @@ class Node:
     module: str = "rdsx"  # what is loaded at boot: one of MODULES
     cpus: int = 2
     icount: bool = False  # one instruction per guest nanosecond
+    parallel: bool = False  # a host thread for each CPU, whatever $RDSX_PARALLEL says
     memory: int = 1024  # MiB
     ipv6: bool = True
     programs: bool = True  # build tests/programs and put them on PATH

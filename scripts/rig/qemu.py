@@ -23,7 +23,7 @@ def _accelerator(node: Node) -> str:
     With a thread each they outnumber a small host's cores, and spin on locks whose holders are not
     running. That makes traffic on the debug kernel cost over twice as much.
     """
-    parallel = os.environ.get("RDSX_PARALLEL") == "1" and not node.icount
+    parallel = (node.parallel or os.environ.get("RDSX_PARALLEL") == "1") and not node.icount
     return f"tcg,thread={'multi' if parallel else 'single'}"
 
 
