@@ -10,8 +10,7 @@ CONNECTIONS = 4
 LOADS = {"datagrams": "-d 4 -q 256", "8 KiB datagrams": "-d 4 -q 8K", "RDMA": "-d 4 -D 8K"}
 
 # Statistics are kept by class. These classes have a lock for each connection or socket.
-UNSHARED = ("&conn->lock", "&qp->post_lock", "&cache->lock", "&inbox->lock", "&rs->mutex",
-            "&rs->read_mutex")
+UNSHARED = ("&conn->lock", "&cache->lock", "&inbox->lock", "&rs->mutex", "&rs->read_mutex")
 
 # By load and class: `acquisitions` by anyone, `contentions` in rdsx, and whether it is `shared`.
 Contended = dict[str, dict[str, dict[str, int | bool]]]

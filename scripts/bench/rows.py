@@ -102,12 +102,14 @@ def commands(contender: str, row: Row, count: int, client: str, server: str) -> 
     if CONTENDERS[contender].fabric == "siw":
         perftest += " -R"  # iWARP connects only through rdma_cm
         # Its sender sleeps for ever if it lacks a credit while no completion is due, and the
-        # last message of a run always needs one. So it gets many, and no run is very short.
+        # last message of a run always needs one. So it gets many, a completion before that
+        # message, and a socket buffer too small to run far ahead in. No run is very short.
         if row.workload == "stream":
-            perftest += " -r 16384" + (" -Q 1" if row.size > 8 * KIB else "")
+            perftest += f" -r 16384 -Q {min(count - 1, 100)}"
         return Commands(f"{perftest} & while kill -0 $! && ! rdma resource show cm_id | "
                         "grep -q LISTEN; do sleep 0.1; done; kill -0 $! && echo ready; wait $!",
-                        f"{perftest} {server}", server_exits=True)
+                        "echo 4096 16384 524288 >/proc/sys/net/ipv4/tcp_wmem; "
+                        f"exec {perftest} {server}", server_exits=True)
     listening = f"grep -qs ':{PERFTEST_PORT:04X} 0*:0000 0A' /proc/net/tcp /proc/net/tcp6"
     return Commands(f"{perftest} & while kill -0 $! && ! {listening}; do sleep 0.1; done; "
                     f"{listening} && echo ready; wait $!",
