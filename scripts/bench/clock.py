@@ -82,5 +82,5 @@ def measure(pair: Pair, modules: Sequence[str], rounds: int, seconds: int,
     try:
         pair.each(lambda guest: _switch(guest, "rdsx"))
     except RigError as error:
-        say(f"rdsx could not be loaded again: {error}")
+        samples["loading rdsx again"] = {"rdsx": [{"error": str(error)}]}
     return samples
