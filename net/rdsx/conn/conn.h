@@ -29,10 +29,10 @@ enum rdsx_conn_state {
 /* Where a message waits, in the order in which they are numbered. */
 enum rdsx_stage {
 	RDSX_UNACKED,		/* begun on this link */
-	RDSX_RESEND,		/* numbered: begun on an earlier link, or its RDMA is running */
+	RDSX_RESEND,		/* numbered: begun on an earlier link, or its RDMA has begun */
 	RDSX_PARKED,		/* its port is congested */
 	RDSX_QUEUED,
-	RDSX_FIRST_LANE,	/* behind a backlog, until its socket's turn */
+	RDSX_FIRST_LANE,	/* behind a backlog or a READ, until its socket's turn */
 	RDSX_NR_STAGES = RDSX_FIRST_LANE + RDSX_LANES
 };
 
@@ -131,6 +131,7 @@ struct rdsx_traffic {
  * @pongs: how many are among the messages
  * @has_orphans: there may be messages of closed sockets
  * @progressed: a message has left the conn since the last link ended
+ * @suspect_gone: an operation that the peer may have refused was given up since its last HELLO
  * @flush_armed: the timer will end a batch
  * @sent: the datagrams that have been begun
  * @resends: how often one was begun again
@@ -152,6 +153,7 @@ struct rdsx_tx {
 	u32 pongs;
 	bool has_orphans;
 	bool progressed;
+	bool suspect_gone;
 	bool flush_armed;
 	struct rdsx_traffic sent;
 	u64 resends;
@@ -384,6 +386,7 @@ void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message);
 void rdsx_queue_add_batch(struct rdsx_conn *conn, struct list_head *messages);
 struct rdsx_message *__rdsx_queue_head(struct rdsx_conn *conn);
 void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_message *message);
+bool rdsx_queue_step_aside(struct rdsx_conn *conn, struct rdsx_message *message);
 void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_message *message);
 bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message);
 struct rdsx_message *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *len);

@@ -5,7 +5,8 @@
  *
  * The operations of the message at the head of the queue are posted behind all
  * earlier datagrams. Its own datagram follows a WRITE at once, and a READ or an
- * atomic only when that has finished.
+ * atomic only when that has finished. Meanwhile other sockets' datagrams and READs go
+ * ahead, except on iWARP, where a later request's refusal can end an earlier READ.
  *
  * An operation that may have begun is never repeated. When a link ends, one that
  *  - had finished has succeeded, and its datagram is sent again alone;
@@ -92,8 +93,10 @@ void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int sta
 	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
 		bool done = rdsx_transfer_state(&op->transfer) == RDSX_TRANSFER_DONE;
 
-		if (op->notice)
-			rdsx_op_end(conn, op, done ? RDS_RDMA_SUCCESS : status);
+		if (!op->notice)
+			continue;
+		conn->tx.suspect_gone |= !done && status && !list_empty(&errand->node);
+		rdsx_op_end(conn, op, done ? RDS_RDMA_SUCCESS : status);
 	}
 	if (errand->sent)
 		rdsx_notice_give(conn, &errand->sent, status);
@@ -117,6 +120,25 @@ u32 rdsx_errand_await(struct rdsx_errand *errand)
 	return count;
 }
 
+static const struct rdsx_transfer *rdsx_errand_last(const struct rdsx_errand *errand)
+{
+	return &errand->ops[errand->nr_ops - 1].transfer;
+}
+
+/*
+ * A READ whose response was lost can be refused when the adapter asks again, after the peer
+ * has run what followed. That would then go again, which is harmless only for another READ.
+ */
+static bool rdsx_errand_may_begin(struct rdsx_conn *conn, const struct rdsx_errand *errand)
+{
+	const struct rdsx_errand *newest;
+
+	if (list_empty(&conn->tx.errands) || rdsx_errand_last(errand)->kind == RDSX_READ)
+		return true;
+	newest = list_last_entry(&conn->tx.errands, struct rdsx_errand, node);
+	return rdsx_errand_last(newest)->kind == RDSX_WRITE || !rdsx_errand_busy(newest);
+}
+
 /* Posts what can be posted, and returns whether the datagram may go. */
 static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *errand)
 {
@@ -130,6 +152,8 @@ static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *erra
 		enum rdsx_transfer_state state = rdsx_transfer_state(transfer);
 
 		if (state == RDSX_TRANSFER_NEW && list_empty(&errand->node)) {
+			if (!rdsx_errand_may_begin(conn, errand))
+				return false;
 			errand->after = session->last_sent;
 			list_add_tail(&errand->node, &conn->tx.errands);
 			rdsx_queue_number(conn, errand->message);
@@ -151,6 +175,13 @@ static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *erra
 	return ready;
 }
 
+/* Whether other sockets can go ahead of an errand that is not ready. */
+static bool rdsx_errand_only_waits(struct rdsx_conn *conn, const struct rdsx_errand *errand)
+{
+	return !conn->tx.session.link->needs_credits &&
+	       rdsx_transfer_state(rdsx_errand_last(errand)) == RDSX_TRANSFER_POSTED;
+}
+
 /* Between frames: gets the message at the head of the queue ready, if it has an errand. */
 void __rdsx_errands_run(struct rdsx_conn *conn)
 {
@@ -160,8 +191,14 @@ void __rdsx_errands_run(struct rdsx_conn *conn)
 		struct rdsx_errand *errand = message->errand;
 
 		errand->ready = errand->ready || rdsx_errand_advance(conn, errand);
+		if (!errand->ready) {
+			if (rdsx_errand_only_waits(conn, errand) &&
+			    rdsx_queue_step_aside(conn, message))
+				continue;
+			break;
+		}
 		/* Only iWARP needs a datagram, for its ack, when the peer is to hear nothing. */
-		if (!errand->ready || !(message->envelope.options & RDSX_ENVELOPE_SILENT) ||
+		if (!(message->envelope.options & RDSX_ENVELOPE_SILENT) ||
 		    conn->tx.session.link->needs_credits)
 			break;
 		rdsx_queue_skip(conn, message);
@@ -230,7 +267,7 @@ static void rdsx_errand_rest(struct rdsx_conn *conn, struct rdsx_errand *errand)
 	list_del_init(&errand->node);
 }
 
-/* The link has gone, and every message that it had is waiting to be sent again. */
+/* The link has gone, and every datagram that it had is waiting to be sent again. */
 void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done)
 {
 	struct rdsx_errand *errand, *next;
@@ -239,6 +276,10 @@ void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done)
 	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {
 		enum rdsx_transfer_state outcome = rdsx_errand_outcome(errand);
 		struct rdsx_message *message = errand->message;
+
+		/* One that stepped aside is in its lane still. */
+		if (rdsx_errand_in_doubt(errand))
+			rdsx_queue_number(conn, message);
 
 		if (outcome >= RDSX_TRANSFER_REFUSED && !stopped) {
 			stopped = true;
@@ -270,10 +311,14 @@ void rdsx_errands_resolve(struct rdsx_conn *conn, u64 received, bool refused,
 			rdsx_errand_rest(conn, errand);
 			rdsx_errand_reissue(conn, errand, done);
 		} else {
+			/* Of several that may have begun, any may be the one. */
+			refused = refused && !conn->tx.suspect_gone &&
+				  (list_is_last(&errand->node, &conn->tx.errands) ||
+				   received < next->after);
 			rdsx_queue_drop_resend(conn, errand->message,
 					       refused ? RDS_RDMA_REMOTE_ERROR : RDS_RDMA_DROPPED,
 					       done);
-			refused = false;
 		}
 	}
+	conn->tx.suspect_gone = false;
 }

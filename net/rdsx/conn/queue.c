@@ -5,9 +5,10 @@
  *   lanes --> QUEUED <-> PARKED
  *               |    \  (its RDMA begins)
  *               v     v
- *             UNACKED <-> RESEND
+ *             UNACKED <-> RESEND --> lanes (its READ is running)
  *
  * Behind a backlog, messages wait in their socket's lane, and the lanes take turns.
+ * So they do behind a READ or an atomic, which then holds up no other lane.
  *
  * A message is numbered when it leaves QUEUED, so one that is parked holds up
  * no other port. One that is UNACKED may still be read by the adapter: it goes
@@ -57,6 +58,11 @@ bool rdsx_queue_empty(const struct rdsx_conn *conn)
 	return true;
 }
 
+static bool rdsx_message_busy(const struct rdsx_message *message)
+{
+	return message->errand && rdsx_errand_busy(message->errand);
+}
+
 /* Where new messages from @port go. */
 static struct list_head *rdsx_queue_entrance(struct rdsx_conn *conn, u16 port)
 {
@@ -92,19 +98,21 @@ void rdsx_queue_add_batch(struct rdsx_conn *conn, struct list_head *messages)
 	list_splice_tail_init(messages, entrance);
 }
 
-/* Fills the empty queue from the next busy lane, which a cancel may have emptied. */
-static void rdsx_queue_take_turn(struct rdsx_conn *conn)
+/* Fills the empty queue from a lane. That may be held by a READ, or emptied by a cancel. */
+static void rdsx_queue_take_turn(struct rdsx_conn *conn, u32 lane)
 {
-	struct rdsx_tx *tx = &conn->tx;
-	u32 lane = find_next_bit_wrap(&tx->busy_lanes, RDSX_LANES, tx->next_lane);
 	struct list_head *waiting = rdsx_stage(conn, RDSX_FIRST_LANE + lane);
+	struct rdsx_tx *tx = &conn->tx;
 	struct rdsx_message *message;
 	u32 bytes = 0;
 
 	list_for_each_entry(message, waiting, node) {
-		if (bytes >= RDSX_TURN_BYTES)
+		if (bytes >= RDSX_TURN_BYTES || rdsx_message_busy(message))
 			break;
 		bytes += rdsx_message_wire_len(message);
+		/* RDMA ends a turn: what follows a READ would only have to come back. */
+		if (message->errand && message->errand->nr_ops)
+			bytes = RDSX_TURN_BYTES;
 	}
 	list_cut_before(rdsx_stage(conn, RDSX_QUEUED), waiting, &message->node);
 	if (list_empty(waiting))
@@ -114,14 +122,15 @@ static void rdsx_queue_take_turn(struct rdsx_conn *conn)
 
 static struct rdsx_message *rdsx_queue_first(struct rdsx_conn *conn)
 {
-	while (list_empty(rdsx_stage(conn, RDSX_QUEUED)) && conn->tx.busy_lanes)
-		rdsx_queue_take_turn(conn);
-	return rdsx_stage_first(conn, RDSX_QUEUED);
-}
+	unsigned long untried = conn->tx.busy_lanes;
 
-static bool rdsx_message_busy(const struct rdsx_message *message)
-{
-	return message->errand && rdsx_errand_busy(message->errand);
+	while (list_empty(rdsx_stage(conn, RDSX_QUEUED)) && untried) {
+		u32 lane = find_next_bit_wrap(&untried, RDSX_LANES, conn->tx.next_lane);
+
+		untried &= ~BIT(lane);
+		rdsx_queue_take_turn(conn, lane);
+	}
+	return rdsx_stage_first(conn, RDSX_QUEUED);
 }
 
 /* Takes @message, which is at @stage and not busy, off the books. Its notices get @status. */
@@ -189,11 +198,37 @@ static void rdsx_queue_assign_number(struct rdsx_conn *conn, struct rdsx_message
 		tx->overrun += message->charge;
 }
 
-/* Keeps the head message at the head, whatever is unparked, while its RDMA runs. */
+/* Puts a message that has no number ahead of all such, whatever is unparked. It is not parked. */
 void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_message *message)
 {
+	if (message->envelope.seq)
+		return;
 	rdsx_queue_assign_number(conn, message);
-	list_move(&message->node, rdsx_stage(conn, RDSX_RESEND));
+	list_move_tail(&message->node, rdsx_stage(conn, RDSX_RESEND));
+}
+
+/*
+ * Sends the head message, whose RDMA is all posted, back to its lane with those that must
+ * follow it. It gives up its number, so it cannot if later ones have theirs: returns false.
+ */
+bool rdsx_queue_step_aside(struct rdsx_conn *conn, struct rdsx_message *message)
+{
+	u32 lane = message->envelope.from_port % RDSX_LANES;
+	struct list_head *waiting = rdsx_stage(conn, RDSX_FIRST_LANE + lane);
+	struct rdsx_message *other, *next;
+
+	if (!list_is_singular(rdsx_stage(conn, RDSX_RESEND)))
+		return false;
+
+	list_for_each_entry_safe_reverse(other, next, rdsx_stage(conn, RDSX_QUEUED), node) {
+		if (other->envelope.from_port % RDSX_LANES == lane)
+			list_move(&other->node, waiting);
+	}
+	list_move(&message->node, waiting);
+	message->envelope.seq = 0;
+	conn->tx.backlog += rdsx_message_wire_len(message);
+	conn->tx.busy_lanes |= BIT(lane);
+	return true;
 }
 
 /* Moves the head message on. Unless it is then transmitted, it waits for no ack. */
@@ -318,30 +353,44 @@ u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struc
 	return count;
 }
 
-/* The peer has restarted: gives up what its last life may have delivered. Returns how many. */
+/* The peer has restarted: gives up what was begun with its last life. Returns how many. */
 u32 rdsx_queue_lose_resends(struct rdsx_conn *conn, struct list_head *done)
 {
-	struct rdsx_message *message;
+	struct rdsx_message *message, *next;
+	u32 count = 0;
+	int stage;
 
-	list_for_each_entry(message, rdsx_stage(conn, RDSX_RESEND), node)
-		message->lost = true;
-	return rdsx_queue_drop_resends(conn, U64_MAX, RDS_RDMA_DROPPED, done);
+	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
+		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
+			const struct rdsx_errand *errand = message->errand;
+
+			if (stage != RDSX_RESEND &&
+			    (!errand || !errand->nr_ops || rdsx_errand_unstarted(errand)))
+				continue;
+			message->lost = true;
+			rdsx_queue_remove(conn, stage, message, RDS_RDMA_DROPPED, done);
+			count++;
+		}
+	}
+	return count;
 }
 
 /* The link is gone, and with it the adapter's hold on every message. */
 void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
 {
-	struct list_head *resend = rdsx_stage(conn, RDSX_RESEND);
 	struct rdsx_message *message, *next;
+	int stage;
 
-	list_splice_init(rdsx_stage(conn, RDSX_UNACKED), resend);
+	list_splice_init(rdsx_stage(conn, RDSX_UNACKED), rdsx_stage(conn, RDSX_RESEND));
 	conn->tx.unacked = 0;
 	rdsx_queue_drop_resends(conn, conn->tx.acked, RDS_RDMA_SUCCESS, done);
 	rdsx_errands_link_down(conn, done);
 
-	list_for_each_entry_safe(message, next, resend, node) {
-		if (message->cancelled)
-			rdsx_queue_drop_resend(conn, message, RDS_RDMA_CANCELED, done);
+	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
+		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
+			if (message->cancelled)
+				rdsx_queue_remove(conn, stage, message, RDS_RDMA_CANCELED, done);
+		}
 	}
 }
 
@@ -410,8 +459,10 @@ static void rdsx_queue_sift(struct rdsx_conn *conn,
 				orphans |= message->orphan;
 			} else if (stage == RDSX_UNACKED || rdsx_message_busy(message)) {
 				message->cancelled = true;
-				orphans |= rdsx_queue_call_in_loan(conn, message);
-			} else if (!message->cancelled) {
+				/* One that has yet to go might be parked, so look again. */
+				orphans |= rdsx_queue_call_in_loan(conn, message) ||
+					   stage != RDSX_UNACKED;
+			} else if (!message->cancelled || stage != RDSX_RESEND) {
 				rdsx_queue_remove(conn, stage, message, RDS_RDMA_CANCELED, &done);
 			}
 		}

@@ -88,8 +88,8 @@ void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool m
 
 	spin_lock_bh(&conn->lock);
 	link = tx->session.link;
-	/* A full frame stays behind only for want of something that the poller will bring. */
-	blocked = tx->backlog >= tx->session.max_frame;
+	/* A full frame stays behind for want of what the poller will bring, or behind a READ. */
+	blocked = tx->backlog >= tx->session.max_frame && list_empty(&tx->errands);
 	if (unlikely(!link) && rdsx_queue_empty(conn))
 		rdsx_conn_kick(conn);
 	rdsx_queue_add(conn, message);

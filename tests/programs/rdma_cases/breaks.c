@@ -146,6 +146,44 @@ RDMA_CASE(cancel_and_close_with_a_read_in_flight, FABRICS)
 	expect_nothing(ch);
 }
 
+/* No READ is answered. One socket is cancelled, and one closed, before the link ends. */
+RDMA_CASE(read_holds_up_its_own_socket_only, RXE)
+{
+	struct channel chs[4], *plain = &chs[3];
+	struct rds_iovec range = range_of(buffer_new(BLOCK, 0, 2));
+	struct buffer filler = buffer_new(8 * BLOCK, 0, 3);
+	struct remote remote;
+
+	channels_open(chs, ARRAY_SIZE(chs));
+	remote = peer_offer(chs[0], BLOCK, 0, 1);
+	peer_path_cut();
+	for (struct channel *ch = chs; ch < plain; ch++) {
+		CHECK_SYS(send_op(*ch, 1, op_on(remote.cookie, &range, OP_READ, 1)));
+		send_note(*ch, 2);
+	}
+	/* More than a frame. */
+	CHECK_SYS(send_iov(chs[1], (struct iovec){ filler.data, filler.len }, &(struct cmsgs){}));
+	counters_mark();
+	send_note(*plain, 3);
+	peer_expect_note(*plain, 3);
+	CHECK_EQ(counted("conn_reset"), 0);
+
+	CHECK_SYS(close(chs[2].fd));
+	if (setsockopt(chs[1].fd, SOL_RDS, RDS_CANCEL_SENT_TO, NULL, 0))
+		CHECK_EQ(errno, ETIMEDOUT);
+	break_links();
+	WAIT_UNTIL(!link_is_up());
+	peer_path_mend();
+
+	CHECK_EQ(expect_status(chs[0], 1), RDS_RDMA_DROPPED);
+	CHECK_EQ(expect_status(chs[1], 1), RDS_RDMA_CANCELED);
+	peer_expect_note(chs[0], 2);
+	peer_expect_note(chs[2], 2);
+	channel_sync(chs[0]);
+	channel_sync(chs[1]);
+	WAIT_UNTIL(!charged_pages(getpid()));
+}
+
 /* Each operation gets one status. Its data and its datagram arrive if that is 0. */
 static void run_through_a_break(struct channel ch, struct remote source, struct remote *sinks,
 				int round)

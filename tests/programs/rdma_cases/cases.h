@@ -179,6 +179,8 @@ void path_mend(void);
 int peer_serve(void);
 /* A channel whose connection is up. */
 struct channel channel_open(void);
+/* The same, for each of @count. No two share a lane of the connection's queue. */
+void channels_open(struct channel *chs, int count);
 /* The same between other_here and other_there, and so on another connection. */
 struct channel other_channel_open(void);
 /* A channel with no socket at the other end. */

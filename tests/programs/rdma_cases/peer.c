@@ -205,6 +205,20 @@ struct channel channel_open(void)
 	return open_between(here, there);
 }
 
+void channels_open(struct channel *chs, int count)
+{
+	uint32_t lanes = 0;
+
+	for (int i = 0; i < count;) {
+		struct channel ch = channel_open();
+		uint32_t lane = 1U << addr_port(ch.addr) % 32;
+
+		if (!(lanes & lane))
+			chs[i++] = ch;
+		lanes |= lane;
+	}
+}
+
 struct channel other_channel_open(void)
 {
 	return open_between(other_here, other_there);

@@ -218,6 +218,42 @@ RDMA_CASE(burst_keeps_its_order, FABRICS)
 	channel_sync(ch);
 }
 
+/* There are more sockets than a link runs READs. A WRITE must not overtake its socket's READ. */
+RDMA_CASE(sockets_keep_their_orders, FABRICS | INTREE)
+{
+	struct channel chs[10];
+	struct remote remotes[ARRAY_SIZE(chs)];
+	struct buffer bufs[ARRAY_SIZE(chs)][4];
+
+	channels_open(chs, ARRAY_SIZE(chs));
+	for (size_t c = 0; c < ARRAY_SIZE(chs); c++)
+		remotes[c] = peer_offer(chs[c], BLOCK, 0, 100 * c);
+	for (int i = 0; i < 4; i++) {
+		for (size_t c = 0; c < ARRAY_SIZE(chs); c++) {
+			uint64_t flags = RDS_RDMA_FENCE | (i % 2 ? OP_WRITE : OP_READ);
+			struct buffer buf = buffer_new(BLOCK, 0, 100 * c + 1 + i);
+			struct rds_iovec range = range_of(buf);
+			uint64_t cookie = remotes[c].cookie;
+
+			bufs[c][i] = buf;
+			CHECK_SYS(send_op(chs[c], 10 + i, op_on(cookie, &range, flags, i)));
+			send_note(chs[c], 20 + i);
+		}
+	}
+	for (size_t c = 0; c < ARRAY_SIZE(chs); c++) {
+		for (int i = 0; i < 4; i++) {
+			struct event got = next_event(chs[c]);
+
+			CHECK(got.is_status && !got.status);
+			peer_expect_note(chs[c], 10 + i);
+			peer_expect_note(chs[c], 20 + i);
+		}
+		buffer_check(bufs[c][0], 100 * c);
+		buffer_check(bufs[c][2], 100 * c + 2);
+		peer_check(remotes[c], 100 * c + 4);
+	}
+}
+
 /* Returns how many statuses one recvmsg() gives, if it has room for @room. */
 static size_t statuses_received(struct channel ch, size_t room, int flags)
 {
