@@ -34,7 +34,7 @@ rdsx-y := $(addprefix net/rdsx/, \
 		loopback.o message.o node.o queue.o rx.o state.o tuned.o tx.o wire.o) \
 	$(addprefix link/, completion.o connect.o listen.o qp.o recv_ring.o send_ring.o \
 		site.o transfer.o) \
-	$(addprefix mr/, janitor.o loan.o pin.o pool.o private.o queue.o region.o \
+	$(addprefix mr/, chain.o janitor.o loan.o pin.o pool.o private.o queue.o region.o \
 		register.o software.o use.o) \
 	$(addprefix device/, buffer.o device.o paths.o))
 

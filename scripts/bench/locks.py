@@ -10,7 +10,8 @@ CONNECTIONS = 4
 LOADS = {"datagrams": "-d 4 -q 256", "8 KiB datagrams": "-d 4 -q 8K", "RDMA": "-d 4 -D 8K"}
 
 # Statistics are kept by class. These classes have a lock for each connection or socket.
-UNSHARED = ("&conn->lock", "&cache->lock", "&inbox->lock", "&rs->mutex", "&rs->read_mutex")
+UNSHARED = ("&conn->lock", "&cache->lock", "&inbox->lock", "&rs->mutex", "&rs->read_mutex",
+            "&shard->lock")
 
 # By load and class: `acquisitions` by anyone, `contentions` in rdsx, and whether it is `shared`.
 Contended = dict[str, dict[str, dict[str, int | bool]]]

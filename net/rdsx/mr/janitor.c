@@ -13,7 +13,7 @@
 
 /**
  * struct rdsx_preset - how lazily to invalidate
- * @regions: flush when this many are dirty
+ * @regions: flush a shard when this many are dirty
  * @bytes: or they cover this much
  * @age_ms: or the oldest has waited this long
  * @ride: before then, a registration takes along those of its QP
@@ -40,19 +40,31 @@ static struct rdsx_region *rdsx_oldest(struct list_head *regions)
 	return list_first_entry_or_null(regions, struct rdsx_region, node);
 }
 
-/* Makes sure that the janitor runs within @delay jiffies. */
+static bool rdsx_janitor_comes_by(const struct rdsx_janitor *janitor, unsigned long latest)
+{
+	unsigned long due = READ_ONCE(janitor->due);
+
+	return due && !time_before(latest, due);
+}
+
+/*
+ * Makes sure that the janitor runs within @delay jiffies. Call it under the lock of what has
+ * changed: a run clears @due before it takes that lock, so either one sees the other.
+ */
 void rdsx_janitor_wake_in(struct rdsx_mr_pool *pool, unsigned long delay)
 {
 	/* The timer wheel may be this late. */
 	unsigned long latest = jiffies + delay + delay / 8;
+	struct rdsx_janitor *janitor = &pool->janitor;
 
-	lockdep_assert_held(&pool->lock);
-
-	if (pool->retired || (pool->work_armed && !time_before(latest, pool->work_at)))
+	if (rdsx_janitor_comes_by(janitor, latest))
 		return;
-	pool->work_armed = true;
-	pool->work_at = latest;
-	mod_delayed_work(rdsx_wq, &pool->work, delay);
+	spin_lock_bh(&janitor->lock);
+	if (!janitor->retired && !rdsx_janitor_comes_by(janitor, latest)) {
+		WRITE_ONCE(janitor->due, latest ?: 1);
+		mod_delayed_work(rdsx_wq, &janitor->work, delay);
+	}
+	spin_unlock_bh(&janitor->lock);
 }
 
 static void rdsx_janitor_wake_at(struct rdsx_mr_pool *pool, unsigned long when)
@@ -67,31 +79,31 @@ unsigned long rdsx_janitor_patience(void)
 }
 
 /* A region has become dirty. */
-void rdsx_janitor_note_dirty(struct rdsx_mr_pool *pool, bool urgent)
+void rdsx_janitor_note_dirty(struct rdsx_shard *shard, bool urgent)
 {
 	const struct rdsx_preset *preset = rdsx_preset();
 
-	pool->flush |= urgent || pool->counts[RDSX_REGION_DIRTY] >= preset->regions ||
-		       pool->dirty_bytes >= preset->bytes;
-	rdsx_janitor_wake_in(pool, pool->flush ? 0 : rdsx_janitor_patience());
+	shard->flush |= urgent || shard->stats.counts[RDSX_REGION_DIRTY] >= preset->regions ||
+			shard->dirty_bytes >= preset->bytes;
+	rdsx_janitor_wake_in(shard->pool, shard->flush ? 0 : rdsx_janitor_patience());
 }
 
-static void rdsx_chain_fill(struct rdsx_mr_pool *pool, struct rdsx_chain *chain, u32 most,
-			    const struct rdsx_mr_queue *only)
+static void rdsx_chain_fill(struct rdsx_chain *chain, u32 most, const struct rdsx_mr_queue *only)
 {
+	struct rdsx_shard *shard = chain->shard;
 	struct rdsx_region *region;
 
 	most = min_t(u32, most, RDSX_CHAIN_RIDERS);
-	list_for_each_entry(region, &pool->lists[RDSX_REGION_DIRTY], node) {
+	list_for_each_entry(region, &shard->lists[RDSX_REGION_DIRTY], node) {
 		if (chain->nr_riders == most)
 			break;
 		if (!only || region->last_queue == only)
 			chain->riders[chain->nr_riders++] = region;
 	}
-	if (!only || !only->peer || !pool->reads_outlast_keys)
+	if (!only || !only->peer || !shard->pool->reads_outlast_keys)
 		return;
 	/* On their reader's own QP, these follow any READ that is running. */
-	list_for_each_entry(region, &pool->lists[RDSX_REGION_GRACE], node) {
+	list_for_each_entry(region, &shard->lists[RDSX_REGION_GRACE], node) {
 		if (chain->nr_riders == most)
 			break;
 		if (region->reader == only->peer)
@@ -103,235 +115,274 @@ static void rdsx_chain_fill(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
  * Adds dirty regions to a registration's chain. Only those that were
  * registered on the same QP: if its peer stalls, no other peer's regions wait.
  */
-void rdsx_janitor_add_riders(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
-			     const struct rdsx_mr_queue *queue)
+void rdsx_janitor_add_riders(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue)
 {
 	if (rdsx_preset()->ride)
-		rdsx_chain_fill(pool, chain, (queue->slots - 2) / 2, queue);
+		rdsx_chain_fill(chain, (queue->slots - RDSX_SUBJECT_SLOTS) / 2, queue);
 }
 
-/* Whether any freed region, or with an @mm any of that process, still has its pages. */
-bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
-{
-	const struct rdsx_region *region;
-	bool found = false;
-	int state;
-
-	spin_lock_bh(&pool->lock);
-	for (state = RDSX_REGION_REGISTERING; state <= RDSX_REGION_DROP && !found; state++) {
-		if (state == RDSX_REGION_IN_USE)
-			continue;
-		list_for_each_entry(region, &pool->lists[state], node) {
-			found = region->pin && (!mm || region->pin->mm == mm) &&
-				(state != RDSX_REGION_REGISTERING || region->reused);
-			if (found)
-				break;
-		}
-	}
-	spin_unlock_bh(&pool->lock);
-	return found;
-}
-
-static void rdsx_janitor_drop_all(struct rdsx_mr_pool *pool, struct list_head *regions)
+static void rdsx_janitor_drop_all(struct list_head *regions)
 {
 	struct rdsx_region *region;
 
 	while ((region = rdsx_oldest(regions)))
-		rdsx_region_move(pool, region, RDSX_REGION_DROP);
+		rdsx_region_move(region, RDSX_REGION_DROP);
 }
 
-/* Invalidates @region behind the READ that @queue may be answering, or tries again soon. */
-static void rdsx_janitor_follow_read(struct rdsx_mr_pool *pool, struct rdsx_region *region,
-				     struct rdsx_mr_queue *queue)
+/*
+ * Invalidates @region behind the READ that siw may be answering, or tries again soon. siw sends
+ * one thing at a time, so a LOCAL_INV on the reader's QP completes only after the answer.
+ * Returns false if there is no such QP.
+ */
+static bool rdsx_janitor_follow_read(struct rdsx_region *region)
 {
+	struct rdsx_mr_pool *pool = region->shard->pool;
 	struct rdsx_chain *chain = NULL;
-
-	if (rdsx_mr_queue_usable(queue, 1))
-		chain = rdsx_chain_alloc(GFP_NOWAIT | __GFP_NOWARN);
-	if (!chain) {
-		rdsx_janitor_wake_in(pool, DIV_ROUND_UP(HZ, 100));
-		return;
-	}
-	chain->riders[chain->nr_riders++] = region;
-	rdsx_chain_post(chain, queue);
-	rdsx_chain_put(chain);
-}
-
-static void rdsx_janitor_end_graces(struct rdsx_mr_pool *pool)
-{
-	struct rdsx_region *region, *next;
 	struct rdsx_mr_queue *queue;
 
-	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_GRACE], node) {
+	spin_lock(&pool->lock);
+	queue = rdsx_mr_queue_to(pool, region->reader);
+	if (queue)
+		chain = rdsx_chain_alloc(region->shard, GFP_NOWAIT | __GFP_NOWARN);
+	if (chain) {
+		chain->riders[chain->nr_riders++] = region;
+		rdsx_chain_post(chain, queue);
+		rdsx_chain_put(chain);
+	}
+	spin_unlock(&pool->lock);
+
+	if (queue && region->state == RDSX_REGION_GRACE)
+		rdsx_janitor_wake_in(pool, DIV_ROUND_UP(HZ, 100));
+	return queue;
+}
+
+static void rdsx_janitor_end_graces(struct rdsx_shard *shard)
+{
+	struct rdsx_mr_pool *pool = shard->pool;
+	struct rdsx_region *region, *next;
+
+	list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_GRACE], node) {
 		if (time_before(jiffies, region->grace_until)) {
 			rdsx_janitor_wake_at(pool, region->grace_until);
-			continue;
-		}
-		queue = rdsx_region_reader_queue(pool, region);
-		if (queue) {
-			rdsx_janitor_follow_read(pool, region, queue);
-		} else {
-			rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
-			rdsx_janitor_note_dirty(pool, region->reader ||
+		} else if (!region->reader || !rdsx_janitor_follow_read(region)) {
+			rdsx_region_move(region, RDSX_REGION_DIRTY);
+			rdsx_janitor_note_dirty(shard, region->reader ||
 						wq_has_sleeper(&pool->changed));
 		}
 	}
 }
 
-static void rdsx_janitor_time_out(struct rdsx_mr_pool *pool)
+static void rdsx_janitor_time_out(struct rdsx_shard *shard)
 {
-	struct rdsx_mr_queue *private = pool->private.queue;
 	struct rdsx_region *region;
-	struct rdsx_chain *chain;
 
-	while ((region = rdsx_oldest(&pool->lists[RDSX_REGION_INVALIDATING]))) {
+	while ((region = rdsx_oldest(&shard->lists[RDSX_REGION_INVALIDATING]))) {
 		ktime_t left = region->chain->posted_at + rdsx_invalidate_timeout() - ktime_get();
 
 		if (left >= 0) {
-			rdsx_janitor_wake_in(pool, nsecs_to_jiffies(left) + 1);
+			rdsx_janitor_wake_in(shard->pool, nsecs_to_jiffies(left) + 1);
 			break;
 		}
-		rdsx_chain_give_up_riders(pool, region->chain);
+		rdsx_chain_give_up_riders(region->chain);
 	}
+}
 
-	chain = private ? list_first_entry_or_null(&private->chains, typeof(*chain), node) : NULL;
-	if (chain && ktime_ms_delta(ktime_get(), chain->posted_at) > RDSX_PRIVATE_PATIENCE_MS)
+/* For how long the private QP has owed a completion; 0 if it owes none, or has stopped. */
+static ktime_t rdsx_private_delay(struct rdsx_mr_pool *pool)
+{
+	struct rdsx_mr_queue *queue = pool->private.queue;
+	ktime_t delay;
+
+	lockdep_assert_held(&pool->lock);
+
+	if (!queue)
+		return 0;
+	spin_lock(&queue->lock);
+	delay = queue->running ? rdsx_mr_queue_delay(queue) : 0;
+	spin_unlock(&queue->lock);
+	return delay;
+}
+
+static void rdsx_janitor_watch_private(struct rdsx_mr_pool *pool)
+{
+	ktime_t delay = rdsx_private_delay(pool);
+
+	if (delay > ms_to_ktime(RDSX_PRIVATE_PATIENCE_MS))
 		rdsx_private_break(pool);
-	else if (chain)
+	else if (delay)
 		rdsx_janitor_wake_in(pool, HZ);
 }
 
-static void rdsx_janitor_trim(struct rdsx_mr_pool *pool)
+static void rdsx_janitor_trim(struct rdsx_shard *shard, bool shrink)
 {
 	struct rdsx_region *region;
 	int class;
 
 	for (class = 0; class < RDSX_REGION_CLASSES; class++) {
-		while ((region = rdsx_oldest(&pool->clean[class])) &&
-		       (pool->shrink || time_after(jiffies, region->since + RDSX_CLEAN_LIFETIME)))
-			rdsx_region_move(pool, region, RDSX_REGION_DROP);
+		while ((region = rdsx_oldest(&shard->clean[class])) &&
+		       (shrink || time_after(jiffies, region->since + RDSX_CLEAN_LIFETIME)))
+			rdsx_region_move(region, RDSX_REGION_DROP);
 	}
-	if (pool->shrink)
-		rdsx_janitor_drop_all(pool, &pool->lists[RDSX_REGION_DIRTY]);
-	pool->shrink = false;
-	if (pool->counts[RDSX_REGION_CLEAN])
-		rdsx_janitor_wake_in(pool, HZ);
+	if (shrink)
+		rdsx_janitor_drop_all(&shard->lists[RDSX_REGION_DIRTY]);
+	if (shard->stats.counts[RDSX_REGION_CLEAN])
+		rdsx_janitor_wake_in(shard->pool, HZ);
 }
 
-static bool rdsx_janitor_flush_due(struct rdsx_mr_pool *pool)
+static bool rdsx_janitor_flush_due(struct rdsx_shard *shard)
 {
-	struct rdsx_region *oldest = rdsx_oldest(&pool->lists[RDSX_REGION_DIRTY]);
+	struct rdsx_region *oldest = rdsx_oldest(&shard->lists[RDSX_REGION_DIRTY]);
 	unsigned long due;
 
 	if (!oldest) {
-		pool->flush = false;
+		shard->flush = false;
 		return false;
 	}
 	due = oldest->since + rdsx_janitor_patience();
-	pool->flush |= time_after_eq(jiffies, due);
-	if (!pool->flush)
-		rdsx_janitor_wake_at(pool, due);
-	return pool->flush;
+	shard->flush |= time_after_eq(jiffies, due);
+	if (!shard->flush)
+		rdsx_janitor_wake_at(shard->pool, due);
+	return shard->flush;
 }
 
-/* Posts one chain on the private QP. Without it, or memory, destroying the MRs does the job. */
-static bool rdsx_janitor_flush_some(struct rdsx_mr_pool *pool, struct rdsx_chain *chain)
+/*
+ * Posts one chain on the private QP, and returns whether there is more to do. Without that QP,
+ * or memory, destroying the MRs does the job.
+ */
+static bool rdsx_janitor_flush_some(struct rdsx_shard *shard, struct rdsx_chain *chain)
 {
-	struct rdsx_mr_queue *queue = pool->private.queue;
+	struct rdsx_mr_pool *pool = shard->pool;
+	bool posted = false;
+	ktime_t delay = 0;
 
-	if (!rdsx_janitor_flush_due(pool))
+	if (!rdsx_janitor_flush_due(shard))
 		return false;
 
-	if (chain && queue && rdsx_mr_queue_usable(queue, RDSX_CHAIN_RIDERS)) {
-		rdsx_chain_fill(pool, chain, RDSX_CHAIN_RIDERS, NULL);
-		rdsx_chain_post(chain, queue);
-		return true;
-	}
-
-	/* A full queue that is moving has room again in a moment. */
-	if (chain && queue && queue->running && pool->counts[RDSX_REGION_INVALIDATING]) {
-		rdsx_janitor_wake_in(pool, 1);
-		return false;
+	spin_lock(&pool->lock);
+	if (chain) {
+		delay = rdsx_private_delay(pool);
+		rdsx_chain_fill(chain, RDSX_CHAIN_RIDERS, NULL);
+		posted = rdsx_chain_post(chain, pool->private.queue);
 	}
 	rdsx_private_request(pool);
-	rdsx_janitor_drop_all(pool, &pool->lists[RDSX_REGION_DIRTY]);
-	pool->flush = false;
+	spin_unlock(&pool->lock);
+	if (posted)
+		return rdsx_janitor_flush_due(shard);
+
+	/* A full queue that is moving has room again in a moment. */
+	if (delay && delay <= rdsx_invalidate_timeout()) {
+		rdsx_janitor_wake_in(pool, 1);
+	} else {
+		rdsx_janitor_drop_all(&shard->lists[RDSX_REGION_DIRTY]);
+		shard->flush = false;
+	}
 	return false;
 }
 
-static void rdsx_janitor_flush(struct rdsx_mr_pool *pool)
+static void rdsx_janitor_flush(struct rdsx_shard *shard)
 {
 	bool more;
 
 	do {
-		struct rdsx_chain *chain = rdsx_chain_alloc(GFP_KERNEL);
+		struct rdsx_chain *chain = rdsx_chain_alloc(shard, GFP_KERNEL);
 
-		spin_lock_bh(&pool->lock);
-		more = rdsx_janitor_flush_some(pool, chain);
-		spin_unlock_bh(&pool->lock);
+		spin_lock_bh(&shard->lock);
+		more = rdsx_janitor_flush_some(shard, chain);
+		spin_unlock_bh(&shard->lock);
 		if (chain)
 			rdsx_chain_put(chain);
 	} while (more);
 }
 
 /* Only the janitor takes a region off the drop list, so the walk survives unlocking. */
-static void rdsx_janitor_destroy_dropped(struct rdsx_mr_pool *pool)
+static void rdsx_janitor_destroy_dropped(struct rdsx_shard *shard)
 {
 	struct rdsx_region *region, *next;
 
-	spin_lock_bh(&pool->lock);
-	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_DROP], node) {
+	spin_lock_bh(&shard->lock);
+	list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_DROP], node) {
 		if (region->chain)
 			continue;
-		spin_unlock_bh(&pool->lock);
-		rdsx_region_destroy(pool, region);
+		spin_unlock_bh(&shard->lock);
+		rdsx_region_destroy(region);
 		cond_resched();
-		spin_lock_bh(&pool->lock);
+		spin_lock_bh(&shard->lock);
 	}
-	spin_unlock_bh(&pool->lock);
+	spin_unlock_bh(&shard->lock);
+}
+
+static void rdsx_janitor_visit(struct rdsx_shard *shard, bool shrink)
+{
+	bool flush;
+
+	spin_lock_bh(&shard->lock);
+	rdsx_janitor_end_graces(shard);
+	rdsx_janitor_time_out(shard);
+	rdsx_janitor_trim(shard, shrink);
+	flush = rdsx_janitor_flush_due(shard);
+	spin_unlock_bh(&shard->lock);
+
+	if (flush)
+		rdsx_janitor_flush(shard);
 }
 
 /* With no QP left nothing can reach a region, whoever still holds its key. */
 static void rdsx_janitor_retire(struct rdsx_mr_pool *pool)
 {
+	struct rdsx_shard *shard;
 	int state;
+
+	spin_lock_bh(&pool->janitor.lock);
+	pool->janitor.retired = true;
+	spin_unlock_bh(&pool->janitor.lock);
 
 	cancel_work_sync(&pool->private.work);
 	down_write(&pool->verbs_sem);
-
-	spin_lock_bh(&pool->lock);
-	pool->shrink = true;
-	rdsx_janitor_trim(pool);
-	for (state = RDSX_REGION_REGISTERING; state < RDSX_REGION_DROP; state++)
-		rdsx_janitor_drop_all(pool, &pool->lists[state]);
-	spin_unlock_bh(&pool->lock);
-
-	rdsx_janitor_destroy_dropped(pool);
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
+		spin_lock_bh(&shard->lock);
+		rdsx_janitor_trim(shard, true);
+		for (state = RDSX_REGION_REGISTERING; state < RDSX_REGION_DROP; state++)
+			rdsx_janitor_drop_all(&shard->lists[state]);
+		spin_unlock_bh(&shard->lock);
+		rdsx_janitor_destroy_dropped(shard);
+	}
 	up_write(&pool->verbs_sem);
-	cancel_delayed_work(&pool->work);
+	cancel_delayed_work(&pool->janitor.work);
 	rdsx_mr_pool_retire(pool);
 }
 
-void rdsx_janitor_work(struct work_struct *work)
+static void rdsx_janitor_work(struct work_struct *work)
 {
-	struct rdsx_mr_pool *pool = container_of(to_delayed_work(work), struct rdsx_mr_pool, work);
-	bool gone;
+	struct rdsx_mr_pool *pool = container_of(work, struct rdsx_mr_pool, janitor.work.work);
+	bool gone, unreachable, shrink;
+	struct rdsx_shard *shard;
+
+	spin_lock_bh(&pool->janitor.lock);
+	WRITE_ONCE(pool->janitor.due, 0);
+	spin_unlock_bh(&pool->janitor.lock);
 
 	spin_lock_bh(&pool->lock);
-	pool->work_armed = false;
 	gone = pool->gone;
-	pool->retired = gone && list_empty(&pool->queues);
-	if (!gone) {
-		rdsx_janitor_end_graces(pool);
-		rdsx_janitor_time_out(pool);
-		rdsx_janitor_trim(pool);
-	}
+	unreachable = list_empty(&pool->queues);
+	shrink = pool->shrink;
+	pool->shrink = false;
+	rdsx_janitor_watch_private(pool);
 	spin_unlock_bh(&pool->lock);
 
-	if (pool->retired) {
-		rdsx_janitor_retire(pool);
-	} else if (!gone) {
-		rdsx_janitor_flush(pool);
-		rdsx_janitor_destroy_dropped(pool);
+	if (gone) {
+		if (unreachable)
+			rdsx_janitor_retire(pool);
+		return;
 	}
+	/* Destroying takes long, and must not make another shard's keys outlive their time. */
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
+		rdsx_janitor_visit(shard, shrink);
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
+		rdsx_janitor_destroy_dropped(shard);
+}
+
+void rdsx_janitor_init(struct rdsx_janitor *janitor)
+{
+	INIT_DELAYED_WORK(&janitor->work, rdsx_janitor_work);
+	spin_lock_init(&janitor->lock);
 }

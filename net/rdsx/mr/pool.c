@@ -47,9 +47,22 @@ static void rdsx_mr_pool_set_limits(struct rdsx_mr_pool *pool, const struct rdsx
 				      driver == RDMA_DRIVER_MLX4;
 }
 
+static void rdsx_shard_init(struct rdsx_shard *shard, struct rdsx_mr_pool *pool)
+{
+	int i;
+
+	shard->pool = pool;
+	spin_lock_init(&shard->lock);
+	for (i = 0; i < RDSX_REGION_STATES; i++)
+		INIT_LIST_HEAD(&shard->lists[i]);
+	for (i = 0; i < RDSX_REGION_CLASSES; i++)
+		INIT_LIST_HEAD(&shard->clean[i]);
+	hash_init(shard->reusable);
+}
+
 static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
 {
-	struct rdsx_mr_pool *pool = kzalloc(sizeof(*pool), GFP_KERNEL);
+	struct rdsx_mr_pool *pool = kvzalloc(sizeof(*pool), GFP_KERNEL);
 	int i;
 
 	if (!pool)
@@ -58,21 +71,19 @@ static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
 	kref_init(&pool->kref);
 	rdsx_mr_pool_set_limits(pool, device);
 	init_rwsem(&pool->verbs_sem);
-	spin_lock_init(&pool->lock);
-	for (i = 0; i < RDSX_REGION_STATES; i++)
-		INIT_LIST_HEAD(&pool->lists[i]);
-	for (i = 0; i < RDSX_REGION_CLASSES; i++)
-		INIT_LIST_HEAD(&pool->clean[i]);
 	xa_init(&pool->by_key);
-	hash_init(pool->reusable);
+	init_waitqueue_head(&pool->changed);
+	rdsx_janitor_init(&pool->janitor);
+	spin_lock_init(&pool->lock);
 	INIT_LIST_HEAD(&pool->queues);
 	INIT_WORK(&pool->private.work, rdsx_private_work);
-	init_waitqueue_head(&pool->changed);
-	INIT_DELAYED_WORK(&pool->work, rdsx_janitor_work);
+	pool->nr_shards = 1;
+	for (i = 0; i < RDSX_SHARDS; i++)
+		rdsx_shard_init(&pool->shards[i], pool);
 
 	pool->user.evict = rdsx_mr_pool_evict;
 	if (rdsx_device_attach(&pool->user, device->ib, device->net)) {
-		kfree(pool);
+		kvfree(pool);
 		return ERR_PTR(-ENODEV);
 	}
 	list_add_tail(&pool->node, &rdsx_pools);
@@ -107,7 +118,7 @@ static void rdsx_mr_pool_free(struct kref *kref)
 {
 	struct rdsx_mr_pool *pool = container_of(kref, struct rdsx_mr_pool, kref);
 
-	kfree_rcu(pool, rcu);
+	kvfree_rcu(pool, rcu);
 }
 
 void rdsx_mr_pool_put(struct rdsx_mr_pool *pool)
@@ -136,29 +147,71 @@ const struct rdsx_mr_limits *rdsx_mr_pool_limits(const struct rdsx_mr_pool *pool
 	return &pool->limits;
 }
 
-/* Calls @visit for each pool of @net, under the pool's lock. */
-static void rdsx_mr_pools_visit(const struct net *net,
-				void (*visit)(struct rdsx_mr_pool *pool, void *arg), void *arg)
+struct rdsx_pool_stats rdsx_pool_stats(struct rdsx_mr_pool *pool)
 {
-	struct rdsx_mr_pool *pool;
+	struct rdsx_pool_stats sum = {};
+	struct rdsx_shard *shard;
+	int i;
 
-	mutex_lock(&rdsx_pools_mutex);
-	list_for_each_entry(pool, &rdsx_pools, node) {
-		if (!net_eq(pool->user.device->net, net))
-			continue;
-		spin_lock_bh(&pool->lock);
-		visit(pool, arg);
-		spin_unlock_bh(&pool->lock);
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
+		spin_lock_bh(&shard->lock);
+		for (i = 0; i < RDSX_REGION_STATES; i++)
+			sum.counts[i] += shard->stats.counts[i];
+		sum.pinned_pages += shard->stats.pinned_pages;
+		for (i = 0; i < RDSX_HISTOGRAM_BUCKETS; i++)
+			sum.histogram[i] += shard->stats.histogram[i];
+		spin_unlock_bh(&shard->lock);
 	}
-	mutex_unlock(&rdsx_pools_mutex);
+	return sum;
 }
 
-static void rdsx_mr_pool_show(struct rdsx_mr_pool *pool, void *file)
+static bool rdsx_shard_has_freed(struct rdsx_shard *shard, const struct mm_struct *mm)
+{
+	const struct rdsx_region *region;
+	int state;
+
+	for (state = RDSX_REGION_REGISTERING; state <= RDSX_REGION_DROP; state++) {
+		if (state == RDSX_REGION_IN_USE)
+			continue;
+		list_for_each_entry(region, &shard->lists[state], node) {
+			if (region->pin && (!mm || region->pin->mm == mm) &&
+			    (state != RDSX_REGION_REGISTERING || region->reused))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Whether any freed region, or with an @mm any of that process, still has its pages. */
+bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
+{
+	struct rdsx_shard *shard;
+	bool found = false;
+
+	for (shard = pool->shards; shard < rdsx_shards_end(pool) && !found; shard++) {
+		spin_lock_bh(&shard->lock);
+		found = rdsx_shard_has_freed(shard, mm);
+		spin_unlock_bh(&shard->lock);
+	}
+	return found;
+}
+
+/* Has the clean and the dirty regions destroyed. */
+void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool)
+{
+	spin_lock_bh(&pool->lock);
+	pool->shrink = true;
+	rdsx_janitor_wake_in(pool, 0);
+	spin_unlock_bh(&pool->lock);
+}
+
+static void rdsx_mr_pool_show(struct rdsx_mr_pool *pool, struct seq_file *file)
 {
 	static const char * const buckets[RDSX_HISTOGRAM_BUCKETS] = {
 		"100us", "1ms", "10ms", "100ms", "1s", "longer"
 	};
-	const u32 *count = pool->counts;
+	struct rdsx_pool_stats stats = rdsx_pool_stats(pool);
+	const u32 *count = stats.counts;
 	int i;
 
 	seq_printf(file, "device=%s clean=%u registering=%u in_use=%u dirty=%u ",
@@ -166,42 +219,54 @@ static void rdsx_mr_pool_show(struct rdsx_mr_pool *pool, void *file)
 		   count[RDSX_REGION_REGISTERING], count[RDSX_REGION_IN_USE],
 		   count[RDSX_REGION_GRACE] + count[RDSX_REGION_DIRTY]);
 	seq_printf(file, "invalidating=%u drop=%u pinned_pages=%zu private_qp=%s",
-		   count[RDSX_REGION_INVALIDATING], count[RDSX_REGION_DROP], pool->pinned_pages,
-		   pool->private.queue ? "up" : "down");
+		   count[RDSX_REGION_INVALIDATING], count[RDSX_REGION_DROP], stats.pinned_pages,
+		   READ_ONCE(pool->private.queue) ? "up" : "down");
 	for (i = 0; i < RDSX_HISTOGRAM_BUCKETS; i++)
-		seq_printf(file, " inval_%s=%llu", buckets[i], pool->histogram[i]);
+		seq_printf(file, " inval_%s=%llu", buckets[i], stats.histogram[i]);
 	seq_putc(file, '\n');
 }
 
 void rdsx_mr_pools_show(const struct net *net, struct seq_file *file)
 {
-	rdsx_mr_pools_visit(net, rdsx_mr_pool_show, file);
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		if (net_eq(pool->user.device->net, net))
+			rdsx_mr_pool_show(pool, file);
+	}
+	mutex_unlock(&rdsx_pools_mutex);
 }
 
-static void rdsx_mr_pool_reset(struct rdsx_mr_pool *pool, void *unused)
+static void rdsx_mr_pools_visit(const struct net *net, void (*visit)(struct rdsx_mr_pool *pool))
 {
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		if (net_eq(pool->user.device->net, net))
+			visit(pool);
+	}
+	mutex_unlock(&rdsx_pools_mutex);
+}
+
+static void rdsx_mr_pool_reset(struct rdsx_mr_pool *pool)
+{
+	spin_lock_bh(&pool->lock);
 	if (pool->private.queue)
 		rdsx_private_break(pool);
+	spin_unlock_bh(&pool->lock);
 }
 
 /* Destroys the private QPs. */
 void rdsx_mr_pools_reset(const struct net *net)
 {
-	rdsx_mr_pools_visit(net, rdsx_mr_pool_reset, NULL);
+	rdsx_mr_pools_visit(net, rdsx_mr_pool_reset);
 }
 
-static void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool, void *unused)
-{
-	if (!pool->gone) {
-		pool->shrink = true;
-		rdsx_janitor_wake_in(pool, 0);
-	}
-}
-
-/* Has the clean and the dirty regions destroyed. */
 void rdsx_mr_pools_flush(const struct net *net)
 {
-	rdsx_mr_pools_visit(net, rdsx_mr_pool_shrink, NULL);
+	rdsx_mr_pools_visit(net, rdsx_mr_pool_shrink);
 }
 
 /* Counts the idle regions; with @shrink, has the janitors give them back. */
@@ -213,11 +278,11 @@ static unsigned long rdsx_pools_idle(bool shrink)
 	if (!mutex_trylock(&rdsx_pools_mutex))
 		return 0;
 	list_for_each_entry(pool, &rdsx_pools, node) {
-		spin_lock_bh(&pool->lock);
-		count += pool->counts[RDSX_REGION_CLEAN] + pool->counts[RDSX_REGION_DIRTY];
+		struct rdsx_pool_stats stats = rdsx_pool_stats(pool);
+
+		count += stats.counts[RDSX_REGION_CLEAN] + stats.counts[RDSX_REGION_DIRTY];
 		if (shrink)
-			rdsx_mr_pool_shrink(pool, NULL);
-		spin_unlock_bh(&pool->lock);
+			rdsx_mr_pool_shrink(pool);
 	}
 	mutex_unlock(&rdsx_pools_mutex);
 	return count;

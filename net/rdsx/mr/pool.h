@@ -2,6 +2,10 @@
 /*
  * The inside of an adapter's region pool. Private to mr/.
  *
+ * The regions are divided among shards, and a link registers in a shard of its own,
+ * so traffic on separate connections shares no lock. A region never changes its shard.
+ * The locks nest in this order: a shard's, the pool's, a queue's, the janitor's.
+ *
  * Invariants:
  *  1. A region keeps its pin for as long as its key may be valid: until a
  *     LOCAL_INV has completed, or its MR is destroyed.
@@ -20,8 +24,10 @@
 #include "device/verbs.h"
 #include "mr/mr.h"
 
+#define RDSX_SHARDS		64
 #define RDSX_REGION_CLASSES	4
 #define RDSX_CHAIN_RIDERS	14
+#define RDSX_SUBJECT_SLOTS	2	/* a reused region needs a LOCAL_INV and a REG_MR */
 #define RDSX_HISTOGRAM_BUCKETS	6
 
 enum rdsx_region_state {
@@ -37,8 +43,9 @@ enum rdsx_region_state {
 
 /**
  * struct rdsx_region - one fast-registration MR, and what it covers
+ * @shard: fixed; its lock guards the rest
  * @node: in the list of its state
- * @reuse_node: in the pool's hash, while it may be mapped again
+ * @reuse_node: in the shard's hash, while it may be mapped again
  * @state: see there
  * @since: when it entered @state, in jiffies
  * @class: how many pages @mr holds
@@ -59,8 +66,10 @@ enum rdsx_region_state {
  * @chain: the chain that names it, if any
  * @invalidate_wr: its work requests
  * @register_wr: likewise
+ * @rcu: a key leads to its shard under RCU
  */
 struct rdsx_region {
+	struct rdsx_shard *shard;
 	struct list_head node;
 	struct hlist_node reuse_node;
 	enum rdsx_region_state state;
@@ -83,6 +92,7 @@ struct rdsx_region {
 	struct rdsx_chain *chain;
 	struct ib_send_wr invalidate_wr;
 	struct ib_reg_wr register_wr;
+	struct rcu_head rcu;
 };
 
 /**
@@ -90,8 +100,9 @@ struct rdsx_region {
  * @cqe: of the last request
  * @kref: the queue's hold, and a waiter's
  * @node: in the queue's list, until it ends
+ * @shard: of all its regions; its lock guards the rest
  * @queue: where it is posted
- * @on_private: that is the private QP, and this is a registration
+ * @on_private: that is the private QP
  * @posted_at: when
  * @slots: how many requests
  * @invalidates: some of them are LOCAL_INV
@@ -106,6 +117,7 @@ struct rdsx_chain {
 	struct ib_cqe cqe;
 	struct kref kref;
 	struct list_head node;
+	struct rdsx_shard *shard;
 	struct rdsx_mr_queue *queue;
 	bool on_private;
 	ktime_t posted_at;
@@ -122,29 +134,34 @@ struct rdsx_chain {
 /**
  * struct rdsx_mr_queue - a QP's room for chains
  * @kref: its opener's hold, and those of tasks that mean to post
- * @pool: which it holds, and whose lock guards the rest
+ * @pool: which it holds
  * @node: in the pool's list, until closed
+ * @shard: where a link's regions come from; NULL for the private QP
  * @qp: the QP
  * @peer: who is at its other end, if anyone; only ever compared
+ * @fail: asks the opener to destroy the QP. Called under @lock
+ * @context: for @fail
+ * @hold_work: in a test build, lets held completions go
+ * @lock: guards the rest, and posting
  * @running: chains may be posted
  * @slots: free send queue entries
  * @chains: in flight, the oldest first
- * @fail: asks the opener to destroy the QP. Called under the pool's lock
- * @context: for @fail
- * @hold_work: in a test build, lets held completions go
  */
 struct rdsx_mr_queue {
 	struct kref kref;
 	struct rdsx_mr_pool *pool;
 	struct list_head node;
+	struct rdsx_shard *shard;
 	struct ib_qp *qp;
 	const void *peer;
-	bool running;
-	u32 slots;
-	struct list_head chains;
 	void (*fail)(void *context);
 	void *context;
 	struct work_struct hold_work;
+
+	spinlock_t lock; /* bottom halves off */
+	bool running;
+	u32 slots;
+	struct list_head chains;
 };
 
 /**
@@ -152,83 +169,119 @@ struct rdsx_mr_queue {
  * @work: builds and destroys it
  * @addr: the local address to build it on
  * @wanted: build it, if there is none
- * @broken: destroy it
  * @retry_at: after a failed build, the earliest time for the next; else 0
- * @queue: NULL unless it is up
+ * @queue: NULL unless it is up. Once it has stopped running, @work destroys it
  * @pair: its verbs objects, which @work owns
  */
 struct rdsx_private {
 	struct work_struct work;
 	struct rdsx_addr addr;
 	bool wanted;
-	bool broken;
 	unsigned long retry_at;
 	struct rdsx_mr_queue *queue;
 	struct rdsx_qp_pair *pair;
 };
 
 /**
+ * struct rdsx_pool_stats - of a shard, or of all
+ * @counts: regions by state
+ * @pinned_pages: what they hold
+ * @histogram: how long invalidations took, by powers of ten from 100 us
+ */
+struct rdsx_pool_stats {
+	u32 counts[RDSX_REGION_STATES];
+	size_t pinned_pages;
+	u64 histogram[RDSX_HISTOGRAM_BUCKETS];
+};
+
+/**
+ * struct rdsx_shard - some of a pool's regions
+ * @pool: fixed
+ * @nr_links: the queues that register here; under the pool's lock
+ * @lock: guards the rest, and its regions and chains
+ * @lists: regions by state, the oldest first; clean ones are in @clean
+ * @clean: by class
+ * @stats: see there
+ * @dirty_bytes: what the dirty ones cover
+ * @flush: invalidate all that are dirty now
+ * @reusable: the freed ones that may be mapped again, by user address
+ */
+struct rdsx_shard {
+	struct rdsx_mr_pool *pool;
+	u32 nr_links;
+
+	spinlock_t lock; /* bottom halves off */
+	struct list_head lists[RDSX_REGION_STATES];
+	struct list_head clean[RDSX_REGION_CLASSES];
+	struct rdsx_pool_stats stats;
+	size_t dirty_bytes;
+	bool flush;
+	DECLARE_HASHTABLE(reusable, 6);
+} ____cacheline_aligned_in_smp;
+
+/**
+ * struct rdsx_janitor - see janitor.c
+ * @work: visits the shards
+ * @lock: guards the rest, and the arming of @work
+ * @due: by when @work will run, or 0
+ * @retired: the pool's last QP has gone, and @work is on its last run
+ */
+struct rdsx_janitor {
+	struct delayed_work work;
+	spinlock_t lock; /* bottom halves off */
+	unsigned long due;
+	bool retired;
+};
+
+/**
  * struct rdsx_mr_pool - the regions of one adapter
  * @kref: held by the list of pools, by sockets and by queues
+ * @rcu: sockets find their pool under RCU
  * @node: in that list
  * @user: its claim on the adapter, until it is @gone and emptied
  * @limits: fixed
  * @class_pages: the sizes of its MRs; fixed
  * @reads_outlast_keys: a READ that has begun goes on after its key has died (siw); fixed
- * @verbs_sem: held for reading by a task that uses the adapter outside @lock
- * @lock: guards the rest, and all regions, chains and queues
- * @gone: the adapter is going; nothing new begins
- * @retired: its last QP has gone too, and the janitor is on its last run
- * @lists: regions by state, the oldest first; clean ones are in @clean
- * @clean: by class
- * @counts: by state
- * @nr_regions: in all, with those being made
- * @dirty_bytes: what the dirty ones cover
- * @pinned_pages: what all of them hold
+ * @verbs_sem: held for reading by a task that uses the adapter outside a shard's lock
  * @by_key: every region, by the part of its key that does not roll
- * @reusable: the freed ones that may be mapped again, by user address
- * @flush: invalidate all that are dirty now
- * @shrink: destroy all that are clean now
+ * @changed: woken when a region is let go, a chain ends or the private QP changes
+ * @janitor: see there
+ * @lock: guards the fields from here to @nr_shards
+ * @gone: the adapter is going; nothing new begins
+ * @shrink: destroy all regions that are idle now
+ * @nr_regions: in all, with those being made
  * @queues: the open ones
  * @private: see there
- * @changed: woken when a region is let go, a chain ends or the private QP changes
- * @work: the janitor
- * @work_at: by when it will run, if @work_armed
- * @work_armed: see there
- * @histogram: how long invalidations took, by powers of ten from 100 us
- * @rcu: sockets find their pool under RCU
+ * @nr_shards: how many have been used; it only grows
+ * @shards: the first also serves registrations that have no link
  */
 struct rdsx_mr_pool {
 	struct kref kref;
+	struct rcu_head rcu;
 	struct list_head node;
 	struct rdsx_device_user user;
 	struct rdsx_mr_limits limits;
 	u32 class_pages[RDSX_REGION_CLASSES];
 	bool reads_outlast_keys;
 	struct rw_semaphore verbs_sem;
+	struct xarray by_key;
+	wait_queue_head_t changed;
+	struct rdsx_janitor janitor;
 
 	spinlock_t lock; /* bottom halves off */
 	bool gone;
-	bool retired;
-	struct list_head lists[RDSX_REGION_STATES];
-	struct list_head clean[RDSX_REGION_CLASSES];
-	u32 counts[RDSX_REGION_STATES];
-	u32 nr_regions;
-	size_t dirty_bytes;
-	size_t pinned_pages;
-	struct xarray by_key;
-	DECLARE_HASHTABLE(reusable, 8);
-	bool flush;
 	bool shrink;
+	u32 nr_regions;
 	struct list_head queues;
 	struct rdsx_private private;
-	wait_queue_head_t changed;
-	struct delayed_work work;
-	unsigned long work_at;
-	bool work_armed;
-	u64 histogram[RDSX_HISTOGRAM_BUCKETS];
-	struct rcu_head rcu;
+	u32 nr_shards;
+	struct rdsx_shard shards[RDSX_SHARDS];
 };
+
+static inline struct rdsx_shard *rdsx_shards_end(struct rdsx_mr_pool *pool)
+{
+	return pool->shards + READ_ONCE(pool->nr_shards);
+}
 
 static inline u32 rdsx_key_index(u32 key)
 {
@@ -241,41 +294,47 @@ static inline ktime_t rdsx_invalidate_timeout(void)
 }
 
 /* region.c */
-struct rdsx_region *rdsx_region_create(struct rdsx_mr_pool *pool, u8 class);
-void rdsx_region_destroy(struct rdsx_mr_pool *pool, struct rdsx_region *region);
-int rdsx_region_set_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region,
-			  struct rdsx_pin *pin);
-int rdsx_region_reuse_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region);
-void rdsx_region_move(struct rdsx_mr_pool *pool, struct rdsx_region *region,
-		      enum rdsx_region_state state);
-void rdsx_region_clean(struct rdsx_mr_pool *pool, struct rdsx_region *region);
-void rdsx_region_sync(struct rdsx_mr_pool *pool, struct rdsx_region *region, bool for_cpu);
-struct rdsx_region *rdsx_region_find(struct rdsx_mr_pool *pool, u32 key);
+struct rdsx_region *rdsx_region_create(struct rdsx_shard *shard, u8 class);
+void rdsx_region_destroy(struct rdsx_region *region);
+int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin);
+int rdsx_region_reuse_pages(struct rdsx_region *region);
+void rdsx_region_move(struct rdsx_region *region, enum rdsx_region_state state);
+void rdsx_region_clean(struct rdsx_region *region);
+void rdsx_region_sync(struct rdsx_region *region, bool for_cpu);
+struct rdsx_shard *rdsx_key_shard(struct rdsx_mr_pool *pool, u32 key);
+struct rdsx_region *rdsx_region_find(struct rdsx_shard *shard, u32 key);
+
+/* chain.c */
+struct rdsx_chain *rdsx_chain_alloc(struct rdsx_shard *shard, gfp_t gfp);
+void rdsx_chain_put(struct rdsx_chain *chain);
+bool rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue);
+bool rdsx_chain_post_private(struct rdsx_chain *chain);
+void rdsx_chain_give_up_riders(struct rdsx_chain *chain);
+void rdsx_chain_end(struct rdsx_chain *chain, int status);
+void rdsx_chains_release_held(struct work_struct *work);
 
 /* queue.c */
-struct rdsx_chain *rdsx_chain_alloc(gfp_t gfp);
-struct rdsx_mr_queue *rdsx_region_reader_queue(struct rdsx_mr_pool *pool,
-					       const struct rdsx_region *region);
-void rdsx_chain_put(struct rdsx_chain *chain);
+ktime_t rdsx_mr_queue_delay(struct rdsx_mr_queue *queue);
 bool rdsx_mr_queue_usable(struct rdsx_mr_queue *queue, u32 slots);
-void rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue);
-void rdsx_chain_give_up_riders(struct rdsx_mr_pool *pool, struct rdsx_chain *chain);
+void rdsx_mr_queue_break(struct rdsx_mr_queue *queue);
+struct rdsx_mr_queue *rdsx_mr_queue_to(struct rdsx_mr_pool *pool, const void *peer);
 
 /* janitor.c */
-void rdsx_janitor_work(struct work_struct *work);
+void rdsx_janitor_init(struct rdsx_janitor *janitor);
 void rdsx_janitor_wake_in(struct rdsx_mr_pool *pool, unsigned long delay);
 unsigned long rdsx_janitor_patience(void);
-void rdsx_janitor_note_dirty(struct rdsx_mr_pool *pool, bool urgent);
-void rdsx_janitor_add_riders(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
-			     const struct rdsx_mr_queue *queue);
-bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool, const struct mm_struct *mm);
+void rdsx_janitor_note_dirty(struct rdsx_shard *shard, bool urgent);
+void rdsx_janitor_add_riders(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue);
 
 /* pool.c */
 void rdsx_mr_pool_retire(struct rdsx_mr_pool *pool);
+void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool);
+struct rdsx_pool_stats rdsx_pool_stats(struct rdsx_mr_pool *pool);
+bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool, const struct mm_struct *mm);
 
 /* private.c */
 void rdsx_private_work(struct work_struct *work);
 bool rdsx_private_request(struct rdsx_mr_pool *pool);
-void rdsx_private_break(void *pool);
+void rdsx_private_break(struct rdsx_mr_pool *pool);
 
 #endif

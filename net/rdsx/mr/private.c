@@ -224,6 +224,11 @@ static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
 	return NULL;
 }
 
+static void rdsx_private_failed(void *work)
+{
+	queue_work(rdsx_wq, work);
+}
+
 static void rdsx_private_build(struct rdsx_mr_pool *pool, const struct rdsx_addr *addr)
 {
 	struct rdsx_private *private = &pool->private;
@@ -235,7 +240,7 @@ static void rdsx_private_build(struct rdsx_mr_pool *pool, const struct rdsx_addr
 		if (!private->pair)
 			continue;
 		queue = rdsx_mr_queue_open(pool, private->pair->qps[0], NULL, RDSX_PRIVATE_SLOTS,
-					   rdsx_private_break, pool);
+					   rdsx_private_failed, &private->work);
 		if (queue)
 			rdsx_mr_queue_start(queue);
 		else
@@ -243,7 +248,7 @@ static void rdsx_private_build(struct rdsx_mr_pool *pool, const struct rdsx_addr
 	}
 
 	spin_lock_bh(&pool->lock);
-	private->queue = queue;
+	WRITE_ONCE(private->queue, queue);
 	private->wanted = false;
 	private->retry_at = queue ? 0 : (jiffies + RDSX_PRIVATE_RETRY) | 1;
 	spin_unlock_bh(&pool->lock);
@@ -259,14 +264,16 @@ void rdsx_private_work(struct work_struct *work)
 	bool build;
 
 	spin_lock_bh(&pool->lock);
-	if (private->broken)
-		swap(old, private->queue);
-	private->broken = false;
+	if (private->queue && (pool->gone || !READ_ONCE(private->queue->running))) {
+		old = private->queue;
+		WRITE_ONCE(private->queue, NULL);
+	}
 	build = private->wanted && !private->queue && !pool->gone;
 	addr = private->addr;
 	spin_unlock_bh(&pool->lock);
 
 	if (old) {
+		rdsx_mr_queue_stop(old);
 		rdsx_pair_destroy(private->pair);
 		rdsx_mr_queue_close(old);
 	}
@@ -283,22 +290,19 @@ bool rdsx_private_request(struct rdsx_mr_pool *pool)
 
 	if (pool->gone || (private->retry_at && time_before(jiffies, private->retry_at)))
 		return false;
-	if ((!private->queue || private->broken) && !private->wanted) {
+	if ((!private->queue || !READ_ONCE(private->queue->running)) && !private->wanted) {
 		private->wanted = true;
 		queue_work(rdsx_wq, &private->work);
 	}
 	return true;
 }
 
-/* Has the private QP destroyed. Under the pool's lock. */
-void rdsx_private_break(void *arg)
+/* Has the private QP destroyed. */
+void rdsx_private_break(struct rdsx_mr_pool *pool)
 {
-	struct rdsx_mr_pool *pool = arg;
-
 	lockdep_assert_held(&pool->lock);
 
-	pool->private.broken = true;
 	if (pool->private.queue)
-		pool->private.queue->running = false;
+		rdsx_mr_queue_stop(pool->private.queue);
 	queue_work(rdsx_wq, &pool->private.work);
 }

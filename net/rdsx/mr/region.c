@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* One region: its MR, its pages and its place in the pool's lists. */
+/* One region: its MR, its pages and its place in its shard's lists. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <trace/events/rdsx.h>
@@ -16,71 +16,113 @@ static const char * const rdsx_region_state_names[] = {
 	[RDSX_REGION_DROP]		= "drop",
 };
 
-static void rdsx_region_link(struct rdsx_mr_pool *pool, struct rdsx_region *region,
-			     enum rdsx_region_state state)
+static struct rdsx_device *rdsx_region_device(const struct rdsx_region *region)
 {
+	return region->shard->pool->user.device;
+}
+
+static void rdsx_region_link(struct rdsx_region *region, enum rdsx_region_state state)
+{
+	struct rdsx_shard *shard = region->shard;
+
 	trace_rdsx_region_state(region->mr->rkey, region->pin ? region->pin->len : 0,
 				rdsx_region_state_names[state]);
 	region->state = state;
 	region->since = jiffies;
-	pool->counts[state]++;
-	list_add_tail(&region->node, state == RDSX_REGION_CLEAN ? &pool->clean[region->class] :
-								  &pool->lists[state]);
+	shard->stats.counts[state]++;
+	list_add_tail(&region->node, state == RDSX_REGION_CLEAN ? &shard->clean[region->class] :
+								  &shard->lists[state]);
 	/* The same pages stay pinned under a new key, so siw's running READ does no harm. */
 	if (state == RDSX_REGION_DIRTY || (state == RDSX_REGION_GRACE && region->reader))
-		hash_add(pool->reusable, &region->reuse_node, region->user_addr);
+		hash_add(shard->reusable, &region->reuse_node, region->user_addr);
 	if (state == RDSX_REGION_DIRTY)
-		pool->dirty_bytes += region->pin->len;
+		shard->dirty_bytes += region->pin->len;
 }
 
-static void rdsx_region_unlink(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+static void rdsx_region_unlink(struct rdsx_region *region)
 {
 	hash_del(&region->reuse_node);
 	if (region->state == RDSX_REGION_IN_USE)
 		rdsx_user_uncharge(region->user, RDSX_SHARE_REGIONS, 1);
 	if (region->state == RDSX_REGION_DIRTY)
-		pool->dirty_bytes -= region->pin->len;
+		region->shard->dirty_bytes -= region->pin->len;
 	list_del(&region->node);
-	pool->counts[region->state]--;
+	region->shard->stats.counts[region->state]--;
 }
 
 /* The only place where a region's state changes. */
-void rdsx_region_move(struct rdsx_mr_pool *pool, struct rdsx_region *region,
-		      enum rdsx_region_state state)
+void rdsx_region_move(struct rdsx_region *region, enum rdsx_region_state state)
 {
-	lockdep_assert_held(&pool->lock);
+	lockdep_assert_held(&region->shard->lock);
 
 	/* Invariant 4. */
 	if (region->state == RDSX_REGION_DROP)
 		return;
 	if (state == RDSX_REGION_DROP && region->valid)
 		rdsx_count(mr_dropped);
-	rdsx_region_unlink(pool, region);
-	rdsx_region_link(pool, region, state);
+	rdsx_region_unlink(region);
+	rdsx_region_link(region, state);
 }
 
-/* The region in use that has @key, or NULL. */
-struct rdsx_region *rdsx_region_find(struct rdsx_mr_pool *pool, u32 key)
+/* The shard in which to look for @key. Any will do for one that no region has. */
+struct rdsx_shard *rdsx_key_shard(struct rdsx_mr_pool *pool, u32 key)
 {
-	struct rdsx_region *region = xa_load(&pool->by_key, rdsx_key_index(key));
+	struct rdsx_region *region;
+	struct rdsx_shard *shard;
 
-	lockdep_assert_held(&pool->lock);
-
-	if (region && region->state == RDSX_REGION_IN_USE && region->mr->rkey == key)
-		return region;
-	return NULL;
+	rcu_read_lock();
+	region = xa_load(&pool->by_key, rdsx_key_index(key));
+	shard = region ? region->shard : pool->shards;
+	rcu_read_unlock();
+	return shard;
 }
 
-/*
- * Returns a new region, in state REGISTERING, or an error. The caller holds
- * verbs_sem, and has counted the region in nr_regions; a failure uncounts it.
- */
-struct rdsx_region *rdsx_region_create(struct rdsx_mr_pool *pool, u8 class)
+/* The region of @shard that is in use and has @key, or NULL. */
+struct rdsx_region *rdsx_region_find(struct rdsx_shard *shard, u32 key)
 {
-	struct rdsx_region *region = kzalloc(sizeof(*region), GFP_KERNEL);
+	struct rdsx_region *region;
 
+	lockdep_assert_held(&shard->lock);
+
+	rcu_read_lock();
+	region = xa_load(&shard->pool->by_key, rdsx_key_index(key));
+	if (region && (region->shard != shard || region->state != RDSX_REGION_IN_USE ||
+		       region->mr->rkey != key))
+		region = NULL;
+	rcu_read_unlock();
+	return region;
+}
+
+static void rdsx_pool_uncount_region(struct rdsx_mr_pool *pool)
+{
+	spin_lock_bh(&pool->lock);
+	pool->nr_regions--;
+	spin_unlock_bh(&pool->lock);
+}
+
+static bool rdsx_pool_count_region(struct rdsx_mr_pool *pool)
+{
+	bool room;
+
+	spin_lock_bh(&pool->lock);
+	room = pool->nr_regions < rdsx_setting(mr_max);
+	pool->nr_regions += room;
+	spin_unlock_bh(&pool->lock);
+	return room;
+}
+
+/* Under verbs_sem. Returns a region in state REGISTERING, -ENOMEM, or -ENOSPC at the limit. */
+struct rdsx_region *rdsx_region_create(struct rdsx_shard *shard, u8 class)
+{
+	struct rdsx_mr_pool *pool = shard->pool;
+	struct rdsx_region *region;
+
+	if (!rdsx_pool_count_region(pool))
+		return ERR_PTR(-ENOSPC);
+	region = kzalloc(sizeof(*region), GFP_KERNEL);
 	if (!region)
 		goto uncount;
+	region->shard = shard;
 	region->class = class;
 	region->mr = rdsx_verbs_alloc_mr(pool->user.device, pool->class_pages[class]);
 	if (IS_ERR(region->mr))
@@ -89,9 +131,9 @@ struct rdsx_region *rdsx_region_create(struct rdsx_mr_pool *pool, u8 class)
 			       GFP_KERNEL)))
 		goto dereg_mr;
 
-	spin_lock_bh(&pool->lock);
-	rdsx_region_link(pool, region, RDSX_REGION_REGISTERING);
-	spin_unlock_bh(&pool->lock);
+	spin_lock_bh(&shard->lock);
+	rdsx_region_link(region, RDSX_REGION_REGISTERING);
+	spin_unlock_bh(&shard->lock);
 	rdsx_count(mr_created);
 	return region;
 
@@ -100,9 +142,7 @@ dereg_mr:
 free_region:
 	kfree(region);
 uncount:
-	spin_lock_bh(&pool->lock);
-	pool->nr_regions--;
-	spin_unlock_bh(&pool->lock);
+	rdsx_pool_uncount_region(pool);
 	return ERR_PTR(-ENOMEM);
 }
 
@@ -124,9 +164,9 @@ static int rdsx_region_list_pages(struct rdsx_region *region, struct rdsx_pin *p
  * REG_MR of cxgb4 byte-swaps a long page list in place, so there it is made anew.
  * Elsewhere it is left alone: on some adapters the old key still uses it.
  */
-int rdsx_region_reuse_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+int rdsx_region_reuse_pages(struct rdsx_region *region)
 {
-	if (pool->user.device->driver != RDMA_DRIVER_CXGB4)
+	if (rdsx_region_device(region)->driver != RDMA_DRIVER_CXGB4)
 		return 0;
 	return rdsx_region_list_pages(region, region->pin);
 }
@@ -135,10 +175,10 @@ int rdsx_region_reuse_pages(struct rdsx_mr_pool *pool, struct rdsx_region *regio
  * Gives a region whose key is dead (invariant 3) the pages of @pin, which it
  * takes on success. Returns 0, -ENOMEM, or -EMSGSIZE if the MR cannot hold them.
  */
-int rdsx_region_set_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region,
-			  struct rdsx_pin *pin)
+int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 {
-	struct rdsx_device *device = pool->user.device;
+	struct rdsx_device *device = rdsx_region_device(region);
+	struct rdsx_shard *shard = region->shard;
 	int err;
 
 	region->nr_mapped = rdsx_verbs_map_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL);
@@ -151,30 +191,32 @@ int rdsx_region_set_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region,
 	}
 	rdsx_count(mr_dma_mapped);
 
-	spin_lock_bh(&pool->lock);
+	spin_lock_bh(&shard->lock);
 	region->pin = pin;
 	region->cpu_owns = false;
-	pool->pinned_pages += pin->nr_pages;
-	spin_unlock_bh(&pool->lock);
+	shard->stats.pinned_pages += pin->nr_pages;
+	spin_unlock_bh(&shard->lock);
 	return 0;
 }
 
 /* Matters only where DMA is not coherent. */
-void rdsx_region_sync(struct rdsx_mr_pool *pool, struct rdsx_region *region, bool for_cpu)
+void rdsx_region_sync(struct rdsx_region *region, bool for_cpu)
 {
-	rdsx_verbs_sync_sg(pool->user.device, region->pin->sg, region->pin->nr_sg, for_cpu);
+	rdsx_verbs_sync_sg(rdsx_region_device(region), region->pin->sg, region->pin->nr_sg,
+			   for_cpu);
 	region->cpu_owns = for_cpu;
 }
 
 /* The key must be dead (invariant 1). The program may have reused the pages, so no sync. */
-static void rdsx_region_put_pages(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+static void rdsx_region_put_pages(struct rdsx_region *region)
 {
+	struct rdsx_mr_pool *pool = region->shard->pool;
 	struct rdsx_pin *pin = region->pin;
 
 	if (pin) {
 		rdsx_verbs_unmap_sg(pool->user.device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL,
 				    false);
-		pool->pinned_pages -= pin->nr_pages;
+		region->shard->stats.pinned_pages -= pin->nr_pages;
 		region->pin = NULL;
 		rdsx_pin_release(pin);
 	}
@@ -183,20 +225,22 @@ static void rdsx_region_put_pages(struct rdsx_mr_pool *pool, struct rdsx_region 
 }
 
 /* For a region that is not dropped, and whose key is dead. */
-void rdsx_region_clean(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+void rdsx_region_clean(struct rdsx_region *region)
 {
-	rdsx_region_move(pool, region, RDSX_REGION_CLEAN);
-	rdsx_region_put_pages(pool, region);
-	rdsx_janitor_wake_in(pool, HZ);
+	rdsx_region_move(region, RDSX_REGION_CLEAN);
+	rdsx_region_put_pages(region);
+	rdsx_janitor_wake_in(region->shard->pool, HZ);
 }
 
 /*
- * For the janitor, without the lock: destroys a dropped region that no chain
+ * For the janitor, without a lock: destroys a dropped region that no chain
  * names (invariant 2). If the adapter refuses, the key may live on: the region
  * waits for another try, and its pages are lost if the adapter goes first.
  */
-void rdsx_region_destroy(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+void rdsx_region_destroy(struct rdsx_region *region)
 {
+	struct rdsx_shard *shard = region->shard;
+	struct rdsx_mr_pool *pool = shard->pool;
 	int err;
 
 	xa_cmpxchg(&pool->by_key, rdsx_key_index(region->mr->rkey), region, NULL, 0);
@@ -204,20 +248,19 @@ void rdsx_region_destroy(struct rdsx_mr_pool *pool, struct rdsx_region *region)
 	if (err)
 		pr_err_ratelimited("%s cannot destroy a region (%d): its pages stay pinned\n",
 				   pool->user.device->ib->name, err);
-
-	spin_lock_bh(&pool->lock);
-	if (err && !pool->retired) {
+	if (err && !pool->janitor.retired) {
 		rdsx_janitor_wake_in(pool, HZ);
-		spin_unlock_bh(&pool->lock);
 		return;
 	}
-	rdsx_region_unlink(pool, region);
-	pool->nr_regions--;
+
+	rdsx_pool_uncount_region(pool);
+	spin_lock_bh(&shard->lock);
+	rdsx_region_unlink(region);
 	if (err && region->valid)
 		region->pin->unfenced = true;
-	rdsx_region_put_pages(pool, region);
-	spin_unlock_bh(&pool->lock);
+	rdsx_region_put_pages(region);
+	spin_unlock_bh(&shard->lock);
 
-	kfree(region);
+	kfree_rcu(region, rcu);
 	rdsx_count(mr_destroyed);
 }

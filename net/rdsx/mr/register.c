@@ -11,9 +11,6 @@
 /* One on the conn's QP, one on a private QP that turns out to be dead, and one on its heir. */
 #define RDSX_REGISTER_ATTEMPTS	3
 
-/* A reused region needs a LOCAL_INV and a REG_MR. */
-#define RDSX_REGISTER_SLOTS	2
-
 /* Flushes the pool, and waits until no freed region, of @mm if given, has its pages. */
 static int rdsx_pool_drain(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
 {
@@ -46,51 +43,51 @@ int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
  * A freed region that has the very pages of @pin, and so needs no new MR or mapping. One that
  * a peer may still be reading serves only that peer, since a region remembers one reader.
  */
-static struct rdsx_region *rdsx_region_take_reusable(struct rdsx_mr_pool *pool,
+static struct rdsx_region *rdsx_region_take_reusable(struct rdsx_shard *shard,
 						     const struct rdsx_pin *pin,
 						     const struct rdsx_map_request *request)
 {
 	u64 user_addr = request->range.addr;
 	struct rdsx_region *region;
 
-	spin_lock_bh(&pool->lock);
-	hash_for_each_possible(pool->reusable, region, reuse_node, user_addr) {
+	spin_lock_bh(&shard->lock);
+	hash_for_each_possible(shard->reusable, region, reuse_node, user_addr) {
 		if (region->state == RDSX_REGION_GRACE && region->reader != request->peer)
 			continue;
 		if (region->user_addr == user_addr && rdsx_pin_same(region->pin, pin)) {
-			rdsx_region_move(pool, region, RDSX_REGION_REGISTERING);
-			rdsx_region_sync(pool, region, false);
+			rdsx_region_move(region, RDSX_REGION_REGISTERING);
+			rdsx_region_sync(region, false);
 			region->reused = true;
 			rdsx_count(mr_reused);
 			break;
 		}
 	}
-	spin_unlock_bh(&pool->lock);
+	spin_unlock_bh(&shard->lock);
 	return region;
 }
 
-/* Returns a clean region of @class or larger, a new one, or -ENOSPC at the limit. */
-static struct rdsx_region *rdsx_region_take_clean(struct rdsx_mr_pool *pool, u8 class)
+static struct rdsx_region *rdsx_region_take_clean(struct rdsx_shard *shard, u8 class)
 {
 	struct rdsx_region *region = NULL;
-	bool full;
-	u8 i;
 
-	spin_lock_bh(&pool->lock);
-	full = pool->nr_regions >= rdsx_setting(mr_max);
-	for (i = class; i < (full ? RDSX_REGION_CLASSES : class + 1) && !region; i++) {
-		if (!list_empty(&pool->clean[i]))
-			region = list_last_entry(&pool->clean[i], struct rdsx_region, node);
+	spin_lock_bh(&shard->lock);
+	if (!list_empty(&shard->clean[class])) {
+		region = list_last_entry(&shard->clean[class], struct rdsx_region, node);
+		rdsx_region_move(region, RDSX_REGION_REGISTERING);
 	}
-	if (region)
-		rdsx_region_move(pool, region, RDSX_REGION_REGISTERING);
-	else if (!full)
-		pool->nr_regions++;
-	spin_unlock_bh(&pool->lock);
+	spin_unlock_bh(&shard->lock);
+	return region;
+}
 
-	if (region)
-		return region;
-	return full ? ERR_PTR(-ENOSPC) : rdsx_region_create(pool, class);
+/* Returns a clean region of @class, a new one, or at the limit a larger one or -ENOSPC. */
+static struct rdsx_region *rdsx_region_take(struct rdsx_shard *shard, u8 class)
+{
+	struct rdsx_region *region;
+
+	region = rdsx_region_take_clean(shard, class) ?: rdsx_region_create(shard, class);
+	while (region == ERR_PTR(-ENOSPC) && ++class < RDSX_REGION_CLASSES)
+		region = rdsx_region_take_clean(shard, class) ?: region;
+	return region;
 }
 
 static bool rdsx_pool_has_room(const struct rdsx_mr_pool *pool)
@@ -103,17 +100,18 @@ static bool rdsx_pool_has_room(const struct rdsx_mr_pool *pool)
 static int rdsx_pool_make_room(struct rdsx_mr_pool *pool)
 {
 	long timeout = rdsx_setting_jiffies(mr_register_timeout_ms);
-	int err = rdsx_pool_drain(pool, NULL);
+	struct rdsx_pool_stats stats = rdsx_pool_stats(pool);
 	bool idle;
+	int err;
 
-	if (err)
-		return err;
-
-	spin_lock_bh(&pool->lock);
-	idle = pool->counts[RDSX_REGION_CLEAN] || pool->counts[RDSX_REGION_DROP];
-	pool->shrink = true;
-	rdsx_janitor_wake_in(pool, 0);
-	spin_unlock_bh(&pool->lock);
+	if (!stats.counts[RDSX_REGION_CLEAN]) {
+		err = rdsx_pool_drain(pool, NULL);
+		if (err)
+			return err;
+		stats = rdsx_pool_stats(pool);
+	}
+	idle = stats.counts[RDSX_REGION_CLEAN] || stats.counts[RDSX_REGION_DROP];
+	rdsx_mr_pool_shrink(pool);
 
 	if (idle && wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
 						     rdsx_pool_has_room(pool), timeout) < 0)
@@ -121,8 +119,9 @@ static int rdsx_pool_make_room(struct rdsx_mr_pool *pool)
 	return 0;
 }
 
-static struct rdsx_region *rdsx_region_take_for(struct rdsx_mr_pool *pool, u32 pages)
+static struct rdsx_region *rdsx_region_take_for(struct rdsx_shard *shard, u32 pages)
 {
+	struct rdsx_mr_pool *pool = shard->pool;
 	struct rdsx_region *region;
 	u8 class = 0;
 	int err;
@@ -130,7 +129,7 @@ static struct rdsx_region *rdsx_region_take_for(struct rdsx_mr_pool *pool, u32 p
 	while (pool->class_pages[class] < min(pages, pool->limits.region_pages))
 		class++;
 
-	region = rdsx_region_take_clean(pool, class);
+	region = rdsx_region_take(shard, class);
 	if (region != ERR_PTR(-ENOSPC))
 		return region;
 
@@ -138,128 +137,124 @@ static struct rdsx_region *rdsx_region_take_for(struct rdsx_mr_pool *pool, u32 p
 	err = rdsx_pool_make_room(pool);
 	if (err)
 		return ERR_PTR(err);
-	region = rdsx_region_take_clean(pool, class);
+	region = rdsx_region_take(shard, class);
 	return region == ERR_PTR(-ENOSPC) ? ERR_PTR(-ENOMEM) : region;
 }
 
 /* Undoes rdsx_region_prepare(), for a region that nothing was posted for. */
-static void rdsx_region_put_back(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+static void rdsx_region_put_back(struct rdsx_region *region)
 {
-	spin_lock_bh(&pool->lock);
+	struct rdsx_shard *shard = region->shard;
+
+	spin_lock_bh(&shard->lock);
 	if (region->valid && region->reader) {
-		rdsx_region_move(pool, region, RDSX_REGION_GRACE);
-		rdsx_janitor_wake_in(pool, 0);
+		rdsx_region_move(region, RDSX_REGION_GRACE);
+		rdsx_janitor_wake_in(shard->pool, 0);
 	} else if (region->valid) {
-		rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
-		rdsx_janitor_note_dirty(pool, false);
+		rdsx_region_move(region, RDSX_REGION_DIRTY);
+		rdsx_janitor_note_dirty(shard, false);
 	} else {
-		rdsx_region_clean(pool, region);
+		rdsx_region_clean(region);
 	}
-	spin_unlock_bh(&pool->lock);
+	spin_unlock_bh(&shard->lock);
 }
 
 /* Returns a region in state REGISTERING that has the pages of @pin, which is consumed. */
-static struct rdsx_region *rdsx_region_prepare(struct rdsx_mr_pool *pool, struct rdsx_pin *pin,
+static struct rdsx_region *rdsx_region_prepare(struct rdsx_shard *shard, struct rdsx_pin *pin,
 					       const struct rdsx_map_request *request)
 {
-	struct rdsx_region *region = rdsx_region_take_reusable(pool, pin, request);
+	struct rdsx_region *region = rdsx_region_take_reusable(shard, pin, request);
 	int err;
 
 	if (region) {
-		err = rdsx_region_reuse_pages(pool, region);
+		err = rdsx_region_reuse_pages(region);
 		if (err)
 			goto put_back;
 		goto unpin;
 	}
 
-	err = rdsx_mr_pool_charge(pool, pin);
-	region = err ? ERR_PTR(err) : rdsx_region_take_for(pool, pin->nr_pages);
+	err = rdsx_mr_pool_charge(shard->pool, pin);
+	region = err ? ERR_PTR(err) : rdsx_region_take_for(shard, pin->nr_pages);
 	if (IS_ERR(region))
 		goto unpin;
 
 	region->user_addr = request->range.addr;
-	err = rdsx_region_set_pages(pool, region, pin);
+	err = rdsx_region_set_pages(region, pin);
 	if (!err)
 		return region;
 put_back:
-	rdsx_region_put_back(pool, region);
+	rdsx_region_put_back(region);
 	region = ERR_PTR(err);
 unpin:
 	rdsx_pin_destroy(pin, false);
 	return region;
 }
 
-/*
- * Picks the conn's QP, else the private one, else any link's. Returns NULL if
- * there will be one, and an error if not.
- */
-static struct rdsx_mr_queue *rdsx_pool_pick_queue(struct rdsx_mr_pool *pool,
-						  struct rdsx_mr_queue *preferred)
+/* On the conn's QP, else the private one, else any link's. Under the pool's lock too. */
+static int rdsx_chain_post_anywhere(struct rdsx_chain *chain, struct rdsx_mr_queue *preferred)
 {
+	struct rdsx_mr_pool *pool = chain->shard->pool;
 	/* Asked for even when not needed now: it is where regions are invalidated. */
 	bool coming = rdsx_private_request(pool);
-	struct rdsx_mr_queue *queue = pool->private.queue;
+	struct rdsx_mr_queue *queue;
 
 	if (pool->gone)
-		return ERR_PTR(-ENODEV);
-	if (preferred && preferred->pool == pool &&
-	    rdsx_mr_queue_usable(preferred, RDSX_REGISTER_SLOTS))
-		return preferred;
+		return -ENODEV;
+	if (rdsx_chain_post(chain, preferred))
+		return 0;
 	if (coming)
-		return queue && rdsx_mr_queue_usable(queue, RDSX_REGISTER_SLOTS) ? queue : NULL;
+		return rdsx_chain_post(chain, pool->private.queue) ? 0 : -EAGAIN;
 
 	list_for_each_entry(queue, &pool->queues, node) {
-		if (rdsx_mr_queue_usable(queue, RDSX_REGISTER_SLOTS))
-			return queue;
+		if (rdsx_chain_post(chain, queue))
+			return 0;
 	}
-	return ERR_PTR(-ENODEV);
+	return -ENODEV;
 }
 
 /* Returns 0 if the chain is posted, -EAGAIN if it has to wait for a QP, or -ENODEV. */
-static int rdsx_chain_try_post(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
-			       const struct rdsx_addr *addr, struct rdsx_mr_queue *preferred)
+static int rdsx_chain_try_post(struct rdsx_chain *chain, const struct rdsx_map_request *request)
 {
-	struct rdsx_mr_queue *queue;
+	struct rdsx_mr_pool *pool = chain->shard->pool;
+	int err = 0;
 
-	spin_lock_bh(&pool->lock);
-	pool->private.addr = *addr;
-	queue = rdsx_pool_pick_queue(pool, preferred);
-	if (!IS_ERR_OR_NULL(queue)) {
-		chain->on_private = queue == pool->private.queue;
-		rdsx_janitor_add_riders(pool, chain, queue);
-		rdsx_chain_post(chain, queue);
+	spin_lock_bh(&chain->shard->lock);
+	if (!READ_ONCE(pool->private.queue) || !rdsx_chain_post(chain, request->queue)) {
+		spin_lock(&pool->lock);
+		pool->private.addr = *request->addr;
+		err = rdsx_chain_post_anywhere(chain, request->queue);
+		spin_unlock(&pool->lock);
 	}
-	spin_unlock_bh(&pool->lock);
-	return queue ? PTR_ERR_OR_ZERO(queue) : -EAGAIN;
+	spin_unlock_bh(&chain->shard->lock);
+	return err;
 }
 
-static int rdsx_chain_submit(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
-			     const struct rdsx_addr *addr, struct rdsx_mr_queue *preferred)
+static int rdsx_chain_submit(struct rdsx_chain *chain, const struct rdsx_map_request *request)
 {
 	long left;
 	int err;
 
-	left = wait_event_interruptible_timeout(pool->changed,
-						(err = rdsx_chain_try_post(pool, chain, addr,
-									   preferred)) != -EAGAIN,
-						rdsx_setting_jiffies(connect_timeout_ms));
+	left = wait_event_interruptible_timeout(chain->shard->pool->changed,
+						(err = rdsx_chain_try_post(chain, request)) !=
+						-EAGAIN, rdsx_setting_jiffies(connect_timeout_ms));
 	if (left <= 0)
 		return left ?: -ETIMEDOUT;
 	return err;
 }
 
 /* Puts the chain's subject to use. Returns -EAGAIN if this QP did not register it in time. */
-static int rdsx_chain_await(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
-			    const struct rdsx_map_request *request, u64 *cookie)
+static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_request *request,
+			    u64 *cookie)
 {
 	long left = chain->on_private ? rdsx_setting_jiffies(connect_timeout_ms) :
 					rdsx_setting_jiffies(mr_register_timeout_ms);
+	struct rdsx_mr_pool *pool = chain->shard->pool;
 	struct rdsx_region *region;
 	int err = -EAGAIN;
 
 	left = wait_for_completion_interruptible_timeout(&chain->ended, left + 1);
 
-	spin_lock_bh(&pool->lock);
+	spin_lock_bh(&chain->shard->lock);
 	region = chain->subject;
 	if (region && !region->chain) {
 		region->owner = request->owner;
@@ -268,48 +263,49 @@ static int rdsx_chain_await(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
 		region->urgent = request->flags & RDS_RDMA_INVALIDATE;
 		region->reader = pool->reads_outlast_keys ? request->peer : NULL;
 		region->grace_until = jiffies;
-		rdsx_region_move(pool, region, RDSX_REGION_IN_USE);
+		rdsx_region_move(region, RDSX_REGION_IN_USE);
 		*cookie = region->mr->iova << 32 | region->mr->rkey;
 		err = 0;
 	} else if (region) {
-		rdsx_region_move(pool, region, RDSX_REGION_DROP);
+		rdsx_region_move(region, RDSX_REGION_DROP);
 		if (left < 0) {
 			err = left;
 		} else {
 			rdsx_count(mr_register_timeout);
+			spin_lock(&pool->lock);
 			if (chain->queue == pool->private.queue)
 				rdsx_private_break(pool);
+			spin_unlock(&pool->lock);
 		}
 	}
-	spin_unlock_bh(&pool->lock);
+	spin_unlock_bh(&chain->shard->lock);
 	return err;
 }
 
 /* Consumes @pin. */
-static int rdsx_region_register(struct rdsx_mr_pool *pool, struct rdsx_chain *chain,
-				struct rdsx_pin *pin, const struct rdsx_map_request *request,
-				u64 *cookie)
+static int rdsx_region_register(struct rdsx_chain *chain, struct rdsx_pin *pin,
+				const struct rdsx_map_request *request, u64 *cookie)
 {
 	struct rdsx_region *region;
 	int err;
 
-	if (rdsx_mr_pool_gone(pool)) {
+	if (rdsx_mr_pool_gone(chain->shard->pool)) {
 		rdsx_pin_destroy(pin, false);
 		return -ENODEV;
 	}
-	region = rdsx_region_prepare(pool, pin, request);
+	region = rdsx_region_prepare(chain->shard, pin, request);
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 
 	chain->subject = region;
-	err = rdsx_chain_submit(pool, chain, request->addr, request->queue);
+	err = rdsx_chain_submit(chain, request);
 	if (err) {
-		rdsx_region_put_back(pool, region);
+		rdsx_region_put_back(region);
 		rdsx_pins_flush();
 		return err;
 	}
 
-	err = rdsx_chain_await(pool, chain, request, cookie);
+	err = rdsx_chain_await(chain, request, cookie);
 	if (!err) {
 		rdsx_count(mr_registered);
 		if (chain->on_private)
@@ -323,7 +319,8 @@ static int rdsx_region_register(struct rdsx_mr_pool *pool, struct rdsx_chain *ch
 static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request,
 			       u64 *cookie)
 {
-	struct rdsx_chain *chain = rdsx_chain_alloc(GFP_KERNEL);
+	struct rdsx_shard *shard = request->queue ? request->queue->shard : pool->shards;
+	struct rdsx_chain *chain = rdsx_chain_alloc(shard, GFP_KERNEL);
 	struct rdsx_pin *pin;
 	int err;
 
@@ -336,7 +333,7 @@ static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_
 		err = PTR_ERR(pin);
 	} else {
 		down_read(&pool->verbs_sem);
-		err = rdsx_region_register(pool, chain, pin, request, cookie);
+		err = rdsx_region_register(chain, pin, request, cookie);
 		up_read(&pool->verbs_sem);
 	}
 	rdsx_chain_put(chain);
@@ -371,6 +368,8 @@ int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *re
 	    (range->bytes > SZ_1M && rdsx_range_pages(range) > pool->limits.region_pages))
 		return -EMSGSIZE;
 
+	if (attempt.queue && attempt.queue->pool != pool)
+		attempt.queue = NULL;
 	if (!rdsx_user_charge(request->user, RDSX_SHARE_REGIONS, 1, rdsx_setting(mr_max)))
 		return -ENOMEM;
 	do {

@@ -6,10 +6,10 @@
 #include "mr/transfer.h"
 
 /* The pages of the region that holds @len bytes at @addr, and where in them; else NULL. */
-static struct rdsx_pin *rdsx_region_reach(struct rdsx_mr_pool *pool, u32 key, u64 addr, u32 len,
+static struct rdsx_pin *rdsx_region_reach(struct rdsx_shard *shard, u32 key, u64 addr, u32 len,
 					  u32 *offset)
 {
-	struct rdsx_region *region = rdsx_region_find(pool, key);
+	struct rdsx_region *region = rdsx_region_find(shard, key);
 
 	if (!region || addr < region->mr->iova || len > region->pin->len ||
 	    addr - region->mr->iova > region->pin->len - len)
@@ -42,15 +42,16 @@ static void rdsx_apply_atomic(const struct rdsx_transfer *transfer, atomic64_t *
 static u32 rdsx_transfer_part(struct rdsx_mr_pool *pool, const struct rdsx_transfer *transfer,
 			      u32 done, void *local, u32 len)
 {
+	struct rdsx_shard *shard = rdsx_key_shard(pool, transfer->key);
 	struct rdsx_pin *pin;
 	void *remote;
 	u32 offset;
 
-	spin_lock_bh(&pool->lock);
-	pin = rdsx_region_reach(pool, transfer->key, transfer->remote + done,
+	spin_lock_bh(&shard->lock);
+	pin = rdsx_region_reach(shard, transfer->key, transfer->remote + done,
 				transfer->pin->len - done, &offset);
 	if (!pin) {
-		spin_unlock_bh(&pool->lock);
+		spin_unlock_bh(&shard->lock);
 		return 0;
 	}
 
@@ -66,7 +67,7 @@ static u32 rdsx_transfer_part(struct rdsx_mr_pool *pool, const struct rdsx_trans
 	/* Where DMA is not coherent, the next sync for the CPU would undo what it has written. */
 	if (transfer->kind != RDSX_READ && done + len == transfer->pin->len)
 		rdsx_verbs_sync_sg(pool->user.device, pin->sg, pin->nr_sg, false);
-	spin_unlock_bh(&pool->lock);
+	spin_unlock_bh(&shard->lock);
 	return len;
 }
 

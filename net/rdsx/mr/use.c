@@ -4,10 +4,10 @@
 
 #include "mr/pool.h"
 
-static struct rdsx_region *rdsx_region_find_owned(struct rdsx_mr_pool *pool, const void *owner,
+static struct rdsx_region *rdsx_region_find_owned(struct rdsx_shard *shard, const void *owner,
 						  u32 key)
 {
-	struct rdsx_region *region = rdsx_region_find(pool, key);
+	struct rdsx_region *region = rdsx_region_find(shard, key);
 
 	return region && region->owner == owner ? region : NULL;
 }
@@ -15,30 +15,31 @@ static struct rdsx_region *rdsx_region_find_owned(struct rdsx_mr_pool *pool, con
 /* The owner is about to send the key to @peer. Returns -EINVAL if it has no such region. */
 int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, const void *peer)
 {
+	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
 	struct rdsx_region *region;
 
-	spin_lock_bh(&pool->lock);
-	region = rdsx_region_find_owned(pool, owner, key);
+	spin_lock_bh(&shard->lock);
+	region = rdsx_region_find_owned(shard, owner, key);
 	if (region) {
-		rdsx_region_sync(pool, region, false);
+		rdsx_region_sync(region, false);
 		region->reader = pool->reads_outlast_keys ? peer : NULL;
 	}
-	spin_unlock_bh(&pool->lock);
+	spin_unlock_bh(&shard->lock);
 	return region ? 0 : -EINVAL;
 }
 
-static void rdsx_region_disown(struct rdsx_mr_pool *pool, struct rdsx_region *region)
+static void rdsx_region_disown(struct rdsx_region *region)
 {
 	region->owner = NULL;
 	if (!region->cpu_owns)
-		rdsx_region_sync(pool, region, true);
+		rdsx_region_sync(region, true);
 }
 
 /*
  * A READ that may be running gets its time. Invalidating under it would break
  * the QP, or on siw let it go on into pages that are no longer pinned.
  */
-static void rdsx_region_retire(struct rdsx_mr_pool *pool, struct rdsx_region *region, bool closing)
+static void rdsx_region_retire(struct rdsx_region *region, bool closing)
 {
 	bool soon = closing || region->urgent;
 
@@ -48,13 +49,14 @@ static void rdsx_region_retire(struct rdsx_mr_pool *pool, struct rdsx_region *re
 	if (region->reader)
 		region->grace_until = jiffies + (soon ? 0 : rdsx_janitor_patience());
 
-	rdsx_region_disown(pool, region);
+	rdsx_region_disown(region);
 	if (region->reader || (!region->urgent && time_before(jiffies, region->grace_until))) {
-		rdsx_region_move(pool, region, RDSX_REGION_GRACE);
-		rdsx_janitor_wake_in(pool, max_t(long, region->grace_until - jiffies, 0));
+		rdsx_region_move(region, RDSX_REGION_GRACE);
+		rdsx_janitor_wake_in(region->shard->pool,
+				     max_t(long, region->grace_until - jiffies, 0));
 	} else {
-		rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
-		rdsx_janitor_note_dirty(pool, soon);
+		rdsx_region_move(region, RDSX_REGION_DIRTY);
+		rdsx_janitor_note_dirty(region->shard, soon);
 	}
 }
 
@@ -64,54 +66,64 @@ static void rdsx_region_retire(struct rdsx_mr_pool *pool, struct rdsx_region *re
  */
 void rdsx_region_used(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool may_be_reading)
 {
+	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
 	struct rdsx_region *region;
 
-	spin_lock_bh(&pool->lock);
-	region = rdsx_region_find_owned(pool, owner, key);
+	spin_lock_bh(&shard->lock);
+	region = rdsx_region_find_owned(shard, owner, key);
 	if (region) {
-		rdsx_region_sync(pool, region, true);
+		rdsx_region_sync(region, true);
 		region->grace_until = jiffies;
 		if (may_be_reading)
 			region->grace_until += rdsx_setting_jiffies(mr_grace_ms);
 		if (region->use_once)
-			rdsx_region_retire(pool, region, false);
+			rdsx_region_retire(region, false);
 	}
-	spin_unlock_bh(&pool->lock);
+	spin_unlock_bh(&shard->lock);
 }
 
 void rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner)
 {
 	struct rdsx_region *region, *next;
+	struct rdsx_shard *shard;
 
-	spin_lock_bh(&pool->lock);
-	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_IN_USE], node) {
-		if (region->owner == owner)
-			rdsx_region_retire(pool, region, true);
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
+		spin_lock_bh(&shard->lock);
+		list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_IN_USE], node) {
+			if (region->owner == owner)
+				rdsx_region_retire(region, true);
+		}
+		spin_unlock_bh(&shard->lock);
 	}
-	spin_unlock_bh(&pool->lock);
 }
 
 static bool rdsx_private_settled(struct rdsx_mr_pool *pool)
 {
+	struct rdsx_mr_queue *queue;
 	bool settled;
 
 	spin_lock_bh(&pool->lock);
-	settled = !rdsx_private_request(pool) ||
-		  (pool->private.queue && rdsx_mr_queue_usable(pool->private.queue, 1));
+	settled = !rdsx_private_request(pool);
+	queue = pool->private.queue;
+	if (!settled && queue) {
+		spin_lock(&queue->lock);
+		settled = rdsx_mr_queue_usable(queue, 1);
+		spin_unlock(&queue->lock);
+	}
 	spin_unlock_bh(&pool->lock);
 	return settled;
 }
 
 /* Whether a dropped region, which may be freed and so is only compared, has lost its key. */
-static bool rdsx_region_destroyed(struct rdsx_mr_pool *pool, const struct rdsx_region *gone)
+static bool rdsx_region_destroyed(struct rdsx_shard *shard, const struct rdsx_region *gone)
 {
 	const struct rdsx_region *region;
 	bool found = false;
 
-	spin_lock_bh(&pool->lock);
-	list_for_each_entry(region, &pool->lists[RDSX_REGION_DROP], node)
+	spin_lock_bh(&shard->lock);
+	list_for_each_entry(region, &shard->lists[RDSX_REGION_DROP], node)
 		found |= region == gone && region->valid;
-	spin_unlock_bh(&pool->lock);
+	spin_unlock_bh(&shard->lock);
 	return !found;
 }
 
@@ -119,26 +131,27 @@ static bool rdsx_region_destroyed(struct rdsx_mr_pool *pool, const struct rdsx_r
  * Waits for the key of a region that the caller has freed to die, by @chain if
  * it was posted. The region is no longer ours, so a signal cannot restart the call.
  */
-static int rdsx_region_await_death(struct rdsx_mr_pool *pool, const struct rdsx_region *region,
-				   struct rdsx_chain *chain)
+static int rdsx_region_await_death(const struct rdsx_region *region, struct rdsx_chain *chain)
 {
 	ktime_t deadline = ktime_get() + rdsx_invalidate_timeout();
+	struct rdsx_shard *shard = chain->shard;
+	struct rdsx_mr_pool *pool = shard->pool;
 	int err = 0;
 
 	if (chain->queue) {
 		err = wait_event_interruptible_hrtimeout(pool->changed,
 							 completion_done(&chain->ended),
 							 rdsx_invalidate_timeout());
-		spin_lock_bh(&pool->lock);
+		spin_lock_bh(&shard->lock);
 		if (err == -ETIME)
-			rdsx_chain_give_up_riders(pool, chain);
-		spin_unlock_bh(&pool->lock);
+			rdsx_chain_give_up_riders(chain);
+		spin_unlock_bh(&shard->lock);
 		if (completion_done(&chain->ended) && !chain->status)
 			return 0;
 	}
 	if (!err)
 		err = wait_event_interruptible_hrtimeout(pool->changed,
-							 rdsx_region_destroyed(pool, region),
+							 rdsx_region_destroyed(shard, region),
 							 max_t(s64, deadline - ktime_get(), 0));
 	if (err)
 		return err == -ETIME ? -ETIMEDOUT : -EINTR;
@@ -146,23 +159,19 @@ static int rdsx_region_await_death(struct rdsx_mr_pool *pool, const struct rdsx_
 }
 
 /* Takes @region from its owner and kills its key: by @chain, or else by destroying its MR. */
-static void rdsx_region_kill(struct rdsx_mr_pool *pool, struct rdsx_region *region,
-			     struct rdsx_chain *chain)
+static void rdsx_region_kill(struct rdsx_region *region, struct rdsx_chain *chain)
 {
-	struct rdsx_mr_queue *queue = pool->private.queue;
-
-	rdsx_region_disown(pool, region);
-	if (queue && rdsx_mr_queue_usable(queue, 1)) {
-		chain->riders[chain->nr_riders++] = region;
-		rdsx_chain_post(chain, queue);
-	} else {
-		rdsx_region_move(pool, region, RDSX_REGION_DROP);
-		rdsx_janitor_wake_in(pool, 0);
+	rdsx_region_disown(region);
+	chain->riders[chain->nr_riders++] = region;
+	if (!rdsx_chain_post_private(chain)) {
+		rdsx_region_move(region, RDSX_REGION_DROP);
+		rdsx_janitor_wake_in(region->shard->pool, 0);
 	}
 }
 
-static int rdsx_region_free_now(struct rdsx_mr_pool *pool, const void *owner, u32 key)
+static int rdsx_region_free_now(struct rdsx_shard *shard, const void *owner, u32 key)
 {
+	struct rdsx_mr_pool *pool = shard->pool;
 	struct rdsx_region *region;
 	struct rdsx_chain *chain;
 	int err = -EINVAL;
@@ -170,18 +179,18 @@ static int rdsx_region_free_now(struct rdsx_mr_pool *pool, const void *owner, u3
 	if (wait_event_interruptible_timeout(pool->changed, rdsx_private_settled(pool),
 					     rdsx_setting_jiffies(connect_timeout_ms)) < 0)
 		return -ERESTARTSYS;
-	chain = rdsx_chain_alloc(GFP_KERNEL);
+	chain = rdsx_chain_alloc(shard, GFP_KERNEL);
 	if (!chain)
 		return -ENOMEM;
 
-	spin_lock_bh(&pool->lock);
-	region = rdsx_region_find_owned(pool, owner, key);
+	spin_lock_bh(&shard->lock);
+	region = rdsx_region_find_owned(shard, owner, key);
 	if (region)
-		rdsx_region_kill(pool, region, chain);
-	spin_unlock_bh(&pool->lock);
+		rdsx_region_kill(region, chain);
+	spin_unlock_bh(&shard->lock);
 
 	if (region)
-		err = rdsx_region_await_death(pool, region, chain);
+		err = rdsx_region_await_death(region, chain);
 	rdsx_chain_put(chain);
 	return err;
 }
@@ -198,37 +207,47 @@ static int rdsx_region_free_now(struct rdsx_mr_pool *pool, const void *owner, u3
  */
 int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate)
 {
+	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
 	struct rdsx_region *region;
 
-	spin_lock_bh(&pool->lock);
-	region = rdsx_region_find_owned(pool, owner, key);
+	spin_lock_bh(&shard->lock);
+	region = rdsx_region_find_owned(shard, owner, key);
 	if (region && !invalidate)
-		rdsx_region_retire(pool, region, false);
-	spin_unlock_bh(&pool->lock);
+		rdsx_region_retire(region, false);
+	spin_unlock_bh(&shard->lock);
 
 	if (!region)
 		return -EINVAL;
-	return invalidate ? rdsx_region_free_now(pool, owner, key) : 0;
+	return invalidate ? rdsx_region_free_now(shard, owner, key) : 0;
+}
+
+/* With an @mm, that process's regions get no more grace. */
+static void rdsx_shard_flush(struct rdsx_shard *shard, const struct mm_struct *mm)
+{
+	struct rdsx_region *region, *next;
+
+	spin_lock_bh(&shard->lock);
+	list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_GRACE], node) {
+		if (region->reader) {
+			region->grace_until = jiffies;
+			rdsx_janitor_wake_in(shard->pool, 0);
+		} else if (mm && region->pin->mm == mm) {
+			rdsx_region_move(region, RDSX_REGION_DIRTY);
+		}
+	}
+	if (shard->stats.counts[RDSX_REGION_DIRTY])
+		rdsx_janitor_note_dirty(shard, true);
+	spin_unlock_bh(&shard->lock);
 }
 
 /* Invalidates all dirty regions. With @wait, succeeds once the current process has none left. */
 int rdsx_regions_flush(struct rdsx_mr_pool *pool, bool wait)
 {
-	struct rdsx_region *region, *next;
+	struct rdsx_shard *shard;
 	int err;
 
-	spin_lock_bh(&pool->lock);
-	list_for_each_entry_safe(region, next, &pool->lists[RDSX_REGION_GRACE], node) {
-		if (region->reader) {
-			region->grace_until = jiffies;
-			rdsx_janitor_wake_in(pool, 0);
-		} else if (wait && region->pin->mm == current->mm) {
-			rdsx_region_move(pool, region, RDSX_REGION_DIRTY);
-		}
-	}
-	if (pool->counts[RDSX_REGION_DIRTY])
-		rdsx_janitor_note_dirty(pool, true);
-	spin_unlock_bh(&pool->lock);
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
+		rdsx_shard_flush(shard, wait ? current->mm : NULL);
 	if (!wait)
 		return 0;
 

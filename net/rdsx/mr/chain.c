@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Chains of LOCAL_INV and REG_MR.
+ *
+ * Only a chain's last request is signalled. If that succeeds they all did. If it
+ * fails, or the QP goes first, any of them may or may not have happened, and all
+ * of the chain's regions are dropped.
+ */
+#include <linux/delay.h>
+#include <trace/events/rdsx.h>
+
+#include "mr/pool.h"
+
+struct rdsx_chain *rdsx_chain_alloc(struct rdsx_shard *shard, gfp_t gfp)
+{
+	struct rdsx_chain *chain = kzalloc(sizeof(*chain), gfp);
+
+	if (chain) {
+		kref_init(&chain->kref);
+		chain->shard = shard;
+		init_completion(&chain->ended);
+	}
+	return chain;
+}
+
+static void rdsx_chain_free(struct kref *kref)
+{
+	kfree(container_of(kref, struct rdsx_chain, kref));
+}
+
+void rdsx_chain_put(struct rdsx_chain *chain)
+{
+	kref_put(&chain->kref, rdsx_chain_free);
+}
+
+/* The pool has waited long enough. The riders stay pinned until the chain ends. */
+void rdsx_chain_give_up_riders(struct rdsx_chain *chain)
+{
+	u32 i;
+
+	for (i = 0; i < chain->nr_riders; i++) {
+		if (chain->riders[i]->state == RDSX_REGION_DROP)
+			continue;
+		rdsx_region_move(chain->riders[i], RDSX_REGION_DROP);
+		rdsx_count(mr_invalidate_timeout);
+	}
+}
+
+static void rdsx_shard_record_time(struct rdsx_shard *shard, ktime_t took)
+{
+	ktime_t limit = 100 * NSEC_PER_USEC;
+	int bucket = 0;
+
+	for (; bucket < RDSX_HISTOGRAM_BUCKETS - 1 && took > limit; limit *= 10)
+		bucket++;
+	shard->stats.histogram[bucket]++;
+}
+
+/* Returns whether @region is still of use. */
+static bool rdsx_chain_let_go(struct rdsx_region *region, int status)
+{
+	region->chain = NULL;
+	region->reused = false;
+	if (status)
+		rdsx_region_move(region, RDSX_REGION_DROP);
+	if (region->state != RDSX_REGION_DROP)
+		return true;
+	rdsx_janitor_wake_in(region->shard->pool, 0);
+	return false;
+}
+
+/* Takes the locks. */
+void rdsx_chain_end(struct rdsx_chain *chain, int status)
+{
+	struct rdsx_mr_queue *queue = chain->queue;
+	struct rdsx_shard *shard = chain->shard;
+	struct rdsx_mr_pool *pool = shard->pool;
+	u32 i;
+
+	spin_lock_bh(&shard->lock);
+	trace_rdsx_chain_end(chain, chain->posted_at, status);
+
+	if (!status && chain->invalidates) {
+		ktime_t took = ktime_sub(ktime_get(), chain->posted_at);
+
+		rdsx_shard_record_time(shard, took);
+		if (took > rdsx_invalidate_timeout())
+			rdsx_chain_give_up_riders(chain);
+		rdsx_count_add(mr_invalidated, chain->nr_riders);
+	}
+	for (i = 0; i < chain->nr_riders; i++) {
+		chain->riders[i]->valid = status;
+		if (rdsx_chain_let_go(chain->riders[i], status))
+			rdsx_region_clean(chain->riders[i]);
+	}
+	chain->nr_riders = 0;
+	if (chain->subject && !rdsx_chain_let_go(chain->subject, status))
+		chain->subject = NULL;
+
+	spin_lock(&queue->lock);
+	list_del(&chain->node);
+	queue->slots += chain->slots;
+	spin_unlock(&queue->lock);
+	chain->status = status;
+	complete(&chain->ended);
+	spin_unlock_bh(&shard->lock);
+
+	if (wq_has_sleeper(&pool->changed))
+		wake_up_all(&pool->changed);
+	rdsx_chain_put(chain);
+}
+
+#ifdef RDSX_TEST
+u32 rdsx_hold_invalidation_us;
+
+static bool rdsx_chain_hold(struct rdsx_chain *chain)
+{
+	u32 us = READ_ONCE(rdsx_hold_invalidation_us);
+
+	if (!us || !chain->invalidates)
+		return false;
+	if (us != RDSX_HOLD_FOR_EVER) {
+		WRITE_ONCE(chain->held_until, ktime_add_us(ktime_get(), us));
+		queue_work(rdsx_wq, &chain->queue->hold_work);
+	}
+	return true;
+}
+
+/* The held chain that is to end first, or NULL. */
+static struct rdsx_chain *rdsx_chain_first_held(struct rdsx_mr_queue *queue)
+{
+	struct rdsx_chain *chain, *first = NULL;
+
+	spin_lock_bh(&queue->lock);
+	list_for_each_entry(chain, &queue->chains, node) {
+		ktime_t until = READ_ONCE(chain->held_until);
+
+		if (until && (!first || until < first->held_until))
+			first = chain;
+	}
+	spin_unlock_bh(&queue->lock);
+	return first;
+}
+
+void rdsx_chains_release_held(struct work_struct *work)
+{
+	struct rdsx_mr_queue *queue = container_of(work, struct rdsx_mr_queue, hold_work);
+	struct rdsx_chain *chain;
+
+	while (READ_ONCE(queue->running) && (chain = rdsx_chain_first_held(queue))) {
+		if (ktime_get() >= chain->held_until)
+			rdsx_chain_end(chain, 0);
+		else
+			usleep_range(500, 600);
+	}
+}
+#else
+static bool rdsx_chain_hold(struct rdsx_chain *chain)
+{
+	return false;
+}
+
+void rdsx_chains_release_held(struct work_struct *work)
+{
+}
+#endif
+
+static void rdsx_chain_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rdsx_chain *chain = container_of(wc->wr_cqe, struct rdsx_chain, cqe);
+	struct rdsx_mr_queue *queue = chain->queue;
+
+	if (wc->status != IB_WC_SUCCESS) {
+		spin_lock_bh(&queue->lock);
+		rdsx_mr_queue_break(queue);
+		spin_unlock_bh(&queue->lock);
+		rdsx_chain_end(chain, -EIO);
+	} else if (!rdsx_chain_hold(chain)) {
+		rdsx_chain_end(chain, 0);
+	}
+}
+
+/* An unsignalled request completes only by failing, and then the chain's last one fails too. */
+static void rdsx_unsignalled_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+}
+
+static struct ib_cqe rdsx_unsignalled_cqe = { .done = rdsx_unsignalled_done };
+
+/*
+ * No local request uses a region, so this needs no fence. On siw a fenced request
+ * also holds back READ responses, and two peers that are both reading deadlock.
+ */
+static struct ib_send_wr *rdsx_region_invalidate_wr(struct rdsx_region *region)
+{
+	region->invalidate_wr = (struct ib_send_wr){
+		.wr_cqe = &rdsx_unsignalled_cqe,
+		.opcode = IB_WR_LOCAL_INV,
+		.ex.invalidate_rkey = region->mr->rkey,
+	};
+	return &region->invalidate_wr;
+}
+
+/* Rolls the key, so that a peer who kept the last one cannot reach the new use. */
+static struct ib_send_wr *rdsx_region_register_wr(struct rdsx_region *region)
+{
+	const struct rdsx_mr_pool *pool = region->shard->pool;
+
+	ib_update_fast_reg_key(region->mr, ib_inc_rkey(region->mr->rkey));
+	region->valid = true;
+	region->register_wr = (struct ib_reg_wr){
+		.wr.opcode = IB_WR_REG_MR,
+		.mr = region->mr,
+		.key = region->mr->rkey,
+		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE |
+			  (pool->limits.atomics ? IB_ACCESS_REMOTE_ATOMIC : 0),
+	};
+	return &region->register_wr.wr;
+}
+
+static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
+{
+	struct ib_send_wr *wrs[RDSX_CHAIN_RIDERS + RDSX_SUBJECT_SLOTS];
+	struct rdsx_region *subject = chain->subject;
+	struct rdsx_mr_pool *pool = queue->pool;
+	u32 count = 0, i;
+
+	for (i = 0; i < chain->nr_riders; i++) {
+		rdsx_region_move(chain->riders[i], RDSX_REGION_INVALIDATING);
+		chain->riders[i]->chain = chain;
+		wrs[count++] = rdsx_region_invalidate_wr(chain->riders[i]);
+	}
+	if (subject && subject->valid)
+		wrs[count++] = rdsx_region_invalidate_wr(subject);
+	chain->invalidates = count;
+	if (subject) {
+		subject->chain = chain;
+		subject->last_queue = queue;
+		wrs[count++] = rdsx_region_register_wr(subject);
+	}
+
+	for (i = 1; i < count; i++)
+		wrs[i - 1]->next = wrs[i];
+	chain->cqe.done = rdsx_chain_done;
+	wrs[count - 1]->wr_cqe = &chain->cqe;
+	wrs[count - 1]->send_flags |= IB_SEND_SIGNALED;
+
+	kref_get(&chain->kref);
+	chain->queue = queue;
+	chain->on_private = !queue->peer;
+	chain->slots = count;
+	chain->posted_at = ktime_get();
+	queue->slots -= count;
+	list_add_tail(&chain->node, &queue->chains);
+	if (chain->nr_riders)
+		rdsx_janitor_wake_in(pool, rdsx_setting_jiffies(mr_invalidate_timeout_ms) + 1);
+	rdsx_count(mr_chains);
+	trace_rdsx_chain_post(chain, count - !!subject, subject, !queue->peer);
+
+	/* Part of it may be posted, so only the end of the QP can end it. */
+	if (rdsx_verbs_post_send(queue->qp, wrs[0]))
+		rdsx_mr_queue_break(queue);
+}
+
+/**
+ * rdsx_chain_post - post a chain, if its QP is usable
+ * @chain: has riders to invalidate, or else a subject to register. That takes riders along,
+ *	and a LOCAL_INV of its own if it is being reused
+ * @queue: may be NULL
+ *
+ * Context: under the lock of the chain's shard.
+ * Return: whether it was posted. If so it will end, whatever happens.
+ */
+bool rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
+{
+	bool usable;
+
+	lockdep_assert_held(&chain->shard->lock);
+
+	if (!queue)
+		return false;
+	spin_lock(&queue->lock);
+	usable = rdsx_mr_queue_usable(queue, chain->nr_riders ?: RDSX_SUBJECT_SLOTS);
+	if (usable) {
+		if (chain->subject)
+			rdsx_janitor_add_riders(chain, queue);
+		__rdsx_chain_post(chain, queue);
+	}
+	spin_unlock(&queue->lock);
+	return usable;
+}
+
+bool rdsx_chain_post_private(struct rdsx_chain *chain)
+{
+	struct rdsx_mr_pool *pool = chain->shard->pool;
+	bool posted;
+
+	spin_lock(&pool->lock);
+	posted = rdsx_chain_post(chain, pool->private.queue);
+	spin_unlock(&pool->lock);
+	return posted;
+}
