@@ -10,6 +10,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from profiles import fitting
+
 from scripts.rig import Guest, Job, Pair, Result, host
 
 # Exit codes.
@@ -24,6 +26,7 @@ def start_stress(pair: Pair, options: str, *, peer: str = "", both: str = "",
     """The active side on a, run by the wrapper `prefix`, and the passive side on b."""
     port = next(_ports)
     peer = peer or pair.b.ipv4
+    options = fitting(pair, options)
     passive = pair.b.spawn(f"exec rdsx stress -r {peer} -p {port} {both}")
     active = pair.a.spawn(f"exec {prefix} rdsx stress -s {peer} -p {port} {both} {options}")
     return active, passive

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The adapters that the strict one imitates, as a program sees them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,6 +32,18 @@ ADAPTERS = {
 
 def adapter(profile: str, fabric: str) -> Adapter:
     return ADAPTERS.get((profile, fabric), ADAPTERS["", fabric])
+
+
+def fitting(pair: Pair, options: str) -> str:
+    """Options of a stress run, with a -D that the imitated adapter's regions hold unaligned."""
+    if not pair.a.profile:
+        return options
+    most = (adapter(pair.a.profile, pair.fabric).pages - 1) * 4
+
+    def shrink(size: re.Match[str]) -> str:
+        return size[0] if int(size[1]) * (1024 if size[2] == "M" else 1) <= most else f"-D {most}K"
+
+    return re.sub(r"-D (\d+)([kKM])\b", shrink, options)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 
 import pytest
 from command import start_stress
+from profiles import adapter
 from regions import pool, wait_idle
 from test_delivery import netem, shape
 
@@ -30,7 +31,7 @@ def test_owner_killed_under_a_read(pair: Pair) -> None:
                        "a is answering the READ")
             active.kill()
             wait_until(lambda: pool(a)["drop"] == "1", "the invalidation is late")
-            assert int(pool(a)["pinned_pages"]) >= 255
+            assert int(pool(a)["pinned_pages"]) >= adapter(a.profile, "siw").pages - 1
 
             shape(a, "rate 1gbit")
             passive.kill()

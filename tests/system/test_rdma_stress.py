@@ -7,6 +7,7 @@ import re
 import pytest
 import test_foreign as foreign
 from command import start_stress
+from profiles import fitting
 from regions import rise, wait_idle, watched
 from test_foreign import Release, each_release
 
@@ -55,7 +56,7 @@ def rds_stress(pair: Pair, release: Release, flags: str) -> None:
     pair.a.run(f"rdsx ping -c 1 {pair.b.ipv4}")
     with watched(pair):
         before = pair.a.counters()
-        jobs = foreign.start_stress(release, pair.a, pair.b, f"-T 2 {flags}")
+        jobs = foreign.start_stress(release, pair.a, pair.b, f"-T 2 {fitting(pair, flags)}")
         results = [job.wait(120) for job in jobs]
     for result in results:
         # The in-tree module lacks an option that 2.3.9 sets by default.
