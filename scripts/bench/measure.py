@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from ..rig import CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_pair, wait_until
@@ -15,6 +15,14 @@ KERNEL = "6.12"
 FABRIC = "rxe"
 RUN_SECONDS = 180
 WARM_UP_COUNT = 8
+
+# siw overlooks a frame that comes before its accept has returned, and perftest then waits for ever.
+# So the reply, which starts with "MPA " behind the IP and TCP headers, leaves a little later.
+DELAY_MPA_REPLY = """set -e
+    tc qdisc add dev {0} root handle 1: prio bands 2 priomap 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0
+    tc qdisc add dev {0} parent 1:2 netem delay 20ms
+    tc filter add dev {0} parent 1: protocol ip u32 match u32 0x4d504120 0xffffffff at 52 flowid 1:2
+"""
 
 # What a real adapter would feel, and the counters of rdsx that add up to each.
 ADAPTER_WORK = {
@@ -39,10 +47,14 @@ class Figure:
         return self.client + self.server
 
 
-def boot(contender: str) -> AbstractContextManager[Pair]:
+@contextmanager
+def boot(contender: str) -> Iterator[Pair]:
     who = CONTENDERS[contender]
     a, b = (Node(KERNEL, module, cpus=1, icount=True) for module in (who.client, who.server))
-    return boot_pair(a, b, who.fabric)
+    with boot_pair(a, b, who.fabric) as pair:
+        if who.fabric == "siw":
+            pair.b.run(DELAY_MPA_REPLY.format(pair.b.netdev))
+        yield pair
 
 
 @contextmanager

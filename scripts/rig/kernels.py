@@ -67,7 +67,7 @@ NAMES = (*BUILT, *STOCK)
 STOCK_MODULES = {
     "virtio_pci", "virtio_console", "virtio_net", "9p", "9pnet_virtio", "overlay",
     "rdma_rxe", "rdma_ucm", "ib_uverbs", "crc32_generic", "crc32c_generic", "libcrc32c",
-    "rds", "rds_rdma", "rds_tcp", "sch_netem", "veth", "dummy",
+    "rds", "rds_rdma", "rds_tcp", "sch_netem", "sch_prio", "cls_u32", "veth", "dummy",
 }
 
 
