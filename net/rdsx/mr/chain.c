@@ -113,7 +113,7 @@ void rdsx_chain_end(struct rdsx_chain *chain, int status)
 #ifdef RDSX_TEST
 u32 rdsx_hold_invalidation_us;
 
-static bool rdsx_chain_hold(struct rdsx_chain *chain)
+static bool rdsx_chain_hold(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
 {
 	u32 us = READ_ONCE(rdsx_hold_invalidation_us);
 
@@ -121,7 +121,7 @@ static bool rdsx_chain_hold(struct rdsx_chain *chain)
 		return false;
 	if (us != RDSX_HOLD_FOR_EVER) {
 		WRITE_ONCE(chain->held_until, ktime_add_us(ktime_get(), us));
-		queue_work(rdsx_wq, &chain->queue->hold_work);
+		queue_work(rdsx_wq, &queue->hold_work);
 	}
 	return true;
 }
@@ -155,7 +155,7 @@ void rdsx_chains_release_held(struct work_struct *work)
 	}
 }
 #else
-static bool rdsx_chain_hold(struct rdsx_chain *chain)
+static bool rdsx_chain_hold(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
 {
 	return false;
 }
@@ -175,7 +175,7 @@ static void rdsx_chain_done(struct ib_cq *cq, struct ib_wc *wc)
 		rdsx_mr_queue_break(queue);
 		spin_unlock_bh(&queue->lock);
 		rdsx_chain_end(chain, -EIO);
-	} else if (!rdsx_chain_hold(chain)) {
+	} else if (!rdsx_chain_hold(chain, queue)) {
 		rdsx_chain_end(chain, 0);
 	}
 }

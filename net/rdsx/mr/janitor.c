@@ -355,7 +355,7 @@ static void rdsx_janitor_work(struct work_struct *work)
 {
 	struct rdsx_mr_pool *pool = container_of(work, struct rdsx_mr_pool, janitor.work.work);
 	bool gone, unreachable, shrink;
-	struct rdsx_shard *shard;
+	u32 count, i;
 
 	spin_lock_bh(&pool->janitor.lock);
 	WRITE_ONCE(pool->janitor.due, 0);
@@ -364,6 +364,7 @@ static void rdsx_janitor_work(struct work_struct *work)
 	spin_lock_bh(&pool->lock);
 	gone = pool->gone;
 	unreachable = list_empty(&pool->queues);
+	count = pool->nr_shards;
 	shrink = pool->shrink;
 	pool->shrink = false;
 	rdsx_janitor_watch_private(pool);
@@ -374,11 +375,13 @@ static void rdsx_janitor_work(struct work_struct *work)
 			rdsx_janitor_retire(pool);
 		return;
 	}
+	/* The shards take turns to have the first pick of the private QP's room. */
+	pool->janitor.first = (pool->janitor.first + 1) % count;
+	for (i = 0; i < count; i++)
+		rdsx_janitor_visit(&pool->shards[(pool->janitor.first + i) % count], shrink);
 	/* Destroying takes long, and must not make another shard's keys outlive their time. */
-	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
-		rdsx_janitor_visit(shard, shrink);
-	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
-		rdsx_janitor_destroy_dropped(shard);
+	for (i = 0; i < count; i++)
+		rdsx_janitor_destroy_dropped(&pool->shards[i]);
 }
 
 void rdsx_janitor_init(struct rdsx_janitor *janitor)

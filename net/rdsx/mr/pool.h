@@ -222,12 +222,14 @@ struct rdsx_shard {
 /**
  * struct rdsx_janitor - see janitor.c
  * @work: visits the shards
+ * @first: where it last began
  * @lock: guards the rest, and the arming of @work
  * @due: by when @work will run, or 0
  * @retired: the pool's last QP has gone, and @work is on its last run
  */
 struct rdsx_janitor {
 	struct delayed_work work;
+	u32 first;
 	spinlock_t lock; /* bottom halves off */
 	unsigned long due;
 	bool retired;

@@ -2,7 +2,7 @@
 /* The QPs that chains ride on. */
 #include "mr/pool.h"
 
-/* For how long its oldest chain has been in flight, or 0. */
+/* For how long its oldest chain has been in flight; 0 only if there is none. */
 ktime_t rdsx_mr_queue_delay(struct rdsx_mr_queue *queue)
 {
 	const struct rdsx_chain *oldest;
@@ -10,7 +10,7 @@ ktime_t rdsx_mr_queue_delay(struct rdsx_mr_queue *queue)
 	lockdep_assert_held(&queue->lock);
 
 	oldest = list_first_entry_or_null(&queue->chains, struct rdsx_chain, node);
-	return oldest ? ktime_get() - oldest->posted_at : 0;
+	return oldest ? max_t(s64, ktime_get() - oldest->posted_at, 1) : 0;
 }
 
 /* Whether @queue has @slots free, and is not stuck behind a peer that takes nothing. */

@@ -11,30 +11,23 @@
 /* One on the conn's QP, one on a private QP that turns out to be dead, and one on its heir. */
 #define RDSX_REGISTER_ATTEMPTS	3
 
-/* Flushes the pool, and waits until no freed region, of @mm if given, has its pages. */
-static int rdsx_pool_drain(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
+/* For how long a caller waits for freed regions to be let go, in jiffies. */
+static long rdsx_drain_timeout(void)
 {
-	long timeout = rdsx_setting_jiffies(mr_grace_ms) +
-		       rdsx_setting_jiffies(mr_register_timeout_ms);
-
-	rdsx_regions_flush(pool, false);
-	if (wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
-					     !rdsx_pool_has_freed(pool, mm), timeout) < 0)
-		return -ERESTARTSYS;
-	return 0;
+	return rdsx_setting_jiffies(mr_grace_ms) + rdsx_setting_jiffies(mr_register_timeout_ms);
 }
 
 /* rdsx_pin_charge(), but what the process has already freed does not count against it. */
 int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 {
-	int err;
-
 	if (!rdsx_pin_charge(pin))
 		return 0;
 
-	err = rdsx_pool_drain(pool, pin->mm);
-	if (err)
-		return err;
+	rdsx_regions_flush(pool, false);
+	if (wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
+					     !rdsx_pool_has_freed(pool, pin->mm),
+					     rdsx_drain_timeout()) < 0)
+		return -ERESTARTSYS;
 	rdsx_pins_flush();
 	return rdsx_pin_charge(pin);
 }
@@ -96,35 +89,28 @@ static bool rdsx_pool_has_room(const struct rdsx_mr_pool *pool)
 	return data_race(pool->nr_regions) < rdsx_setting(mr_max);
 }
 
-/* Has the janitor destroy what is idle, and waits for that to make room. */
-static int rdsx_pool_make_room(struct rdsx_mr_pool *pool)
+/* Hurries idle regions on their way to be destroyed. Returns false if there are none. */
+static bool rdsx_pool_make_room(struct rdsx_mr_pool *pool)
 {
-	long timeout = rdsx_setting_jiffies(mr_register_timeout_ms);
 	struct rdsx_pool_stats stats = rdsx_pool_stats(pool);
-	bool idle;
-	int err;
+	const u32 *count = stats.counts;
 
-	if (!stats.counts[RDSX_REGION_CLEAN]) {
-		err = rdsx_pool_drain(pool, NULL);
-		if (err)
-			return err;
-		stats = rdsx_pool_stats(pool);
-	}
-	idle = stats.counts[RDSX_REGION_CLEAN] || stats.counts[RDSX_REGION_DROP];
-	rdsx_mr_pool_shrink(pool);
-
-	if (idle && wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
-						     rdsx_pool_has_room(pool), timeout) < 0)
-		return -ERESTARTSYS;
-	return 0;
+	if (count[RDSX_REGION_CLEAN])
+		rdsx_mr_pool_shrink(pool);
+	else if (count[RDSX_REGION_GRACE] || count[RDSX_REGION_DIRTY])
+		rdsx_regions_flush(pool, false);
+	else
+		return count[RDSX_REGION_INVALIDATING] || count[RDSX_REGION_DROP];
+	return true;
 }
 
 static struct rdsx_region *rdsx_region_take_for(struct rdsx_shard *shard, u32 pages)
 {
 	struct rdsx_mr_pool *pool = shard->pool;
 	struct rdsx_region *region;
+	unsigned long deadline;
 	u8 class = 0;
-	int err;
+	bool hope;
 
 	while (pool->class_pages[class] < min(pages, pool->limits.region_pages))
 		class++;
@@ -133,12 +119,19 @@ static struct rdsx_region *rdsx_region_take_for(struct rdsx_shard *shard, u32 pa
 	if (region != ERR_PTR(-ENOSPC))
 		return region;
 
+	/* The idle regions may be another shard's, and others may take the room that they leave. */
 	rdsx_count(mr_limit_reached);
-	err = rdsx_pool_make_room(pool);
-	if (err)
-		return ERR_PTR(err);
-	region = rdsx_region_take(shard, class);
-	return region == ERR_PTR(-ENOSPC) ? ERR_PTR(-ENOMEM) : region;
+	deadline = jiffies + rdsx_drain_timeout();
+	do {
+		hope = rdsx_pool_make_room(pool) || rdsx_pool_has_room(pool);
+		if (hope && wait_event_interruptible_timeout(pool->changed,
+							     rdsx_pool_has_room(pool), 1) < 0)
+			return ERR_PTR(-ERESTARTSYS);
+		region = rdsx_region_take(shard, class);
+		if (region != ERR_PTR(-ENOSPC))
+			return region;
+	} while (hope && !rdsx_mr_pool_gone(pool) && time_before(jiffies, deadline));
+	return ERR_PTR(-ENOMEM);
 }
 
 /* Undoes rdsx_region_prepare(), for a region that nothing was posted for. */

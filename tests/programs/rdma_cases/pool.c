@@ -233,6 +233,37 @@ RDMA_CASE(pool_is_bounded, RXE)
 	CHECK(counted("mr_created") - counted("mr_destroyed") <= 4);
 }
 
+static void *map_and_keep(void *channel)
+{
+	for (int i = 0; i < ROUNDS / 2; i++)
+		map(*(struct channel *)channel, buffer_new(PAGE, 0, 1));
+	return NULL;
+}
+
+/* One connection leaves the pool full of clean regions, and two tasks on another want them all. */
+RDMA_CASE(idle_regions_go_to_another_connection, RXE)
+{
+	struct channel ch = channel_open(), others[] = {
+		other_channel_open(), other_channel_open()
+	};
+	pthread_t threads[ARRAY_SIZE(others)];
+	uint64_t cookies[ROUNDS];
+
+	CHECK_SYS(file_write("/sys/kernel/debug/rdsx/flush_pools", "1"));
+	WAIT_UNTIL(pool_is_idle() && !pool("clean"));
+	set_number(MR_MAX, ROUNDS);
+	for (int i = 0; i < ROUNDS; i++)
+		cookies[i] = map(ch, buffer_new(PAGE, 0, 1));
+	for (int i = 0; i < ROUNDS; i++)
+		CHECK_SYS(free_mr(ch, cookies[i], 0));
+
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		CHECK(!pthread_create(&threads[i], NULL, map_and_keep, &others[i]));
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		CHECK(!pthread_join(threads[i], NULL));
+	CHECK_EQ(pool("in_use"), ROUNDS);
+}
+
 RDMA_CASE(memory_pressure_empties_the_clean_list, TIMED)
 {
 	struct channel ch = channel_open();
