@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -15,6 +16,7 @@ from .report import Results, document, tables
 from .rows import CONTENDERS, ROWS, row_for
 
 CHOICES = [*ROWS, "share", "clock", "recovery", "locks"]
+REPEATS = 2  # after a fault of the emulator
 
 
 def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -70,9 +72,18 @@ def say(text: str) -> None:
     print(f"bench: {text}", file=sys.stderr, flush=True)
 
 
+def emulator_failed(error: RigError) -> bool:
+    """Whether a guest died with reserved bits in its flags, which only QEMU's cmpxchg16b sets."""
+    struck = any(int(flags, 16) >> 22 for flags in re.findall(r"EFLAGS: (\w{8})\b", str(error)))
+    if struck:
+        say("QEMU corrupted a guest's flags: starting that again")
+    return struck
+
+
 def run_contender(results: Results, contender: str) -> None:
     """Measure its rows. After a failure the remaining ones get fresh guests."""
     todo = list(dict.fromkeys(filter(None, (row_for(contender, row) for row in results.rows))))
+    repeats = REPEATS
     while todo:
         say(f"{CONTENDERS[contender].title}: booting two guests")
         booted = False
@@ -89,10 +100,24 @@ def run_contender(results: Results, contender: str) -> None:
                     say(f"{CONTENDERS[contender].title}, {row.title}: {figure.total:,.0f}")
                     results.outcomes[contender, todo.pop(0)] = figure
         except RigError as error:
+            if repeats and emulator_failed(error):
+                repeats -= 1
+                continue
             for row in todo[:1] if booted else todo[:]:
                 say(f"{CONTENDERS[contender].title}, {row.title}: failed")
                 results.outcomes[contender, row] = str(error)
                 todo.remove(row)
+
+
+def run_share(module: str, scale: int, repeats: int = REPEATS) -> int:
+    say(f"{CONTENDERS[module].title}: sampling its own share of the echo")
+    try:
+        with boot(module) as pair:
+            return own_share(pair, module, scale)
+    except RigError as error:
+        if not (repeats and emulator_failed(error)):
+            raise
+    return run_share(module, scale, repeats - 1)
 
 
 def run_profiles(args: argparse.Namespace) -> None:
@@ -127,9 +152,7 @@ def main() -> int:
         run_contender(results, contender)
     modules = [name for name in ("rdsx", "intree") if name in args.contenders]
     for module in modules if "share" in args.rows else ():
-        say(f"{CONTENDERS[module].title}: sampling its own share of the echo")
-        with boot(module) as pair:
-            results.own_shares[module] = own_share(pair, module, args.scale)
+        results.own_shares[module] = run_share(module, args.scale)
     if "clock" in args.rows:
         results.by_clock = run_clock(args, modules)
     if "locks" in args.rows and args.debug_kernel:
