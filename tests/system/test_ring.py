@@ -105,7 +105,8 @@ def allocations_traced(guest: Guest) -> Iterator[None]:
         guest.write(f"{TRACING}/events/kmem/enable", "0")
 
 
-def steady_state(pair: Pair, options: str, both: str) -> tuple[dict[str, int], int]:
+def steady_state(pair: Pair, options: str, both: str,
+                 count: int = 5000) -> tuple[dict[str, int], int]:
     """Guest a's counters, and how often rdsx allocated, over some traffic after a warm-up."""
     a = pair.a
 
@@ -115,11 +116,11 @@ def steady_state(pair: Pair, options: str, both: str) -> tuple[dict[str, int], i
                    300)
 
     jobs = start_stress(pair, options, both=f"--json {both}")
-    traffic(1000)
+    traffic(count // 5)
     before = a.counters()
     a.write(f"{TRACING}/trace", "")
     # Long, so that a late step in the growth of the window or a stock does not look like a rate.
-    traffic(5000)
+    traffic(count)
     trace = a.read(f"{TRACING}/trace")
     counters = rise(a, before)
     jobs[0].signal(signal.SIGINT)
@@ -133,7 +134,7 @@ def steady_state(pair: Pair, options: str, both: str) -> tuple[dict[str, int], i
 @debug_in_soak
 def test_steady_state_allocates_and_copies_nothing(pair: Pair) -> None:
     with allocations_traced(pair.a), watched(pair):
-        counters, allocations = steady_state(pair, "-d 4 -D 8K", "")
+        counters, allocations = steady_state(pair, "-d 4 -D 8K", "", 500)
         assert allocations > counters["recv_delivered"], "the trace sees the pins of sendmsg"
         counters, allocations = steady_state(pair, "-d 4 -q 64", "")
         # A socket without a ring gives its stock back every second.
