@@ -23,7 +23,8 @@ CASES = [
 ]
 ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
 
-NEED_ATOMICS = {"atomics", "atomic_follows_the_transfer", "atomic_errors", "refused_atomics"}
+NEED_ATOMICS = {"atomics", "atomic_follows_the_transfer", "atomic_errors", "refused_atomics",
+                "atomic_is_never_repeated"}
 
 # Longer than the program's own deadlines, which say what it was waiting for.
 RUN_SECONDS = 900
