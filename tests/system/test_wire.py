@@ -10,6 +10,7 @@ here they are matched with what the module's counters say. To run one by hand, i
 
 import signal
 from collections import Counter
+from collections.abc import Iterator
 
 import pytest
 from fabrics import soak
@@ -81,6 +82,16 @@ class Peer:
         return self.finish(self.start(case), case, fault)
 
 
+@pytest.fixture
+def peer_accepts(pair: Pair) -> Iterator[None]:
+    """siw overlooks a HELLO that comes before its accept has returned, so b answers later."""
+    if pair.fabric == "siw":
+        pair.b.run(f"tc qdisc add dev {pair.b.netdev} root netem delay 20ms")
+    yield
+    if pair.fabric == "siw":
+        pair.b.run(f"tc qdisc del dev {pair.b.netdev} root")
+
+
 def figures(output: str) -> dict[str, int]:
     words = (word.split("=") for word in output.split() if "=" in word)
     return {name: int(value) for name, value in words}
@@ -103,7 +114,7 @@ def test_good_frames(pair: Pair, protocol: str) -> None:
 
 
 @each_protocol
-def test_connecting(pair: Pair, protocol: str) -> None:
+def test_connecting(pair: Pair, protocol: str, peer_accepts: None) -> None:
     peer = Peer(pair, protocol)
     assert peer.run("accept")["send_resent"] == 1
     assert peer.run("crossing")["ib_connect_raced"] >= 1
@@ -122,7 +133,7 @@ def test_connecting(pair: Pair, protocol: str) -> None:
 
 
 @each_protocol_fast
-def test_connecting_over_ipv6(pair: Pair, protocol: str) -> None:
+def test_connecting_over_ipv6(pair: Pair, protocol: str, peer_accepts: None) -> None:
     peer = Peer(pair, protocol, "ipv6")
     assert peer.run("accept")["send_resent"] == 1
     assert peer.run("forged_sender")["conn_bad_request"] == 1
