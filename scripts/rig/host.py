@@ -57,7 +57,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 def environment() -> dict[str, str]:
     """Ours, less what a calling make would leak into a nested one."""
-    leaks = {"MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "KDIR", "RDSX_TEST"}
+    leaks = {"MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "KDIR", "RDSX_TEST", "T",
+             "PYTEST_ARGS"}
     env = {name: value for name, value in os.environ.items() if name not in leaks}
     return env | {"LC_ALL": "C", "PATH": f"{SYSTEM_PATH}:{env.get('PATH', '')}"}
 
