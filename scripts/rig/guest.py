@@ -26,6 +26,12 @@ SYSCTLS = "/proc/sys/net/rds"
 PATIENT = {"heartbeat_interval_ms": "0", "heartbeat_timeout_ms": "120000",
            "handshake_timeout_ms": "5000"}
 
+# The state and stack of each thread of a program, and of each blocked one of the kernel.
+SHOW_SURVIVORS = """for task in /proc/[0-9]*/task/*; do
+    read -r id name state _ _ _ _ _ flags _ <$task/stat
+    if [ $state = D ] || ! ((flags & 0x200000)); then echo $id $name $state; cat $task/stack; fi
+done"""
+
 
 class Guest:
     netdev = "eth0"
@@ -177,8 +183,7 @@ class Guest:
         try:
             self._agent.sweep().wait(timeout)
         except Timeout:
-            stacks = self.run("grep -l '^State:.D' /proc/[0-9]*/status | while read -r task; do "
-                              "cat ${task%/*}/{comm,stack}; done", timeout, check=False).stdout
+            stacks = self.run(SHOW_SURVIVORS, timeout, check=False).stdout
             raise GuestError(f"guest {self.name}: a process survives SIGKILL\n{stacks}") from None
 
     def flush_console(self) -> None:

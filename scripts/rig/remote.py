@@ -49,6 +49,7 @@ class Remote(Guest):
         self.node = Node("installed")
         self.name = name
         self.patient = False
+        self.profile = ""
         self._judged = 0
         self._errors = tempfile.TemporaryFile()
         self._log = ""
