@@ -18,7 +18,9 @@ def serve_ssh(guest: Guest, folder: Path) -> str:
     port = guest.run("grep -lx spare /sys/class/virtio-ports/*/name").stdout.split("/")[-2]
     guest.spawn(f"while :; do {folder}/usr/sbin/sshd -i -f /dev/null -h {folder}/key "
                 f"-o AuthorizedKeysFile={folder}/key.pub -o StrictModes=no <>/dev/{port} >&0; done")
+    # Now and then a message stays in this line until another follows it.
     return (f"Host {guest.name}\nUser root\nIdentityFile {folder}/key\nBatchMode yes\n"
+            "ServerAliveInterval 2\nServerAliveCountMax 60\n"
             f"UserKnownHostsFile {folder}/known_hosts\n"
             f"ProxyCommand socat - UNIX-CONNECT:{guest.qemu.spare_line}\n")
 

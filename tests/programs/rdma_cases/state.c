@@ -19,6 +19,12 @@ static struct {
 	{ .path = HOLD_US },
 };
 
+/* The last one is only in a test build. */
+static size_t nr_settings(void)
+{
+	return ARRAY_SIZE(settings) - !!access(HOLD_US, F_OK);
+}
+
 static struct rds_info_counter *marked;
 static size_t nr_marked;
 
@@ -56,14 +62,14 @@ void set_number(const char *path, unsigned long value)
 
 void settings_save(void)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+	for (size_t i = 0; i < nr_settings(); i++)
 		snprintf(settings[i].text, sizeof(settings[i].text), "%.31s",
 			 file_read(settings[i].path));
 }
 
 void settings_restore(void)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+	for (size_t i = 0; i < nr_settings(); i++)
 		CHECK_SYS(file_write(settings[i].path, settings[i].text));
 }
 
