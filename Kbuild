@@ -32,11 +32,11 @@ rdsx-y := $(addprefix net/rdsx/, \
 	$(addprefix socket/ring/, enter.o receive.o request.o send.o setup.o table.o) \
 	$(addprefix conn/, congestion.o datagram.o errand.o inspect.o legacy.o liveness.o \
 		loopback.o message.o node.o queue.o rx.o state.o tuned.o tx.o wire.o) \
-	$(addprefix link/, completion.o connect.o listen.o qp.o recv_ring.o send_ring.o \
-		site.o transfer.o) \
+	$(addprefix link/, completion.o connect.o listen.o neighbour.o qp.o recv_ring.o \
+		route.o send_ring.o site.o transfer.o) \
 	$(addprefix mr/, chain.o janitor.o loan.o pin.o pool.o private.o queue.o region.o \
 		register.o software.o use.o) \
-	$(addprefix device/, buffer.o device.o paths.o))
+	$(addprefix device/, buffer.o device.o paths.o port.o sa.o))
 
 # DKMS has no changelog, and passes the version.
 RDSX_VERSION ?= $(shell sed -n '1s/.*(\(.*\)).*/\1/p' $(src)/debian/changelog)

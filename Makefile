@@ -4,7 +4,6 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PYTHON ?= /usr/bin/python3
 KERNEL ?= debug
-FABRIC ?= rxe
 MODULE ?= rdsx
 FUZZ_SECONDS ?= 60
 # The adapter that rxe or siw imitates in the tests.
@@ -29,11 +28,15 @@ quoted_t = '$(subst ','\'',$(T))'
 select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
 
 on_kernel = $(if $(filter-out debug,$(KERNEL)),and follows_kernel)
+# Without a FABRIC, the tests choose among all of them and the rest take rxe.
+fabric = $(or $(FABRIC),rxe)
+ib_deps = $(filter ib,$(FABRIC))
+pytest = RDSX_KERNEL=$(KERNEL) RDSX_FABRIC=$(FABRIC) $(PYTHON) -m pytest $(select) $(PYTEST_ARGS)
 
 # The module works without BTF, so a missing pahole need not fail its build.
 btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
-.PHONY: module tools install uninstall deb demo test soak coverage fuzz shell bench lint clean help
+.PHONY: module tools install uninstall deb demo check test soak coverage fuzz shell bench lint clean help
 .PHONY: test-cross test-hardware
 
 module:
@@ -75,18 +78,21 @@ deb:
 	@packaging/build-deb '$(DEB_DIR)'
 
 demo:
-	@scripts/install-deps demo
-	@$(PYTHON) -m scripts.demo
+	@scripts/install-deps demo $(ib_deps)
+	@$(PYTHON) -m scripts.demo $(fabric)
+
+check:
+	@scripts/install-deps test
+	@$(pytest) -m 'check and not extra'
 
 test:
 	@scripts/install-deps test
-	@RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m 'not soak and not cross $(on_kernel)' \
-		$(select) $(PYTEST_ARGS)
+	@$(pytest) -m 'not soak and not cross $(if $(FABRIC),,and not extra) $(on_kernel)'
 
 soak:
-	@scripts/install-deps test deb install-test ssh-test
-	@RDSX_PARALLEL=1 RDSX_KERNEL=$(KERNEL) $(PYTHON) -m pytest -m 'soak $(on_kernel)' \
-		$(select) $(PYTEST_ARGS)
+	@scripts/install-deps test $(if $(FABRIC),,deb install-test ssh-test)
+	@RDSX_PARALLEL=$${RDSX_PARALLEL-1} RDSX_KMEMLEAK=$${RDSX_KMEMLEAK-1} $(pytest) \
+		-m '(soak or extra) $(on_kernel)'
 
 test-cross:
 	@scripts/install-deps test cross
@@ -95,7 +101,8 @@ test-cross:
 test-hardware:
 	@test -n '$(A)' -a -n '$(B)' || { echo 'usage: make test-hardware A=HOST B=HOST' >&2; exit 2; }
 	@scripts/install-deps hardware
-	@RDSX_SSH='$(SSH)' RDSX_HOSTS='$(A) $(B)' $(PYTHON) -m pytest $(select) $(PYTEST_ARGS); \
+	@RDSX_SSH='$(SSH)' RDSX_HOSTS='$(A) $(B)' $(PYTHON) -m pytest -m 'not extra' \
+		$(select) $(PYTEST_ARGS); \
 		tests=$$?; \
 		RDSX_SSH='$(SSH)' $(PYTHON) -m scripts.bench --hosts '$(A)' '$(B)' $(BENCH_ARGS) && \
 		exit $$tests
@@ -109,12 +116,12 @@ fuzz:
 	@$(PYTHON) -m scripts.fuzz $(FUZZ_SECONDS)
 
 shell:
-	@scripts/install-deps shell $(if $(filter 6.1 6.12,$(KERNEL)),,kernel)
-	@scripts/rig-run --kernel $(KERNEL) --fabric $(FABRIC) --module $(MODULE) --shell
+	@scripts/install-deps shell $(ib_deps) $(if $(filter 6.1 6.12,$(KERNEL)),,kernel)
+	@scripts/rig-run --kernel $(KERNEL) --fabric $(fabric) --module $(MODULE) --shell
 
 bench:
 	@scripts/install-deps bench
-	@$(PYTHON) -m scripts.bench $(BENCH_ARGS)
+	@$(PYTHON) -m scripts.bench $(if $(FABRIC),--fabric $(FABRIC)) $(BENCH_ARGS)
 
 lint:
 	@scripts/install-deps lint
@@ -136,6 +143,7 @@ help:
 	@echo 'make uninstall   remove them'
 	@echo 'make deb         build Debian packages of the same, in dist/'
 	@echo 'make demo        ping and stress between two QEMU guests'
+	@echo 'make check       a verdict in about two minutes: KUnit and the main cases'
 	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some;'
 	@echo '                 KERNEL=debug|6.1|6.12|7.3 PROFILE=mlx5|mlx4|bnxt_re|irdma|cxgb4|erdma'
 	@echo 'make soak        run the long tests; KERNEL=kcsan looks for data races'
@@ -143,10 +151,10 @@ help:
 	@echo 'make test-hardware A=HOST B=HOST  tests and a benchmark on two real nodes'
 	@echo 'make coverage    report the lines of the module that the system tests reach'
 	@echo 'make fuzz        fuzz the wire codec for FUZZ_SECONDS'
-	@echo 'make shell       a shell on two guests; KERNEL=... FABRIC=rxe|siw'
-	@echo '                 MODULE=rdsx|intree|none'
+	@echo 'make shell       a shell on two guests; KERNEL=... MODULE=rdsx|intree|none'
 	@echo 'make bench       count instructions per operation; BENCH_ARGS=--help'
 	@echo 'make lint        run the linters; LINT=<names> chooses some'
 	@echo 'make clean       remove what was built inside the checkout'
 	@echo
+	@echo 'FABRIC=rxe|siw|ib chooses the fabric of demo, test, soak, shell and bench.'
 	@echo 'Guest kernels and their builds are cached in $$RDSX_CACHE, or ~/.cache/rdsx.'

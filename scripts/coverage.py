@@ -11,7 +11,7 @@ from .rig import gcov, host
 
 LEAST_PERCENT = 90
 # The failing of each call in turn is what reaches the error paths.
-TESTS = "follows_kernel and (not soak or test_each_call_fails_in_turn)"
+TESTS = "follows_kernel and ((not soak and not extra) or test_each_call_fails_in_turn)"
 
 
 def row(name: str, counts: list[int]) -> str:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""make demo: ping and a verified stress run between two guests of a stock kernel."""
+"""make demo: ping and a verified stress run with RDMA, between two guests of a stock kernel."""
 
 import sys
 import time
@@ -8,6 +8,8 @@ from .rig import CommandError, Guest, Job, Node, RigError, boot_pair
 from .rig.follow import follow
 
 NODE = Node(kernel="6.12", programs=False)
+TITLES = {"rxe": "soft RoCE", "siw": "soft iWARP",
+          "ib": "soft InfiniBand, with OpenSM in a third guest"}
 
 
 def show(*commands: tuple[Guest, str]) -> None:
@@ -22,25 +24,27 @@ def show(*commands: tuple[Guest, str]) -> None:
         raise CommandError("the command failed")
 
 
-def main() -> None:
+def main(fabric: str) -> None:
     print(f"Building rdsx and booting two guests of Debian's {NODE.kernel} kernel.", flush=True)
-    with boot_pair(NODE, NODE, "rxe") as pair:
+    with boot_pair(NODE, NODE, fabric) as pair:
         a, b = pair
-        print(f"Guests a ({a.ipv4}) and b ({b.ipv4}) are up on soft RoCE, "
+        print(f"Guests a ({a.ipv4}) and b ({b.ipv4}) are up on {TITLES[fabric]}, "
               "and have run 'modprobe rdsx'.")
         show((a, "uname -r; rdma link; lsmod | grep ^rds"))
+        if fabric == "ib":
+            show((a, "ibstat"))
         show((a, f"rdsx ping -c 3 {b.ipv4}"))
         show((b, f"rdsx stress -r {b.ipv4}"),
-             (a, f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -T 5 -v"))
+             (a, f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -D 64K -T 5 -v"))
         pair.check()
         pair.retire()
     print("\nThe demo passed. Its speeds are those of emulated CPUs and adapters.\n"
-          f"'make shell KERNEL={NODE.kernel}' gives you the same two guests.")
+          f"'make shell KERNEL={NODE.kernel} FABRIC={fabric}' gives you the same two guests.")
 
 
 if __name__ == "__main__":
     try:
-        main()
+        main(sys.argv[1])
     except RigError as error:
         sys.exit(f"The demo failed: {error}")
     except KeyboardInterrupt:

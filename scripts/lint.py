@@ -10,7 +10,7 @@ from pathlib import Path
 from .rig import BuildError, Node, host, kbuild, kernels
 
 KERNEL_CODE = ("net/", "include/", "tests/strict/", "tests/unit/", "tests/fuzz/kernel/",
-               "scripts/rig/canary/")
+               "scripts/rig/canary/", "scripts/rig/softib/")
 
 # Advice to use what only the kernel has.
 KERNEL_ONLY_CHECKS = (
@@ -40,12 +40,20 @@ def findings(*argv: str | Path) -> str:
 def checkpatch() -> str:
     script = kernels.get("debug").source / "scripts/checkpatch.pl"
 
+    # Holds an empty file for each source that was found clean, named after all that decided it.
+    passed = host.BUILDS / "checkpatch"
+    passed.mkdir(parents=True, exist_ok=True)
+
     def check(name: str) -> str:
         excused = (TRACE_IDIOMS if name.startswith("include/trace/") else
                    () if name.startswith(KERNEL_CODE) else KERNEL_ONLY_CHECKS)
-        ignore = [f"--ignore={check}" for check in excused]
-        return findings(script, "--strict", "--no-tree", "--terse", "--no-summary",
-                        "--show-types", *ignore, "--file", name)
+        argv = [str(script), "--strict", "--no-tree", "--terse", "--no-summary", "--show-types",
+                *(f"--ignore={check}" for check in excused), "--file", name]
+        stamp = passed / host.digest(repr((argv, (host.CHECKOUT / name).read_bytes())))
+        found = "" if stamp.exists() else findings(*argv)
+        if not found:
+            stamp.touch()
+        return found
 
     sources = [name for name in files("*.[ch]") if not name.endswith(".mod.c")]
     with ThreadPoolExecutor(host.CPUS) as pool:
@@ -53,23 +61,19 @@ def checkpatch() -> str:
 
 
 def compiler() -> str:
-    """W=1 and sparse, which checks endianness, against each series of kernel.
+    """W=1 against each series of kernel, and sparse, which checks endianness.
 
-    The debug kernel stands for 6.12, and adds the unit tests.
+    The debug kernel stands for 6.12, and adds the unit tests. Debian 12's sparse cannot read 7.3.
     """
+    sparse = ("C=1", "CF=-D__CHECK_ENDIAN__")
     found = []
-    for name in ("debug", "6.1"):
+    for kernel, flags in ((kernels.get("debug"), (*sparse, *Node().build_flags)),
+                          (kernels.get("6.1"), sparse), (kernels.headers("7.3"), ())):
         try:
-            output = kbuild.build_rdsx(kernels.get(name), "W=1", "C=1", "CF=-D__CHECK_ENDIAN__",
-                                       *Node(name).build_flags, variant="-lint",
-                                       clean=True).output
+            warnings = kbuild.build_rdsx(kernel, "W=1", *flags).warnings
         except BuildError as error:
-            found.append(f"{name}: {error}")
-            continue
-        # Paths in the checkout are relative; what the kernel's headers draw is not ours to fix.
-        found += [f"{name}: {line}" for line in dict.fromkeys(output.splitlines())
-                  if re.search(r"\b(warning|error):", line, re.I)
-                  and (not line.startswith("/") or re.search(r"too many|\[-W", line))]
+            warnings = [str(error)]
+        found += [f"{kernel.name}: {line}" for line in warnings]
     return "\n".join(found)
 
 
@@ -90,7 +94,7 @@ def flake8() -> str:
 
 
 def mypy() -> str:
-    cache = host.build_root() / "mypy"
+    cache = host.BUILDS / "mypy"
     return findings(sys.executable, "-m", "mypy", "--strict", "--cache-dir", cache, "scripts")
 
 

@@ -51,6 +51,12 @@ static inline size_t list_count_nodes(struct list_head *head)
 #define RDSX_RXE_HAS_NAMESPACES	false
 #endif
 
+#ifdef RDSX_HAVE_SA_UNSIGNED_COUNT
+#define rdsx_sa_count_t unsigned int
+#else
+#define rdsx_sa_count_t int
+#endif
+
 typedef unsigned long (*rdsx_shrinker_fn)(struct shrinker *, struct shrink_control *);
 
 /* Returns a registered shrinker, for shrinker_free(), or NULL. */

@@ -17,6 +17,7 @@ rdsx-features := \
 	$(call rdsx-probe,LINUX_UNALIGNED_H,linux/unaligned.h,get_unaligned) \
 	$(call rdsx-probe,LIST_COUNT_NODES,linux/list.h,list_count_nodes) \
 	$(call rdsx-probe,RDMA_DELLINK,rdma/rdma_netlink.h,dellink) \
+	$(call rdsx-probe,SA_UNSIGNED_COUNT,rdma/ib_sa.h,unsigned int num_prs) \
 	$(call rdsx-probe,SHRINKER_ALLOC,linux/shrinker.h,shrinker_alloc) \
 	$(call rdsx-probe,SIZED_SYSCTL,net/net_namespace.h,register_net_sysctl_sz) \
 	$(call rdsx-probe,SOCKADDR_UNSIZED,linux/net.h,sockaddr_unsized) \

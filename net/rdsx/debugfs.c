@@ -116,7 +116,7 @@ DEFINE_SHOW_ATTRIBUTE(rdsx_pools);
 
 static void rdsx_show_paths(struct rdsx_device *device, void *file)
 {
-	rdsx_paths_show(&device->paths, device->ib->name, file);
+	rdsx_paths_show(&device->paths, file);
 }
 
 static int rdsx_path_cache_show(struct seq_file *file, void *unused)
@@ -183,7 +183,7 @@ static int rdsx_flush_pools(struct net *net, char *text)
 
 static void rdsx_forget_paths(struct rdsx_device *device, void *unused)
 {
-	rdsx_paths_flush(&device->paths, 0);
+	rdsx_paths_flush(&device->paths);
 }
 
 static int rdsx_flush_paths(struct net *net, char *text)
@@ -215,10 +215,12 @@ static const struct file_operations rdsx_control_fops = {
 };
 
 #ifdef RDSX_TEST
+bool rdsx_keep_stocks;
+
 static void __init rdsx_debugfs_add_switches(struct dentry *dir)
 {
 	debugfs_create_u32("hold_invalidation_us", 0600, dir, &rdsx_hold_invalidation_us);
-	debugfs_create_bool("cache_all_paths", 0600, dir, &rdsx_cache_all_paths);
+	debugfs_create_bool("keep_stocks", 0600, dir, &rdsx_keep_stocks);
 	debugfs_create_atomic_t("fail_nth_verb", 0600, dir, &rdsx_verbs_fail_nth);
 	rdsx_strict_add_files(dir);
 }

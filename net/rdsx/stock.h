@@ -3,6 +3,9 @@
  * Used objects, kept by size so that steady traffic allocates nothing. They come
  * from kmalloc(), so whoever has no stock at hand frees one as usual. A stock has
  * no lock of its own, and all zeros is an empty one.
+ *
+ * Under KASAN a stock keeps nothing. kfree() then poisons each object and holds it
+ * in quarantine, so that a use after free is seen and does not hit its next user.
  */
 #ifndef _RDSX_STOCK_H
 #define _RDSX_STOCK_H
@@ -13,6 +16,13 @@
 #define RDSX_STOCK_MIN_SHIFT	7
 #define RDSX_STOCK_CLASSES	8
 #define RDSX_STOCK_MAX_SIZE	BIT(RDSX_STOCK_MIN_SHIFT + RDSX_STOCK_CLASSES - 1)
+
+#ifdef RDSX_TEST
+/* No stock is emptied because time has passed, so a test can count what traffic allocates. */
+extern bool rdsx_keep_stocks;
+#else
+#define rdsx_keep_stocks false
+#endif
 
 /* An idle object's first word points to the next. */
 struct rdsx_stock {
@@ -81,6 +91,10 @@ static inline void rdsx_stock_put(struct rdsx_stock *stock, void *object, u32 si
 {
 	void **shelf = rdsx_stock_shelf(stock, size);
 
+	if (IS_ENABLED(CONFIG_KASAN)) {
+		kfree(object);
+		return;
+	}
 	if (unlikely(stock->bytes > limit))
 		rdsx_stock_trim(stock, limit);
 	*(void **)object = *shelf;

@@ -8,14 +8,14 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from ..rig import Node, RigError, boot_pair, remote
-from . import clock, locks, recovery, saved
+from ..rig import FABRICS, Node, RigError, boot_pair, remote
+from . import clock, locks, recovery, saved, subnet
 from .measure import KERNEL, boot, measure, warm_up
 from .profile import own_share, profile
 from .report import Results, document, tables
-from .rows import CONTENDERS, ROWS, row_for
+from .rows import CONTENDERS, ROWS, on_fabric, row_for
 
-CHOICES = [*ROWS, "share", "clock", "recovery", "locks"]
+CHOICES = [*ROWS, "share", "clock", "recovery", "subnet", "locks"]
 REPEATS = 2  # after a fault of the emulator
 
 
@@ -37,7 +37,10 @@ def parse() -> argparse.Namespace:
     parser.add_argument("-r", "--rows", type=names_from(CHOICES), default=CHOICES,
                         metavar="ROW,...", help=f"from {', '.join(CHOICES)}; default all")
     parser.add_argument("-c", "--contenders", type=names_from(CONTENDERS), metavar="NAME,...",
-                        help=f"from {', '.join(CONTENDERS)}; default all, or rdsx with --profile")
+                        help=f"from {', '.join(CONTENDERS)}; default all of the fabric, "
+                             "or rdsx with --profile")
+    parser.add_argument("--fabric", choices=FABRICS,
+                        help="default rxe, with siw's instructions and InfiniBand's row subnet")
     parser.add_argument("--scale", type=int, default=1, metavar="N",
                         help="run N times as many operations, for steadier figures")
     parser.add_argument("--debug-kernel", action="store_true",
@@ -64,7 +67,13 @@ def parse() -> argparse.Namespace:
         args.debug_kernel = True
     if args.hosts:
         args.rows = ["clock"]
-    args.contenders = args.contenders or (["rdsx"] if args.profile else list(CONTENDERS))
+    fabrics = [args.fabric] if args.fabric else ["rxe", "siw"]
+    if args.fabric not in (None, "ib") and args.rows is CHOICES:
+        args.rows = [row for row in CHOICES if row != "subnet"]
+    args.fabric = fabrics[0]
+    args.contenders = args.contenders or (
+        [on_fabric("rdsx", args.fabric)] if args.profile else
+        [name for name, contender in CONTENDERS.items() if contender.fabric in fabrics])
     return args
 
 
@@ -109,15 +118,15 @@ def run_contender(results: Results, contender: str) -> None:
                 todo.remove(row)
 
 
-def run_share(module: str, scale: int, repeats: int = REPEATS) -> int:
-    say(f"{CONTENDERS[module].title}: sampling its own share of the echo")
+def run_share(contender: str, scale: int, repeats: int = REPEATS) -> int:
+    say(f"{CONTENDERS[contender].title}: sampling its own share of the echo")
     try:
-        with boot(module) as pair:
-            return own_share(pair, module, scale)
+        with boot(contender) as pair:
+            return own_share(pair, contender, scale)
     except RigError as error:
         if not (repeats and emulator_failed(error)):
             raise
-    return run_share(module, scale, repeats - 1)
+    return run_share(contender, scale, repeats - 1)
 
 
 def run_profiles(args: argparse.Namespace) -> None:
@@ -132,8 +141,9 @@ def run_profiles(args: argparse.Namespace) -> None:
 def run_clock(args: argparse.Namespace, modules: list[str]) -> clock.Samples:
     if not modules:
         return {}
-    node = Node(KERNEL)
-    with remote.connect_pair(args.hosts) if args.hosts else boot_pair(node, node) as pair:
+    node = Node(KERNEL, mitigations=True)
+    with (remote.connect_pair(args.hosts) if args.hosts else
+          boot_pair(node, node, args.fabric)) as pair:
         return clock.measure(pair, modules, args.rounds, args.seconds, say)
 
 
@@ -147,22 +157,27 @@ def main() -> int:
         run_profiles(args)
         return 0
     results = Results([ROWS[name] for name in args.rows if name in ROWS], args.contenders,
-                      args.scale)
+                      args.scale, args.fabric)
     for contender in args.contenders:
         run_contender(results, contender)
-    modules = [name for name in ("rdsx", "intree") if name in args.contenders]
+    modules = [name for name in ("rdsx", "intree")
+               if on_fabric(name, args.fabric) in args.contenders]
     for module in modules if "share" in args.rows else ():
-        results.own_shares[module] = run_share(module, args.scale)
+        results.own_shares[module] = run_share(on_fabric(module, args.fabric), args.scale)
     if "clock" in args.rows:
         results.by_clock = run_clock(args, modules)
     if "locks" in args.rows and args.debug_kernel:
         say("rdsx: taking lock statistics")
         results.contended = locks.measure()
-    for column, (title, node, _) in recovery.COLUMNS.items():
-        chosen = args.debug_kernel if node.kernel == "debug" else column in args.contenders
+    for column, (title, node, fabric) in recovery.COLUMNS.items():
+        chosen = (args.debug_kernel and on_fabric("rdsx", fabric) in args.contenders
+                  if node.kernel == "debug" else column in args.contenders)
         if chosen and "recovery" in args.rows:
             say(f"{title}: timing recovery")
             results.recoveries[column] = recovery.measure(column)
+    for module in modules if "subnet" in args.rows else ():
+        say(f"{CONTENDERS[module].title}: timing recovery with no subnet manager")
+        results.without_manager[module] = subnet.measure(module)
     text = json.dumps(document(results), indent=2)
     print(text if args.json else tables(results))
     if args.save:

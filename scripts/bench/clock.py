@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Rates and round trips by the clock. The two modules take turns on the same nodes."""
 
-import dataclasses
 import itertools
 import json
 from collections.abc import Callable, Sequence
 
-from ..rig import Guest, Pair, RigError
+from ..rig import Pair, RigError
 
 # Options of rdsx stress.
 STRESS = ("-t 1 -d 1", "-t 1 -d 16", "-t 4 -d 4", "-t 16 -d 1", "-t 16 -d 16")
@@ -57,12 +56,6 @@ def _sample(pair: Pair, load: str, seconds: int) -> Sample:
     return _beside_stream(pair, seconds) if load == BESIDE_STREAM else _stress(pair, load, seconds)
 
 
-def _switch(guest: Guest, module: str) -> None:
-    guest.unload_module()
-    guest.node = dataclasses.replace(guest.node, module=module)
-    guest.load_module()
-
-
 def measure(pair: Pair, modules: Sequence[str], rounds: int, seconds: int,
             say: Callable[[str], None]) -> Samples:
     """Leaves rdsx loaded."""
@@ -72,7 +65,7 @@ def measure(pair: Pair, modules: Sequence[str], rounds: int, seconds: int,
         for module in modules[::-1] if turn % 2 else modules:
             say(f"{module}: by the clock, round {turn + 1} of {rounds}")
             try:
-                pair.each(lambda guest: _switch(guest, module))
+                pair.each(lambda guest: guest.switch_module(module))
                 for load in LOADS:
                     samples[load][module].append(_sample(pair, load, seconds))
             except RigError as error:
@@ -80,7 +73,7 @@ def measure(pair: Pair, modules: Sequence[str], rounds: int, seconds: int,
                     if len(samples[load][module]) == turn:
                         samples[load][module].append({"error": str(error)})
     try:
-        pair.each(lambda guest: _switch(guest, "rdsx"))
+        pair.each(lambda guest: guest.switch_module("rdsx"))
     except RigError as error:
         samples["loading rdsx again"] = {"rdsx": [{"error": str(error)}]}
     return samples

@@ -12,7 +12,6 @@ from ..rig import CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_
 from .rows import CONTENDERS, Commands, Row, commands
 
 KERNEL = "6.12"
-FABRIC = "rxe"
 RUN_SECONDS = 180
 WARM_UP_COUNT = 8
 
@@ -50,7 +49,8 @@ class Figure:
 @contextmanager
 def boot(contender: str) -> Iterator[Pair]:
     who = CONTENDERS[contender]
-    a, b = (Node(KERNEL, module, cpus=1, icount=True) for module in (who.client, who.server))
+    a, b = (Node(KERNEL, module, cpus=1, icount=True, mitigations=True)
+            for module in (who.client, who.server))
     with boot_pair(a, b, who.fabric) as pair:
         if who.fabric == "siw":
             pair.b.run(DELAY_MPA_REPLY.format(pair.b.netdev))

@@ -3,38 +3,66 @@
 
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..rig import Guest, Node, Pair, RigError, boot_pair
+from ..rig import Guest, Node, Pair, RigError, boot_cluster
 from ..rig.errors import Timeout
 
 PATIENCE = 30  # seconds, as in tests/programs/recovery.c
-CUTS_MS = (300, 1700, 3100, 5400)  # across the retry and heartbeat timers
+CUT_SECONDS = (0.3, 1.7, 3.1, 5.4)  # across the retry and heartbeat timers
 
 # A column's title, and what its guests run.
 COLUMNS = {
-    "rdsx": ("rdsx", Node("6.12"), "rxe"),
-    "intree": ("in-tree", Node("6.12", "intree"), "rxe"),
+    "rdsx": ("rdsx", Node("6.12", mitigations=True), "rxe"),
+    "intree": ("in-tree", Node("6.12", "intree", mitigations=True), "rxe"),
+    "rdsx-siw": ("rdsx, siw", Node("6.12", mitigations=True), "siw"),
+    "rdsx-ib": ("rdsx, InfiniBand", Node("6.12", mitigations=True), "ib"),
+    "intree-ib": ("in-tree, InfiniBand", Node("6.12", "intree", mitigations=True), "ib"),
     "debug-rxe": ("rdsx, KASAN, rxe", Node(), "rxe"),
     "debug-siw": ("rdsx, KASAN, siw", Node(), "siw"),
+    "debug-ib": ("rdsx, KASAN, InfiniBand", Node(), "ib"),
 }
 
 Outcome = float | str | None  # seconds, why there are none, or None if the module cannot do it
+Ends = Sequence[tuple[Guest, Guest]]  # each sender, and its peer
 
 
-def _loss(pair: Pair, percent: int) -> str:
-    return f"tc qdisc change dev {pair.a.netdev} root netem limit 100000 loss {percent}%"
+def load_with_defaults(guest: Guest) -> None:
+    guest.patient = False
+    guest.load_module()
 
 
-def _case(pair: Pair, name: str, arguments: str = "") -> float:
-    command = f"recovery {name} {pair.a.ipv4} {pair.b.ipv4} {arguments}"
-    result = pair.a.run(command, 3 * PATIENCE, check=False)
-    if "DEADLINE_MS" in result.stderr:
-        raise Timeout(command)
-    if result.code:
-        raise RigError(result.stderr)
-    return int(result.stdout) / 1000
+def broken_qps(ends: Ends) -> float:
+    """Each sender breaks its QP. Returns the longest time until a ping was answered."""
+    jobs = [guest.spawn(f"exec recovery broken_qp {guest.ipv4} {peer.ipv4}")
+            for guest, peer in ends]
+    results = [job.wait(3 * PATIENCE, check=False) for job in jobs]
+    for result in results:
+        if "DEADLINE_MS" in result.stderr:
+            raise Timeout(result.stderr)
+        if result.code:
+            raise RigError(result.stderr)
+    return max(int(result.stdout) for result in results) / 1000
+
+
+def outage(ends: Ends, cut: Callable[[bool], None], seconds: float) -> float:
+    """Each sender pings into it. Returns the time from its end to the last answer."""
+    jobs = [guest.spawn(f"exec recovery ping_later {guest.ipv4} {peer.ipv4}")
+            for guest, peer in ends]
+    for job in jobs:
+        job.wait_for("connected", PATIENCE)
+    cut(True)
+    for job in jobs:
+        job.signal(signal.SIGUSR1)
+    time.sleep(seconds)
+    if not any(job.running() for job in jobs):
+        raise RigError("the outage held up no ping")
+    cut(False)
+    start = time.monotonic()
+    for job in jobs:
+        job.wait(start + PATIENCE - time.monotonic())
+    return time.monotonic() - start
 
 
 def _timed(guest: Guest, command: str) -> float:
@@ -44,12 +72,12 @@ def _timed(guest: Guest, command: str) -> float:
 
 
 def _broken_qp(pair: Pair) -> float:
-    return max(_case(pair, "broken_qp") for _ in range(5))
+    return max(broken_qps([(pair.a, pair.b)]) for _ in range(5))
 
 
 def _cut_path(pair: Pair) -> float:
-    return max(_case(pair, "cut_path", f"'{_loss(pair, 100)}' {ms} '{_loss(pair, 0)}'")
-               for ms in CUTS_MS)
+    return max(outage([(pair.a, pair.b)], lambda cut: pair.a.port.shape(loss=cut), seconds)
+               for seconds in CUT_SECONDS)
 
 
 def _silent_peer(pair: Pair) -> float | None:
@@ -88,7 +116,8 @@ class Fault:
 
 FAULTS = {
     "broken-qp": Fault("Traffic resumes after a broken QP, worst of 5", _broken_qp),
-    "cut-path": Fault(f"Traffic resumes after a path returns, worst of {len(CUTS_MS)}", _cut_path),
+    "cut-path": Fault(f"Traffic resumes after a path returns, worst of {len(CUT_SECONDS)}",
+                      _cut_path),
     "silent-peer": Fault("A silent peer is reported", _silent_peer),
     "unload": Fault("Unloading while the peer sends", _unload),
     "delete-adapter": Fault("Deleting the adapter under a stopped process's region",
@@ -96,23 +125,14 @@ FAULTS = {
 }
 
 
-def _prepare(guest: Guest, fabric: str) -> None:
-    """A new qdisc can kill rxe's management QP, so the adapter comes after it."""
-    guest.patient = False
-    guest.unload_module()
-    guest.run(f"rdma link delete {guest.rdma_device} && "
-              f"tc qdisc add dev {guest.netdev} root netem limit 100000 && "
-              f"rdma link add {guest.rdma_device} type {fabric} netdev {guest.netdev}")
-    guest.load_module()
-
-
 def measure(column: str) -> dict[str, Outcome]:
     """After a fault that is not survived, the rest get fresh guests."""
     _, node, fabric = COLUMNS[column]
     outcomes: dict[str, Outcome] = {}
     while todo := [name for name in FAULTS if name not in outcomes]:
-        with boot_pair(node, node, fabric) as pair:
-            pair.each(lambda guest: _prepare(guest, fabric))
+        with boot_cluster([node, node], [fabric], load=False) as cluster:
+            pair = cluster.pair()
+            pair.each(load_with_defaults)
             for name in todo:
                 try:
                     outcomes[name] = FAULTS[name].measure(pair)

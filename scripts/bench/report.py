@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from . import clock, locks, recovery
-from .measure import ADAPTER_WORK, FABRIC, KERNEL, Figure
-from .rows import CONTENDERS, STAND_IN_NOTE, Row, row_for
+from . import clock, locks, recovery, subnet
+from .measure import ADAPTER_WORK, KERNEL, Figure
+from .rows import CONTENDERS, STAND_IN_NOTE, Row, on_fabric, row_for
 
 JSON_VERSION = 1
 
@@ -17,12 +17,19 @@ class Results:
     rows: Sequence[Row]
     contenders: Sequence[str]
     scale: int
+    fabric: str  # of all but the rows whose contender names another
     # By contender and the row that it ran: a figure, or why there is none.
     outcomes: dict[tuple[str, Row], Figure | str] = field(default_factory=dict)
     recoveries: dict[str, dict[str, recovery.Outcome]] = field(default_factory=dict)
     by_clock: clock.Samples = field(default_factory=dict)
     own_shares: dict[str, int] = field(default_factory=dict)
     contended: locks.Contended = field(default_factory=dict)
+    without_manager: dict[str, subnet.Outcomes] = field(default_factory=dict)
+
+    @property
+    def lead(self) -> str:
+        """The contender that the others are there to be compared with."""
+        return on_fabric("rdsx", self.fabric)
 
     def outcome(self, contender: str, row: Row) -> Figure | str | None:
         ran = row_for(contender, row)
@@ -65,13 +72,26 @@ def aligned(grid: list[list[str]]) -> list[str]:
             for title, *cells in grid]
 
 
+def _seconds(outcome: recovery.Outcome) -> str:
+    return f"{outcome:.2f}" if isinstance(outcome, float) else outcome or "-"
+
+
 def _recovery_table(results: Results) -> str:
     grid = [["Fault", *(recovery.COLUMNS[column][0] for column in results.recoveries)]]
     for name, fault in recovery.FAULTS.items():
         outcomes = (column[name] for column in results.recoveries.values())
-        grid.append([fault.title, *(f"{outcome:.2f}" if isinstance(outcome, float)
-                                    else outcome or "-" for outcome in outcomes)])
+        grid.append([fault.title, *map(_seconds, outcomes)])
     return "\n".join(["Seconds to recover, on guests with two CPUs", "", *aligned(grid)])
+
+
+def _subnet_table(modules: dict[str, subnet.Outcomes]) -> str:
+    grid = [["Fault", *(f"{CONTENDERS[module].title}, {unit}" for module in modules
+                        for unit in ("seconds", "queries"))]]
+    for name, (title, _) in subnet.FAULTS.items():
+        grid.append([title, *(cell for outcomes in modules.values() for cell in (
+            _seconds(outcomes[name]["seconds"]), str(outcomes[name]["queries"])))])
+    return "\n".join(["Recovery among three InfiniBand nodes while the subnet manager is stopped",
+                      "", *aligned(grid)])
 
 
 def _cost_table(results: Results, contender: str, baselines: list[str]) -> str:
@@ -93,7 +113,7 @@ def _cost_table(results: Results, contender: str, baselines: list[str]) -> str:
 def _adapter_table(results: Results) -> str:
     grid = [["Workload", *ADAPTER_WORK]]
     for row in results.rows:
-        if isinstance(figure := results.outcome("rdsx", row), Figure):
+        if isinstance(figure := results.outcome(results.lead, row), Figure):
             grid.append([row.title, *(f"{count:.3f}" for count in figure.adapter.values())])
     return "\n".join(["The adapters' work per operation with rdsx, both nodes added up", "",
                       *aligned(grid)])
@@ -138,7 +158,7 @@ def tables(results: Results) -> str:
         compared = {name for each in results.contenders for name in results.baselines(each)}
         parts += [_cost_table(results, name, results.baselines(name))
                   for name in results.contenders if name not in compared]
-        if "rdsx" in results.contenders:
+        if results.lead in results.contenders:
             parts.append(_adapter_table(results))
     if results.own_shares:
         parts.append(_share_table(results.own_shares))
@@ -148,6 +168,8 @@ def tables(results: Results) -> str:
         parts.append(_lock_table(results.contended))
     if results.recoveries:
         parts.append(_recovery_table(results))
+    if results.without_manager:
+        parts.append(_subnet_table(results.without_manager))
     parts += [f"FAILED {', '.join(names)}:\n{reason}"
               for reason, names in results.failures().items()]
     return "\n\n".join(parts)
@@ -170,14 +192,15 @@ def document(results: Results) -> dict[str, object]:
         "format": "rdsx-bench",
         "version": JSON_VERSION,
         "kernel": KERNEL,
-        "fabric": FABRIC,
+        "fabric": results.fabric,
         "rows": {row.name: {
             "title": row.title,
             "results": {name: _entry(results, name, row) for name in results.contenders},
-            "ratios": {name: results.ratio("rdsx", name, row)
-                       for name in results.baselines("rdsx")},
+            "ratios": {name: results.ratio(results.lead, name, row)
+                       for name in results.baselines(results.lead)},
         } for row in results.rows},
         "recovery": results.recoveries,
+        "subnet": results.without_manager,
         "clock": results.by_clock,
         "own_share": results.own_shares,
         "locks": results.contended,

@@ -25,7 +25,16 @@ CONTENDERS = {
     "mixed": Contender("rdsx to in-tree", "rdsx", "intree", baselines=("intree",)),
     "rdsx-siw": Contender("rdsx on siw", "rdsx", "rdsx", "siw", ("raw-siw",)),
     "raw-siw": Contender("raw verbs on siw", "none", "none", "siw"),
+    "rdsx-ib": Contender("rdsx on IB", "rdsx", "rdsx", "ib", ("intree-ib", "raw-ib")),
+    "intree-ib": Contender("in-tree on IB", "intree", "intree", "ib"),
+    "raw-ib": Contender("raw verbs on IB", "none", "none", "ib"),
+    "mixed-ib": Contender("rdsx to in-tree on IB", "rdsx", "intree", "ib", ("intree-ib",)),
 }
+
+
+def on_fabric(name: str, fabric: str) -> str:
+    """What a contender of rxe is called on `fabric`."""
+    return name if fabric == "rxe" else f"{name}-{fabric}"
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ def row_for(contender: str, row: Row) -> Row | None:
     """What `contender` runs for `row`: the row itself, a stand-in, or nothing."""
     # The in-tree module would need more memory for that many connections than a guest has.
     server = CONTENDERS[contender].server
-    if contender != "rdsx" and row.workload == "crowd":
+    if contender not in ("rdsx", "rdsx-ib") and row.workload == "crowd":
         return None
     if server == "none" and not row.perftest:
         return None

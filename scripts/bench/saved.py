@@ -8,7 +8,7 @@ from typing import Any
 
 from ..rig import RigError
 from .report import JSON_VERSION, aligned
-from .rows import CONTENDERS
+from .rows import CONTENDERS, on_fabric
 
 COLOURS = {"rdsx": "#0072b2", "intree": "#999999", "raw": "#e69f00"}
 BAR, GAP, LABELS, FULL = 14, 12, 330, 330  # pixels
@@ -50,18 +50,19 @@ def chart(run: dict[str, Any]) -> str:
     def text(x: float, y: float, words: str, anchor: str = "start") -> str:
         return f'<text x="{x:.0f}" y="{y + BAR - 3}" text-anchor="{anchor}">{escape(words)}</text>'
 
+    colours = {on_fabric(name, run["fabric"]): colour for name, colour in COLOURS.items()}
     parts = [text(10, 8, "Guest instructions per operation, both nodes added up "
                          f"(Linux {run['kernel']}, {run['fabric']}). Shorter is better.")]
     y = 8 + BAR + GAP
     for row in run["rows"].values():
-        costs = {name: cost for name, cost in _costs(row).items() if name in COLOURS}
+        costs = {name: cost for name, cost in _costs(row).items() if name in colours}
         if len(costs) < 2:
             continue
         parts.append(text(LABELS - 10, y, row["title"], "end"))
         for name, cost in costs.items():
             width = FULL * cost / max(costs.values())
             parts += [f'<rect x="{LABELS}" y="{y}" width="{width:.0f}" height="{BAR - 2}" '
-                      f'fill="{COLOURS[name]}"/>',
+                      f'fill="{colours[name]}"/>',
                       text(LABELS + width + 6, y, f"{cost:,} {CONTENDERS[name].title}")]
             y += BAR
         y += GAP

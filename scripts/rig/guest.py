@@ -1,25 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """One guest: its commands, its RDS module and its health."""
 
+import dataclasses
 import itertools
 import os
 import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from . import host, kernel_log, kmemleak
+from . import host, kernel_log, leaks
+from .adapter import Adapter
 from .agent import Agent
 from .errors import CommandError, GuestError, RigError, Timeout
 from .job import Job, Result
 from .node import Node
 from .qemu import Qemu
+from .switch import Port
 from .wait import wait_until
 
 DEBUGFS = "/sys/kernel/debug/rdsx"
-MTU = 4200  # room for rxe's largest path MTU, 4096
 BOOT_SECONDS = 600
 MODULE_SECONDS = 120
 ANSWER_SECONDS = 60
+DRIVERS = {"rxe": "rdma_rxe", "siw": "siw", "ib": "rdma_rxe"}
 
 # An emulated guest can stand still for longer than the module's defaults allow.
 SYSCTLS = "/proc/sys/net/rds"
@@ -34,60 +38,105 @@ done"""
 
 
 class Guest:
-    netdev = "eth0"
-    spare_netdev = "eth1"  # a second link to the peer, which is left down
-    rdma_device = "r0"
-
-    def __init__(self, node: Node, folder: Path, name: str) -> None:
-        """Start guest "a" or "b". It is usable after set_up()."""
-        number, peer = {"a": (1, "b"), "b": (2, "a")}[name]
+    def __init__(self, node: Node, folder: Path, name: str, adapters: Sequence[Adapter]) -> None:
+        """Start a guest. It is usable after set_up()."""
         self.node = node
         self.name = name
-        self.ipv4 = f"192.0.2.{number}"
-        self.ipv6 = f"fd00::{number}"
-        self.link_local = f"fe80::5054:ff:fe00:{number}"  # from the MAC address
+        self.adapters = adapters
+        if adapters:
+            self.use(adapters[0])
+            self.ipv4, self.ipv6 = self.adapter.ipv4, self.adapter.ipv6
+            self.link_local = self.adapter.link_local
         self.patient = True  # load_module() lengthens rdsx's time-outs
         self.profile = os.environ.get("RDSX_PROFILE", "")  # what a test build is to imitate
         self.strict = os.environ.get("RDSX_STRICT") != "0"  # a test build checks its verbs
-        self._place = (folder, name, peer, number)
+        self._folder = folder
         self._judged = 0  # how much of the console check_log() has seen
         self._marks = itertools.count(1)
         self._start()
 
+    def use(self, adapter: Adapter) -> None:
+        """Say which adapter has the guest's addresses."""
+        self.adapter, self.netdev, self.rdma_device = adapter, adapter.netdev, adapter.device
+
+    @property
+    def port(self) -> Port:
+        """The switch port that the cable of its adapter ends in."""
+        return self.adapter.port
+
+    @property
+    def spare(self) -> Adapter:
+        return next(adapter for adapter in self.adapters if adapter.spare)
+
     def _start(self) -> None:
-        self.qemu = Qemu(self.node, *self._place)
+        for adapter in self.adapters:
+            adapter.port.switch.connect(adapter.port, True)
+        self.qemu = Qemu(self.node, self._folder, self.name, self.adapters)
         self._agent = Agent(self.name, self.qemu.line, lambda: host.tail(self.console(), 80))
 
-    def reboot(self, node: Node, fabric: str) -> None:
-        """Cut the power, and come back as `node`. Call it from the thread that made the guest."""
+    def power_off(self) -> None:
         self.stop()
-        self.node = node
-        self._start()
-        self.set_up(fabric, True)
+        for adapter in self.adapters:
+            adapter.port.switch.connect(adapter.port, False)
 
-    def set_up(self, fabric: str | None, load: bool) -> None:
-        """Wait for the boot, then bring up the network, the adapter and the module."""
+    def power_on(self, node: Node | None = None) -> None:
+        """Boot again, perhaps as another `node`. Call it from the thread that made the guest."""
+        self.node = node or self.node
+        self._start()
+        self.set_up(True)
+
+    def pull_cable(self, adapter: Adapter | None = None) -> None:
+        """Both the guest and the switch see the link go down."""
+        adapter = adapter or self.adapter
+        adapter.port.switch.connect(adapter.port, False)
+        self.qemu.set_link(adapter.nic, False)
+
+    def plug_cable(self, adapter: Adapter | None = None) -> None:
+        adapter = adapter or self.adapter
+        adapter.port.switch.connect(adapter.port, True)
+        self.qemu.set_link(adapter.nic, True)
+
+    def _addresses(self, ipv4: str, ipv6: str) -> list[str]:
+        return [f"{ipv4}/24", *([f"{ipv6}/64"] if self.node.ipv6 else [])]
+
+    def set_up(self, load: bool, ipoib: bool = True) -> None:
+        """Wait for the boot, then bring up the adapters and the module."""
         self._agent.boot.wait(BOOT_SECONDS)
         self.qemu.initrd.unlink()
-        add_ipv6 = f"address add {self.ipv6}/64 dev {self.netdev} nodad" if self.node.ipv6 else ""
+        adapters = [adapter for adapter in self.adapters if not adapter.spare]
+        fabrics = {adapter.fabric for adapter in adapters}
         script = f"""set -e
             echo {self.name} >/proc/sys/kernel/hostname
             for scope in {'/proc/sys/net/ipv6/conf/*' if self.node.ipv6 else ''}; do
                 echo 0 >$scope/accept_dad
             done
-            printf '%s\\n' 'link set lo up' 'link set {self.netdev} mtu {MTU} up' \\
-                'address add {self.ipv4}/24 dev {self.netdev}' \\
-                '{add_ipv6}' | ip -batch -
+            ip link set lo up
             """
-        if fabric:
+        if fabrics:
+            core = "rdma_ucm ib_uverbs" + " ib_umad" * ("ib" in fabrics)
+            drivers = " ".join(DRIVERS[fabric] for fabric in sorted(fabrics))
             script += f"""
-                [ -e /dev/infiniband/rdma_cm ] || modprobe -a rdma_ucm ib_uverbs
-                modprobe {'rdma_rxe' if fabric == 'rxe' else fabric}
-                rdma link add {self.rdma_device} type {fabric} netdev {self.netdev}
+                [ -e /dev/infiniband/rdma_cm ] && core= || core='{core}'
+                modprobe -a $core {drivers} {'ib_ipoib' * (ipoib and 'ib' in fabrics)}
                 """
+        for adapter in adapters:
+            script += adapter.create(self._addresses(adapter.ipv4, adapter.ipv6) if ipoib else None,
+                                     first=True)
         self.run(script, BOOT_SECONDS)
         if load and self.node.module != "none":
             self.load_module()
+
+    def adapter_renewal(self) -> str:
+        """A script that deletes the RDMA device and makes it again."""
+        return (f"set -e; rdma link delete {self.rdma_device}\n"
+                + self.adapter.create(self._addresses(self.ipv4, self.ipv6)))
+
+    def renew_adapter(self) -> None:
+        self.run(self.adapter_renewal(), MODULE_SECONDS)
+
+    def softib_counters(self) -> dict[str, int]:
+        lines = self.read(f"{self.adapter.softib_files}/counters").splitlines()
+        return {name: int(value) for name, value in map(str.split, lines)}
 
     def spawn(self, cmd: str) -> Job:
         """Start a bash command, as root, in /tmp, in a process group of its own."""
@@ -156,6 +205,12 @@ class Guest:
         self.unload_module()
         self.load_module(parameters)
 
+    def switch_module(self, module: str) -> None:
+        """Between rdsx and the in-tree module, on a stock kernel that was booted with rdsx."""
+        self.unload_module()
+        self.node = dataclasses.replace(self.node, module=module)
+        self.load_module()
+
     def _remove(self, module: str) -> None:
         if self.loaded(module):
             self.run(f"rmmod {module}", MODULE_SECONDS)
@@ -211,18 +266,21 @@ class Guest:
     def check_unload(self, module: str = "rdsx") -> None:
         """Unload `module`. Raises GuestError if that fails, logs trouble or leaks."""
         debug = self.node.kernel == "debug"
+        scan = debug and leaks.KMEMLEAK
         symbols = ""
-        if debug:
+        if scan:
             symbols = self.run(f"grep -F '[{module}]' /proc/kallsyms", check=False).stdout
         try:
             self._remove(module)
         except CommandError as error:
             raise GuestError(f"{module} does not unload: {error}") from None
-        leaks = self.run(kmemleak.SCAN, BOOT_SECONDS).stdout if debug else ""
-        if leaks := kmemleak.without_the_cores_own(leaks):
-            report = kmemleak.name_addresses(leaks, symbols).splitlines()
-            raise GuestError("\n".join([f"guest {self.name} leaked memory:", *report[:120]]))
         self.check_log()
+        if debug and (count := int(self.run(leaks.CM_IDS).stdout.split()[1])):
+            raise GuestError(f"guest {self.name} leaked {count} rdma_cm ids")
+        found = self.run(leaks.SCAN, BOOT_SECONDS).stdout if scan else ""
+        if found := leaks.without_the_cores_own(found):
+            report = leaks.name_addresses(found, symbols).splitlines()
+            raise GuestError("\n".join([f"guest {self.name} leaked memory:", *report[:120]]))
 
     def stop(self) -> None:
         self.qemu.stop()

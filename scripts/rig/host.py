@@ -17,6 +17,7 @@ from .errors import BuildError
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("RDSX_CACHE") or "~/.cache/rdsx").expanduser().resolve()
+BUILDS = CACHE / "build"
 CPUS = len(os.sched_getaffinity(0))
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PROGRESS_SECONDS = 20
@@ -38,8 +39,8 @@ def tail(text: str, lines: int = 40) -> str:
 
 
 def build_root() -> Path:
-    """Where everything built from this checkout goes."""
-    return CACHE / "build" / f"{CHECKOUT.name}-{digest(str(CHECKOUT))}"
+    """Where the programs that are built from this checkout go."""
+    return BUILDS / f"{CHECKOUT.name}-{digest(str(CHECKOUT))}"
 
 
 @contextmanager
@@ -58,7 +59,7 @@ def locked(folder: Path) -> Iterator[None]:
 def environment() -> dict[str, str]:
     """Ours, less what a calling make would leak into a nested one."""
     leaks = {"MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "KDIR", "RDSX_TEST", "T",
-             "PYTEST_ARGS"}
+             "PYTEST_ARGS", "FABRIC", "RDSX_FABRIC"}
     env = {name: value for name, value in os.environ.items() if name not in leaks}
     return env | {"LC_ALL": "C", "PATH": f"{SYSTEM_PATH}:{env.get('PATH', '')}"}
 

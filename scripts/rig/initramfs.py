@@ -10,9 +10,10 @@ import shlex
 import shutil
 import stat
 import tempfile
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from . import arm64, gcov, host, kbuild, kernels, programs
+from . import arm64, drivers, gcov, host, kbuild, kernels, programs
 from .errors import BuildError
 from .node import Node
 
@@ -20,11 +21,12 @@ GUEST_BIN = "/opt/rig/bin"
 BOOT_MODULES = ("virtio_pci", "virtio_console", "virtio_net", "9pnet_virtio", "9p", "overlay")
 
 # Built once per process: one run tests one version of the code.
+_rdsx = functools.cache(kbuild.build_rdsx)
 _tools = functools.cache(programs.tools)
 _test_programs = functools.cache(programs.test_programs)
 
 
-def write(node: Node, target: Path) -> None:
+def write(node: Node, fabrics: Collection[str], target: Path) -> None:
     foreign = node.kernel == "arm64"
     busybox = shutil.which("busybox", path=arm64.root() / "bin" if foreign else host.SYSTEM_PATH)
     if not busybox:
@@ -42,7 +44,7 @@ def write(node: Node, target: Path) -> None:
         files |= {"own-root": b"", "visible": b""}
     else:
         flags = (*node.build_flags, *(["GCOV_PROFILE=y"] if gcov.wanted(node.kernel) else []))
-        files |= _module_files(kernel, tuple(kernel.modules),
+        files |= _module_files(kernel, drivers.modules(kernel, fabrics),
                                flags if node.module == "rdsx" else None, "upper")
         if foreign:
             on_path = arm64.guest_programs()
@@ -80,9 +82,7 @@ def _module_files(kernel: kernels.Kernel, modules: tuple[Path, ...],
         for module in modules:
             (folder / module.name).symlink_to(module)
         if rdsx_flags is not None:
-            variant = f"-{host.digest(' '.join(rdsx_flags))}" if rdsx_flags else ""
-            built = kbuild.build_rdsx(kernel, *rdsx_flags, variant=variant)
-            (folder / "rdsx.ko").write_bytes(built.module)
+            (folder / "rdsx.ko").write_bytes(_rdsx(kernel, *rdsx_flags).module)
         host.run("depmod", "-b", root, kernel.release)
         files = {f"{place}/{path.name}": path.read_bytes() for path in folder.iterdir()}
 

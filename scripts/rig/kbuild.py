@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Build kernel modules outside the checkout, in one folder per checkout and kernel."""
+"""Build kernel modules outside the checkout, in one folder for each kernel and set of flags.
+
+Checkouts share the folders: only files whose content differs are copied there and compiled again.
+"""
 
 import fnmatch
 import json
+import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,40 +16,54 @@ from . import host
 from .errors import BuildError
 from .kernels import Kernel
 
-RDSX_SOURCES = ("Kbuild", "net", "include", "tests/strict", "tests/unit", "scripts",
-                "packaging/version.c", "debian/changelog")
+RDSX_SOURCES = ("Kbuild", "net", "include", "tests/strict", "tests/unit", "packaging/version.c",
+                "debian/changelog")
+
+
+# Paths in the checkout are relative. What the kernel's own headers draw from sparse is not ours.
+WARNING = re.compile(r"^(?:(?!/)|(?=.*(?:too many|\[-W))).*\b(?:warning|error):.*",
+                     re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Built:
     module: bytes
-    output: str
+    warnings: list[str]  # of the whole module, however little was compiled again
 
 
-def build_rdsx(kernel: Kernel, *flags: str, variant: str = "", clean: bool = False) -> Built:
-    """Build rdsx.ko. Builds with other `flags` name a `variant`, to get a folder of their own."""
+def build_rdsx(kernel: Kernel, *flags: str) -> Built:
     if not (host.CHECKOUT / "Kbuild").exists():
         raise BuildError(f"{host.CHECKOUT} has no Kbuild")
-    return build("rdsx", host.CHECKOUT, RDSX_SOURCES, kernel, flags, variant, clean)
+    return build("rdsx", host.CHECKOUT, RDSX_SOURCES, kernel, flags)
 
 
 def build(name: str, top: Path, parts: Iterable[str], kernel: Kernel,
-          flags: Iterable[str] = (), variant: str = "", clean: bool = False) -> Built:
+          flags: Sequence[str] = ()) -> Built:
     """Build `name`.ko from the files and folders `parts` under `top`."""
-    folder = host.build_root() / f"{name}{variant}-{kernel.folder.name}"
+    folder = host.BUILDS / f"{name}-{host.digest(' '.join(flags))}-{kernel.folder.name}"
+    # A kernel that is only configured has no list of symbols to link against.
+    linked = (kernel.build / "Module.symvers").exists()
+    target = f"{name}.ko" if linked else f"{name}.o"
     with host.locked(folder):
-        if clean:
-            shutil.rmtree(folder, ignore_errors=True)
         _mirror(top, _sources(top, parts), folder)
+        # An object is kept only if its build was seen to end without a warning.
+        vouched = folder / "vouched"
+        since = vouched.stat().st_mtime_ns if vouched.exists() else 0
+        for path in folder.rglob("*.o"):
+            if path.stat().st_mtime_ns > since:
+                path.unlink()
         try:
             # BTF would need pahole and the kernel's vmlinux. Nothing reads the debug information.
             output = host.run("make", "-C", kernel.build.resolve(), f"M={folder}",
                               f"-j{host.CPUS}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-g0",
-                              *kernel.make_flags, *flags, "modules",
-                              doing=f"building {name}.ko for {kernel.release}")
+                              *kernel.make_flags, *flags, "modules" if linked else target,
+                              doing=f"building {target} for {kernel.release}")
         except BuildError as error:
             raise BuildError(str(error).replace(f"{folder}/", "")) from None
-        return Built((folder / f"{name}.ko").read_bytes(), output.replace(f"{folder}/", ""))
+        warnings = list(dict.fromkeys(WARNING.findall(output.replace(f"{folder}/", ""))))
+        if not warnings:
+            vouched.touch()
+        return Built((folder / target).read_bytes(), warnings)
 
 
 def _sources(top: Path, parts: Iterable[str]) -> set[str]:

@@ -8,7 +8,6 @@ and `release`. That last file is written last, and marks the entry as complete.
 import lzma
 import re
 import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,8 @@ from .errors import BuildError
 STOCK = {"6.1": "amd64", "6.12": "6.12-amd64"}  # suffixes of Debian's metapackages
 DEBUG_CONFIG = Path(__file__).with_name("debug.config")
 PATCHES = Path(__file__).with_name("patches")
-CHECKERS = ("CONFIG_KASAN", "CONFIG_PROVE_LOCKING", "CONFIG_LOCK_STAT", "CONFIG_DEBUG_KMEMLEAK")
+CHECKERS = ("CONFIG_KASAN", "CONFIG_PROVE_LOCKING", "CONFIG_LOCK_STAT", "CONFIG_DEBUG_KMEMLEAK",
+            "CONFIG_MEM_ALLOC_PROFILING")
 
 # Of the cross compilers.
 TRIPLETS = {"arm64": "aarch64-linux-gnu", "ppc64le": "powerpc64le-linux-gnu"}
@@ -68,6 +68,7 @@ STOCK_MODULES = {
     "virtio_pci", "virtio_console", "virtio_net", "9p", "9pnet_virtio", "overlay",
     "rdma_rxe", "rdma_ucm", "ib_uverbs", "crc32_generic", "crc32c_generic", "libcrc32c",
     "rds", "rds_rdma", "rds_tcp", "sch_netem", "sch_prio", "cls_u32", "veth", "dummy",
+    "ib_umad", "ib_ipoib", "bonding", "8021q",
 }
 
 
@@ -130,19 +131,12 @@ def ppc64le_headers() -> Kernel:
                                      lambda folder: _fetch_headers(suite, suffix, folder)))
 
 
-def add_siw(kernel: Kernel) -> None:
-    """Debian leaves siw out of its kernels: build it for one from the source of that series."""
-    module, source = kernel.folder / "modules/siw.ko", f"linux-source-{kernel.name}"
-    with host.locked(kernel.folder / "siw"):
-        if module.exists():
-            return
-        with tempfile.TemporaryDirectory(dir=kernel.folder) as work:
-            driver = f"{source}/drivers/infiniband/sw/siw"
-            _unpack_source(apt.SYSTEM, source, Path(work), driver)
-            host.run("make", "-C", kernel.build.resolve(), f"M={work}/{driver}", f"-j{host.CPUS}",
-                     "CONFIG_RDMA_SIW=m", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules",
-                     doing=f"building siw for {kernel.release}")
-            Path(work, driver, "siw.ko").rename(module)
+def headers(name: str) -> Kernel:
+    """One of BUILT, configured and no more: enough to compile against, and nothing to boot."""
+    recipe = BUILT[name]
+    return Kernel(name, _cached(f"headers-{name}-{host.digest(' '.join(recipe.options))}",
+                                lambda: recipe.suite.version(recipe.source),
+                                lambda folder: _prepare(name, folder)))
 
 
 def _cached(key: str, version: Callable[[], str], fill: Callable[[Path], str]) -> Path:
@@ -204,7 +198,7 @@ def _keep_modules(unpacked: Path, into: Path) -> None:
             wanted.update(needs.replace(",", " ").split())
 
 
-def _unpack_source(suite: apt.Suite, source: str, into: Path, *members: str) -> None:
+def unpack_source(suite: apt.Suite, source: str, into: Path, *members: str) -> None:
     package = into / "package"
     suite.unpack([source], package)
     host.run("tar", "-xf", package / f"usr/src/{source}.tar.xz", "-C", into, *members,
@@ -227,7 +221,7 @@ def _patch(name: str, source: Path) -> None:
 
 def _build(name: str, folder: Path) -> str:
     kernel, recipe = Kernel(name, folder), BUILT[name]
-    _unpack_source(recipe.suite, recipe.source, folder)
+    unpack_source(recipe.suite, recipe.source, folder)
     _patch(name, kernel.source)
 
     host.say(f"building the {name} kernel, once: up to 25 CPU minutes")
@@ -239,6 +233,15 @@ def _build(name: str, folder: Path) -> str:
     for line in (kernel.build / "modules.order").read_text().split():
         module = (kernel.build / line).with_suffix(".ko")
         shutil.copy(module, folder / "modules" / module.name.replace("-", "_"))
+    return (kernel.build / "include/config/kernel.release").read_text().strip()
+
+
+def _prepare(name: str, folder: Path) -> str:
+    kernel, recipe = Kernel(name, folder), BUILT[name]
+    unpack_source(recipe.suite, recipe.source, folder)
+    _configure(kernel, recipe.options)
+    host.run("make", "-C", kernel.build, f"-j{host.CPUS}", "modules_prepare",
+             doing=f"preparing the headers of {name}")
     return (kernel.build / "include/config/kernel.release").read_text().strip()
 
 

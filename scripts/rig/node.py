@@ -17,6 +17,7 @@ class Node:
     cpus: int = 2
     icount: bool = False  # one instruction per guest nanosecond
     parallel: bool = False  # a host thread for each CPU, whatever $RDSX_PARALLEL says
+    mitigations: bool = False  # of CPU faults, which an emulator lacks and pays dearly for
     memory: int = 1024  # MiB
     ipv6: bool = True
     programs: bool = True  # build tests/programs and put them on PATH

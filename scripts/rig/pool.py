@@ -1,53 +1,61 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Keep one pair of guests alive from test to test."""
+"""Keep one cluster alive from test to test."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
 
+from .cluster import Cluster, boot_cluster
 from .errors import BuildError, RigError
 from .guest import Guest
 from .node import Node
-from .pair import Pair, boot_pair
 
-Setup = tuple[Node, Node, str]  # the arguments of boot_pair()
+
+@dataclass(frozen=True)
+class Setup:
+    nodes: tuple[Node, ...]
+    fabric: str
+
+    def boot(self) -> AbstractContextManager[Cluster]:
+        return boot_cluster(self.nodes, [self.fabric], spares=True)
 
 
 class Pool:
-    def __init__(self, boot: Callable[..., AbstractContextManager[Pair]] = boot_pair) -> None:
+    def __init__(self,
+                 boot: Callable[[Setup], AbstractContextManager[Cluster]] = Setup.boot) -> None:
         self._boot = boot
         self.setup: Setup | None = None
-        self.pair: Pair | None = None
+        self.cluster: Cluster | None = None
         self.soiled = False  # a test failed, and may have left datagrams queued
         self._stack = ExitStack()
         self._unbuildable: dict[Setup, str] = {}
 
-    def get(self, setup: Setup) -> Pair:
+    def get(self, setup: Setup) -> Cluster:
         if setup in self._unbuildable:
             raise BuildError(self._unbuildable[setup])
-        if self.pair and self.setup == setup:
-            return self.pair
+        if self.cluster and self.setup == setup:
+            return self.cluster
         self.retire()
         try:
-            self.pair = self._stack.enter_context(self._boot(*setup))
+            self.cluster = self._stack.enter_context(self._boot(setup))
         except BuildError as error:
             self._unbuildable[setup] = str(error)
             raise
         self.setup = setup
-        return self.pair
+        return self.cluster
 
-    def after_test(self) -> list[str]:
-        """Pair.check(). After any trouble, the next test gets new guests."""
-        if not self.pair:
-            return []
+    def after_test(self, used: Cluster) -> list[str]:
+        """Judge the guests that a test `used`. After any trouble, the next test gets new ones."""
         soiled, self.soiled = self.soiled, False
         try:
-            theirs = self.pair.check()
+            used.mend()
+            theirs = used.check()
             if theirs:
                 self.retire()
             else:
                 if soiled:
-                    self.pair.each(Guest.unload_module)
-                self.pair.each(Guest.load_module)
+                    used.each(Guest.unload_module)
+                used.each(Guest.load_module)
         except RigError:
             self.discard()
             raise
@@ -55,11 +63,11 @@ class Pool:
 
     def retire(self) -> None:
         try:
-            if self.pair:
-                self.pair.retire()
+            if self.cluster:
+                self.cluster.retire()
         finally:
             self.discard()
 
     def discard(self) -> None:
-        self.setup = self.pair = None
+        self.setup = self.cluster = None
         self._stack.close()

@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""One QEMU process. Its network is a Unix socket: no packet reaches a host interface."""
+"""One QEMU process. Its cables are Unix sockets: no packet reaches a host interface."""
 
+import json
 import os
 import re
 import socket
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
-from . import arm64, host, initramfs, kernels
+from . import arm64, host, initramfs, kernels, leaks
+from .adapter import Adapter
+from .errors import GuestError
 from .node import Node
 
 # loglevel 5 keeps the boot quiet but lets its warnings through. Without address randomization,
@@ -15,6 +19,7 @@ from .node import Node
 COMMAND_LINE = ("loglevel=5 printk.devkmsg=on panic=-1 oops=panic nokaslr "
                 "no_timer_check tsc=reliable cryptomgr.notests pty.legacy_count=0 "
                 "norandmaps rcupdate.rcu_expedited=1 lockdep.lock_stat=0")
+MONITOR_SECONDS = 60
 
 
 def _accelerator(node: Node) -> str:
@@ -32,14 +37,22 @@ def _command_line(node: Node) -> str:
 
     The guest's TSC is the host's, whose BogoMIPS are twice its megahertz.
     """
-    bogomips = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.M)
-    if node.kernel != "debug" or node.icount or not bogomips:
-        return COMMAND_LINE
-    return f"{COMMAND_LINE} acpi=off tsc_early_khz={float(bogomips[1]) * 500:.0f}"
+    words = [COMMAND_LINE]
+    if not node.ipv6:
+        words.append("ipv6.disable=1")
+    if not node.mitigations:
+        words.append("mitigations=off")
+    if node.kernel == "debug":
+        words += ["kasan_multi_shot", f"kasan_stacks={os.environ.get('RDSX_STACKS', '0')}",
+                  f"kmemleak={'on' if leaks.KMEMLEAK else 'off'}"]
+        bogomips = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.M)
+        if bogomips and not node.icount:
+            words.append(f"acpi=off tsc_early_khz={float(bogomips[1]) * 500:.0f}")
+    return " ".join(words)
 
 
 def _machine(node: Node) -> list[str]:
-    line = _command_line(node) + ("" if node.ipv6 else " ipv6.disable=1")
+    line = _command_line(node)
     if node.kernel == "arm64":
         return ["qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a57",
                 "-append", f"console=ttyAMA0 {line}"]
@@ -54,13 +67,13 @@ def _machine(node: Node) -> list[str]:
 class Qemu:
     """The kernel kills it when the thread that started it ends."""
 
-    def __init__(self, node: Node, folder: Path, name: str, peer: str, number: int) -> None:
+    def __init__(self, node: Node, folder: Path, name: str, adapters: Sequence[Adapter]) -> None:
         self._console = folder / f"{name}.console"
         self.terminal = folder / f"{name}.terminal"
         self.spare_line = folder / f"{name}.spare"  # the guest's serial port "spare"
-        self.wire = folder / f"{name}.0"  # where the peer sends the first link's packets
+        self._monitor = folder / f"{name}.monitor"
         self.initrd = folder / f"{name}.cpio"
-        initramfs.write(node, self.initrd)
+        initramfs.write(node, {adapter.fabric for adapter in adapters}, self.initrd)
         self.line, theirs = socket.socketpair()
         root = arm64.root() if node.kernel == "arm64" else node.root or "/"
         argv = [
@@ -81,18 +94,34 @@ class Qemu:
             "-device", "virtserialport,chardev=agent,name=agent",
             "-chardev", f"socket,id=spare,path={self.spare_line},server=on,wait=off",
             "-device", "virtserialport,chardev=spare,name=spare",
+            "-qmp", f"unix:{self._monitor},server=on,wait=off",
             *(["-icount", "shift=0"] if node.icount else []),
         ]
-        for link in range(2):
+        cables = [adapter.port.far_end.fileno() for adapter in adapters]
+        for adapter, cable in zip(adapters, cables):
+            nic, (slot, function) = adapter.nic, divmod(adapter.index, 8)
             argv += [
-                "-netdev", f"dgram,id=net{link},local.type=unix,local.path={folder}/{name}.{link},"
-                           f"remote.type=unix,remote.path={folder}/{peer}.{link}",
-                "-device", f"virtio-net-pci,netdev=net{link},mac=52:54:00:00:0{link}:0{number},"
-                           "romfile=,rx_queue_size=1024"]
+                "-netdev", f"dgram,id={nic}-cable,local.type=fd,local.str={cable}",
+                "-device", f"virtio-net-pci,id={nic},netdev={nic}-cable,mac={adapter.mac},romfile=,"
+                           f"rx_queue_size=1024,multifunction=on,addr={8 + slot:x}.{function}"]
         with theirs, self._console.open("ab") as log:
             self.process = subprocess.Popen(
                 argv, env=host.environment(), stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                pass_fds=[theirs.fileno()], start_new_session=True)
+                pass_fds=[theirs.fileno(), *cables], start_new_session=True)
+
+    def set_link(self, nic: str, up: bool) -> None:
+        """Give the guest's NIC its carrier, or take it away."""
+        commands = [{"execute": "qmp_capabilities"},
+                    {"execute": "set_link", "arguments": {"name": nic, "up": up}}]
+        with socket.socket(socket.AF_UNIX) as monitor, monitor.makefile() as replies:
+            monitor.settimeout(MONITOR_SECONDS)
+            monitor.connect(str(self._monitor))
+            for command in commands:
+                monitor.sendall(json.dumps(command).encode())
+                reply = next(reply for reply in map(json.loads, replies)
+                             if reply.keys() & {"return", "error"})
+                if "error" in reply:
+                    raise GuestError(f"QEMU refuses {command}: {reply['error']}")
 
     def console(self) -> str:
         """The kernel's log, with any complaints of QEMU's own."""

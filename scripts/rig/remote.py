@@ -14,10 +14,10 @@ from contextlib import ExitStack, contextmanager
 
 from . import programs
 from .agent import Agent
+from .cluster import Pair
 from .errors import RigError
 from .guest import BOOT_SECONDS, DEBUGFS, Guest
 from .node import Node
-from .pair import Pair
 
 FIRST_MARK = "rdsx: tests begin"
 
@@ -121,7 +121,7 @@ def connect_pair(destinations: Sequence[str]) -> Iterator[Pair]:
         if b.prepare() != fabric:
             raise RigError("one node has iWARP and the other has not")
         try:
-            yield Pair(a, b, fabric)
+            yield Pair((a, b), fabric)
         finally:
             for node in (a, b):
                 node.run("modprobe rdsx", check=False)

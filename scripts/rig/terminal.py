@@ -11,22 +11,23 @@ import termios
 import tty
 from contextlib import ExitStack
 
+from .cluster import Cluster
 from .guest import Guest
-from .pair import Pair
 
 SWITCH = b"\x1d"  # Ctrl-]
 
 
-def attach(pair: Pair, exports: str) -> None:
-    """Return when either shell exits."""
-    print(f"Guest a is {pair.a.ipv4} ($A) and guest b is {pair.b.ipv4} ($B), on {pair.fabric}.\n"
-          "Ctrl-] switches between them; 'exit' stops both.", flush=True)
+def attach(cluster: Cluster, exports: str) -> None:
+    """Return when any shell exits."""
+    for guest in cluster:
+        print(f"Guest {guest.name} is {guest.ipv4} (${guest.name.upper()}), on {cluster.fabric}.")
+    print("Ctrl-] goes on to the next; 'exit' stops them all.", flush=True)
     keyboard = sys.stdin.fileno()
     with ExitStack() as stack:
-        lines = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in pair]
-        for guest, line in zip(pair, lines):
+        lines = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in cluster]
+        for guest, line in zip(cluster, lines):
             line.connect(str(guest.qemu.terminal))
-        shells = [guest.spawn(f"{exports}; {_shell(guest)}") for guest in pair]
+        shells = [guest.spawn(f"{exports}; {_shell(guest)}") for guest in cluster]
         stack.callback(termios.tcsetattr, keyboard, termios.TCSADRAIN, termios.tcgetattr(keyboard))
         tty.setraw(keyboard)
 
@@ -44,8 +45,8 @@ def attach(pair: Pair, exports: str) -> None:
                     break
                 for index, part in enumerate(keys.split(SWITCH)):
                     if index:
-                        shown ^= 1
-                        _show(f"\r\n--- guest {'ab'[shown]} ---\r\n".encode())
+                        shown = (shown + 1) % len(lines)
+                        _show(f"\r\n--- guest {cluster.guests[shown].name} ---\r\n".encode())
                         part = part if unseen[lines[shown]] else b"\n" + part  # for a prompt
                     lines[shown].sendall(part)
             _show(unseen[lines[shown]])

@@ -2,7 +2,7 @@
 /*
  * The stopwatch behind "make bench": recovery CASE LOCAL PEER [ARG...]
  *
- * Each case prints a time in milliseconds. Traffic is pings, which the peer's kernel answers.
+ * A time is printed in milliseconds. Traffic is pings, which the peer's kernel answers.
  */
 #include <poll.h>
 #include <signal.h>
@@ -68,15 +68,20 @@ CASE(broken_qp)
 	print_time_until(is_pong, start);
 }
 
-/* The arguments are a command that cuts the path, for how many ms, and one that mends it. */
-CASE(cut_path)
+/* Prints "connected", and no time. Pings at SIGUSR1, and ends when that is answered. */
+CASE(ping_later)
 {
+	sigset_t release;
+
+	sigemptyset(&release);
+	sigaddset(&release, SIGUSR1);
+	CHECK_SYS(sigprocmask(SIG_BLOCK, &release, NULL));
 	connect_to_peer();
-	CHECK_EQ(system(case_arg(2)), 0);
+	puts("connected");
+	CHECK_SYS(sigwaitinfo(&release, NULL));
 	ping();
-	CHECK(!sock_poll(fd, POLLIN, atoi(case_arg(3))));
-	CHECK_EQ(system(case_arg(4)), 0);
-	print_time_until(is_pong, now_ms());
+	CHECK(sock_poll(fd, POLLIN, -1));
+	await(is_pong);
 }
 
 /* Prints "watching", and no time, and ends when the peer is reported down. Nothing is sent. */

@@ -271,6 +271,17 @@ int rdsx_strict_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,
 	return err;
 }
 
+struct ib_qp *rdsx_strict_create_bare_qp(struct rdsx_device *device, struct ib_qp_init_attr *attr)
+{
+	const struct ib_qp_cap asked = attr->cap;
+	int err = rdsx_strict_admit_qp(device, attr);
+	struct ib_qp *qp = err ? ERR_PTR(err) : ib_create_qp(device->pd, attr);
+
+	if (!IS_ERR(qp))
+		rdsx_strict_track_qp(device, qp, &asked);
+	return qp;
+}
+
 /* Out of the table first: the next QP may get its address at once. */
 void rdsx_strict_destroy_qp(struct ib_qp *ib_qp)
 {

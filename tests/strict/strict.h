@@ -59,6 +59,7 @@ void rdsx_strict_track_cq(const struct rdsx_device *device, struct ib_cq *cq, u3
 void rdsx_strict_destroy_cq(struct ib_cq *cq);
 int rdsx_strict_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,
 			  struct ib_qp_init_attr *attr);
+struct ib_qp *rdsx_strict_create_bare_qp(struct rdsx_device *device, struct ib_qp_init_attr *attr);
 void rdsx_strict_destroy_qp(struct ib_qp *qp);
 void rdsx_strict_accept(struct ib_qp *qp, struct rdma_conn_param *param, bool credits);
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Fixtures that lend a test two guests, and the judging that follows each test."""
+"""Fixtures that lend a test its guests, and the judging that follows each test."""
 
 import os
 import warnings
@@ -9,47 +9,57 @@ from typing import Any
 
 import hardware
 import pytest
+from fabrics import extra
 
-from scripts.rig import Node, Pair, RigError, host, remote
+from scripts.rig import FABRICS, Cluster, Node, Pair, RigError, host, remote
 from scripts.rig.pool import Pool, Setup
 
 OURS = Node(os.environ.get("RDSX_KERNEL", "debug"), hooks=True)
 STOCK = Node("6.12")
 INTREE = Node("6.12", "intree")
 FAST = STOCK if OURS.kernel == "debug" else OURS
+STRICT = Node("6.12", hooks=True) if OURS.kernel == "debug" else OURS
+FABRIC = os.environ.get("RDSX_FABRIC", "")
 
 # In the order in which they run.
-SETUPS: dict[str, Setup] = {
-    "rxe": (OURS, OURS, "rxe"),
-    "siw": (OURS, OURS, "siw"),
-    "mixed": (OURS, INTREE, "rxe"),
-    "stock_mixed": (STOCK, INTREE, "rxe"),
-    "fast": (FAST, FAST, "rxe"),
-    "stock": (STOCK, STOCK, "rxe"),
-    "intree": (INTREE, INTREE, "rxe"),
+SETUPS = {
+    "rxe": Setup((OURS, OURS), "rxe"),
+    "siw": Setup((OURS, OURS), "siw"),
+    "ib": Setup((OURS, OURS, OURS), "ib"),
+    "mixed": Setup((OURS, INTREE), "rxe"),
+    "ib_mixed": Setup((OURS, INTREE), "ib"),
+    "strict": Setup((STRICT, STRICT), "rxe"),
+    "stock_mixed": Setup((STOCK, INTREE), "rxe"),
+    "fast": Setup((FAST, FAST), "rxe"),
+    "stock": Setup((STOCK, STOCK), "rxe"),
+    "intree": Setup((INTREE, INTREE), "rxe"),
 }
-FIXTURES = {"rxe_pair": "rxe", "fast_pair": "fast", "mixed": "mixed", "intree_pair": "intree"}
+FIXTURES = {"rxe_pair": "rxe", "fast_pair": "fast", "mixed": "mixed", "intree_pair": "intree",
+            "ib_cluster": "ib"}
 
 if hardware.HOSTS:
     SETUPS = dict.fromkeys(SETUPS, SETUPS["rxe"])
-pool = Pool(lambda *_: remote.connect_pair(hardware.HOSTS)) if hardware.HOSTS else Pool()
+pool = Pool(lambda _: remote.connect_pair(hardware.HOSTS)) if hardware.HOSTS else Pool()
 outcomes: dict[str, str] = {}
+seconds: Counter[str] = Counter()
 
 
-def lend(name: str) -> Iterator[Pair]:
+def lend(name: str, whole: bool = False) -> Iterator[Any]:
     try:
-        yield pool.get(SETUPS[name])
-        for trouble in pool.after_test():
+        cluster = pool.get(SETUPS[name])
+        used = cluster if whole else cluster.pair()
+        yield used
+        for trouble in pool.after_test(used):
             warnings.warn(f"in-tree guest, not counted: {trouble}")
     except RigError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
-@pytest.fixture(params=["rxe", "siw"])
+@pytest.fixture(params=["rxe", "siw", extra("ib")])
 def pair(request: pytest.FixtureRequest) -> Iterator[Pair]:
     """rdsx on the debug kernel at both ends, once on each fabric.
 
-    An indirect parameter can name any of SETUPS instead.
+    An indirect parameter can name any of SETUPS instead: see fabrics.py.
     """
     yield from lend(request.param)
 
@@ -78,26 +88,39 @@ def intree_pair() -> Iterator[Pair]:
     yield from lend("intree")
 
 
+@pytest.fixture
+def ib_cluster() -> Iterator[Cluster]:
+    """Three nodes with rdsx on the debug kernel, on InfiniBand."""
+    yield from lend("ib", whole=True)
+
+
 def setup_name(item: pytest.Item) -> str | None:
-    """Which pair a test uses: by a fixture, or by a parameter that names one to ask for."""
+    """Which guests a test borrows: by a fixture, or by a parameter that names them."""
     params = item.callspec.params if hasattr(item, "callspec") else {}
-    words = [value for value in params.values() if isinstance(value, str)]
     if params.get("pair") in list(SETUPS):
         return str(params["pair"])
-    for word in (*getattr(item, "fixturenames", ()), *words):
-        if word in FIXTURES:
-            return FIXTURES[word]
-    return next((word for word in words if word in SETUPS), None)
+    return next((FIXTURES[name] for name in getattr(item, "fixturenames", ()) if name in FIXTURES),
+                None)
+
+
+def fabric_of(item: pytest.Item) -> str | None:
+    """A test that boots guests of its own may name it in a parameter."""
+    if name := setup_name(item):
+        return SETUPS[name].fabric
+    return item.callspec.params.get("fabric") if hasattr(item, "callspec") else None
 
 
 def pytest_configure() -> None:
+    if FABRIC not in ("", *FABRICS):
+        raise pytest.UsageError(f"no fabric '{FABRIC}': choose from {', '.join(FABRICS)}")
     # Output is not captured at this point: long builds can show progress during a test.
     host.progress = os.fdopen(os.dup(2), "w")
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    borrows = {"pair", *FIXTURES} & set(getattr(item, "fixturenames", ()))
-    if borrows and SETUPS[setup_name(item)][0] is OURS:
+    name = setup_name(item)
+    if name and SETUPS[name].nodes[0] is OURS and (
+            SETUPS[name].fabric != "ib" or OURS.kernel not in ("6.1", "7.3")):
         item.add_marker("follows_kernel")
 
 
@@ -110,34 +133,39 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
             raise pytest.UsageError(str(error)) from None
         items[:] = [item for item in items
                     if hardware.suitable(item.nodeid, setup_name(item), fabric)]
+    elif FABRIC:
+        items[:] = [item for item in items if fabric_of(item) == FABRIC]
     order = [None, *SETUPS]
     items.sort(key=lambda item: order.index(setup_name(item)))
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown(nextitem: pytest.Item | None) -> None:
-    """Retire a pair after its last test, which then carries any leak."""
+    """Retire a cluster after its last test, which then carries any leak."""
     wanted = setup_name(nextitem) if nextitem else None
     if not nextitem or (wanted and SETUPS[wanted] != pool.setup):
         try:
             pool.retire()
         except RigError as error:
             raise pytest.fail.Exception(
-                f"on retiring the pair; any test that used it may be the cause:\n{error}",
+                f"on retiring the guests; any test that used them may be the cause:\n{error}",
                 pytrace=False) from None
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport() -> Generator[None, Any, None]:
     report = (yield).get_result()
-    if report.failed and pool.pair:
+    if report.failed and pool.cluster:
         pool.soiled = True
-        for guest in pool.pair:
+        for guest in pool.cluster:
             report.sections.append((f"console of {guest.name}", host.tail(guest.console(), 30)))
+        for manager in pool.cluster.managers:
+            report.sections.append(("OpenSM", host.tail(manager.log(), 15)))
 
 
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     """A test has one outcome, and fails if its set-up or the judging afterwards does."""
+    seconds[report.nodeid] += report.duration
     if report.failed or (outcomes.get(report.nodeid) != "failed" and
                          (report.skipped or report.when == "call")):
         outcomes[report.nodeid] = report.outcome
@@ -150,6 +178,11 @@ def pytest_collectreport(report: pytest.CollectReport) -> None:
 
 def pytest_unconfigure() -> None:
     pool.discard()
+    if seconds:
+        times = host.build_root() / "times.txt"
+        times.parent.mkdir(parents=True, exist_ok=True)
+        times.write_text("".join(f"{time:8.2f} {test}\n" for test, time in seconds.items()))
+        print(f"Each test's seconds are in {times}")
     count = Counter(outcomes.values())
     skipped = f", {count['skipped']} skipped" if count["skipped"] else ""
     print(f"{count['passed']} passed, {count['failed']} failed{skipped}")

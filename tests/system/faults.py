@@ -2,19 +2,17 @@
 """A pair under the verified traffic of `churn`, and the faults that it must survive."""
 
 import random
-import re
 import signal
 import time
 from collections.abc import Callable
 
 from regions import rise
-from test_delivery import figures, renew_adapter, shape
+from test_delivery import figures
 
 from scripts.rig import Guest, Job, Pair, Timeout, wait_until
 
 STREAMS = range(2)
 PROGRESS = ("transfers", *(f"received{stream}" for stream in STREAMS))
-LINKS = {"eth0": "r0", "eth1": "r1"}
 
 
 class Churn:
@@ -23,6 +21,7 @@ class Churn:
     def __init__(self, pair: Pair, seed: int) -> None:
         self.pair = pair
         self.random = random.Random(seed)
+        self.faults = FAULTS | (SUBNET_FAULTS if pair.fabric == "ib" else {})
         self.done: list[str] = []
         self.jobs: dict[Guest, Job] = {}
         pair.each(Guest.unload_module)
@@ -30,32 +29,30 @@ class Churn:
         pair.each(self._start)
 
     def _prepare(self, guest: Guest) -> None:
-        guest.run("set -e; rm -f /tmp/churn.*; touch /tmp/churn.status; "
-                  f"ip link set {guest.spare_netdev} mtu 4200 up; "
-                  + "".join(f"tc qdisc add dev {link} root netem limit 100000; " for link in LINKS))
-        self._revive_rxe(guest)
+        guest.run("rm -f /tmp/churn.*; touch /tmp/churn.status")
         guest.patient = False
         guest.load_module()
 
     def close(self) -> None:
         def restore(guest: Guest) -> None:
             guest.patient = True
-            guest.run("".join(f"tc qdisc del dev {link} root; " for link in LINKS) +
-                      f"rdma link delete r1; ip link set {guest.spare_netdev} down")
-            self._revive_rxe(guest)
+            if "move_address" in self.done:
+                guest.run(f"rdma link delete {guest.spare.device}; "
+                          f"ip link set {guest.spare.nic} down")
             guest.load_module()
 
         self.pair.each(Guest.kill_jobs)
         self.pair.each(Guest.unload_module)
         self.jobs.clear()
-        if self.pair.a.netdev != Guest.netdev:
+        self.pair.mend()
+        if self.pair.a.adapter.spare:
             self.move_address()
         self.pair.each(restore)
 
     def _start(self, guest: Guest) -> None:
         other = self._other(guest)
         # rxe can warn, and report success early, if packets of a longer READ are lost or repeated.
-        read_bytes = 4001 if self.pair.fabric == "rxe" else 9001
+        read_bytes = 9001 if self.pair.fabric == "siw" else 4001
         self.jobs[guest] = guest.spawn(f"exec nice churn {guest.ipv4} {other.ipv4} {read_bytes}")
 
     def _kill(self, guest: Guest) -> None:
@@ -68,12 +65,11 @@ class Churn:
 
     def _renew_adapter(self, guest: Guest) -> None:
         """The RDMA core can crash if a handshake packet comes while it deletes an rxe."""
-        hushed = self.pair.fabric == "rxe" and bool(self.jobs)
-        if hushed:
-            shape(self._other(guest), "loss 100%")
-        renew_adapter(self.pair, guest)
-        if hushed:
-            shape(self._other(guest), "loss 0%")
+        other = self._other(guest).port
+        if self.pair.fabric != "siw" and self.jobs:
+            other.shape(loss=1)
+        guest.renew_adapter()
+        other.shape()
 
     def _revive_rxe(self, guest: Guest) -> None:
         """A change to its interface can kill rxe's management QP."""
@@ -83,12 +79,11 @@ class Churn:
     def _any(self) -> Guest:
         return self.random.choice(list(self.pair))
 
-    def _shape(self, setting: str, most_seconds: float) -> None:
-        guest = self._any()
-        shape(guest, setting)
+    def _shape(self, most_seconds: float, **shaping: float) -> None:
+        port = self._any().port
+        port.shape(**shaping)
         time.sleep(self.random.uniform(0.1, most_seconds))
-        # netem keeps what a change does not name.
-        shape(guest, "delay 0ms loss 0% duplicate 0% reorder 0%")
+        port.shape()
 
     def status(self) -> list[dict[str, int]]:
         for job in self.jobs.values():
@@ -141,21 +136,49 @@ class Churn:
         self.pair.each(Guest.break_links)
 
     def lose(self) -> None:
-        self._shape("loss 3%", 1)
+        self._shape(1, loss=0.03)
 
     def duplicate(self) -> None:
-        self._shape("duplicate 10%", 1)
+        self._shape(1, duplicate=0.1)
 
     def reorder(self) -> None:
-        self._shape("delay 5ms reorder 80%", 1)
+        self._shape(1, delay=0.005, reorder=0.8)
 
     def cut(self) -> None:
-        self._shape("loss 100%", 5)
+        self._shape(5, loss=1)
+
+    def silence_switch_port(self) -> None:
+        port = self._any().port
+        port.silent = True
+        time.sleep(self.random.uniform(0.1, 5))
+        port.silent = False
+
+    def pull_cable(self) -> None:
+        guest = self._any()
+        guest.pull_cable()
+        time.sleep(self.random.uniform(0.1, 2))
+        guest.plug_cable()
+        self._revive_rxe(guest)
+
+    def restart_manager(self) -> None:
+        self.pair.manager.restart()
+
+    def change_lid(self) -> None:
+        """At times the other node gets no event."""
+        self.pair.manager.restart(options=self.random.choice(["", "no_clients_rereg TRUE"]),
+                                  new_lid_for=self._any().adapter)
+
+    def break_qps_without_manager(self) -> None:
+        self.wait_for_progress()
+        self.pair.manager.pause()
+        self.break_both_qps()
+        self.wait_for_progress()
+        self.pair.manager.resume()
 
     def flap_link(self) -> None:
         guest = self._any()
         guest.run(f"ip link set {guest.netdev} down && ip link set {guest.netdev} up && "
-                  f"ip address replace {guest.ipv6}/64 dev {Guest.netdev} nodad")
+                  f"ip address replace {guest.ipv6}/64 dev {guest.adapters[0].netdev} nodad")
         self._revive_rxe(guest)
 
     def remove_address(self) -> None:
@@ -167,12 +190,13 @@ class Churn:
     def move_address(self) -> None:
         """Both go to the other link, whose adapter is new. The old adapters stay."""
         def move(guest: Guest) -> None:
-            old, new = guest.netdev, next(link for link in LINKS if link != guest.netdev)
-            guest.netdev, guest.rdma_device = new, LINKS[new]
-            guest.run(f"rdma link delete {LINKS[new]}; set -e; "
-                      f"rdma link add {LINKS[new]} type {self.pair.fabric} netdev {new}; "
-                      f"ip address del {guest.ipv4}/24 dev {old}; "
-                      f"ip address add {guest.ipv4}/24 dev {new}", 120)
+            old = guest.adapter
+            new = guest.adapters[0] if old.spare else guest.spare
+            guest.use(new)
+            ipv6 = f"ip address replace {guest.ipv6}/64 dev {guest.adapters[0].netdev}"
+            guest.run(f"rdma link delete {new.device}; set -e; {new.create([], first=True)}"
+                      f"ip address del {guest.ipv4}/24 dev {old.netdev}; "
+                      f"ip address add {guest.ipv4}/24 dev {new.netdev}; {ipv6}", 120)
 
         self.pair.each(move)
 
@@ -202,6 +226,8 @@ FAULTS: dict[Callable[[Churn], None], int] = {
     Churn.break_qp: 45, Churn.break_both_qps: 20, Churn.kill: 10, Churn.lose: 4,
     Churn.duplicate: 4, Churn.reorder: 4, Churn.cut: 2, Churn.reload: 2, Churn.replace_adapter: 1,
     Churn.replace_adapter_under_stopped_process: 2, Churn.flap_link: 1, Churn.remove_address: 1,
-    Churn.move_address: 1,
+    Churn.move_address: 1, Churn.silence_switch_port: 1, Churn.pull_cable: 1,
 }
-QUICK_FAULTS = [fault for fault in FAULTS if not re.search("adapter|link|address", fault.__name__)]
+SUBNET_FAULTS = {Churn.restart_manager: 2, Churn.change_lid: 2, Churn.break_qps_without_manager: 2}
+QUICK_FAULTS = [Churn.break_qp, Churn.break_both_qps, Churn.kill, Churn.lose, Churn.duplicate,
+                Churn.reorder, Churn.cut, Churn.reload, Churn.replace_adapter]

@@ -31,6 +31,7 @@ ADAPTERS = {
 
 
 def adapter(profile: str, fabric: str) -> Adapter:
+    fabric = "rxe" if fabric == "ib" else fabric  # softib has rxe's transport
     return ADAPTERS.get((profile, fabric), ADAPTERS["", fabric])
 
 

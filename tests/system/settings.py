@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from scripts.rig import Guest
 
 SYSCTLS = "/proc/sys/net/rds"
+# What the rig lengthens or turns off when it loads the module.
+DEFAULT_TIMES = {"heartbeat_interval_ms": 1000, "heartbeat_timeout_ms": 3000,
+                 "handshake_timeout_ms": 1000}
 
 
 @contextmanager

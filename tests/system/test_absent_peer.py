@@ -2,7 +2,7 @@
 """A peer that vanishes without a word leaves nothing waiting for it."""
 
 import pytest
-from test_delivery import PORT, netem, sender, shape
+from test_delivery import PORT, fresh, sender
 
 from scripts.rig import Guest, Pair, wait_until
 
@@ -13,14 +13,14 @@ def state(guest: Guest) -> str:
 
 def test_dead_peer_releases_a_congested_sender(rxe_pair: Pair) -> None:
     a, b = rxe_pair
-    with netem(rxe_pair):
+    with fresh(rxe_pair):
         b.spawn(f"exec numbered_stream receive_later {b.ipv4} {PORT} 1").wait_for("bound")
         sender(rxe_pair, 0, 0)
         wait_until(lambda: a.counters()["cong_send_blocked"] > 0, "the sender is blocked")
         wait_until(lambda: a.conns()[0]["unacked"] == "0", "nothing is in flight")
         accepted = a.counters()["send_queued"]
 
-        shape(b, "loss 100%")
+        b.port.shape(loss=1)
         wait_until(lambda: a.counters()["send_queued"] > accepted, "the sender goes on")
         assert state(a) != "up"
 
@@ -28,13 +28,13 @@ def test_dead_peer_releases_a_congested_sender(rxe_pair: Pair) -> None:
 @pytest.mark.parametrize("pair", ["siw"], indirect=True)
 def test_unanswered_connect_and_pong_are_given_up(pair: Pair) -> None:
     a, b = pair
-    with netem(pair):
+    with fresh(pair):
         b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")
         # With the neighbour known, an attempt gets as far as TCP's connect and hangs there.
         mac = b.read(f"/sys/class/net/{b.netdev}/address").strip()
         a.run(f"ip neighbour replace {b.ipv4} lladdr {mac} dev {a.netdev} nud permanent")
         try:
-            shape(a, "loss 100%")
+            a.port.shape(loss=1)
             b.spawn(f"exec rdsx ping -c 1 {a.ipv4}")
             wait_until(lambda: a.counters()["send_pong"] == 2, "the second pong is sent")
             a.break_links()

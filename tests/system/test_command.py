@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from command import DATA, LOCAL, PEER, USAGE, failed_stress, passed_stress, start_stress, tamper
-from fabrics import rxe_in_soak
+from fabrics import on, on_every_fabric, on_intree_peer
 
 from scripts.rig import Pair, host, programs
 
@@ -58,6 +58,7 @@ def test_every_option_is_documented(rdsx: str) -> None:
         assert options <= set(re.findall(r"--[a-z-]+", page))
 
 
+@on_every_fabric
 def test_ping(pair: Pair) -> None:
     text = pair.a.run(f"rdsx ping -c 3 -i 10ms -W 40 {pair.b.ipv4}").stdout
     assert sorted(re.findall(rf"reply from {pair.b.ipv4}: seq=(\d)", text)) == ["1", "2", "3"]
@@ -121,7 +122,7 @@ def test_stress(pair: Pair) -> None:
     assert active["rtt_us"]["avg"] == pytest.approx(active["average"]["rtt_us"], rel=0.01)
 
 
-@rxe_in_soak
+@on("siw")
 def test_stress_largest_one_way_over_ipv6(pair: Pair) -> None:
     active, passive = passed_stress(pair, "-o -q 1m -d 2 -Q 4 -v", peer=pair.b.ipv6)
     assert (active["local"], passive["local"]) == (pair.a.ipv6, pair.b.ipv6)
@@ -129,8 +130,9 @@ def test_stress_largest_one_way_over_ipv6(pair: Pair) -> None:
     assert (passive["totals"]["requests_sent"], passive["rtt_us"]) == (0, None)
 
 
-def test_stress_against_the_in_tree_module(mixed: Pair) -> None:
-    passed_stress(mixed, "-t 2 -d 4 -q 5000 -v")
+@on_intree_peer
+def test_stress_against_the_in_tree_module(pair: Pair) -> None:
+    passed_stress(pair, "-t 2 -d 4 -q 5000 -v")
 
 
 def test_stress_on_one_node_with_a_late_passive_side(fast_pair: Pair) -> None:

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from command import DATA, LOCAL, failed_stress, passed_stress, start_stress, tamper
-from fabrics import debug_in_soak
+from fabrics import on, on_intree_peer
 
 from scripts.rig import Pair
 
@@ -24,7 +24,7 @@ from scripts.rig import Pair
     "-D 8K -d 2 --rdma-cache-mrs 1",
     "-D 8K -d 2 --async",
 ])
-@debug_in_soak
+@on("fast")
 def test_stress_with_rdma(pair: Pair, options: str) -> None:
     active, _ = passed_stress(pair, f"-v {options}")
     totals, size = active["totals"], active["options"]["rdma-bytes"]
@@ -35,8 +35,9 @@ def test_stress_with_rdma(pair: Pair, options: str) -> None:
         assert moved == ((ours, theirs) if mode == "write" else (theirs, ours))
 
 
-def test_stress_with_rdma_against_the_in_tree_module(mixed: Pair) -> None:
-    passed_stress(mixed, "-v -D 64K -d 2")
+@on_intree_peer
+def test_stress_with_rdma_against_the_in_tree_module(pair: Pair) -> None:
+    passed_stress(pair, "-v -D 64K -d 2")
 
 
 @pytest.mark.parametrize("fault, options, name", [

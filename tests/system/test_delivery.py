@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
-from fabrics import rxe_in_soak, siw_in_soak, soak
+from fabrics import extra, on, soak
 from regions import wait_idle
 
-from scripts.rig import Guest, Job, Pair, wait_until
+from scripts.rig import FABRICS, Cluster, Guest, Job, Pair, wait_until
+from scripts.rig.guest import DEBUGFS
 
 FULL = 100_000  # datagrams, both directions together
 SHORT = 4_000
@@ -24,43 +25,29 @@ def figures(output: str) -> dict[str, int]:
     return {name: int(value) for name, value in words}
 
 
-def renew_adapter(pair: Pair, guest: Guest) -> None:
-    guest.run(f"rdma link delete {guest.rdma_device}", 120)
-    guest.run(f"rdma link add {guest.rdma_device} type {pair.fabric} netdev {guest.netdev}", 120)
+def restart(cluster: Cluster) -> None:
+    """Forget all connections, and so start the counters from zero."""
+    def unused(guest: Guest) -> bool:
+        return guest.node.module == "rdsx" and guest.loaded("rdsx") and not (
+            any(guest.counters().values()) or guest.read(f"{DEBUGFS}/conns"))
 
-
-def restart(pair: Pair, change: str = "") -> None:
-    """Forget all connections, and so start the counters from zero.
-
-    A change to the interface can kill rxe's management QP, so it is followed by a new adapter.
-    """
     def stop(guest: Guest) -> None:
         guest.kill_jobs()
-        guest.unload_module()
+        if not unused(guest):
+            guest.unload_module()
 
-    def start(guest: Guest) -> None:
-        if change:
-            guest.run(change)
-            if pair.fabric == "rxe":
-                renew_adapter(pair, guest)
-        guest.load_module()
-
-    pair.each(stop)
-    pair.each(start)
-
-
-def shape(guest: Guest, setting: str) -> None:
-    guest.run(f"tc qdisc change dev {guest.netdev} root netem limit 100000 {setting}")
+    cluster.each(stop)
+    cluster.each(Guest.load_module)
 
 
 @contextmanager
-def netem(pair: Pair) -> Iterator[None]:
-    """Fresh modules, on interfaces that shape() can act on."""
-    restart(pair, f"tc qdisc add dev {pair.a.netdev} root netem limit 100000")
-    try:
-        yield
-    finally:
-        restart(pair, f"tc qdisc del dev {pair.a.netdev} root")
+def fresh(pair: Pair) -> Iterator[None]:
+    """Fresh modules, and afterwards nothing left queued for the next test."""
+    restart(pair)
+    yield
+    for guest in pair:
+        guest.port.mend()
+    restart(pair)
 
 
 class Exchange:
@@ -97,11 +84,11 @@ class Exchange:
 def cross(pair: Pair, run: Exchange, watched: list[Guest]) -> None:
     """Release a held run while packets are delayed, so that both requests are out at once."""
     run.wait_for("bound")
-    pair.each(lambda guest: shape(guest, "delay 1500ms"))
+    pair.each(lambda guest: guest.port.shape(delay=1.5))
     run.release()
     wait_until(lambda: any(guest.counters()["ib_connect_raced"] for guest in watched),
                "the requests have crossed")
-    pair.each(lambda guest: shape(guest, "delay 0ms"))
+    pair.each(lambda guest: guest.port.shape())
 
 
 def check_cuts(guest: Guest, protocol: str, least: int = 20) -> None:
@@ -113,7 +100,9 @@ def check_cuts(guest: Guest, protocol: str, least: int = 20) -> None:
     assert [conn["protocol"] for conn in guest.conns()] == [protocol]
 
 
-@pytest.mark.parametrize("total", [8000, soak(FULL)])
+@pytest.mark.parametrize("pair, total", [
+    *((fabric, 8000) for fabric in FABRICS), *(soak(fabric, FULL) for fabric in FABRICS),
+], indirect=["pair"])
 def test_broken_links(pair: Pair, total: int) -> None:
     """Cuts come from a, from b and from both at once. One side batches, the other does not."""
     restart(pair)
@@ -123,8 +112,8 @@ def test_broken_links(pair: Pair, total: int) -> None:
 
 
 @pytest.mark.parametrize("pair, total, b", [
-    ("rxe", 8000, "-Z"), ("siw", 8000, "-Z"),
-    soak("rxe", FULL, "-R"), soak("siw", FULL, "-R"), soak("stock_mixed", FULL, ""),
+    ("rxe", 8000, "-Z"), ("siw", 8000, "-Z"), extra("ib", 8000, "-Z"),
+    *(soak(fabric, FULL, "-R") for fabric in FABRICS), soak("stock_mixed", FULL, ""),
 ], indirect=["pair"])
 def test_broken_links_with_lent_buffers(pair: Pair, total: int, b: str) -> None:
     """Through the ring and with MSG_ZEROCOPY. Each buffer is overwritten once it is back."""
@@ -138,7 +127,7 @@ def test_broken_links_with_lent_buffers(pair: Pair, total: int, b: str) -> None:
             wait_idle(guest)
 
 
-@rxe_in_soak
+@on("siw")
 def test_broken_links_ipv6(pair: Pair) -> None:
     restart(pair)
     Exchange(pair, SHORT, f"-c {CUTS} -s 2", a="-w bfl", b="-m", family="ipv6").finish()
@@ -150,6 +139,9 @@ def test_broken_links_ipv6(pair: Pair) -> None:
 @pytest.mark.parametrize("pair, family, first, total", [
     ("mixed", "ipv6", "both", SHORT),
     ("stock_mixed", "ipv4", "intree", SHORT),
+    extra("ib_mixed", "ipv4", "rdsx", SHORT),
+    extra("ib_mixed", "ipv4", "intree", SHORT),
+    extra("ib_mixed", "ipv6", "both", SHORT),
     soak("stock_mixed", "ipv4", "rdsx", FULL),
     soak("stock_mixed", "ipv6", "intree", FULL),
     soak("stock_mixed", "ipv4", "both", FULL),
@@ -162,7 +154,7 @@ def test_broken_links_to_intree(pair: Pair, family: str, first: str, total: int)
     cuts, least = (CUTS, 20) if total == FULL else (FEW_CUTS, FEW_CUTS)
     options = f"-c {cuts} -s 3"
     if first == "both":
-        with netem(pair):
+        with fresh(pair):
             run = Exchange(pair, total, f"{options} -H 0", a="-m", family=family)
             cross(pair, run, [pair.a])
             run.finish()
@@ -187,12 +179,12 @@ def test_broken_links_to_intree_from_the_higher_address(pair: Pair) -> None:
     finally:
         a.run(f"ip address del {a.ipv4}/24 dev {a.netdev}")
         a.ipv4 = lower
-        renew_adapter(pair, a)
+        a.renew_adapter()
 
 
-@rxe_in_soak
+@on("siw")
 def test_crossing_requests(pair: Pair) -> None:
-    with netem(pair):
+    with fresh(pair):
         run = Exchange(pair, 2000, "-H 0 -s 4")
         cross(pair, run, list(pair))
         run.finish()
@@ -200,7 +192,7 @@ def test_crossing_requests(pair: Pair) -> None:
             assert [conn["state"] for conn in guest.conns()] == ["up"]
 
 
-@siw_in_soak
+@on("rxe")
 def test_each_tos_has_a_connection(pair: Pair) -> None:
     restart(pair)
     Exchange(pair, 2000, "-t 40 -c 2 -s 5", a="-w lf").finish()
@@ -208,20 +200,20 @@ def test_each_tos_has_a_connection(pair: Pair) -> None:
         assert sorted(int(conn["tos"]) for conn in guest.conns()) == [0, 40, 80, 120]
 
 
-@rxe_in_soak
+@on("siw")
 def test_stopped_reader_loses_nothing(pair: Pair) -> None:
     """The other port does half of its work, and finishes, while the first is congested."""
     for side in Exchange(pair, 12_000, "-P -p 2 -s 6", a="-m").finish():
         assert side["congested"] > 0
 
 
-@pytest.mark.parametrize("pair", [soak("mixed"), "stock_mixed"], indirect=True)
+@on("stock_mixed", also=("mixed", "ib_mixed"))
 def test_stopped_reader_with_intree(pair: Pair) -> None:
     for side in Exchange(pair, 12_000, "-P -p 2 -s 6").finish():
         assert side["congested"] > 0
 
 
-@siw_in_soak
+@on("rxe")
 def test_two_addresses_of_one_node(pair: Pair) -> None:
     guest, second = pair.a, "192.0.2.101"
     guest.run(f"ip address add {second}/24 dev {guest.netdev}")
@@ -235,7 +227,7 @@ def test_two_addresses_of_one_node(pair: Pair) -> None:
     finally:
         guest.kill_jobs()
         guest.run(f"ip address del {second}/24 dev {guest.netdev}")
-        renew_adapter(pair, guest)
+        guest.renew_adapter()
 
 
 def receiver(pair: Pair, count: int) -> Job:
@@ -254,17 +246,17 @@ def received(job: Job) -> tuple[int, int]:
     return result["first"], result["last"]
 
 
-@rxe_in_soak
+@on("siw")
 def test_peer_restart_fails_only_begun_datagrams(pair: Pair) -> None:
     a, b = pair
-    with netem(pair):
+    with fresh(pair):
         old = receiver(pair, 2)
         sender(pair, 0, 1).wait_for("sent")
         wait_until(lambda: int(a.run("numbered_stream unacknowledged").stdout) == 0,
                    "the first datagram is acknowledged")
 
         # Number 1 is delivered, but a never hears of it.
-        shape(b, "loss 100%")
+        b.port.shape(loss=1)
         sender(pair, 1, 1)
         assert received(old) == (0, 1)
         a.break_links()
@@ -274,12 +266,12 @@ def test_peer_restart_fails_only_begun_datagrams(pair: Pair) -> None:
         sender(pair, 2, 50).wait_for("sent")
         b.reload_module()
         new = receiver(pair, 50)
-        shape(b, "loss 0%")
+        b.port.shape()
         assert received(new) == (2, 51)
         assert a.counters()["send_failed_peer_restart"] == 1
 
 
-@siw_in_soak
+@on("rxe")
 def test_unload_while_peer_sends(pair: Pair) -> None:
     job = receiver(pair, 300)
     stream = sender(pair, 0, 0)

@@ -47,12 +47,9 @@ def sysctls(guest: Guest) -> list[str]:
     return guest.run("sysctl --names net.rds").stdout.split()
 
 
-def parameters(guest: Guest) -> list[str]:
-    return re.findall(r"^(\w+):", guest.run("modinfo -F parm rdsx").stdout, re.MULTILINE)
-
-
 def test_settings_and_their_page_agree(pair: Pair) -> None:
-    assert sorted(documented()) == sorted(sysctls(pair.a) + parameters(pair.a))
+    assert sorted(documented()) == sorted(sysctls(pair.a))
+    assert not pair.a.run("modinfo -F parm rdsx").stdout
 
 
 def test_each_setting_takes_its_range_and_no_more(pair: Pair) -> None:
@@ -73,13 +70,4 @@ def test_each_setting_takes_its_range_and_no_more(pair: Pair) -> None:
             if (taken, a.read(path)) != expected:
                 wrong.append(f"{name}={value}")
         a.write(path, old)
-
-    for name in parameters(a):
-        inside, outside = samples(ranges[name])
-        for value in inside + outside:
-            a.unload_module()
-            taken = a.run(f"modprobe rdsx {name}={value}", check=False).code == 0
-            if taken != (value in inside):
-                wrong.append(f"{name}={value}")
-        a.reload_module()
     assert not wrong

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 
 import pytest
 from command import start_stress
-from fabrics import soak
-from faults import FAULTS, QUICK_FAULTS, Churn
+from fabrics import extra
+from faults import QUICK_FAULTS, Churn
 from regions import rise, wait_idle, watched
-from test_delivery import figures, renew_adapter, restart
+from test_delivery import figures, restart
 
-from scripts.rig import Guest, Pair, host, wait_until
+from scripts.rig import FABRICS, Guest, Pair, host, wait_until
 
 SOAK_FAULTS = 520
 SOAK_MESSAGES = 1_000_000
@@ -36,11 +36,11 @@ def churning(pair: Pair) -> Iterator[Churn]:
         churn.close()
 
 
-@pytest.mark.parametrize("pair, which", [("rxe", "quick"), soak("rxe", "all"), soak("siw", "all")],
-                         indirect=["pair"])
+@pytest.mark.parametrize("pair, which", [
+    ("rxe", "quick"), *(extra(fabric, "all") for fabric in FABRICS)], indirect=["pair"])
 def test_each_fault(pair: Pair, which: str) -> None:
     with churning(pair) as churn:
-        for fault in QUICK_FAULTS if which == "quick" else FAULTS:
+        for fault in QUICK_FAULTS if which == "quick" else churn.faults:
             churn.inflict(fault)
             churn.wait_for_progress()
 
@@ -50,7 +50,7 @@ def test_random_faults(pair: Pair) -> None:
     """SOAK_SEED chooses them. Most come before the last has healed."""
     with churning(pair) as churn:
         while len(churn.done) < SOAK_FAULTS or churn.messages() < SOAK_MESSAGES:
-            churn.inflict(*churn.random.choices(list(FAULTS), list(FAULTS.values())))
+            churn.inflict(*churn.random.choices(list(churn.faults), list(churn.faults.values())))
             time.sleep(churn.random.uniform(0, 0.4))
             if churn.random.random() < 0.3:
                 churn.wait_for_progress()
@@ -70,7 +70,7 @@ def test_adapter_and_module_go_while_connecting(pair: Pair) -> None:
         blocked = [a.spawn(f"exec rdsx ping -q -Q {tos} -I {a.ipv4} 192.0.2.77") for tos in (0, 8)]
         wait_until(lambda: len(a.conns()) == 4, "all connections exist")
         assert "in use" in a.run("rmmod rdsx", check=False).stderr
-        renew_adapter(pair, a)
+        a.renew_adapter()
         for job in blocked:
             assert job.running()
             job.kill()
@@ -114,5 +114,5 @@ def test_each_call_fails_in_turn(pair: Pair, kind: str, least: int) -> None:
     finally:
         guest.kill_jobs()
         guest.run(f"ip address del {second}/24 dev {guest.netdev}")
-        renew_adapter(pair, guest)
+        guest.renew_adapter()
         guest.reload_module()

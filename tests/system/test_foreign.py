@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from fabrics import debug_in_soak
+from fabrics import on, on_intree_peer
 
 from scripts.rig import Guest, Job, Pair, wait_until
 
@@ -76,14 +76,14 @@ def qperf(pair: Pair, test: str) -> dict[str, float]:
             for name, value in re.findall(r"(\w+) += +([\d.]+)", client.wait(120).stdout)}
 
 
-@debug_in_soak
+@on("fast")
 def test_qperf_latency(pair: Pair) -> None:
     figures = qperf(pair, "rds_lat")
     assert figures["latency"] > 0
     assert figures["loc_recv_msgs"] > 0
 
 
-@debug_in_soak
+@on("fast")
 def test_qperf_bandwidth(pair: Pair) -> None:
     figures = qperf(pair, "rds_bw")
     assert figures["bw"] > 0
@@ -151,7 +151,7 @@ def test_rds_info(fast_pair: Pair, release: Release) -> None:
 
 
 @each_release
-@debug_in_soak
+@on("fast")
 def test_rds_stress(pair: Pair, release: Release) -> None:
     stress(release, pair.a, pair.b, "-t 2 -d 4 -q 9000 -a 300")
 
@@ -178,6 +178,7 @@ def test_rds_stress_cancels(fast_pair: Pair, release: Release) -> None:
 
 
 @each_release
-def test_rds_tools_with_the_intree_module(mixed: Pair, release: Release) -> None:
-    ping(release, mixed.b, mixed.b.ipv4, mixed.a.ipv4)
-    stress(release, mixed.a, mixed.b, "-t 2 -d 2 -q 9000")
+@on_intree_peer
+def test_rds_tools_with_the_intree_module(pair: Pair, release: Release) -> None:
+    ping(release, pair.b, pair.b.ipv4, pair.a.ipv4)
+    stress(release, pair.a, pair.b, "-t 2 -d 2 -q 9000")

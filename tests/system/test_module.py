@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The module builds cleanly for Debian's stock kernels, and works on them."""
 
-import re
-
 import pytest
 
 from scripts.rig import Node, boot_pair, kbuild, kernels, wait_until
@@ -10,9 +8,8 @@ from scripts.rig import Node, boot_pair, kbuild, kernels, wait_until
 
 @pytest.mark.parametrize("kernel", kernels.STOCK)
 def test_builds_without_warnings(kernel: str) -> None:
-    output = kbuild.build_rdsx(kernels.get(kernel), clean=True).output
-    assert "rdsx.ko" in output
-    assert not re.search(r"\bwarning\b", output, re.IGNORECASE), output
+    built = kbuild.build_rdsx(kernels.get(kernel))
+    assert built.module.startswith(b"\x7fELF") and not built.warnings
 
 
 def test_load_traffic_and_unload_on_stock_kernels() -> None:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
+from fabrics import on
+from regions import wait_idle
 from settings import settings
 
 from scripts.rig import Guest, Pair, wait_until
@@ -23,7 +25,7 @@ def serves_namespaces(pair: Pair) -> bool:
 
 
 def make_namespace(guest: Guest, fabric: str) -> None:
-    link = guest.spare_netdev
+    link = guest.spare.nic
     guest.run(f"set -e; ip netns add n; ip link set {link} netns n; {INSIDE} sh -ec '"
               f"ip link set lo up; ip link set {link} mtu 4200 up; "
               f"ip address add {guest.ipv4}/24 dev {link}; "
@@ -34,7 +36,7 @@ def delete_namespace(guest: Guest) -> None:
     """The link comes back only when the namespace has died, which rdsx must not prevent."""
     guest.kill_jobs()
     guest.run("ip netns delete n")
-    wait_until(lambda: f"{guest.spare_netdev}:" in guest.read("/proc/net/dev"),
+    wait_until(lambda: f"{guest.spare.nic}:" in guest.read("/proc/net/dev"),
                "the namespace is gone")
     guest.run("rdma link delete r1", check=False)
 
@@ -58,6 +60,7 @@ def inside(rxe_pair: Pair) -> Iterator[Pair]:
         yield rxe_pair
 
 
+@on("rxe", "siw", also=())
 def test_bind_says_that_the_adapter_cannot(pair: Pair) -> None:
     if serves_namespaces(pair):
         pytest.skip("this adapter can")
@@ -102,10 +105,9 @@ def test_a_stalled_peer_does_not_keep_a_namespace(inside: Pair) -> None:
         wait_until(lambda: re.search(r"tx_bytes=\d{7}",
                                      a.run(f"{INSIDE} cat {DEBUGFS}/conns").stdout), "data flows")
         passive.signal(signal.SIGSTOP)
-        b.run(f"{INSIDE} tc qdisc add dev {b.spare_netdev} root netem loss 100%")
+        b.spare.port.shape(loss=1)
         active.kill()
         wait_until(lambda: not a.run(f"{INSIDE} cat {DEBUGFS}/addresses").stdout, "a has left", 5)
-        b.run(f"{INSIDE} tc qdisc del dev {b.spare_netdev} root")
 
 
 def test_adapter_and_module_go_under_a_namespace(inside: Pair) -> None:
@@ -115,9 +117,13 @@ def test_adapter_and_module_go_under_a_namespace(inside: Pair) -> None:
     wait_until(lambda: a.run(f"{INSIDE} cat {DEBUGFS}/pools").stdout.count("private_qp=up"),
                "regions are in use")
     a.run(f"{INSIDE} rdma link delete r1", 5)
+    assert "device=r1" not in a.run(f"{INSIDE} cat {DEBUGFS}/devices {DEBUGFS}/pools").stdout
     active.kill()
     passive.kill()
+    wait_idle(a)
     b.reload_module()
+    assert not b.run(f"{INSIDE} cat {DEBUGFS}/conns {DEBUGFS}/addresses").stdout
+    a.run(f"rdsx ping -c 1 -W 30 {b.ipv4}")
 
 
 @pytest.mark.parametrize("pair", ["stock"], indirect=True)

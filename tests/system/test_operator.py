@@ -14,7 +14,7 @@ from command import LOCAL, PEER, USAGE
 from settings import settings
 
 from scripts.rig import Guest, Pair, host, programs, wait_until
-from scripts.rig.guest import MTU
+from scripts.rig.adapter import MTU
 
 SOURCE = host.CHECKOUT / "tools/rdsx"
 COMMANDS = ["doctor", "info", "metrics", "ping", "reset", "stress", "top"]
@@ -311,7 +311,7 @@ def test_doctor_without_the_module_and_with_the_in_tree_one(fresh: Pair) -> None
 @stock
 def test_doctor_names_a_missing_adapter_a_port_that_is_down_and_no_address(fresh: Pair) -> None:
     a, _ = fresh
-    spare = a.spare_netdev
+    spare = a.spare.nic
     with changed(a, f"rdma link del {a.rdma_device}",
                  f"rdma link add {a.rdma_device} type rxe netdev {a.netdev}"):
         assert list(troubles(a, code=LOCAL)) == ["no-adapter"]

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Machines other than x86-64. Only `make test-cross` runs these."""
 
-import re
 from collections.abc import Iterator
 
 import pytest
@@ -14,9 +13,9 @@ pytestmark = pytest.mark.cross
 
 
 def test_builds_for_ppc64le_without_warnings() -> None:
-    built = kbuild.build_rdsx(kernels.ppc64le_headers(), "W=1", clean=True)
+    built = kbuild.build_rdsx(kernels.ppc64le_headers(), "W=1")
     assert built.module[18] == 21, "e_machine is EM_PPC64"
-    assert not re.search(r"\bwarning\b", built.output, re.IGNORECASE), built.output
+    assert not built.warnings
 
 
 @pytest.fixture(scope="module", params=["rxe", "siw"], ids=lambda name: f"on_{name}")

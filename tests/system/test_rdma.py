@@ -7,13 +7,19 @@ RDMA_CASES to a regular expression.
 
 import os
 import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
+from fabrics import extra, on, on_intree_peer
 from profiles import adapter
 from regions import SYSCTLS, pool, watched
 
-from scripts.rig import Guest, Node, Pair, boot_guest
+from scripts.rig import FABRICS, Guest, Node, Pair, boot_guest
+from scripts.rig.adapter import await_carrier, ip
+from scripts.rig.subnet_manager import SECOND_PKEY
 
 SOURCES = Path(__file__).parents[1] / "programs/rdma_cases"
 CASES = [
@@ -31,7 +37,29 @@ RUN_SECONDS = 900
 
 
 def cases(route: str, file: str = "") -> list[str]:
+    route = "RXE" if route == "IB" else route  # softib has rxe's transport
     return [name for stem, name, routes in CASES if route in routes and file in ("", stem)]
+
+
+def second_partition_address(guest: Guest, family: str) -> str:
+    return {"ipv4": "198.51.100.", "ipv6": "fd00:1::"}[family] + str(guest.port.number)
+
+
+def join_second_partition(guest: Guest) -> str:
+    """A script that makes its IPoIB interface."""
+    return ip(f"link add link {guest.netdev} name second up type ipoib pkey {SECOND_PKEY:#x}",
+              f"address add {second_partition_address(guest, 'ipv4')}/24 dev second",
+              f"address add {second_partition_address(guest, 'ipv6')}/64 dev second"
+              ) + await_carrier("second")
+
+
+@contextmanager
+def second_partition(pair: Pair) -> Iterator[None]:
+    pair.each(lambda guest: guest.run(f"set -e; {join_second_partition(guest)}"))
+    try:
+        yield
+    finally:
+        pair.each(lambda guest: guest.run("ip link delete second"))
 
 
 def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
@@ -44,11 +72,20 @@ def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
         pytest.skip("RDMA_CASES matches none of this test's cases")
     other = "ipv6" if family == "ipv4" else "ipv4"
     addresses = [getattr(guest, kind) for kind in (family, other) for guest in (here, there)]
-    with watched([here] if here is there else [here, there]):
+    environment = {"RDMA_MAX_PAGES": limits.pages, "RDMA_ATOMICS": int(limits.atomics)}
+    # softib can cut only a whole partition, so there the other addresses are in a second one.
+    apart = fabric == "ib" and here is not there
+    if apart:
+        addresses[2:] = [second_partition_address(guest, other) for guest in (here, there)]
+    if "adapter_deletion_unpins" in names:
+        environment["RDMA_RENEW_ADAPTER"] = here.adapter_renewal() + (
+            join_second_partition(here) if apart else "")
+    with second_partition(Pair((here, there), fabric)) if apart else nullcontext(), \
+            watched([here] if here is there else [here, there]):
         if here is not there:
             there.spawn(f"exec {program} --serve").wait_for("listening")
-        command = " ".join([f"RDMA_MAX_PAGES={limits.pages} RDMA_ATOMICS={limits.atomics:d}",
-                            program, fabric, *addresses, ABSENT[family], *names])
+        command = shlex.join(["env", *(f"{name}={value}" for name, value in environment.items()),
+                              program, fabric, *addresses, ABSENT[family], *names])
         print(here.run(command, RUN_SECONDS).stdout)
 
 
@@ -59,7 +96,9 @@ def test_every_case_is_collected(rxe_pair: Pair) -> None:
         assert routes <= {"RXE", "SIW", "IPV6", "OWN", "INTREE", "TIMED"}, name
 
 
-@pytest.mark.parametrize("file", sorted({stem for stem, _, _ in CASES}))
+@pytest.mark.parametrize("pair, file", [
+    (fabric, file) if fabric != "ib" or file == "transfers" else extra(fabric, file)
+    for fabric in FABRICS for file in sorted({stem for stem, _, _ in CASES})], indirect=["pair"])
 def test_cases(pair: Pair, file: str) -> None:
     run_cases(pair.a, pair.b, pair.fabric, cases(pair.fabric.upper(), file))
 
@@ -74,9 +113,10 @@ def test_to_own_address(rxe_pair: Pair) -> None:
 
 
 @pytest.mark.parametrize("leader", ["ours", "theirs"])
-def test_with_the_intree_module(mixed: Pair, leader: str) -> None:
-    here, there = (mixed.a, mixed.b) if leader == "ours" else (mixed.b, mixed.a)
-    run_cases(here, there, "rxe", cases("INTREE"))
+@on_intree_peer
+def test_with_the_intree_module(pair: Pair, leader: str) -> None:
+    here, there = (pair.a, pair.b) if leader == "ours" else (pair.b, pair.a)
+    run_cases(here, there, pair.fabric, cases("INTREE"))
 
 
 def test_cases_that_need_true_time() -> None:
@@ -96,11 +136,12 @@ def test_fresh_module_registers_with_no_connection(pair: Pair) -> None:
     assert pool(a)["device"] == a.rdma_device
 
 
-def test_example_ships_a_block(rxe_pair: Pair) -> None:
-    a, b = rxe_pair
+@on("rxe", also=("ib",))
+def test_example_ships_a_block(pair: Pair) -> None:
+    a, b = pair
     blocks = [f"{number:07}\n" * 1024 for number in range(3)]
     b.run("for n in 0 1 2; do printf \"000000$n\\n%.0s\" {1..1024}; done >/tmp/blocks")
-    with watched(rxe_pair):
+    with watched(pair):
         server = b.spawn(f"exec rdma_block serve {b.ipv4} </tmp/blocks")
         server.wait_for("ready")
         assert a.run(f"rdma_block fetch {a.ipv4} {b.ipv4} 1").stdout == blocks[1]

@@ -5,7 +5,7 @@ import pytest
 from command import start_stress
 from profiles import adapter
 from regions import pool, wait_idle
-from test_delivery import netem, shape
+from test_delivery import fresh
 
 from scripts.rig import Guest, Pair, wait_until
 
@@ -20,10 +20,10 @@ def sent_bytes(guest: Guest) -> int:
 def test_owner_killed_under_a_read(pair: Pair) -> None:
     a, b = pair
     buffers = a.read(SEND_BUFFERS)
-    with netem(pair):
+    with fresh(pair):
         # The answer to b's first READ then takes a minute, and little of it fits in TCP.
         a.write(SEND_BUFFERS, "4096 16384 16384")
-        shape(a, "rate 128kbit")
+        a.port.shape(rate=128_000)
         try:
             before = sent_bytes(a)
             active, passive = start_stress(pair, "-T 600 -D 1020k -M read -o")
@@ -33,7 +33,7 @@ def test_owner_killed_under_a_read(pair: Pair) -> None:
             wait_until(lambda: pool(a)["drop"] == "1", "the invalidation is late")
             assert int(pool(a)["pinned_pages"]) >= adapter(a.profile, "siw").pages - 1
 
-            shape(a, "rate 1gbit")
+            a.port.shape()
             passive.kill()
             wait_idle(a)
         finally:

@@ -7,11 +7,12 @@ import re
 import pytest
 import test_foreign as foreign
 from command import start_stress
+from fabrics import on
 from profiles import fitting
 from regions import rise, wait_idle, watched
 from test_foreign import Release, each_release
 
-from scripts.rig import Pair
+from scripts.rig import FABRICS, Pair
 
 SOAK_SECONDS = 600
 
@@ -70,8 +71,8 @@ def rds_stress(pair: Pair, release: Release, flags: str) -> None:
 
 @each_release
 def test_rds_stress(pair: Pair, release: Release) -> None:
-    """Two releases on two fabrics take a line of COVERING each."""
-    turn = 2 * foreign.release_folders().index(release.folder) + (pair.fabric == "siw")
+    """The releases and fabrics take the lines of COVERING in turn."""
+    turn = 2 * foreign.release_folders().index(release.folder) + FABRICS.index(pair.fabric)
     rds_stress(pair, release, COVERING[turn % len(COVERING)])
 
 
@@ -86,10 +87,10 @@ def test_rds_stress_matrix(pair: Pair, release: Release, size: str, variant: str
     rds_stress(pair, release, f"-D {size} -d 2 {variant}")
 
 
-@pytest.mark.soak
 @each_release
-def test_rds_stress_with_the_intree_module(mixed: Pair, release: Release) -> None:
-    rds_stress(mixed, release, "-D 64K -d 2")
+@on(also=("mixed", "ib_mixed"))
+def test_rds_stress_with_the_intree_module(pair: Pair, release: Release) -> None:
+    rds_stress(pair, release, "-D 64K -d 2")
 
 
 @each_release

@@ -3,6 +3,7 @@
 
 import base64
 import os
+import re
 import select
 import signal
 import subprocess
@@ -12,8 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from scripts.rig import (BuildError, CommandError, Guest, GuestError, Node, Result, Timeout,
-                         boot_guest, host, kbuild, kernels, kmemleak, kunit, programs)
+from scripts.rig import (Adapter, BuildError, CommandError, Guest, GuestError, Node, Result,
+                         Timeout, boot_cluster, boot_guest, host, kbuild, kernels, kunit, leaks,
+                         programs, wait_until)
 
 CANARY = host.CHECKOUT / "scripts/rig/canary"
 MISTAKE = "/sys/module/canary/parameters/mistake"
@@ -23,6 +25,7 @@ PLAIN = Node("6.12", "none", cpus=1, programs=False)
 REPORTS = {
     "lock-order": "circular locking",
     "use-after-free": "KASAN: slab-use-after-free",
+    "use-after-recycling": "KASAN: slab-use-after-free in use_after_recycling",
     "warning": "WARNING: .*canary.c",
 }
 
@@ -111,10 +114,48 @@ def test_failed_unload_is_caught(canary: Guest) -> None:
     canary.write(MISTAKE, "unpin")
 
 
-def test_leak_is_caught_and_named(canary: Guest) -> None:
-    canary.write(MISTAKE, "leak")
-    with pytest.raises(GuestError, match=r"(?s)leaked memory.*canary_alloc\+"):
+@pytest.mark.parametrize("mistake, report", [
+    pytest.param("leak-for-it", r"(?s)leaked memory.*leak_for_it\+", marks=[
+        pytest.mark.extra, pytest.mark.skipif(not leaks.KMEMLEAK, reason="kmemleak is off")]),
+    ("leak", r"canary.c:\d+ module canary func:canary_alloc has \d+ allocated"),
+    ("leak-cm-id", "leaked 1 rdma_cm ids"),
+])
+def test_leak_is_caught_and_named(canary: Guest, mistake: str, report: str) -> None:
+    canary.write(MISTAKE, mistake)
+    with pytest.raises(GuestError, match=report):
         canary.check_unload("canary")
+
+
+def test_guests_on_two_switches() -> None:
+    """Only b is on both, and it has two adapters on the second."""
+    def reaches(guest: Guest, adapter: Adapter, seconds: float = 20) -> bool:
+        return not guest.run(f"busybox ping -c 1 -w {seconds} {adapter.ipv4}", check=False).code
+
+    def carrier(guest: Guest, adapter: Adapter) -> bool:
+        return guest.read(f"/sys/class/net/{adapter.nic}/carrier") == "1\n"
+
+    with boot_cluster([PLAIN] * 3, ["rxe", "rxe"], [[0], [0, 1, 1], [1]]) as cluster:
+        a, b, c = cluster
+        assert b.run("ls /sys/class/infiniband").stdout.split() == ["r0", "r1", "r2"]
+        assert reaches(a, b.adapters[0]) and reaches(c, b.adapters[1])
+        a.run(f"ip route add default dev {a.netdev}")
+        assert not reaches(a, c.adapter, 1)
+
+        a.port.shape(delay=0.2)
+        reply = a.run(f"busybox ping -c 1 {b.ipv4}").stdout
+        assert float(re.search(r"time=([\d.]+)", reply)[1]) >= 200
+        a.port.silent = True
+        assert not reaches(a, b.adapter, 1) and carrier(a, a.adapter)
+        a.port.mend()
+
+        b.pull_cable(b.adapters[0])
+        wait_until(lambda: not carrier(b, b.adapters[0]), "b has lost its carrier")
+        assert not reaches(a, b.adapters[0], 1) and reaches(c, b.adapters[1])
+        b.plug_cable(b.adapters[0])
+        wait_until(lambda: reaches(a, b.adapters[0], 1), "b is back")
+
+        a.power_off()
+        assert not reaches(b, a.adapter, 1)
 
 
 def test_silent_guest_and_dead_guest_are_caught() -> None:
@@ -129,7 +170,7 @@ def test_silent_guest_and_dead_guest_are_caught() -> None:
 
 def test_qemu_dies_with_its_parent(tmp_path_factory: pytest.TempPathFactory) -> None:
     script = ("import sys; from scripts.rig import *; from pathlib import Path\n"
-              f"guest = Guest({PLAIN!r}, Path(sys.argv[1]), 'a')\n"
+              f"guest = Guest({PLAIN!r}, Path(sys.argv[1]), 'a', [])\n"
               "while not guest.qemu.terminal.exists(): assert guest.qemu.process.poll() is None\n"
               "print(guest.qemu.process.pid, flush=True); input()")
     folder = tmp_path_factory.mktemp("qemu")
@@ -150,5 +191,5 @@ def test_only_the_leak_of_a_dropped_iwarp_request_is_excused() -> None:
     endpoint, data, ours = (f"unreferenced object 0x1:\n    {frames}\n" for frames in (
         "siw_cep_alloc\n    siw_cm_work_handler",
         "cm_event_handler\n    siw_proc_mpareq\n    siw_cm_work_handler", "rdsx_qp_alloc"))
-    assert kmemleak.without_the_cores_own(endpoint + ours + data) == ours
-    assert kmemleak.without_the_cores_own(endpoint) == endpoint
+    assert leaks.without_the_cores_own(endpoint + ours + data) == ours
+    assert leaks.without_the_cores_own(endpoint) == endpoint

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import pytest
 from command import LOCAL, passed_stress, start_stress
-from fabrics import debug_in_soak
+from fabrics import on, on_intree_peer
 from regions import rise, watched
 from test_compat import M32
 
 from scripts.rig import Guest, Pair, host, wait_until
+from scripts.rig.guest import DEBUGFS
 
 EXAMPLES = host.CHECKOUT / "Documentation/examples"
 TRACING = "/sys/kernel/tracing"
@@ -83,9 +84,10 @@ def test_stress_through_the_ring(pair: Pair, options: str) -> None:
         passed_stress(pair, f"-v {options}", both="--ring")
 
 
-def test_stress_through_the_ring_to_the_intree_module(mixed: Pair) -> None:
-    passed_stress(mixed, "-v --ring -d 2 -q 20000 -D 64K")
-    _, passive = start_stress(mixed, "", both="--ring")
+@on_intree_peer
+def test_stress_through_the_ring_to_the_intree_module(pair: Pair) -> None:
+    passed_stress(pair, "-v --ring -d 2 -q 20000 -D 64K")
+    _, passive = start_stress(pair, "", both="--ring")
     result = passive.wait(check=False)
     assert result.code == LOCAL and "does not offer --ring" in result.stderr
 
@@ -131,17 +133,29 @@ def steady_state(pair: Pair, options: str, both: str,
     return counters, written + counters["buffer_allocated"] + counters["pages_pinned"]
 
 
-@debug_in_soak
+@contextmanager
+def stocks_kept(pair: Pair) -> Iterator[None]:
+    """No timer empties them, and the strict adapter, which allocates, is off."""
+    pair.each(lambda guest: guest.reload_module("strict=0"))
+    pair.a.write(f"{DEBUGFS}/test/keep_stocks", "1")
+    try:
+        yield
+    finally:
+        pair.each(Guest.kill_jobs)
+        pair.each(Guest.reload_module)
+
+
+# Under KASAN nothing is recycled.
+@on("strict", also=())
 def test_steady_state_allocates_and_copies_nothing(pair: Pair) -> None:
-    with allocations_traced(pair.a), watched(pair):
+    with stocks_kept(pair), allocations_traced(pair.a), watched(pair):
         counters, allocations = steady_state(pair, "-d 4 -D 8K", "", 500)
         assert allocations > counters["recv_delivered"], "the trace sees the pins of sendmsg"
-        counters, allocations = steady_state(pair, "-d 4 -q 64", "")
-        # A socket without a ring gives its stock back every second.
-        assert allocations < counters["recv_delivered"] / 5
 
-        for options in ("-d 4 -q 64", "-d 4 -D 8K --rdma-cache-mrs 1", "-d 4 -q 8K -a 8K"):
-            counters, allocations = steady_state(pair, options, "--ring")
+        for options, both in (("-d 4 -q 64", ""), ("-d 4 -q 64", "--ring"),
+                              ("-d 4 -D 8K --rdma-cache-mrs 1", "--ring"),
+                              ("-d 4 -q 8K -a 8K", "--ring")):
+            counters, allocations = steady_state(pair, options, both)
             # A burst that is deeper than any before it still adds to the stock.
             assert allocations < counters["recv_delivered"] / 20, options
         assert counters["copy_from_user"] == 0

@@ -3,6 +3,8 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pytest
 from fabrics import soak
@@ -35,7 +37,7 @@ def crowd(pair: Pair, sockets: int, size: int) -> None:
     assert [conn["state"] for conn in a.conns()] == ["up"] * CONNS
 
 
-@pytest.mark.parametrize("pair", ["stock", soak("rxe"), soak("siw")], indirect=True)
+@pytest.mark.parametrize("pair", ["stock", soak("rxe"), soak("siw"), soak("ib")], indirect=True)
 def test_many_connections_and_sockets(pair: Pair) -> None:
     restart(pair)
     crowd(pair, 10_000, 64)
@@ -60,27 +62,45 @@ def test_idle_connection_is_small(pair: Pair) -> None:
     restart(pair)
 
 
-@pytest.mark.parametrize("pair, seconds", [("stock", 12), soak("stock", 240)], indirect=["pair"])
-def test_absent_peers_cost_little_and_go(pair: Pair, seconds: int) -> None:
+@contextmanager
+def absent_peers(guest: Guest, count: int) -> Iterator[None]:
+    """A socket has a datagram for each. When it closes, their state must go."""
+    guest.run(f"ip route add 198.18.0.0/16 dev {guest.netdev}")
+    try:
+        with settings([guest], handshake_timeout_ms=1000, close_linger_ms=1000):
+            job = guest.spawn(f"exec scatter {guest.ipv4} 198.18.0.1 {count}")
+            job.wait_for("sent")
+            yield
+            job.kill()
+            wait_until(lambda: not guest.conns(), "their state is gone")
+    finally:
+        guest.run(f"ip route del 198.18.0.0/16 dev {guest.netdev}; "
+                  f"ip neighbour flush dev {guest.netdev}")
+
+
+@pytest.mark.parametrize("pair", ["stock"], indirect=True)
+def test_absent_peers_are_small_and_go(pair: Pair) -> None:
     a = pair.a
     restart(pair)
-    a.run(f"ip route add 198.18.0.0/15 dev {a.netdev}")
-    try:
-        with settings([a], handshake_timeout_ms=1000, close_linger_ms=1000):
-            before = free_kib(a)
-            job = a.spawn(f"exec scatter {a.ipv4} 198.18.0.1 {ABSENT}")
-            job.wait_for("sent")
-            attempts = []
-            for _ in range(2):
-                time.sleep(seconds / 2)
-                attempts.append(a.counters()["conn_attempt_failed"])
-            rate = (attempts[1] - attempts[0]) / (seconds / 2)
-            each = (before - free_kib(a)) / ABSENT
-            host.say(f"{ABSENT} absent peers: {rate:.0f} attempts a second, {each:.1f} KiB each")
-            # Without the spacing there would be one a second for each.
-            assert rate < 4 * ABSENT / seconds
-            assert each < 16
-            job.kill()
-            wait_until(lambda: not a.conns(), "their state is gone")
-    finally:
-        a.run(f"ip route del 198.18.0.0/15 dev {a.netdev}; ip neighbour flush dev {a.netdev}")
+    before = free_kib(a)
+    with absent_peers(a, ABSENT):
+        wait_until(lambda: a.counters()["conn_attempt_failed"] > 64, "attempts have failed")
+        each = (before - free_kib(a)) / ABSENT
+        host.say(f"an absent peer holds {each:.1f} KiB")
+        assert each < 16
+
+
+@pytest.mark.parametrize("pair, peers, seconds", [("stock", 60, 5), soak("stock", ABSENT, 240)],
+                         indirect=["pair"])
+def test_attempts_to_absent_peers_are_spaced(pair: Pair, peers: int, seconds: int) -> None:
+    """Without the spacing each would get one a second, up to the 64 that may run at once."""
+    a = pair.a
+    restart(pair)
+    with absent_peers(a, peers):
+        attempts = []
+        for _ in range(2):
+            time.sleep(seconds)
+            attempts.append(a.counters()["conn_attempt_failed"])
+        rate = (attempts[1] - attempts[0]) / seconds
+        host.say(f"{peers} absent peers: {rate:.0f} attempts a second")
+        assert 0 < rate < 20

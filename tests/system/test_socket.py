@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from fabrics import siw_in_soak
+from fabrics import on
 
 from scripts.rig import Pair
 
@@ -67,8 +67,9 @@ def test_every_case_is_collected(rxe_pair: Pair) -> None:
 
 
 @pytest.mark.parametrize("name", [name for name in ROUTES if "FABRICS" not in ROUTES[name]])
-def test_case(rxe_pair: Pair, name: str) -> None:
-    run_case(rxe_pair, name, ROUTES[name])
+@on("rxe", also=("ib",))
+def test_case(pair: Pair, name: str) -> None:
+    run_case(pair, name, ROUTES[name])
 
 
 @pytest.mark.parametrize("name", [name for name in ROUTES if "FABRICS" in ROUTES[name]])
@@ -84,7 +85,7 @@ def test_many_wake_ups(pair: Pair, name: str) -> None:
     run_case(pair, name, ROUTES[name], "env ABI_SCALE=10")
 
 
-@siw_in_soak
+@on("rxe")
 def test_restarted_sender_is_heard(pair: Pair) -> None:
     """The receiver remembers numbers from before, and must not drop new messages as old."""
     run_case(pair, "order_per_destination", {"REMOTE"})

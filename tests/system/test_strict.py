@@ -5,7 +5,7 @@ import re
 
 import pytest
 from command import passed_stress
-from fabrics import soak
+from fabrics import on
 from profiles import ADAPTERS, adapter, imitating
 from regions import rise, wait_idle, watched
 from test_delivery import Exchange
@@ -82,7 +82,7 @@ def test_each_mistake_is_caught(strict: Pair) -> None:
         rule: len(names.split()) for rule, names in LOGGED.items()}
 
 
-@pytest.mark.parametrize("pair", ["rxe", soak("siw"), "mixed"], indirect=True)
+@on("rxe", "mixed")
 def test_pages_that_cannot_be_mapped_are_copied(strict: Pair) -> None:
     """Sent through the ring and with MSG_ZEROCOPY, they cost no link."""
     a = strict.a

@@ -20,8 +20,7 @@ def switch(guest: Guest, module: str) -> None:
         guest.check_log()
     else:
         guest.new_log()
-    guest.node = dataclasses.replace(guest.node, module=module)
-    guest.load_module()
+    guest.switch_module(module)
 
 
 @pytest.fixture(scope="module")

@@ -37,8 +37,8 @@ def test_adapters_and_addresses(pair: Pair) -> None:
 def test_a_connection_counts_its_traffic(pair: Pair) -> None:
     active, _ = passed_stress(pair, "-Q 40 -q 100 -a 100")
     totals, ours = active["totals"], conn(pair, 40)
-    assert (int(ours["tx_messages"]), int(ours["rx_messages"])) >= (
-        totals["datagrams_sent"], totals["datagrams_received"])
+    assert int(ours["tx_messages"]) >= totals["datagrams_sent"]
+    assert int(ours["rx_messages"]) >= totals["datagrams_received"]
     assert totals["bytes_sent"] <= int(ours["tx_bytes"]) < 1.1 * totals["bytes_sent"]
     assert ours.items() >= {"state": "up", "protocol": "tuned", "features": "heartbeat,return",
                             "device": "r0", "mtu": "4096", "resends": "0"}.items()
@@ -63,6 +63,7 @@ def test_reset_picks_connections(pair: Pair) -> None:
 def test_flushing_the_pool(pair: Pair) -> None:
     with watched(pair):
         passed_stress(pair, "-D 8K -d 4")
+    assert int(pool(pair.a)["clean"]) > 0
     pair.a.write(f"{DEBUGFS}/flush_pools", "1\n")
     # Left alone, clean regions last for five seconds.
     wait_until(lambda: pool(pair.a)["clean"] == "0", "the pool is empty", 2)

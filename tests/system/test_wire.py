@@ -10,10 +10,9 @@ here they are matched with what the module's counters say. To run one by hand, i
 
 import signal
 from collections import Counter
-from collections.abc import Iterator
 
 import pytest
-from fabrics import soak
+from fabrics import extra
 
 from scripts.rig import Job, Pair
 
@@ -42,12 +41,12 @@ BAD_FRAMES = {
 
 # The legacy protocol cannot run on iWARP.
 each_protocol = pytest.mark.parametrize(
-    "pair, protocol", [("rxe", "legacy"), ("fast", "tuned"), soak("rxe", "tuned"),
+    "pair, protocol", [("rxe", "legacy"), ("fast", "tuned"), extra("rxe", "tuned"),
                        ("siw", "tuned")],
     indirect=["pair"])
 each_protocol_fast = pytest.mark.parametrize(
     "pair, protocol", [("fast", "legacy"), ("fast", "tuned"),
-                       soak("rxe", "legacy"), soak("rxe", "tuned"), soak("siw", "tuned")],
+                       extra("rxe", "legacy"), extra("rxe", "tuned"), extra("siw", "tuned")],
     indirect=["pair"])
 
 
@@ -83,13 +82,10 @@ class Peer:
 
 
 @pytest.fixture
-def peer_accepts(pair: Pair) -> Iterator[None]:
+def peer_accepts(pair: Pair) -> None:
     """siw overlooks a HELLO that comes before its accept has returned, so b answers later."""
     if pair.fabric == "siw":
-        pair.b.run(f"tc qdisc add dev {pair.b.netdev} root netem delay 20ms")
-    yield
-    if pair.fabric == "siw":
-        pair.b.run(f"tc qdisc del dev {pair.b.netdev} root")
+        pair.b.port.shape(delay=0.02)
 
 
 def figures(output: str) -> dict[str, int]:

@@ -165,6 +165,19 @@ static void crossing_requests(struct kunit *test)
 	fake_finish(test);
 }
 
+static void attempt_without_a_route_wins_no_race(struct kunit *test)
+{
+	struct fake_config config = fake_calm(test);
+
+	fake_start(test, &config);
+	fake_fabric.sides[0].no_route = true;
+	fake_send(test, 0, 1, 100, 0);
+	fake_run_until(test, READ_ONCE(a->conn->state) == RDSX_CONN_CONNECTING);
+	fake_send(test, 1, 1, 100, 0);
+	fake_finish(test);
+	KUNIT_EXPECT_EQ(test, fake_counted(ib_connect_raced), 0);
+}
+
 static void lost_acks_bring_no_duplicates(struct kunit *test)
 {
 	fake_start_connected(test);
@@ -295,6 +308,7 @@ static void cancel_of_a_message_in_flight(struct kunit *test)
 
 static struct kunit_case delivery_cases[] = {
 	KUNIT_CASE_PARAM(crossing_requests, fake_protocols),
+	KUNIT_CASE_PARAM(attempt_without_a_route_wins_no_race, fake_protocols),
 	KUNIT_CASE_PARAM(largest_datagram_survives_a_cut, fake_protocols),
 	KUNIT_CASE_PARAM(lost_acks_bring_no_duplicates, fake_protocols),
 	KUNIT_CASE_PARAM(acked_message_waits_for_its_completion, fake_protocols),

@@ -164,6 +164,7 @@ static struct rdsx_link *fake_fabric_connect(struct rdsx_fabric *fabric,
 	fake = fake_link_new(name->local.s6_addr[15] - 1);
 	if (fake) {
 		fake->request = *request;
+		fake->link.asked = !fake_fabric.sides[fake->side].no_route;
 		rdsx_link_adopt(&fake->link, upcalls, owner);
 	}
 	mutex_unlock(&fake_fabric.mutex);
@@ -224,7 +225,8 @@ static void fake_link_step(struct fake_link *fake, bool *busy)
 	u32 delay = fake_fabric.config.delay;
 	struct rdsx_link *link = &fake->link;
 
-	if (fake_due(fake->request.len && !fake->cut, delay, busy) && fake_link_survives(fake))
+	if (fake_due(fake->request.len && link->asked && !fake->cut, delay, busy) &&
+	    fake_link_survives(fake))
 		fake_link_offer(fake);
 	if (fake_due(fake->accepted && !link->established && !fake->cut, delay, busy) &&
 	    fake_link_survives(fake))

@@ -106,6 +106,7 @@ struct fake_link {
  * struct fake_side - one node's place on the fabric
  * @node: takes its requests
  * @live: its link that has started; guarded by the fabric's lock
+ * @no_route: its attempts wait for a route, and send no request
  * @muted: its frames stay in flight
  * @completions_held: its sends do not complete
  * @posted: how many frames it has posted
@@ -115,6 +116,7 @@ struct fake_link {
 struct fake_side {
 	struct rdsx_node *node;
 	struct fake_link *live;
+	bool no_route;
 	bool muted;
 	bool completions_held;
 	atomic_t posted;

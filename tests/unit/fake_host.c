@@ -371,6 +371,7 @@ int fake_suite_init(struct kunit_suite *suite)
 	/* A time-out must neither rescue a stuck handshake nor break a slow one. */
 	fake_saved_settings = rdsx_settings;
 	WRITE_ONCE(rdsx_settings.connect_timeout_ms, 2 * jiffies_to_msecs(FAKE_PATIENCE));
+	WRITE_ONCE(rdsx_settings.handshake_timeout_ms, 4 * jiffies_to_msecs(FAKE_PATIENCE));
 	WRITE_ONCE(rdsx_settings.heartbeat_interval_ms, 0);
 	WRITE_ONCE(rdsx_settings.reconnect_max_delay_ms, 16);
 	return 0;

@@ -1,128 +1,272 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The path cache, with the test in the place of the subnet administrator. */
 #include <kunit/test.h>
+#include <linux/delay.h>
 #include <linux/random.h>
 
 #include "device/paths.h"
 #include "rdsx.h"
 
+/* Longer than a query that is due takes to start. */
+#define QUIET_MS	30
+#define PATIENCE	(20 * HZ)
+#define LONG_AGO	(jiffies - 3600 * HZ)
+
+struct attempt {
+	struct rdsx_path_user user;
+	struct sa_path_rec record;
+	int changes;
+	int err;
+};
+
 static struct rdsx_paths paths;
+static struct rdsx_sa_query *asked;
 static const struct rdsx_path_key key = {
 	.local.raw = { 1 }, .peer.raw = { 2 }, .port = 1, .pkey = 0xffff,
 };
 
-static void store(const struct rdsx_path_key *at)
+static int fake_ask(struct rdsx_sa *sa, struct rdsx_sa_query *query)
 {
-	rdsx_paths_store(&paths, at, &(struct sa_path_rec){}, paths.epoch);
+	WRITE_ONCE(asked, query);
+	return 0;
 }
 
-static bool cached(const struct rdsx_path_key *at)
+static struct sa_path_rec record_to(u16 lid, u8 sl)
 {
+	return (struct sa_path_rec){ .ib.dlid = htons(lid), .sl = sl };
+}
+
+/* Waits for a query, which must be for @sl, and answers it. */
+static void answer(struct kunit *test, int sl, int err, struct sa_path_rec record)
+{
+	unsigned long deadline = jiffies + PATIENCE;
+	struct rdsx_sa_query *query;
+
+	while (!(query = xchg(&asked, NULL))) {
+		KUNIT_ASSERT_TRUE_MSG(test, time_before(jiffies, deadline), "no query came");
+		schedule_timeout_uninterruptible(1);
+	}
+	KUNIT_EXPECT_EQ(test, query->sl, sl);
+	query->done(query, err, &record);
+}
+
+static bool stays_quiet(void)
+{
+	msleep(QUIET_MS);
+	return !READ_ONCE(asked);
+}
+
+static void attempt_changed(struct rdsx_path_user *user, int err)
+{
+	struct attempt *attempt = container_of(user, struct attempt, user);
+
+	attempt->changes++;
+	attempt->err = err;
+}
+
+static void attempt_detach(void *user)
+{
+	rdsx_path_detach(user);
+}
+
+/* Begins an attempt, which has read the record if there is one. */
+static struct attempt *begin(struct kunit *test, const struct rdsx_path_key *at,
+			     unsigned long peer_seen)
+{
+	struct attempt *attempt = kunit_kzalloc(test, sizeof(*attempt), GFP_KERNEL);
+
+	KUNIT_ASSERT_NOT_NULL(test, attempt);
+	attempt->user.changed = attempt_changed;
+	KUNIT_ASSERT_EQ(test, rdsx_path_attach(&attempt->user, &paths, at), 0);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, attempt_detach, &attempt->user), 0);
+	rdsx_path_read(&attempt->user, &attempt->record, peer_seen);
+	return attempt;
+}
+
+/* A whole attempt, for which there must be a record. Returns the LID that it went to. */
+static u16 dial(struct kunit *test, unsigned long peer_seen, enum rdsx_path_outcome outcome)
+{
+	struct attempt *attempt = begin(test, &key, peer_seen);
+
+	KUNIT_ASSERT_TRUE(test, attempt->user.has_record);
+	rdsx_path_report(&attempt->user, outcome);
+	rdsx_path_detach(&attempt->user);
+	return ntohs(attempt->record.ib.dlid);
+}
+
+static void learn(const struct rdsx_path_key *at, struct sa_path_rec record)
+{
+	rdsx_paths_learn(&paths, at, &record, 0, true);
+}
+
+static void first_attempt_waits_for_the_whole_record(struct kunit *test)
+{
+	struct attempt *attempt = begin(test, &key, LONG_AGO);
 	struct sa_path_rec record;
-	u32 epoch;
 
-	return rdsx_paths_lookup(&paths, at, &record, &epoch);
-}
-
-static void record_is_kept_whole(struct kunit *test)
-{
-	struct sa_path_rec answer, got = {};
-	u32 epoch;
-
-	get_random_bytes(&answer, sizeof(answer));
-	KUNIT_EXPECT_FALSE(test, rdsx_paths_lookup(&paths, &key, &got, &epoch));
-	rdsx_paths_store(&paths, &key, &answer, epoch);
-	KUNIT_EXPECT_TRUE(test, rdsx_paths_lookup(&paths, &key, &got, &epoch));
-	KUNIT_EXPECT_EQ(test, memcmp(&got, &answer, sizeof(got)), 0);
-
-	rdsx_paths_forget(&paths, &key);
-	KUNIT_EXPECT_FALSE(test, cached(&key));
-	KUNIT_EXPECT_EQ(test, paths.count, 0);
+	KUNIT_EXPECT_FALSE(test, attempt->user.has_record);
+	get_random_bytes(&record, sizeof(record));
+	record.rec_type = SA_PATH_REC_TYPE_IB;
+	answer(test, RDSX_ANY_SL, 0, record);
+	KUNIT_EXPECT_EQ(test, attempt->changes, 1);
+	KUNIT_EXPECT_TRUE(test, rdsx_path_read(&attempt->user, &attempt->record, LONG_AGO));
+	KUNIT_EXPECT_EQ(test, memcmp(&attempt->record, &record, sizeof(record)), 0);
+	KUNIT_EXPECT_TRUE(test, stays_quiet());
 }
 
 static void every_part_of_the_key_counts(struct kunit *test)
 {
 	u32 i;
 
-	store(&key);
+	learn(&key, record_to(5, 0));
 	for (i = 0; i < sizeof(key); i++) {
 		struct rdsx_path_key other = key;
 
 		((u8 *)&other)[i] ^= 1;
-		KUNIT_EXPECT_FALSE_MSG(test, cached(&other), "byte %u", i);
+		learn(&other, record_to(6, 0));
 	}
+	KUNIT_EXPECT_EQ(test, paths.count, sizeof(key) + 1);
+	KUNIT_EXPECT_EQ(test, dial(test, LONG_AGO, RDSX_PATH_ANSWERED), 5);
 }
 
-static void port_events_drop_that_ports_paths(struct kunit *test)
+static void outage_and_reload_ask_nothing(struct kunit *test)
 {
-	static const enum ib_event_type drops[] = {
-		IB_EVENT_PORT_ERR, IB_EVENT_PORT_ACTIVE, IB_EVENT_LID_CHANGE, IB_EVENT_PKEY_CHANGE,
-		IB_EVENT_SM_CHANGE, IB_EVENT_CLIENT_REREGISTER, IB_EVENT_GID_CHANGE,
+	int i;
+
+	learn(&key, record_to(5, 0));
+	for (i = 0; i < 20; i++)
+		dial(test, LONG_AGO, i < 10 ? RDSX_PATH_UNANSWERED : RDSX_PATH_NO_LISTENER);
+	KUNIT_EXPECT_EQ(test, dial(test, jiffies, RDSX_PATH_ANSWERED), 5);
+	KUNIT_EXPECT_TRUE(test, stays_quiet());
+}
+
+static void stale_record_is_kept_until_another_comes(struct kunit *test)
+{
+	struct attempt *attempt;
+
+	learn(&key, record_to(5, 0));
+	dial(test, jiffies, RDSX_PATH_UNANSWERED);
+	KUNIT_EXPECT_TRUE(test, stays_quiet());
+	dial(test, jiffies, RDSX_PATH_UNANSWERED);
+	answer(test, RDSX_ANY_SL, -ETIMEDOUT, record_to(0, 0));
+
+	/* The next query keeps its distance, and its answer ends the attempt that is under way. */
+	KUNIT_EXPECT_EQ(test, dial(test, jiffies, RDSX_PATH_WRONG_PORT), 5);
+	attempt = begin(test, &key, jiffies);
+	answer(test, RDSX_ANY_SL, 0, record_to(6, 0));
+	KUNIT_EXPECT_EQ(test, attempt->changes, 1);
+	KUNIT_EXPECT_EQ(test, dial(test, jiffies, RDSX_PATH_ANSWERED), 6);
+}
+
+static void port_event_casts_doubt_on_that_port(struct kunit *test)
+{
+	learn(&key, record_to(5, 0));
+	rdsx_paths_doubt(&paths, 2, true);
+	dial(test, LONG_AGO, RDSX_PATH_UNANSWERED);
+	rdsx_paths_doubt(&paths, 1, false);
+	KUNIT_EXPECT_TRUE(test, stays_quiet());
+	KUNIT_EXPECT_EQ(test, dial(test, LONG_AGO, RDSX_PATH_UNANSWERED), 5);
+	answer(test, RDSX_ANY_SL, 0, record_to(5, 0));
+}
+
+static void answer_from_before_an_event_is_asked_for_again(struct kunit *test)
+{
+	learn(&key, record_to(5, 0));
+	dial(test, LONG_AGO, RDSX_PATH_WRONG_PORT);
+	while (stays_quiet())
+		;
+	rdsx_paths_doubt(&paths, 1, true);
+	answer(test, RDSX_ANY_SL, 0, record_to(6, 0));
+	answer(test, RDSX_ANY_SL, 0, record_to(7, 0));
+	KUNIT_EXPECT_EQ(test, dial(test, LONG_AGO, RDSX_PATH_ANSWERED), 7);
+}
+
+static void request_corrects_the_record(struct kunit *test)
+{
+	struct attempt *attempt;
+	struct sa_path_rec record = record_to(9, 3);
+
+	learn(&key, record_to(8, 1));
+	attempt = begin(test, &key, LONG_AGO);
+	/* Another LID of the same port, from an in-tree peer. */
+	rdsx_paths_learn(&paths, &key, &record, 1, false);
+	KUNIT_EXPECT_EQ(test, attempt->changes, 0);
+	KUNIT_EXPECT_EQ(test, begin(test, &key, LONG_AGO)->record.sl, 1);
+	learn(&key, record_to(12, 2));
+	KUNIT_EXPECT_EQ(test, attempt->changes, 1);
+	KUNIT_EXPECT_EQ(test, begin(test, &key, LONG_AGO)->record.sl, 2);
+}
+
+static void service_level(struct kunit *test)
+{
+	/* What the administrator says of any level, and of the TOS's if that is asked for. */
+	static const struct { u8 tos, offered; int second; u8 sl; } rows[] = {
+		{ 0x12, 5, 1, 5 }, { 0x20, 0, 1, 0 }, { 0x13, 0, 0, 3 }, { 0x14, 0, -EINVAL, 0 },
 	};
-	struct ib_event event = { .event = IB_EVENT_QP_FATAL, .element.port_num = 1 };
-	struct rdsx_path_key other = key;
-	u32 i;
+	int i;
 
-	other.port = 2;
-	store(&other);
-	store(&key);
-	rdsx_paths_event(&paths, &event);
-	KUNIT_EXPECT_TRUE(test, cached(&key));
-	for (i = 0; i < ARRAY_SIZE(drops); i++) {
-		store(&key);
-		event.event = drops[i];
-		rdsx_paths_event(&paths, &event);
-		KUNIT_EXPECT_FALSE_MSG(test, cached(&key), "event %d", drops[i]);
-		KUNIT_EXPECT_TRUE(test, cached(&other));
+	for (i = 0; i < ARRAY_SIZE(rows); i++) {
+		struct rdsx_path_key at = key;
+		struct attempt *attempt;
+
+		at.tos = rows[i].tos;
+		attempt = begin(test, &at, LONG_AGO);
+		answer(test, RDSX_ANY_SL, 0, record_to(5, rows[i].offered));
+		if (rows[i].second <= 0) {
+			KUNIT_EXPECT_EQ(test, attempt->changes, 0);
+			answer(test, at.tos & 0xf, rows[i].second, record_to(5, at.tos & 0xf));
+		}
+		KUNIT_ASSERT_TRUE(test, rdsx_path_read(&attempt->user, &attempt->record, LONG_AGO));
+		KUNIT_EXPECT_EQ_MSG(test, attempt->record.sl, rows[i].sl, "row %d", i);
 	}
 }
 
-static void answer_from_before_an_event_is_not_kept(struct kunit *test)
-{
-	struct sa_path_rec record = {};
-	u32 epoch;
-
-	rdsx_paths_lookup(&paths, &key, &record, &epoch);
-	rdsx_paths_flush(&paths, 1);
-	rdsx_paths_store(&paths, &key, &record, epoch);
-	KUNIT_EXPECT_FALSE(test, cached(&key));
-}
-
-static void cache_is_bounded(struct kunit *test)
+static void cache_is_bounded_and_keeps_what_is_in_use(struct kunit *test)
 {
 	u32 saved = rdsx_setting(max_connections);
 	struct rdsx_path_key other = key;
 
+	learn(&key, record_to(5, 0));
+	begin(test, &key, LONG_AGO);
 	WRITE_ONCE(rdsx_settings.max_connections, 5);
-	for (other.tos = 0; other.tos < 20; other.tos++)
-		store(&other);
+	for (other.tos = 1; other.tos < 20; other.tos++)
+		learn(&other, record_to(6, 0));
 	WRITE_ONCE(rdsx_settings.max_connections, saved);
 	KUNIT_EXPECT_EQ(test, paths.count, 5);
+	KUNIT_EXPECT_EQ(test, dial(test, LONG_AGO, RDSX_PATH_ANSWERED), 5);
+	other.tos = 19;
+	KUNIT_EXPECT_TRUE(test, begin(test, &other, LONG_AGO)->user.has_record);
+}
+
+static void paths_destroy(void *unused)
+{
+	rdsx_paths_destroy(&paths);
 }
 
 static int paths_init(struct kunit *test)
 {
-	rdsx_paths_init(&paths);
-	return 0;
-}
-
-static void paths_exit(struct kunit *test)
-{
-	rdsx_paths_flush(&paths, 0);
+	rdsx_paths_init(&paths, NULL);
+	paths.sa.ask = fake_ask;
+	asked = NULL;
+	return kunit_add_action_or_reset(test, paths_destroy, NULL);
 }
 
 static struct kunit_case paths_cases[] = {
-	KUNIT_CASE(record_is_kept_whole),
+	KUNIT_CASE(first_attempt_waits_for_the_whole_record),
 	KUNIT_CASE(every_part_of_the_key_counts),
-	KUNIT_CASE(port_events_drop_that_ports_paths),
-	KUNIT_CASE(answer_from_before_an_event_is_not_kept),
-	KUNIT_CASE(cache_is_bounded),
+	KUNIT_CASE(outage_and_reload_ask_nothing),
+	KUNIT_CASE(stale_record_is_kept_until_another_comes),
+	KUNIT_CASE(port_event_casts_doubt_on_that_port),
+	KUNIT_CASE(answer_from_before_an_event_is_asked_for_again),
+	KUNIT_CASE(request_corrects_the_record),
+	KUNIT_CASE(service_level),
+	KUNIT_CASE(cache_is_bounded_and_keeps_what_is_in_use),
 	{}
 };
 
 static struct kunit_suite paths_suite = {
 	.name		= "rdsx_paths",
 	.init		= paths_init,
-	.exit		= paths_exit,
 	.test_cases	= paths_cases,
 };
 

@@ -304,8 +304,8 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 	return unused;
 }
 
-/* Fills in the TOS of @name, if @link's request is one that we can accept. */
-static bool rdsx_request_valid(struct rdsx_conn_name *name, const struct rdsx_link *link)
+/* Whether @link's request is one that we can accept. Fills in the TOS of @name, and who asks. */
+static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *link)
 {
 	struct rdsx_wire_greeting request;
 
@@ -313,6 +313,7 @@ static bool rdsx_request_valid(struct rdsx_conn_name *name, const struct rdsx_li
 		return false;
 
 	name->tos = request.tos;
+	link->from_in_tree = !request.marked;
 	return rdsx_greeting_answer(&request) && (request.marked || !link->needs_credits) &&
 	       ipv6_addr_equal(&request.from, &name->peer) &&
 	       ipv6_addr_equal(&request.to, &name->local) &&

@@ -115,8 +115,7 @@ static void rdsx_conn_hurry(struct rdsx_conn *conn)
 	unsigned long soon = jiffies + time - get_random_u32_below(time / 4 + 1);
 
 	conn->hurried = true;
-	if ((time_after_eq(jiffies, conn->patient_until) || READ_ONCE(conn->link->path_cached)) &&
-	    time_before(soon, conn->deadline))
+	if (time_after_eq(jiffies, conn->patient_until) && time_before(soon, conn->deadline))
 		conn->deadline = soon;
 }
 
@@ -163,8 +162,8 @@ static void rdsx_conn_close_link(struct rdsx_conn *conn, struct rdsx_link *link)
 static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 {
 	struct rdsx_link *link = conn->link;
-	bool path_cached = READ_ONCE(link->path_cached), fruitful;
 	LIST_HEAD(done);
+	bool fruitful;
 
 	spin_lock_bh(&conn->lock);
 	WRITE_ONCE(conn->tx.session.link, NULL);
@@ -192,8 +191,7 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 			rdsx_conn_be_patient(conn);
 		/* The peer may have given up on us too soon. Our request says that we heard it. */
 		conn->owes_call = !conn->outgoing;
-		/* The next attempt asks for the path. */
-		if (path_cached && why != RDSX_FAIL_REJECTED && conn->state < RDSX_CONN_GREETING)
+		if (why == RDSX_FAIL_PATH_CHANGED)
 			conn->backoff_ms = 0;
 	} else {
 		rdsx_count(conn_reset);
@@ -251,12 +249,14 @@ static void rdsx_conn_connect(struct rdsx_conn *conn)
 
 /*
  * An in-tree peer never yields, so we do. Between two of us the lower address
- * wins. If it is not a race but the peer has lost our link, we soon hear so.
+ * wins, if its request has left: until then it may be waiting for a route. If it
+ * is not a race but the peer has lost our link, we soon hear so.
  */
 static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 {
 	struct rdsx_wire_greeting request = rdsx_conn_their_greeting(conn, offer);
-	bool raced = conn->link && conn->outgoing && conn->state != RDSX_CONN_UP;
+	bool raced = conn->link && conn->outgoing && conn->state != RDSX_CONN_UP &&
+		     READ_ONCE(conn->link->asked);
 	struct rdsx_greeting answer;
 
 	if (raced)
@@ -424,7 +424,7 @@ static void rdsx_conn_trim(struct rdsx_conn *conn)
 	bool idle = traffic == conn->traffic;
 
 	conn->traffic = traffic;
-	if (!idle && ++conn->busy_tidies % RDSX_BUSY_TIDIES)
+	if (rdsx_keep_stocks || (!idle && ++conn->busy_tidies % RDSX_BUSY_TIDIES))
 		return;
 	rdsx_rx_trim(conn);
 	rdsx_send_pool_trim(&conn->pool);

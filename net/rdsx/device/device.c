@@ -2,6 +2,7 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/wait_bit.h>
+#include <rdma/ib_cache.h>
 
 #include "device/buffer.h"
 #include "device/verbs.h"
@@ -87,45 +88,85 @@ void rdsx_devices_visit(struct net *net, void (*visit)(struct rdsx_device *devic
 	mutex_unlock(&rdsx_removal_mutex);
 }
 
+/* A port that comes up also hears from its subnet manager, but before it is active. */
+static bool rdsx_subnet_manager_is_new(const struct ib_event *event)
+{
+	enum ib_port_state state;
+
+	return (event->event == IB_EVENT_SM_CHANGE || event->event == IB_EVENT_CLIENT_REREGISTER) &&
+	       !ib_get_cached_port_state(event->device, event->element.port_num, &state) &&
+	       state == IB_PORT_ACTIVE;
+}
+
 static void rdsx_device_event(struct ib_event_handler *handler, struct ib_event *event)
 {
 	struct rdsx_device *device = container_of(handler, struct rdsx_device, events);
+	u32 port = event->element.port_num;
 
-	rdsx_paths_event(&device->paths, event);
-	/* Only the initial namespace's is sure to exist, so it speaks for all. */
-	if (net_eq(device->net, &init_net) &&
-	    (event->event == IB_EVENT_GID_CHANGE || event->event == IB_EVENT_PORT_ACTIVE))
-		rdsx_addresses_changed(NULL);
+	switch (event->event) {
+	case IB_EVENT_GID_CHANGE:
+	case IB_EVENT_PORT_ACTIVE:
+		/* Only the initial namespace's is sure to exist, so it speaks for all. */
+		if (net_eq(device->net, &init_net))
+			rdsx_addresses_changed(NULL);
+		fallthrough;
+	case IB_EVENT_LID_CHANGE:
+	case IB_EVENT_PKEY_CHANGE:
+	case IB_EVENT_SM_CHANGE:
+	case IB_EVENT_CLIENT_REREGISTER:
+		rdsx_paths_doubt(&device->paths, port, rdsx_subnet_manager_is_new(event));
+		fallthrough;
+	case IB_EVENT_PORT_ERR:
+		if (rdma_is_port_valid(device->ib, port))
+			rdsx_port_event(rdsx_device_port(device, port), event->event);
+		break;
+	default:
+		break;
+	}
 }
 
 static int rdsx_device_create(struct ib_device *ib, struct net *net)
 {
 	struct rdsx_device *device = kzalloc(sizeof(*device), GFP_KERNEL);
-	int err;
+	int err = -ENOMEM;
+	u32 port;
 
 	lockdep_assert_held(&rdsx_devices_mutex);
 	if (!device)
-		return -ENOMEM;
+		return err;
+	device->ports = kcalloc(rdma_end_port(ib) - rdma_start_port(ib) + 1, sizeof(*device->ports),
+				GFP_KERNEL);
+	if (!device->ports)
+		goto free;
 
 	device->ib = ib;
 	device->net = net;
 	rdsx_verbs_query_device(device);
 	INIT_LIST_HEAD(&device->users);
 	INIT_LIST_HEAD(&device->mapped);
-	rdsx_paths_init(&device->paths);
 	device->pd = ib_alloc_pd(ib, 0);
 	if (IS_ERR(device->pd)) {
 		err = PTR_ERR(device->pd);
 		pr_warn_ratelimited("%s is not used: no protection domain (%d)\n",
 				    ib->name, err);
-		kfree(device);
-		return err;
+		goto free;
 	}
+	rdsx_paths_init(&device->paths, ib);
+	rdma_for_each_port(ib, port)
+		rdsx_port_init(rdsx_device_port(device, port), ib, port);
 
+	/* In this order, so that no change of a LID is missed. */
 	INIT_IB_EVENT_HANDLER(&device->events, ib, rdsx_device_event);
 	ib_register_event_handler(&device->events);
+	rdma_for_each_port(ib, port)
+		rdsx_port_read_lid(rdsx_device_port(device, port));
 	list_add_tail(&device->node, &rdsx_devices);
 	return 0;
+
+free:
+	kfree(device->ports);
+	kfree(device);
+	return err;
 }
 
 /* iWARP drivers, and older rxe, make their sockets and find their routes in the initial one. */
@@ -167,9 +208,10 @@ static void rdsx_device_destroy(struct rdsx_device *device)
 	mutex_lock(&rdsx_devices_mutex);
 	mutex_unlock(&rdsx_devices_mutex);
 
-	rdsx_paths_flush(&device->paths, 0);
+	rdsx_paths_destroy(&device->paths);
 	rdsx_buffers_unmap_all(device);
 	rdsx_verbs_dealloc_pd(device);
+	kfree(device->ports);
 	kfree(device);
 }
 

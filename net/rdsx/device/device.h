@@ -7,6 +7,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "device/paths.h"
+#include "device/port.h"
 
 /**
  * struct rdsx_device - one adapter, as one network namespace uses it
@@ -17,11 +18,12 @@
  * @driver: whose habits to allow for; likewise
  * @profile: in a test build, the adapter that it imitates
  * @next_vector: spreads completion queues over the interrupt vectors
- * @events: watches for new addresses and changed paths
+ * @events: watches its ports
  * @paths: see there
  * @node: in the list of devices, while it takes new users
  * @users: what keeps it; guarded by the device list's mutex
  * @mapped: the buffers that are mapped for it; see buffer.c
+ * @ports: use rdsx_device_port()
  *
  * That of the initial namespace lives from the RDMA core's add to its remove. Others live
  * from rdsx_device_open() to that or rdsx_devices_leave(). Both wait for the last user.
@@ -41,7 +43,13 @@ struct rdsx_device {
 	struct list_head node;
 	struct list_head users;
 	struct list_head mapped;
+	struct rdsx_port *ports;
 };
+
+static inline struct rdsx_port *rdsx_device_port(struct rdsx_device *device, u32 num)
+{
+	return &device->ports[num - rdma_start_port(device->ib)];
+}
 
 /**
  * struct rdsx_device_user - a claim on an adapter

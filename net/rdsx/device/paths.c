@@ -1,152 +1,474 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The subnet administrator (SA) may be dead or swamped just when every node must reconnect. So
+ * an attempt waits for it only if there is no record at all. Records also come with the peers'
+ * connect requests, and one is replaced only by another.
+ *
+ * An unanswered request does not show that its record is stale: an outage looks the same. The
+ * SA is asked again, beside the attempts and not before them, only with more evidence:
+ *
+ *   trusted --no answer--> doubted --no answer, though the peer has answered ARP--> ask
+ *      '--an event of our port--> suspect --no answer--> ask
+ *
+ * An answer from the peer makes a record trusted again. The pause between two queries for one
+ * path doubles until then.
+ */
 #include <linux/jhash.h>
+#include <linux/random.h>
 #include <linux/seq_file.h>
 
 #include "device/paths.h"
 #include "rdsx.h"
 
-#ifdef RDSX_TEST
-bool rdsx_cache_all_paths;
-#endif
+#define RDSX_QUERY_PAUSE_MIN	(HZ / 2)
+/* The longest pause while an attempt waits for a first record, and while it has one to try. */
+#define RDSX_QUERY_PAUSE_WAITED	(8 * HZ)
+#define RDSX_QUERY_PAUSE_MAX	(64 * HZ)
+/* A port without a listener may be a peer that reloads. After this long, or another node's. */
+#define RDSX_NO_LISTENER_TIME	(30 * HZ)
+/* A new subnet manager gets a second to settle, and then this many queries in each. */
+#define RDSX_REFRESH_RATE	50
 
-struct rdsx_path {
-	struct hlist_node node;
-	struct rdsx_path_key key;
-	struct sa_path_rec record;
+enum rdsx_path_state {
+	RDSX_PATH_UNKNOWN,	/* it has no record */
+	RDSX_PATH_TRUSTED,
+	RDSX_PATH_DOUBTED,
+	RDSX_PATH_SUSPECT,
 };
 
-void rdsx_paths_init(struct rdsx_paths *paths)
+/**
+ * struct rdsx_path - what is known of the way to one port, for one TOS
+ * @paths: its cache
+ * @hash_node: in the table
+ * @unused_node: in the cache's list, while it has no user
+ * @users: the attempts that use it
+ * @key: its name
+ * @state: see above
+ * @doubted_at: when it stopped being trusted
+ * @record: unless it is unknown
+ * @work: starts a query, if one is @wanted and none is running
+ * @wanted: see @work
+ * @querying: @query is running
+ * @query: the last one
+ * @offered: what the SA gave for any service level, while it is asked for the TOS's
+ * @asked_at: when the last query began
+ * @pause: the least time from then to the next
+ */
+struct rdsx_path {
+	struct rdsx_paths *paths;
+	struct hlist_node hash_node;
+	struct list_head unused_node;
+	struct list_head users;
+	struct rdsx_path_key key;
+	enum rdsx_path_state state;
+	unsigned long doubted_at;
+	struct sa_path_rec record;
+	struct delayed_work work;
+	bool wanted;
+	bool querying;
+	struct rdsx_sa_query query;
+	struct sa_path_rec offered;
+	unsigned long asked_at;
+	unsigned long pause;
+};
+
+static void rdsx_path_query_in(struct rdsx_path *path, unsigned long delay)
 {
-	spin_lock_init(&paths->lock);
-	paths->epoch = 0;
-	paths->count = 0;
-	hash_init(paths->table);
+	lockdep_assert_held(&path->paths->mutex);
+
+	path->wanted = true;
+	if (!path->paths->closing)
+		mod_delayed_work(rdsx_wq, &path->work, delay);
 }
 
-static u32 rdsx_path_hash(const struct rdsx_path_key *key)
+/* Has the SA asked as soon as the pause allows, unless it is being asked. */
+static void rdsx_path_query(struct rdsx_path *path)
 {
-	return jhash(key, sizeof(*key), 0);
+	if (!path->querying)
+		rdsx_path_query_in(path, path->pause - min(jiffies - path->asked_at, path->pause));
 }
 
-static struct rdsx_path *rdsx_paths_find(struct rdsx_paths *paths, const struct rdsx_path_key *key)
+static void rdsx_path_tell_users(struct rdsx_path *path, bool readers_too, int err)
+{
+	struct rdsx_path_user *user;
+
+	list_for_each_entry(user, &path->users, node) {
+		if (readers_too || !user->has_record)
+			user->changed(user, err);
+	}
+}
+
+static void rdsx_path_doubt(struct rdsx_path *path, enum rdsx_path_state state)
+{
+	if (path->state == RDSX_PATH_TRUSTED)
+		path->doubted_at = jiffies;
+	if (path->state != RDSX_PATH_UNKNOWN)
+		path->state = max(path->state, state);
+}
+
+/*
+ * The service level is the SA's. Level 0 may only mean that the fabric has no QoS policy, and
+ * there the TOS picks the level, as in the in-tree module. So the SA is then asked for that
+ * level, which it refuses if a policy says otherwise or the fabric does not carry it.
+ */
+static void rdsx_path_query_done(struct rdsx_path *path, int err, const struct sa_path_rec *record)
+{
+	u8 tos_level = path->key.tos & 0xf;
+	bool differs;
+
+	path->querying = false;
+	if (path->query.sl == RDSX_ANY_SL && !err && !record->sl && tos_level) {
+		path->offered = *record;
+		path->query.sl = tos_level;
+		rdsx_path_query_in(path, 0);
+		return;
+	}
+	if (path->query.sl != RDSX_ANY_SL && err == -EINVAL) {
+		record = &path->offered;
+		err = 0;
+	}
+	path->query.sl = RDSX_ANY_SL;
+
+	/* It was wanted again meanwhile, because of an event that the answer may predate. */
+	if (path->wanted)
+		rdsx_path_query_in(path, HZ);
+	if (err) {
+		if (path->state == RDSX_PATH_UNKNOWN)
+			rdsx_path_tell_users(path, false, err);
+		return;
+	}
+
+	differs = record->sl != path->record.sl ||
+		  sa_path_get_dlid((struct sa_path_rec *)record) != sa_path_get_dlid(&path->record);
+	path->record = *record;
+	path->state = RDSX_PATH_TRUSTED;
+	rdsx_path_tell_users(path, differs, 0);
+}
+
+static void rdsx_path_answered(struct rdsx_sa_query *query, int err,
+			       const struct sa_path_rec *record)
+{
+	struct rdsx_path *path = container_of(query, struct rdsx_path, query);
+	struct rdsx_paths *paths = path->paths;
+
+	mutex_lock(&paths->mutex);
+	rdsx_path_query_done(path, err, record);
+	mutex_unlock(&paths->mutex);
+}
+
+static void rdsx_path_start_query(struct rdsx_path *path)
+{
+	unsigned long most = path->state == RDSX_PATH_UNKNOWN ? RDSX_QUERY_PAUSE_WAITED :
+								RDSX_QUERY_PAUSE_MAX;
+	struct rdsx_sa *sa = &path->paths->sa;
+
+	if (path->query.sl == RDSX_ANY_SL) {
+		path->asked_at = jiffies;
+		path->pause = clamp_t(unsigned long, 2 * path->pause, RDSX_QUERY_PAUSE_MIN, most);
+	}
+	path->wanted = false;
+	path->querying = true;
+	rdsx_count(path_queries);
+	if (sa->ask(sa, &path->query))
+		rdsx_path_query_done(path, -EIO, NULL);
+}
+
+static void rdsx_path_work(struct work_struct *work)
+{
+	struct rdsx_path *path = container_of(to_delayed_work(work), struct rdsx_path, work);
+	struct rdsx_paths *paths = path->paths;
+
+	mutex_lock(&paths->mutex);
+	if (path->wanted && !path->querying && !paths->closing)
+		rdsx_path_start_query(path);
+	mutex_unlock(&paths->mutex);
+}
+
+/* For a path that is out of the table and has no query. Not under the mutex. @path may be NULL. */
+static void rdsx_path_free(struct rdsx_path *path)
+{
+	if (path)
+		cancel_delayed_work_sync(&path->work);
+	kfree(path);
+}
+
+/* At the limit, takes the least recently used path out of the table, for rdsx_path_free(). */
+static struct rdsx_path *rdsx_paths_evict(struct rdsx_paths *paths)
 {
 	struct rdsx_path *path;
 
-	hash_for_each_possible(paths->table, path, node, rdsx_path_hash(key)) {
-		if (!memcmp(&path->key, key, sizeof(*key)))
-			break;
+	if (paths->count < rdsx_setting(max_connections))
+		return NULL;
+	list_for_each_entry(path, &paths->unused, unused_node) {
+		if (path->querying)
+			continue;
+		if (path->state != RDSX_PATH_UNKNOWN)
+			rdsx_count(path_cache_dropped);
+		path->wanted = false;
+		hash_del(&path->hash_node);
+		list_del(&path->unused_node);
+		paths->count--;
+		return path;
 	}
+	return NULL;
+}
+
+/* Finds or makes a path; NULL if out of memory. Sets @evicted to one that made room for it. */
+static struct rdsx_path *rdsx_paths_get(struct rdsx_paths *paths, const struct rdsx_path_key *key,
+					struct rdsx_path **evicted)
+{
+	u32 hash = jhash(key, sizeof(*key), 0);
+	struct rdsx_path *path;
+
+	hash_for_each_possible(paths->table, path, hash_node, hash) {
+		if (memcmp(&path->key, key, sizeof(*key)))
+			continue;
+		if (list_empty(&path->users))
+			list_move_tail(&path->unused_node, &paths->unused);
+		return path;
+	}
+
+	path = kzalloc(sizeof(*path), GFP_KERNEL);
+	if (!path)
+		return NULL;
+	*evicted = rdsx_paths_evict(paths);
+	path->paths = paths;
+	path->key = *key;
+	path->query.key = &path->key;
+	path->query.sl = RDSX_ANY_SL;
+	path->query.done = rdsx_path_answered;
+	INIT_LIST_HEAD(&path->users);
+	INIT_DELAYED_WORK(&path->work, rdsx_path_work);
+	hash_add(paths->table, &path->hash_node, hash);
+	list_add_tail(&path->unused_node, &paths->unused);
+	paths->count++;
 	return path;
 }
 
-/* Returns whether it filled @record. If not, query, and store the answer with @epoch. */
-bool rdsx_paths_lookup(struct rdsx_paths *paths, const struct rdsx_path_key *key,
-		       struct sa_path_rec *record, u32 *epoch)
+/* @user has its method set, and keeps the path until rdsx_path_detach(). Returns 0 or -ENOMEM. */
+int rdsx_path_attach(struct rdsx_path_user *user, struct rdsx_paths *paths,
+		     const struct rdsx_path_key *key)
 {
-	struct rdsx_path *path;
+	struct rdsx_path *path, *evicted = NULL;
 
-	spin_lock(&paths->lock);
-	*epoch = paths->epoch;
-	path = rdsx_paths_find(paths, key);
+	mutex_lock(&paths->mutex);
+	path = rdsx_paths_get(paths, key, &evicted);
 	if (path) {
-		*record = path->record;
-		rdsx_count(path_cache_hit);
-	} else {
-		rdsx_count(path_cache_miss);
+		user->path = path;
+		list_add(&user->node, &path->users);
+		list_del_init(&path->unused_node);
+		if (path->state == RDSX_PATH_UNKNOWN)
+			rdsx_count(path_cache_miss);
+		else
+			rdsx_count(path_cache_hit);
 	}
-	spin_unlock(&paths->lock);
-	return path;
+	mutex_unlock(&paths->mutex);
+	rdsx_path_free(evicted);
+	return path ? 0 : -ENOMEM;
 }
 
-/* Does nothing if the fabric has changed since @epoch, or there is no room. May sleep. */
-void rdsx_paths_store(struct rdsx_paths *paths, const struct rdsx_path_key *key,
-		      const struct sa_path_rec *record, u32 epoch)
+/**
+ * rdsx_path_read - get the record to connect with
+ * @user: attached
+ * @record: gets it. Its SLID may be one that the port had before
+ * @peer_seen: when the peer last answered ARP or neighbour discovery, in jiffies
+ *
+ * Return: false if there is none yet. The SA is then asked, and the user's method will be called.
+ */
+bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,
+		    unsigned long peer_seen)
 {
-	struct rdsx_path *path = kmalloc(sizeof(*path), GFP_KERNEL);
+	struct rdsx_path *path = user->path;
+	bool known;
+
+	mutex_lock(&path->paths->mutex);
+	known = path->state != RDSX_PATH_UNKNOWN;
+	if (known) {
+		*record = path->record;
+		user->has_record = true;
+		user->decides = path->state == RDSX_PATH_SUSPECT ||
+				(path->state == RDSX_PATH_DOUBTED &&
+				 time_in_range(peer_seen, path->doubted_at, jiffies));
+	} else {
+		rdsx_path_query(path);
+	}
+	mutex_unlock(&path->paths->mutex);
+	return known;
+}
+
+/* For an attached @user that has sent its request. */
+void rdsx_path_report(struct rdsx_path_user *user, enum rdsx_path_outcome outcome)
+{
+	struct rdsx_path *path = user->path;
+	bool stale = false;
+
+	mutex_lock(&path->paths->mutex);
+	if (outcome != RDSX_PATH_ANSWERED)
+		rdsx_path_doubt(path, RDSX_PATH_DOUBTED);
+	switch (outcome) {
+	case RDSX_PATH_ANSWERED:
+		if (path->state != RDSX_PATH_UNKNOWN)
+			path->state = RDSX_PATH_TRUSTED;
+		path->pause = 0;
+		break;
+	case RDSX_PATH_NO_LISTENER:
+		stale = path->state == RDSX_PATH_SUSPECT ||
+			jiffies - path->doubted_at >= RDSX_NO_LISTENER_TIME;
+		break;
+	case RDSX_PATH_WRONG_PORT:
+		stale = true;
+		break;
+	case RDSX_PATH_UNANSWERED:
+		stale = user->decides;
+		break;
+	}
+	if (stale)
+		rdsx_path_query(path);
+	mutex_unlock(&path->paths->mutex);
+}
+
+/* Afterwards its method is not called. Does nothing if @user is not attached. */
+void rdsx_path_detach(struct rdsx_path_user *user)
+{
+	struct rdsx_path *path = user->path;
+	struct rdsx_paths *paths;
 
 	if (!path)
 		return;
-	path->key = *key;
-	path->record = *record;
-
-	spin_lock(&paths->lock);
-	if (epoch == paths->epoch && paths->count < rdsx_setting(max_connections) &&
-	    !rdsx_paths_find(paths, key)) {
-		hash_add(paths->table, &path->node, rdsx_path_hash(key));
-		paths->count++;
-		path = NULL;
-	}
-	spin_unlock(&paths->lock);
-	kfree(path);
+	paths = path->paths;
+	mutex_lock(&paths->mutex);
+	user->path = NULL;
+	list_del(&user->node);
+	if (list_empty(&path->users))
+		list_add_tail(&path->unused_node, &paths->unused);
+	mutex_unlock(&paths->mutex);
 }
 
-static void rdsx_paths_drop(struct rdsx_paths *paths, struct rdsx_path *path)
+/**
+ * rdsx_paths_learn - keep the path that a peer's connect request has come by
+ * @paths: the cache
+ * @key: the path's name
+ * @record: as the request describes it, seen from here
+ * @lmc: LIDs that differ in only so many low bits belong to one port
+ * @follows_policy: the peer chose the service level as we would. An in-tree peer does not
+ */
+void rdsx_paths_learn(struct rdsx_paths *paths, const struct rdsx_path_key *key,
+		      const struct sa_path_rec *record, u8 lmc, bool follows_policy)
 {
-	hash_del(&path->node);
-	paths->count--;
-	kfree(path);
-	rdsx_count(path_cache_dropped);
+	struct rdsx_path *path, *evicted = NULL;
+	struct sa_path_rec learnt = *record;
+	bool known, moved;
+
+	mutex_lock(&paths->mutex);
+	path = rdsx_paths_get(paths, key, &evicted);
+	if (!path)
+		goto unlock;
+
+	known = path->state != RDSX_PATH_UNKNOWN;
+	moved = be32_to_cpu(sa_path_get_dlid(&learnt) ^ sa_path_get_dlid(&path->record)) >> lmc;
+	if (known && !follows_policy)
+		learnt.sl = path->record.sl;
+	path->record = learnt;
+	path->state = RDSX_PATH_TRUSTED;
+	path->pause = 0;
+	if (!known) {
+		rdsx_count(path_cache_learned);
+		path->wanted = false;
+		path->query.sl = path->querying ? path->query.sl : RDSX_ANY_SL;
+		if (!follows_policy)
+			rdsx_path_query(path);
+	}
+	rdsx_path_tell_users(path, moved, 0);
+unlock:
+	mutex_unlock(&paths->mutex);
+	rdsx_path_free(evicted);
 }
 
-void rdsx_paths_forget(struct rdsx_paths *paths, const struct rdsx_path_key *key)
+/*
+ * An event of @port may have changed its paths. With @refresh a subnet manager has taken over a
+ * working fabric, perhaps with another QoS policy, and is asked once for each of them.
+ */
+void rdsx_paths_doubt(struct rdsx_paths *paths, u32 port, bool refresh)
 {
 	struct rdsx_path *path;
+	u32 spread;
+	int bucket;
 
-	spin_lock(&paths->lock);
-	path = rdsx_paths_find(paths, key);
-	if (path)
-		rdsx_paths_drop(paths, path);
-	spin_unlock(&paths->lock);
+	mutex_lock(&paths->mutex);
+	spread = paths->count * HZ / RDSX_REFRESH_RATE + 1;
+	hash_for_each(paths->table, bucket, path, hash_node) {
+		if (path->key.port != port)
+			continue;
+		path->pause = 0;
+		rdsx_path_doubt(path, RDSX_PATH_SUSPECT);
+		if (path->state == RDSX_PATH_UNKNOWN ? !list_empty(&path->users) : refresh)
+			rdsx_path_query_in(path, HZ + get_random_u32_below(spread));
+	}
+	mutex_unlock(&paths->mutex);
 }
 
-/* Forgets the paths from @port, or with 0 all, and the answers that are on their way. */
-void rdsx_paths_flush(struct rdsx_paths *paths, u32 port)
+/* Forgets every record. Links that are up go on as they are. */
+void rdsx_paths_flush(struct rdsx_paths *paths)
 {
-	struct hlist_node *next;
 	struct rdsx_path *path;
 	int bucket;
 
-	spin_lock(&paths->lock);
-	paths->epoch++;
-	hash_for_each_safe(paths->table, bucket, next, path, node) {
-		if (!port || path->key.port == port)
-			rdsx_paths_drop(paths, path);
+	mutex_lock(&paths->mutex);
+	hash_for_each(paths->table, bucket, path, hash_node) {
+		if (path->state != RDSX_PATH_UNKNOWN)
+			rdsx_count(path_cache_dropped);
+		path->state = RDSX_PATH_UNKNOWN;
+		path->pause = 0;
 	}
-	spin_unlock(&paths->lock);
+	mutex_unlock(&paths->mutex);
 }
 
-void rdsx_paths_event(struct rdsx_paths *paths, const struct ib_event *event)
+void rdsx_paths_show(struct rdsx_paths *paths, struct seq_file *file)
 {
-	switch (event->event) {
-	case IB_EVENT_PORT_ERR:
-	case IB_EVENT_PORT_ACTIVE:
-	case IB_EVENT_LID_CHANGE:
-	case IB_EVENT_PKEY_CHANGE:
-	case IB_EVENT_SM_CHANGE:
-	case IB_EVENT_CLIENT_REREGISTER:
-	case IB_EVENT_GID_CHANGE:
-		rdsx_paths_flush(paths, event->element.port_num);
-		break;
-	default:
-		break;
-	}
-}
-
-void rdsx_paths_show(struct rdsx_paths *paths, const char *device, struct seq_file *file)
-{
-	const struct rdsx_path *path;
+	struct rdsx_path *path;
 	int bucket;
 
-	spin_lock(&paths->lock);
-	hash_for_each(paths->table, bucket, path, node) {
-		const struct sa_path_rec *record = &path->record;
+	mutex_lock(&paths->mutex);
+	hash_for_each(paths->table, bucket, path, hash_node) {
+		struct sa_path_rec *record = &path->record;
 
+		if (path->state == RDSX_PATH_UNKNOWN)
+			continue;
 		seq_printf(file, "device=%s port=%u local=%pI6c peer=%pI6c pkey=%#x tos=%u ",
-			   device, path->key.port, &path->key.local, &path->key.peer,
+			   paths->sa.ib->name, path->key.port, &path->key.local, &path->key.peer,
 			   path->key.pkey, path->key.tos);
-		seq_printf(file, "sl=%u rate=%u mtu=%d hop_limit=%u class=%u flow_label=%#x\n",
+		seq_printf(file, "sl=%u rate=%u mtu=%d hop_limit=%u class=%u flow_label=%#x ",
 			   record->sl, record->rate, ib_mtu_enum_to_int(record->mtu),
 			   record->hop_limit, record->traffic_class, ntohl(record->flow_label));
+		seq_printf(file, "service=%u peer_lid=%u state=%s\n", path->key.service,
+			   be32_to_cpu(sa_path_get_dlid(record)),
+			   path->state == RDSX_PATH_TRUSTED ? "trusted" : "doubted");
 	}
-	spin_unlock(&paths->lock);
+	mutex_unlock(&paths->mutex);
+}
+
+void rdsx_paths_init(struct rdsx_paths *paths, struct ib_device *ib)
+{
+	rdsx_sa_open(&paths->sa, ib);
+	mutex_init(&paths->mutex);
+	paths->closing = false;
+	paths->count = 0;
+	INIT_LIST_HEAD(&paths->unused);
+	hash_init(paths->table);
+}
+
+/* For a cache that has no user, and that nobody else calls any more. Waits for no SA. */
+void rdsx_paths_destroy(struct rdsx_paths *paths)
+{
+	struct rdsx_path *path, *next;
+
+	mutex_lock(&paths->mutex);
+	paths->closing = true;
+	mutex_unlock(&paths->mutex);
+
+	list_for_each_entry(path, &paths->unused, unused_node)
+		rdsx_sa_cancel(&path->query);
+	rdsx_sa_close(&paths->sa);
+	list_for_each_entry_safe(path, next, &paths->unused, unused_node)
+		rdsx_path_free(path);
 }

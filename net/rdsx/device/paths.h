@@ -1,53 +1,70 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/*
- * An adapter's cache of path records, so that a reconnect does not ask the subnet
- * administrator. A record is kept whole: no field of it can be guessed from another path.
- */
+/* An adapter's cache of InfiniBand path records. paths.c says how it works. */
 #ifndef _RDSX_PATHS_H
 #define _RDSX_PATHS_H
 
 #include <linux/hashtable.h>
-#include <rdma/ib_sa.h>
 
-/* All that the query depends on. A hash key: it has no holes. */
-struct rdsx_path_key {
-	union ib_gid local;
-	union ib_gid peer;
-	u32 port;
-	u16 pkey;
-	u8 tos;
-	bool ipv4;
-};
+#include "device/sa.h"
+
+struct seq_file;
 
 /**
  * struct rdsx_paths - see above
- * @lock: guards the rest
- * @epoch: counts the events that may have changed paths
+ * @sa: whom to ask
+ * @mutex: guards the rest, and every path and user
+ * @closing: no query starts any more
  * @count: entries of @table
+ * @unused: the paths that have no user, the least recently used first
  * @table: by key
  */
 struct rdsx_paths {
-	spinlock_t lock; /* never from an interrupt */
-	u32 epoch;
+	struct rdsx_sa sa;
+	struct mutex mutex; /* inside an rdma_cm id's handler lock */
+	bool closing;
 	u32 count;
+	struct list_head unused;
 	DECLARE_HASHTABLE(table, 10);
 };
 
-void rdsx_paths_init(struct rdsx_paths *paths);
-bool rdsx_paths_lookup(struct rdsx_paths *paths, const struct rdsx_path_key *key,
-		       struct sa_path_rec *record, u32 *epoch);
-void rdsx_paths_store(struct rdsx_paths *paths, const struct rdsx_path_key *key,
-		      const struct sa_path_rec *record, u32 epoch);
-void rdsx_paths_forget(struct rdsx_paths *paths, const struct rdsx_path_key *key);
-void rdsx_paths_flush(struct rdsx_paths *paths, u32 port);
-void rdsx_paths_event(struct rdsx_paths *paths, const struct ib_event *event);
-void rdsx_paths_show(struct rdsx_paths *paths, const char *device, struct seq_file *file);
+/**
+ * struct rdsx_path_user - an attempt to connect
+ * @path: NULL unless attached
+ * @node: in its list of users
+ * @has_record: it has read the record
+ * @decides: if this attempt goes unanswered, the record is to blame and not an outage
+ * @changed: the path has a record that differs from any that the user has read, or with an
+ *	@err still has none. Called under the cache's mutex, and must not block
+ */
+struct rdsx_path_user {
+	struct rdsx_path *path;
+	struct list_head node;
+	bool has_record;
+	bool decides;
+	void (*changed)(struct rdsx_path_user *user, int err);
+};
 
-#ifdef RDSX_TEST
-/* Use the cache on RoCE too, which has records but no administrator. */
-extern bool rdsx_cache_all_paths;
-#else
-#define rdsx_cache_all_paths false
-#endif
+/* What became of a connect request that was sent with a record. */
+enum rdsx_path_outcome {
+	RDSX_PATH_ANSWERED,	/* accepted or rejected, by the port that was meant */
+	RDSX_PATH_NO_LISTENER,	/* rejected by a port that did not look at whom it was for */
+	RDSX_PATH_WRONG_PORT,
+	RDSX_PATH_UNANSWERED,
+};
+
+/* All of these sleep. */
+void rdsx_paths_init(struct rdsx_paths *paths, struct ib_device *ib);
+void rdsx_paths_destroy(struct rdsx_paths *paths);
+void rdsx_paths_learn(struct rdsx_paths *paths, const struct rdsx_path_key *key,
+		      const struct sa_path_rec *record, u8 lmc, bool follows_policy);
+void rdsx_paths_doubt(struct rdsx_paths *paths, u32 port, bool refresh);
+void rdsx_paths_flush(struct rdsx_paths *paths);
+void rdsx_paths_show(struct rdsx_paths *paths, struct seq_file *file);
+int rdsx_path_attach(struct rdsx_path_user *user, struct rdsx_paths *paths,
+		     const struct rdsx_path_key *key);
+bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,
+		    unsigned long peer_seen);
+void rdsx_path_report(struct rdsx_path_user *user, enum rdsx_path_outcome outcome);
+void rdsx_path_detach(struct rdsx_path_user *user);
 
 #endif

@@ -245,6 +245,14 @@ static inline int rdsx_verbs_create_qp(struct rdsx_device *device, struct rdma_c
 					     rdsx_strict_create_qp(device, id, attr)));
 }
 
+/* A QP without an rdma_cm id. It starts in the reset state. */
+static inline struct ib_qp *rdsx_verbs_create_bare_qp(struct rdsx_device *device,
+						      struct ib_qp_init_attr *attr)
+{
+	return rdsx_verbs_try_ptr(rdsx_or_strict(ib_create_qp(device->pd, attr), device->ib,
+						 rdsx_strict_create_bare_qp(device, attr)));
+}
+
 /* Flushes whatever is posted. */
 static inline void rdsx_verbs_break_qp(struct ib_qp *qp)
 {

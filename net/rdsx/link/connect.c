@@ -9,7 +9,6 @@
 #include <linux/kthread.h>
 #include <linux/sched/task.h>
 #include <rdma/ib_cm.h>
-#include <rdma/rdma_cm_ib.h>
 
 #include "link/qp.h"
 #include "link/site.h"
@@ -96,11 +95,8 @@ static void rdsx_qp_connect_work(struct work_struct *work)
 {
 	struct rdsx_qp *qp = container_of(work, struct rdsx_qp, connect);
 
-	if (rdsx_link_failure(&qp->link))
+	if (rdsx_link_failure(&qp->link) || !rdsx_route_ready(qp))
 		return;
-	/* As in the in-tree module, a TOS picks the service level. */
-	if (qp->tos && qp->id->route.path_rec)
-		qp->id->route.path_rec->sl = qp->tos & 0xf;
 
 	if (rdsx_qp_create(qp, qp->request.deep_rings))
 		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
@@ -110,41 +106,13 @@ static void rdsx_qp_connect_work(struct work_struct *work)
 		rdsx_qp_dial(qp);
 }
 
-/* Takes the route from the cache, if it is there. Only InfiniBand has anyone to ask. */
-static bool rdsx_qp_recall_path(struct rdsx_qp *qp)
-{
-	struct rdma_cm_id *id = qp->id;
-	struct sa_path_rec record;
-
-	qp->keeps_path = rdma_cap_ib_sa(id->device, id->port_num) ||
-			 (rdsx_cache_all_paths && !qp->link.needs_credits);
-	if (!qp->keeps_path)
-		return false;
-
-	rdma_read_gids(id, &qp->path.local, &qp->path.peer);
-	qp->path.port = id->port_num;
-	qp->path.pkey = ib_addr_get_pkey(&id->route.addr.dev_addr);
-	qp->path.tos = qp->tos;
-	qp->path.ipv4 = id->route.addr.dst_addr.ss_family == AF_INET;
-	if (!rdsx_paths_lookup(&qp->user.device->paths, &qp->path, &record, &qp->path_epoch) ||
-	    rdsx_verbs_try(rdma_set_ib_path(id, &record)))
-		return false;
-	WRITE_ONCE(qp->link.path_cached, true);
-	return true;
-}
-
 static enum rdsx_failure rdsx_qp_address_resolved(struct rdsx_qp *qp)
 {
 	if (rdsx_qp_attach(qp))
 		return RDSX_FAIL_DEVICE_GONE;
 
-	rdma_set_service_type(qp->id, qp->tos);
 	rdsx_cm_set_timers(qp->id);
-	if (rdsx_qp_recall_path(qp))
-		queue_work(rdsx_wq, &qp->connect);
-	else if (rdsx_verbs_try(rdma_resolve_route(qp->id, rdsx_setting(connect_timeout_ms))))
-		return RDSX_FAIL_UNREACHABLE;
-	return RDSX_FAIL_NONE;
+	return rdsx_route_resolve(qp);
 }
 
 static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm_event *event)
@@ -153,15 +121,13 @@ static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 		return rdsx_qp_address_resolved(qp);
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		if (qp->keeps_path)
-			rdsx_paths_store(&qp->user.device->paths, &qp->path, qp->id->route.path_rec,
-					 qp->path_epoch);
 		queue_work(rdsx_wq, &qp->connect);
 		return RDSX_FAIL_NONE;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		if (!qp->incoming)
 			rdsx_qp_keep_greeting(qp, &event->param.conn);
 		rdsx_link_establish(&qp->link);
+		rdsx_route_answered(qp, 0);
 		return RDSX_FAIL_NONE;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -169,9 +135,7 @@ static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm
 	case RDMA_CM_EVENT_UNREACHABLE:
 		return RDSX_FAIL_UNREACHABLE;
 	case RDMA_CM_EVENT_REJECTED:
-		/* The peer itself answered, as when we lose a tie-break: the path is good. */
-		if (event->status == IB_CM_REJ_CONSUMER_DEFINED)
-			qp->keeps_path = false;
+		rdsx_route_answered(qp, event->status);
 		return RDSX_FAIL_REJECTED;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return RDSX_FAIL_DISCONNECTED;
@@ -221,7 +185,7 @@ struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *
 	}
 	INIT_WORK(&qp->connect, rdsx_qp_connect_work);
 	init_completion(&qp->replied);
-	qp->tos = name->tos;
+	qp->name = *name;
 	qp->request = *request;
 	rdsx_link_adopt(&qp->link, upcalls, owner);
 
@@ -287,15 +251,11 @@ static void rdsx_qp_stop_connecting(struct rdsx_qp *qp)
 		put_task_struct(qp->dialler);
 	}
 
-	/* A handler that missed the failure may yet queue the work, which will not miss it. */
+	/* A handler or the path cache may yet queue the work, which will not miss the failure. */
 	rdma_lock_handler(qp->id);
 	rdma_unlock_handler(qp->id);
+	rdsx_route_release(qp);
 	cancel_work_sync(&qp->connect);
-
-	/* A peer's new LID raises no event here. A crossing request is no failure. */
-	if (qp->keeps_path && !rdsx_link_established(&qp->link) &&
-	    rdsx_link_failure(&qp->link) != RDSX_FAIL_REPLACED)
-		rdsx_paths_forget(&qp->user.device->paths, &qp->path);
 }
 
 void rdsx_qp_close(struct rdsx_link *link)

@@ -32,6 +32,9 @@ enum rdsx_failure {
 	RDSX_FAIL_QP_ERROR,
 	RDSX_FAIL_DEVICE_GONE,
 	RDSX_FAIL_ADDRESS_CHANGED,
+	RDSX_FAIL_PORT_DOWN,
+	RDSX_FAIL_NO_PATH,
+	RDSX_FAIL_PATH_CHANGED,
 	RDSX_FAIL_NO_RESOURCES,
 	RDSX_FAIL_BAD_FRAME,
 	RDSX_FAIL_OVERRUN,
@@ -116,7 +119,7 @@ struct rdsx_link_ops {
  * @failure: the first thing that went wrong
  * @established: frames can flow. Set, with release, after @greeting
  * @asked: our request is leaving, so it is the peer that we wait for
- * @path_cached: its route came from the cache, and may be out of date
+ * @from_in_tree: an in-tree peer asked for it. Set by whoever takes the request
  * @needs_credits: a frame that finds no receive posted ends the link (iWARP)
  * @bad_access: the adapter has refused a key or range that the peer named
  * @mr_queue: for registering regions on this link, if it can
@@ -134,7 +137,7 @@ struct rdsx_link {
 	enum rdsx_failure failure;
 	bool established;
 	bool asked;
-	bool path_cached;
+	bool from_in_tree;
 	bool needs_credits;
 	bool bad_access;
 	struct rdsx_mr_queue *mr_queue;

@@ -81,8 +81,11 @@ static int rdsx_listener_request(struct rdsx_listener *listener, struct rdma_cm_
 		name.scope = listener->ifindex;
 	if (qp) {
 		qp->site = listener->site;
-		if (!qp->site->take_request(qp->site->context, &name, &qp->link))
+		if (!qp->site->take_request(qp->site->context, &name, &qp->link)) {
+			/* The conn may be closing the link already, but that waits for us. */
+			rdsx_route_learn(qp, &name);
 			return 0;
+		}
 		rdsx_qp_free(qp);
 	}
 	rdsx_cm_reject(id);

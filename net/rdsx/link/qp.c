@@ -57,6 +57,12 @@ static void rdsx_qp_evict(struct rdsx_device_user *user)
 	rdsx_link_fail(&container_of(user, struct rdsx_qp, user)->link, RDSX_FAIL_DEVICE_GONE);
 }
 
+static void rdsx_qp_port_lost(struct rdsx_port_user *user, bool down)
+{
+	rdsx_link_fail(&container_of(user, struct rdsx_qp, port)->link,
+		       down ? RDSX_FAIL_PORT_DOWN : RDSX_FAIL_PATH_CHANGED);
+}
+
 struct rdsx_qp *rdsx_qp_alloc(void)
 {
 	struct rdsx_qp *qp = kzalloc(sizeof(*qp), GFP_KERNEL);
@@ -64,12 +70,13 @@ struct rdsx_qp *rdsx_qp_alloc(void)
 	if (qp) {
 		qp->link.ops = &rdsx_qp_ops;
 		qp->user.evict = rdsx_qp_evict;
+		qp->port.lost = rdsx_qp_port_lost;
 		rdsx_poller_init(qp);
 	}
 	return qp;
 }
 
-/* Claims the adapter that the id is bound to. */
+/* Claims the adapter and the port that the id is bound to. */
 int rdsx_qp_attach(struct rdsx_qp *qp)
 {
 	const struct ib_device_attr *attr;
@@ -79,6 +86,8 @@ int rdsx_qp_attach(struct rdsx_qp *qp)
 	if (err)
 		return err;
 
+	rdsx_port_attach(&qp->port, rdsx_device_port(qp->user.device, qp->id->port_num),
+			 ib_addr_get_pkey(&qp->id->route.addr.dev_addr));
 	attr = &qp->user.device->attr;
 	WRITE_ONCE(qp->link.needs_credits, rdma_protocol_iwarp(qp->id->device, qp->id->port_num));
 	/* One number for both ways, since iWARP drivers disagree on which is which. */
@@ -216,6 +225,7 @@ void rdsx_qp_free(struct rdsx_qp *qp)
 	rdsx_transfers_free(qp);
 	rdsx_recv_ring_free(qp);
 	rdsx_send_ring_free(qp);
+	rdsx_port_detach(&qp->port);
 	rdsx_device_detach(&qp->user);
 	kfree_rcu(qp, rcu);
 }

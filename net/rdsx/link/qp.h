@@ -126,17 +126,16 @@ struct rdsx_recv_ring {
  * @rcu: the poller looks at @poll_again after it has been seen to stop
  * @id: the rdma_cm id
  * @user: its claim on the adapter
+ * @port: and on the port there
  * @ib_qp: NULL until made
  * @cq: for both queues
  * @incoming: the peer asked for it
  * @site: and this heard it
  * @answered: we have accepted
  * @started: the poller is enabled
- * @tos: the type of service to ask for
+ * @name: of the conn, if we connect
  * @read_depth: READs in flight, each way
- * @keeps_path: its adapter's cache has a place for its route
- * @path: that place
- * @path_epoch: when the cache was asked
+ * @path: its entry in the path cache, if we connect over InfiniBand
  * @request: what we say when we connect
  * @connect: makes the QP of an outgoing link, and connects
  * @dialler: on iWARP, the thread that connects
@@ -154,17 +153,16 @@ struct rdsx_qp {
 	struct rcu_head rcu;
 	struct rdma_cm_id *id;
 	struct rdsx_device_user user;
+	struct rdsx_port_user port;
 	struct ib_qp *ib_qp;
 	struct ib_cq *cq;
 	bool incoming;
 	struct rdsx_site *site;
 	bool answered;
 	bool started;
-	u8 tos;
+	struct rdsx_conn_name name;
 	u8 read_depth;
-	bool keeps_path;
-	struct rdsx_path_key path;
-	u32 path_epoch;
+	struct rdsx_path_user path;
 	struct rdsx_greeting request;
 	struct work_struct connect;
 	struct task_struct *dialler;
@@ -202,6 +200,13 @@ struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_co
 void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer);
 void rdsx_qp_close(struct rdsx_link *link);
 void rdsx_cm_reject(struct rdma_cm_id *id);
+
+/* route.c */
+enum rdsx_failure rdsx_route_resolve(struct rdsx_qp *qp);
+bool rdsx_route_ready(struct rdsx_qp *qp);
+void rdsx_route_answered(struct rdsx_qp *qp, int reason);
+void rdsx_route_release(struct rdsx_qp *qp);
+void rdsx_route_learn(struct rdsx_qp *qp, const struct rdsx_conn_name *name);
 
 /* completion.c */
 void rdsx_poller_init(struct rdsx_qp *qp);

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The private QP: a connection from one of the adapter's addresses to itself.
- * Registration needs a QP that can send, and this is the one way to get one
- * that works on every fabric. It never carries a frame, so no peer can stall it.
- * It is disposable: destroying it fences whatever was posted.
+ * The private QP. Registration needs a QP that can send, and this one never carries
+ * a frame, so no peer can stall it. It is disposable: destroying it fences whatever
+ * was posted.
+ *
+ * On InfiniBand it is pointed at itself by hand, which needs no subnet administrator
+ * and no right to talk to oneself. On Ethernet it is a connection from one of the
+ * adapter's addresses to itself: an iWARP QP cannot send without one.
  */
 #include <linux/random.h>
 #include <linux/irq_poll.h>
+#include <rdma/ib_cache.h>
 
 #include "mr/pool.h"
 
@@ -16,7 +20,7 @@
 #define RDSX_PRIVATE_RETRY	HZ
 
 /**
- * struct rdsx_qp_pair - both ends of the connection
+ * struct rdsx_qp_pair - both ends of the connection; on InfiniBand, one QP and no id
  * @pool: whose it is
  * @token: tells our request from any other that finds the port
  * @events: a bit for each rdma_cm event seen
@@ -119,16 +123,21 @@ static int rdsx_pair_create_id(struct rdsx_qp_pair *pair, struct rdma_cm_id **sl
 	return PTR_ERR_OR_ZERO(id);
 }
 
-static int rdsx_pair_create_qp(struct rdsx_qp_pair *pair, int end)
+static struct ib_qp_init_attr rdsx_pair_qp_attr(struct rdsx_qp_pair *pair, int end)
 {
-	struct rdsx_device *device = pair->pool->user.device;
-	struct ib_qp_init_attr attr = {
+	return (struct ib_qp_init_attr){
 		.send_cq = pair->cq,
 		.recv_cq = pair->cq,
 		.cap = { end ? 1 : RDSX_PRIVATE_SLOTS, 1, 1, 1 },
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
 	};
+}
+
+static int rdsx_pair_create_qp(struct rdsx_qp_pair *pair, int end)
+{
+	struct ib_qp_init_attr attr = rdsx_pair_qp_attr(pair, end);
+	struct rdsx_device *device = pair->pool->user.device;
 	int err;
 
 	/* The address may have moved to another adapter. */
@@ -176,6 +185,70 @@ static int rdsx_pair_connect(struct rdsx_qp_pair *pair, const struct rdsx_addr *
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_ESTABLISHED);
 }
 
+/* An InfiniBand port of the adapter, an active one if there is any; or NULL. */
+static const struct rdsx_port *rdsx_infiniband_port(struct rdsx_device *device)
+{
+	const struct rdsx_port *found = NULL;
+	enum ib_port_state state;
+	u32 port;
+
+	rdma_for_each_port(device->ib, port) {
+		if (!rdma_protocol_ib(device->ib, port))
+			continue;
+		found = rdsx_device_port(device, port);
+		if (!ib_get_cached_port_state(device->ib, port, &state) && state == IB_PORT_ACTIVE)
+			break;
+	}
+	return found;
+}
+
+/* Makes one QP that is its own peer. No packet leaves it, so its address need not stay true. */
+static int rdsx_pair_loop_back(struct rdsx_qp_pair *pair, const struct rdsx_port *port)
+{
+	static const struct {
+		enum ib_qp_state state;
+		int mask;
+	} steps[] = {
+		{ IB_QPS_INIT, IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS },
+		{ IB_QPS_RTR, IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN |
+			      IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER },
+		{ IB_QPS_RTS, IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY |
+			      IB_QP_MAX_QP_RD_ATOMIC },
+	};
+	struct ib_qp_init_attr init = rdsx_pair_qp_attr(pair, 0);
+	struct ib_qp_attr attr = {
+		.port_num = port->num,
+		.path_mtu = IB_MTU_1024,
+		.max_rd_atomic = 1,
+		.max_dest_rd_atomic = 1,
+		.ah_attr.type = rdma_ah_find_type(port->ib, port->num),
+	};
+	union ib_gid gid;
+	struct ib_qp *qp;
+	int err = 0, i;
+
+	rdma_ah_set_port_num(&attr.ah_attr, port->num);
+	/* Some drivers refuse LID 0, which a port has until a subnet manager has seen it. */
+	rdma_ah_set_dlid(&attr.ah_attr, READ_ONCE(port->lid) ?: 1);
+	if (rdma_is_grh_required(port->ib, port->num)) {
+		err = rdma_query_gid(port->ib, port->num, 0, &gid);
+		if (err)
+			return err;
+		rdma_ah_set_grh(&attr.ah_attr, &gid, 0, 0, 1, 0);
+	}
+
+	qp = rdsx_verbs_create_bare_qp(pair->pool->user.device, &init);
+	if (IS_ERR(qp))
+		return PTR_ERR(qp);
+	pair->qps[0] = qp;
+	attr.dest_qp_num = qp->qp_num;
+	for (i = 0; i < ARRAY_SIZE(steps) && !err; i++) {
+		attr.qp_state = steps[i].state;
+		err = rdsx_verbs_try(ib_modify_qp(qp, &attr, IB_QP_STATE | steps[i].mask));
+	}
+	return err;
+}
+
 /* The accepting end goes first: on iWARP the other waits until its request is answered. */
 static void rdsx_pair_destroy(struct rdsx_qp_pair *pair)
 {
@@ -199,6 +272,7 @@ static void rdsx_pair_destroy(struct rdsx_qp_pair *pair)
 static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
 					     const struct rdsx_addr *addr)
 {
+	const struct rdsx_port *port = rdsx_infiniband_port(pool->user.device);
 	struct rdsx_qp_pair *pair = kzalloc(sizeof(*pair), GFP_KERNEL);
 	int err;
 
@@ -215,7 +289,7 @@ static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
 	}
 
 	rdsx_verbs_arm_cq(pair->cq);
-	err = rdsx_pair_connect(pair, addr);
+	err = port ? rdsx_pair_loop_back(pair, port) : rdsx_pair_connect(pair, addr);
 	if (pair->listener)
 		rdma_destroy_id(pair->listener);
 	if (!err)

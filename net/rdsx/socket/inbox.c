@@ -20,6 +20,8 @@ static void rdsx_inbox_trim(struct timer_list *timer)
 {
 	struct rdsx_sock *rs = timer_container_of(rs, timer, inbox.trim);
 
+	if (rdsx_keep_stocks)
+		return;
 	rdsx_stock_empty_unlocked(&rs->inbox.used_datagrams, &rs->inbox.lock);
 	spin_lock(&rs->inbox.lock);
 	rdsx_inbox_account(rs);

@@ -9,6 +9,10 @@
 #include <linux/mutex.h>
 #include <linux/slab.h>
 #include <linux/string.h>
+#include <net/net_namespace.h>
+#include <rdma/rdma_cm.h>
+
+#include "stock.h"
 
 static DEFINE_MUTEX(first);
 static DEFINE_MUTEX(second);
@@ -40,21 +44,51 @@ static void use_after_free(void)
 		READ_ONCE(*stale);
 }
 
+/* As rdsx recycles its messages and datagrams. */
+static noinline void use_after_recycling(void)
+{
+	struct rdsx_stock stock = {};
+	char *object = rdsx_stock_get(&stock, 128, GFP_KERNEL);
+	char *stale = object;
+
+	if (!object)
+		return;
+	OPTIMIZER_HIDE_VAR(stale);
+	rdsx_stock_put(&stock, object, 128, SIZE_MAX);
+	READ_ONCE(stale[64]);
+	rdsx_stock_empty(&stock);
+}
+
+/* What the kernel allocates for a module is not counted as the module's. */
+static noinline void leak_for_it(void)
+{
+	/* Several, since a stale pointer on some stack can hide one. */
+	for (int i = 0; i < 8; i++) {
+		char *text = kasprintf(GFP_KERNEL, "%96d", i);
+
+		OPTIMIZER_HIDE_VAR(text);
+	}
+}
+
 static int commit(const char *mistake, const struct kernel_param *param)
 {
 	if (sysfs_streq(mistake, "warning")) {
 		WARN_ON(1);
 	} else if (sysfs_streq(mistake, "use-after-free")) {
 		use_after_free();
+	} else if (sysfs_streq(mistake, "use-after-recycling")) {
+		use_after_recycling();
 	} else if (sysfs_streq(mistake, "lock-order")) {
 		nest(&first, &second);
 		nest(&second, &first);
 	} else if (sysfs_streq(mistake, "hang")) {
 		msleep(5000);
 	} else if (sysfs_streq(mistake, "leak")) {
-		/* Several, since a stale pointer on some stack can hide one. */
-		for (int i = 0; i < 8; i++)
-			canary_alloc();
+		canary_alloc();
+	} else if (sysfs_streq(mistake, "leak-for-it")) {
+		leak_for_it();
+	} else if (sysfs_streq(mistake, "leak-cm-id")) {
+		rdma_create_id(&init_net, NULL, NULL, RDMA_PS_TCP, IB_QPT_RC);
 	} else if (sysfs_streq(mistake, "pin")) {
 		__module_get(THIS_MODULE);
 	} else if (sysfs_streq(mistake, "unpin")) {

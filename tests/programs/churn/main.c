@@ -131,6 +131,7 @@ static void begin_life(void)
 		memory->streams[i].sent = 0;
 	}
 	lender = lender_open(fds[RING], addr_with_port(peer, STREAM_PORT + RING), true);
+	lender_allow_restarts(lender);
 }
 
 static void stop(int signo)

@@ -22,6 +22,7 @@ struct lender {
 	uint64_t lent;		/* a bit for each slot */
 	size_t lens[SLOTS];
 	unsigned int sent;
+	bool peer_restarts;
 };
 
 static void post(struct lender *lender, uint32_t offset)
@@ -60,6 +61,11 @@ struct lender *lender_open(int fd, struct addr to, bool ring)
 	else
 		sock_set_int(fd, SOL_SOCKET, SO_ZEROCOPY, 1);
 	return lender;
+}
+
+void lender_allow_restarts(struct lender *lender)
+{
+	lender->peer_restarts = true;
 }
 
 /* Every other datagram has a short segment before its long one, and one after. */
@@ -125,8 +131,7 @@ static ssize_t receive_by_ring(struct lender *lender, void *buf, struct addr *fr
 		rdsx_ring_cqe_seen(lender->ring);
 		if (cqe.opcode == RDSX_OP_SEND) {
 			take_back(lender, cqe.token);
-			/* A restart of the peer. If there was none, the receiver will miss it. */
-			if (cqe.result != -ECONNRESET)
+			if (cqe.result != -ECONNRESET || !lender->peer_restarts)
 				CHECK_EQ(cqe.result, lender->lens[cqe.token]);
 			continue;
 		}

@@ -11,6 +11,8 @@
 struct lender;
 
 struct lender *lender_open(int fd, struct addr to, bool ring);
+/* A send through the ring may fail because the peer has restarted. */
+void lender_allow_restarts(struct lender *lender);
 /* Sends a copy of @data. Fails as a non-blocking sendmsg() does, and with EBUSY for no buffer. */
 ssize_t lender_send(struct lender *lender, const void *data, size_t len);
 /* Starts what lender_send() has queued. */

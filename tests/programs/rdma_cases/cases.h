@@ -20,8 +20,8 @@
  * RDMA_CASE(name, routes) defines a case. tests/system/test_rdma.py reads the
  * routes from the source, and runs the cases of one file in one program.
  *
- *   RXE, SIW   the peer is on the other guest, over that fabric
- *   FABRICS    both of these
+ *   RXE, SIW   the peer is on the other guest, over that fabric. RXE stands for softib too
+ *   FABRICS    all of these
  *   IPV6       once more over IPv6, on each fabric
  *   OWN        both ends on this guest's address
  *   INTREE     between rdsx and the in-tree module, once from each side
@@ -170,7 +170,10 @@ bool dma_bounces(void);
 
 void break_links(void);
 bool link_is_up(void);
-/* Loses all that this guest sends to "there", which must be IPv4, or stops doing so. */
+/*
+ * Loses all that this guest sends to "there", which must be IPv4, or stops doing so. On
+ * InfiniBand that is all of the default partition.
+ */
 void path_cut(void);
 void path_mend(void);
 

@@ -2,7 +2,7 @@
 /*
  * Checks RDMA through AF_RDS sockets. Run it as root, in a test guest.
  *
- *   rdma_cases rxe|siw HERE THERE OTHER_HERE OTHER_THERE ABSENT CASE...
+ *   rdma_cases rxe|siw|ib HERE THERE OTHER_HERE OTHER_THERE ABSENT CASE...
  *   rdma_cases --list
  *   rdma_cases --serve
  *
@@ -10,7 +10,8 @@
  * guests, and carry the requests to the peer. ABSENT is an unused address of
  * HERE's subnet. Unless THERE is HERE, "rdma_cases --serve" must be running on
  * the guest that has it. $RDMA_MAX_PAGES and $RDMA_ATOMICS (0 or 1) describe an
- * adapter that has less than rxe or siw.
+ * adapter that has less than rxe or siw. $RDMA_RENEW_ADAPTER is a command that
+ * deletes the adapter and makes it again.
  */
 #include "cases.h"
 

@@ -2,6 +2,7 @@
 /* Pinned pages: all or nothing, charged, and given back. */
 #include "cases.h"
 
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #define NOBODY		65534
@@ -216,12 +217,14 @@ RDMA_CASE(adapter_deletion_unpins, FABRICS)
 
 	counters_mark();
 	pid = CHECK_SYS(fork());
-	if (!pid)
+	if (!pid) {
+		/* If the case fails, a stopped child must not hold pages for the next. */
+		CHECK_SYS(prctl(PR_SET_PDEATHSIG, SIGKILL));
 		hold_through_deletion();
+	}
 	wait_stopped(pid);
-	CHECK_EQ(system("rdma link delete r0"), 0);
-	CHECK_EQ(system(iwarp ? "rdma link add r0 type siw netdev eth0" :
-				"rdma link add r0 type rxe netdev eth0"), 0);
+	CHECK(getenv("RDMA_RENEW_ADAPTER"));
+	CHECK_EQ(system(getenv("RDMA_RENEW_ADAPTER")), 0);
 	/* The operations belong to no adapter yet, and go on waiting for a link. */
 	WAIT_UNTIL(charged_pages(pid) == 2 * BLOCK / PAGE);
 	CHECK_SYS(kill(pid, SIGCONT));

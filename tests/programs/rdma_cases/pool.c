@@ -176,9 +176,10 @@ RDMA_CASE(fmr_leaves_a_freed_key_usable, FABRICS)
 	status = peer_transfer(ch, cookie, OP_WRITE, 0, buf.len, 2);
 	/* Only a guest that stood still until the flush may have been refused. */
 	CHECK(!status || now_ms() - start > FMR_AGE_MS / 2);
-	/* Nothing brings a freed region's bytes back from a bounce buffer. */
-	if (!dma_bounces())
-		buffer_check(buf, status ? 1 : 2);
+	/* Nothing brings a freed region's bytes back from a bounce buffer, but a READ sees them. */
+	buffer_check(buf, status || dma_bounces() ? 1 : 2);
+	if (!status && peer_transfer(ch, cookie, OP_READ, 0, buf.len, 2))
+		CHECK(now_ms() - start > FMR_AGE_MS / 2);
 	channel_sync(ch);
 
 	CHECK_SYS(free_mr(ch, 0, RDS_RDMA_INVALIDATE));

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #define DEBUGFS	"/sys/kernel/debug/rdsx/"
+#define SOFTIB_CUT	"/sys/kernel/debug/softib-r0/cut_pkey"
 
 static struct {
 	const char *path;
@@ -156,8 +157,8 @@ bool link_is_up(void)
 }
 
 /*
- * The cut is a route through a gateway that nobody answers for. Unlike a new
- * qdisc or a changed neighbour, that raises no event in the RDMA core.
+ * On Ethernet the cut is a route through a gateway that nobody answers for. Unlike
+ * a new qdisc or a changed neighbour, that raises no event in the RDMA core.
  */
 static int change_route(unsigned long request)
 {
@@ -175,11 +176,16 @@ static int change_route(unsigned long request)
 
 void path_cut(void)
 {
-	CHECK_SYS(change_route(SIOCADDRT));
+	if (!access(SOFTIB_CUT, F_OK))
+		set_number(SOFTIB_CUT, 0xffff);
+	else
+		CHECK_SYS(change_route(SIOCADDRT));
 }
 
 void path_mend(void)
 {
-	if (there.sa.sa_family == AF_INET && change_route(SIOCDELRT))
+	if (!access(SOFTIB_CUT, F_OK))
+		set_number(SOFTIB_CUT, 0);
+	else if (there.sa.sa_family == AF_INET && change_route(SIOCDELRT))
 		CHECK_EQ(errno, ESRCH);
 }

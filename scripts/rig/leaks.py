@@ -1,8 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Ask kmemleak what a module left behind."""
+"""What a module left behind.
+
+The debug kernel counts allocations by call site, and warns of a module's own when it is unloaded.
+kmemleak also finds what the kernel allocated on the module's behalf, and slows a guest badly.
+"""
 
 import bisect
+import os
 import re
+
+KMEMLEAK = os.environ.get("RDSX_KMEMLEAK") == "1"
+
+# Prints bytes, calls and the place. Only rdsx and programs make these ids.
+CM_IDS = "grep -F func:__rdma_create_id /proc/allocinfo"
 
 FILE = "/sys/kernel/debug/kmemleak"
 

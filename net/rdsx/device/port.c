@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A QP does not fail when its port does: it retries for seconds, and only if it has something
+ * to send. So port events are passed on to the links. Every function here may sleep.
+ */
+#include <rdma/ib_cache.h>
+
+#include "device/port.h"
+
+void rdsx_port_init(struct rdsx_port *port, struct ib_device *ib, u32 num)
+{
+	*port = (struct rdsx_port){ .ib = ib, .num = num };
+	mutex_init(&port->mutex);
+	INIT_LIST_HEAD(&port->users);
+}
+
+/* Negative if the port is not in that partition, or has no partitions to choose from. */
+static int rdsx_port_pkey_index(const struct rdsx_port *port, u16 pkey)
+{
+	u16 index;
+
+	if (!rdma_protocol_ib(port->ib, port->num))
+		return -EOPNOTSUPP;
+	return ib_find_cached_pkey(port->ib, port->num, pkey, &index) ?: index;
+}
+
+/* Asks the adapter for the port's LID. If that has changed, no peer can reach the port's QPs. */
+void rdsx_port_read_lid(struct rdsx_port *port)
+{
+	struct rdsx_port_user *user;
+	struct ib_port_attr attr;
+
+	if (!rdma_protocol_ib(port->ib, port->num))
+		return;
+
+	mutex_lock(&port->mutex);
+	if (!ib_query_port(port->ib, port->num, &attr) &&
+	    (attr.lid != port->lid || attr.lmc != port->lmc)) {
+		WRITE_ONCE(port->lid, attr.lid);
+		WRITE_ONCE(port->lmc, attr.lmc);
+		list_for_each_entry(user, &port->users, node)
+			user->lost(user, false);
+	}
+	mutex_unlock(&port->mutex);
+}
+
+/* For the RDMA core's event handler, which runs once the core's own caches are up to date. */
+void rdsx_port_event(struct rdsx_port *port, enum ib_event_type event)
+{
+	struct rdsx_port_user *user;
+
+	/* Some adapters report a new LID only as a request to register again. */
+	if (event != IB_EVENT_PORT_ERR && event != IB_EVENT_PKEY_CHANGE) {
+		rdsx_port_read_lid(port);
+		return;
+	}
+
+	mutex_lock(&port->mutex);
+	list_for_each_entry(user, &port->users, node) {
+		if (event == IB_EVENT_PORT_ERR)
+			user->lost(user, true);
+		else if (rdsx_port_pkey_index(port, user->pkey) != user->pkey_index)
+			user->lost(user, false);
+	}
+	mutex_unlock(&port->mutex);
+}
+
+/* @user has its method set, and must be detached before the port's device is. */
+void rdsx_port_attach(struct rdsx_port_user *user, struct rdsx_port *port, u16 pkey)
+{
+	mutex_lock(&port->mutex);
+	user->port = port;
+	user->pkey = pkey;
+	user->pkey_index = rdsx_port_pkey_index(port, pkey);
+	list_add(&user->node, &port->users);
+	mutex_unlock(&port->mutex);
+}
+
+/* Afterwards its method is not called. Does nothing if @user is not attached. */
+void rdsx_port_detach(struct rdsx_port_user *user)
+{
+	struct rdsx_port *port = user->port;
+
+	if (!port)
+		return;
+	mutex_lock(&port->mutex);
+	list_del(&user->node);
+	user->port = NULL;
+	mutex_unlock(&port->mutex);
+}

@@ -1,0 +1,1 @@
+../../../net/rdsx/stock.h
