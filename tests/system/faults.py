@@ -164,9 +164,7 @@ class Churn:
         self.pair.manager.restart()
 
     def change_lid(self) -> None:
-        """At times the other node gets no event."""
-        self.pair.manager.restart(options=self.random.choice(["", "no_clients_rereg TRUE"]),
-                                  new_lid_for=self._any().adapter)
+        self.pair.manager.restart(new_lid_for=self._any().adapter)
 
     def break_qps_without_manager(self) -> None:
         self.wait_for_progress()

@@ -241,22 +241,53 @@ def test_level_of_an_intree_peer_is_not_adopted(pair: Pair) -> None:
     restart(pair)
 
 
+def give_new_lid(cluster: Cluster, guest: Guest) -> None:
+    """No other node gets an event. So none of them joins IPoIB's broadcast group again."""
+    cluster.manager.restart(options="no_clients_rereg TRUE", new_lid_for=guest.adapter)
+
+
+def has_record_for(guest: Guest, peer: Guest) -> bool:
+    lid = int(peer.read(f"/sys/class/infiniband/{peer.rdma_device}/ports/1/lid"), 16)
+    return [int(path["peer_lid"]) for path in records(guest, "paths")] == [lid]
+
+
 @on_ib
-@pytest.mark.parametrize("sender", ["a", "b"])
-def test_new_lid(pair: Pair, sender: str) -> None:
-    """b gets it, and a hears of nothing. Without heartbeats, only the event can end b's link."""
+def test_new_lid_ends_the_link_and_is_announced(pair: Pair) -> None:
+    """Without heartbeats and with nothing to send, only the event can do either."""
     a, b = pair
     restart(pair)
     ping((a, b))
-    wait_until(lambda: b.conns()[0]["unacked"] == "0", "all is acknowledged")
-    before = queries(*pair)
-    pair.manager.restart(options="no_clients_rereg TRUE", new_lid_for=b.adapter)
-    wait_until(lambda: b.conns()[0]["last_failure"] == "path-changed", "b's link has ended", 10)
-    with settings(pair, **DEFAULT_TIMES):
-        ping((a, b) if sender == "a" else (b, a))
-    lid = int(b.read(f"/sys/class/infiniband/{b.rdma_device}/ports/1/lid"), 16)
-    assert [int(path["peer_lid"]) for path in records(a, "paths")] == [lid]
-    assert queries(*pair) - before == (sender == "a")
+    address = a.read(f"/sys/class/net/{a.netdev}/address").strip()
+    b.run(f"ip neighbour replace {a.ipv4} lladdr {address} dev {b.netdev} nud permanent")
+    try:
+        with settings(pair, handshake_timeout_ms=1000):
+            before = queries(*pair)
+            give_new_lid(pair, b)
+            wait_until(lambda: b.conns()[0]["links"] == "2", "b has made a new link", 20)
+            ping((a, b))
+        assert has_record_for(a, b) and queries(*pair) == before
+    finally:
+        b.run(f"ip neighbour del {a.ipv4} dev {b.netdev}")
+
+
+@pytest.mark.parametrize("family", ["ipv4", extra("ipv6")])
+def test_stale_record_gives_way(ib_cluster: Cluster, family: str) -> None:
+    """b has no link, and so tells nobody of its new LID. But it answers a broadcast."""
+    a, b, c = ib_cluster
+    restart(ib_cluster)
+    ping((a, b), family=family)
+    reset(ib_cluster)
+    give_new_lid(ib_cluster, b)
+    # OpenSM routes a group only if it has two members. So c joins both of those that reach b.
+    c.run(f"ip link set {c.netdev} down; ip link set {c.netdev} up; "
+          f"ip address add {c.ipv6}/64 dev {c.netdev}; ip address add fd00:5::2/64 dev {c.netdev}")
+    try:
+        with settings([a], **DEFAULT_TIMES):
+            before = queries(a)
+            ping((a, b), family=family)
+        assert has_record_for(a, b) and queries(a) == before + 1
+    finally:
+        c.run(f"ip address del fd00:5::2/64 dev {c.netdev}")
 
 
 @on_ib
@@ -266,8 +297,7 @@ def test_new_manager_breaks_no_link(pair: Pair) -> None:
     ping((a, b))
     before = queries(a)
     pair.manager.restart()
-    wait_until(lambda: queries(a) > before and records(a, "paths")[0]["state"] == "trusted",
-               "the record is confirmed")
+    wait_until(lambda: queries(a) > before, "the record has been asked for again")
     ping((a, b))
     assert [guest.counters()["conn_reset"] for guest in pair] == [0, 0]
 

@@ -33,19 +33,26 @@ static int fake_ask(struct rdsx_sa *sa, struct rdsx_sa_query *query)
 
 static struct sa_path_rec record_to(u16 lid, u8 sl)
 {
-	return (struct sa_path_rec){ .ib.dlid = htons(lid), .sl = sl };
+	return (struct sa_path_rec){ .ib.dlid = htons(lid), .sl = sl, .mtu = IB_MTU_4096 };
+}
+
+static void await_query(struct kunit *test)
+{
+	unsigned long deadline = jiffies + PATIENCE;
+
+	while (!READ_ONCE(asked)) {
+		KUNIT_ASSERT_TRUE_MSG(test, time_before(jiffies, deadline), "no query came");
+		schedule_timeout_uninterruptible(1);
+	}
 }
 
 /* Waits for a query, which must be for @sl, and answers it. */
 static void answer(struct kunit *test, int sl, int err, struct sa_path_rec record)
 {
-	unsigned long deadline = jiffies + PATIENCE;
 	struct rdsx_sa_query *query;
 
-	while (!(query = xchg(&asked, NULL))) {
-		KUNIT_ASSERT_TRUE_MSG(test, time_before(jiffies, deadline), "no query came");
-		schedule_timeout_uninterruptible(1);
-	}
+	await_query(test);
+	query = xchg(&asked, NULL);
 	KUNIT_EXPECT_EQ(test, query->sl, sl);
 	query->done(query, err, &record);
 }
@@ -151,31 +158,40 @@ static void stale_record_is_kept_until_another_comes(struct kunit *test)
 	answer(test, RDSX_ANY_SL, -ETIMEDOUT, record_to(0, 0));
 
 	/* The next query keeps its distance, and its answer ends the attempt that is under way. */
-	KUNIT_EXPECT_EQ(test, dial(test, jiffies, RDSX_PATH_WRONG_PORT), 5);
+	KUNIT_EXPECT_EQ(test, dial(test, jiffies, RDSX_PATH_STALE), 5);
 	attempt = begin(test, &key, jiffies);
 	answer(test, RDSX_ANY_SL, 0, record_to(6, 0));
 	KUNIT_EXPECT_EQ(test, attempt->changes, 1);
 	KUNIT_EXPECT_EQ(test, dial(test, jiffies, RDSX_PATH_ANSWERED), 6);
 }
 
-static void port_event_casts_doubt_on_that_port(struct kunit *test)
+static void only_a_new_manager_is_asked_and_not_for_ever(struct kunit *test)
 {
+	int i;
+
 	learn(&key, record_to(5, 0));
-	rdsx_paths_doubt(&paths, 2, true);
+	rdsx_paths_event(&paths, 2, true);
+	rdsx_paths_event(&paths, 1, false);
 	dial(test, LONG_AGO, RDSX_PATH_UNANSWERED);
-	rdsx_paths_doubt(&paths, 1, false);
+	dial(test, LONG_AGO, RDSX_PATH_NO_LISTENER);
 	KUNIT_EXPECT_TRUE(test, stays_quiet());
-	KUNIT_EXPECT_EQ(test, dial(test, LONG_AGO, RDSX_PATH_UNANSWERED), 5);
-	answer(test, RDSX_ANY_SL, 0, record_to(5, 0));
+
+	rdsx_paths_event(&paths, 1, true);
+	for (i = 0; i < 4; i++) {
+		/* A request that is answered ends the pause. */
+		await_query(test);
+		dial(test, LONG_AGO, RDSX_PATH_ANSWERED);
+		answer(test, RDSX_ANY_SL, -ETIMEDOUT, record_to(0, 0));
+	}
+	KUNIT_EXPECT_TRUE(test, stays_quiet());
 }
 
 static void answer_from_before_an_event_is_asked_for_again(struct kunit *test)
 {
 	learn(&key, record_to(5, 0));
-	dial(test, LONG_AGO, RDSX_PATH_WRONG_PORT);
-	while (stays_quiet())
-		;
-	rdsx_paths_doubt(&paths, 1, true);
+	dial(test, LONG_AGO, RDSX_PATH_STALE);
+	await_query(test);
+	rdsx_paths_event(&paths, 1, true);
 	answer(test, RDSX_ANY_SL, 0, record_to(6, 0));
 	answer(test, RDSX_ANY_SL, 0, record_to(7, 0));
 	KUNIT_EXPECT_EQ(test, dial(test, LONG_AGO, RDSX_PATH_ANSWERED), 7);
@@ -188,13 +204,17 @@ static void request_corrects_the_record(struct kunit *test)
 
 	learn(&key, record_to(8, 1));
 	attempt = begin(test, &key, LONG_AGO);
-	/* Another LID of the same port, from an in-tree peer. */
-	rdsx_paths_learn(&paths, &key, &record, 1, false);
+	/* Another LID of the same port; then a request that no adapter could follow. */
+	rdsx_paths_learn(&paths, &key, &record, 1, true);
+	record = record_to(20, 1);
+	record.mtu = 0;
+	learn(&key, record);
 	KUNIT_EXPECT_EQ(test, attempt->changes, 0);
-	KUNIT_EXPECT_EQ(test, begin(test, &key, LONG_AGO)->record.sl, 1);
 	learn(&key, record_to(12, 2));
 	KUNIT_EXPECT_EQ(test, attempt->changes, 1);
-	KUNIT_EXPECT_EQ(test, begin(test, &key, LONG_AGO)->record.sl, 2);
+	attempt = begin(test, &key, LONG_AGO);
+	KUNIT_EXPECT_EQ(test, ntohs(attempt->record.ib.dlid), 12);
+	KUNIT_EXPECT_EQ(test, attempt->record.sl, 1);
 }
 
 static void service_level(struct kunit *test)
@@ -202,6 +222,7 @@ static void service_level(struct kunit *test)
 	/* What the administrator says of any level, and of the TOS's if that is asked for. */
 	static const struct { u8 tos, offered; int second; u8 sl; } rows[] = {
 		{ 0x12, 5, 1, 5 }, { 0x20, 0, 1, 0 }, { 0x13, 0, 0, 3 }, { 0x14, 0, -EINVAL, 0 },
+		{ 0x15, 0, -ETIMEDOUT, 0 },
 	};
 	int i;
 
@@ -219,6 +240,8 @@ static void service_level(struct kunit *test)
 		KUNIT_ASSERT_TRUE(test, rdsx_path_read(&attempt->user, &attempt->record, LONG_AGO));
 		KUNIT_EXPECT_EQ_MSG(test, attempt->record.sl, rows[i].sl, "row %d", i);
 	}
+	/* The last has a record to go on with, and is asked for again. */
+	answer(test, RDSX_ANY_SL, 0, record_to(5, 2));
 }
 
 static void cache_is_bounded_and_keeps_what_is_in_use(struct kunit *test)
@@ -256,7 +279,7 @@ static struct kunit_case paths_cases[] = {
 	KUNIT_CASE(every_part_of_the_key_counts),
 	KUNIT_CASE(outage_and_reload_ask_nothing),
 	KUNIT_CASE(stale_record_is_kept_until_another_comes),
-	KUNIT_CASE(port_event_casts_doubt_on_that_port),
+	KUNIT_CASE(only_a_new_manager_is_asked_and_not_for_ever),
 	KUNIT_CASE(answer_from_before_an_event_is_asked_for_again),
 	KUNIT_CASE(request_corrects_the_record),
 	KUNIT_CASE(service_level),

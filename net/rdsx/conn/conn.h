@@ -246,6 +246,7 @@ struct rdsx_rx {
  * @tuned: @link speaks the tuned protocol
  * @hurried: the peer's part of this attempt has had its deadline set
  * @owes_call: the peer's attempt failed, and we have not made one since
+ * @moved: our port's LID has changed, which the peer learns only from a request of ours
  * @told: the last of RDSX_PEER_UP and RDSX_PEER_DOWN that sockets heard
  * @last_failure: why the last link ended
  * @backoff_ms: the ceiling of the next delay
@@ -295,6 +296,7 @@ struct rdsx_conn {
 	bool tuned;
 	bool hurried;
 	bool owes_call;
+	bool moved;
 	enum rdsx_peer_news told;
 	enum rdsx_failure last_failure;
 	u32 backoff_ms;

@@ -87,6 +87,7 @@ static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 		WRITE_ONCE(conn->reached, true);
 		break;
 	case RDSX_CONN_UP:
+		conn->moved = false;
 		conn->next_beat = jiffies;
 		WRITE_ONCE(conn->links, conn->links + 1);
 		rdsx_count(conn_established);
@@ -195,6 +196,7 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 			conn->backoff_ms = 0;
 	} else {
 		rdsx_count(conn_reset);
+		conn->moved = why == RDSX_FAIL_PATH_CHANGED;
 		/* Retry at once, unless the next link is likely to end the same way. */
 		if (fruitful && why != RDSX_FAIL_BAD_FRAME && why != RDSX_FAIL_OVERRUN &&
 		    why != RDSX_FAIL_NO_RESOURCES)
@@ -364,7 +366,8 @@ static bool rdsx_conn_wants_link(struct rdsx_conn *conn)
 	spin_lock_bh(&conn->lock);
 	wants = !rdsx_queue_empty(conn) || conn->congested_words;
 	spin_unlock_bh(&conn->lock);
-	wants |= conn->owes_call || (conn->reached && atomic_read(&conn->local->watchers));
+	wants |= conn->owes_call || conn->moved ||
+		 (conn->reached && atomic_read(&conn->local->watchers));
 	return wants && !READ_ONCE(conn->local->node->closing);
 }
 
@@ -404,6 +407,7 @@ static void rdsx_conn_presume_gone(struct rdsx_conn *conn)
 	if (conn->state >= RDSX_CONN_GREETING)
 		return;
 
+	conn->moved = false;
 	spin_lock_bh(&conn->lock);
 	rdsx_errands_resolve(conn, U64_MAX, false, &done);
 	pongs = conn->tx.pongs;

@@ -114,7 +114,7 @@ static void rdsx_device_event(struct ib_event_handler *handler, struct ib_event 
 	case IB_EVENT_PKEY_CHANGE:
 	case IB_EVENT_SM_CHANGE:
 	case IB_EVENT_CLIENT_REREGISTER:
-		rdsx_paths_doubt(&device->paths, port, rdsx_subnet_manager_is_new(event));
+		rdsx_paths_event(&device->paths, port, rdsx_subnet_manager_is_new(event));
 		fallthrough;
 	case IB_EVENT_PORT_ERR:
 		if (rdma_is_port_valid(device->ib, port))

@@ -8,10 +8,9 @@
  * SA is asked again, beside the attempts and not before them, only with more evidence:
  *
  *   trusted --no answer--> doubted --no answer, though the peer has answered ARP--> ask
- *      '--an event of our port--> suspect --no answer--> ask
  *
- * An answer from the peer makes a record trusted again. The pause between two queries for one
- * path doubles until then.
+ * Half a minute in doubt is evidence too. An answer from the peer makes a record trusted again.
+ * The pause between two queries for one path doubles until then.
  */
 #include <linux/jhash.h>
 #include <linux/random.h>
@@ -23,17 +22,18 @@
 #define RDSX_QUERY_PAUSE_MIN	(HZ / 2)
 /* The longest pause while an attempt waits for a first record, and while it has one to try. */
 #define RDSX_QUERY_PAUSE_WAITED	(8 * HZ)
-#define RDSX_QUERY_PAUSE_MAX	(64 * HZ)
-/* A port without a listener may be a peer that reloads. After this long, or another node's. */
-#define RDSX_NO_LISTENER_TIME	(30 * HZ)
+#define RDSX_QUERY_PAUSE_MAX	(32 * HZ)
+/* After this long in doubt the SA is asked without evidence, which may never come. */
+#define RDSX_DOUBT_MAX		(30 * HZ)
 /* A new subnet manager gets a second to settle, and then this many queries in each. */
 #define RDSX_REFRESH_RATE	50
+/* How often a query is repeated that is only to confirm a record's service level. */
+#define RDSX_LEVEL_RETRIES	3
 
 enum rdsx_path_state {
 	RDSX_PATH_UNKNOWN,	/* it has no record */
 	RDSX_PATH_TRUSTED,
 	RDSX_PATH_DOUBTED,
-	RDSX_PATH_SUSPECT,
 };
 
 /**
@@ -50,7 +50,8 @@ enum rdsx_path_state {
  * @wanted: see @work
  * @querying: @query is running
  * @query: the last one
- * @offered: what the SA gave for any service level, while it is asked for the TOS's
+ * @offered: the last record that the SA gave, which may be kept back for a second query
+ * @retries: queries that may yet follow a failed one, though no attempt needs them
  * @asked_at: when the last query began
  * @pause: the least time from then to the next
  */
@@ -68,6 +69,7 @@ struct rdsx_path {
 	bool querying;
 	struct rdsx_sa_query query;
 	struct sa_path_rec offered;
+	u8 retries;
 	unsigned long asked_at;
 	unsigned long pause;
 };
@@ -98,12 +100,14 @@ static void rdsx_path_tell_users(struct rdsx_path *path, bool readers_too, int e
 	}
 }
 
-static void rdsx_path_doubt(struct rdsx_path *path, enum rdsx_path_state state)
+static void rdsx_path_take_answer(struct rdsx_path *path, struct sa_path_rec record)
 {
-	if (path->state == RDSX_PATH_TRUSTED)
-		path->doubted_at = jiffies;
-	if (path->state != RDSX_PATH_UNKNOWN)
-		path->state = max(path->state, state);
+	bool differs = record.sl != path->record.sl ||
+		       sa_path_get_dlid(&record) != sa_path_get_dlid(&path->record);
+
+	path->record = record;
+	path->state = RDSX_PATH_TRUSTED;
+	rdsx_path_tell_users(path, differs, 0);
 }
 
 /*
@@ -113,36 +117,40 @@ static void rdsx_path_doubt(struct rdsx_path *path, enum rdsx_path_state state)
  */
 static void rdsx_path_query_done(struct rdsx_path *path, int err, const struct sa_path_rec *record)
 {
+	bool second = path->query.sl != RDSX_ANY_SL;
 	u8 tos_level = path->key.tos & 0xf;
-	bool differs;
 
 	path->querying = false;
-	if (path->query.sl == RDSX_ANY_SL && !err && !record->sl && tos_level) {
-		path->offered = *record;
-		path->query.sl = tos_level;
-		rdsx_path_query_in(path, 0);
-		return;
-	}
-	if (path->query.sl != RDSX_ANY_SL && err == -EINVAL) {
-		record = &path->offered;
-		err = 0;
-	}
 	path->query.sl = RDSX_ANY_SL;
-
-	/* It was wanted again meanwhile, because of an event that the answer may predate. */
-	if (path->wanted)
-		rdsx_path_query_in(path, HZ);
-	if (err) {
-		if (path->state == RDSX_PATH_UNKNOWN)
-			rdsx_path_tell_users(path, false, err);
-		return;
+	if (!err)
+		path->offered = *record;
+	if (!err && !record->sl && tos_level) {
+		if (!second) {
+			path->query.sl = tos_level;
+			rdsx_path_query_in(path, 0);
+			return;
+		}
+		/* The core does not pass a level on to ibacm. */
+		path->offered.sl = tos_level;
 	}
 
-	differs = record->sl != path->record.sl ||
-		  sa_path_get_dlid((struct sa_path_rec *)record) != sa_path_get_dlid(&path->record);
-	path->record = *record;
-	path->state = RDSX_PATH_TRUSTED;
-	rdsx_path_tell_users(path, differs, 0);
+	if (!err || (second && err == -EINVAL)) {
+		path->retries = 0;
+		rdsx_path_take_answer(path, path->offered);
+	} else if (path->state == RDSX_PATH_UNKNOWN && second) {
+		path->retries = RDSX_LEVEL_RETRIES;
+		rdsx_path_take_answer(path, path->offered);
+	} else if (path->state == RDSX_PATH_UNKNOWN) {
+		rdsx_path_tell_users(path, false, err);
+	}
+
+	/* If it was wanted again meanwhile, that was for an event that the answer may predate. */
+	if (path->wanted) {
+		rdsx_path_query_in(path, HZ);
+	} else if (path->retries) {
+		path->retries--;
+		rdsx_path_query(path);
+	}
 }
 
 static void rdsx_path_answered(struct rdsx_sa_query *query, int err,
@@ -286,9 +294,8 @@ bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,
 	if (known) {
 		*record = path->record;
 		user->has_record = true;
-		user->decides = path->state == RDSX_PATH_SUSPECT ||
-				(path->state == RDSX_PATH_DOUBTED &&
-				 time_in_range(peer_seen, path->doubted_at, jiffies));
+		user->decides = path->state == RDSX_PATH_DOUBTED &&
+				time_in_range(peer_seen, path->doubted_at, jiffies);
 	} else {
 		rdsx_path_query(path);
 	}
@@ -300,30 +307,23 @@ bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,
 void rdsx_path_report(struct rdsx_path_user *user, enum rdsx_path_outcome outcome)
 {
 	struct rdsx_path *path = user->path;
-	bool stale = false;
 
 	mutex_lock(&path->paths->mutex);
-	if (outcome != RDSX_PATH_ANSWERED)
-		rdsx_path_doubt(path, RDSX_PATH_DOUBTED);
-	switch (outcome) {
-	case RDSX_PATH_ANSWERED:
-		if (path->state != RDSX_PATH_UNKNOWN)
-			path->state = RDSX_PATH_TRUSTED;
+	if (path->state == RDSX_PATH_UNKNOWN)
+		goto unlock;
+	if (outcome == RDSX_PATH_ANSWERED) {
+		path->state = RDSX_PATH_TRUSTED;
 		path->pause = 0;
-		break;
-	case RDSX_PATH_NO_LISTENER:
-		stale = path->state == RDSX_PATH_SUSPECT ||
-			jiffies - path->doubted_at >= RDSX_NO_LISTENER_TIME;
-		break;
-	case RDSX_PATH_WRONG_PORT:
-		stale = true;
-		break;
-	case RDSX_PATH_UNANSWERED:
-		stale = user->decides;
-		break;
+		goto unlock;
 	}
-	if (stale)
+
+	if (path->state == RDSX_PATH_TRUSTED)
+		path->doubted_at = jiffies;
+	path->state = RDSX_PATH_DOUBTED;
+	if (outcome == RDSX_PATH_STALE || (outcome == RDSX_PATH_UNANSWERED && user->decides) ||
+	    jiffies - path->doubted_at >= RDSX_DOUBT_MAX)
 		rdsx_path_query(path);
+unlock:
 	mutex_unlock(&path->paths->mutex);
 }
 
@@ -359,6 +359,9 @@ void rdsx_paths_learn(struct rdsx_paths *paths, const struct rdsx_path_key *key,
 	struct sa_path_rec learnt = *record;
 	bool known, moved;
 
+	if (ib_mtu_enum_to_int(record->mtu) < 0)
+		return;
+
 	mutex_lock(&paths->mutex);
 	path = rdsx_paths_get(paths, key, &evicted);
 	if (!path)
@@ -366,7 +369,8 @@ void rdsx_paths_learn(struct rdsx_paths *paths, const struct rdsx_path_key *key,
 
 	known = path->state != RDSX_PATH_UNKNOWN;
 	moved = be32_to_cpu(sa_path_get_dlid(&learnt) ^ sa_path_get_dlid(&path->record)) >> lmc;
-	if (known && !follows_policy)
+	/* The peer's level may be older than ours. */
+	if (known)
 		learnt.sl = path->record.sl;
 	path->record = learnt;
 	path->state = RDSX_PATH_TRUSTED;
@@ -375,8 +379,10 @@ void rdsx_paths_learn(struct rdsx_paths *paths, const struct rdsx_path_key *key,
 		rdsx_count(path_cache_learned);
 		path->wanted = false;
 		path->query.sl = path->querying ? path->query.sl : RDSX_ANY_SL;
-		if (!follows_policy)
+		if (!follows_policy) {
+			path->retries = RDSX_LEVEL_RETRIES;
 			rdsx_path_query(path);
+		}
 	}
 	rdsx_path_tell_users(path, moved, 0);
 unlock:
@@ -385,10 +391,10 @@ unlock:
 }
 
 /*
- * An event of @port may have changed its paths. With @refresh a subnet manager has taken over a
- * working fabric, perhaps with another QoS policy, and is asked once for each of them.
+ * After an event of @port the SA may answer again. With @refresh a subnet manager has taken over
+ * a working fabric, perhaps with another QoS policy, and is asked for each of the port's paths.
  */
-void rdsx_paths_doubt(struct rdsx_paths *paths, u32 port, bool refresh)
+void rdsx_paths_event(struct rdsx_paths *paths, u32 port, bool refresh)
 {
 	struct rdsx_path *path;
 	u32 spread;
@@ -400,9 +406,11 @@ void rdsx_paths_doubt(struct rdsx_paths *paths, u32 port, bool refresh)
 		if (path->key.port != port)
 			continue;
 		path->pause = 0;
-		rdsx_path_doubt(path, RDSX_PATH_SUSPECT);
-		if (path->state == RDSX_PATH_UNKNOWN ? !list_empty(&path->users) : refresh)
-			rdsx_path_query_in(path, HZ + get_random_u32_below(spread));
+		if (path->state == RDSX_PATH_UNKNOWN ? list_empty(&path->users) : !refresh)
+			continue;
+		if (path->state != RDSX_PATH_UNKNOWN)
+			path->retries = RDSX_LEVEL_RETRIES;
+		rdsx_path_query_in(path, HZ + get_random_u32_below(spread));
 	}
 	mutex_unlock(&paths->mutex);
 }
@@ -464,10 +472,12 @@ void rdsx_paths_destroy(struct rdsx_paths *paths)
 
 	mutex_lock(&paths->mutex);
 	paths->closing = true;
+	list_for_each_entry(path, &paths->unused, unused_node) {
+		if (path->querying)
+			rdsx_sa_cancel(&path->query);
+	}
 	mutex_unlock(&paths->mutex);
 
-	list_for_each_entry(path, &paths->unused, unused_node)
-		rdsx_sa_cancel(&path->query);
 	rdsx_sa_close(&paths->sa);
 	list_for_each_entry_safe(path, next, &paths->unused, unused_node)
 		rdsx_path_free(path);

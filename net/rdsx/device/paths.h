@@ -48,7 +48,7 @@ struct rdsx_path_user {
 enum rdsx_path_outcome {
 	RDSX_PATH_ANSWERED,	/* accepted or rejected, by the port that was meant */
 	RDSX_PATH_NO_LISTENER,	/* rejected by a port that did not look at whom it was for */
-	RDSX_PATH_WRONG_PORT,
+	RDSX_PATH_STALE,	/* rejected for its GID, LID, MTU or service level */
 	RDSX_PATH_UNANSWERED,
 };
 
@@ -57,7 +57,7 @@ void rdsx_paths_init(struct rdsx_paths *paths, struct ib_device *ib);
 void rdsx_paths_destroy(struct rdsx_paths *paths);
 void rdsx_paths_learn(struct rdsx_paths *paths, const struct rdsx_path_key *key,
 		      const struct sa_path_rec *record, u8 lmc, bool follows_policy);
-void rdsx_paths_doubt(struct rdsx_paths *paths, u32 port, bool refresh);
+void rdsx_paths_event(struct rdsx_paths *paths, u32 port, bool refresh);
 void rdsx_paths_flush(struct rdsx_paths *paths);
 void rdsx_paths_show(struct rdsx_paths *paths, struct seq_file *file);
 int rdsx_path_attach(struct rdsx_path_user *user, struct rdsx_paths *paths,

@@ -60,7 +60,10 @@ void rdsx_sa_open(struct rdsx_sa *sa, struct ib_device *ib)
 	ib_sa_register_client(&sa->client);
 }
 
-/* Has a query that was started end soon, unless it has. Not under a lock that its method takes. */
+/*
+ * Has a query end soon. The caller keeps its method from returning meanwhile: once it has, the
+ * core may give the same names to another's query.
+ */
 void rdsx_sa_cancel(struct rdsx_sa_query *query)
 {
 	if (query->pending)

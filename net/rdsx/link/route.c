@@ -96,8 +96,9 @@ void rdsx_route_answered(struct rdsx_qp *qp, int reason)
 	/* A CM looks for a listener first, and only then at the GID that a request is for. */
 	if (reason == IB_CM_REJ_INVALID_SERVICE_ID)
 		outcome = RDSX_PATH_NO_LISTENER;
-	else if (reason == IB_CM_REJ_INVALID_GID || reason == IB_CM_REJ_INVALID_LID)
-		outcome = RDSX_PATH_WRONG_PORT;
+	else if (reason == IB_CM_REJ_INVALID_GID || reason == IB_CM_REJ_INVALID_LID ||
+		 reason == IB_CM_REJ_INVALID_MTU || reason == IB_CM_REJ_INVALID_SL)
+		outcome = RDSX_PATH_STALE;
 	rdsx_path_report(&qp->path, outcome);
 }
 

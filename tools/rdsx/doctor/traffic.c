@@ -38,7 +38,7 @@ void doctor_sockets(struct doctor *doctor)
 static bool traffic_broke_lately(const struct record *conn)
 {
 	static const char *const faults[] = {
-		"peer-silent", "qp-error", "bad-frame", "overrun", "no-resources",
+		"peer-silent", "qp-error", "bad-frame", "overrun", "no-resources", "port-down",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
