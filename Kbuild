@@ -27,15 +27,17 @@ obj-m := rdsx.o
 
 rdsx-y := $(addprefix net/rdsx/, \
 	counters.o debugfs.o main.o share.o sysctl.o trace.o \
-	$(addprefix socket/, cmsg.o congestion.o event.o inbox.o info.o name.o netns.o \
-		notice.o option.o recv.o region.o send.o socket.o zerocopy.o) \
+	$(addprefix socket/, close.o cmsg.o congestion.o deferred.o event.o inbox.o info.o \
+		memlock.o name.o netns.o notice.o option.o recv.o region.o send.o socket.o \
+		zerocopy.o) \
 	$(addprefix socket/ring/, enter.o receive.o request.o send.o setup.o table.o) \
-	$(addprefix conn/, congestion.o datagram.o errand.o inspect.o legacy.o liveness.o \
-		loopback.o message.o node.o queue.o rx.o state.o tuned.o tx.o wire.o) \
+	$(addprefix conn/, congestion.o datagram.o errand.o inspect.o keys.o legacy.o \
+		liveness.o loopback.o message.o node.o orphan.o queue.o rx.o state.o tuned.o tx.o \
+		wire.o) \
 	$(addprefix link/, completion.o connect.o listen.o neighbour.o qp.o recv_ring.o \
 		route.o send_ring.o site.o transfer.o) \
-	$(addprefix mr/, chain.o janitor.o loan.o pin.o pool.o private.o queue.o region.o \
-		register.o software.o use.o) \
+	$(addprefix mr/, chain.o fence.o janitor.o loan.o pin.o pool.o private.o queue.o \
+		region.o register.o software.o use.o) \
 	$(addprefix device/, buffer.o device.o paths.o port.o sa.o))
 
 # DKMS has no changelog, and passes the version.

@@ -6,6 +6,8 @@ PYTHON ?= /usr/bin/python3
 KERNEL ?= debug
 MODULE ?= rdsx
 FUZZ_SECONDS ?= 60
+# How many sets of guests run at once. One keeps about one core busy.
+JOBS ?= 2
 # The adapter that rxe or siw imitates in the tests.
 ifdef PROFILE
 export RDSX_PROFILE := $(PROFILE)
@@ -32,6 +34,7 @@ on_kernel = $(if $(filter-out debug,$(KERNEL)),and follows_kernel)
 fabric = $(or $(FABRIC),rxe)
 ib_deps = $(filter ib,$(FABRIC))
 pytest = RDSX_KERNEL=$(KERNEL) RDSX_FABRIC=$(FABRIC) $(PYTHON) -m pytest $(select) $(PYTEST_ARGS)
+side_by_side = $(if $(filter-out 1,$(JOBS)),-n $(JOBS) --dist loadgroup)
 
 # The module works without BTF, so a missing pahole need not fail its build.
 btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
@@ -83,11 +86,12 @@ demo:
 
 check:
 	@scripts/install-deps test
-	@$(pytest) -m 'check and not extra'
+	@$(pytest) $(side_by_side) -m 'check and not extra and not soak'
 
 test:
 	@scripts/install-deps test
-	@$(pytest) -m 'not soak and not cross $(if $(FABRIC),,and not extra) $(on_kernel)'
+	@$(pytest) $(side_by_side) \
+		-m 'not soak and not cross $(if $(FABRIC),,and not extra) $(on_kernel)'
 
 soak:
 	@scripts/install-deps test $(if $(FABRIC),,deb install-test ssh-test)

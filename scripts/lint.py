@@ -63,14 +63,13 @@ def checkpatch() -> str:
 def compiler() -> str:
     """W=1 against each series of kernel, and sparse, which checks endianness.
 
-    The debug kernel stands for 6.12, and adds the unit tests. Debian 12's sparse cannot read 7.3.
+    The debug kernel stands for 6.12, and adds the strict adapter and the unit tests.
     """
-    sparse = ("C=1", "CF=-D__CHECK_ENDIAN__")
     found = []
-    for kernel, flags in ((kernels.get("debug"), (*sparse, *Node().build_flags)),
-                          (kernels.get("6.1"), sparse), (kernels.headers("7.3"), ())):
+    for kernel, flags in ((kernels.get("debug"), Node().build_flags), (kernels.get("6.1"), ()),
+                          (kernels.headers("7.3"), ())):
         try:
-            warnings = kbuild.build_rdsx(kernel, "W=1", *flags).warnings
+            warnings = kbuild.build_rdsx(kernel, *flags, sparse=bool(flags)).warnings
         except BuildError as error:
             warnings = [str(error)]
         found += [f"{kernel.name}: {line}" for line in warnings]

@@ -35,17 +35,24 @@ static void rdsx_show_ip(struct seq_file *file, const char *key, const struct in
 		seq_printf(file, "%s=%pI6c ", key, ip);
 }
 
+static void rdsx_show_features(struct seq_file *file, unsigned long features)
+{
+	static const char * const names[] = { "heartbeat", "return", "epoch", "keys" };
+	int bit;
+
+	BUILD_BUG_ON(RDSX_FEATURES >> ARRAY_SIZE(names));
+	seq_puts(file, features ? "features=" : "features=none ");
+	for_each_set_bit(bit, &features, ARRAY_SIZE(names))
+		seq_printf(file, "%s%c", names[bit], features >> bit == 1 ? ' ' : ',');
+}
+
 static void rdsx_show_conn(void *file, const struct rdsx_conn_report *conn)
 {
-	static const char * const features[RDSX_FEATURES + 1] = {
-		"none", "heartbeat", "return", "heartbeat,return"
-	};
-
 	rdsx_show_ip(file, "local", &conn->name.local);
 	rdsx_show_ip(file, "peer", &conn->name.peer);
-	seq_printf(file, "scope=%u tos=%u state=%s state_ms=%llu protocol=%s features=%s ",
-		   conn->name.scope, conn->name.tos, conn->state, conn->state_ms, conn->protocol,
-		   features[conn->features]);
+	seq_printf(file, "scope=%u tos=%u state=%s state_ms=%llu protocol=%s ",
+		   conn->name.scope, conn->name.tos, conn->state, conn->state_ms, conn->protocol);
+	rdsx_show_features(file, conn->features);
 	seq_printf(file, "device=%s mtu=%u frame=%u ",
 		   conn->link.device[0] ? conn->link.device : "none", conn->link.mtu,
 		   conn->max_frame);

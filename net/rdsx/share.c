@@ -40,7 +40,7 @@ struct rdsx_user *rdsx_user_get_current(void)
 	return user;
 }
 
-/* Any context, as are the two below. */
+/* Any context, as are those below. */
 void rdsx_user_put(struct rdsx_user *user)
 {
 	unsigned long flags;
@@ -55,14 +55,24 @@ void rdsx_user_put(struct rdsx_user *user)
 	spin_unlock_irqrestore(&rdsx_users_lock, flags);
 }
 
+static long rdsx_share_of(u32 limit)
+{
+	return DIV_ROUND_UP_ULL((u64)limit * rdsx_setting(user_share_percent), 100);
+}
+
+/* Whether rdsx_user_charge() would succeed now. */
+bool rdsx_user_has_room(const struct rdsx_user *user, enum rdsx_resource resource, size_t amount,
+			u32 limit)
+{
+	return !user || atomic_long_read(&user->held[resource]) + amount <= rdsx_share_of(limit);
+}
+
 /* False, with nothing charged, if @user would have more than its share of @limit. */
 bool rdsx_user_charge(struct rdsx_user *user, enum rdsx_resource resource, u32 amount, u32 limit)
 {
-	long share = DIV_ROUND_UP_ULL((u64)limit * rdsx_setting(user_share_percent), 100);
-
 	if (!user)
 		return true;
-	if (atomic_long_add_return(amount, &user->held[resource]) > share) {
+	if (atomic_long_add_return(amount, &user->held[resource]) > rdsx_share_of(limit)) {
 		atomic_long_sub(amount, &user->held[resource]);
 		rdsx_count(user_share_reached);
 		return false;

@@ -33,6 +33,8 @@ extern struct rdsx_user rdsx_peers;
 
 struct rdsx_user *rdsx_user_get_current(void);
 void rdsx_user_put(struct rdsx_user *user);
+bool rdsx_user_has_room(const struct rdsx_user *user, enum rdsx_resource resource, size_t amount,
+			u32 limit);
 bool rdsx_user_charge(struct rdsx_user *user, enum rdsx_resource resource, u32 amount, u32 limit);
 void rdsx_user_uncharge(struct rdsx_user *user, enum rdsx_resource resource, u32 amount);
 

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Used objects, kept by size so that steady traffic allocates nothing. They come
- * from kmalloc(), so whoever has no stock at hand frees one as usual. A stock has
+ * from kvmalloc(), so whoever has no stock at hand frees one as usual. A stock has
  * no lock of its own, and all zeros is an empty one.
  *
- * Under KASAN a stock keeps nothing. kfree() then poisons each object and holds it
+ * Under KASAN a stock keeps nothing. kvfree() then poisons each object and holds it
  * in quarantine, so that a use after free is seen and does not hit its next user.
  */
 #ifndef _RDSX_STOCK_H
 #define _RDSX_STOCK_H
 
 #include <linux/log2.h>
+#include <linux/mm.h>
 #include <linux/slab.h>
 
 #define RDSX_STOCK_MIN_SHIFT	7
@@ -54,9 +55,15 @@ static inline void *rdsx_stock_take(struct rdsx_stock *stock, u32 size)
 	return object;
 }
 
+/* A caller that cannot sleep must ask for no more than a page. */
+static inline void *rdsx_stock_alloc(u32 size, gfp_t gfp)
+{
+	return size <= PAGE_SIZE ? kmalloc(size, gfp) : kvmalloc(size, gfp);
+}
+
 static inline void *rdsx_stock_get(struct rdsx_stock *stock, u32 size, gfp_t gfp)
 {
-	return rdsx_stock_take(stock, size) ?: kmalloc(size, gfp);
+	return rdsx_stock_take(stock, size) ?: rdsx_stock_alloc(size, gfp);
 }
 
 /* Frees objects, the largest first, until at most @bytes are left. */
@@ -66,7 +73,7 @@ static inline void rdsx_stock_trim(struct rdsx_stock *stock, size_t bytes)
 
 	for (size = RDSX_STOCK_MAX_SIZE; stock->bytes > bytes; size /= 2) {
 		while (stock->bytes > bytes && *rdsx_stock_shelf(stock, size))
-			kfree(rdsx_stock_take(stock, size));
+			kvfree(rdsx_stock_take(stock, size));
 	}
 }
 
@@ -92,7 +99,7 @@ static inline void rdsx_stock_put(struct rdsx_stock *stock, void *object, u32 si
 	void **shelf = rdsx_stock_shelf(stock, size);
 
 	if (IS_ENABLED(CONFIG_KASAN)) {
-		kfree(object);
+		kvfree(object);
 		return;
 	}
 	if (unlikely(stock->bytes > limit))

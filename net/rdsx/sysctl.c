@@ -31,23 +31,38 @@ struct rdsx_settings rdsx_settings __read_mostly = {
 	.mr_grace_ms		= 100,
 };
 
-#define RDSX_SYSCTL(name, least, most) {		\
+BLOCKING_NOTIFIER_HEAD(rdsx_times_changed);
+
+static int rdsx_time_handler(rdsx_ctl_table *table, int write, void *buffer, size_t *len,
+			     loff_t *position)
+{
+	int err = proc_douintvec_minmax(table, write, buffer, len, position);
+
+	if (write && !err)
+		blocking_notifier_call_chain(&rdsx_times_changed, 0, NULL);
+	return err;
+}
+
+#define __RDSX_SYSCTL(name, least, most, handler) {	\
 	.procname	= #name,			\
 	.data		= &rdsx_settings.name,		\
 	.maxlen		= sizeof(unsigned int),		\
 	.mode		= 0644,				\
-	.proc_handler	= proc_douintvec_minmax,	\
+	.proc_handler	= handler,			\
 	.extra1		= &(unsigned int){ least },	\
 	.extra2		= &(unsigned int){ most },	\
 }
 
+#define RDSX_SYSCTL(name, least, most)	__RDSX_SYSCTL(name, least, most, proc_douintvec_minmax)
+#define RDSX_SYSCTL_TIME(name, least)	__RDSX_SYSCTL(name, least, RDSX_HOUR_MS, rdsx_time_handler)
+
 static struct ctl_table rdsx_sysctls[] = {
-	RDSX_SYSCTL(reconnect_min_delay_ms, 1, RDSX_HOUR_MS),
-	RDSX_SYSCTL(reconnect_max_delay_ms, 1, RDSX_HOUR_MS),
-	RDSX_SYSCTL(connect_timeout_ms, 100, RDSX_HOUR_MS),
-	RDSX_SYSCTL(handshake_timeout_ms, 10, RDSX_HOUR_MS),
-	RDSX_SYSCTL(heartbeat_interval_ms, 0, RDSX_HOUR_MS),
-	RDSX_SYSCTL(heartbeat_timeout_ms, 10, RDSX_HOUR_MS),
+	RDSX_SYSCTL_TIME(reconnect_min_delay_ms, 1),
+	RDSX_SYSCTL_TIME(reconnect_max_delay_ms, 1),
+	RDSX_SYSCTL_TIME(connect_timeout_ms, 100),
+	RDSX_SYSCTL_TIME(handshake_timeout_ms, 10),
+	RDSX_SYSCTL_TIME(heartbeat_interval_ms, 0),
+	RDSX_SYSCTL_TIME(heartbeat_timeout_ms, 10),
 	RDSX_SYSCTL(max_connections, 1, SZ_1M),
 	RDSX_SYSCTL(user_share_percent, 1, 100),
 	RDSX_SYSCTL(max_unacked_packets, 0, INT_MAX),

@@ -4,6 +4,7 @@
 #define _RDSX_SYSCTL_H
 
 #include <linux/compiler.h>
+#include <linux/notifier.h>
 
 struct rdsx_settings {
 	unsigned int reconnect_min_delay_ms;
@@ -33,6 +34,8 @@ struct rdsx_settings {
 };
 
 extern struct rdsx_settings rdsx_settings;
+/* Called when a setting that a conn's deadlines come from has been written. */
+extern struct blocking_notifier_head rdsx_times_changed;
 
 #define rdsx_setting(name)		READ_ONCE(rdsx_settings.name)
 #define rdsx_setting_jiffies(name)	msecs_to_jiffies(rdsx_setting(name))

@@ -27,7 +27,7 @@ DRIVERS = {"rxe": "rdma_rxe", "siw": "siw", "ib": "rdma_rxe"}
 
 # An emulated guest can stand still for longer than the module's defaults allow.
 SYSCTLS = "/proc/sys/net/rds"
-PATIENT = {"heartbeat_interval_ms": "0", "heartbeat_timeout_ms": "120000",
+PATIENT = {"heartbeat_interval_ms": "0", "heartbeat_timeout_ms": "3600000",
            "handshake_timeout_ms": "5000"}
 
 # The state and stack of each thread of a program, and of each blocked one of the kernel.

@@ -18,7 +18,7 @@ from .kernels import Kernel
 
 RDSX_SOURCES = ("Kbuild", "net", "include", "tests/strict", "tests/unit", "packaging/version.c",
                 "debian/changelog")
-
+SPARSE = ("C=2", "CF=-D__CHECK_ENDIAN__")
 
 # Paths in the checkout are relative. What the kernel's own headers draw from sparse is not ours.
 WARNING = re.compile(r"^(?:(?!/)|(?=.*(?:too many|\[-W))).*\b(?:warning|error):.*",
@@ -31,14 +31,15 @@ class Built:
     warnings: list[str]  # of the whole module, however little was compiled again
 
 
-def build_rdsx(kernel: Kernel, *flags: str) -> Built:
+def build_rdsx(kernel: Kernel, *flags: str, sparse: bool = False) -> Built:
+    """Always with W=1, so that the guests and the linters share a build."""
     if not (host.CHECKOUT / "Kbuild").exists():
         raise BuildError(f"{host.CHECKOUT} has no Kbuild")
-    return build("rdsx", host.CHECKOUT, RDSX_SOURCES, kernel, flags)
+    return build("rdsx", host.CHECKOUT, RDSX_SOURCES, kernel, ("W=1", *flags), sparse)
 
 
 def build(name: str, top: Path, parts: Iterable[str], kernel: Kernel,
-          flags: Sequence[str] = ()) -> Built:
+          flags: Sequence[str] = (), sparse: bool = False) -> Built:
     """Build `name`.ko from the files and folders `parts` under `top`."""
     folder = host.BUILDS / f"{name}-{host.digest(' '.join(flags))}-{kernel.folder.name}"
     # A kernel that is only configured has no list of symbols to link against.
@@ -46,7 +47,7 @@ def build(name: str, top: Path, parts: Iterable[str], kernel: Kernel,
     target = f"{name}.ko" if linked else f"{name}.o"
     with host.locked(folder):
         _mirror(top, _sources(top, parts), folder)
-        # An object is kept only if its build was seen to end without a warning.
+        # An object is kept only if its build was seen to end, well or not, without a warning.
         vouched = folder / "vouched"
         since = vouched.stat().st_mtime_ns if vouched.exists() else 0
         for path in folder.rglob("*.o"):
@@ -56,9 +57,12 @@ def build(name: str, top: Path, parts: Iterable[str], kernel: Kernel,
             # BTF would need pahole and the kernel's vmlinux. Nothing reads the debug information.
             output = host.run("make", "-C", kernel.build.resolve(), f"M={folder}",
                               f"-j{host.CPUS}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-g0",
-                              *kernel.make_flags, *flags, "modules" if linked else target,
+                              *kernel.make_flags, *flags, *(SPARSE if sparse else ()),
+                              "modules" if linked else target,
                               doing=f"building {target} for {kernel.release}")
         except BuildError as error:
+            if "warning:" not in str(error).lower():
+                vouched.touch()
             raise BuildError(str(error).replace(f"{folder}/", "")) from None
         warnings = list(dict.fromkeys(WARNING.findall(output.replace(f"{folder}/", ""))))
         if not warnings:

@@ -65,7 +65,7 @@ class Switch:
         self._random = random.Random(0)
         self._delayed: list[tuple[float, int, Port, bytes]] = []
         self._serials = itertools.count()
-        self._stopping = os.eventfd(0)
+        self._stopping, self._stopper = os.pipe()
         self._poll = select.epoll()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
@@ -82,7 +82,7 @@ class Switch:
         self._thread.start()
 
     def stop(self) -> None:
-        os.eventfd_write(self._stopping, 1)
+        os.close(self._stopper)
         self._thread.join()
         os.close(self._stopping)
         self._poll.close()

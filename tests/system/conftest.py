@@ -119,6 +119,8 @@ def pytest_configure() -> None:
 
 def pytest_itemcollected(item: pytest.Item) -> None:
     name = setup_name(item)
+    # One worker runs all the tests that share guests, or else those of one file.
+    item.add_marker(pytest.mark.xdist_group(name or item.path.stem))
     if name and SETUPS[name].nodes[0] is OURS and (
             SETUPS[name].fabric != "ib" or OURS.kernel not in ("6.1", "7.3")):
         item.add_marker("follows_kernel")
@@ -135,7 +137,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
                     if hardware.suitable(item.nodeid, setup_name(item), fabric)]
     elif FABRIC:
         items[:] = [item for item in items if fabric_of(item) == FABRIC]
-    order = [None, *SETUPS]
+    order = [*SETUPS, None]
     items.sort(key=lambda item: order.index(setup_name(item)))
 
 
@@ -143,7 +145,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 def pytest_runtest_teardown(nextitem: pytest.Item | None) -> None:
     """Retire a cluster after its last test, which then carries any leak."""
     wanted = setup_name(nextitem) if nextitem else None
-    if not nextitem or (wanted and SETUPS[wanted] != pool.setup):
+    if not wanted or SETUPS[wanted] != pool.setup:
         try:
             pool.retire()
         except RigError as error:
@@ -176,8 +178,10 @@ def pytest_collectreport(report: pytest.CollectReport) -> None:
         outcomes[report.nodeid] = report.outcome
 
 
-def pytest_unconfigure() -> None:
+def pytest_unconfigure(config: pytest.Config) -> None:
     pool.discard()
+    if hasattr(config, "workerinput"):
+        return
     if seconds:
         times = host.build_root() / "times.txt"
         times.parent.mkdir(parents=True, exist_ok=True)

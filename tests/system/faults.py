@@ -2,9 +2,11 @@
 """A pair under the verified traffic of `churn`, and the faults that it must survive."""
 
 import random
+import re
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from regions import rise
 from test_delivery import figures
@@ -13,6 +15,29 @@ from scripts.rig import Guest, Job, Pair, Timeout, wait_until
 
 STREAMS = range(2)
 PROGRESS = ("transfers", *(f"received{stream}" for stream in STREAMS))
+
+
+def aim_at_the_module(guest: Guest, kind: str) -> None:
+    """Fail only the allocations that have rdsx among their nearest callers."""
+    size, start = re.search(r"^rdsx (\d+) .* (0x\w+)", guest.read("/proc/modules"), re.M).groups()
+    knobs = {"require-start": start, "require-end": hex(int(start, 16) + int(size)),
+             "stacktrace-depth": "5", "ignore-gfp-wait": "N", "verbose": "0"}
+    for name, value in (knobs | ({"min-order": "0"} if "page" in kind else {})).items():
+        guest.write(f"/sys/kernel/debug/{kind}/{name}", value)
+
+
+@contextmanager
+def single_pages_only(guest: Guest) -> Iterator[None]:
+    """The module gets no 16 KiB block. Under KASAN, any kmalloc() of over a page needs one."""
+    knobs = "/sys/kernel/debug/fail_page_alloc"
+    aim_at_the_module(guest, "fail_page_alloc")
+    for name, value in {"min-order": 2, "stacktrace-depth": 8, "times": -1, "interval": 1,
+                        "task-filter": "N", "probability": 100}.items():
+        guest.write(f"{knobs}/{name}", str(value))
+    try:
+        yield
+    finally:
+        guest.write(f"{knobs}/probability", "0")
 
 
 class Churn:
@@ -51,7 +76,7 @@ class Churn:
 
     def _start(self, guest: Guest) -> None:
         other = self._other(guest)
-        # rxe can warn, and report success early, if packets of a longer READ are lost or repeated.
+        # rxe can warn if packets of a longer READ are lost or repeated.
         read_bytes = 9001 if self.pair.fabric == "siw" else 4001
         self.jobs[guest] = guest.spawn(f"exec nice churn {guest.ipv4} {other.ipv4} {read_bytes}")
 
@@ -147,6 +172,16 @@ class Churn:
     def cut(self) -> None:
         self._shape(5, loss=1)
 
+    def throttle(self) -> None:
+        self._shape(3, rate=1_700_000)
+
+    def fragment_memory(self) -> None:
+        """The new link keeps the buffers that it gets meanwhile."""
+        guest = self._any()
+        with single_pages_only(guest):
+            guest.break_links()
+            self.wait_for_progress()
+
     def silence_switch_port(self) -> None:
         port = self._any().port
         port.silent = True
@@ -224,7 +259,8 @@ FAULTS: dict[Callable[[Churn], None], int] = {
     Churn.break_qp: 45, Churn.break_both_qps: 20, Churn.kill: 10, Churn.lose: 4,
     Churn.duplicate: 4, Churn.reorder: 4, Churn.cut: 2, Churn.reload: 2, Churn.replace_adapter: 1,
     Churn.replace_adapter_under_stopped_process: 2, Churn.flap_link: 1, Churn.remove_address: 1,
-    Churn.move_address: 1, Churn.silence_switch_port: 1, Churn.pull_cable: 1,
+    Churn.move_address: 1, Churn.silence_switch_port: 1, Churn.pull_cable: 1, Churn.throttle: 1,
+    Churn.fragment_memory: 1,
 }
 SUBNET_FAULTS = {Churn.restart_manager: 2, Churn.change_lid: 2, Churn.break_qps_without_manager: 2}
 QUICK_FAULTS = [Churn.break_qp, Churn.break_both_qps, Churn.kill, Churn.lose, Churn.duplicate,

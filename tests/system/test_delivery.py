@@ -100,6 +100,7 @@ def check_cuts(guest: Guest, protocol: str, least: int = 20) -> None:
     assert [conn["protocol"] for conn in guest.conns()] == [protocol]
 
 
+@pytest.mark.check
 @pytest.mark.parametrize("pair, total", [
     *((fabric, 8000) for fabric in FABRICS), *(soak(fabric, FULL) for fabric in FABRICS),
 ], indirect=["pair"])

@@ -2,7 +2,6 @@
 """Every kind of fault under verified traffic, and the failure of each call in turn."""
 
 import os
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 from command import start_stress
 from fabrics import extra
-from faults import QUICK_FAULTS, Churn
+from faults import QUICK_FAULTS, Churn, aim_at_the_module
 from regions import rise, wait_idle, watched
 from test_delivery import figures, restart
 
@@ -85,15 +84,6 @@ def test_large_rdma_with_a_very_small_pool(pair: Pair) -> None:
         for job in start_stress(pair, "-v -T 20 -d 2 -D 512K --rdma-use-once 1"):
             job.wait(300)
         assert rise(pair.a, before)["mr_registered"] > 3
-
-
-def aim_at_the_module(guest: Guest, kind: str) -> None:
-    """Fail only the allocations that have rdsx among their nearest callers."""
-    size, start = re.search(r"^rdsx (\d+) .* (0x\w+)", guest.read("/proc/modules"), re.M).groups()
-    knobs = {"require-start": start, "require-end": hex(int(start, 16) + int(size)),
-             "stacktrace-depth": "5", "ignore-gfp-wait": "N", "verbose": "0"}
-    for name, value in (knobs | ({"min-order": "0"} if "page" in kind else {})).items():
-        guest.write(f"/sys/kernel/debug/{kind}/{name}", value)
 
 
 @pytest.mark.soak

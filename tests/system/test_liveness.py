@@ -6,11 +6,11 @@ import time
 
 import pytest
 from command import passed_stress
-from fabrics import extra, on, on_every_fabric
+from fabrics import extra, on
 from regions import SYSCTLS as MR_SYSCTLS
 from regions import wait_idle
 from settings import DEFAULT_TIMES, SYSCTLS, settings
-from test_delivery import PORT, fresh, received, receiver, restart, sender
+from test_delivery import PORT, figures, fresh, received, receiver, restart, sender
 
 from scripts.rig import Guest, Node, Pair, boot_pair, wait_until
 from scripts.rig.switch import Port
@@ -122,9 +122,9 @@ def test_each_handshake_packet_is_lost_in_turn(pair: Pair) -> None:
             stream.kill()
 
 
-@on_every_fabric
+@on("rxe", "ib", also=())
 def test_pulled_cable_ends_the_link(pair: Pair) -> None:
-    """Without heartbeats and with nothing to send, only the port's event can."""
+    """Without heartbeats and with nothing to send, only the port's event can. siw raises none."""
     a = pair.a
     restart(pair)
     ping(pair)
@@ -154,6 +154,69 @@ def test_traffic_with_default_settings(pair: Pair) -> None:
         assert counters["mr_invalidated"] > 0
         assert (counters["conn_reset"], counters["rdma_failed"]) == (0, 0)
     restart(pair)
+
+
+@on("fast", also=())
+def test_shorter_times_apply_at_once(pair: Pair) -> None:
+    a, b = pair
+    hour = 3_600_000
+    with fresh(pair):
+        with settings([a], heartbeat_interval_ms=hour):
+            ping(pair)
+        with settings([a], heartbeat_interval_ms=100):
+            wait_until(lambda: a.counters()["conn_heartbeats"], "a heartbeat is sent", 20)
+
+        b.unload_module()
+        with settings([a], reconnect_min_delay_ms=hour, reconnect_max_delay_ms=hour):
+            job = a.spawn(f"exec rdsx ping -c 1 -W 30 -Q 8 {b.ipv4}")
+            wait_until(lambda: a.counters()["conn_attempt_failed"] >= 2, "attempts have failed")
+            b.load_module()
+        job.wait()
+
+
+@on("rxe")
+def test_queued_rdma_fails_when_the_peer_restarts(pair: Pair) -> None:
+    """Its key could name another program's memory by now."""
+    a, b = pair
+    with fresh(pair):
+        ping(pair)
+        a.port.shape(loss=1)
+        a.break_links()
+        b.reload_module()
+        owner = b.spawn(f"exec one_region lend {b.ipv4} 1")
+        cookie = figures(owner.wait_for("lent"))["cookie"]
+        reader = a.spawn(f"exec one_region read {a.ipv4} {b.ipv4} {PORT} {cookie} 1")
+        reader.wait_for("queued")
+        a.port.shape()
+        assert "status=3" in reader.wait().stdout
+
+
+@on("stock_mixed", also=("ib_mixed",))
+def test_intree_peer_hears_a_node_whose_clock_went_back(pair: Pair) -> None:
+    a = pair.a
+    lost: list[bytes] = []
+
+    def tap(port: Port, frame: bytes) -> bool:
+        """Loses the datagrams, which are the only frames of their size."""
+        if port is a.port and 390 < len(frame) < 430 and frame.count(0) < 150:
+            lost.append(frame)
+            return False
+        return True
+
+    with fresh(pair):
+        ping(pair)
+        a.run("date -s '1 hour ago'")
+        try:
+            a.reload_module()
+            job = receiver(pair, 5)
+            a.port.switch.tap = tap
+            sender(pair, 0, 5).wait_for("sent")
+            wait_until(lambda: lost, "the first datagram is lost")
+            a.break_links()
+            a.port.switch.tap = None
+            assert received(job) == (0, 4)
+        finally:
+            a.run("date -s '1 hour'")
 
 
 def test_defaults(rxe_pair: Pair) -> None:

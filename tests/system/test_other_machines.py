@@ -13,7 +13,7 @@ pytestmark = pytest.mark.cross
 
 
 def test_builds_for_ppc64le_without_warnings() -> None:
-    built = kbuild.build_rdsx(kernels.ppc64le_headers(), "W=1")
+    built = kbuild.build_rdsx(kernels.ppc64le_headers())
     assert built.module[18] == 21, "e_machine is EM_PPC64"
     assert not built.warnings
 

@@ -87,17 +87,20 @@ def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
         command = shlex.join(["env", *(f"{name}={value}" for name, value in environment.items()),
                               program, fabric, *addresses, ABSENT[family], *names])
         print(here.run(command, RUN_SECONDS).stdout)
+    if "memlock_limit_does_not_wait_for_a_dead_peer" in names:  # absent peers stay judged down
+        here.reload_module()
 
 
 def test_every_case_is_collected(rxe_pair: Pair) -> None:
     listed = rxe_pair.a.run("rdma_cases --list").stdout.split()
     assert sorted(listed) == sorted(name for _, name, _ in CASES)
     for _, name, routes in CASES:
-        assert routes <= {"RXE", "SIW", "IPV6", "OWN", "INTREE", "TIMED"}, name
+        assert routes <= {"RXE", "SIW", "IPV6", "OWN", "INTREE", "TO_INTREE", "TIMED"}, name
 
 
 @pytest.mark.parametrize("pair, file", [
-    (fabric, file) if fabric != "ib" or file == "transfers" else extra(fabric, file)
+    pytest.param(fabric, file, marks=pytest.mark.check) if file == "transfers" else
+    extra(fabric, file) if fabric == "ib" else (fabric, file)
     for fabric in FABRICS for file in sorted({stem for stem, _, _ in CASES})], indirect=["pair"])
 def test_cases(pair: Pair, file: str) -> None:
     run_cases(pair.a, pair.b, pair.fabric, cases(pair.fabric.upper(), file))
@@ -116,7 +119,8 @@ def test_to_own_address(rxe_pair: Pair) -> None:
 @on_intree_peer
 def test_with_the_intree_module(pair: Pair, leader: str) -> None:
     here, there = (pair.a, pair.b) if leader == "ours" else (pair.b, pair.a)
-    run_cases(here, there, pair.fabric, cases("INTREE"))
+    run_cases(here, there, pair.fabric,
+              cases("INTREE") + (cases("TO_INTREE") if leader == "ours" else []))
 
 
 def test_cases_that_need_true_time() -> None:

@@ -2,39 +2,50 @@
 """siw lets a READ outlast its key, so the pages must outlast the READ."""
 
 import pytest
-from command import start_stress
-from profiles import adapter
-from regions import pool, wait_idle
-from test_delivery import fresh
+from fabrics import on
+from regions import pool, wait_idle, watched
+from test_delivery import PORT, figures, fresh
 
 from scripts.rig import Guest, Pair, wait_until
 
 SEND_BUFFERS = "/proc/sys/net/ipv4/tcp_wmem"
+PAGES = 64
 
 
 def sent_bytes(guest: Guest) -> int:
     return int(guest.read(f"/sys/class/net/{guest.netdev}/statistics/tx_bytes"))
 
 
-@pytest.mark.parametrize("pair", ["siw"], indirect=True)
-def test_owner_killed_under_a_read(pair: Pair) -> None:
+def pinned(guest: Guest) -> int:
+    counters = guest.counters()
+    return counters["pages_pinned"] - counters["pages_unpinned"]
+
+
+@pytest.mark.parametrize("end", ["SIGUSR1", "SIGKILL"], ids=["invalidated", "killed"])
+@on("siw", also=())
+def test_region_ends_under_a_read(pair: Pair, end: str) -> None:
+    """The reader learns the cookie out of band, so the module cannot know who it is."""
     a, b = pair
     buffers = a.read(SEND_BUFFERS)
-    with fresh(pair):
-        # The answer to b's first READ then takes a minute, and little of it fits in TCP.
+    with fresh(pair), watched(pair):
+        # The answer then takes a minute, and little of it fits in TCP.
         a.write(SEND_BUFFERS, "4096 16384 16384")
-        a.port.shape(rate=128_000)
         try:
+            owner = a.spawn(f"exec one_region lend {a.ipv4} {PAGES}")
+            cookie = figures(owner.wait_for("lent"))["cookie"]
+            b.run(f"rdsx ping -c 1 -W 60 {a.ipv4}")
+            a.port.shape(rate=32_000)
             before = sent_bytes(a)
-            active, passive = start_stress(pair, "-T 600 -D 1020k -M read -o")
-            wait_until(lambda: b.counters()["send_rdma"] and sent_bytes(a) > before + 32768,
-                       "a is answering the READ")
-            active.kill()
-            wait_until(lambda: pool(a)["drop"] == "1", "the invalidation is late")
-            assert int(pool(a)["pinned_pages"]) >= adapter(a.profile, "siw").pages - 1
+            reader = b.spawn(f"exec one_region read {b.ipv4} {a.ipv4} {PORT} {cookie} {PAGES}")
+            wait_until(lambda: sent_bytes(a) > before + 8192, "a is answering the READ")
+
+            a.run(f"kill -{end} $(busybox pidof one_region)")
+            wait_until(lambda: pool(a)["pinned_pages"] == "0", "the key is dead")
+            owner.wait(check=end == "SIGUSR1")
+            assert pinned(a) == PAGES
 
             a.port.shape()
-            passive.kill()
+            assert "status=0" in reader.wait().stdout
             wait_idle(a)
         finally:
             a.write(SEND_BUFFERS, buffers)

@@ -129,7 +129,7 @@ def test_leak_is_caught_and_named(canary: Guest, mistake: str, report: str) -> N
 def test_guests_on_two_switches() -> None:
     """Only b is on both, and it has two adapters on the second."""
     def reaches(guest: Guest, adapter: Adapter, seconds: float = 20) -> bool:
-        return not guest.run(f"busybox ping -c 1 -w {seconds} {adapter.ipv4}", check=False).code
+        return not guest.run(f"busybox ping -c 1 -W {seconds} {adapter.ipv4}", check=False).code
 
     def carrier(guest: Guest, adapter: Adapter) -> bool:
         return guest.read(f"/sys/class/net/{adapter.nic}/carrier") == "1\n"

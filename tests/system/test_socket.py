@@ -30,7 +30,7 @@ def unused(address: str) -> str:
 
 def addresses(pair: Pair, routes: set[str]) -> list[str]:
     """For each route and family: this end, the peer's end, and an absent peer."""
-    assert routes <= REMOTE_ROUTES | {"LOOPBACK", "OWN", "IPV4", "IPV6"}
+    assert routes <= REMOTE_ROUTES | {"LOOPBACK", "OWN", "IPV4", "IPV6", "RELOAD"}
     a, b = pair.a, pair.b
     families = []
     if "IPV6" not in routes:
@@ -60,12 +60,15 @@ def run_case(pair: Pair, name: str, routes: set[str], prefix: str = "",
     pair.a.run(" ".join([prefix, program, name, *addresses(pair, routes)]), CASE_SECONDS)
     if routes & REMOTE_ROUTES:
         server.kill()
+    if "RELOAD" in routes:
+        pair.a.reload_module()
 
 
 def test_every_case_is_collected(rxe_pair: Pair) -> None:
     assert sorted(rxe_pair.a.run("abi --list").stdout.split()) == sorted(ROUTES)
 
 
+@pytest.mark.check
 @pytest.mark.parametrize("name", [name for name in ROUTES if "FABRICS" not in ROUTES[name]])
 @on("rxe", also=("ib",))
 def test_case(pair: Pair, name: str) -> None:

@@ -29,6 +29,7 @@ def outcomes(request: pytest.FixtureRequest) -> Iterator[Outcomes]:
 
 
 # With no case found, a name that cannot run makes that a failure and not a skip.
+@pytest.mark.check
 @pytest.mark.parametrize("case", CASES or ["rdsx.any"])
 def test_kunit(outcomes: Outcomes, case: str) -> None:
     if case not in outcomes:

@@ -163,8 +163,11 @@ static struct rdsx_link *fake_fabric_connect(struct rdsx_fabric *fabric,
 	mutex_lock(&fake_fabric.mutex);
 	fake = fake_link_new(name->local.s6_addr[15] - 1);
 	if (fake) {
+		const struct fake_side *side = &fake_fabric.sides[fake->side];
+		const struct rdsx_conn *conn = owner;
+
 		fake->request = *request;
-		fake->link.asked = !fake_fabric.sides[fake->side].no_route;
+		fake->link.asked = !side->no_route && conn->local->node == side->node;
 		rdsx_link_adopt(&fake->link, upcalls, owner);
 	}
 	mutex_unlock(&fake_fabric.mutex);

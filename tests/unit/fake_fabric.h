@@ -11,6 +11,7 @@
 #include <linux/prandom.h>
 
 #include "conn/conn.h"
+#include "conn/orphan.h"
 #include "link/arena.h"
 
 #define FAKE_DEPTH_MAX		32
@@ -104,7 +105,7 @@ struct fake_link {
 
 /**
  * struct fake_side - one node's place on the fabric
- * @node: takes its requests
+ * @node: has the address. Any other finds no route
  * @live: its link that has started; guarded by the fabric's lock
  * @no_route: its attempts wait for a route, and send no request
  * @muted: its frames stay in flight

@@ -69,10 +69,15 @@ static const char *fake_book(int side, u16 port, const struct rdsx_datagram *dat
 	return NULL;
 }
 
+static struct fake_host *fake_host_of(const struct rdsx_node *node)
+{
+	return &fake_hosts[node >= fake_hosts[1].nodes];
+}
+
 static enum rdsx_verdict fake_deliver(struct rdsx_local *local, u16 port,
 				      struct list_head *datagrams, struct rdsx_stock *spares)
 {
-	struct fake_host *host = container_of(local->node, struct fake_host, node);
+	struct fake_host *host = fake_host_of(local->node);
 	struct rdsx_datagram *datagram;
 	int from = host == fake_hosts;
 
@@ -89,7 +94,7 @@ static enum rdsx_verdict fake_deliver(struct rdsx_local *local, u16 port,
 	return host->verdict;
 }
 
-static void fake_finish_message(const struct rdsx_message *message)
+static void fake_finish_message(const struct rdsx_message *message, bool closing)
 {
 	int side = message->envelope.from_port / RDSX_LANES % 2;
 	int id = fake_id(&message->envelope);
@@ -98,7 +103,7 @@ static void fake_finish_message(const struct rdsx_message *message)
 
 	if (entry->finished)
 		fake_fault("message %d of side %d finished twice", id, side);
-	if (!entry->delivered && !entry->doomed && !READ_ONCE(fake_hosts[side].node.closing))
+	if (!entry->delivered && !entry->doomed && !message->lost && !closing)
 		fake_fault("message %d of side %d finished undelivered", id, side);
 	for (i = 0; i < message->nr_spans; i++) {
 		if (fake_fabric_reads(side, message->spans[i].from))
@@ -110,18 +115,25 @@ static void fake_finish_message(const struct rdsx_message *message)
 
 static void fake_finished(const struct rdsx_conn_name *name, struct list_head *messages)
 {
+	const struct rdsx_conn *conn = container_of(name, struct rdsx_conn, name);
 	struct rdsx_message *message;
 
 	list_for_each_entry(message, messages, node)
-		fake_finish_message(message);
+		fake_finish_message(message, READ_ONCE(conn->local->node->closing));
 }
 
 static void fake_ports_cleared(struct rdsx_node *node, u64 groups)
 {
-	atomic64_or(groups, &container_of(node, struct fake_host, node)->cleared);
+	atomic64_or(groups, &fake_host_of(node)->cleared);
+}
+
+/* These sockets have no send buffer to make room in. */
+static void fake_defer(const struct rdsx_conn_name *name, struct rdsx_message *message)
+{
 }
 
 static const struct rdsx_node_upcalls fake_upcalls = {
+	.defer		= fake_defer,
 	.deliver	= fake_deliver,
 	.finished	= fake_finished,
 	.ports_cleared	= fake_ports_cleared,
@@ -132,11 +144,12 @@ static void fake_host_up(struct kunit *test, int side)
 	struct rdsx_conn_name name = fake_fabric_name(side);
 	struct rdsx_addr addr = rdsx_addr_make(&name.local, 0);
 	struct fake_host *host = &fake_hosts[side];
+	struct rdsx_node *node = &host->nodes[host->home];
 	struct rdsx_conn *conn;
 
-	KUNIT_ASSERT_EQ(test, rdsx_node_init(&host->node, &fake_upcalls, &fake_fabric_ops), 0);
-	fake_fabric.sides[side].node = &host->node;
-	host->local = rdsx_local_get(&host->node, &addr);
+	KUNIT_ASSERT_EQ(test, rdsx_node_init(node, &fake_upcalls, &fake_fabric_ops), 0);
+	fake_fabric.sides[side].node = node;
+	host->local = rdsx_local_get(node, &addr);
 	KUNIT_ASSERT_NOT_NULL(test, host->local);
 	conn = rdsx_conn_get(host->local, &name, NULL);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, conn);
@@ -153,10 +166,35 @@ static void fake_host_down(int side)
 		rdsx_conn_put(host->conn);
 	if (host->local)
 		rdsx_local_put(host->local);
-	rdsx_node_destroy(&host->node);
+	rdsx_node_destroy(&host->nodes[host->home]);
 	fake_fabric.sides[side].node = NULL;
 	host->local = NULL;
 	host->conn = NULL;
+}
+
+static void fake_host_swap(int side)
+{
+	struct fake_host *host = &fake_hosts[side];
+
+	host->home = !host->home;
+	swap(host->local, host->away_local);
+	swap(host->conn, host->away_conn);
+	mutex_lock(&fake_fabric.mutex);
+	fake_fabric.sides[side].node = host->local ? &host->nodes[host->home] : NULL;
+	mutex_unlock(&fake_fabric.mutex);
+}
+
+static void fake_hosts_down(void)
+{
+	int side;
+
+	for (side = 0; side < 2; side++) {
+		fake_host_down(side);
+		if (fake_hosts[side].away_local) {
+			fake_host_swap(side);
+			fake_host_down(side);
+		}
+	}
 }
 
 static void fake_check(struct kunit *test)
@@ -218,6 +256,15 @@ void fake_restart(struct kunit *test, int side)
 	fake_host_up(test, side);
 }
 
+/* The address of @side moves to its other node. The one that it leaves keeps its state. */
+void fake_move(struct kunit *test, int side)
+{
+	fake_host_swap(side);
+	if (!fake_hosts[side].local)
+		fake_host_up(test, side);
+	fake_fabric_break();
+}
+
 /* Lets all that was sent arrive and the conns fall silent, then stops them and audits. */
 void fake_finish(struct kunit *test)
 {
@@ -231,8 +278,7 @@ void fake_finish(struct kunit *test)
 
 	fake_drain(test);
 	fake_run_until_silent(test);
-	fake_host_down(0);
-	fake_host_down(1);
+	fake_hosts_down();
 
 	fake_check(test);
 	for (i = 0; i < ARRAY_SIZE(never); i++)
@@ -353,8 +399,7 @@ void fake_case_exit(struct kunit *test)
 			  fake_fabric.config.seed, side, host->sent,
 			  atomic_read(&host->delivered), atomic_read(&host->finished));
 	}
-	fake_host_down(0);
-	fake_host_down(1);
+	fake_hosts_down();
 }
 
 int fake_suite_init(struct kunit_suite *suite)
@@ -373,6 +418,7 @@ int fake_suite_init(struct kunit_suite *suite)
 	WRITE_ONCE(rdsx_settings.connect_timeout_ms, 2 * jiffies_to_msecs(FAKE_PATIENCE));
 	WRITE_ONCE(rdsx_settings.handshake_timeout_ms, 4 * jiffies_to_msecs(FAKE_PATIENCE));
 	WRITE_ONCE(rdsx_settings.heartbeat_interval_ms, 0);
+	WRITE_ONCE(rdsx_settings.heartbeat_timeout_ms, jiffies_to_msecs(FAKE_PATIENCE));
 	WRITE_ONCE(rdsx_settings.reconnect_max_delay_ms, 16);
 	return 0;
 }

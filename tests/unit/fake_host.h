@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Two real nodes on the fake fabric, with fake sockets that keep a ledger of
- * every datagram. Any test fails if a datagram arrives twice, changed, or out of
- * order on its port, or if a message is freed while the adapter may read it.
+ * Real nodes on the two addresses of the fake fabric, with fake sockets that
+ * keep a ledger of every datagram. Any test fails if a datagram arrives twice,
+ * changed, or out of order on its port, or is lost with no failure, or if a
+ * message is freed while the adapter may read it.
  *
  * The test's thread is the senders and the pollers. The conns' work and timers
  * are real, so a seed fixes the schedule only as far as the clock allows.
@@ -44,9 +45,12 @@ struct fake_entry {
 
 /**
  * struct fake_host - one side
- * @node: the real thing
- * @local: its address; NULL while it is down
- * @conn: to the other side
+ * @nodes: the real thing, and a second for the address to move to
+ * @home: which of them has the address
+ * @local: the address there; NULL while that node is down
+ * @conn: from there to the other side
+ * @away_local: the same for the other node
+ * @away_conn: and its conn
  * @verdict: what its sockets say to a delivery
  * @cleared: the port groups that it was told have cleared
  * @sent: entries in @ledger
@@ -56,9 +60,12 @@ struct fake_entry {
  * @ledger: what it has sent, which survives a restart
  */
 struct fake_host {
-	struct rdsx_node node;
+	struct rdsx_node nodes[2];
+	int home;
 	struct rdsx_local *local;
 	struct rdsx_conn *conn;
+	struct rdsx_local *away_local;
+	struct rdsx_conn *away_conn;
 	enum rdsx_verdict verdict;
 	atomic64_t cleared;
 	int sent;
@@ -86,6 +93,7 @@ struct fake_config fake_calm(struct kunit *test);
 void fake_start(struct kunit *test, const struct fake_config *config);
 void fake_start_connected(struct kunit *test);
 void fake_restart(struct kunit *test, int side);
+void fake_move(struct kunit *test, int side);
 void fake_finish(struct kunit *test);
 
 struct fake_entry *fake_send(struct kunit *test, int side, u16 port, u32 len, u32 flags);

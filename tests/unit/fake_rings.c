@@ -44,7 +44,7 @@ int fake_rings_init(struct fake_link *fake)
 		if (!fake->segments[i])
 			return -ENOMEM;
 	}
-	fake->pool = rdsx_recv_pool_create();
+	fake->pool = rdsx_recv_pool_create(false);
 	if (!fake->pool)
 		return -ENOMEM;
 	return fake_rings_stock(fake, RDSX_FIRST_RECEIVES, RDSX_BUF_SIZE, GFP_KERNEL);

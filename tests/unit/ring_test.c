@@ -184,7 +184,7 @@ static void force_into_send_pool(struct kunit *test, struct rdsx_recv_buf *recv)
 
 static void receive_buffer_never_reaches_a_send_pool(struct kunit *test)
 {
-	struct rdsx_recv_pool *pool = rdsx_recv_pool_create();
+	struct rdsx_recv_pool *pool = rdsx_recv_pool_create(false);
 	u64 live = live_buffers();
 	struct rdsx_recv_buf *recv;
 
@@ -206,7 +206,7 @@ static void receive_buffer_never_reaches_a_send_pool(struct kunit *test)
 
 static void lent_buffer_outlives_its_link(struct kunit *test)
 {
-	struct rdsx_recv_pool *pool = rdsx_recv_pool_create();
+	struct rdsx_recv_pool *pool = rdsx_recv_pool_create(false);
 	u64 live = live_buffers();
 	struct rdsx_recv_buf *recv;
 

@@ -260,10 +260,10 @@ static void tuned_faults(struct kunit *test)
 
 static void hello_vector(struct kunit *test)
 {
-	static const u8 raw[32] = { 1, [7] = 2, 3, [15] = 4, [18] = 0x40, [27] = 1 };
+	static const u8 raw[32] = { 1, [7] = 2, 3, [15] = 4, [18] = 0x40, [27] = 1, [31] = 5 };
 	static const struct rdsx_hello want = {
 		.incarnation = 0x0100000000000002, .seen = 0x0300000000000004,
-		.max_frame = 16384, .flags = RDSX_HELLO_BAD_ACCESS,
+		.max_frame = 16384, .flags = RDSX_HELLO_BAD_ACCESS, .epoch = 5,
 	};
 	struct rdsx_hello got;
 	u8 out[32];
@@ -274,6 +274,7 @@ static void hello_vector(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, rdsx_hello_decode(&got, exactly(test, raw, 32), 32), RDSX_WIRE_OK);
 	KUNIT_EXPECT_TRUE(test, got.incarnation == want.incarnation && got.seen == want.seen);
 	KUNIT_EXPECT_TRUE(test, got.max_frame == want.max_frame && got.flags == want.flags);
+	KUNIT_EXPECT_EQ(test, got.epoch, want.epoch);
 }
 
 struct body_row {
@@ -343,7 +344,7 @@ static void record_faults(struct kunit *test)
 		{ "empty", 0, {}, RDSX_WIRE_SHORT },
 		{ "a byte too long", 8, { [5] = 0x10, 0, 1 }, RDSX_WIRE_TOO_LONG },
 		{ "the longest", 8, { [5] = 0xff, 0xff, 0xff }, RDSX_WIRE_TOO_LONG },
-		{ "the next flag", 20, { [4] = 0x08 }, RDSX_WIRE_BAD_FRAME },
+		{ "the next flag", 20, { [4] = 0x10 }, RDSX_WIRE_BAD_FRAME },
 		{ "the last flag", 20, { [4] = 0x81 }, RDSX_WIRE_BAD_FRAME },
 	};
 	struct rdsx_envelope got;

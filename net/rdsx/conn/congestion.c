@@ -85,6 +85,15 @@ static bool rdsx_peer_map_create(struct rdsx_conn *conn)
 	return map;
 }
 
+/* For the work, after a link has ended for want of memory: the poller needs two adjacent pages. */
+void rdsx_peer_map_provide(struct rdsx_conn *conn)
+{
+	if (!conn->peer_map) {
+		/* Pairs with rdsx_conn_congested(). */
+		smp_store_release(&conn->peer_map, kvzalloc(sizeof(*conn->peer_map), GFP_KERNEL));
+	}
+}
+
 /* Takes the words @first to @end - 1 of the peer's map from @word, in rising order. */
 void rdsx_peer_map_replace(struct rdsx_conn *conn, u16 first, u16 end,
 			   u64 (*word)(void *source, u16 index), void *source)

@@ -12,6 +12,7 @@
 #define _RDSX_CONN_H
 
 #include "conn/credits.h"
+#include "conn/keys.h"
 #include "conn/node.h"
 
 enum rdsx_conn_state {
@@ -44,7 +45,12 @@ enum rdsx_stage {
  * @ack_due: the peer must hear our ack now
  * @map_due: our congestion map has changed
  * @probe_due: an in-tree peer must be made to acknowledge
- * @heard: a frame has come since the last beat
+ * @sync_due: an in-tree peer must be told where our numbers stand
+ * @heard: a frame has come, or an operation has completed, since the last beat
+ * @bulk: frames may be held up by a large RDMA operation of ours
+ * @bulk_begun: one has been begun since the last beat
+ * @bulk_told: our last frame told the peer of @bulk
+ * @revoking: the ack stands still until no posted operation names a revoked key
  * @beat_due: the next frame must ask for an answer
  * @timing_due: the next message is to measure the round trip
  * @returning: we have been quiet for long, and give data credits back
@@ -60,6 +66,7 @@ enum rdsx_stage {
  * @offset: how much of it has gone
  * @span: the span that holds the next byte
  * @span_offset: and where
+ * @sync_seq: no message is begun until an in-tree peer has acknowledged this number
  * @last_sent: the number of the last message that went whole
  * @last_asked: the last for which an ack was asked
  * @sent_at_timer: @last_sent when the timer last ran
@@ -80,7 +87,12 @@ struct rdsx_tx_session {
 	bool ack_due;
 	bool map_due;
 	bool probe_due;
+	bool sync_due;
 	bool heard;
+	bool bulk;
+	bool bulk_begun;
+	bool bulk_told;
+	bool revoking;
 	bool beat_due;
 	bool timing_due;
 	bool returning;
@@ -96,6 +108,7 @@ struct rdsx_tx_session {
 	u32 offset;
 	u32 span;
 	u32 span_offset;
+	u64 sync_seq;
 	u64 last_sent;
 	u64 last_asked;
 	u64 sent_at_timer;
@@ -128,7 +141,8 @@ struct rdsx_traffic {
  * @backlog: the bytes that the messages in the queue and its lanes will take in frames
  * @unacked: the memory that the unacknowledged ones hold
  * @overrun: bytes sent to congested ports since nothing was parked
- * @pongs: how many are among the messages
+ * @pongs: messages from port 0, which are pongs and revocations
+ * @peer_down: sockets have been told so, and their messages are deferred
  * @has_orphans: there may be messages of closed sockets
  * @progressed: a message has left the conn since the last link ended
  * @suspect_gone: an operation that the peer may have refused was given up since its last HELLO
@@ -151,6 +165,7 @@ struct rdsx_tx {
 	size_t unacked;
 	size_t overrun;
 	u32 pongs;
+	bool peer_down;
 	bool has_orphans;
 	bool progressed;
 	bool suspect_gone;
@@ -188,6 +203,7 @@ struct rdsx_rx_news {
  * @legacy_flags: its header flags
  * @greeted: the peer's HELLO has come
  * @broken: a frame was refused, and all later ones are ignored
+ * @peer_bulk: the peer's last frame said that a large RDMA operation may hold up the next
  * @hello_flags: what the peer must hear about earlier links
  * @stalled: a socket is full
  * @stalled_at: the local's count of resumes just before
@@ -211,6 +227,7 @@ struct rdsx_rx {
 	u8 legacy_flags;
 	bool greeted;
 	bool broken;
+	bool peer_bulk;
 	u32 hello_flags;
 	bool stalled;
 	int stalled_at;
@@ -265,6 +282,10 @@ struct rdsx_rx {
  * @refused: and one has come
  * @met: @peer_incarnation is known
  * @peer_incarnation: names the peer's sequence state; 0 for an in-tree peer
+ * @epoch: how many peers our receive state has been begun for
+ * @peer_epoch: the peer's, as of its receive state for us
+ * @retime: a setting has changed, so the work's deadlines may be too late
+ * @keys: what the peer has said about its rkeys
  * @peer_map: the peer's congested ports; NULL until there has been one
  * @congested_words: how many words of it are not zero
  * @tx: the sending half
@@ -316,6 +337,10 @@ struct rdsx_conn {
 	bool refused;
 	bool met;
 	u64 peer_incarnation;
+	u32 epoch;
+	u32 peer_epoch;
+	bool retime;
+	struct rdsx_peer_keys keys;
 	struct rdsx_port_map *peer_map;
 	u32 congested_words;
 	struct rdsx_tx tx;
@@ -349,6 +374,7 @@ void rdsx_conn_send_batch(struct rdsx_conn *conn, struct list_head *messages);
 void rdsx_conn_busy_poll(struct rdsx_conn *conn);
 void rdsx_conn_flush(struct rdsx_conn *conn);
 struct rdsx_mr_queue *rdsx_conn_mr_queue(struct rdsx_conn *conn);
+struct rdsx_message *rdsx_conn_revocation(struct rdsx_conn *conn, u32 key);
 void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_datagram *datagram);
 bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port);
 
@@ -376,10 +402,15 @@ const char *rdsx_conn_state_name(enum rdsx_conn_state state);
 const char *rdsx_failure_name(enum rdsx_failure failure);
 
 /* liveness.c */
+u32 rdsx_beat_ms(void);
+unsigned long rdsx_conn_verdict_due(const struct rdsx_conn *conn);
 void rdsx_conn_time_answer(struct rdsx_conn *conn, u64 seq);
 void rdsx_conn_beat(struct rdsx_conn *conn);
 void rdsx_conn_tell(struct rdsx_conn *conn, enum rdsx_peer_news news);
 void rdsx_conn_judge_peer(struct rdsx_conn *conn);
+
+/* orphan.c */
+void rdsx_conn_expire_orphans(struct rdsx_conn *conn, bool all);
 
 /* queue.c */
 void rdsx_queue_init(struct rdsx_conn *conn);
@@ -394,15 +425,16 @@ bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message);
 struct rdsx_message *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *len);
 void rdsx_queue_unpark(struct rdsx_conn *conn);
 void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done);
+void rdsx_queue_drop_cancelled(struct rdsx_conn *conn, struct list_head *done);
 void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done);
 void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message, int status,
 			    struct list_head *done);
 u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struct list_head *done);
-u32 rdsx_queue_lose_resends(struct rdsx_conn *conn, struct list_head *done);
-u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which);
-u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender, struct rdsx_user *user);
+void rdsx_queue_lose_begun(struct rdsx_conn *conn, bool keys_too, struct list_head *done);
+void rdsx_queue_defer_all(struct rdsx_conn *conn);
+void rdsx_queue_sift(struct rdsx_conn *conn,
+		     bool (*give_up)(struct rdsx_message *message, void *arg), void *arg);
 void rdsx_queue_drop_pongs(struct rdsx_conn *conn);
-void rdsx_queue_expire(struct rdsx_conn *conn, bool all);
 void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done);
 
 /* Bounds what cancelled messages hold when a peer takes frames and acknowledges none. */
@@ -441,7 +473,6 @@ static inline struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn)
 
 /* errand.c */
 bool rdsx_errand_busy(const struct rdsx_errand *errand);
-bool rdsx_errand_unstarted(const struct rdsx_errand *errand);
 void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int status);
 u32 rdsx_errand_await(struct rdsx_errand *errand);
 void __rdsx_errands_run(struct rdsx_conn *conn);
@@ -449,6 +480,9 @@ void rdsx_errands_report(struct rdsx_conn *conn);
 void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done);
 void rdsx_errands_resolve(struct rdsx_conn *conn, u64 received, bool refused,
 			  struct list_head *done);
+void rdsx_errands_give_up(struct rdsx_conn *conn, struct list_head *done);
+bool rdsx_errands_use_revoked_key(struct rdsx_conn *conn);
+bool rdsx_errands_bulk(struct rdsx_conn *conn);
 
 static inline void rdsx_errands_run(struct rdsx_conn *conn)
 {
@@ -485,6 +519,7 @@ enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_conn *conn, struct rdsx_recv
 /* congestion.c */
 void rdsx_peer_map_replace(struct rdsx_conn *conn, u16 first, u16 end,
 			   u64 (*word)(void *source, u16 index), void *source);
+void rdsx_peer_map_provide(struct rdsx_conn *conn);
 void rdsx_peer_map_clear(struct rdsx_conn *conn);
 
 #endif

@@ -40,7 +40,7 @@ int rdsx_datagram_spans_to_iter(const struct rdsx_datagram *datagram, struct iov
 	const struct rdsx_recv_span *span = datagram->spans;
 
 	for (; len; span++) {
-		u32 part = min(len, span->len);
+		u32 part = min_t(u32, len, span->len);
 
 		if (copy_to_iter(rdsx_buf_data(&span->from->buf) + span->offset, part, to) != part)
 			return -EFAULT;
@@ -54,7 +54,7 @@ void rdsx_datagram_copy_spans(const struct rdsx_datagram *datagram, void *to, u3
 	const struct rdsx_recv_span *span = datagram->spans;
 
 	for (; len; span++) {
-		u32 part = min(len, span->len);
+		u32 part = min_t(u32, len, span->len);
 
 		memcpy(to, rdsx_buf_data(&span->from->buf) + span->offset, part);
 		to += part;

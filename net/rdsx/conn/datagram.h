@@ -9,11 +9,12 @@
 #include "conn/wire.h"
 #include "link/link.h"
 
+/* Packed, so that a page holds those of the largest datagram. */
 struct rdsx_recv_span {
 	struct rdsx_recv_buf *from;
-	u32 offset;
-	u32 len;
-};
+	u16 offset;
+	u16 len;
+} __packed __aligned(4);
 
 /**
  * struct rdsx_datagram - see above
@@ -76,6 +77,8 @@ rdsx_datagram_begin(const struct rdsx_envelope *envelope, struct rdsx_stock *spa
 	size_t size = sizeof(*datagram);
 
 	BUILD_BUG_ON(RDSX_LEGACY_FRAGMENT < RDSX_TUNED_PIECE_MIN);
+	BUILD_BUG_ON(sizeof(*datagram) + (RDSX_MAX_DATAGRAM / RDSX_TUNED_PIECE_MIN + 2) *
+		     sizeof(datagram->spans[0]) > PAGE_SIZE);
 	if (envelope->len <= RDSX_COPY_MAX)
 		size += envelope->len;
 	else

@@ -8,14 +8,24 @@
  * atomic only when that has finished. Meanwhile other sockets' datagrams and READs go
  * ahead, except on iWARP, where a later request's refusal can end an earlier READ.
  *
- * An operation that may have begun is never repeated. When a link ends, one that
+ * When a link ends, an operation that
  *  - had finished has succeeded, and its datagram is sent again alone;
  *  - was refused fails, and those behind it, which the peer never ran, go again;
  *  - is in doubt waits for the peer's HELLO, whose ack is exact. If its datagram
  *    arrived it succeeded. If the datagram before it did not, it never began,
- *    and goes again. Otherwise it is dropped, as it is with an in-tree peer.
+ *    and goes again.
+ * One that may have begun is repeated if it is a READ, or a WRITE into a use-once
+ * region that its owner still lends. Any other is dropped: the target may be
+ * polling that memory.
  */
 #include "conn/conn.h"
+
+/*
+ * How often an operation is repeated. An iWARP adapter may end a QP without saying
+ * that it refused a key, so there the operation itself may be what ends each one.
+ */
+#define RDSX_REPEATS		4
+#define RDSX_REPEATS_IWARP	1
 
 static void rdsx_notice_give(struct rdsx_conn *conn, struct rdsx_notice **notice, int status)
 {
@@ -73,18 +83,6 @@ bool rdsx_errand_busy(const struct rdsx_errand *errand)
 	return false;
 }
 
-/* Whether an operation has yet to be posted, or to be posted again. */
-bool rdsx_errand_unstarted(const struct rdsx_errand *errand)
-{
-	const struct rdsx_op *op;
-
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
-		if (rdsx_transfer_state(&op->transfer) == RDSX_TRANSFER_NEW)
-			return true;
-	}
-	return false;
-}
-
 /* Its message is leaving the conn, and it is not busy. What has not finished gets @status. */
 void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int status)
 {
@@ -98,6 +96,9 @@ void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int sta
 		conn->tx.suspect_gone |= !done && status && !list_empty(&errand->node);
 		rdsx_op_end(conn, op, done ? RDS_RDMA_SUCCESS : status);
 	}
+	if (errand->loan)
+		rdsx_loan_release(errand->loan);
+	errand->loan = NULL;
 	if (errand->sent)
 		rdsx_notice_give(conn, &errand->sent, status);
 	if (errand->returned)
@@ -112,7 +113,7 @@ u32 rdsx_errand_await(struct rdsx_errand *errand)
 	u32 count = 0;
 
 	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
-		if (op->notice) {
+		if (op->notice && !op->notice->awaited) {
 			op->notice->awaited = true;
 			count++;
 		}
@@ -133,10 +134,84 @@ static bool rdsx_errand_may_begin(struct rdsx_conn *conn, const struct rdsx_erra
 {
 	const struct rdsx_errand *newest;
 
-	if (list_empty(&conn->tx.errands) || rdsx_errand_last(errand)->kind == RDSX_READ)
+	if (list_empty(&conn->tx.errands))
 		return true;
 	newest = list_last_entry(&conn->tx.errands, struct rdsx_errand, node);
-	return rdsx_errand_last(newest)->kind == RDSX_WRITE || !rdsx_errand_busy(newest);
+	/* On iWARP a repeated operation runs alone, so that a bad key fails no other. */
+	if (conn->tx.session.link->needs_credits && (errand->repeats || newest->repeats))
+		return false;
+	return rdsx_errand_last(errand)->kind == RDSX_READ ||
+	       rdsx_errand_last(newest)->kind == RDSX_WRITE || !rdsx_errand_busy(newest);
+}
+
+static bool rdsx_errand_is_bulk(const struct rdsx_errand *errand)
+{
+	return errand->ops->notice && errand->ops->transfer.pin->len > RDSX_BUF_SIZE;
+}
+
+/* Whether a large operation is in flight. */
+bool rdsx_errands_bulk(struct rdsx_conn *conn)
+{
+	const struct rdsx_errand *errand;
+
+	list_for_each_entry(errand, &conn->tx.errands, node) {
+		if (rdsx_errand_is_bulk(errand))
+			return true;
+	}
+	return false;
+}
+
+/* The peer sees nothing of a large operation but silence, so a frame must warn it first. */
+static bool rdsx_errand_announced(struct rdsx_conn *conn, const struct rdsx_errand *errand)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+
+	if (!conn->tuned || !rdsx_errand_is_bulk(errand))
+		return true;
+	session->bulk = true;
+	session->bulk_begun = true;
+	session->ack_due |= !session->bulk_told;
+	return session->bulk_told;
+}
+
+static bool rdsx_errand_names_revoked_key(struct rdsx_conn *conn, const struct rdsx_errand *errand)
+{
+	const struct rdsx_op *op;
+
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+		if (op->notice && rdsx_keys_revoked(&conn->keys, op->transfer.key))
+			return true;
+	}
+	return false;
+}
+
+/* Whether the adapter is running an operation on a key that the peer waits to invalidate. */
+bool rdsx_errands_use_revoked_key(struct rdsx_conn *conn)
+{
+	const struct rdsx_errand *errand;
+
+	list_for_each_entry(errand, &conn->tx.errands, node) {
+		if (rdsx_errand_busy(errand) && rdsx_errand_names_revoked_key(conn, errand))
+			return true;
+	}
+	return false;
+}
+
+/* Fails the head message as the peer's adapter would, but without the loss of the QP. */
+static bool rdsx_errand_refuse_revoked(struct rdsx_conn *conn, struct rdsx_errand *errand)
+{
+	struct rdsx_message *message = errand->message;
+	struct rdsx_link *link = conn->tx.session.link;
+
+	if (!list_empty(&errand->node) || !rdsx_errand_names_revoked_key(conn, errand))
+		return false;
+	rdsx_count(rdma_key_revoked);
+	rdsx_errand_end(conn, errand, RDS_RDMA_REMOTE_ERROR);
+	message->transmitted = false;
+	message->cancelled = true;
+	rdsx_queue_skip(conn, message);
+	link->ops->poll_soon(link);
+	return true;
 }
 
 /* Posts what can be posted, and returns whether the datagram may go. */
@@ -152,7 +227,8 @@ static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *erra
 		enum rdsx_transfer_state state = rdsx_transfer_state(transfer);
 
 		if (state == RDSX_TRANSFER_NEW && list_empty(&errand->node)) {
-			if (!rdsx_errand_may_begin(conn, errand))
+			if (!rdsx_errand_may_begin(conn, errand) ||
+			    !rdsx_errand_announced(conn, errand))
 				return false;
 			errand->after = session->last_sent;
 			list_add_tail(&errand->node, &conn->tx.errands);
@@ -190,6 +266,8 @@ void __rdsx_errands_run(struct rdsx_conn *conn)
 	while ((message = rdsx_queue_head(conn)) && message->errand) {
 		struct rdsx_errand *errand = message->errand;
 
+		if (unlikely(conn->keys.revoked) && rdsx_errand_refuse_revoked(conn, errand))
+			continue;
 		errand->ready = errand->ready || rdsx_errand_advance(conn, errand);
 		if (!errand->ready) {
 			if (rdsx_errand_only_waits(conn, errand) &&
@@ -219,6 +297,7 @@ void rdsx_errands_report(struct rdsx_conn *conn)
 				rdsx_op_end(conn, op, RDS_RDMA_SUCCESS);
 		}
 		list_del_init(&errand->node);
+		conn->tx.session.heard = true;
 	}
 }
 
@@ -238,33 +317,43 @@ static bool rdsx_errand_in_doubt(const struct rdsx_errand *errand)
 	return rdsx_errand_outcome(errand) > RDSX_TRANSFER_DONE;
 }
 
-/* The peer never ran what has not finished, so that can go again. */
-static void rdsx_errand_reissue(struct rdsx_conn *conn, struct rdsx_errand *errand,
-				struct list_head *done)
-{
-	struct rdsx_op *op;
-
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
-		if (op->transfer.state > RDSX_TRANSFER_DONE) {
-			op->transfer.state = RDSX_TRANSFER_NEW;
-			rdsx_count(rdma_reissued);
-		}
-	}
-	if (errand->message->orphan && rdsx_errand_unstarted(errand))
-		rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_CANCELED, done);
-}
-
-/* Takes an errand that is in no doubt off the list; it comes back if it posts again. */
-static void rdsx_errand_rest(struct rdsx_conn *conn, struct rdsx_errand *errand)
+/* Takes an errand off the list. What has not finished goes again, and brings it back. */
+static void rdsx_errand_reissue(struct rdsx_conn *conn, struct rdsx_errand *errand)
 {
 	struct rdsx_op *op;
 
 	errand->ready = false;
 	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
-		if (op->notice && op->transfer.state == RDSX_TRANSFER_DONE)
+		if (op->transfer.state > RDSX_TRANSFER_DONE) {
+			op->transfer.state = RDSX_TRANSFER_NEW;
+			rdsx_count(rdma_reissued);
+		} else if (op->notice && op->transfer.state == RDSX_TRANSFER_DONE) {
 			rdsx_op_end(conn, op, RDS_RDMA_SUCCESS);
+		}
 	}
 	list_del_init(&errand->node);
+}
+
+/* Repeats an errand in doubt if that is safe, else drops it. @unheard: its datagram never came. */
+static void rdsx_errand_repeat(struct rdsx_conn *conn, struct rdsx_errand *errand, bool unheard,
+			       u32 most, struct list_head *done)
+{
+	bool safe = errand->repeats < most;
+	const struct rdsx_op *op;
+
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+		const struct rdsx_transfer *transfer = &op->transfer;
+
+		if (transfer->state > RDSX_TRANSFER_DONE && transfer->kind != RDSX_READ)
+			safe &= transfer->kind == RDSX_WRITE && unheard &&
+				rdsx_keys_use_once(&conn->keys, transfer->key);
+	}
+	if (safe) {
+		errand->repeats++;
+		rdsx_errand_reissue(conn, errand);
+	} else {
+		rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_DROPPED, done);
+	}
 }
 
 /* The link has gone, and every datagram that it had is waiting to be sent again. */
@@ -286,17 +375,16 @@ void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done)
 			rdsx_queue_drop_resend(conn, message, outcome == RDSX_TRANSFER_REFUSED ?
 					       RDS_RDMA_REMOTE_ERROR : RDS_RDMA_OTHER_ERROR, done);
 		} else if (stopped || !rdsx_errand_in_doubt(errand)) {
-			rdsx_errand_rest(conn, errand);
-			rdsx_errand_reissue(conn, errand, done);
+			rdsx_errand_reissue(conn, errand);
 		} else if (!conn->tuned) {
-			rdsx_queue_drop_resend(conn, message, RDS_RDMA_DROPPED, done);
+			rdsx_errand_repeat(conn, errand, false, RDSX_REPEATS, done);
 		}
 	}
 }
 
 /**
  * rdsx_errands_resolve - end the doubt over the operations of an earlier link
- * @conn: from which the messages that are known to have arrived have been taken
+ * @conn: which has a new link, and from which the messages that arrived have been taken
  * @received: no later datagram reached the peer's adapter; U64_MAX if unknown
  * @refused: the peer's adapter refused a key or range
  * @done: gets the messages that are given up
@@ -304,21 +392,35 @@ void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done)
 void rdsx_errands_resolve(struct rdsx_conn *conn, u64 received, bool refused,
 			  struct list_head *done)
 {
+	u32 most = conn->link->needs_credits ? RDSX_REPEATS_IWARP : RDSX_REPEATS;
 	struct rdsx_errand *errand, *next;
 
 	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {
 		if (received < errand->after) {
-			rdsx_errand_rest(conn, errand);
-			rdsx_errand_reissue(conn, errand, done);
-		} else {
-			/* Of several that may have begun, any may be the one. */
-			refused = refused && !conn->tx.suspect_gone &&
-				  (list_is_last(&errand->node, &conn->tx.errands) ||
-				   received < next->after);
-			rdsx_queue_drop_resend(conn, errand->message,
-					       refused ? RDS_RDMA_REMOTE_ERROR : RDS_RDMA_DROPPED,
-					       done);
+			rdsx_errand_reissue(conn, errand);
+			continue;
 		}
+		/* The peer's refusal is blamed on an operation only if no other may have begun. */
+		refused = refused && !conn->tx.suspect_gone &&
+			  (list_is_last(&errand->node, &conn->tx.errands) ||
+			   received < next->after);
+		if (refused)
+			rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_REMOTE_ERROR, done);
+		else
+			rdsx_errand_repeat(conn, errand, received != U64_MAX, most, done);
 	}
+	rdsx_queue_drop_cancelled(conn, done);
 	conn->tx.suspect_gone = false;
+}
+
+/* The peer has stayed away, so the operations that are in doubt will not learn more. */
+void rdsx_errands_give_up(struct rdsx_conn *conn, struct list_head *done)
+{
+	struct rdsx_errand *errand, *next;
+
+	if (list_empty(&conn->tx.errands))
+		return;
+	list_for_each_entry_safe(errand, next, &conn->tx.errands, node)
+		rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_DROPPED, done);
+	rdsx_queue_drop_cancelled(conn, done);
 }

@@ -26,7 +26,8 @@ enum rdsx_notice_kind {
  * @kind: an enum rdsx_notice_kind
  * @on_success: the program wants it then
  * @on_error: likewise
- * @awaited: a cancel is waiting for it
+ * @awaited: a cancel or close is waiting for it
+ * @ends_pin: pages are unpinned when it is given
  */
 struct rdsx_notice {
 	struct list_head node;
@@ -37,6 +38,7 @@ struct rdsx_notice {
 	bool on_success;
 	bool on_error;
 	bool awaited;
+	bool ends_pin;
 };
 
 /* It is over once it has given up its @notice, and with that its pin. */
@@ -54,6 +56,7 @@ struct rdsx_op {
  * @returned: the notice that @loan is the program's again, or NULL
  * @after: the number of the last datagram that was posted before it, on that link
  * @ready: the datagram may go
+ * @repeats: how often it was issued again after it may have begun
  * @nr_ops: entries of @ops
  * @ops: in order
  */
@@ -65,6 +68,7 @@ struct rdsx_errand {
 	struct rdsx_notice *returned;
 	u64 after;
 	bool ready;
+	u8 repeats;
 	u8 nr_ops;
 	struct rdsx_op ops[RDSX_ERRAND_OPS];
 };

@@ -31,10 +31,29 @@ static void rdsx_legacy_fill_probe(struct rdsx_conn *conn, struct rdsx_frame *fr
 	/* With no payload it would be taken for an ack. */
 	*(u8 *)rdsx_frame_put(frame, 1) = 0;
 	header->envelope.len = 1;
-	header->envelope.seq = session->last_sent;
+	header->envelope.seq = session->last_sent ?: session->sync_seq;
 	header->flags = RDSX_LEGACY_ACK_NOW | RDSX_LEGACY_RESENT;
 	session->last_asked = session->last_sent;
 	session->probe_due = false;
+}
+
+/*
+ * An in-tree peer drops a resent message whose number is below the last that it saw, which may be
+ * from before our reload or from another host. Only a number that is not flagged as resent moves
+ * its mark back. So a link that has nothing to resend begins with one, and waits for its ack.
+ */
+static void rdsx_legacy_fill_sync(struct rdsx_conn *conn, struct rdsx_frame *frame,
+				  struct rdsx_legacy_header *header)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+
+	*(u8 *)rdsx_frame_put(frame, 1) = 0;
+	header->envelope.len = 1;
+	header->envelope.seq = conn->tx.next_seq;
+	header->flags = RDSX_LEGACY_ACK_NOW;
+	session->sync_seq = conn->tx.next_seq;
+	session->sync_due = false;
+	WRITE_ONCE(conn->tx.next_seq, conn->tx.next_seq + 1);
 }
 
 static void rdsx_legacy_begin(struct rdsx_conn *conn, struct rdsx_message *message)
@@ -76,12 +95,13 @@ static bool rdsx_legacy_add_frame(struct rdsx_conn *conn)
 	struct rdsx_message *next = NULL;
 	u8 *raw;
 
-	if (!session->sending && !map) {
+	if (!session->sending && !map && !session->sync_due &&
+	    conn->tx.acked >= session->sync_seq) {
 		rdsx_errands_run(conn);
 		next = rdsx_queue_peek(conn);
 	}
-	if (!(session->sending || map || next || session->probe_due || session->ack_due) ||
-	    !link->ops->open_frame(link, frame))
+	if (!(session->sending || map || next || session->sync_due || session->probe_due ||
+	      session->ack_due) || !link->ops->open_frame(link, frame))
 		return false;
 
 	raw = rdsx_frame_put(frame, RDSX_LEGACY_HEADER_LEN);
@@ -92,6 +112,8 @@ static bool rdsx_legacy_add_frame(struct rdsx_conn *conn)
 		rdsx_legacy_fill_fragment(conn, frame, &header);
 	else if (map)
 		rdsx_legacy_fill_map(conn, frame, &header);
+	else if (session->sync_due)
+		rdsx_legacy_fill_sync(conn, frame, &header);
 	else if (session->probe_due)
 		rdsx_legacy_fill_probe(conn, frame, &header);
 	else

@@ -10,7 +10,7 @@ static struct rdsx_send_buf *rdsx_message_get_buf(struct rdsx_send_pool *pool, u
 
 	if (len > PAGE_SIZE)
 		send = rdsx_send_buf_get(pool, min_t(u32, len, RDSX_BUF_SIZE), RDSX_OWNER_MESSAGE,
-					 gfp | __GFP_NORETRY | __GFP_NOWARN);
+					 gfp);
 	return send ?: rdsx_send_buf_get(pool, PAGE_SIZE, RDSX_OWNER_MESSAGE, gfp);
 }
 
@@ -18,7 +18,7 @@ static struct rdsx_send_buf *rdsx_message_get_buf(struct rdsx_send_pool *pool, u
 static void rdsx_message_free(struct rdsx_message *message)
 {
 	rdsx_message_strip(NULL, message);
-	kfree(message);
+	kvfree(message);
 }
 
 static int rdsx_message_fill_spans(struct rdsx_send_pool *pool, struct rdsx_message *message,
@@ -116,7 +116,7 @@ void rdsx_message_add_errand(struct rdsx_message *message, struct rdsx_errand *e
 	rdsx_errand_count(errand);
 }
 
-/* Lets go of its loan, and of its buffers, which go to @pool or with none are freed. */
+/* Lets go of its buffers, which go to @pool or with none are freed. */
 void rdsx_message_strip(struct rdsx_send_pool *pool, struct rdsx_message *message)
 {
 	u32 i;
@@ -125,8 +125,6 @@ void rdsx_message_strip(struct rdsx_send_pool *pool, struct rdsx_message *messag
 		if (i - message->first_borrowed >= message->nr_borrowed)
 			rdsx_send_buf_put(pool, message->spans[i].from, RDSX_OWNER_MESSAGE);
 	}
-	if (message->errand && message->errand->loan)
-		rdsx_loan_release(message->errand->loan);
 }
 
 /* Takes stripped @messages, and their errands, for the next senders. */

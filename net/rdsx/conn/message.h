@@ -30,6 +30,8 @@
  * @transmitted: a link has had its datagram, or part of it
  * @lost: the peer restarted, and may or may not have had it
  * @cancelled: not to be sent again
+ * @deferred: @charge has been moved out of its socket's send buffer
+ * @closing: its socket is waiting in close
  * @orphan: its socket has closed, and the node is charged for it
  * @bytes: a payload of up to RDSX_COPY_MAX
  * @spans: a longer one. The message owns the buffers that it has not borrowed
@@ -57,6 +59,8 @@ struct rdsx_message {
 	bool transmitted;
 	bool lost;
 	bool cancelled;
+	bool deferred;
+	bool closing;
 	bool orphan;
 	union {
 		DECLARE_FLEX_ARRAY(u8, bytes);
@@ -66,7 +70,7 @@ struct rdsx_message {
 
 #define RDSX_ERRAND_SIZE	rdsx_stock_size(sizeof(struct rdsx_errand))
 
-/* A used object of a stock's @size, or a new one, or NULL. kfree() can take either. */
+/* A used object of a stock's @size, or a new one, or NULL. kvfree() can take either. */
 static inline void *rdsx_send_pool_alloc(struct rdsx_send_pool *pool, u32 size, gfp_t gfp)
 {
 	void *used;
@@ -74,7 +78,7 @@ static inline void *rdsx_send_pool_alloc(struct rdsx_send_pool *pool, u32 size, 
 	spin_lock_bh(&pool->cache.lock);
 	used = rdsx_stock_take(&pool->stock, size);
 	spin_unlock_bh(&pool->cache.lock);
-	return used ?: kmalloc(size, gfp);
+	return used ?: rdsx_stock_alloc(size, gfp);
 }
 
 /* Returns an empty message with @room bytes for its payload or its spans, or NULL. */

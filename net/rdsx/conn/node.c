@@ -22,6 +22,22 @@ static const struct rhashtable_params rdsx_conn_params = {
 	.automatic_shrinking	= true,
 };
 
+static int rdsx_node_retime(struct notifier_block *block, unsigned long event, void *unused)
+{
+	struct rdsx_node *node = container_of(block, struct rdsx_node, times_changed);
+	struct rdsx_conn *conn;
+
+	mutex_lock(&node->mutex);
+	list_for_each_entry(conn, &node->conn_list, node_entry) {
+		spin_lock_bh(&conn->lock);
+		conn->retime = true;
+		spin_unlock_bh(&conn->lock);
+		rdsx_conn_kick(conn);
+	}
+	mutex_unlock(&node->mutex);
+	return NOTIFY_OK;
+}
+
 int rdsx_node_init(struct rdsx_node *node, const struct rdsx_node_upcalls *upcalls,
 		   struct rdsx_fabric *fabric)
 {
@@ -35,9 +51,13 @@ int rdsx_node_init(struct rdsx_node *node, const struct rdsx_node_upcalls *upcal
 	if (err)
 		return err;
 	err = rhashtable_init(&node->conns, &rdsx_conn_params);
-	if (err)
+	if (err) {
 		rhashtable_destroy(&node->locals);
-	return err;
+		return err;
+	}
+	node->times_changed.notifier_call = rdsx_node_retime;
+	blocking_notifier_chain_register(&rdsx_times_changed, &node->times_changed);
+	return 0;
 }
 
 /* The sockets must be closed, and no more requests may come. Drops what is still queued. */
@@ -45,6 +65,7 @@ void rdsx_node_destroy(struct rdsx_node *node)
 {
 	struct rdsx_conn *conn;
 
+	blocking_notifier_chain_unregister(&rdsx_times_changed, &node->times_changed);
 	mutex_lock(&node->mutex);
 	WRITE_ONCE(node->closing, true);
 	list_for_each_entry(conn, &node->conn_list, node_entry)
@@ -65,7 +86,7 @@ static void rdsx_local_free(struct rcu_head *rcu)
 {
 	struct rdsx_local *local = container_of(rcu, struct rdsx_local, rcu);
 
-	kfree(local->map);
+	kvfree(local->map);
 	kfree(local);
 }
 
@@ -82,7 +103,7 @@ static struct rdsx_local *rdsx_local_create(struct rdsx_node *node, const struct
 	xa_init_flags(&local->ports, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&local->conns);
 	spin_lock_init(&local->map_lock);
-	local->map = kzalloc(sizeof(*local->map), GFP_KERNEL_ACCOUNT);
+	local->map = kvzalloc(sizeof(*local->map), GFP_KERNEL_ACCOUNT);
 	if (local->map &&
 	    !rhashtable_insert_fast(&node->locals, &local->hash_node, rdsx_local_params))
 		return local;
@@ -126,35 +147,20 @@ void rdsx_local_put(struct rdsx_local *local)
 	mutex_unlock(&node->mutex);
 }
 
-/* Takes messages back from all of @local's conns. Returns the charge that they had. */
-u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which)
+/* The conn of @local that lies at @address, which may be stale, referenced; or NULL. */
+struct rdsx_conn *rdsx_local_find_conn(struct rdsx_local *local, const void *address)
 {
-	struct rdsx_conn *conn;
-	u32 charge = 0;
+	struct rdsx_conn *conn, *found = NULL;
 
-	mutex_lock(&local->node->mutex);
-	list_for_each_entry(conn, &local->conns, local_entry) {
-		if (!which->peer || ipv6_addr_equal(which->peer, &conn->name.peer))
-			charge += rdsx_queue_cancel(conn, which);
-		cond_resched();
+	rcu_read_lock();
+	list_for_each_entry_rcu(conn, &local->conns, local_entry) {
+		if (conn == address) {
+			found = refcount_inc_not_zero(&conn->users) ? conn : NULL;
+			break;
+		}
 	}
-	mutex_unlock(&local->node->mutex);
-	return charge;
-}
-
-/* Lets the messages of a closing socket drain without it. Returns the charge that they had. */
-u32 rdsx_local_orphan(struct rdsx_local *local, void *sender, struct rdsx_user *user)
-{
-	struct rdsx_conn *conn;
-	u32 charge = 0;
-
-	mutex_lock(&local->node->mutex);
-	list_for_each_entry(conn, &local->conns, local_entry) {
-		charge += rdsx_queue_orphan(conn, sender, user);
-		cond_resched();
-	}
-	mutex_unlock(&local->node->mutex);
-	return charge;
+	rcu_read_unlock();
+	return found;
 }
 
 /* Adds or removes a watcher. While there is one, conns keep trying for their peers. */
@@ -292,7 +298,8 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 		cancel_delayed_work(&conn->work);
 		rdsx_send_pool_empty(&conn->pool);
 		rdsx_user_uncharge(conn->user, RDSX_SHARE_CONNS, 1);
-		kfree(conn->peer_map);
+		rdsx_keys_forget(&conn->keys);
+		kvfree(conn->peer_map);
 		kfree_rcu(conn, rcu);
 		rdsx_count(conn_expired);
 	}

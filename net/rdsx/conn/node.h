@@ -33,19 +33,25 @@ enum rdsx_peer_news {
 };
 
 /**
- * struct rdsx_node_upcalls - to the sockets, with no lock held. None may sleep
+ * struct rdsx_node_upcalls - to the sockets. None may sleep
  * @deliver: move @datagrams to the socket at @port, and add to @spares a used one for
  *	each, if it has any. With no @spares, which is how local delivery calls, it may
  *	not refuse. The caller frees any that are left
  * @finished: these messages are over, so lift their charge. The caller frees any that are left
+ * @defer: @message has to wait for its peer or port, so take it out of the send buffer
+ * @undefer: a deferred @message is leaving its socket, so lift its charge
  * @notify: take these notices
  * @peer_news: for the watchers of @local
  * @ports_cleared: some ports are no longer congested; bit n stands for ports n mod 64
+ *
+ * @defer and @undefer are called under the conn's lock, and the others with no lock held.
  */
 struct rdsx_node_upcalls {
 	enum rdsx_verdict (*deliver)(struct rdsx_local *local, u16 port,
 				     struct list_head *datagrams, struct rdsx_stock *spares);
 	void (*finished)(const struct rdsx_conn_name *name, struct list_head *messages);
+	void (*defer)(const struct rdsx_conn_name *name, struct rdsx_message *message);
+	void (*undefer)(const struct rdsx_conn_name *name, struct rdsx_message *message);
 	void (*notify)(struct list_head *notices);
 	void (*peer_news)(struct rdsx_local *local, const struct rdsx_conn_name *name,
 			  enum rdsx_peer_news news);
@@ -66,6 +72,7 @@ struct rdsx_node_upcalls {
  * @absent: those of privileged users
  * @orphan_bytes: memory held by the messages of closed sockets
  * @tracers: sockets that want latency measured
+ * @times_changed: hears of changes to the settings that deadlines come from
  */
 struct rdsx_node {
 	const struct rdsx_node_upcalls *upcalls;
@@ -80,6 +87,7 @@ struct rdsx_node {
 	struct rdsx_absentees absent;
 	atomic_long_t orphan_bytes;
 	atomic_t tracers;
+	struct notifier_block times_changed;
 };
 
 /* One bit for each port, set while it is congested. Read without a lock. */
@@ -115,14 +123,6 @@ struct rdsx_local {
 	struct rcu_head rcu;
 };
 
-/* Which of a socket's messages to cancel. */
-struct rdsx_cancel {
-	void *sender;
-	const struct in6_addr *peer;	/* NULL: all of them */
-	u16 port;
-	atomic_t *awaited;		/* goes up for each notice that is marked as awaited */
-};
-
 /* Picks conns. A NULL matches all. */
 struct rdsx_conn_filter {
 	const struct in6_addr *local;
@@ -138,8 +138,7 @@ int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_
 bool rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_filter *filter);
 struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr);
 void rdsx_local_put(struct rdsx_local *local);
-u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which);
-u32 rdsx_local_orphan(struct rdsx_local *local, void *sender, struct rdsx_user *user);
+struct rdsx_conn *rdsx_local_find_conn(struct rdsx_local *local, const void *address);
 void rdsx_local_watch(struct rdsx_local *local, bool on);
 struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_name *name);
 struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name,

@@ -74,10 +74,30 @@ static struct list_head *rdsx_queue_entrance(struct rdsx_conn *conn, u16 port)
 	return rdsx_stage(conn, RDSX_FIRST_LANE + port % RDSX_LANES);
 }
 
+static void rdsx_queue_defer(struct rdsx_conn *conn, struct rdsx_message *message)
+{
+	if (message->sender && !message->deferred)
+		conn->local->node->upcalls->defer(&conn->name, message);
+}
+
+/* Under the lock, for a conn whose peer is down: has all its messages leave their send buffers. */
+void rdsx_queue_defer_all(struct rdsx_conn *conn)
+{
+	struct rdsx_message *message;
+	int stage;
+
+	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
+		list_for_each_entry(message, rdsx_stage(conn, stage), node)
+			rdsx_queue_defer(conn, message);
+	}
+}
+
 static __always_inline void rdsx_queue_book(struct rdsx_conn *conn, struct rdsx_message *message)
 {
 	conn->tx.backlog += rdsx_message_wire_len(message);
 	conn->tx.nr_errands += !!message->errand;
+	if (unlikely(conn->tx.peer_down))
+		rdsx_queue_defer(conn, message);
 	trace_rdsx_message_queue(&conn->name, &message->envelope);
 }
 
@@ -176,6 +196,7 @@ struct rdsx_message *__rdsx_queue_head(struct rdsx_conn *conn)
 			break;
 		conn->tx.backlog -= rdsx_message_wire_len(message);
 		list_move_tail(&message->node, rdsx_stage(conn, RDSX_PARKED));
+		rdsx_queue_defer(conn, message);
 		rdsx_count(send_parked);
 		trace_rdsx_message_park(&conn->name, &message->envelope);
 	}
@@ -325,7 +346,8 @@ void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done)
 	list_for_each_entry(message, unacked, node) {
 		if ((message->transmitted && message->envelope.seq > conn->tx.acked) ||
 		    message == conn->tx.session.sending || rdsx_message_busy(message) ||
-		    (message->nr_spans && !rdsx_link_retired(conn->link, message->last_frame)))
+		    (message->nr_spans && message->transmitted &&
+		     !rdsx_link_retired(conn->link, message->last_frame)))
 			break;
 		rdsx_queue_write_off(conn, RDSX_UNACKED, message, RDS_RDMA_SUCCESS);
 	}
@@ -333,10 +355,33 @@ void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done)
 	list_splice_tail(&acked, done);
 }
 
-/* Gives up a message that is waiting to be sent again. */
+/* Cancels what the socket of @failed sent to the same port after it. */
+static void rdsx_queue_cut_behind(struct rdsx_conn *conn, const struct rdsx_message *failed)
+{
+	struct rdsx_message *message;
+	int stage;
+
+	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
+		list_for_each_entry(message, rdsx_stage(conn, stage), node) {
+			if (message->sender == failed->sender && !message->cancelled &&
+			    message->envelope.to_port == failed->envelope.to_port &&
+			    (message->envelope.seq ?: U64_MAX) > failed->envelope.seq) {
+				message->cancelled = true;
+				rdsx_count(send_failed_after_close);
+			}
+		}
+	}
+}
+
+/*
+ * Gives up a message that is waiting to be sent again. A socket that is closing cannot hear of a
+ * failure, so its later messages must not arrive: follow with rdsx_queue_drop_cancelled().
+ */
 void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message, int status,
 			    struct list_head *done)
 {
+	if (status != RDS_RDMA_SUCCESS && message->closing && message->sender)
+		rdsx_queue_cut_behind(conn, message);
 	rdsx_queue_remove(conn, RDSX_RESEND, message, status, done);
 }
 
@@ -353,38 +398,34 @@ u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struc
 	return count;
 }
 
-/* The peer has restarted: gives up what was begun with its last life. Returns how many. */
-u32 rdsx_queue_lose_resends(struct rdsx_conn *conn, struct list_head *done)
+/*
+ * The peer has lost its record of what it received: gives up all that was begun. With @keys_too
+ * it is another host or has restarted, so queued RDMA would name somebody else's memory.
+ */
+void rdsx_queue_lose_begun(struct rdsx_conn *conn, bool keys_too, struct list_head *done)
 {
 	struct rdsx_message *message, *next;
-	u32 count = 0;
 	int stage;
 
+	rdsx_count(conn_peer_restarted);
 	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
 		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
-			const struct rdsx_errand *errand = message->errand;
+			bool rdma = message->errand && message->errand->nr_ops;
 
-			if (stage != RDSX_RESEND &&
-			    (!errand || !errand->nr_ops || rdsx_errand_unstarted(errand)))
+			if (stage != RDSX_RESEND && !(keys_too && rdma))
 				continue;
 			message->lost = true;
 			rdsx_queue_remove(conn, stage, message, RDS_RDMA_DROPPED, done);
-			count++;
+			rdsx_count(send_failed_peer_restart);
 		}
 	}
-	return count;
 }
 
-/* The link is gone, and with it the adapter's hold on every message. */
-void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
+/* For a conn whose link, if it has one, has begun no message. */
+void rdsx_queue_drop_cancelled(struct rdsx_conn *conn, struct list_head *done)
 {
 	struct rdsx_message *message, *next;
 	int stage;
-
-	list_splice_init(rdsx_stage(conn, RDSX_UNACKED), rdsx_stage(conn, RDSX_RESEND));
-	conn->tx.unacked = 0;
-	rdsx_queue_drop_resends(conn, conn->tx.acked, RDS_RDMA_SUCCESS, done);
-	rdsx_errands_link_down(conn, done);
 
 	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
 		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
@@ -392,6 +433,16 @@ void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
 				rdsx_queue_remove(conn, stage, message, RDS_RDMA_CANCELED, done);
 		}
 	}
+}
+
+/* The link is gone, and with it the adapter's hold on every message. */
+void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
+{
+	list_splice_init(rdsx_stage(conn, RDSX_UNACKED), rdsx_stage(conn, RDSX_RESEND));
+	conn->tx.unacked = 0;
+	rdsx_queue_drop_resends(conn, conn->tx.acked, RDS_RDMA_SUCCESS, done);
+	rdsx_errands_link_down(conn, done);
+	rdsx_queue_drop_cancelled(conn, done);
 }
 
 static void rdsx_queue_notify(struct rdsx_conn *conn)
@@ -422,7 +473,7 @@ void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
 			rdsx_user_uncharge(message->user, RDSX_SHARE_LINGER_BYTES,
 					   message->footprint);
 		}
-		if (message->nr_spans || message->errand)
+		if (message->nr_spans)
 			rdsx_message_strip(&conn->pool, message);
 	}
 	rdsx_messages_restock(&conn->pool, done);
@@ -443,9 +494,12 @@ static bool rdsx_queue_call_in_loan(struct rdsx_conn *conn, const struct rdsx_me
 	return true;
 }
 
-/* Calls @give_up for each message, and drops those for which it returns true. */
-static void rdsx_queue_sift(struct rdsx_conn *conn,
-			    bool (*give_up)(struct rdsx_message *message, void *arg), void *arg)
+/*
+ * Calls @give_up for each message, and drops those for which it returns true. One that the adapter
+ * has is only marked as cancelled. Takes the lock, and holds it over @give_up.
+ */
+void rdsx_queue_sift(struct rdsx_conn *conn,
+		     bool (*give_up)(struct rdsx_message *message, void *arg), void *arg)
 {
 	struct rdsx_message *message, *next;
 	bool orphans = false;
@@ -472,114 +526,13 @@ static void rdsx_queue_sift(struct rdsx_conn *conn,
 	rdsx_queue_finish(conn, &done);
 }
 
-/* A socket's messages being taken from it, and the charge that they had. */
-struct rdsx_parting {
-	struct rdsx_cancel which;
-	struct rdsx_node *node;
-	struct rdsx_user *user;
-	u32 charge;
-};
-
-/* Returns the charge. The work may have been asleep until an attempt that is now needless. */
-static u32 rdsx_queue_part(struct rdsx_conn *conn, struct rdsx_parting *parting,
-			   bool (*give_up)(struct rdsx_message *message, void *parting))
-{
-	rdsx_queue_sift(conn, give_up, parting);
-	if (parting->charge && !READ_ONCE(conn->tx.session.link))
-		rdsx_conn_kick(conn);
-	return parting->charge;
-}
-
-static bool rdsx_message_part(struct rdsx_message *message, struct rdsx_parting *parting)
-{
-	if (message->sender != parting->which.sender ||
-	    (parting->which.peer && message->envelope.to_port != parting->which.port))
-		return false;
-
-	message->sender = NULL;
-	message->expires = jiffies + rdsx_setting_jiffies(close_linger_ms);
-	parting->charge += message->charge;
-	return true;
-}
-
-static bool rdsx_message_cancel(struct rdsx_message *message, void *arg)
-{
-	struct rdsx_parting *parting = arg;
-
-	if (!rdsx_message_part(message, parting))
-		return false;
-	if (message->errand)
-		atomic_add(rdsx_errand_await(message->errand), parting->which.awaited);
-	rdsx_count(send_cancelled);
-	return true;
-}
-
-/* Returns the charge of the messages that were cancelled, for their socket to lift. */
-u32 rdsx_queue_cancel(struct rdsx_conn *conn, const struct rdsx_cancel *which)
-{
-	struct rdsx_parting parting = { .which = *which };
-
-	return rdsx_queue_part(conn, &parting, rdsx_message_cancel);
-}
-
-static bool rdsx_message_orphan(struct rdsx_message *message, void *arg)
-{
-	u32 limit = rdsx_setting(close_linger_bytes);
-	struct rdsx_parting *parting = arg;
-
-	if (!rdsx_message_part(message, parting))
-		return false;
-
-	/* The socket's regions go with it, and the program may be reusing its buffers. */
-	if ((message->envelope.options & RDSX_ENVELOPE_COOKIE) ||
-	    (message->errand && rdsx_errand_unstarted(message->errand))) {
-		rdsx_count(send_cancelled);
-		return true;
-	}
-
-	message->orphan = true;
-	if (atomic_long_add_return(message->footprint, &parting->node->orphan_bytes) <= limit &&
-	    rdsx_user_charge(parting->user, RDSX_SHARE_LINGER_BYTES, message->footprint, limit)) {
-		message->user = parting->user;
-		return false;
-	}
-	rdsx_count(send_failed_after_close);
-	return true;
-}
-
-/* Charges the node and @user for @sender's messages. Returns the charge for it to lift. */
-u32 rdsx_queue_orphan(struct rdsx_conn *conn, void *sender, struct rdsx_user *user)
-{
-	struct rdsx_parting parting = { { sender }, conn->local->node, user };
-
-	return rdsx_queue_part(conn, &parting, rdsx_message_orphan);
-}
-
-static bool rdsx_message_expired(struct rdsx_message *message, void *arg)
-{
-	const bool *all = arg;
-
-	if (!*all && !(message->orphan && time_after_eq(jiffies, message->expires)))
-		return false;
-	if (message->orphan)
-		rdsx_count(send_failed_after_close);
-	return true;
-}
-
 static bool rdsx_message_is_pong(struct rdsx_message *message, void *unused)
 {
-	return !message->envelope.from_port;
+	return !message->envelope.from_port && !message->envelope.options;
 }
 
 /* No socket can cancel these, so they would have us call on a peer that has left for ever. */
 void rdsx_queue_drop_pongs(struct rdsx_conn *conn)
 {
 	rdsx_queue_sift(conn, rdsx_message_is_pong, NULL);
-}
-
-/* Gives up the orphans that have drained for long enough, or @all messages. */
-void rdsx_queue_expire(struct rdsx_conn *conn, bool all)
-{
-	if (all || READ_ONCE(conn->tx.has_orphans))
-		rdsx_queue_sift(conn, rdsx_message_expired, &all);
 }

@@ -23,6 +23,7 @@ void rdsx_rx_link_up(struct rdsx_conn *conn)
 	rx->seen = rx->kept;
 	rx->greeted = false;
 	rx->broken = false;
+	WRITE_ONCE(rx->peer_bulk, false);
 	WRITE_ONCE(rx->window, min_t(u32, conn->tuned ? RDSX_WINDOW_MIN : RDSX_LEGACY_WINDOW_MIN,
 				     conn->link->max_receives));
 }
@@ -137,6 +138,14 @@ void rdsx_rx_begin(struct rdsx_conn *conn, bool duplicate)
 		rx->datagram = rdsx_rx_new_datagram(conn);
 }
 
+static void rdsx_rx_revocation(struct rdsx_conn *conn)
+{
+	spin_lock(&conn->lock);
+	rdsx_keys_revoke(&conn->keys, conn->rx.envelope.rdma_key);
+	conn->tx.session.revoking = true;
+	spin_unlock(&conn->lock);
+}
+
 static void rdsx_rx_ping(struct rdsx_conn *conn)
 {
 	const struct rdsx_envelope *envelope = &conn->rx.envelope;
@@ -144,7 +153,10 @@ static void rdsx_rx_ping(struct rdsx_conn *conn)
 	if (envelope->options & RDSX_ENVELOPE_SILENT)
 		return;
 	if (!envelope->from_port) {
-		rdsx_count(recv_drop_no_sock);
+		if (conn->tuned && (envelope->options & RDSX_ENVELOPE_RDMA_KEY))
+			rdsx_rx_revocation(conn);
+		else
+			rdsx_count(recv_drop_no_sock);
 		return;
 	}
 	rdsx_count(recv_ping);
@@ -308,7 +320,13 @@ void rdsx_rx_polled(struct rdsx_link *link)
 		session->credits.withheld = rx->stalled;
 	}
 	session->heard |= !!rx->news.frames;
-	session->ack = rx->kept.ack;
+	/* The peer invalidates a revoked key as soon as it has our ack. */
+	if (unlikely(session->revoking) && !rdsx_errands_use_revoked_key(conn)) {
+		session->revoking = false;
+		session->ack_due = true;
+	}
+	if (likely(!session->revoking))
+		session->ack = rx->kept.ack;
 	session->ack_due |= rx->news.ack_now;
 	conn->tx.acked = max(conn->tx.acked, rx->news.ack);
 	if (unlikely(session->timed_at) && rx->news.frames &&

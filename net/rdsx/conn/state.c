@@ -68,7 +68,8 @@ static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 {
 	rdsx_conn_count_absent(conn, -1);
 	if (conn->state == RDSX_CONN_UP || conn->state == RDSX_CONN_IDLE) {
-		conn->down_since = jiffies;
+		WRITE_ONCE(conn->down_since, jiffies);
+		smp_wmb(); /* pairs with rdsx_conn_gone() */
 		conn->attempt_began = jiffies;
 		conn->patient_until = jiffies;
 	}
@@ -184,6 +185,8 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 	spin_unlock_bh(&conn->lock);
 	rdsx_queue_finish(conn, &done);
 
+	if (why == RDSX_FAIL_NO_RESOURCES && conn->state >= RDSX_CONN_GREETING)
+		rdsx_peer_map_provide(conn);
 	WRITE_ONCE(conn->last_failure, why);
 	trace_rdsx_link_end(&conn->name, rdsx_failure_name(why));
 	if (conn->state != RDSX_CONN_UP) {
@@ -250,6 +253,21 @@ static void rdsx_conn_connect(struct rdsx_conn *conn)
 }
 
 /*
+ * Whether a request of ours is out. If not, none will leave any more: two iWARP ends that each
+ * yielded to the other's would wait for each other until the driver gave up.
+ */
+static bool rdsx_conn_raced(struct rdsx_conn *conn)
+{
+	if (!conn->link || !conn->outgoing || conn->state == RDSX_CONN_UP)
+		return false;
+	if (!READ_ONCE(conn->link->asked)) {
+		rdsx_link_fail(conn->link, RDSX_FAIL_REPLACED);
+		smp_mb(); /* pairs with rdsx_qp_dial() */
+	}
+	return READ_ONCE(conn->link->asked);
+}
+
+/*
  * An in-tree peer never yields, so we do. Between two of us the lower address
  * wins, if its request has left: until then it may be waiting for a route. If it
  * is not a race but the peer has lost our link, we soon hear so.
@@ -257,8 +275,7 @@ static void rdsx_conn_connect(struct rdsx_conn *conn)
 static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 {
 	struct rdsx_wire_greeting request = rdsx_conn_their_greeting(conn, offer);
-	bool raced = conn->link && conn->outgoing && conn->state != RDSX_CONN_UP &&
-		     READ_ONCE(conn->link->asked);
+	bool raced = !rdsx_link_failure(offer) && rdsx_conn_raced(conn);
 	struct rdsx_greeting answer;
 
 	if (raced)
@@ -312,11 +329,12 @@ bool rdsx_conn_meet(struct rdsx_conn *conn, u64 incarnation, struct list_head *d
 
 	lockdep_assert_held(&conn->lock);
 	if (restarted) {
-		rdsx_count(conn_peer_restarted);
-		rdsx_count_add(send_failed_peer_restart, rdsx_queue_lose_resends(conn, done));
+		rdsx_queue_lose_begun(conn, true, done);
+		rdsx_keys_forget(&conn->keys);
 		conn->rx.seen = (struct rdsx_rx_mark){};
 		conn->rx.kept = conn->rx.seen;
 	}
+	conn->epoch += restarted || !conn->met;
 	conn->met = true;
 	conn->peer_incarnation = incarnation;
 	conn->tx.session.open = true;
@@ -345,8 +363,10 @@ static void rdsx_conn_use_link(struct rdsx_conn *conn)
 	session->max_frame = RDSX_BUF_SIZE;
 	session->heard = true;
 	session->hello_due = conn->tuned && conn->outgoing;
-	if (!conn->tuned)
+	if (!conn->tuned) {
 		restarted = rdsx_conn_meet(conn, 0, &done);
+		session->sync_due = !rdsx_stage_first(conn, RDSX_RESEND);
+	}
 	WRITE_ONCE(session->link, link);
 	smp_mb(); /* pairs with rdsx_local_announce() */
 	spin_unlock_bh(&conn->lock);
@@ -409,7 +429,7 @@ static void rdsx_conn_presume_gone(struct rdsx_conn *conn)
 
 	conn->moved = false;
 	spin_lock_bh(&conn->lock);
-	rdsx_errands_resolve(conn, U64_MAX, false, &done);
+	rdsx_errands_give_up(conn, &done);
 	pongs = conn->tx.pongs;
 	spin_unlock_bh(&conn->lock);
 	rdsx_queue_finish(conn, &done);
@@ -438,7 +458,10 @@ static void rdsx_conn_trim(struct rdsx_conn *conn)
 static void rdsx_conn_tidy(struct rdsx_conn *conn, bool closing)
 {
 	conn->next_tidy = jiffies + RDSX_TIDY_PERIOD;
-	rdsx_queue_expire(conn, closing);
+	rdsx_conn_expire_orphans(conn, closing);
+	spin_lock_bh(&conn->lock);
+	rdsx_keys_expire(&conn->keys);
+	spin_unlock_bh(&conn->lock);
 
 	if (conn->state == RDSX_CONN_UP) {
 		rdsx_conn_trim(conn);
@@ -457,8 +480,27 @@ static bool rdsx_conn_needs_tidying(struct rdsx_conn *conn, bool closing)
 		return true;
 	if (conn->state == RDSX_CONN_IDLE)
 		return !conn->reached && refcount_read(&conn->users) == 1;
-	return conn->reached ||
-	       (conn->told != RDSX_PEER_DOWN && atomic_read(&conn->local->watchers));
+	return conn->reached;
+}
+
+/* Brings forward the deadlines that the present settings would not have given. */
+static void rdsx_conn_retime(struct rdsx_conn *conn)
+{
+	unsigned long attempt = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
+	u32 delay = max(rdsx_setting(reconnect_min_delay_ms), rdsx_setting(reconnect_max_delay_ms));
+	unsigned long beat = jiffies + msecs_to_jiffies(rdsx_beat_ms());
+	unsigned long latest = attempt;
+
+	if (conn->state == RDSX_CONN_WAITING)
+		latest = jiffies + msecs_to_jiffies(get_random_u32_below(delay));
+	if (time_before(latest, conn->deadline))
+		conn->deadline = latest;
+	if (time_before(attempt, conn->patient_until))
+		conn->patient_until = attempt;
+	if (time_before(beat, conn->next_beat))
+		conn->next_beat = beat;
+	conn->backoff_ms = min(conn->backoff_ms, delay);
+	conn->hurried = false;
 }
 
 static void rdsx_conn_sleep(struct rdsx_conn *conn, bool closing)
@@ -471,6 +513,8 @@ static void rdsx_conn_sleep(struct rdsx_conn *conn, bool closing)
 		delay = min_t(long, delay, conn->next_beat - jiffies);
 	if (rdsx_conn_has_deadline(conn))
 		delay = min_t(long, delay, conn->deadline - jiffies);
+	if (rdsx_conn_has_deadline(conn) && conn->told != RDSX_PEER_DOWN)
+		delay = min_t(long, delay, rdsx_conn_verdict_due(conn) - jiffies);
 	if (delay != LONG_MAX)
 		queue_delayed_work(rdsx_wq, &conn->work, max(delay, 0L));
 }
@@ -481,12 +525,16 @@ static void rdsx_conn_work(struct work_struct *work)
 	bool closing = READ_ONCE(conn->local->node->closing);
 	bool tidies = closing || time_after_eq(jiffies, conn->next_tidy);
 	struct rdsx_link *offer = NULL;
-	bool offered;
+	bool offered, retime;
 
 	/* A request is judged by news of the link that is at least as fresh. */
 	spin_lock_bh(&conn->lock);
 	offered = conn->offer;
+	retime = conn->retime;
+	conn->retime = false;
 	spin_unlock_bh(&conn->lock);
+	if (retime)
+		rdsx_conn_retime(conn);
 	if (conn->link)
 		rdsx_conn_follow_link(conn);
 	if (offered) {
@@ -505,6 +553,9 @@ static void rdsx_conn_work(struct work_struct *work)
 
 	if (conn->state == RDSX_CONN_IDLE) {
 		rdsx_send_pool_empty(&conn->pool);
+		spin_lock_bh(&conn->lock);
+		rdsx_keys_forget(&conn->keys);
+		spin_unlock_bh(&conn->lock);
 		if (tidies && (closing || !conn->reached) && rdsx_conn_expire(conn))
 			return;
 	}

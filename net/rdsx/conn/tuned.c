@@ -15,6 +15,7 @@ static void rdsx_tuned_fill_hello(struct rdsx_conn *conn, struct rdsx_frame *fra
 		.max_frame = RDSX_BUF_SIZE,
 		.features = RDSX_FEATURES,
 		.flags = READ_ONCE(conn->rx.hello_flags),
+		.epoch = conn->epoch,
 	};
 
 	rdsx_hello_encode(rdsx_frame_put(frame, RDSX_TUNED_HELLO_LEN), &hello);
@@ -61,6 +62,8 @@ static struct rdsx_message *rdsx_tuned_add_record(struct rdsx_conn *conn, struct
 
 	session->signal |= !list_empty(&conn->tx.messages[RDSX_UNACKED]) && first;
 	rdsx_tx_begin(conn, message);
+	if (unlikely(!(session->features & RDSX_FEATURE_KEYS)))
+		message->envelope.options &= ~RDSX_ENVELOPE_USE_ONCE;
 	rdsx_record_encode(rdsx_frame_put(frame, len), &message->envelope);
 	return message;
 }
@@ -163,6 +166,8 @@ static u8 rdsx_tuned_next_type(struct rdsx_conn *conn, bool hold)
 	}
 	if (unlikely(session->returning) && credits->ours.data > RDSX_WINDOW_IDLE)
 		return RDSX_TUNED_RETURN;
+	/* An operation that has just come to the head may be waiting to be announced. */
+	answer_due |= session->ack_due;
 	return answer_due && rdsx_credits_allow_control(credits) ? RDSX_TUNED_ACK : 0;
 }
 
@@ -195,6 +200,9 @@ static void rdsx_tuned_fill(struct rdsx_conn *conn, struct rdsx_frame *frame, u8
 	if (unlikely(session->beat_due))
 		header.flags |= RDSX_TUNED_ACK_NOW;
 	session->beat_due = false;
+	if (session->bulk)
+		header.flags |= RDSX_TUNED_BULK;
+	session->bulk_told = session->bulk;
 	grant = rdsx_credits_spend(&session->credits, rdsx_tuned_spends_data(type));
 	header.data_credits = grant.data;
 	header.control_credits = grant.control;
@@ -213,6 +221,21 @@ void rdsx_tuned_transmit(struct rdsx_conn *conn, bool hold)
 		rdsx_tuned_fill(conn, frame, type);
 		link->ops->add_frame(link, frame);
 	}
+}
+
+/*
+ * Whether a peer that has not restarted has dropped its record of what it received from us.
+ * It does when our address has been another host's, and each time begins a new epoch.
+ */
+static bool rdsx_tuned_peer_forgot(struct rdsx_conn *conn, const struct rdsx_hello *hello)
+{
+	/* If its record is not for us now, it begins the next when it reads our HELLO. */
+	u32 epoch = hello->epoch + (hello->seen != conn->incarnation);
+	bool forgot = (hello->features & RDSX_FEATURE_EPOCH) && conn->met &&
+		      conn->peer_incarnation == hello->incarnation && conn->peer_epoch != epoch;
+
+	conn->peer_epoch = epoch;
+	return forgot;
 }
 
 static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ack, const u8 *body,
@@ -237,7 +260,10 @@ static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ac
 	conn->rx.greeted = true;
 	spin_lock(&conn->lock);
 	rdsx_queue_drop_resends(conn, ack, RDS_RDMA_SUCCESS, &done);
-	restarted = rdsx_conn_meet(conn, hello.incarnation, &done);
+	restarted = rdsx_tuned_peer_forgot(conn, &hello);
+	if (restarted)
+		rdsx_queue_lose_begun(conn, false, &done);
+	restarted |= rdsx_conn_meet(conn, hello.incarnation, &done);
 	rdsx_errands_resolve(conn, exact ? ack : U64_MAX, hello.flags & RDSX_HELLO_BAD_ACCESS,
 			     &done);
 	session->ack = conn->rx.kept.ack;
@@ -275,7 +301,7 @@ static void rdsx_tuned_take_payload(struct rdsx_conn *conn, struct rdsx_recv_spa
 {
 	struct rdsx_recv_span part = *body;
 
-	part.len = min(body->len, conn->rx.envelope.len - conn->rx.offset);
+	part.len = min_t(u32, body->len, conn->rx.envelope.len - conn->rx.offset);
 	rdsx_rx_payload(conn, part);
 	body->offset += part.len;
 	body->len -= part.len;
@@ -319,6 +345,10 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
 			body.offset += rx->envelope.len;
 			body.len -= rx->envelope.len;
 		} else {
+			if (rx->envelope.options & RDSX_ENVELOPE_COOKIE)
+				rdsx_keys_note_cookie(&conn->keys, rx->envelope.cookie,
+						      rx->envelope.options &
+						      RDSX_ENVELOPE_USE_ONCE);
 			rdsx_rx_begin(conn, seq < rx->seen.next);
 			rdsx_tuned_take_payload(conn, &body);
 		}
@@ -353,6 +383,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_conn *conn,
 	}
 	news->granted.data += header->data_credits;
 	news->granted.control += header->control_credits;
+	WRITE_ONCE(conn->rx.peer_bulk, header->flags & RDSX_TUNED_BULK);
 	news->starved |= !!(header->flags & RDSX_TUNED_STARVED);
 	if (header->flags & RDSX_TUNED_ACK_NOW) {
 		news->ack_now = true;

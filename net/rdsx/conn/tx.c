@@ -138,6 +138,40 @@ struct rdsx_mr_queue *rdsx_conn_mr_queue(struct rdsx_conn *conn)
 	return queue;
 }
 
+/*
+ * Returns a message that tells the peer to stop using @key, for the caller to charge and pass to
+ * rdsx_conn_send(). NULL if the peer cannot have the key, would not understand, or has too many.
+ */
+struct rdsx_message *rdsx_conn_revocation(struct rdsx_conn *conn, u32 key)
+{
+	struct rdsx_message *message = rdsx_message_alloc(&conn->pool, 1, GFP_KERNEL);
+	bool wanted;
+
+	if (!message)
+		return NULL;
+	spin_lock_bh(&conn->lock);
+	if (conn->tx.session.open)
+		wanted = conn->tx.session.features & RDSX_FEATURE_KEYS;
+	else
+		wanted = conn->peer_incarnation || conn->tx.has_orphans;
+	wanted &= conn->tx.pongs < RDSX_REVOKED_KEYS;
+	conn->tx.pongs += wanted;
+	spin_unlock_bh(&conn->lock);
+	if (!wanted) {
+		kfree(message);
+		return NULL;
+	}
+
+	/* One byte: an in-tree peer would take an empty one for an ack. */
+	message->envelope = (struct rdsx_envelope){
+		.rdma_key = key, .len = 1, .options = RDSX_ENVELOPE_RDMA_KEY,
+	};
+	message->bytes[0] = 0;
+	message->charge = 1;
+	message->ack_now = true;
+	return message;
+}
+
 /* For the poller, which transmits at the end of its batch. */
 void rdsx_tx_pong(struct rdsx_conn *conn, u16 port)
 {

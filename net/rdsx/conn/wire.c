@@ -49,7 +49,7 @@ struct rdsx_raw_hello {
 	__be32 max_frame;
 	__be32 features;
 	__be32 flags;
-	__be32 reserved;
+	__be32 epoch;
 } __packed;
 
 static_assert(sizeof(struct rdsx_raw_legacy) == RDSX_LEGACY_HEADER_LEN);
@@ -266,6 +266,7 @@ void rdsx_hello_encode(u8 *out, const struct rdsx_hello *in)
 		.max_frame = htonl(in->max_frame),
 		.features = htonl(in->features),
 		.flags = htonl(in->flags),
+		.epoch = htonl(in->epoch),
 	};
 }
 
@@ -281,6 +282,7 @@ enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32
 	out->max_frame = ntohl(raw->max_frame);
 	out->features = ntohl(raw->features);
 	out->flags = ntohl(raw->flags);
+	out->epoch = ntohl(raw->epoch);
 	if (!out->incarnation || out->max_frame < RDSX_TUNED_FRAME_MIN)
 		return RDSX_WIRE_BAD_FRAME;
 	return RDSX_WIRE_OK;
@@ -298,7 +300,8 @@ void rdsx_record_encode_options(u8 *out, const struct rdsx_envelope *in)
 
 enum rdsx_wire_fault rdsx_record_decode_options(struct rdsx_envelope *out, const u8 *in, u32 len)
 {
-	if (out->options & ~(RDSX_ENVELOPE_RDMA_KEY | RDSX_ENVELOPE_COOKIE | RDSX_ENVELOPE_SILENT))
+	if (out->options & ~(RDSX_ENVELOPE_RDMA_KEY | RDSX_ENVELOPE_COOKIE | RDSX_ENVELOPE_SILENT |
+			     RDSX_ENVELOPE_USE_ONCE))
 		return RDSX_WIRE_BAD_FRAME;
 	if (len < rdsx_record_len(out))
 		return RDSX_WIRE_SHORT;

@@ -42,6 +42,7 @@ struct rdsx_wire_greeting {
 #define RDSX_ENVELOPE_RDMA_KEY	0x01
 #define RDSX_ENVELOPE_COOKIE	0x02
 #define RDSX_ENVELOPE_SILENT	0x04
+#define RDSX_ENVELOPE_USE_ONCE	0x08
 
 /* All that travels with a datagram's payload, in either protocol. */
 struct rdsx_envelope {
@@ -92,6 +93,7 @@ enum rdsx_tuned_type {
 #define RDSX_TUNED_ACK_NOW	0x01
 #define RDSX_TUNED_CONTINUES	0x02
 #define RDSX_TUNED_STARVED	0x04
+#define RDSX_TUNED_BULK		0x08
 
 struct rdsx_tuned_header {
 	u64 ack;
@@ -104,7 +106,9 @@ struct rdsx_tuned_header {
 
 #define RDSX_FEATURE_HEARTBEAT	0x01
 #define RDSX_FEATURE_RETURN	0x02
-#define RDSX_FEATURES		(RDSX_FEATURE_HEARTBEAT | RDSX_FEATURE_RETURN)
+#define RDSX_FEATURE_EPOCH	0x04
+#define RDSX_FEATURE_KEYS	0x08
+#define RDSX_FEATURES		0x0f
 
 #define RDSX_HELLO_BAD_ACCESS	0x01
 #define RDSX_HELLO_DISCARDED	0x02
@@ -115,6 +119,7 @@ struct rdsx_hello {
 	u32 max_frame;
 	u32 features;
 	u32 flags;
+	u32 epoch;
 };
 
 /* A checked CONGESTION body: words @first to @end - 1, of which @count are listed. */

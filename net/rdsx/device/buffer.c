@@ -3,6 +3,7 @@
 
 #include <linux/highmem.h>
 #include <linux/slab.h>
+#include <linux/vmalloc.h>
 
 #include "device/buffer.h"
 #include "device/verbs.h"
@@ -104,6 +105,40 @@ unlock:
 	return buf;
 }
 
+/*
+ * Gives bytes of a buffer that has pieces to @device, and describes them in @sges. Returns how
+ * many entries that took, or 0 if a page cannot be mapped. Does not sleep.
+ */
+u32 rdsx_buf_pieces_to_device(struct rdsx_buf *buf, struct rdsx_device *device, u32 offset,
+			      u32 len, struct ib_sge *sges)
+{
+	struct ib_sge *sge = sges;
+
+	flush_kernel_vmap_range(buf->data + offset, len);
+	for (; len; offset += sge->length, len -= sge->length, sge++) {
+		struct rdsx_buf *piece = rdsx_buf_map(&buf->pieces[offset >> PAGE_SHIFT], device);
+
+		if (!piece)
+			return 0;
+		sge->addr = piece->dma + offset_in_page(offset);
+		sge->length = min_t(u32, len, PAGE_SIZE - offset_in_page(offset));
+		sge->lkey = device->pd->local_dma_lkey;
+		rdsx_verbs_sync_for_device(device, sge->addr, sge->length, buf->dir);
+	}
+	return sge - sges;
+}
+
+/* Takes back the first @len bytes, which @device has written. Does not sleep. */
+void rdsx_buf_pieces_to_cpu(struct rdsx_buf *buf, struct rdsx_device *device, u32 len)
+{
+	u32 offset;
+
+	for (offset = 0; offset < len; offset += PAGE_SIZE)
+		rdsx_verbs_sync_for_cpu(device, buf->pieces[offset >> PAGE_SHIFT].dma,
+					min_t(u32, len - offset, PAGE_SIZE), buf->dir);
+	invalidate_kernel_vmap_range(buf->data, len);
+}
+
 /* For a buffer that no adapter is using. Does not sleep. */
 void rdsx_buf_unmap(struct rdsx_buf *buf)
 {
@@ -134,30 +169,65 @@ void rdsx_buffers_unmap_all(struct rdsx_device *device)
 	} while (buf);
 }
 
-/* @object_size is that of the type which starts with the struct rdsx_buf. */
-static struct rdsx_buf *rdsx_buf_alloc(size_t object_size, unsigned int order, gfp_t gfp)
+static void rdsx_buf_alloc_pieces(struct rdsx_buf *buf, gfp_t gfp)
 {
+	u32 count = buf->size >> PAGE_SHIFT, i;
+
+	buf->pieces = kcalloc(count, sizeof(*buf->pieces), gfp);
+	buf->data = buf->pieces ? __vmalloc(buf->size, gfp | __GFP_ZERO) : NULL;
+	for (i = 0; buf->data && i < count; i++) {
+		buf->pieces[i].page = vmalloc_to_page(buf->data + i * PAGE_SIZE);
+		buf->pieces[i].size = PAGE_SIZE;
+		buf->pieces[i].dir = buf->dir;
+	}
+}
+
+/*
+ * @object_size is that of the type which starts with the struct rdsx_buf. Contiguous pages are
+ * taken only if they are easy to get. Failing that, a caller that may sleep and whose adapter
+ * @scatters gets single ones. The pages are zeroed: an adapter may report bytes it did not write.
+ */
+static struct rdsx_buf *rdsx_buf_alloc(size_t object_size, unsigned int order,
+				       enum dma_data_direction dir, bool scatters, gfp_t gfp)
+{
+	gfp_t effort = order ? (gfp & ~__GFP_RETRY_MAYFAIL) | __GFP_NORETRY | __GFP_NOWARN : gfp;
 	struct rdsx_buf *buf = kzalloc(object_size, gfp);
 
 	if (!buf)
 		return NULL;
 
-	/* Zeroed, since an adapter may report bytes that it did not write. */
-	buf->page = alloc_pages(gfp | __GFP_COMP | __GFP_ZERO, order);
-	if (!buf->page) {
+	buf->size = PAGE_SIZE << order;
+	buf->dir = dir;
+	buf->page = alloc_pages(effort | __GFP_COMP | __GFP_ZERO, order);
+	if (buf->page)
+		buf->data = page_address(buf->page);
+	else if (order && scatters && gfpflags_allow_blocking(gfp))
+		rdsx_buf_alloc_pieces(buf, gfp);
+	if (!buf->data) {
+		kfree(buf->pieces);
 		kfree(buf);
 		return NULL;
 	}
-	buf->size = PAGE_SIZE << order;
 	rdsx_count(buffer_allocated);
 	return buf;
 }
 
 static void rdsx_buf_free(struct rdsx_buf *buf)
 {
-	rdsx_buf_unmap(buf);
+	u32 i;
 
-	put_page(buf->page);
+	if (buf->pieces) {
+		for (i = 0; i < buf->size >> PAGE_SHIFT; i++)
+			rdsx_buf_unmap(&buf->pieces[i]);
+		/* With bottom halves off, vfree() leaves the part that sleeps to a worker. */
+		local_bh_disable();
+		vfree(buf->data);
+		local_bh_enable();
+		kfree(buf->pieces);
+	} else {
+		rdsx_buf_unmap(buf);
+		put_page(buf->page);
+	}
 	kfree(buf);
 	rdsx_count(buffer_freed);
 }
@@ -258,13 +328,24 @@ struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 	struct rdsx_buf *buf = pool ? rdsx_cache_take(&pool->cache, order) : NULL;
 
 	if (!buf) {
-		buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), order, gfp);
+		buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), order, DMA_TO_DEVICE, false, gfp);
 		if (!buf)
 			return NULL;
 		buf->owner = RDSX_OWNER_SEND_POOL;
-		buf->dir = DMA_TO_DEVICE;
 	}
 	rdsx_buf_hand_over(buf, RDSX_OWNER_SEND_POOL, owner);
+	return container_of(buf, struct rdsx_send_buf, buf);
+}
+
+/* Returns RDSX_BUF_SIZE bytes for a send ring, in pieces only if it @scatters; or NULL. Sleeps. */
+struct rdsx_send_buf *rdsx_ring_segment_get(bool scatters)
+{
+	struct rdsx_buf *buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), get_order(RDSX_BUF_SIZE),
+					      DMA_TO_DEVICE, scatters, RDSX_GFP_RING);
+
+	if (!buf)
+		return NULL;
+	buf->owner = RDSX_OWNER_SEND_RING;
 	return container_of(buf, struct rdsx_send_buf, buf);
 }
 
@@ -280,13 +361,14 @@ void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
 		rdsx_buf_free(&send->buf);
 }
 
-struct rdsx_recv_pool *rdsx_recv_pool_create(void)
+struct rdsx_recv_pool *rdsx_recv_pool_create(bool scatters)
 {
 	struct rdsx_recv_pool *pool = kzalloc(sizeof(*pool), GFP_KERNEL);
 
 	if (pool) {
 		rdsx_cache_init(&pool->cache);
 		kref_init(&pool->kref);
+		pool->scatters = scatters;
 	}
 	return pool;
 }
@@ -314,11 +396,11 @@ void rdsx_recv_pool_trim(struct rdsx_recv_pool *pool)
 
 static struct rdsx_buf *rdsx_recv_buf_alloc(struct rdsx_recv_pool *pool, u32 size, gfp_t gfp)
 {
-	struct rdsx_buf *buf = rdsx_buf_alloc(sizeof(struct rdsx_recv_buf), get_order(size), gfp);
+	struct rdsx_buf *buf = rdsx_buf_alloc(sizeof(struct rdsx_recv_buf), get_order(size),
+					      DMA_FROM_DEVICE, pool->scatters, gfp);
 
 	if (buf) {
 		buf->owner = RDSX_OWNER_RECV_POOL;
-		buf->dir = DMA_FROM_DEVICE;
 		container_of(buf, struct rdsx_recv_buf, buf)->pool = pool;
 	}
 	return buf;
@@ -328,7 +410,7 @@ static struct rdsx_buf *rdsx_recv_buf_alloc(struct rdsx_recv_pool *pool, u32 siz
 int rdsx_recv_pool_stock(struct rdsx_recv_pool *pool, u32 size, u32 count)
 {
 	while (count--) {
-		struct rdsx_buf *buf = rdsx_recv_buf_alloc(pool, size, GFP_KERNEL | __GFP_NOWARN);
+		struct rdsx_buf *buf = rdsx_recv_buf_alloc(pool, size, RDSX_GFP_RING);
 
 		if (!buf)
 			return -ENOMEM;

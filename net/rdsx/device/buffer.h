@@ -30,9 +30,16 @@
 /* Buffers come in each page order up to the one that holds RDSX_BUF_SIZE. */
 #define RDSX_BUF_ORDERS		3
 
+/* The most gather entries that a buffer takes. */
+#define RDSX_BUF_PIECES		DIV_ROUND_UP(RDSX_BUF_SIZE, PAGE_SIZE)
+
+/* For a link's buffers: it fails, and is made again, rather than have a program killed. */
+#define RDSX_GFP_RING		(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
+
 /* The most that one pool keeps idle in buffers, and again in its stock. */
 #define RDSX_POOL_MAX_BYTES	SZ_4M
 
+struct ib_sge;
 struct rdsx_device;
 
 enum rdsx_buf_owner {
@@ -46,8 +53,10 @@ enum rdsx_buf_owner {
 };
 
 /**
- * struct rdsx_buf - contiguous pages
- * @page: the first of them
+ * struct rdsx_buf - contiguous pages, or single ones that are contiguous only to the CPU
+ * @page: the first of them; NULL if there are @pieces
+ * @data: where the CPU sees them; NULL in a USER buffer
+ * @pieces: a buffer for each single page, which has its mapping; or NULL
  * @size: in bytes
  * @owner: who may touch them
  * @dir: which way the adapter moves data
@@ -59,6 +68,8 @@ enum rdsx_buf_owner {
  */
 struct rdsx_buf {
 	struct page *page;
+	void *data;
+	struct rdsx_buf *pieces;
 	u32 size;
 	enum rdsx_buf_owner owner;
 	enum dma_data_direction dir;
@@ -99,6 +110,7 @@ struct rdsx_send_pool {
 struct rdsx_recv_pool {
 	struct rdsx_buf_cache cache;
 	struct kref kref;
+	bool scatters;	/* its QP can receive into a buffer that has pieces */
 	bool closed;
 };
 
@@ -117,18 +129,22 @@ struct rdsx_send_span {
 
 static inline void *rdsx_buf_data(const struct rdsx_buf *buf)
 {
-	return page_address(buf->page);
+	return buf->data;
 }
 
 bool rdsx_buf_hand_over(struct rdsx_buf *buf, enum rdsx_buf_owner from, enum rdsx_buf_owner to);
 struct rdsx_buf *__rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device);
 void rdsx_buf_read(const struct rdsx_buf *buf, u32 offset, void *to, u32 len);
+u32 rdsx_buf_pieces_to_device(struct rdsx_buf *buf, struct rdsx_device *device, u32 offset,
+			      u32 len, struct ib_sge *sges);
+void rdsx_buf_pieces_to_cpu(struct rdsx_buf *buf, struct rdsx_device *device, u32 len);
 void rdsx_buf_unmap(struct rdsx_buf *buf);
 void rdsx_buffers_unmap_all(struct rdsx_device *device);
 
 /*
  * Maps @buf for @device, which the caller is attached to. Returns the buffer whose
- * @dma is then valid: @buf, or the alias of a USER one. NULL on failure. Does not sleep.
+ * @dma is then valid: @buf, or the alias of a USER one. NULL on failure. Not for a buffer
+ * that has pieces. Does not sleep.
  */
 static inline struct rdsx_buf *rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
 {
@@ -141,10 +157,11 @@ bool rdsx_send_pool_trim(struct rdsx_send_pool *pool);
 void rdsx_send_pool_empty(struct rdsx_send_pool *pool);
 struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 					enum rdsx_buf_owner owner, gfp_t gfp);
+struct rdsx_send_buf *rdsx_ring_segment_get(bool scatters);
 void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
 		       enum rdsx_buf_owner owner);
 
-struct rdsx_recv_pool *rdsx_recv_pool_create(void);
+struct rdsx_recv_pool *rdsx_recv_pool_create(bool scatters);
 int rdsx_recv_pool_stock(struct rdsx_recv_pool *pool, u32 size, u32 count);
 void rdsx_recv_pool_trim(struct rdsx_recv_pool *pool);
 void rdsx_recv_pool_close(struct rdsx_recv_pool *pool);

@@ -68,9 +68,9 @@ static int rdsx_qp_dial(void *arg)
 	struct rdsx_qp *qp = arg;
 	struct rdma_conn_param param = rdsx_qp_param(qp, &qp->request);
 
-	WRITE_ONCE(qp->link.asked, true);
+	smp_store_mb(qp->link.asked, true); /* pairs with rdsx_conn_raced() */
 	rdsx_link_changed(&qp->link);
-	if (rdsx_verbs_try(rdma_connect(qp->id, &param))) {
+	if (rdsx_link_failure(&qp->link) || rdsx_verbs_try(rdma_connect(qp->id, &param))) {
 		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
 		complete(&qp->replied);
 	}
@@ -102,7 +102,7 @@ static void rdsx_qp_connect_work(struct work_struct *work)
 		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
 	else if (qp->link.needs_credits)
 		rdsx_qp_dial_in_thread(qp);
-	else if (!rdsx_link_failure(&qp->link))
+	else
 		rdsx_qp_dial(qp);
 }
 
@@ -226,6 +226,10 @@ void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 	struct rdma_conn_param param = rdsx_qp_param(qp, answer);
 
+	if (!rdsx_route_fits(qp)) {
+		rdsx_link_fail(link, RDSX_FAIL_REJECTED);
+		return;
+	}
 	rdsx_cm_set_timers(qp->id);
 	if (rdsx_qp_create(qp, answer->deep_rings)) {
 		rdsx_link_fail(link, RDSX_FAIL_NO_RESOURCES);

@@ -9,6 +9,7 @@
 
 #include "device/buffer.h"
 
+#define RDSX_FRAME_MIN_SPANS	3
 #define RDSX_FRAME_MAX_SPANS	8
 
 /* The least room that a new frame has: enough to copy a whole legacy frame. */
@@ -20,7 +21,7 @@
  * @room: what is left of the lent room
  * @len: bytes so far
  * @nr_spans: used entries of @spans
- * @max_spans: what the adapter can gather, at least 3
+ * @max_spans: what the adapter can gather, at least RDSX_FRAME_MIN_SPANS
  * @spans: the content
  */
 struct rdsx_frame {

@@ -65,7 +65,7 @@ static void rdsx_qp_port_lost(struct rdsx_port_user *user, bool down)
 
 struct rdsx_qp *rdsx_qp_alloc(void)
 {
-	struct rdsx_qp *qp = kzalloc(sizeof(*qp), GFP_KERNEL);
+	struct rdsx_qp *qp = kvzalloc(sizeof(*qp), GFP_KERNEL);
 
 	if (qp) {
 		qp->link.ops = &rdsx_qp_ops;
@@ -190,7 +190,7 @@ int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings)
 	}
 	attr.cap.max_send_wr = qp->send.depth + RDSX_RESERVED_SLOTS;
 	attr.cap.max_recv_wr = qp->link.max_receives;
-	attr.cap.max_recv_sge = 1;
+	attr.cap.max_recv_sge = rdsx_qp_scatters(qp) ? RDSX_BUF_PIECES : 1;
 
 	cq = rdsx_verbs_create_cq(device, attr.cap.max_send_wr + attr.cap.max_recv_wr,
 				  rdsx_poller_interrupt, rdsx_qp_event, qp);
@@ -227,5 +227,5 @@ void rdsx_qp_free(struct rdsx_qp *qp)
 	rdsx_send_ring_free(qp);
 	rdsx_port_detach(&qp->port);
 	rdsx_device_detach(&qp->user);
-	kfree_rcu(qp, rcu);
+	kvfree_rcu(qp, rcu);
 }

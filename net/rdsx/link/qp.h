@@ -39,6 +39,7 @@ struct rdsx_step {
  * @write_sges: gather entries in a WRITE
  * @read_sges: scatter entries in a READ
  * @sink_pages: the size of a sink
+ * @sure_read_len: the longest READ whose own completion can be believed
  * @rdma: scratch for a step
  * @atomic: likewise
  * @sink: likewise
@@ -52,6 +53,7 @@ struct rdsx_transfers {
 	u32 write_sges;
 	u32 read_sges;
 	u32 sink_pages;
+	u32 sure_read_len;
 	struct ib_rdma_wr rdma[RDSX_STEP_WRS];
 	struct ib_atomic_wr atomic;
 	struct ib_reg_wr sink;
@@ -117,7 +119,7 @@ struct rdsx_recv_ring {
 	struct rdsx_recv_buf *spare[RDSX_SPARE_MAX];
 	struct work_struct restock;
 	struct ib_recv_wr wrs[RDSX_CHAIN_MAX];
-	struct ib_sge sges[RDSX_CHAIN_MAX];
+	struct ib_sge sges[RDSX_CHAIN_MAX][RDSX_BUF_PIECES];
 };
 
 /**
@@ -181,6 +183,12 @@ static inline struct rdsx_qp *rdsx_qp_of(struct rdsx_link *link)
 	return container_of(link, struct rdsx_qp, link);
 }
 
+/* Whether a receive can take a buffer that has pieces. */
+static inline bool rdsx_qp_scatters(const struct rdsx_qp *qp)
+{
+	return qp->user.device->attr.max_recv_sge >= RDSX_BUF_PIECES;
+}
+
 static inline u16 rdsx_cm_port(const struct in6_addr *ip)
 {
 	return ipv6_addr_v4mapped(ip) ? 18634 : 16385;
@@ -206,6 +214,7 @@ enum rdsx_failure rdsx_route_resolve(struct rdsx_qp *qp);
 bool rdsx_route_ready(struct rdsx_qp *qp);
 void rdsx_route_answered(struct rdsx_qp *qp, int reason);
 void rdsx_route_release(struct rdsx_qp *qp);
+bool rdsx_route_fits(struct rdsx_qp *qp);
 void rdsx_route_learn(struct rdsx_qp *qp, const struct rdsx_conn_name *name);
 
 /* completion.c */

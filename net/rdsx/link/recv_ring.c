@@ -48,8 +48,11 @@ static void rdsx_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 		rdsx_link_fail(&qp->link, RDSX_FAIL_BAD_FRAME);
 		ring->broken = true;
 	} else {
-		rdsx_verbs_sync_for_cpu(qp->user.device, recv->buf.dma, wc->byte_len,
-					DMA_FROM_DEVICE);
+		if (unlikely(recv->buf.pieces))
+			rdsx_buf_pieces_to_cpu(&recv->buf, qp->user.device, wc->byte_len);
+		else
+			rdsx_verbs_sync_for_cpu(qp->user.device, recv->buf.dma, wc->byte_len,
+						DMA_FROM_DEVICE);
 		qp->link.upcalls->received(&qp->link, recv, wc->byte_len);
 	}
 
@@ -59,8 +62,11 @@ static void rdsx_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 		rdsx_recv_buf_put(recv);
 }
 
-static struct rdsx_recv_buf *rdsx_recv_ring_next_buf(struct rdsx_qp *qp, u32 size, gfp_t gfp)
+/* Gives the adapter a buffer, and describes it in @wr. NULL without memory or a mapping. */
+static struct rdsx_recv_buf *rdsx_recv_ring_fill_wr(struct rdsx_qp *qp, struct ib_recv_wr *wr,
+						    u32 size, gfp_t gfp)
 {
+	struct rdsx_device *device = qp->user.device;
 	struct rdsx_recv_ring *ring = &qp->recv;
 	struct rdsx_recv_buf *recv;
 
@@ -68,31 +74,37 @@ static struct rdsx_recv_buf *rdsx_recv_ring_next_buf(struct rdsx_qp *qp, u32 siz
 		recv = ring->spare[--ring->nr_spare];
 	else
 		recv = rdsx_recv_buf_get(ring->pool, size, gfp | __GFP_NOWARN);
-
-	if (recv && !rdsx_buf_map(&recv->buf, qp->user.device)) {
-		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
-		rdsx_recv_buf_discard(recv);
+	if (!recv)
 		return NULL;
+
+	wr->num_sge = 0;
+	if (unlikely(recv->buf.pieces)) {
+		wr->num_sge = rdsx_buf_pieces_to_device(&recv->buf, device, 0, size, wr->sg_list);
+	} else if (likely(rdsx_buf_map(&recv->buf, device))) {
+		rdsx_verbs_sync_for_device(device, recv->buf.dma, size, DMA_FROM_DEVICE);
+		wr->sg_list->addr = recv->buf.dma;
+		wr->sg_list->length = size;
+		wr->num_sge = 1;
 	}
-	return recv;
+	if (likely(wr->num_sge))
+		return recv;
+	rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
+	rdsx_recv_buf_discard(recv);
+	return NULL;
 }
 
 /* Posts up to one chain of receives. Returns 0 if it posted all @count. */
 static int rdsx_recv_ring_post(struct rdsx_qp *qp, u32 count, u32 size, gfp_t gfp)
 {
-	struct rdsx_device *device = qp->user.device;
 	struct rdsx_recv_ring *ring = &qp->recv;
 	u32 i;
 
 	for (i = 0; i < count; i++) {
-		struct rdsx_recv_buf *recv = rdsx_recv_ring_next_buf(qp, size, gfp);
+		struct rdsx_recv_buf *recv = rdsx_recv_ring_fill_wr(qp, &ring->wrs[i], size, gfp);
 
 		if (!recv)
 			break;
 		*rdsx_recv_ring_slot(qp, qp->link.receives++) = recv;
-		rdsx_verbs_sync_for_device(device, recv->buf.dma, size, DMA_FROM_DEVICE);
-		ring->sges[i].addr = recv->buf.dma;
-		ring->sges[i].length = size;
 		ring->wrs[i].next = &ring->wrs[i] + 1;
 	}
 	if (!i)
@@ -149,13 +161,12 @@ int rdsx_recv_ring_init(struct rdsx_qp *qp)
 	INIT_WORK(&ring->restock, rdsx_recv_ring_restock);
 	ring->cqe.done = rdsx_recv_done;
 	for (i = 0; i < RDSX_CHAIN_MAX; i++) {
-		ring->sges[i].lkey = qp->user.device->pd->local_dma_lkey;
+		ring->sges[i]->lkey = qp->user.device->pd->local_dma_lkey;
 		ring->wrs[i].wr_cqe = &ring->cqe;
-		ring->wrs[i].sg_list = &ring->sges[i];
-		ring->wrs[i].num_sge = 1;
+		ring->wrs[i].sg_list = ring->sges[i];
 	}
 
-	ring->pool = rdsx_recv_pool_create();
+	ring->pool = rdsx_recv_pool_create(rdsx_qp_scatters(qp));
 	if (!ring->pool)
 		return -ENOMEM;
 	ring->mask = roundup_pow_of_two(qp->link.max_receives) - 1;
@@ -164,7 +175,7 @@ int rdsx_recv_ring_init(struct rdsx_qp *qp)
 		return -ENOMEM;
 
 	BUILD_BUG_ON(RDSX_FIRST_RECEIVES > RDSX_CHAIN_MAX);
-	return rdsx_recv_ring_post(qp, RDSX_FIRST_RECEIVES, RDSX_BUF_SIZE, GFP_KERNEL);
+	return rdsx_recv_ring_post(qp, RDSX_FIRST_RECEIVES, RDSX_BUF_SIZE, RDSX_GFP_RING);
 }
 
 /* The QP must be gone. */

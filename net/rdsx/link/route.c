@@ -131,3 +131,22 @@ void rdsx_route_learn(struct rdsx_qp *qp, const struct rdsx_conn_name *name)
 	rdsx_paths_learn(&qp->user.device->paths, &key, qp->id->route.path_rec,
 			 READ_ONCE(qp->port.port->lmc), !qp->link.from_in_tree);
 }
+
+/*
+ * Whether our interface can carry the packets that an incoming request has chosen. On RoCE each
+ * initiator takes its own MTU for the path's, so the end with the smaller one has to call back.
+ */
+bool rdsx_route_fits(struct rdsx_qp *qp)
+{
+	const struct rdma_dev_addr *addr = &qp->id->route.addr.dev_addr;
+	struct net_device *netdev;
+	bool fits;
+
+	if (!rdma_protocol_roce(qp->id->device, qp->id->port_num))
+		return true;
+	rcu_read_lock();
+	netdev = dev_get_by_index_rcu(addr->net, addr->bound_dev_if);
+	fits = !netdev || qp->id->route.path_rec->mtu <= iboe_get_mtu(READ_ONCE(netdev->mtu));
+	rcu_read_unlock();
+	return fits;
+}

@@ -9,6 +9,10 @@
  */
 #include "link/qp.h"
 
+/* In a segment that has pieces a frame gets only this much room, and takes this many more entries. */
+#define RDSX_PIECED_ROOM	SZ_8K
+#define RDSX_PIECED_SGES	DIV_ROUND_UP(RDSX_PIECED_ROOM, PAGE_SIZE)
+
 static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdsx_send_slot *slot = container_of(wc->wr_cqe, struct rdsx_send_slot, cqe);
@@ -27,6 +31,7 @@ static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 int rdsx_send_ring_init(struct rdsx_qp *qp)
 {
 	struct rdsx_send_ring *ring = &qp->send;
+	bool scatters = ring->max_spans >= RDSX_FRAME_MIN_SPANS + RDSX_PIECED_SGES;
 	u32 i;
 
 	ring->slots = kvcalloc(ring->depth, sizeof(*ring->slots), GFP_KERNEL);
@@ -36,9 +41,9 @@ int rdsx_send_ring_init(struct rdsx_qp *qp)
 		ring->slots[i].cqe.done = rdsx_send_done;
 
 	for (i = 0; i < RDSX_ARENA_SEGMENTS; i++) {
-		ring->segments[i] = rdsx_send_buf_get(NULL, RDSX_BUF_SIZE, RDSX_OWNER_SEND_RING,
-						      GFP_KERNEL | __GFP_NOWARN);
-		if (!ring->segments[i] || !rdsx_buf_map(&ring->segments[i]->buf, qp->user.device))
+		ring->segments[i] = rdsx_ring_segment_get(scatters);
+		if (!ring->segments[i] || !(ring->segments[i]->buf.pieces ||
+					    rdsx_buf_map(&ring->segments[i]->buf, qp->user.device)))
 			return -ENOMEM;
 	}
 
@@ -82,25 +87,41 @@ bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
 	room.offset = rdsx_arena_offset(ring->arena.head);
 	rdsx_frame_init(frame, room, ring->max_spans);
 	frame->device = rdsx_qp_of(link)->user.device;
+	if (unlikely(room.from->buf.pieces)) {
+		frame->room.len = min_t(u32, room.len, RDSX_PIECED_ROOM);
+		frame->max_spans -= RDSX_PIECED_SGES;
+	}
 	return true;
 }
 
-static int rdsx_send_ring_fill_sges(struct rdsx_device *device, struct ib_sge *sge,
+/* Returns how many entries the frame takes, or 0 if it cannot be mapped. */
+static u32 rdsx_send_ring_fill_sges(struct rdsx_device *device, struct ib_sge *sges,
 				    const struct rdsx_frame *frame)
 {
 	const struct rdsx_send_span *span = frame->spans;
+	struct ib_sge *sge = sges;
 
-	for (; span < frame->spans + frame->nr_spans; span++, sge++) {
-		const struct rdsx_buf *mapped = rdsx_buf_map(&span->from->buf, device);
+	for (; span < frame->spans + frame->nr_spans; span++) {
+		struct rdsx_buf *buf = &span->from->buf;
+		u32 count;
 
-		if (unlikely(!mapped))
-			return -ENOMEM;
-		sge->addr = mapped->dma + span->offset;
+		if (unlikely(buf->pieces)) {
+			count = rdsx_buf_pieces_to_device(buf, device, span->offset, span->len, sge);
+			if (!count)
+				return 0;
+			sge += count;
+			continue;
+		}
+		buf = rdsx_buf_map(buf, device);
+		if (unlikely(!buf))
+			return 0;
+		sge->addr = buf->dma + span->offset;
 		sge->length = span->len;
 		sge->lkey = device->pd->local_dma_lkey;
 		rdsx_verbs_sync_for_device(device, sge->addr, sge->length, DMA_TO_DEVICE);
+		sge++;
 	}
-	return 0;
+	return sge - sges;
 }
 
 static void rdsx_send_ring_signal_last(struct rdsx_qp *qp)
@@ -154,7 +175,8 @@ void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *f
 	slot->arena_end = rdsx_arena_take(&ring->arena, frame->room.offset);
 
 	wr = &ring->wrs[ring->chained];
-	if (unlikely(rdsx_send_ring_fill_sges(qp->user.device, wr->sg_list, frame)))
+	wr->num_sge = rdsx_send_ring_fill_sges(qp->user.device, wr->sg_list, frame);
+	if (unlikely(!wr->num_sge))
 		rdsx_link_fail(link, RDSX_FAIL_NO_RESOURCES);
 	/* Nothing may follow a frame that was lost. */
 	if (unlikely(rdsx_link_failure(link)))
@@ -162,7 +184,6 @@ void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *f
 
 	wr->next = wr + 1;
 	wr->wr_cqe = &slot->cqe;
-	wr->num_sge = frame->nr_spans;
 	wr->send_flags = 0;
 	ring->chained++;
 	if (rdsx_send_ring_must_signal(qp, frame->len))

@@ -10,6 +10,11 @@
  * On iWARP a READ's sink needs a key of its own. The first few steps each have
  * an MR for that, which the READ invalidates as it ends. They belong to the
  * link, so a stalled peer ties up nobody else's.
+ *
+ * rxe can complete a READ of several packets as a success with data missing, and
+ * only then fails the QP. So there such a READ is not signalled, and its last
+ * packet is a READ of its own, which a false success leaves to be flushed. (After
+ * an empty WRITE rxe cannot answer a READ twice, and a LOCAL_INV fences the QP.)
  */
 #include <linux/delay.h>
 
@@ -89,6 +94,26 @@ static struct ib_sge rdsx_transfer_take(struct rdsx_qp *qp, struct rdsx_transfer
 	};
 }
 
+/* Moves the last packet of @read, or what its last entry has of that, to the request after it. */
+static struct ib_rdma_wr *rdsx_read_split(struct ib_rdma_wr *read, u32 len, u32 mtu)
+{
+	struct ib_sge *last = &read->wr.sg_list[read->wr.num_sge - 1], *sge = last + 1;
+	struct ib_rdma_wr *tail = read + 1;
+
+	*sge = *last;
+	sge->length = min((len - 1) % mtu + 1, last->length);
+	last->length -= sge->length;
+	sge->addr += last->length;
+
+	*tail = *read;
+	tail->wr.sg_list = sge;
+	tail->wr.num_sge = 1;
+	tail->remote_addr += len - sge->length;
+	read->wr.num_sge -= !last->length;
+	read->wr.next = &tail->wr;
+	return tail;
+}
+
 static struct ib_send_wr *rdsx_step_build_plain(struct rdsx_qp *qp, struct rdsx_step *step)
 {
 	struct rdsx_transfers *all = &qp->transfers;
@@ -96,7 +121,10 @@ static struct ib_send_wr *rdsx_step_build_plain(struct rdsx_qp *qp, struct rdsx_
 	bool write = transfer->kind == RDSX_WRITE;
 	u32 most = write ? all->write_sges : all->read_sges;
 	/* Each is signalled on iWARP: siw lends TCP the pages of one that is not. */
-	struct ib_rdma_wr *last = &all->rdma[qp->link.needs_credits ? 0 : RDSX_STEP_WRS - 1];
+	bool single = qp->link.needs_credits;
+	bool splits = !write && transfer->pin->len > all->sure_read_len;
+	u32 start = transfer->posted;
+	struct ib_rdma_wr *last = &all->rdma[single || splits ? 0 : RDSX_STEP_WRS - 1];
 	struct ib_rdma_wr *wr = all->rdma;
 	struct ib_sge *sge = all->sges;
 
@@ -116,6 +144,8 @@ static struct ib_send_wr *rdsx_step_build_plain(struct rdsx_qp *qp, struct rdsx_
 			break;
 		wr->wr.next = &wr[1].wr;
 	}
+	if (splits && transfer->posted - start > all->sure_read_len)
+		wr = rdsx_read_split(wr, transfer->posted - start, all->sure_read_len);
 	wr->wr.send_flags = IB_SEND_SIGNALED;
 	return &all->rdma->wr;
 }
@@ -285,6 +315,10 @@ int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
 	all->sink_pages = min_t(u32, attr->max_fast_reg_page_list_len, PFN_UP(SZ_256K) + 1);
 	for (i = 0; i < RDSX_STEPS; i++)
 		all->steps[i].cqe.done = rdsx_step_done;
+
+	all->sure_read_len = U32_MAX;
+	if (qp->id->device->ops.driver_id == RDMA_DRIVER_RXE)
+		all->sure_read_len = ib_mtu_enum_to_int(qp->id->route.path_rec->mtu);
 
 	for (i = 0; i < RDSX_SINKS && qp->link.needs_credits; i++) {
 		struct ib_mr *sink = rdsx_verbs_alloc_mr(qp->user.device, all->sink_pages);

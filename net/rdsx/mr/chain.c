@@ -207,6 +207,7 @@ static struct ib_send_wr *rdsx_region_register_wr(struct rdsx_region *region)
 	const struct rdsx_mr_pool *pool = region->shard->pool;
 
 	ib_update_fast_reg_key(region->mr, ib_inc_rkey(region->mr->rkey));
+	region->keys_left--;
 	region->valid = true;
 	region->register_wr = (struct ib_reg_wr){
 		.wr.opcode = IB_WR_REG_MR,

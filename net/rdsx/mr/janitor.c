@@ -100,15 +100,6 @@ static void rdsx_chain_fill(struct rdsx_chain *chain, u32 most, const struct rds
 		if (!only || region->last_queue == only)
 			chain->riders[chain->nr_riders++] = region;
 	}
-	if (!only || !only->peer || !shard->pool->reads_outlast_keys)
-		return;
-	/* On their reader's own QP, these follow any READ that is running. */
-	list_for_each_entry(region, &shard->lists[RDSX_REGION_GRACE], node) {
-		if (chain->nr_riders == most)
-			break;
-		if (region->reader == only->peer)
-			chain->riders[chain->nr_riders++] = region;
-	}
 }
 
 /*
@@ -129,33 +120,6 @@ static void rdsx_janitor_drop_all(struct list_head *regions)
 		rdsx_region_move(region, RDSX_REGION_DROP);
 }
 
-/*
- * Invalidates @region behind the READ that siw may be answering, or tries again soon. siw sends
- * one thing at a time, so a LOCAL_INV on the reader's QP completes only after the answer.
- * Returns false if there is no such QP.
- */
-static bool rdsx_janitor_follow_read(struct rdsx_region *region)
-{
-	struct rdsx_mr_pool *pool = region->shard->pool;
-	struct rdsx_chain *chain = NULL;
-	struct rdsx_mr_queue *queue;
-
-	spin_lock(&pool->lock);
-	queue = rdsx_mr_queue_to(pool, region->reader);
-	if (queue)
-		chain = rdsx_chain_alloc(region->shard, GFP_NOWAIT | __GFP_NOWARN);
-	if (chain) {
-		chain->riders[chain->nr_riders++] = region;
-		rdsx_chain_post(chain, queue);
-		rdsx_chain_put(chain);
-	}
-	spin_unlock(&pool->lock);
-
-	if (queue && region->state == RDSX_REGION_GRACE)
-		rdsx_janitor_wake_in(pool, DIV_ROUND_UP(HZ, 100));
-	return queue;
-}
-
 static void rdsx_janitor_end_graces(struct rdsx_shard *shard)
 {
 	struct rdsx_mr_pool *pool = shard->pool;
@@ -164,10 +128,9 @@ static void rdsx_janitor_end_graces(struct rdsx_shard *shard)
 	list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_GRACE], node) {
 		if (time_before(jiffies, region->grace_until)) {
 			rdsx_janitor_wake_at(pool, region->grace_until);
-		} else if (!region->reader || !rdsx_janitor_follow_read(region)) {
+		} else {
 			rdsx_region_move(region, RDSX_REGION_DIRTY);
-			rdsx_janitor_note_dirty(shard, region->reader ||
-						wq_has_sleeper(&pool->changed));
+			rdsx_janitor_note_dirty(shard, wq_has_sleeper(&pool->changed));
 		}
 	}
 }
@@ -215,6 +178,7 @@ static void rdsx_janitor_watch_private(struct rdsx_mr_pool *pool)
 
 static void rdsx_janitor_trim(struct rdsx_shard *shard, bool shrink)
 {
+	u32 most_retired = rdsx_setting(mr_max) / 4 / READ_ONCE(shard->pool->nr_shards);
 	struct rdsx_region *region;
 	int class;
 
@@ -223,9 +187,13 @@ static void rdsx_janitor_trim(struct rdsx_shard *shard, bool shrink)
 		       (shrink || time_after(jiffies, region->since + RDSX_CLEAN_LIFETIME)))
 			rdsx_region_move(region, RDSX_REGION_DROP);
 	}
+	while ((region = rdsx_oldest(&shard->lists[RDSX_REGION_RETIRED])) &&
+	       (shrink || time_after(jiffies, region->since + RDSX_RETIRED_LIFETIME) ||
+		shard->stats.counts[RDSX_REGION_RETIRED] > most_retired))
+		rdsx_region_move(region, RDSX_REGION_DROP);
 	if (shrink)
 		rdsx_janitor_drop_all(&shard->lists[RDSX_REGION_DIRTY]);
-	if (shard->stats.counts[RDSX_REGION_CLEAN])
+	if (shard->stats.counts[RDSX_REGION_CLEAN] || shard->stats.counts[RDSX_REGION_RETIRED])
 		rdsx_janitor_wake_in(shard->pool, HZ);
 }
 
@@ -329,6 +297,7 @@ static void rdsx_janitor_visit(struct rdsx_shard *shard, bool shrink)
 /* With no QP left nothing can reach a region, whoever still holds its key. */
 static void rdsx_janitor_retire(struct rdsx_mr_pool *pool)
 {
+	struct rdsx_region *region;
 	struct rdsx_shard *shard;
 	int state;
 
@@ -341,12 +310,17 @@ static void rdsx_janitor_retire(struct rdsx_mr_pool *pool)
 	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
 		spin_lock_bh(&shard->lock);
 		rdsx_janitor_trim(shard, true);
+		list_for_each_entry(region, &shard->lists[RDSX_REGION_IN_USE], node)
+			rdsx_region_list_key(region, &shard->lost);
 		for (state = RDSX_REGION_REGISTERING; state < RDSX_REGION_DROP; state++)
 			rdsx_janitor_drop_all(&shard->lists[state]);
 		spin_unlock_bh(&shard->lock);
 		rdsx_janitor_destroy_dropped(shard);
 	}
 	up_write(&pool->verbs_sem);
+	/* With no QP to wait for, each run ends a round: the one that was out, and the next. */
+	rdsx_fence_run(pool);
+	rdsx_fence_run(pool);
 	cancel_delayed_work(&pool->janitor.work);
 	rdsx_mr_pool_retire(pool);
 }
@@ -375,6 +349,8 @@ static void rdsx_janitor_work(struct work_struct *work)
 			rdsx_janitor_retire(pool);
 		return;
 	}
+	if (pool->reads_outlast_keys)
+		rdsx_fence_run(pool);
 	/* The shards take turns to have the first pick of the private QP's room. */
 	pool->janitor.first = (pool->janitor.first + 1) % count;
 	for (i = 0; i < count; i++)

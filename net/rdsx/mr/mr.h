@@ -19,6 +19,23 @@ struct seq_file;
 /* Send queue entries that a link sets aside for its MR queue. */
 #define RDSX_MR_LINK_SLOTS	15
 
+/* How long an MR whose keys are used up or revoked is kept, so that no new MR gets its index. */
+#define RDSX_RETIRED_LIFETIME	(60 * HZ)
+
+/* The part of a key that names the MR. The rest changes with each registration. */
+static inline u32 rdsx_key_index(u32 key)
+{
+	return key >> 8;
+}
+
+/* The key of a region, and who it was last sent to: NULL if unknown, and never dereferenced. */
+struct rdsx_region_key {
+	struct list_head node;
+	const void *owner;
+	const void *peer;
+	u32 key;
+};
+
 enum rdsx_mr_mode {
 	RDSX_MR_FRMR,
 	RDSX_MR_FMR,
@@ -64,6 +81,9 @@ void rdsx_mr_pools_show(const struct net *net, struct seq_file *file);
 void rdsx_mr_pools_reset(const struct net *net);
 void rdsx_mr_pools_flush(const struct net *net);
 
+/* region.c */
+void rdsx_region_keys_free(struct list_head *keys);
+
 /* register.c */
 int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request, u64 *cookie);
 int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
@@ -72,7 +92,8 @@ int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
 int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, const void *peer);
 void rdsx_region_used(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool may_be_reading);
 int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate);
-void rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner);
+void rdsx_regions_list(struct rdsx_mr_pool *pool, const void *owner, struct list_head *keys);
+bool rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner, bool revoked);
 int rdsx_regions_flush(struct rdsx_mr_pool *pool, bool wait);
 
 /* software.c */

@@ -12,7 +12,7 @@
 
 /**
  * struct rdsx_pin - all the pages of some ranges
- * @node: waiting to be unpinned
+ * @node: waiting for a fence, or to be unpinned
  * @mm: whose they are
  * @writable: the adapter may write, so the pages are dirtied afterwards
  * @charged: they count against RLIMIT_MEMLOCK

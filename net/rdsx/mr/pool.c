@@ -57,6 +57,7 @@ static void rdsx_shard_init(struct rdsx_shard *shard, struct rdsx_mr_pool *pool)
 		INIT_LIST_HEAD(&shard->lists[i]);
 	for (i = 0; i < RDSX_REGION_CLASSES; i++)
 		INIT_LIST_HEAD(&shard->clean[i]);
+	INIT_LIST_HEAD(&shard->lost);
 	hash_init(shard->reusable);
 }
 
@@ -117,7 +118,10 @@ bool rdsx_mr_pool_tryget(struct rdsx_mr_pool *pool)
 static void rdsx_mr_pool_free(struct kref *kref)
 {
 	struct rdsx_mr_pool *pool = container_of(kref, struct rdsx_mr_pool, kref);
+	struct rdsx_shard *shard;
 
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
+		rdsx_region_keys_free(&shard->lost);
 	kvfree_rcu(pool, rcu);
 }
 
@@ -165,7 +169,9 @@ struct rdsx_pool_stats rdsx_pool_stats(struct rdsx_mr_pool *pool)
 	return sum;
 }
 
-static bool rdsx_shard_has_freed(struct rdsx_shard *shard, const struct mm_struct *mm)
+static bool rdsx_shard_has_freed(struct rdsx_shard *shard,
+				 bool (*match)(const struct rdsx_region *region, const void *arg),
+				 const void *arg)
 {
 	const struct rdsx_region *region;
 	int state;
@@ -174,7 +180,7 @@ static bool rdsx_shard_has_freed(struct rdsx_shard *shard, const struct mm_struc
 		if (state == RDSX_REGION_IN_USE)
 			continue;
 		list_for_each_entry(region, &shard->lists[state], node) {
-			if (region->pin && (!mm || region->pin->mm == mm) &&
+			if (region->pin && match(region, arg) &&
 			    (state != RDSX_REGION_REGISTERING || region->reused))
 				return true;
 		}
@@ -182,21 +188,23 @@ static bool rdsx_shard_has_freed(struct rdsx_shard *shard, const struct mm_struc
 	return false;
 }
 
-/* Whether any freed region, or with an @mm any of that process, still has its pages. */
-bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
+/* Whether a freed region that still has its pages meets @match. Takes the shards' locks. */
+bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
+			 bool (*match)(const struct rdsx_region *region, const void *arg),
+			 const void *arg)
 {
 	struct rdsx_shard *shard;
 	bool found = false;
 
 	for (shard = pool->shards; shard < rdsx_shards_end(pool) && !found; shard++) {
 		spin_lock_bh(&shard->lock);
-		found = rdsx_shard_has_freed(shard, mm);
+		found = rdsx_shard_has_freed(shard, match, arg);
 		spin_unlock_bh(&shard->lock);
 	}
 	return found;
 }
 
-/* Has the clean and the dirty regions destroyed. */
+/* Has the clean, the retired and the dirty regions destroyed. */
 void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool)
 {
 	spin_lock_bh(&pool->lock);
@@ -218,8 +226,9 @@ static void rdsx_mr_pool_show(struct rdsx_mr_pool *pool, struct seq_file *file)
 		   pool->user.device->ib->name, count[RDSX_REGION_CLEAN],
 		   count[RDSX_REGION_REGISTERING], count[RDSX_REGION_IN_USE],
 		   count[RDSX_REGION_GRACE] + count[RDSX_REGION_DIRTY]);
-	seq_printf(file, "invalidating=%u drop=%u pinned_pages=%zu private_qp=%s",
-		   count[RDSX_REGION_INVALIDATING], count[RDSX_REGION_DROP], stats.pinned_pages,
+	seq_printf(file, "invalidating=%u drop=%u retired=%u pinned_pages=%zu private_qp=%s",
+		   count[RDSX_REGION_INVALIDATING], count[RDSX_REGION_DROP],
+		   count[RDSX_REGION_RETIRED], stats.pinned_pages,
 		   READ_ONCE(pool->private.queue) ? "up" : "down");
 	for (i = 0; i < RDSX_HISTOGRAM_BUCKETS; i++)
 		seq_printf(file, " inval_%s=%llu", buckets[i], stats.histogram[i]);
@@ -280,7 +289,8 @@ static unsigned long rdsx_pools_idle(bool shrink)
 	list_for_each_entry(pool, &rdsx_pools, node) {
 		struct rdsx_pool_stats stats = rdsx_pool_stats(pool);
 
-		count += stats.counts[RDSX_REGION_CLEAN] + stats.counts[RDSX_REGION_DIRTY];
+		count += stats.counts[RDSX_REGION_CLEAN] + stats.counts[RDSX_REGION_RETIRED] +
+			 stats.counts[RDSX_REGION_DIRTY];
 		if (shrink)
 			rdsx_mr_pool_shrink(pool);
 	}

@@ -8,7 +8,8 @@
  *
  * Invariants:
  *  1. A region keeps its pin for as long as its key may be valid: until a
- *     LOCAL_INV has completed, or its MR is destroyed.
+ *     LOCAL_INV has completed, or its MR is destroyed. On siw a fence
+ *     must follow that: see fence.c.
  *  2. An MR is not destroyed while a chain names it. A chain ends with its last
  *     completion, or when its QP has been destroyed.
  *  3. An MR whose key may be valid is never given new pages.
@@ -32,6 +33,7 @@
 
 enum rdsx_region_state {
 	RDSX_REGION_CLEAN,
+	RDSX_REGION_RETIRED,		/* clean, and never to be used again */
 	RDSX_REGION_REGISTERING,	/* a task is working on it */
 	RDSX_REGION_IN_USE,
 	RDSX_REGION_GRACE,		/* freed, but a peer may still be reading */
@@ -55,9 +57,11 @@ enum rdsx_region_state {
  * @user_addr: where the program has them
  * @valid: its key has been registered, and not seen invalidated
  * @reused: its previous key is still to be invalidated, by its registration
- * @reader: on siw, the peer that was last sent its key; only ever compared
- * @owner: while in use
- * @user: likewise; it is charged for the region
+ * @fence_round: on siw, the round of fences after which @mr may be given other pages
+ * @keys_left: registrations that it can have before a key would come round again
+ * @peer: who was last sent its key, or NULL; only ever compared
+ * @owner: who last registered it; only ever compared
+ * @user: who is charged for it while it is in use
  * @use_once: free it when a message says that it has been used
  * @urgent: invalidate it as soon as it is freed
  * @cpu_owns: its DMA mapping is synced for the CPU
@@ -81,7 +85,9 @@ struct rdsx_region {
 	u64 user_addr;
 	bool valid;
 	bool reused;
-	const void *reader;
+	unsigned long fence_round;
+	u8 keys_left;
+	const void *peer;
 	const void *owner;
 	struct rdsx_user *user;
 	bool use_once;
@@ -131,6 +137,12 @@ struct rdsx_chain {
 	ktime_t held_until;
 };
 
+enum rdsx_fence_state {
+	RDSX_FENCE_NONE,
+	RDSX_FENCE_DUE,
+	RDSX_FENCE_POSTED,
+};
+
 /**
  * struct rdsx_mr_queue - a QP's room for chains
  * @kref: its opener's hold, and those of tasks that mean to post
@@ -143,7 +155,10 @@ struct rdsx_chain {
  * @context: for @fail
  * @hold_work: in a test build, lets held completions go
  * @lock: guards the rest, and posting
+ * @started: the QP has been able to send
  * @running: chains may be posted
+ * @fence: its part in the present round of fences
+ * @fence_cqe: of that fence
  * @slots: free send queue entries
  * @chains: in flight, the oldest first
  */
@@ -159,7 +174,10 @@ struct rdsx_mr_queue {
 	struct work_struct hold_work;
 
 	spinlock_t lock; /* bottom halves off */
+	bool started;
 	bool running;
+	enum rdsx_fence_state fence;
+	struct ib_cqe fence_cqe;
 	u32 slots;
 	struct list_head chains;
 };
@@ -183,6 +201,20 @@ struct rdsx_private {
 };
 
 /**
+ * struct rdsx_fence - see fence.c
+ * @waiting: pins for the next round
+ * @pins: those of the round that is out, or NULL
+ * @begun: how many rounds have begun
+ * @ended: and ended. Read without the lock
+ */
+struct rdsx_fence {
+	struct llist_head waiting;
+	struct llist_node *pins;
+	unsigned long begun;
+	unsigned long ended;
+};
+
+/**
  * struct rdsx_pool_stats - of a shard, or of all
  * @counts: regions by state
  * @pinned_pages: what they hold
@@ -201,6 +233,7 @@ struct rdsx_pool_stats {
  * @lock: guards the rest, and its regions and chains
  * @lists: regions by state, the oldest first; clean ones are in @clean
  * @clean: by class
+ * @lost: the keys of regions that were in use when the adapter went
  * @stats: see there
  * @dirty_bytes: what the dirty ones cover
  * @flush: invalidate all that are dirty now
@@ -213,6 +246,7 @@ struct rdsx_shard {
 	spinlock_t lock; /* bottom halves off */
 	struct list_head lists[RDSX_REGION_STATES];
 	struct list_head clean[RDSX_REGION_CLASSES];
+	struct list_head lost;
 	struct rdsx_pool_stats stats;
 	size_t dirty_bytes;
 	bool flush;
@@ -247,6 +281,7 @@ struct rdsx_janitor {
  * @verbs_sem: held for reading by a task that uses the adapter outside a shard's lock
  * @by_key: every region, by the part of its key that does not roll
  * @changed: woken when a region is let go, a chain ends or the private QP changes
+ * @uncharged_pages: of freed regions, which no longer count against RLIMIT_MEMLOCK
  * @janitor: see there
  * @lock: guards the fields from here to @nr_shards
  * @gone: the adapter is going; nothing new begins
@@ -254,6 +289,7 @@ struct rdsx_janitor {
  * @nr_regions: in all, with those being made
  * @queues: the open ones
  * @private: see there
+ * @fence: used if @reads_outlast_keys
  * @nr_shards: how many have been used; it only grows
  * @shards: the first also serves registrations that have no link
  */
@@ -268,6 +304,7 @@ struct rdsx_mr_pool {
 	struct rw_semaphore verbs_sem;
 	struct xarray by_key;
 	wait_queue_head_t changed;
+	atomic_long_t uncharged_pages;
 	struct rdsx_janitor janitor;
 
 	spinlock_t lock; /* bottom halves off */
@@ -276,6 +313,7 @@ struct rdsx_mr_pool {
 	u32 nr_regions;
 	struct list_head queues;
 	struct rdsx_private private;
+	struct rdsx_fence fence;
 	u32 nr_shards;
 	struct rdsx_shard shards[RDSX_SHARDS];
 };
@@ -283,11 +321,6 @@ struct rdsx_mr_pool {
 static inline struct rdsx_shard *rdsx_shards_end(struct rdsx_mr_pool *pool)
 {
 	return pool->shards + READ_ONCE(pool->nr_shards);
-}
-
-static inline u32 rdsx_key_index(u32 key)
-{
-	return key >> 8;
 }
 
 static inline ktime_t rdsx_invalidate_timeout(void)
@@ -301,8 +334,11 @@ void rdsx_region_destroy(struct rdsx_region *region);
 int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin);
 int rdsx_region_reuse_pages(struct rdsx_region *region);
 void rdsx_region_move(struct rdsx_region *region, enum rdsx_region_state state);
+void rdsx_pool_uncharge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
+void rdsx_pool_unpin(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
 void rdsx_region_clean(struct rdsx_region *region);
 void rdsx_region_sync(struct rdsx_region *region, bool for_cpu);
+void rdsx_region_list_key(const struct rdsx_region *region, struct list_head *keys);
 struct rdsx_shard *rdsx_key_shard(struct rdsx_mr_pool *pool, u32 key);
 struct rdsx_region *rdsx_region_find(struct rdsx_shard *shard, u32 key);
 
@@ -319,7 +355,16 @@ void rdsx_chains_release_held(struct work_struct *work);
 ktime_t rdsx_mr_queue_delay(struct rdsx_mr_queue *queue);
 bool rdsx_mr_queue_usable(struct rdsx_mr_queue *queue, u32 slots);
 void rdsx_mr_queue_break(struct rdsx_mr_queue *queue);
-struct rdsx_mr_queue *rdsx_mr_queue_to(struct rdsx_mr_pool *pool, const void *peer);
+
+/* fence.c */
+unsigned long rdsx_fence_add(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
+void rdsx_fence_run(struct rdsx_mr_pool *pool);
+void rdsx_fence_await(struct rdsx_mr_pool *pool, long timeout);
+
+static inline bool rdsx_fence_ended(const struct rdsx_mr_pool *pool, unsigned long round)
+{
+	return (long)(READ_ONCE(pool->fence.ended) - round) >= 0;
+}
 
 /* janitor.c */
 void rdsx_janitor_init(struct rdsx_janitor *janitor);
@@ -332,7 +377,9 @@ void rdsx_janitor_add_riders(struct rdsx_chain *chain, const struct rdsx_mr_queu
 void rdsx_mr_pool_retire(struct rdsx_mr_pool *pool);
 void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool);
 struct rdsx_pool_stats rdsx_pool_stats(struct rdsx_mr_pool *pool);
-bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool, const struct mm_struct *mm);
+bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
+			 bool (*match)(const struct rdsx_region *region, const void *arg),
+			 const void *arg);
 
 /* private.c */
 void rdsx_private_work(struct work_struct *work);

@@ -34,20 +34,6 @@ void rdsx_mr_queue_break(struct rdsx_mr_queue *queue)
 	}
 }
 
-/* The queue of the link to @peer, or NULL. */
-struct rdsx_mr_queue *rdsx_mr_queue_to(struct rdsx_mr_pool *pool, const void *peer)
-{
-	struct rdsx_mr_queue *queue;
-
-	lockdep_assert_held(&pool->lock);
-
-	list_for_each_entry(queue, &pool->queues, node) {
-		if (queue->peer == peer)
-			return queue;
-	}
-	return NULL;
-}
-
 /* Gives a link the first of the shards that the fewest links have. */
 static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
 {
@@ -116,6 +102,7 @@ static void rdsx_mr_queue_set_running(struct rdsx_mr_queue *queue, bool running)
 {
 	spin_lock_bh(&queue->lock);
 	WRITE_ONCE(queue->running, running);
+	queue->started |= running;
 	spin_unlock_bh(&queue->lock);
 }
 
@@ -143,7 +130,7 @@ void rdsx_mr_queue_close(struct rdsx_mr_queue *queue)
 	list_del(&queue->node);
 	if (queue->shard)
 		queue->shard->nr_links--;
-	if (pool->gone)
+	if (pool->gone || pool->fence.pins)
 		rdsx_janitor_wake_in(pool, 0);
 	spin_unlock_bh(&pool->lock);
 	rdsx_mr_queue_put(queue);

@@ -2,12 +2,14 @@
 /* One region: its MR, its pages and its place in its shard's lists. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/random.h>
 #include <trace/events/rdsx.h>
 
 #include "mr/pool.h"
 
 static const char * const rdsx_region_state_names[] = {
 	[RDSX_REGION_CLEAN]		= "clean",
+	[RDSX_REGION_RETIRED]		= "retired",
 	[RDSX_REGION_REGISTERING]	= "registering",
 	[RDSX_REGION_IN_USE]		= "in-use",
 	[RDSX_REGION_GRACE]		= "grace",
@@ -32,11 +34,10 @@ static void rdsx_region_link(struct rdsx_region *region, enum rdsx_region_state 
 	shard->stats.counts[state]++;
 	list_add_tail(&region->node, state == RDSX_REGION_CLEAN ? &shard->clean[region->class] :
 								  &shard->lists[state]);
-	/* The same pages stay pinned under a new key, so siw's running READ does no harm. */
-	if (state == RDSX_REGION_DIRTY || (state == RDSX_REGION_GRACE && region->reader))
+	if (state == RDSX_REGION_DIRTY) {
 		hash_add(shard->reusable, &region->reuse_node, region->user_addr);
-	if (state == RDSX_REGION_DIRTY)
 		shard->dirty_bytes += region->pin->len;
+	}
 }
 
 static void rdsx_region_unlink(struct rdsx_region *region)
@@ -62,6 +63,28 @@ void rdsx_region_move(struct rdsx_region *region, enum rdsx_region_state state)
 		rdsx_count(mr_dropped);
 	rdsx_region_unlink(region);
 	rdsx_region_link(region, state);
+}
+
+/* Under the shard's lock. Without memory the key is left out. */
+void rdsx_region_list_key(const struct rdsx_region *region, struct list_head *keys)
+{
+	struct rdsx_region_key *key = kmalloc(sizeof(*key), GFP_ATOMIC | __GFP_NOWARN);
+
+	if (!key)
+		return;
+	key->owner = region->owner;
+	key->peer = region->peer;
+	key->key = region->mr->rkey;
+	list_add_tail(&key->node, keys);
+}
+
+/* Frees a list of &struct rdsx_region_key. Any context. */
+void rdsx_region_keys_free(struct list_head *keys)
+{
+	struct rdsx_region_key *key, *next;
+
+	list_for_each_entry_safe(key, next, keys, node)
+		kfree(key);
 }
 
 /* The shard in which to look for @key. Any will do for one that no region has. */
@@ -127,6 +150,9 @@ struct rdsx_region *rdsx_region_create(struct rdsx_shard *shard, u8 class)
 	region->mr = rdsx_verbs_alloc_mr(pool->user.device, pool->class_pages[class]);
 	if (IS_ERR(region->mr))
 		goto free_region;
+	/* So that a key of an earlier MR with this index is unlikely to fit. */
+	ib_update_fast_reg_key(region->mr, get_random_u8());
+	region->keys_left = U8_MAX;
 	if (xa_is_err(xa_store(&pool->by_key, rdsx_key_index(region->mr->rkey), region,
 			       GFP_KERNEL)))
 		goto dereg_mr;
@@ -207,18 +233,46 @@ void rdsx_region_sync(struct rdsx_region *region, bool for_cpu)
 	region->cpu_owns = for_cpu;
 }
 
-/* The key must be dead (invariant 1). The program may have reused the pages, so no sync. */
+/*
+ * For the pin of a freed region that has to wait for a peer. That is not the program's doing, and
+ * its memlock limit would cap its rate. So the pool bears the pages, up to a sixteenth of memory.
+ */
+void rdsx_pool_uncharge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
+{
+	if (!pin->charged)
+		return;
+	if (atomic_long_add_return(pin->nr_pages, &pool->uncharged_pages) > totalram_pages() / 16) {
+		atomic_long_sub(pin->nr_pages, &pool->uncharged_pages);
+		return;
+	}
+	rdsx_memlock_uncharge(pin->mm, pin->nr_pages);
+	pin->charged = false;
+}
+
+/* The adapter must be done with @pin. The program may have reused the pages, so no sync. */
+void rdsx_pool_unpin(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
+{
+	rdsx_verbs_unmap_sg(pool->user.device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
+	if (!pin->charged)
+		atomic_long_sub(pin->nr_pages, &pool->uncharged_pages);
+	rdsx_pin_release(pin);
+}
+
+/* The key must be dead (invariant 1). */
 static void rdsx_region_put_pages(struct rdsx_region *region)
 {
 	struct rdsx_mr_pool *pool = region->shard->pool;
 	struct rdsx_pin *pin = region->pin;
 
 	if (pin) {
-		rdsx_verbs_unmap_sg(pool->user.device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL,
-				    false);
 		region->shard->stats.pinned_pages -= pin->nr_pages;
 		region->pin = NULL;
-		rdsx_pin_release(pin);
+		if (pool->reads_outlast_keys) {
+			rdsx_pool_uncharge(pool, pin);
+			region->fence_round = rdsx_fence_add(pool, pin);
+		} else {
+			rdsx_pool_unpin(pool, pin);
+		}
 	}
 	if (wq_has_sleeper(&pool->changed))
 		wake_up_all(&pool->changed);
@@ -227,7 +281,7 @@ static void rdsx_region_put_pages(struct rdsx_region *region)
 /* For a region that is not dropped, and whose key is dead. */
 void rdsx_region_clean(struct rdsx_region *region)
 {
-	rdsx_region_move(region, RDSX_REGION_CLEAN);
+	rdsx_region_move(region, region->keys_left ? RDSX_REGION_CLEAN : RDSX_REGION_RETIRED);
 	rdsx_region_put_pages(region);
 	rdsx_janitor_wake_in(region->shard->pool, HZ);
 }

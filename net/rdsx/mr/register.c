@@ -17,6 +17,11 @@ static long rdsx_drain_timeout(void)
 	return rdsx_setting_jiffies(mr_grace_ms) + rdsx_setting_jiffies(mr_register_timeout_ms);
 }
 
+static bool rdsx_region_charged_to(const struct rdsx_region *region, const void *mm)
+{
+	return region->pin->mm == mm && region->pin->charged;
+}
+
 /* rdsx_pin_charge(), but what the process has already freed does not count against it. */
 int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 {
@@ -25,17 +30,15 @@ int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 
 	rdsx_regions_flush(pool, false);
 	if (wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
-					     !rdsx_pool_has_freed(pool, pin->mm),
+					     !rdsx_pool_has_freed(pool, rdsx_region_charged_to,
+								  pin->mm),
 					     rdsx_drain_timeout()) < 0)
 		return -ERESTARTSYS;
 	rdsx_pins_flush();
 	return rdsx_pin_charge(pin);
 }
 
-/*
- * A freed region that has the very pages of @pin, and so needs no new MR or mapping. One that
- * a peer may still be reading serves only that peer, since a region remembers one reader.
- */
+/* A freed region that has the very pages of @pin, and so needs no new MR or mapping. */
 static struct rdsx_region *rdsx_region_take_reusable(struct rdsx_shard *shard,
 						     const struct rdsx_pin *pin,
 						     const struct rdsx_map_request *request)
@@ -45,7 +48,7 @@ static struct rdsx_region *rdsx_region_take_reusable(struct rdsx_shard *shard,
 
 	spin_lock_bh(&shard->lock);
 	hash_for_each_possible(shard->reusable, region, reuse_node, user_addr) {
-		if (region->state == RDSX_REGION_GRACE && region->reader != request->peer)
+		if (!region->keys_left || !region->pin->charged)
 			continue;
 		if (region->user_addr == user_addr && rdsx_pin_same(region->pin, pin)) {
 			rdsx_region_move(region, RDSX_REGION_REGISTERING);
@@ -59,15 +62,17 @@ static struct rdsx_region *rdsx_region_take_reusable(struct rdsx_shard *shard,
 	return region;
 }
 
+/* The one that has been clean for longest, so that a key is slow to come round. */
 static struct rdsx_region *rdsx_region_take_clean(struct rdsx_shard *shard, u8 class)
 {
-	struct rdsx_region *region = NULL;
+	struct rdsx_region *region;
 
 	spin_lock_bh(&shard->lock);
-	if (!list_empty(&shard->clean[class])) {
-		region = list_last_entry(&shard->clean[class], struct rdsx_region, node);
+	region = list_first_entry_or_null(&shard->clean[class], struct rdsx_region, node);
+	if (region && !rdsx_fence_ended(shard->pool, region->fence_round))
+		region = NULL;
+	if (region)
 		rdsx_region_move(region, RDSX_REGION_REGISTERING);
-	}
 	spin_unlock_bh(&shard->lock);
 	return region;
 }
@@ -95,7 +100,7 @@ static bool rdsx_pool_make_room(struct rdsx_mr_pool *pool)
 	struct rdsx_pool_stats stats = rdsx_pool_stats(pool);
 	const u32 *count = stats.counts;
 
-	if (count[RDSX_REGION_CLEAN])
+	if (count[RDSX_REGION_CLEAN] || count[RDSX_REGION_RETIRED])
 		rdsx_mr_pool_shrink(pool);
 	else if (count[RDSX_REGION_GRACE] || count[RDSX_REGION_DIRTY])
 		rdsx_regions_flush(pool, false);
@@ -140,10 +145,7 @@ static void rdsx_region_put_back(struct rdsx_region *region)
 	struct rdsx_shard *shard = region->shard;
 
 	spin_lock_bh(&shard->lock);
-	if (region->valid && region->reader) {
-		rdsx_region_move(region, RDSX_REGION_GRACE);
-		rdsx_janitor_wake_in(shard->pool, 0);
-	} else if (region->valid) {
+	if (region->valid) {
 		rdsx_region_move(region, RDSX_REGION_DIRTY);
 		rdsx_janitor_note_dirty(shard, false);
 	} else {
@@ -251,10 +253,10 @@ static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_requ
 	region = chain->subject;
 	if (region && !region->chain) {
 		region->owner = request->owner;
+		region->peer = request->peer;
 		region->user = request->user;
 		region->use_once = request->flags & RDS_RDMA_USE_ONCE;
 		region->urgent = request->flags & RDS_RDMA_INVALIDATE;
-		region->reader = pool->reads_outlast_keys ? request->peer : NULL;
 		region->grace_until = jiffies;
 		rdsx_region_move(region, RDSX_REGION_IN_USE);
 		*cookie = region->mr->iova << 32 | region->mr->rkey;

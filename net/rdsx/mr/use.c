@@ -12,51 +12,46 @@ static struct rdsx_region *rdsx_region_find_owned(struct rdsx_shard *shard, cons
 	return region && region->owner == owner ? region : NULL;
 }
 
-/* The owner is about to send the key to @peer. Returns -EINVAL if it has no such region. */
+/*
+ * The owner is about to send the key to @peer. Returns 1 for a use-once region, 0 for another,
+ * or -EINVAL if it has none with that key. Does not sleep.
+ */
 int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, const void *peer)
 {
 	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
 	struct rdsx_region *region;
+	int ret = -EINVAL;
 
 	spin_lock_bh(&shard->lock);
 	region = rdsx_region_find_owned(shard, owner, key);
 	if (region) {
 		rdsx_region_sync(region, false);
-		region->reader = pool->reads_outlast_keys ? peer : NULL;
+		ret = region->use_once;
+		region->peer = peer;
 	}
 	spin_unlock_bh(&shard->lock);
-	return region ? 0 : -EINVAL;
+	return ret;
 }
 
 static void rdsx_region_disown(struct rdsx_region *region)
 {
-	region->owner = NULL;
 	if (!region->cpu_owns)
 		rdsx_region_sync(region, true);
 }
 
-/*
- * A READ that may be running gets its time. Invalidating under it would break
- * the QP, or on siw let it go on into pages that are no longer pinned.
- */
-static void rdsx_region_retire(struct rdsx_region *region, bool closing)
+/* A READ that may be running gets its time, since invalidating under it would break the QP. */
+static void rdsx_region_release(struct rdsx_region *region, bool closing)
 {
-	bool soon = closing || region->urgent;
-
-	/* A program that has heard of a use since it passed the key knows that it is over. */
-	if (region->cpu_owns && !closing)
-		region->reader = NULL;
-	if (region->reader)
-		region->grace_until = jiffies + (soon ? 0 : rdsx_janitor_patience());
+	struct rdsx_shard *shard = region->shard;
 
 	rdsx_region_disown(region);
-	if (region->reader || (!region->urgent && time_before(jiffies, region->grace_until))) {
+	if (!region->urgent && time_before(jiffies, region->grace_until)) {
+		rdsx_pool_uncharge(shard->pool, region->pin);
 		rdsx_region_move(region, RDSX_REGION_GRACE);
-		rdsx_janitor_wake_in(region->shard->pool,
-				     max_t(long, region->grace_until - jiffies, 0));
+		rdsx_janitor_wake_in(shard->pool, max_t(long, region->grace_until - jiffies, 0));
 	} else {
 		rdsx_region_move(region, RDSX_REGION_DIRTY);
-		rdsx_janitor_note_dirty(region->shard, soon);
+		rdsx_janitor_note_dirty(shard, closing || region->urgent);
 	}
 }
 
@@ -77,24 +72,68 @@ void rdsx_region_used(struct rdsx_mr_pool *pool, const void *owner, u32 key, boo
 		if (may_be_reading)
 			region->grace_until += rdsx_setting_jiffies(mr_grace_ms);
 		if (region->use_once)
-			rdsx_region_retire(region, false);
+			rdsx_region_release(region, false);
 	}
 	spin_unlock_bh(&shard->lock);
 }
 
-void rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner)
+/* Adds to @keys those that @owner has in use, or had when the adapter went. Does not sleep. */
+void rdsx_regions_list(struct rdsx_mr_pool *pool, const void *owner, struct list_head *keys)
 {
-	struct rdsx_region *region, *next;
+	struct rdsx_region_key *key, *next;
+	const struct rdsx_region *region;
 	struct rdsx_shard *shard;
 
 	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
 		spin_lock_bh(&shard->lock);
-		list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_IN_USE], node) {
+		list_for_each_entry(region, &shard->lists[RDSX_REGION_IN_USE], node) {
 			if (region->owner == owner)
-				rdsx_region_retire(region, true);
+				rdsx_region_list_key(region, keys);
+		}
+		list_for_each_entry_safe(key, next, &shard->lost, node) {
+			if (key->owner == owner)
+				list_move_tail(&key->node, keys);
 		}
 		spin_unlock_bh(&shard->lock);
 	}
+}
+
+static bool rdsx_region_live_key_of(const struct rdsx_region *region, const void *owner)
+{
+	return region->owner == owner && region->valid;
+}
+
+/*
+ * Frees all regions of @owner, and waits for its keys to die, those freed earlier too. If they
+ * are @revoked, their MRs are retired. Returns false if connect_timeout_ms was not enough.
+ */
+bool rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner, bool revoked)
+{
+	struct rdsx_region *region, *next;
+	struct rdsx_shard *shard;
+	bool had_some = false;
+	long left;
+
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
+		spin_lock_bh(&shard->lock);
+		list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_IN_USE], node) {
+			if (region->owner != owner)
+				continue;
+			if (revoked)
+				region->keys_left = 0;
+			rdsx_region_release(region, true);
+			had_some = true;
+		}
+		spin_unlock_bh(&shard->lock);
+	}
+	if (rdsx_pool_has_freed(pool, rdsx_region_live_key_of, owner))
+		rdsx_regions_flush(pool, false);
+	left = wait_event_idle_timeout(pool->changed,
+				       !rdsx_pool_has_freed(pool, rdsx_region_live_key_of, owner),
+				       rdsx_setting_jiffies(connect_timeout_ms));
+	if (left && had_some)
+		rdsx_fence_await(pool, left);
+	return left;
 }
 
 static bool rdsx_private_settled(struct rdsx_mr_pool *pool)
@@ -213,7 +252,7 @@ int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool
 	spin_lock_bh(&shard->lock);
 	region = rdsx_region_find_owned(shard, owner, key);
 	if (region && !invalidate)
-		rdsx_region_retire(region, false);
+		rdsx_region_release(region, false);
 	spin_unlock_bh(&shard->lock);
 
 	if (!region)
@@ -228,16 +267,17 @@ static void rdsx_shard_flush(struct rdsx_shard *shard, const struct mm_struct *m
 
 	spin_lock_bh(&shard->lock);
 	list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_GRACE], node) {
-		if (region->reader) {
-			region->grace_until = jiffies;
-			rdsx_janitor_wake_in(shard->pool, 0);
-		} else if (mm && region->pin->mm == mm) {
+		if (region->pin->mm == mm)
 			rdsx_region_move(region, RDSX_REGION_DIRTY);
-		}
 	}
 	if (shard->stats.counts[RDSX_REGION_DIRTY])
 		rdsx_janitor_note_dirty(shard, true);
 	spin_unlock_bh(&shard->lock);
+}
+
+static bool rdsx_region_of_process(const struct rdsx_region *region, const void *mm)
+{
+	return region->pin->mm == mm;
 }
 
 /* Invalidates all dirty regions. With @wait, succeeds once the current process has none left. */
@@ -252,7 +292,8 @@ int rdsx_regions_flush(struct rdsx_mr_pool *pool, bool wait)
 		return 0;
 
 	err = wait_event_interruptible_hrtimeout(pool->changed,
-						 !rdsx_pool_has_freed(pool, current->mm),
+						 !rdsx_pool_has_freed(pool, rdsx_region_of_process,
+								      current->mm),
 						 rdsx_invalidate_timeout());
 	return err == -ETIME ? -ETIMEDOUT : err;
 }

@@ -85,6 +85,7 @@ static int rdsx_errand_add_op(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 		rdsx_pin_destroy(pin, false);
 		return err ?: -ENOMEM;
 	}
+	rdsx_memlock_pin_begun(rs, op->notice);
 	op->transfer.pin = pin;
 	cmsgs->errand->nr_ops++;
 	return 0;
@@ -119,7 +120,7 @@ static int rdsx_cmsgs_add_rdma(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 	if (!args->nr_local)
 		return -EINVAL;
 	if (args->nr_local > ARRAY_SIZE(few))
-		ranges = kmalloc_array(args->nr_local, sizeof(*ranges), GFP_KERNEL);
+		ranges = kvmalloc_array(args->nr_local, sizeof(*ranges), GFP_KERNEL);
 	if (!ranges)
 		return -ENOMEM;
 
@@ -131,7 +132,7 @@ static int rdsx_cmsgs_add_rdma(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 	err = rdsx_ranges_copy(ranges, args) ?:
 	      rdsx_errand_add_op(rs, cmsgs, ranges, args->nr_local, args->flags, args->user_token);
 	if (ranges != few)
-		kfree(ranges);
+		kvfree(ranges);
 	return err;
 }
 
@@ -229,16 +230,16 @@ static int rdsx_cmsgs_add_cookie(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 {
 	int err;
 
-	if (cmsgs->dest) {
-		envelope->cookie = *cmsgs->dest;
-		err = rdsx_region_pass(cmsgs->pool, rs, envelope->cookie, rs->conn);
-	} else if (cmsgs->map) {
-		err = rdsx_sock_map(rs, cmsgs->pool, rs->conn, cmsgs->map, &envelope->cookie);
-		cmsgs->mapped = err ? 0 : envelope->cookie;
-	} else {
+	if (cmsgs->dest)
+		return rdsx_sock_pass_cookie(rs, cmsgs->pool, rs->conn, *cmsgs->dest, envelope);
+	if (!cmsgs->map)
 		return 0;
-	}
+
+	err = rdsx_sock_map(rs, cmsgs->pool, rs->conn, cmsgs->map, &envelope->cookie);
+	cmsgs->mapped = err ? 0 : envelope->cookie;
 	envelope->options = RDSX_ENVELOPE_COOKIE;
+	if (cmsgs->map->flags & RDS_RDMA_USE_ONCE)
+		envelope->options |= RDSX_ENVELOPE_USE_ONCE;
 	return err;
 }
 
@@ -267,12 +268,12 @@ static void rdsx_errand_discard(struct rdsx_errand *errand)
 		if (op->notice)
 			rdsx_notice_free(op->notice);
 	}
+	if (errand->loan)
+		rdsx_loan_destroy(errand->loan);
 	if (errand->sent)
 		rdsx_notice_free(errand->sent);
 	if (errand->returned)
 		rdsx_notice_free(errand->returned);
-	if (errand->loan)
-		rdsx_loan_destroy(errand->loan);
 	kfree(errand);
 }
 

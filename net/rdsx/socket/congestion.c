@@ -23,7 +23,7 @@ bool rdsx_port_watch(struct rdsx_sock *rs, struct rdsx_conn *conn, u16 port, boo
 		list_add_tail(&rs->wait.node, &net->waiters);
 	spin_unlock_bh(&net->waiters_lock);
 
-	return rdsx_conn_congested(conn, port);
+	return rdsx_send_congested(rs, conn, port);
 }
 
 static void rdsx_port_wait_wake(struct rdsx_sock *rs, u64 groups)
@@ -59,6 +59,16 @@ void rdsx_ports_cleared(struct rdsx_node *node, u64 groups)
 	spin_lock_bh(&net->waiters_lock);
 	list_for_each_entry_safe(rs, next, &net->waiters, wait.node)
 		rdsx_port_wait_wake(rs, groups);
+	spin_unlock_bh(&net->waiters_lock);
+}
+
+/* Any destination that @rs waits for may have room now. Does not sleep. */
+void rdsx_port_wait_wake_all(struct rdsx_sock *rs)
+{
+	struct rdsx_net *net = rdsx_sock_net(rs);
+
+	spin_lock_bh(&net->waiters_lock);
+	rdsx_port_wait_wake(rs, U64_MAX);
 	spin_unlock_bh(&net->waiters_lock);
 }
 

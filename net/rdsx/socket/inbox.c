@@ -2,18 +2,79 @@
 /*
  * A socket's unread datagrams, and what holding too many of them leads to:
  *
- *   above the limit                    the port is congested, until below half
- *   above twice that plus the overrun  conns that deliver here are stalled
- *   above four times that              their datagrams are refused, unacknowledged
+ *   above the limit                        the port is congested, until below half
+ *   above twice that, and a quarter of     it is overfull: what each conn brings from
+ *   recv_overrun_bytes                     now on is counted
+ *
+ * A conn that honours congestion brings only what it had under way, so it is never
+ * stopped, however many do the same. One that brings the other three quarters is
+ * stalled, and at four times recv_overrun_bytes its datagrams are refused.
  */
 #include "socket/socket.h"
 
 /* A reader keeps this much in used datagrams for good, and more for a second. */
 #define RDSX_INBOX_KEEPS	SZ_2K
 
-static size_t rdsx_inbox_cap(const struct rdsx_sock *rs)
+struct rdsx_overrun {
+	struct list_head node;
+	struct rdsx_addr from;
+	u8 tos;
+	size_t charge;
+};
+
+static size_t rdsx_inbox_overfull_at(const struct rdsx_sock *rs)
 {
-	return 2 * (size_t)rdsx_recv_limit(rs) + rdsx_setting(recv_overrun_bytes);
+	return 2 * (size_t)rdsx_recv_limit(rs) + rdsx_setting(recv_overrun_bytes) / 4;
+}
+
+/* The account of the conn that brings @datagrams. NULL if it has none, and there is no memory. */
+static struct rdsx_overrun *rdsx_inbox_overrun(struct rdsx_inbox *inbox,
+					       const struct list_head *datagrams)
+{
+	const struct rdsx_datagram *first = list_first_entry(datagrams, typeof(*first), node);
+	struct rdsx_overrun *overrun;
+
+	list_for_each_entry(overrun, &inbox->overruns, node) {
+		if (overrun->tos == first->tos &&
+		    !memcmp(&overrun->from, &first->from, sizeof(first->from)))
+			return overrun;
+	}
+	overrun = kmalloc(sizeof(*overrun), GFP_ATOMIC | __GFP_NOWARN);
+	if (overrun) {
+		*overrun = (struct rdsx_overrun){ .from = first->from, .tos = first->tos };
+		list_add(&overrun->node, &inbox->overruns);
+	}
+	return overrun;
+}
+
+/* Books the @datagrams that a conn brings to an overfull inbox. */
+static enum rdsx_verdict rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_head *datagrams)
+{
+	struct rdsx_overrun *overrun = rdsx_inbox_overrun(inbox, datagrams);
+	size_t allowed = rdsx_setting(recv_overrun_bytes);
+	const struct rdsx_datagram *datagram;
+
+	if (!overrun || overrun->charge / 4 > allowed)
+		return RDSX_REFUSED;
+	list_for_each_entry(datagram, datagrams, node)
+		overrun->charge += rdsx_datagram_charge(datagram);
+	return overrun->charge > allowed - allowed / 4 ? RDSX_TAKEN_FULL : RDSX_TAKEN;
+}
+
+/* Returns whether stalled conns may go on. */
+static bool rdsx_inbox_forgive(struct rdsx_sock *rs)
+{
+	struct rdsx_inbox *inbox = &rs->inbox;
+	struct rdsx_overrun *overrun, *next;
+	bool resumes = inbox->full;
+
+	if (inbox->charge > rdsx_inbox_overfull_at(rs))
+		return false;
+	list_for_each_entry_safe(overrun, next, &inbox->overruns, node)
+		kfree(overrun);
+	INIT_LIST_HEAD(&inbox->overruns);
+	inbox->full = false;
+	return resumes;
 }
 
 static void rdsx_inbox_trim(struct timer_list *timer)
@@ -37,6 +98,7 @@ void rdsx_inbox_init(struct rdsx_inbox *inbox)
 	for (kind = 0; kind < RDSX_NOTICE_KINDS; kind++)
 		INIT_LIST_HEAD(&inbox->notices[kind]);
 	INIT_LIST_HEAD(&inbox->events);
+	INIT_LIST_HEAD(&inbox->overruns);
 	timer_setup(&inbox->trim, rdsx_inbox_trim, 0);
 }
 
@@ -110,24 +172,21 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
 	enum rdsx_verdict verdict = RDSX_TAKEN;
-	size_t cap = rdsx_inbox_cap(rs);
 	bool congests = false;
 
 	rdsx_sock_regions_used(rs, datagrams);
 
 	spin_lock_bh(&inbox->lock);
+	if (unlikely(inbox->congested && spares && inbox->charge > rdsx_inbox_overfull_at(rs)))
+		verdict = rdsx_inbox_judge(inbox, datagrams);
 	if (unlikely(inbox->closed)) {
 		rdsx_count_add(recv_drop_dead_sock, list_count_nodes(datagrams));
-	} else if (unlikely(spares && inbox->charge / 4 > cap)) {
-		verdict = RDSX_REFUSED;
-	} else {
+	} else if (likely(verdict != RDSX_REFUSED)) {
 		if (spares)
 			rdsx_inbox_greet(rs, datagrams, spares);
 		rdsx_inbox_add(rs, datagrams);
 		rdsx_inbox_account(rs);
 		congests = !inbox->congested && inbox->charge > rdsx_recv_limit(rs);
-		if (inbox->charge > cap)
-			verdict = RDSX_TAKEN_FULL;
 	}
 	inbox->full |= verdict != RDSX_TAKEN;
 	if (congests) {
@@ -164,14 +223,12 @@ static void rdsx_inbox_unlock_and_relieve(struct rdsx_sock *rs)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
 	bool clears = inbox->congested && inbox->charge < DIV_ROUND_UP(rdsx_recv_limit(rs), 2);
-	bool resumes = inbox->full && inbox->charge <= rdsx_inbox_cap(rs) / 2;
+	bool resumes = (inbox->full || !list_empty(&inbox->overruns)) && rdsx_inbox_forgive(rs);
 
 	if (clears) {
 		inbox->congested = false;
 		rdsx_local_mark_port(rs->local, rs->port, false);
 	}
-	if (resumes)
-		inbox->full = false;
 	rdsx_inbox_account(rs);
 	spin_unlock_bh(&inbox->lock);
 
@@ -263,6 +320,7 @@ void rdsx_inbox_close(struct rdsx_sock *rs)
 		list_splice_init(&inbox->notices[kind], &notices);
 	inbox->charge = 0;
 	inbox->footprint = 0;
+	WRITE_ONCE(inbox->bytes, 0);
 	rdsx_inbox_unlock_and_relieve(rs);
 
 	rdsx_datagram_free_list(&unread);

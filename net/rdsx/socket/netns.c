@@ -10,6 +10,8 @@ unsigned int rdsx_net_id __read_mostly;
 static const struct rdsx_node_upcalls rdsx_socket_upcalls = {
 	.deliver	= rdsx_inbox_deliver,
 	.finished	= rdsx_send_finished,
+	.defer		= rdsx_send_defer,
+	.undefer	= rdsx_send_undefer,
 	.notify		= rdsx_notices_deliver,
 	.peer_news	= rdsx_events_peer_news,
 	.ports_cleared	= rdsx_ports_cleared,
@@ -78,6 +80,7 @@ static int __net_init rdsx_net_init(struct net *net)
 	spin_lock_init(&rdsx->waiters_lock);
 	INIT_LIST_HEAD(&rdsx->waiters);
 	INIT_LIST_HEAD(&rdsx->watchers);
+	INIT_LIST_HEAD(&rdsx->pin_waiters);
 	mutex_init(&rdsx->site_mutex);
 	INIT_DELAYED_WORK(&rdsx->site_work, rdsx_net_site_work);
 	rdsx_site_init(&rdsx->site, net, rdsx_node_take_request, &rdsx->node);

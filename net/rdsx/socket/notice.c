@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Notices: one for each RDMA operation, and each asynchronous or zero-copy send, until read. */
+#include <linux/wait_bit.h>
+
 #include "socket/ring/ring.h"
 
 /* For an operation of @rs that is about to be queued. NULL if out of memory. */
@@ -29,6 +31,7 @@ void rdsx_notice_free(struct rdsx_notice *notice)
 		rdsx_ring_abandon(notice);
 		return;
 	}
+	rdsx_memlock_pin_ended(notice);
 	kfree(notice);
 	if (atomic_dec_return(&rs->nr_notices) == RDSX_NOTICES_MAX - 1)
 		rdsx_send_write_space(&rs->sk);
@@ -42,6 +45,7 @@ static void rdsx_notice_deliver(struct rdsx_notice *notice)
 	struct rdsx_sock *rs = notice->sender;
 	bool awaited = notice->awaited;
 
+	rdsx_memlock_pin_ended(notice);
 	/* Once it is queued a reader may free it, and with it the last hold on the socket. */
 	rcu_read_lock();
 	spin_lock_bh(&rs->inbox.lock);
@@ -50,8 +54,10 @@ static void rdsx_notice_deliver(struct rdsx_notice *notice)
 		list_add_tail(&notice->node, &rs->inbox.notices[notice->kind]);
 	spin_unlock_bh(&rs->inbox.lock);
 
-	if (awaited && atomic_dec_and_test(&rs->cancelling))
+	if (awaited && atomic_dec_and_test(&rs->cancelling)) {
 		rs->sk.sk_state_change(&rs->sk);
+		wake_up_var(rs);
+	}
 	if (wanted)
 		rs->sk.sk_data_ready(&rs->sk);
 	else

@@ -15,17 +15,32 @@ static struct rdsx_mr_pool *rdsx_sock_last_pool(struct rdsx_sock *rs)
 	return pool;
 }
 
+/* Ends the regions that @rs has in @pool, and remembers their keys. Under the pool mutex. */
+static void rdsx_sock_lose_regions(struct rdsx_sock *rs, struct rdsx_mr_pool *pool)
+{
+	const struct rdsx_region_key *key;
+	LIST_HEAD(keys);
+	bool dead;
+
+	rdsx_regions_list(pool, rs, &keys);
+	dead = rdsx_regions_free_all(pool, rs, false);
+	list_for_each_entry(key, &keys, node)
+		xa_store(&rs->lost_keys, key->key, xa_mk_value(dead ? 0 : ETIMEDOUT),
+			 GFP_KERNEL_ACCOUNT);
+	rdsx_region_keys_free(&keys);
+}
+
 static void rdsx_sock_set_pool(struct rdsx_sock *rs, struct rdsx_mr_pool *pool)
 {
-	struct rdsx_mr_pool *old = unrcu_pointer(xchg(&rs->pool, RCU_INITIALIZER(pool)));
+	struct rdsx_mr_pool *old;
 
-	if (!old)
-		return;
-	if (old != pool) {
-		WRITE_ONCE(rs->lost_regions, true);
-		rdsx_regions_free_all(old, rs);
-	}
-	rdsx_mr_pool_put(old);
+	mutex_lock(&rs->pool_mutex);
+	old = unrcu_pointer(xchg(&rs->pool, RCU_INITIALIZER(pool)));
+	if (old && old != pool)
+		rdsx_sock_lose_regions(rs, old);
+	mutex_unlock(&rs->pool_mutex);
+	if (old)
+		rdsx_mr_pool_put(old);
 }
 
 /* The pool of the bound address's adapter, referenced, or an error. */
@@ -87,6 +102,40 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 	return err;
 }
 
+/* Puts a @cookie of @rs in @envelope, for @conn's peer. Returns -EINVAL if it has no such key. */
+int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
+			  u64 cookie, struct rdsx_envelope *envelope)
+{
+	int use_once = rdsx_region_pass(pool, rs, cookie, conn);
+
+	if (use_once < 0)
+		return use_once;
+	envelope->cookie = cookie;
+	envelope->options = RDSX_ENVELOPE_COOKIE | (use_once ? RDSX_ENVELOPE_USE_ONCE : 0);
+	return 0;
+}
+
+/* rdsx_sock_map(), waiting while the process's own operations use up RLIMIT_MEMLOCK. */
+static int rdsx_sock_map_patiently(struct rdsx_sock *rs, struct rdsx_mr_pool *pool,
+				   struct rdsx_conn *conn, const struct rds_get_mr_args *args)
+{
+	u64 cookie;
+	int err = rdsx_sock_map(rs, pool, conn, args, &cookie);
+
+	while (err == -ENOMEM) {
+		bool expected = rdsx_memlock_watch(rs);
+
+		err = rdsx_sock_map(rs, pool, conn, args, &cookie);
+		if (err != -ENOMEM || !expected) {
+			rdsx_memlock_unwatch(rs);
+			break;
+		}
+		if (wait_event_interruptible(*sk_sleep(&rs->sk), list_empty(&rs->pin_waiter)))
+			return -ERESTARTSYS;
+	}
+	return err;
+}
+
 /* The destination only picks a QP: the key works for any peer. */
 static struct rdsx_conn *rdsx_conn_for_dest(struct rdsx_sock *rs, const void *dest)
 {
@@ -106,14 +155,13 @@ static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *ar
 {
 	struct rdsx_mr_pool *pool = rdsx_sock_pool(rs);
 	struct rdsx_conn *conn;
-	u64 cookie;
 	int err;
 
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 
 	conn = dest ? rdsx_conn_for_dest(rs, dest) : NULL;
-	err = rdsx_sock_map(rs, pool, conn, args, &cookie);
+	err = rdsx_sock_map_patiently(rs, pool, conn, args);
 	if (conn)
 		rdsx_conn_put(conn);
 	rdsx_mr_pool_put(pool);
@@ -141,6 +189,40 @@ int rdsx_get_mr_for_dest(struct rdsx_sock *rs, sockptr_t value, unsigned int len
 	return rdsx_get_mr_on(rs, &args, &full.dest_addr);
 }
 
+/* Frees what is left of a region that ended with its adapter or address: only its key. */
+static int rdsx_free_lost_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
+{
+	void *entry = xa_empty(&rs->lost_keys) ? NULL : xa_erase(&rs->lost_keys, key);
+
+	if (!entry)
+		return -EINVAL;
+	return invalidate ? -(int)xa_to_value(entry) : 0;
+}
+
+static int rdsx_free_one_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
+{
+	/* Lost keys come first: if a new region has the same one, it must not die early. */
+	int err = rdsx_free_lost_mr(rs, key, invalidate);
+	struct rdsx_mr_pool *pool;
+
+	if (unlikely(err != -EINVAL))
+		return err;
+	pool = rdsx_sock_last_pool(rs);
+	if (!pool)
+		return -EINVAL;
+
+	err = rdsx_region_free(pool, rs, key, invalidate);
+	if (unlikely(err == -EINVAL)) {
+		mutex_lock(&rs->pool_mutex);
+		if (rdsx_mr_pool_gone(pool))
+			rdsx_sock_lose_regions(rs, pool);
+		mutex_unlock(&rs->pool_mutex);
+		err = rdsx_free_lost_mr(rs, key, invalidate);
+	}
+	rdsx_mr_pool_put(pool);
+	return err;
+}
+
 int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_free_mr_args args;
@@ -155,17 +237,13 @@ int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 		return -EINVAL;
 
 	invalidate = args.flags & RDS_RDMA_INVALIDATE;
-	pool = args.cookie ? rdsx_sock_last_pool(rs) : rdsx_sock_pool(rs);
-	if (IS_ERR_OR_NULL(pool))
-		return args.cookie ? -EINVAL : 0;
-
 	if (args.cookie)
-		err = rdsx_region_free(pool, rs, args.cookie, invalidate);
-	else
-		err = rdsx_regions_flush(pool, invalidate);
-	/* A region that went with its adapter is as free, and its key as dead, as can be. */
-	if (err == -EINVAL && (rdsx_mr_pool_gone(pool) || READ_ONCE(rs->lost_regions)))
-		err = 0;
+		return rdsx_free_one_mr(rs, args.cookie, invalidate);
+
+	pool = rdsx_sock_pool(rs);
+	if (IS_ERR(pool))
+		return 0;
+	err = rdsx_regions_flush(pool, invalidate);
 	rdsx_mr_pool_put(pool);
 	return err;
 }
@@ -185,7 +263,14 @@ void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams)
 	}
 }
 
-void rdsx_sock_regions_close(struct rdsx_sock *rs)
+/* Frees all regions, and waits for their keys to die. Peers have been told if they are @revoked. */
+void rdsx_sock_regions_close(struct rdsx_sock *rs, bool revoked)
 {
-	rdsx_sock_set_pool(rs, NULL);
+	struct rdsx_mr_pool *pool = unrcu_pointer(xchg(&rs->pool, NULL));
+
+	if (pool) {
+		rdsx_regions_free_all(pool, rs, revoked);
+		rdsx_mr_pool_put(pool);
+	}
+	xa_destroy(&rs->lost_keys);
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* sendmsg, and the charge that a socket's messages put on it. */
 #include <linux/sched/signal.h>
+#include <linux/wait_bit.h>
 
 #include "socket/cmsg.h"
 #include "socket/ring/ring.h"
@@ -37,6 +38,8 @@ void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge)
 	limit = rdsx_send_limit(rs);
 	if (left < limit && left + charge >= limit)
 		rdsx_send_write_space(&rs->sk);
+	if (!left && unlikely(sock_flag(&rs->sk, SOCK_DEAD)))
+		wake_up_var(rs);
 	if (!left)
 		sock_put(&rs->sk);
 	rcu_read_unlock();
@@ -51,14 +54,18 @@ void rdsx_send_finished(const struct rdsx_conn_name *name, struct list_head *mes
 	list_for_each_entry(message, messages, node) {
 		if (!message->sender)
 			continue;
+		if (unlikely(message->lost))
+			rdsx_events_send_failed(message->sender, name, message);
+		if (unlikely(message->deferred)) {
+			rdsx_send_undefer(name, message);
+			continue;
+		}
 		if (message->sender != rs) {
 			rdsx_send_uncharge(rs, charge);
 			rs = message->sender;
 			charge = 0;
 		}
 		charge += message->charge;
-		if (unlikely(message->lost))
-			rdsx_events_send_failed(rs, name, message);
 	}
 	rdsx_send_uncharge(rs, charge);
 }
@@ -70,20 +77,13 @@ static void rdsx_send_end_batch(struct rdsx_sock *rs)
 	rs->batching = false;
 }
 
-static void rdsx_send_drop_conn(struct rdsx_sock *rs)
+/* Lets go of the conn that was last sent on. Under the mutex, or at close. */
+void rdsx_send_drop_conn(struct rdsx_sock *rs)
 {
 	rdsx_send_end_batch(rs);
 	if (rs->conn)
 		rdsx_conn_put(rs->conn);
 	rs->conn = NULL;
-}
-
-/* What has been accepted still goes, for a while. */
-void rdsx_send_close(struct rdsx_sock *rs)
-{
-	rdsx_send_drop_conn(rs);
-	if (atomic_read(&rs->send_charge))
-		rdsx_send_uncharge(rs, rdsx_local_orphan(rs->local, rs, rs->user));
 }
 
 static __always_inline int rdsx_send_destination(struct rdsx_sock *rs, const struct msghdr *msg,
@@ -155,7 +155,7 @@ struct rdsx_conn *rdsx_send_resolve(struct rdsx_sock *rs, void *name, int len, u
 /* Returns 0, -ENOBUFS if the port is congested, or -EAGAIN if the buffer is full. */
 static __always_inline int rdsx_send_room(struct rdsx_sock *rs, u16 port, bool may_sleep)
 {
-	if (unlikely(rdsx_conn_congested(rs->conn, port)) &&
+	if (unlikely(rdsx_send_congested(rs, rs->conn, port)) &&
 	    rdsx_port_watch(rs, rs->conn, port, may_sleep)) {
 		atomic_long_inc(&rs->conn->congested_sends);
 		if (may_sleep)
@@ -273,6 +273,25 @@ static int rdsx_send_errand(struct rdsx_sock *rs, struct msghdr *msg,
 	return 0;
 }
 
+/* Gives -EAGAIN in place of -ENOMEM if the process's own operations will unpin pages. */
+static int rdsx_send_prepare(struct rdsx_sock *rs, struct msghdr *msg,
+			     struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
+{
+	int err = rdsx_cmsgs_prepare(rs, cmsgs, envelope);
+	bool expected;
+
+	if (likely(err != -ENOMEM))
+		return err;
+
+	rdsx_cmsgs_finish(rs, cmsgs, false);
+	expected = rdsx_memlock_watch(rs);
+	err = rdsx_cmsgs_parse(rs, msg, cmsgs) ?: rdsx_cmsgs_prepare(rs, cmsgs, envelope);
+	if (err == -ENOMEM && expected)
+		return -EAGAIN;
+	rdsx_memlock_unwatch(rs);
+	return err;
+}
+
 static int rdsx_send_obeying(struct rdsx_sock *rs, struct msghdr *msg,
 			     struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
 {
@@ -282,7 +301,7 @@ static int rdsx_send_obeying(struct rdsx_sock *rs, struct msghdr *msg,
 	if (cmsgs->map)
 		rdsx_send_end_batch(rs);
 
-	err = rdsx_cmsgs_prepare(rs, cmsgs, envelope);
+	err = rdsx_send_prepare(rs, msg, envelope, cmsgs);
 	if (!err && cmsgs->zerocopy)
 		err = rdsx_zerocopy_prepare(rs, cmsgs, &msg->msg_iter);
 	if (err)
@@ -337,7 +356,7 @@ static int rdsx_send_try(struct rdsx_sock *rs, struct msghdr *msg, size_t len, b
 /* Whether what made rdsx_send_admit() return @err may have passed. */
 static bool rdsx_send_may_retry(const struct rdsx_sock *rs, int err, u32 wakes)
 {
-	return err == -ENOBUFS ? READ_ONCE(rs->wait.wakes) != wakes : rdsx_sock_writable(rs);
+	return err == -ENOBUFS ? READ_ONCE(rs->wait.wakes) != wakes : rdsx_sock_takes_any_send(rs);
 }
 
 int rdsx_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)

@@ -39,19 +39,21 @@ static int rdsx_release(struct socket *sock)
 	rs = rdsx_sk(sock->sk);
 	net = rdsx_sock_net(rs);
 
+	sock_orphan(&rs->sk);
+	rdsx_port_wait_close(rs);
+	rdsx_memlock_unwatch(rs);
+	if (rs->local) {
+		rdsx_inbox_close(rs);
+		rdsx_events_close(rs);
+		rdsx_close_traffic(rs);
+	}
+
 	mutex_lock(&net->sockets_mutex);
 	list_del(&rs->net_entry);
 	mutex_unlock(&net->sockets_mutex);
-
-	sock_orphan(&rs->sk);
-	rdsx_port_wait_close(rs);
 	if (rs->local) {
-		rdsx_send_close(rs);
-		rdsx_inbox_close(rs);
-		rdsx_events_close(rs);
 		if (rs->ring)
 			rdsx_ring_close(rs->ring);
-		rdsx_sock_regions_close(rs);
 		rdsx_unbind(rs);
 	}
 	if (rs->trace.rx_traces)
@@ -77,7 +79,7 @@ static __poll_t rdsx_poll(struct file *file, struct socket *sock, poll_table *wa
 	if (rdsx_sock_readable(rs) || rdsx_sock_has_notices(rs, RDSX_NOTICE_COOKIE) ||
 	    (ring && rdsx_ring_has_news(ring)))
 		mask |= EPOLLIN | EPOLLRDNORM;
-	if (rdsx_sock_writable(rs))
+	if (rdsx_sock_takes_any_send(rs))
 		mask |= EPOLLOUT | EPOLLWRNORM;
 	/* Not ended here: epoll_ctl() polls too, and the program would never hear. */
 	if (unlikely(READ_ONCE(rs->wait.retry))) {
@@ -145,7 +147,11 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 	rs->transport = RDS_TRANS_NONE;
 	mutex_init(&rs->mutex);
 	mutex_init(&rs->read_mutex);
+	mutex_init(&rs->pool_mutex);
+	xa_init(&rs->lost_keys);
 	rdsx_inbox_init(&rs->inbox);
+	rdsx_deferred_init(&rs->deferred);
+	INIT_LIST_HEAD(&rs->pin_waiter);
 	INIT_LIST_HEAD(&rs->wait.node);
 	INIT_LIST_HEAD(&rs->watcher);
 	rs->user = user;

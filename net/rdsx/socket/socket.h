@@ -9,6 +9,7 @@
 #include <net/sock.h>
 
 #include "conn/conn.h"
+#include "conn/orphan.h"
 #include "link/site.h"
 #include "socket/name.h"
 
@@ -28,9 +29,10 @@
  * @site_work: closes @site when it is no longer needed
  * @sockets_mutex: guards @sockets
  * @sockets: every open socket, for RDS_INFO
- * @waiters_lock: guards @waiters and their struct rdsx_port_wait, and @watchers
+ * @waiters_lock: guards @waiters and their struct rdsx_port_wait, and the next two
  * @waiters: sockets that wait for a congested port
  * @watchers: sockets that want news of peers
+ * @pin_waiters: sockets that wait for RLIMIT_MEMLOCK
  */
 struct rdsx_net {
 	struct rdsx_node node;
@@ -44,6 +46,7 @@ struct rdsx_net {
 	spinlock_t waiters_lock; /* bottom halves off */
 	struct list_head waiters;
 	struct list_head watchers;
+	struct list_head pin_waiters;
 };
 
 /**
@@ -68,6 +71,18 @@ struct rdsx_port_wait {
 	bool retry_polled;
 };
 
+/**
+ * struct rdsx_deferred - a socket's messages that have left its send buffer: see deferred.c
+ * @lock: guards the rest
+ * @conns: how much each conn has
+ * @charge: the sum
+ */
+struct rdsx_deferred {
+	spinlock_t lock; /* bottom halves off; inside a conn's */
+	struct list_head conns;
+	u64 charge;
+};
+
 struct rdsx_event {
 	struct list_head node;
 	struct rdsx_peer_event body;
@@ -84,6 +99,7 @@ struct rdsx_event {
  * @used_datagrams: what has been read, for conns to use again
  * @trim: frees those
  * @last_heard: names the conn to busy-poll, if its peer is set
+ * @overruns: what each conn has brought since the inbox became overfull
  * @charge: what the datagrams count against the receive limit
  * @bytes: their payload
  * @footprint: their memory
@@ -101,6 +117,7 @@ struct rdsx_inbox {
 	struct rdsx_stock used_datagrams;
 	struct timer_list trim;
 	struct rdsx_conn_name last_heard;
+	struct list_head overruns;
 	size_t charge;
 	size_t bytes;
 	size_t footprint;
@@ -130,11 +147,17 @@ struct rdsx_inbox {
  * @ring: its shared ring; set once, with release
  * @send_charge: what its messages count against the send limit. While that is
  *	not zero it holds a reference to @sk
+ * @deferred: what they count against another budget instead
  * @nr_notices: those that exist, read or not ready
- * @cancelling: operations that a cancel is waiting for
+ * @cancelling: notices that a cancel or close is waiting for
+ * @nr_pins: its operations and zero-copy sends that have pages pinned
+ * @pinner: the process that began the last of them; only ever compared
+ * @pin_waiter: in the namespace's list, while it waits for RLIMIT_MEMLOCK
+ * @pool_mutex: serialises changes of @pool, and additions to @lost_keys
  * @pool: where its regions are, which it holds; RCU
  * @pool_changes: the fabric's count of changes when @pool was looked up
- * @lost_regions: an earlier pool has gone, with whatever it had there
+ * @lost_keys: of regions that ended with an earlier pool and that the program has yet to free,
+ *	each with the errno that RDS_RDMA_INVALIDATE gives for it
  * @read_mutex: serialises readers, and guards @trace
  * @inbox: see there
  * @wait: see there
@@ -163,11 +186,16 @@ struct rdsx_sock {
 	bool batching;
 	struct rdsx_ring *ring;
 	atomic_t send_charge;
+	struct rdsx_deferred deferred;
 	atomic_t nr_notices;
 	atomic_t cancelling;
+	atomic_t nr_pins;
+	const struct mm_struct *pinner;
+	struct list_head pin_waiter;
+	struct mutex pool_mutex; /* inside @mutex */
 	struct rdsx_mr_pool __rcu *pool;
 	int pool_changes;
-	bool lost_regions;
+	struct xarray lost_keys;
 
 	struct mutex read_mutex; /* likewise */
 	struct rdsx_inbox inbox;
@@ -239,6 +267,12 @@ static inline bool rdsx_sock_writable(const struct rdsx_sock *rs)
 	       atomic_read(&rs->nr_notices) < RDSX_NOTICES_MAX;
 }
 
+/* For poll. A send that pins nothing need not wait for RLIMIT_MEMLOCK, and so does not ask. */
+static inline bool rdsx_sock_takes_any_send(const struct rdsx_sock *rs)
+{
+	return rdsx_sock_writable(rs) && list_empty(&rs->pin_waiter);
+}
+
 /* Books @message to @rs. Once that fills half of the buffer, it asks for an ack. */
 static inline void rdsx_send_charge(struct rdsx_sock *rs, struct rdsx_message *message)
 {
@@ -301,7 +335,30 @@ int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope
 void rdsx_send_finished(const struct rdsx_conn_name *name, struct list_head *messages);
 void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge);
 void rdsx_send_write_space(struct sock *sk);
-void rdsx_send_close(struct rdsx_sock *rs);
+void rdsx_send_drop_conn(struct rdsx_sock *rs);
+
+/* close.c */
+void rdsx_close_traffic(struct rdsx_sock *rs);
+
+/* deferred.c */
+void rdsx_deferred_init(struct rdsx_deferred *deferred);
+void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_message *message);
+void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_message *message);
+bool rdsx_deferred_full(struct rdsx_sock *rs, const struct rdsx_conn *conn);
+
+/* Whether a send of @rs to @port of @conn's peer has to wait for that destination. */
+static inline bool rdsx_send_congested(struct rdsx_sock *rs, struct rdsx_conn *conn, u16 port)
+{
+	return rdsx_conn_congested(conn, port) ||
+	       (unlikely(READ_ONCE(conn->tx.peer_down)) && rdsx_deferred_full(rs, conn));
+}
+
+/* memlock.c */
+bool rdsx_memlock_watch(struct rdsx_sock *rs);
+void rdsx_memlock_unwatch(struct rdsx_sock *rs);
+void rdsx_memlock_pin_begun(struct rdsx_sock *rs, struct rdsx_notice *notice);
+void rdsx_memlock_pin_ended(struct rdsx_notice *notice);
+void rdsx_memlock_expect_nothing(struct rdsx_errand *errand);
 
 /* inbox.c */
 void rdsx_inbox_init(struct rdsx_inbox *inbox);
@@ -331,6 +388,7 @@ int rdsx_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags
 /* congestion.c */
 bool rdsx_port_watch(struct rdsx_sock *rs, struct rdsx_conn *conn, u16 port, bool sleep);
 void rdsx_ports_cleared(struct rdsx_node *node, u64 groups);
+void rdsx_port_wait_wake_all(struct rdsx_sock *rs);
 void rdsx_port_wait_set_monitor(struct rdsx_sock *rs, bool on);
 int rdsx_port_wait_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
 void rdsx_port_wait_end_retry(struct rdsx_sock *rs);
@@ -367,7 +425,9 @@ int rdsx_get_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
 int rdsx_get_mr_for_dest(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
 int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
 void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams);
-void rdsx_sock_regions_close(struct rdsx_sock *rs);
+int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
+			  u64 cookie, struct rdsx_envelope *envelope);
+void rdsx_sock_regions_close(struct rdsx_sock *rs, bool revoked);
 
 /* option.c */
 int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);

@@ -66,6 +66,7 @@ int rdsx_zerocopy_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 		return -ENOMEM;
 	}
 	cmsgs->errand->loan = loan;
+	rdsx_memlock_pin_begun(rs, cmsgs->cookie);
 	swap(cmsgs->errand->returned, cmsgs->cookie);
 	return 0;
 }

@@ -54,10 +54,11 @@ static void rxe_sma_train(struct rxe_sma *sma, bool anew)
 	struct ib_port_attr *attr = &sma->port->attr;
 	struct rxe_ib_port *ib = &sma->port->ib;
 	bool up = !ib->disabled && netif_running(ib->cable) && netif_oper_up(ib->cable);
+	bool was_up = attr->state != IB_PORT_DOWN;
 
 	attr->phys_state = up ? IB_PORT_PHYS_STATE_LINK_UP :
 			   ib->disabled ? IB_PORT_PHYS_STATE_DISABLED : IB_PORT_PHYS_STATE_POLLING;
-	if (!anew && up == (attr->state != IB_PORT_DOWN))
+	if (!anew && up == was_up)
 		return;
 	if (attr->state == IB_PORT_ACTIVE) {
 		sma->events |= BIT(IB_EVENT_PORT_ERR);

@@ -29,6 +29,7 @@
  *   FABRICS      the same, on each fabric
  *   LINK_LOCAL   the peer is on the other guest, by link-local addresses
  *   IPV4, IPV6   with that family only
+ *   RELOAD       then the module is reloaded: the case has had absent peers judged down
  */
 #define ABI_CASE(id, ...) CASE(id)
 
@@ -47,6 +48,11 @@ enum {
 	TOS_SEQUENCE = 12,
 	TOS_INFO = 16,
 	TOS_EXPIRY = 20,
+	TOS_PARKED = 24,
+	TOS_DEAD_PEER = 28,
+	TOS_LINGER = 32,
+	TOS_LEFTOVERS = 36,
+	TOS_CROWD_FIRST = 60,
 	TOS_LIMIT_FIRST = 100,
 };
 

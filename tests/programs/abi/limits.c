@@ -96,6 +96,7 @@ ABI_CASE(each_user_has_a_share_of_lingering_bytes, OWN | IPV4)
 
 	share_of("net/rds/close_linger_bytes", SHARE * (4096 + 256));
 	sysctl_override("net/rds/close_linger_ms", 3000);
+	sysctl_override("net/rds/connect_timeout_ms", 100);
 	as_user(1003, leave_datagrams);
 	as_user(1004, leave_datagrams);
 	WAIT_UNTIL(counter_read("send_failed_after_close") >= failed + 4 * SHARE);

@@ -196,15 +196,17 @@ ABI_CASE(ring_sends_outlive_munmap_fork_and_sigkill, FABRICS | IPV4)
 	}
 }
 
-ABI_CASE(ring_of_a_closed_socket_goes_with_its_last_send, OWN | IPV4)
+ABI_CASE(ring_goes_with_its_socket, OWN | IPV4)
 {
 	struct ringed r = ringed_open(8, absent);
+	int port = addr_port(sock_name(r.fd));
 
-	sysctl_override("net/rds/close_linger_ms", 2000);
+	sysctl_override("net/rds/close_linger_ms", 200);
 	queue_send(r, TO_PEER, 0, LARGE, 1);
 	CHECK_EQ(rdsx_ring_submit(r.ring), 0);
-	ringed_close(r);
 	CHECK(memory_pinned() > RING_BYTES / 1024);
+	ringed_close(r);
+	CHECK_EQ(messages_pending(port), 0);
 	WAIT_UNTIL(!memory_pinned());
 	CHECK_EQ(pages_pinned(), 0);
 }

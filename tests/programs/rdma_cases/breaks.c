@@ -72,6 +72,28 @@ RDMA_CASE(begun_is_dropped_and_the_rest_is_issued, FABRICS)
 	buffer_check(sink, 2);
 }
 
+RDMA_CASE(read_and_use_once_write_are_repeated, FABRICS)
+{
+	struct buffer sink = buffer_new(BLOCK, 0, 3);
+	struct rds_iovec from = range_of(buffer_new(BLOCK, 0, 2)), into = range_of(sink);
+	struct channel ch = channel_open();
+	struct remote target = peer_offer_once(ch, BLOCK, 1), source = peer_offer(ch, BLOCK, 0, 1);
+
+	channel_sync(ch);
+	path_cut();
+	CHECK_SYS(send_op(ch, EMPTY, op_on(target.cookie, &from, OP_WRITE | RDS_RDMA_SILENT, 1)));
+	CHECK_SYS(send_op(ch, 2, op_on(source.cookie, &into, OP_READ, 2)));
+	break_and_wait();
+	peer_break_links();
+	path_mend();
+
+	CHECK_EQ(expect_status(ch, 1), 0);
+	CHECK_EQ(expect_status(ch, 2), 0);
+	peer_expect_note(ch, 2);
+	peer_free_and_check(ch, target, 2);
+	buffer_check(sink, 1);
+}
+
 /* The peer has the data and the datagram, but nothing that it sent has come back. */
 RDMA_CASE(delivered_write_is_a_success, FABRICS)
 {
@@ -126,12 +148,14 @@ RDMA_CASE(cancel_and_close_with_a_read_in_flight, FABRICS)
 	peer_path_cut();
 	CHECK_SYS(send_op(ch, 1, op_on(remote.cookie, &range, OP_READ, 1)));
 	CHECK_SYS(send_op(closing, 1, op_on(remote.cookie, &other, OP_READ, 1)));
-	CHECK_SYS(close(closing.fd));
+	set_number(CONNECT_TIMEOUT, 500);
 	/* The wait for the READ to end is bounded, and success means that it has. */
 	if (setsockopt(ch.fd, SOL_RDS, RDS_CANCEL_SENT_TO, &ch.peer.sa, ch.peer.len))
 		CHECK_EQ(errno, ETIMEDOUT);
 	else
 		CHECK_EQ(sock_poll(ch.fd, POLLIN, 0), POLLIN);
+	close_abruptly(closing);
+	settings_restore();
 	peer_path_mend();
 
 	/* Whatever the status, the buffer is ours again once it has come. */
@@ -146,7 +170,7 @@ RDMA_CASE(cancel_and_close_with_a_read_in_flight, FABRICS)
 	expect_nothing(ch);
 }
 
-/* No READ is answered. One socket is cancelled, and one closed, before the link ends. */
+/* No READ is answered. One socket is cancelled, and one closed, which ends the link. */
 RDMA_CASE(read_holds_up_its_own_socket_only, RXE)
 {
 	struct channel chs[4], *plain = &chs[3];
@@ -168,18 +192,22 @@ RDMA_CASE(read_holds_up_its_own_socket_only, RXE)
 	peer_expect_note(*plain, 3);
 	CHECK_EQ(counted("conn_reset"), 0);
 
-	CHECK_SYS(close(chs[2].fd));
+	set_number(CONNECT_TIMEOUT, 500);
 	if (setsockopt(chs[1].fd, SOL_RDS, RDS_CANCEL_SENT_TO, NULL, 0))
 		CHECK_EQ(errno, ETIMEDOUT);
-	break_links();
+	close_abruptly(chs[2]);
+	settings_restore();
 	WAIT_UNTIL(!link_is_up());
 	peer_path_mend();
 
-	CHECK_EQ(expect_status(chs[0], 1), RDS_RDMA_DROPPED);
+	CHECK_EQ(expect_status(chs[0], 1), RDS_RDMA_SUCCESS);
 	CHECK_EQ(expect_status(chs[1], 1), RDS_RDMA_CANCELED);
+	peer_expect_note(chs[0], 1);
 	peer_expect_note(chs[0], 2);
-	peer_expect_note(chs[2], 2);
 	channel_sync(chs[0]);
+	/* Nothing that followed the closed socket's READ has come. */
+	chs[0].peer_fd = chs[2].peer_fd;
+	peer_expect_nothing(chs[0]);
 	channel_sync(chs[1]);
 	WAIT_UNTIL(!charged_pages(getpid()));
 }
@@ -301,9 +329,9 @@ static struct channel stall(void)
 /* Gives the WRITEs up, since they would be slow to finish. */
 static void end_stall(struct channel ch)
 {
-	CHECK_SYS(close(ch.fd));
 	break_links();
 	peer_break_links();
+	close_abruptly(ch);
 	path_mend();
 }
 
@@ -377,7 +405,6 @@ RDMA_CASE(cancelled_loan_is_called_in, SIW)
 	counters_mark();
 	CHECK_SYS(send_zerocopy(ch.fd, &(struct iovec){ buf.data, 4 * BLOCK }, 1, ch.peer, 1));
 	CHECK_SYS(setsockopt(ch.fd, SOL_RDS, RDS_CANCEL_SENT_TO, NULL, 0));
-	CHECK_SYS(close(ch.fd));
 	CHECK(counted("pages_pinned"));
 	WAIT_UNTIL(counted("pages_unpinned") == counted("pages_pinned"));
 	peer_break_links();

@@ -25,6 +25,7 @@
  *   IPV6       once more over IPv6, on each fabric
  *   OWN        both ends on this guest's address
  *   INTREE     between rdsx and the in-tree module, once from each side
+ *   TO_INTREE  the same, only from rdsx
  *   TIMED      as OWN, in a guest whose clock counts instructions
  */
 #define RDMA_CASE(id, ...) CASE(id)
@@ -110,6 +111,8 @@ uint64_t expect_note(struct channel ch, uint64_t note);
 /* The next event must be a status with this token. Returns the status. */
 int expect_status(struct channel ch, uint64_t token);
 void expect_nothing(struct channel ch);
+/* With SO_LINGER 0, which gives up what has not been sent. */
+void close_abruptly(struct channel ch);
 
 enum method { BY_GET_MR, BY_GET_MR_FOR_DEST, BY_MAP, NR_METHODS };
 
@@ -141,7 +144,10 @@ bool is_refusal(int status);
 #define INVALIDATE_TIMEOUT	"/proc/sys/net/rds/ib/mr_invalidate_timeout_ms"
 #define REGISTER_TIMEOUT	"/proc/sys/net/rds/ib/mr_register_timeout_ms"
 #define CLOSE_LINGER		"/proc/sys/net/rds/close_linger_ms"
+#define CONNECT_TIMEOUT		"/proc/sys/net/rds/connect_timeout_ms"
+#define HEARTBEAT_TIMEOUT	"/proc/sys/net/rds/heartbeat_timeout_ms"
 #define MR_MODE			"/proc/sys/net/rds/ib/mr_mode"
+#define MR_GRACE		"/proc/sys/net/rds/ib/mr_grace_ms"
 #define MR_MAX			"/proc/sys/net/rds/ib/mr_max"
 #define HOLD_US			"/sys/kernel/debug/rdsx/test/hold_invalidation_us"
 
@@ -193,6 +199,7 @@ void channel_sync(struct channel ch);
 
 void peer_send_note(struct channel ch, uint64_t note);
 uint64_t peer_expect_note(struct channel ch, uint64_t note);
+void peer_expect_nothing(struct channel ch);
 void peer_break_links(void);
 void peer_path_cut(void);
 void peer_path_mend(void);
@@ -214,7 +221,10 @@ struct remote {
 };
 
 struct remote peer_offer(struct channel ch, size_t len, size_t offset, unsigned int seed);
+struct remote peer_offer_once(struct channel ch, size_t len, unsigned int seed);
 void peer_check(struct remote remote, unsigned int seed);
+/* After a silent WRITE, where DMA bounces, only freeing the region shows its bytes to the CPU. */
+void peer_free_and_check(struct channel ch, struct remote remote, unsigned int seed);
 /* Frees the region with RDS_RDMA_INVALIDATE, and the buffer. */
 void peer_withdraw(struct channel ch, struct remote remote);
 

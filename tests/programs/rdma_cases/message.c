@@ -159,6 +159,14 @@ void expect_nothing(struct channel ch)
 	CHECK_ERRNO(recv(ch.fd, NULL, 0, MSG_DONTWAIT), EAGAIN);
 }
 
+void close_abruptly(struct channel ch)
+{
+	struct linger none = { .l_onoff = 1 };
+
+	CHECK_SYS(setsockopt(ch.fd, SOL_SOCKET, SO_LINGER, &none, sizeof(none)));
+	CHECK_SYS(close(ch.fd));
+}
+
 int try_register(struct channel ch, enum method how, struct rds_iovec range, uint64_t flags,
 		 uint64_t *cookie)
 {

@@ -17,8 +17,10 @@ enum peer_op {
 	PEER_OPEN,
 	PEER_SEND_NOTE,
 	PEER_EXPECT_NOTE,
+	PEER_EXPECT_NOTHING,
 	PEER_TRANSFER,
 	PEER_OFFER,
+	PEER_FREE,
 	PEER_CHECK,
 	PEER_WITHDRAW,
 	PEER_BREAK_LINKS,
@@ -67,13 +69,20 @@ static void carry_out(struct request *req)
 	case PEER_EXPECT_NOTE:
 		remote->cookie = expect_note(req->ch, req->note);
 		break;
+	case PEER_EXPECT_NOTHING:
+		expect_nothing(req->ch);
+		break;
 	case PEER_TRANSFER:
 		req->status = transfer(req->ch, remote->cookie, req->flags, req->offset, req->len,
 				       req->seed);
 		break;
 	case PEER_OFFER:
 		remote->buf = buffer_new(req->len, req->offset, req->seed);
-		CHECK_SYS(try_register(req->ch, BY_MAP, range_of(remote->buf), 0, &remote->cookie));
+		CHECK_SYS(try_register(req->ch, BY_MAP, range_of(remote->buf), req->flags,
+				       &remote->cookie));
+		break;
+	case PEER_FREE:
+		CHECK_SYS(free_mr(req->ch, remote->cookie, 0));
 		break;
 	case PEER_CHECK:
 		buffer_check(remote->buf, req->seed);
@@ -244,6 +253,11 @@ uint64_t peer_expect_note(struct channel ch, uint64_t note)
 	return call(req).remote.cookie;
 }
 
+void peer_expect_nothing(struct channel ch)
+{
+	call((struct request){ .op = PEER_EXPECT_NOTHING, .ch = ch });
+}
+
 void peer_break_links(void)
 {
 	call((struct request){ .op = PEER_BREAK_LINKS });
@@ -302,20 +316,37 @@ void check_refused(struct channel ch, uint64_t cookie, uint64_t flags, int64_t o
 	channel_sync(ch);
 }
 
-struct remote peer_offer(struct channel ch, size_t len, size_t offset, unsigned int seed)
+static struct remote take_offer(struct request req)
 {
-	struct request req = {
-		.op = PEER_OFFER, .ch = ch, .len = len, .offset = offset, .seed = seed,
-	};
 	struct remote remote = call(req).remote;
 
-	CHECK_EQ(expect_note(ch, OFFER_NOTE), remote.cookie);
+	CHECK_EQ(expect_note(req.ch, OFFER_NOTE), remote.cookie);
 	return remote;
+}
+
+struct remote peer_offer(struct channel ch, size_t len, size_t offset, unsigned int seed)
+{
+	return take_offer((struct request){
+		.op = PEER_OFFER, .ch = ch, .len = len, .offset = offset, .seed = seed,
+	});
+}
+
+struct remote peer_offer_once(struct channel ch, size_t len, unsigned int seed)
+{
+	return take_offer((struct request){
+		.op = PEER_OFFER, .ch = ch, .len = len, .seed = seed, .flags = RDS_RDMA_USE_ONCE,
+	});
 }
 
 void peer_check(struct remote remote, unsigned int seed)
 {
 	call((struct request){ .op = PEER_CHECK, .remote = remote, .seed = seed });
+}
+
+void peer_free_and_check(struct channel ch, struct remote remote, unsigned int seed)
+{
+	call((struct request){ .op = PEER_FREE, .ch = ch, .remote = remote });
+	peer_check(remote, seed);
 }
 
 void peer_withdraw(struct channel ch, struct remote remote)

@@ -94,6 +94,57 @@ RDMA_CASE(memlock_limit_counts_only_what_is_held, RXE)
 		CHECK_EQ(transfer(ch, remote.cookie, OP_WRITE, 0, LIMIT_PAGES * PAGE, i), 0);
 }
 
+/* The first WRITE takes the whole limit, and cannot finish until the path is mended. */
+RDMA_CASE(memlock_limit_waits_for_operations, FABRICS)
+{
+	struct channel ch = channel_open(), other = channel_open();
+	struct remote remote = peer_offer(ch, LIMIT_PAGES * PAGE, 0, 1);
+	struct buffer buf = buffer_new(LIMIT_PAGES * PAGE, 0, 2);
+	struct rds_iovec range = range_of(buf);
+	struct rds_rdma_args op = op_on(remote.cookie, &range, OP_WRITE, 1);
+
+	become_nobody(LIMIT_PAGES * PAGE);
+	peer_path_cut();
+	CHECK_SYS(send_op(ch, 1, op));
+	CHECK_ERRNO(send_op(other, 1, op), EAGAIN);
+	CHECK_EQ(sock_poll(other.fd, POLLOUT, QUIET_MS), 0);
+	peer_path_mend();
+	CHECK_EQ(sock_poll(other.fd, POLLOUT, DEADLINE_MS), POLLOUT);
+	CHECK_SYS(send_op(other, 1, op));
+
+	/* This one has no way to say EAGAIN. */
+	get_mr(ch, buf, 0);
+	CHECK_EQ(expect_status(ch, 1), 0);
+	CHECK_EQ(expect_status(other, 1), 0);
+}
+
+RDMA_CASE(memlock_limit_does_not_wait_for_a_dead_peer, FABRICS)
+{
+	struct buffer buf = buffer_new(LIMIT_PAGES * PAGE, 0, 2);
+	struct channel dead = channel_to(here, absent);
+	struct rds_iovec range = range_of(buf);
+	uint64_t cookie;
+
+	set_number(HEARTBEAT_TIMEOUT, 100);
+	become_nobody(LIMIT_PAGES * PAGE);
+	CHECK_SYS(send_op(dead, 1, op_on(1, &range, OP_WRITE, 1)));
+	CHECK_ERRNO(try_register(dead, BY_GET_MR, range, 0, &cookie), ENOMEM);
+	close_abruptly(dead);
+}
+
+RDMA_CASE(grace_is_not_charged, TO_INTREE)
+{
+	struct buffer buf = buffer_new(BLOCK, 0, 1);
+	struct channel ch = channel_open();
+	uint64_t cookie = offer(ch, BY_MAP, buf, RDS_RDMA_USE_ONCE);
+
+	set_number(MR_GRACE, 60000);
+	CHECK_EQ(peer_transfer(ch, cookie, OP_WRITE, 0, BLOCK, 2), 0);
+	CHECK_EQ(pool("pinned_pages"), BLOCK / PAGE);
+	CHECK_EQ(charged_pages(getpid()), 0);
+	CHECK_SYS(free_mr(ch, 0, RDS_RDMA_INVALIDATE));
+}
+
 RDMA_CASE(memlock_limit_of_zero, RXE)
 {
 	struct buffer buf = buffer_new(BLOCK, 0, 1);
@@ -167,6 +218,7 @@ static void wait_stopped(pid_t pid)
 
 RDMA_CASE(close_unpins, FABRICS)
 {
+	set_number(CONNECT_TIMEOUT, 100);
 	counters_mark();
 	CHECK_SYS(close(hold_pages().fd));
 	wait_all_unpinned();
@@ -177,6 +229,7 @@ RDMA_CASE(sigkill_unpins, FABRICS)
 {
 	pid_t pid;
 
+	set_number(CONNECT_TIMEOUT, 100);
 	counters_mark();
 	pid = CHECK_SYS(fork());
 	if (!pid) {
@@ -195,7 +248,7 @@ static noreturn void hold_through_deletion(void)
 {
 	struct buffer buf = buffer_new(BLOCK, 0, 1);
 	struct channel ch = channel_open(), waiting = hold_pages();
-	uint64_t cookie = offer(ch, BY_MAP, buf, 0);
+	uint64_t cookie = offer(ch, BY_MAP, buf, 0), second = get_mr(ch, buf, 0);
 
 	raise(SIGSTOP);
 	CHECK_SYS(setsockopt(waiting.fd, SOL_RDS, RDS_CANCEL_SENT_TO, NULL, 0));
@@ -203,10 +256,13 @@ static noreturn void hold_through_deletion(void)
 		CHECK_EQ(expect_status(waiting, token), RDS_RDMA_CANCELED);
 	wait_charged(0);
 	CHECK_SYS(free_mr(ch, cookie, RDS_RDMA_INVALIDATE));
+	CHECK_ERRNO(free_mr(ch, cookie, RDS_RDMA_INVALIDATE), EINVAL);
 
 	/* The same socket serves on the new adapter. */
 	channel_sync(ch);
 	check_usable(ch, offer(ch, BY_GET_MR, buf, 0), buf, 2);
+	CHECK_ERRNO(free_mr(ch, ~cookie, RDS_RDMA_INVALIDATE), EINVAL);
+	CHECK_SYS(free_mr(ch, second, 0));
 	exit(0);
 }
 

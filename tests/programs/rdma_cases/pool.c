@@ -74,17 +74,22 @@ RDMA_CASE(same_buffer_reuses_its_region, FABRICS)
 	check_usable(ch, cookie, buf, 2);
 }
 
-RDMA_CASE(reuse_does_not_forget_a_reader, SIW)
+RDMA_CASE(dead_key_does_not_come_round, FABRICS)
 {
-	struct buffer buf = buffer_new(BLOCK, 0, 1);
+	struct buffer buf = buffer_new(PAGE, 0, 1);
 	struct channel ch = channel_open();
-	uint64_t cookie;
+	uint64_t dead;
 
+	/* The same pages get the same MR, for as long as it has keys left. */
 	CHECK_SYS(file_write(MR_MODE, "fmr"));
-	CHECK_SYS(free_mr(ch, offer(ch, BY_MAP, buf, 0), 0));
-	counters_mark();
-	CHECK_SYS(try_register(ch, BY_GET_MR, range_of(buf), 0, &cookie));
-	CHECK_EQ(counted("mr_reused"), 0);
+	dead = get_mr(ch, buf, 0);
+	CHECK_SYS(free_mr(ch, dead, 0));
+	for (int i = 0; i < 300; i++) {
+		uint64_t cookie = get_mr(ch, buf, 0);
+
+		CHECK(cookie != dead);
+		CHECK_SYS(free_mr(ch, cookie, 0));
+	}
 }
 
 RDMA_CASE(reuse_follows_the_pages, FABRICS)

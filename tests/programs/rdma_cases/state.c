@@ -15,7 +15,10 @@ static struct {
 	{ .path = INVALIDATE_TIMEOUT },
 	{ .path = REGISTER_TIMEOUT },
 	{ .path = CLOSE_LINGER },
+	{ .path = CONNECT_TIMEOUT },
+	{ .path = HEARTBEAT_TIMEOUT },
 	{ .path = MR_MODE },
+	{ .path = MR_GRACE },
 	{ .path = MR_MAX },
 	{ .path = HOLD_US },
 };

@@ -12,7 +12,7 @@ static struct {
 	uint64_t sent;		/* our highest number */
 	uint64_t node_ack;
 	uint64_t received;
-	bool ack_due, have_map;
+	bool ack_due, sync_due, have_map;
 } qp;
 
 struct legacy_header legacy_next(uint32_t len)
@@ -34,10 +34,11 @@ size_t legacy_build(uint8_t *frame, const struct legacy_header *header, const vo
 {
 	memset(frame, 0, LEGACY_HEADER);
 	put_be(frame + SEQ, 8, header->seq);
-	if (!peer.hold_acks && qp.received) {
+	if ((!peer.hold_acks || qp.sync_due) && qp.received) {
 		put_be(frame + ACK, 8, qp.received);
 		peer.ack_sent = qp.received;
 		qp.ack_due = false;
+		qp.sync_due = false;
 	}
 	put_be(frame + LEN, 4, header->len);
 	put_be(frame + SPORT, 2, header->sport);
@@ -99,7 +100,8 @@ static void legacy_answer(void)
 {
 	struct legacy_header ack_only = {};
 
-	if (!peer.hold_acks && (qp.ack_due || (peer.ack_all && peer.ack_sent < qp.received)))
+	if (qp.sync_due ||
+	    (!peer.hold_acks && (qp.ack_due || (peer.ack_all && peer.ack_sent < qp.received))))
 		legacy_fragment(&ack_only, NULL, 0);
 }
 
@@ -137,6 +139,8 @@ static void take_message(struct datagram *message)
 		qp.received = message->seq;
 	if (message->flags & LEGACY_ACK_REQUIRED)
 		qp.ack_due = true;
+	/* The node sends nothing until its first number is acknowledged. */
+	qp.sync_due = !message->sport && !message->dport && !(message->flags & LEGACY_RESENT);
 	inbox_put(message);
 }
 

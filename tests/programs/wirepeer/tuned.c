@@ -147,7 +147,10 @@ static void take_hello(const uint8_t *body, size_t len)
 	tuned.node_incarnation = incarnation;
 	tuned.node_frame = get_be(body + 16, 4);
 	CHECK_EQ(tuned.node_frame, 16384);
-	CHECK_EQ(get_be(body + 28, 4), 0);
+	/* The node begins an epoch when it first meets a peer, and never goes back. */
+	CHECK(get_be(body + 28, 4) || !get_be(body + 8, 8));
+	CHECK(get_be(body + 28, 4) >= tuned.node_epoch);
+	tuned.node_epoch = get_be(body + 28, 4);
 	qp.have_hello = true;
 }
 

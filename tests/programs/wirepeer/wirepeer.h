@@ -211,6 +211,7 @@ enum { RECORD_KEY = 0x01, RECORD_COOKIE = 0x02, RECORD_SILENT = 0x04 };
 struct tuned {
 	uint64_t incarnation, node_incarnation;
 	uint32_t node_frame;		/* the largest frame that the node takes */
+	uint32_t node_epoch;
 	int window;			/* data credits to keep the node topped up to */
 	int data, control;		/* our credits */
 	int node_data, node_control;	/* the node's, counting grants on their way */

@@ -38,9 +38,7 @@ static int rdsx_request_pass_cookie(struct rdsx_ring *ring, const struct rdsx_re
 
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
-	envelope->options = RDSX_ENVELOPE_COOKIE;
-	envelope->cookie = request->sqe.cookie;
-	err = rdsx_region_pass(pool, ring->rs, envelope->cookie, conn);
+	err = rdsx_sock_pass_cookie(ring->rs, pool, conn, request->sqe.cookie, envelope);
 	rdsx_mr_pool_put(pool);
 	return err;
 }
@@ -160,7 +158,7 @@ static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *reque
 
 		errand = rdsx_send_pool_alloc(&conn->pool, RDSX_ERRAND_SIZE, GFP_KERNEL_ACCOUNT);
 		if (!errand) {
-			kfree(message);
+			kvfree(message);
 			return -ENOMEM;
 		}
 		rdsx_request_lend(ring, request, errand);
@@ -213,7 +211,7 @@ static void rdsx_request_issue(struct rdsx_ring *ring, struct rdsx_request *requ
 static __always_inline bool rdsx_destination_open(struct rdsx_ring *ring,
 						  const struct rdsx_destination *to)
 {
-	if (unlikely(rdsx_conn_congested(to->conn, to->port)) &&
+	if (unlikely(rdsx_send_congested(ring->rs, to->conn, to->port)) &&
 	    rdsx_port_watch(ring->rs, to->conn, to->port, true))
 		return false;
 	/* A task that is being killed leaves the rest to whoever shares the ring. */

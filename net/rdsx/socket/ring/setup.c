@@ -51,7 +51,7 @@ static void rdsx_ring_destroy(struct rdsx_ring *ring)
 		cond_resched();
 	}
 	for (i = 0; ring->requests && i < ring->params.cq_entries; i++)
-		kfree(ring->requests[i].view);
+		kvfree(ring->requests[i].view);
 	rdsx_stock_empty(&ring->stock);
 	kvfree(ring->destinations);
 	kvfree(ring->buffers);

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Messages that wait for a peer that is down, or for a congested port. They leave the send buffer
+ * for a budget of their own, so that they hold back no other destination. A peer that is down
+ * counts as congested once the socket has a send buffer's worth waiting for it.
+ */
+#include <linux/wait_bit.h>
+
+#include "socket/socket.h"
+
+/* In send buffers. Half is kept for messages that were accepted before they had to wait. */
+#define RDSX_DEFERRED_BUDGET	64
+
+/* What a socket has deferred on one conn, which its messages keep alive. It holds the socket. */
+struct rdsx_deferral {
+	struct list_head node;
+	const struct rdsx_conn_name *name;
+	u64 charge;
+};
+
+void rdsx_deferred_init(struct rdsx_deferred *deferred)
+{
+	spin_lock_init(&deferred->lock);
+	INIT_LIST_HEAD(&deferred->conns);
+}
+
+static u64 rdsx_deferred_budget(const struct rdsx_sock *rs)
+{
+	return (u64)RDSX_DEFERRED_BUDGET * rdsx_send_limit(rs);
+}
+
+static struct rdsx_deferral *rdsx_deferral_find(struct rdsx_deferred *deferred,
+						const struct rdsx_conn_name *name)
+{
+	struct rdsx_deferral *deferral;
+
+	list_for_each_entry(deferral, &deferred->conns, node) {
+		if (deferral->name == name)
+			return deferral;
+	}
+	return NULL;
+}
+
+static struct rdsx_deferral *rdsx_deferral_create(struct rdsx_sock *rs,
+						  const struct rdsx_conn_name *name)
+{
+	struct rdsx_deferral *deferral = kzalloc(sizeof(*deferral), GFP_ATOMIC | __GFP_NOWARN);
+
+	if (deferral) {
+		deferral->name = name;
+		list_add(&deferral->node, &rs->deferred.conns);
+		sock_hold(&rs->sk);
+	}
+	return deferral;
+}
+
+/* &rdsx_node_upcalls.defer. Without room or memory, @message stays in the send buffer. */
+void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_message *message)
+{
+	struct rdsx_sock *rs = message->sender;
+	struct rdsx_deferred *deferred = &rs->deferred;
+	struct rdsx_deferral *deferral = NULL;
+
+	spin_lock_bh(&deferred->lock);
+	if (deferred->charge < rdsx_deferred_budget(rs))
+		deferral = rdsx_deferral_find(deferred, name) ?: rdsx_deferral_create(rs, name);
+	if (deferral) {
+		deferral->charge += message->charge;
+		deferred->charge += message->charge;
+		message->deferred = true;
+	}
+	spin_unlock_bh(&deferred->lock);
+
+	if (message->errand)
+		rdsx_memlock_expect_nothing(message->errand);
+	if (deferral)
+		rdsx_send_uncharge(rs, message->charge);
+}
+
+/* &rdsx_node_upcalls.undefer. May drop the last reference to the message's socket. */
+void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_message *message)
+{
+	struct rdsx_sock *rs = message->sender;
+	struct rdsx_deferred *deferred = &rs->deferred;
+	struct rdsx_deferral *deferral;
+	bool last;
+
+	/* Once our part is lifted, another's may be the last. */
+	sock_hold(&rs->sk);
+	spin_lock_bh(&deferred->lock);
+	deferral = rdsx_deferral_find(deferred, name);
+	deferral->charge -= message->charge;
+	deferred->charge -= message->charge;
+	message->deferred = false;
+	last = !deferral->charge;
+	if (last)
+		list_del(&deferral->node);
+	spin_unlock_bh(&deferred->lock);
+
+	rdsx_port_wait_wake_all(rs);
+	if (last) {
+		kfree(deferral);
+		wake_up_var(rs);
+		__sock_put(&rs->sk);
+	}
+	sock_put(&rs->sk);
+}
+
+/* Whether @rs may queue no more for the peer of @conn, which is down. Does not sleep. */
+bool rdsx_deferred_full(struct rdsx_sock *rs, const struct rdsx_conn *conn)
+{
+	struct rdsx_deferred *deferred = &rs->deferred;
+	const struct rdsx_deferral *deferral;
+	bool full;
+
+	spin_lock_bh(&deferred->lock);
+	deferral = rdsx_deferral_find(deferred, &conn->name);
+	full = (deferral && deferral->charge >= rdsx_send_limit(rs)) ||
+	       deferred->charge >= rdsx_deferred_budget(rs) / 2;
+	spin_unlock_bh(&deferred->lock);
+	return full;
+}

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Waiting for RLIMIT_MEMLOCK. The pages of an RDMA operation or a zero-copy send are pinned only
+ * until it ends. A call that finds the limit reached while its process has such pins waits for
+ * one to end, as it would for room in the send buffer.
+ */
+#include "socket/socket.h"
+
+/*
+ * Makes @rs unwritable until some pin ends, and returns true, if the current process has one that
+ * will. Either way the caller must try once more, since the last may have ended just now. Sleeps.
+ */
+bool rdsx_memlock_watch(struct rdsx_sock *rs)
+{
+	struct rdsx_net *net = rdsx_sock_net(rs);
+	const struct rdsx_sock *other;
+	bool expected = false;
+
+	spin_lock_bh(&net->waiters_lock);
+	if (list_empty(&rs->pin_waiter))
+		list_add_tail(&rs->pin_waiter, &net->pin_waiters);
+	spin_unlock_bh(&net->waiters_lock);
+	smp_mb(); /* pairs with rdsx_memlock_pin_ended() */
+
+	mutex_lock(&net->sockets_mutex);
+	list_for_each_entry(other, &net->sockets, net_entry)
+		expected |= READ_ONCE(other->pinner) == current->mm && atomic_read(&other->nr_pins);
+	mutex_unlock(&net->sockets_mutex);
+
+	if (!expected)
+		rdsx_memlock_unwatch(rs);
+	return expected;
+}
+
+static void rdsx_memlock_wake(struct rdsx_sock *rs)
+{
+	list_del_init(&rs->pin_waiter);
+	rdsx_send_write_space(&rs->sk);
+}
+
+/* Ends the wait of @rs, if it has one. Does not sleep. */
+void rdsx_memlock_unwatch(struct rdsx_sock *rs)
+{
+	struct rdsx_net *net = rdsx_sock_net(rs);
+
+	spin_lock_bh(&net->waiters_lock);
+	rdsx_memlock_wake(rs);
+	spin_unlock_bh(&net->waiters_lock);
+}
+
+/* For the sender: the current process has pinned pages that go when @notice is given. */
+void rdsx_memlock_pin_begun(struct rdsx_sock *rs, struct rdsx_notice *notice)
+{
+	notice->ends_pin = true;
+	WRITE_ONCE(rs->pinner, current->mm);
+	atomic_inc(&rs->nr_pins);
+}
+
+/* The pin of @notice, if it has one, has been released. Does not sleep. */
+void rdsx_memlock_pin_ended(struct rdsx_notice *notice)
+{
+	struct rdsx_sock *rs = notice->sender, *waiter, *next;
+	struct rdsx_net *net = rdsx_sock_net(rs);
+
+	if (!notice->ends_pin)
+		return;
+	notice->ends_pin = false;
+	atomic_dec(&rs->nr_pins);
+	smp_mb__after_atomic(); /* pairs with rdsx_memlock_watch() */
+	if (likely(list_empty(&net->pin_waiters)))
+		return;
+
+	spin_lock_bh(&net->waiters_lock);
+	list_for_each_entry_safe(waiter, next, &net->pin_waiters, pin_waiter)
+		rdsx_memlock_wake(waiter);
+	spin_unlock_bh(&net->waiters_lock);
+}
+
+/* Under its conn's lock: @errand may wait for ever, so nobody is to wait for its pins. */
+void rdsx_memlock_expect_nothing(struct rdsx_errand *errand)
+{
+	struct rdsx_op *op;
+
+	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+		if (op->notice)
+			rdsx_memlock_pin_ended(op->notice);
+	}
+	if (errand->returned)
+		rdsx_memlock_pin_ended(errand->returned);
+}

@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A host that has plenty of memory, but only in single pages."""
+
+from fabrics import on
+from faults import single_pages_only
+from test_delivery import Exchange, fresh
+
+from scripts.rig import Pair
+
+
+@on("siw")
+def test_traffic_needs_no_contiguous_pages(pair: Pair) -> None:
+    """New links, the largest datagrams, lent buffers and a congested port."""
+    with fresh(pair), single_pages_only(pair.a), single_pages_only(pair.b):
+        for run in ((1104, "-c 3 -s 9", "-R -w lfb", "-Z"), (3000, "-P -p 2 -s 6")):
+            exchange = Exchange(pair, *run)
+            exchange.jobs[0].wait(120)
+            exchange.finish()
