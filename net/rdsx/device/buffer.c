@@ -328,7 +328,8 @@ struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 	struct rdsx_buf *buf = pool ? rdsx_cache_take(&pool->cache, order) : NULL;
 
 	if (!buf) {
-		buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), order, DMA_TO_DEVICE, false, gfp);
+		buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), order, DMA_TO_DEVICE, false,
+				     gfp);
 		if (!buf)
 			return NULL;
 		buf->owner = RDSX_OWNER_SEND_POOL;
@@ -340,9 +341,10 @@ struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 /* Returns RDSX_BUF_SIZE bytes for a send ring, in pieces only if it @scatters; or NULL. Sleeps. */
 struct rdsx_send_buf *rdsx_ring_segment_get(bool scatters)
 {
-	struct rdsx_buf *buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), get_order(RDSX_BUF_SIZE),
-					      DMA_TO_DEVICE, scatters, RDSX_GFP_RING);
+	struct rdsx_buf *buf;
 
+	buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), get_order(RDSX_BUF_SIZE), DMA_TO_DEVICE,
+			     scatters, RDSX_GFP_RING);
 	if (!buf)
 		return NULL;
 	buf->owner = RDSX_OWNER_SEND_RING;

@@ -9,7 +9,7 @@
  */
 #include "link/qp.h"
 
-/* In a segment that has pieces a frame gets only this much room, and takes this many more entries. */
+/* In a segment that has pieces a frame gets this much room, and takes this many more entries. */
 #define RDSX_PIECED_ROOM	SZ_8K
 #define RDSX_PIECED_SGES	DIV_ROUND_UP(RDSX_PIECED_ROOM, PAGE_SIZE)
 
@@ -106,7 +106,8 @@ static u32 rdsx_send_ring_fill_sges(struct rdsx_device *device, struct ib_sge *s
 		u32 count;
 
 		if (unlikely(buf->pieces)) {
-			count = rdsx_buf_pieces_to_device(buf, device, span->offset, span->len, sge);
+			count = rdsx_buf_pieces_to_device(buf, device, span->offset, span->len,
+							  sge);
 			if (!count)
 				return 0;
 			sge += count;

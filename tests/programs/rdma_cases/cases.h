@@ -224,7 +224,7 @@ struct remote peer_offer(struct channel ch, size_t len, size_t offset, unsigned 
 struct remote peer_offer_once(struct channel ch, size_t len, unsigned int seed);
 void peer_check(struct remote remote, unsigned int seed);
 /* After a silent WRITE, where DMA bounces, only freeing the region shows its bytes to the CPU. */
-void peer_free_and_check(struct channel ch, struct remote remote, unsigned int seed);
+void peer_free_and_check(struct channel ch, struct remote region, unsigned int seed);
 /* Frees the region with RDS_RDMA_INVALIDATE, and the buffer. */
 void peer_withdraw(struct channel ch, struct remote remote);
 

@@ -343,10 +343,10 @@ void peer_check(struct remote remote, unsigned int seed)
 	call((struct request){ .op = PEER_CHECK, .remote = remote, .seed = seed });
 }
 
-void peer_free_and_check(struct channel ch, struct remote remote, unsigned int seed)
+void peer_free_and_check(struct channel ch, struct remote region, unsigned int seed)
 {
-	call((struct request){ .op = PEER_FREE, .ch = ch, .remote = remote });
-	peer_check(remote, seed);
+	call((struct request){ .op = PEER_FREE, .ch = ch, .remote = region });
+	peer_check(region, seed);
 }
 
 void peer_withdraw(struct channel ch, struct remote remote)
