@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from regions import rise
-from test_delivery import figures
+from test_delivery import figures, hand_over
 
 from scripts.rig import Guest, Job, Pair, Timeout, wait_until
 
@@ -233,6 +233,21 @@ class Churn:
 
         self.pair.each(move)
 
+    def borrow_address(self) -> None:
+        """One node takes the other's address, talks to it there, and gives it back."""
+        taker = self._any()
+        owner = self._other(taker)
+        self.wait_for_progress()
+        for job in self.jobs.values():
+            job.signal(signal.SIGUSR2)
+        restarts = taker.counters()["conn_peer_restarted"]
+        hand_over(owner.ipv4, owner, taker)
+        self._revive_rxe(taker)
+        wait_until(lambda: taker.counters()["conn_peer_restarted"] > restarts, "it has forgotten")
+        hand_over(owner.ipv4, taker, owner)
+        for guest in self.pair:
+            self._revive_rxe(guest)
+
     def replace_adapter(self) -> None:
         self._renew_adapter(self._any())
 
@@ -260,7 +275,7 @@ FAULTS: dict[Callable[[Churn], None], int] = {
     Churn.duplicate: 4, Churn.reorder: 4, Churn.cut: 2, Churn.reload: 2, Churn.replace_adapter: 1,
     Churn.replace_adapter_under_stopped_process: 2, Churn.flap_link: 1, Churn.remove_address: 1,
     Churn.move_address: 1, Churn.silence_switch_port: 1, Churn.pull_cable: 1, Churn.throttle: 1,
-    Churn.fragment_memory: 1,
+    Churn.fragment_memory: 1, Churn.borrow_address: 1,
 }
 SUBNET_FAULTS = {Churn.restart_manager: 2, Churn.change_lid: 2, Churn.break_qps_without_manager: 2}
 QUICK_FAULTS = [Churn.break_qp, Churn.break_both_qps, Churn.kill, Churn.lose, Churn.duplicate,

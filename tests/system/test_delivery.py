@@ -272,6 +272,38 @@ def test_peer_restart_fails_only_begun_datagrams(pair: Pair) -> None:
         assert a.counters()["send_failed_peer_restart"] == 1
 
 
+def hand_over(address: str, old: Guest, new: Guest) -> None:
+    old.run(f"ip address del {address}/24 dev {old.netdev}")
+    new.run(f"ip address add {address}/24 dev {new.netdev}")
+    for guest in (old, new):
+        guest.break_links()
+
+
+@on("siw")
+def test_address_that_moves_and_returns_repeats_nothing(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair):
+        job = receiver(pair, 4)
+        sender(pair, 0, 1).wait_for("sent")
+        wait_until(lambda: b.counters()["recv_queued"] and a.conns()[0]["unacked"] == "0",
+                   "the first datagram is acknowledged")
+        b.port.shape(loss=1)
+        sender(pair, 1, 1)
+        wait_until(lambda: b.counters()["recv_queued"] == 2, "the second has arrived")
+
+        hand_over(a.ipv4, a, b)
+        try:
+            b.port.shape()
+            b.run(f"rdsx ping -c 1 -W 30 -I {b.ipv4} {a.ipv4}")
+        finally:
+            hand_over(a.ipv4, b, a)
+            if pair.fabric == "rxe":  # its management QP may have died
+                pair.each(Guest.renew_adapter)
+        sender(pair, 2, 2)
+        assert received(job) == (0, 3)
+        assert a.counters()["send_failed_peer_restart"] == 1
+
+
 @on("rxe")
 def test_unload_while_peer_sends(pair: Pair) -> None:
     job = receiver(pair, 300)

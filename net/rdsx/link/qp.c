@@ -13,10 +13,10 @@
 
 /*
  * With credits shallow rings are enough, and they are most of what an idle conn costs.
- * Adapters round a queue up to a power of two with an entry to spare: these fill 64 and 128.
+ * Adapters round a queue up to a power of two with an entry to spare: these each fill 64.
  */
 #define RDSX_SHALLOW_SEND_DEPTH	32
-#define RDSX_SHALLOW_RECEIVES	127
+#define RDSX_SHALLOW_RECEIVES	63
 static_assert(RDSX_SHALLOW_SEND_DEPTH + RDSX_RESERVED_SLOTS == 63);
 
 static void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)

@@ -176,7 +176,7 @@ static void rdsx_janitor_watch_private(struct rdsx_mr_pool *pool)
 		rdsx_janitor_wake_in(pool, HZ);
 }
 
-static void rdsx_janitor_trim(struct rdsx_shard *shard, bool shrink)
+static void rdsx_janitor_trim(struct rdsx_shard *shard, enum rdsx_shrink shrink)
 {
 	u32 most_retired = rdsx_setting(mr_max) / 4 / READ_ONCE(shard->pool->nr_shards);
 	struct rdsx_region *region;
@@ -191,7 +191,7 @@ static void rdsx_janitor_trim(struct rdsx_shard *shard, bool shrink)
 	       (shrink || time_after(jiffies, region->since + RDSX_RETIRED_LIFETIME) ||
 		shard->stats.counts[RDSX_REGION_RETIRED] > most_retired))
 		rdsx_region_move(region, RDSX_REGION_DROP);
-	if (shrink)
+	if (shrink == RDSX_SHRINK_DIRTY)
 		rdsx_janitor_drop_all(&shard->lists[RDSX_REGION_DIRTY]);
 	if (shard->stats.counts[RDSX_REGION_CLEAN] || shard->stats.counts[RDSX_REGION_RETIRED])
 		rdsx_janitor_wake_in(shard->pool, HZ);
@@ -279,7 +279,7 @@ static void rdsx_janitor_destroy_dropped(struct rdsx_shard *shard)
 	spin_unlock_bh(&shard->lock);
 }
 
-static void rdsx_janitor_visit(struct rdsx_shard *shard, bool shrink)
+static void rdsx_janitor_visit(struct rdsx_shard *shard, enum rdsx_shrink shrink)
 {
 	bool flush;
 
@@ -309,7 +309,7 @@ static void rdsx_janitor_retire(struct rdsx_mr_pool *pool)
 	down_write(&pool->verbs_sem);
 	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
 		spin_lock_bh(&shard->lock);
-		rdsx_janitor_trim(shard, true);
+		rdsx_janitor_trim(shard, RDSX_SHRINK_DIRTY);
 		list_for_each_entry(region, &shard->lists[RDSX_REGION_IN_USE], node)
 			rdsx_region_list_key(region, &shard->lost);
 		for (state = RDSX_REGION_REGISTERING; state < RDSX_REGION_DROP; state++)
@@ -328,7 +328,8 @@ static void rdsx_janitor_retire(struct rdsx_mr_pool *pool)
 static void rdsx_janitor_work(struct work_struct *work)
 {
 	struct rdsx_mr_pool *pool = container_of(work, struct rdsx_mr_pool, janitor.work.work);
-	bool gone, unreachable, shrink;
+	enum rdsx_shrink shrink;
+	bool gone, unreachable;
 	u32 count, i;
 
 	spin_lock_bh(&pool->janitor.lock);
@@ -340,7 +341,7 @@ static void rdsx_janitor_work(struct work_struct *work)
 	unreachable = list_empty(&pool->queues);
 	count = pool->nr_shards;
 	shrink = pool->shrink;
-	pool->shrink = false;
+	pool->shrink = RDSX_SHRINK_NONE;
 	rdsx_janitor_watch_private(pool);
 	spin_unlock_bh(&pool->lock);
 

@@ -204,11 +204,11 @@ bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
 	return found;
 }
 
-/* Has the clean, the retired and the dirty regions destroyed. */
-void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool)
+/* Has the janitor destroy idle regions. Does not sleep. */
+void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool, enum rdsx_shrink which)
 {
 	spin_lock_bh(&pool->lock);
-	pool->shrink = true;
+	pool->shrink = max(pool->shrink, which);
 	rdsx_janitor_wake_in(pool, 0);
 	spin_unlock_bh(&pool->lock);
 }
@@ -273,9 +273,14 @@ void rdsx_mr_pools_reset(const struct net *net)
 	rdsx_mr_pools_visit(net, rdsx_mr_pool_reset);
 }
 
+static void rdsx_mr_pool_flush(struct rdsx_mr_pool *pool)
+{
+	rdsx_mr_pool_shrink(pool, RDSX_SHRINK_DIRTY);
+}
+
 void rdsx_mr_pools_flush(const struct net *net)
 {
-	rdsx_mr_pools_visit(net, rdsx_mr_pool_shrink);
+	rdsx_mr_pools_visit(net, rdsx_mr_pool_flush);
 }
 
 /* Counts the idle regions; with @shrink, has the janitors give them back. */
@@ -292,7 +297,7 @@ static unsigned long rdsx_pools_idle(bool shrink)
 		count += stats.counts[RDSX_REGION_CLEAN] + stats.counts[RDSX_REGION_RETIRED] +
 			 stats.counts[RDSX_REGION_DIRTY];
 		if (shrink)
-			rdsx_mr_pool_shrink(pool);
+			rdsx_mr_pool_flush(pool);
 	}
 	mutex_unlock(&rdsx_pools_mutex);
 	return count;

@@ -137,6 +137,12 @@ struct rdsx_chain {
 	ktime_t held_until;
 };
 
+enum rdsx_shrink {
+	RDSX_SHRINK_NONE,
+	RDSX_SHRINK_CLEAN,	/* and the retired */
+	RDSX_SHRINK_DIRTY,	/* as well */
+};
+
 enum rdsx_fence_state {
 	RDSX_FENCE_NONE,
 	RDSX_FENCE_DUE,
@@ -285,7 +291,7 @@ struct rdsx_janitor {
  * @janitor: see there
  * @lock: guards the fields from here to @nr_shards
  * @gone: the adapter is going; nothing new begins
- * @shrink: destroy all regions that are idle now
+ * @shrink: which idle regions to destroy now
  * @nr_regions: in all, with those being made
  * @queues: the open ones
  * @private: see there
@@ -309,7 +315,7 @@ struct rdsx_mr_pool {
 
 	spinlock_t lock; /* bottom halves off */
 	bool gone;
-	bool shrink;
+	enum rdsx_shrink shrink;
 	u32 nr_regions;
 	struct list_head queues;
 	struct rdsx_private private;
@@ -375,7 +381,7 @@ void rdsx_janitor_add_riders(struct rdsx_chain *chain, const struct rdsx_mr_queu
 
 /* pool.c */
 void rdsx_mr_pool_retire(struct rdsx_mr_pool *pool);
-void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool);
+void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool, enum rdsx_shrink which);
 struct rdsx_pool_stats rdsx_pool_stats(struct rdsx_mr_pool *pool);
 bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
 			 bool (*match)(const struct rdsx_region *region, const void *arg),

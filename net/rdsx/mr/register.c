@@ -101,7 +101,7 @@ static bool rdsx_pool_make_room(struct rdsx_mr_pool *pool)
 	const u32 *count = stats.counts;
 
 	if (count[RDSX_REGION_CLEAN] || count[RDSX_REGION_RETIRED])
-		rdsx_mr_pool_shrink(pool);
+		rdsx_mr_pool_shrink(pool, RDSX_SHRINK_CLEAN);
 	else if (count[RDSX_REGION_GRACE] || count[RDSX_REGION_DIRTY])
 		rdsx_regions_flush(pool, false);
 	else

@@ -7,6 +7,7 @@
  *
  * While both live, each stream must be exactly consecutive. A new life may have missed
  * what came for the old one, but must get nothing again. SIGUSR1 ends the sending.
+ * SIGUSR2 excuses one gap in each stream: a node has forgotten, and sends have failed.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -34,6 +35,8 @@ static const int bursts[STREAMS] = { [CLASSIC] = 8, [RING] = 63 };
 static int fds[STREAMS];
 static struct lender *lender;
 static bool heard[STREAMS];
+static volatile sig_atomic_t gaps_excused;
+static int gaps[STREAMS];
 static volatile sig_atomic_t stopping;
 
 /* The sender's life, and then a numbered datagram. */
@@ -70,7 +73,8 @@ static void check_order(int stream, uint32_t life, uint32_t number)
 	uint32_t last_life = memory->streams[stream].peer_life;
 	uint32_t next = life == last_life ? memory->streams[stream].next : 0;
 
-	if (life < last_life || number < next || (number > next && heard[stream]))
+	gaps[stream] += number > next && heard[stream];
+	if (life < last_life || number < next || gaps[stream] > gaps_excused)
 		FAIL("stream %d: got %u of life %u, not %u of life %u", stream, number, life,
 		     memory->streams[stream].next, last_life);
 	heard[stream] = true;
@@ -139,6 +143,11 @@ static void stop(int signo)
 	stopping = true;
 }
 
+static void excuse_a_gap(int signo)
+{
+	gaps_excused++;
+}
+
 int main(int argc, char **argv)
 {
 	int status = CHECK_SYS(open(STATUS_FILE, O_WRONLY | O_CREAT, 0600));
@@ -149,6 +158,7 @@ int main(int argc, char **argv)
 	local = addr_parse(argv[1], 0);
 	peer = addr_parse(argv[2], RDMA_PORT);
 	signal(SIGUSR1, stop);
+	signal(SIGUSR2, excuse_a_gap);
 	begin_life();
 	CHECK_EQ(pthread_create(&thread, NULL, rdma_run, NULL), 0);
 
