@@ -198,7 +198,7 @@ def test_intree_peer_hears_a_node_whose_clock_went_back(pair: Pair) -> None:
 
     def tap(port: Port, frame: bytes) -> bool:
         """Loses the datagrams, which are the only frames of their size."""
-        if port is a.port and 390 < len(frame) < 430 and frame.count(0) < 150:
+        if port is a.port and 370 < len(frame) < 430:
             lost.append(frame)
             return False
         return True

@@ -58,6 +58,7 @@ def test_smaller_mtu_is_used(pair: Pair) -> None:
             with fresh(pair):
                 Exchange(pair, 200, "-s 9", *options).jobs[0].wait(60)
                 assert [guest.conns()[0]["mtu"] for guest in pair] == ["1024", "1024"]
+                assert pair.a.counters()["conn_reset"] == 0
         finally:
             small.run(f"ip link set {small.netdev} mtu {MTU}")
             small.renew_adapter()

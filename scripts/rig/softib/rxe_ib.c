@@ -459,34 +459,44 @@ static int rxe_ib_counters_show(struct seq_file *file, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(rxe_ib_counters);
 
+/* One notifier serves all: registering one takes a lock that nests outside the RDMA core's. */
+static LIST_HEAD(rxe_ib_devices);
+static DEFINE_MUTEX(rxe_ib_devices_mutex);
+
 /* Unlike rxe_notify(), leaves the QPs alone when the link goes down, as hardware does. */
 static int rxe_ib_notify(struct notifier_block *block, unsigned long event, void *arg)
 {
-	struct rxe_dev *rxe = container_of(block, struct rxe_dev, port.ib.notifier);
+	struct rxe_dev *rxe, *found = NULL;
 
-	if (netdev_notifier_info_to_dev(arg) != rxe->port.ib.cable ||
-	    !ib_device_try_get(&rxe->ib_dev))
+	mutex_lock(&rxe_ib_devices_mutex);
+	list_for_each_entry(rxe, &rxe_ib_devices, port.ib.node) {
+		if (!found && rxe->port.ib.cable == netdev_notifier_info_to_dev(arg) &&
+		    ib_device_try_get(&rxe->ib_dev))
+			found = rxe;
+	}
+	mutex_unlock(&rxe_ib_devices_mutex);
+	if (!found)
 		return NOTIFY_DONE;
 
 	if (event == NETDEV_UNREGISTER)
-		ib_unregister_device_queued(&rxe->ib_dev);
+		ib_unregister_device_queued(&found->ib_dev);
 	else
-		rxe_sma_follow_cable(rxe);
-	ib_device_put(&rxe->ib_dev);
+		rxe_sma_follow_cable(found);
+	ib_device_put(&found->ib_dev);
 	return NOTIFY_OK;
 }
+
+static struct notifier_block rxe_ib_notifier = { .notifier_call = rxe_ib_notify };
 
 static int rxe_ib_enable_driver(struct ib_device *ibdev)
 {
 	struct rxe_ib_port *ib = &to_rdev(ibdev)->port.ib;
 	char name[IB_DEVICE_NAME_MAX + 8];
-	int err;
 
-	/* This also reports the cable's present state. */
-	ib->notifier.notifier_call = rxe_ib_notify;
-	err = register_netdevice_notifier(&ib->notifier);
-	if (err)
-		return err;
+	mutex_lock(&rxe_ib_devices_mutex);
+	list_add(&ib->node, &rxe_ib_devices);
+	mutex_unlock(&rxe_ib_devices_mutex);
+	rxe_sma_follow_cable(to_rdev(ibdev));
 
 	ib->receiver.type = htons(RXE_IB_ETHERTYPE);
 	ib->receiver.dev = ib->cable;
@@ -536,7 +546,9 @@ void rxe_ib_cleanup(struct rxe_dev *rxe)
 	if (ib->receiver.func) {
 		debugfs_remove(ib->debugfs);
 		dev_remove_pack(&ib->receiver);
-		unregister_netdevice_notifier(&ib->notifier);
+		mutex_lock(&rxe_ib_devices_mutex);
+		list_del(&ib->node);
+		mutex_unlock(&rxe_ib_devices_mutex);
 		rxe_ib_signal_link(rxe, false);
 	}
 	cancel_delayed_work_sync(&ib->delay_work);
@@ -567,7 +579,20 @@ static int rxe_ib_newlink(const char *name, struct net_device *ndev)
 	return err;
 }
 
-struct rdma_link_ops rxe_ib_link_ops = {
+static struct rdma_link_ops rxe_ib_link_ops = {
 	.type = "softib",
 	.newlink = rxe_ib_newlink,
 };
+
+/* Registering fails only if the notifier refuses an interface, which ours never does. */
+void rxe_ib_register(void)
+{
+	register_netdevice_notifier(&rxe_ib_notifier);
+	rdma_link_register(&rxe_ib_link_ops);
+}
+
+void rxe_ib_unregister(void)
+{
+	rdma_link_unregister(&rxe_ib_link_ops);
+	unregister_netdevice_notifier(&rxe_ib_notifier);
+}

@@ -57,7 +57,7 @@ enum rxe_ib_counter {
 struct rxe_ib_port {
 	struct net_device	*cable;		/* NULL on a RoCE device */
 	struct packet_type	receiver;
-	struct notifier_block	notifier;
+	struct list_head	node;
 
 	bool			disabled;
 	__be64			mkey;		/* kept, and not enforced */
@@ -96,7 +96,8 @@ static inline struct ib_grh *rxe_ib_grh(const struct sk_buff *skb)
 }
 
 /* rxe_ib.c */
-extern struct rdma_link_ops rxe_ib_link_ops;
+void rxe_ib_register(void);
+void rxe_ib_unregister(void);
 void rxe_ib_init(struct rxe_dev *rxe);
 void rxe_ib_cleanup(struct rxe_dev *rxe);
 void rxe_ib_init_av(struct rdma_ah_attr *attr, struct rxe_av *av);

@@ -24,6 +24,7 @@ ABI_CASE(crowd_at_one_port_stalls_no_connection, FABRICS | IPV4)
 	struct peer slow = peer_open(), other = peer_open();
 	int fds[CROWD];
 
+	peer_set_limit(other, SO_RCVBUF, 2 * MAX_DATAGRAM);
 	for (int i = 0; i < CROWD; i++) {
 		fds[i] = socket_on_new_connection(TOS_CROWD_FIRST + i, MAX_DATAGRAM);
 		send_pattern(fds[i], slow.addr, MAX_DATAGRAM, 0);
@@ -31,9 +32,8 @@ ABI_CASE(crowd_at_one_port_stalls_no_connection, FABRICS | IPV4)
 	for (int i = 0; i < CROWD; i++) {
 		WAIT_UNTIL(!pending(fds[i]));
 		/* More frames than a stalled connection could have credits left for. */
-		set_limit(fds[i], SO_SNDBUF, SMALL_LIMIT);
-		send_pattern(fds[i], other.addr, SMALL_LIMIT, i);
-		peer_expect(other, SMALL_LIMIT, i, 1);
+		send_pattern(fds[i], other.addr, MAX_DATAGRAM, i);
+		peer_expect(other, MAX_DATAGRAM, i, 1);
 	}
 	for (int i = 0; i < CROWD; i++)
 		peer_expect(slow, MAX_DATAGRAM, 0, 1);
