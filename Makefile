@@ -27,7 +27,8 @@ live = $(if $(DESTDIR),@:,@)
 
 # T is a pytest node id if it holds a path, else a -k expression.
 quoted_t = '$(subst ','\'',$(T))'
-select = $(if $(T),$(if $(findstring /,$(T)),,-k) $(quoted_t))
+# The folder is always named, or with several workers pytest itself would not load conftest.py.
+select = $(if $(findstring /,$(T)),,tests/system $(if $(T),-k)) $(if $(T),$(quoted_t))
 
 on_kernel = $(if $(filter-out debug,$(KERNEL)),and follows_kernel)
 # Without a FABRIC, the tests choose among all of them and the rest take rxe.
