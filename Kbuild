@@ -38,7 +38,7 @@ rdsx-y := $(addprefix net/rdsx/, \
 		route.o send_ring.o site.o transfer.o) \
 	$(addprefix mr/, chain.o fence.o janitor.o loan.o pin.o pool.o private.o queue.o \
 		region.o register.o software.o use.o) \
-	$(addprefix device/, buffer.o device.o paths.o port.o sa.o))
+	$(addprefix device/, buffer.o device.o paths.o port.o quirks.o retry.o sa.o))
 
 # DKMS has no changelog, and passes the version.
 RDSX_VERSION ?= $(shell sed -n '1s/.*(\(.*\)).*/\1/p' $(src)/debian/changelog)
@@ -48,8 +48,8 @@ rdsx-y += packaging/version.o
 # RDSX_TEST=1 makes a test build, which also holds the strict adapter.
 ifdef RDSX_TEST
 ccflags-y += -DRDSX_TEST -I$(src)/tests
-rdsx-y += $(addprefix tests/strict/, debugfs.o dma.o mistakes.o mock.o mr.o object.o post.o \
-	profile.o queue.o rule.o)
+rdsx-y += $(addprefix tests/strict/, connect.o debugfs.o dma.o mistakes.o mock.o mr.o object.o \
+	post.o profile.o queue.o rule.o)
 # RDSX_UNIT=1 adds the KUnit suites, which are written for the KUnit of 6.12.
 ifdef RDSX_UNIT
 rdsx-y += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/unit/*.c))

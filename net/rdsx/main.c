@@ -7,6 +7,7 @@
 #include "socket/socket.h"
 
 struct workqueue_struct *rdsx_wq __ro_after_init;
+struct workqueue_struct *rdsx_close_wq __ro_after_init;
 
 static int __init rdsx_init(void)
 {
@@ -21,9 +22,14 @@ static int __init rdsx_init(void)
 		err = -ENOMEM;
 		goto exit_sockets;
 	}
+	rdsx_close_wq = alloc_workqueue("rdsx-close", WQ_UNBOUND, WQ_UNBOUND_MAX_ACTIVE);
+	if (!rdsx_close_wq) {
+		err = -ENOMEM;
+		goto destroy_wq;
+	}
 	err = rdsx_mr_init();
 	if (err)
-		goto destroy_wq;
+		goto destroy_close_wq;
 	err = rdsx_devices_init(rdsx_sites_rescan);
 	if (err)
 		goto exit_mr;
@@ -53,6 +59,8 @@ exit_devices:
 	rdsx_devices_exit();
 exit_mr:
 	rdsx_mr_exit();
+destroy_close_wq:
+	destroy_workqueue(rdsx_close_wq);
 destroy_wq:
 	destroy_workqueue(rdsx_wq);
 exit_sockets:
@@ -69,6 +77,7 @@ static void __exit rdsx_exit(void)
 	rdsx_sites_exit();
 	rdsx_devices_exit();
 	rdsx_mr_exit();
+	destroy_workqueue(rdsx_close_wq);
 	destroy_workqueue(rdsx_wq);
 	rdsx_sockets_exit();
 }

@@ -49,6 +49,8 @@ union rdsx_sockaddr {
 
 /* Unbound, so its items may block and may wait for one another. */
 extern struct workqueue_struct *rdsx_wq;
+/* For teardown that may block for minutes, and must not hold up the rest. */
+extern struct workqueue_struct *rdsx_close_wq;
 
 static inline u32 rdsx_charge(u32 len, size_t footprint)
 {

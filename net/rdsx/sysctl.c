@@ -21,6 +21,7 @@ struct rdsx_settings rdsx_settings __read_mostly = {
 	.close_linger_bytes	= SZ_64M,
 	.recv_overrun_bytes	= SZ_4M,
 	.ping_enable		= 1,
+	.ack_timeout_ms		= 1000,
 	.max_send_wr		= 256,
 	.max_recv_wr		= 1024,
 	.max_unsignaled_wr	= 16,
@@ -95,6 +96,7 @@ static int rdsx_mr_mode_handler(rdsx_ctl_table *table, int write, void *buffer, 
 }
 
 static struct ctl_table rdsx_ib_sysctls[] = {
+	RDSX_SYSCTL(ack_timeout_ms, 1, 60000),
 	RDSX_SYSCTL(max_send_wr, 1, SZ_64K),
 	RDSX_SYSCTL(max_recv_wr, 1, SZ_64K),
 	RDSX_SYSCTL(max_unsignaled_wr, 1, 64),

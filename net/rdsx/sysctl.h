@@ -21,6 +21,7 @@ struct rdsx_settings {
 	unsigned int close_linger_bytes;
 	unsigned int recv_overrun_bytes;
 	unsigned int ping_enable;
+	unsigned int ack_timeout_ms;
 	unsigned int max_send_wr;
 	unsigned int max_recv_wr;
 	unsigned int max_unsignaled_wr;

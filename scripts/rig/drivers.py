@@ -14,12 +14,12 @@ SOFTIB = Path(__file__).with_name("softib")
 SOURCES = "drivers/infiniband/sw"
 
 
-def modules(kernel: Kernel, fabrics: Collection[str]) -> tuple[Path, ...]:
-    """The modules of a guest with adapters of those fabrics."""
+def modules(kernel: Kernel, fabrics: Collection[str], bonds: bool) -> tuple[Path, ...]:
+    """The modules of a guest with adapters of those fabrics. softib's rxe can work under a bond."""
     found = {path.name: path for path in kernel.modules}
     if "siw" in fabrics and kernel.name in kernels.STOCK:
         found["siw.ko"] = _build(kernel, "siw", "siw.ko", "CONFIG_RDMA_SIW=m")
-    if "ib" in fabrics:
+    if "ib" in fabrics or bonds:
         if not kernel.release.startswith("6.12."):
             raise BuildError(f"softib is made of the rxe of Linux 6.12, and not of {kernel.name}")
         found["rdma_rxe.ko"] = _build(kernel, "rxe", "rdma_rxe.ko", "CONFIG_RDMA_RXE=m",

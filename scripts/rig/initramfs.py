@@ -44,7 +44,7 @@ def write(node: Node, fabrics: Collection[str], target: Path) -> None:
         files |= {"own-root": b"", "visible": b""}
     else:
         flags = (*node.build_flags, *(["GCOV_PROFILE=y"] if gcov.wanted(node.kernel) else []))
-        files |= _module_files(kernel, drivers.modules(kernel, fabrics),
+        files |= _module_files(kernel, drivers.modules(kernel, fabrics, node.bonds),
                                flags if node.module == "rdsx" else None, "upper")
         if foreign:
             on_path = arm64.guest_programs()

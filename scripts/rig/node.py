@@ -22,6 +22,7 @@ class Node:
     ipv6: bool = True
     programs: bool = True  # build tests/programs and put them on PATH
     hooks: bool = False  # a test build of rdsx even on a stock kernel
+    bonds: bool = False  # its rxe can serve under a bond
     root: Path | None = None  # in place of the host's. It brings its own modules and programs
 
     @property

@@ -33,6 +33,25 @@ CASE(send)
 	pause();
 }
 
+/*
+ * backlog LOCAL PEER PORT COUNT BYTES
+ * Queues them all in one large send buffer. Stays until killed.
+ */
+CASE(backlog)
+{
+	struct addr to = addr_parse(case_arg(1), atoi(case_arg(2)));
+	int count = atoi(case_arg(3)), bytes = atoi(case_arg(4));
+	int fd = rds_bound(addr_parse(case_arg(0), 0));
+
+	sock_set_int(fd, SOL_SOCKET, SO_SNDBUFFORCE, 2 * count * bytes);
+	for (int i = 0; i < count; i++) {
+		numbered_fill(buf, bytes, i, 0);
+		CHECK_EQ(send_to(fd, buf, bytes, MSG_DONTWAIT, to), bytes);
+	}
+	puts("sent");
+	pause();
+}
+
 static void receive(bool hold)
 {
 	uint32_t first = 0, count = atoi(case_arg(2));

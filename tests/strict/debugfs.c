@@ -42,5 +42,12 @@ void rdsx_strict_add_files(struct dentry *parent)
 	debugfs_create_file("violations", 0400, dir, NULL, &rdsx_violations_fops);
 	debugfs_create_u64("checked", 0400, dir, &rdsx_strict_serial);
 	debugfs_create_bool("refuse_user_pages", 0600, dir, &rdsx_strict_refuse_user_pages);
+	debugfs_create_bool("drop_loopback", 0600, dir, &rdsx_strict_drop_loopback);
+	debugfs_create_bool("hold_attempts", 0600, dir, &rdsx_strict_hold_attempts);
+	debugfs_create_bool("hold_completions", 0600, dir, &rdsx_strict_hold_completions);
+	debugfs_create_bool("keep_qps", 0600, dir, &rdsx_strict_keep_qps);
+	debugfs_create_bool("fail_poll", 0600, dir, &rdsx_strict_fail_poll);
+	debugfs_create_bool("fatal", 0600, dir, &rdsx_strict_fatal);
+	debugfs_create_bool("refuse_remote_atomic", 0600, dir, &rdsx_strict_refuse_remote_atomic);
 	debugfs_create_file("commit", 0200, dir, NULL, &rdsx_commit_fops);
 }

@@ -2,7 +2,8 @@
 /*
  * DMA as it is behind an IOMMU that also bounces. The adapter gets a copy of the
  * memory, and bytes cross only at map, sync and unmap. Neighbouring entries of a
- * list are merged. An address is no pointer, but four fields:
+ * list are merged. As with swiotlb, an entry loses its offset in the page.
+ * An address is no pointer, but four fields:
  *
  *   63..60 a tag   59..36 the mapping   35..20 its segment   19..0 the offset
  *
@@ -21,6 +22,9 @@
 
 /* A bounce buffer is contiguous, and is allocated without sleeping. */
 #define RDSX_MERGE_MAX		SZ_128K
+
+/* swiotlb aligns less than a page only to this. */
+#define RDSX_BOUNCE_SLOT	SZ_2K
 
 static_assert(sizeof(dma_addr_t) == sizeof(u64));
 
@@ -69,15 +73,20 @@ static void rdsx_bounce(void *cpu, void *seen, size_t len, enum dma_data_directi
 	memcpy(for_cpu ? cpu : seen, for_cpu ? seen : cpu, len);
 }
 
+/* Copies the bytes that the entries cover now. A sync may have left out the ends of the list. */
 static void rdsx_mapping_bounce(const struct rdsx_mapping *mapping, enum dma_data_direction dir,
 				bool for_cpu)
 {
 	const struct rdsx_segment *segment = mapping->segments;
+	u32 offset = mapping->sg->offset - mapping->first_offset;
 	struct scatterlist *sg;
-	u32 offset = 0;
 	int i;
 
 	for_each_sg(mapping->sg, sg, mapping->nr_sg, i) {
+		if (offset > segment->len || sg->length > segment->len - offset) {
+			rdsx_violation(bad_sync, "entry %d has grown since it was mapped", i);
+			return;
+		}
 		rdsx_bounce(sg_virt(sg), segment->seen + offset, sg->length, dir, for_cpu);
 		offset += sg->length;
 		if (offset == segment->len) {
@@ -90,14 +99,14 @@ static void rdsx_mapping_bounce(const struct rdsx_mapping *mapping, enum dma_dat
 /* Makes a segment from the first of @left entries at @sg. Returns how many it took. */
 static int rdsx_segment_init(struct rdsx_segment *segment, struct scatterlist *sg, int left)
 {
-	u32 start = offset_in_page(sg->offset), end = start + sg->length;
+	u32 start = sg->length < PAGE_SIZE ? RDSX_BOUNCE_SLOT : 0, end = start + sg->length;
 	struct scatterlist *next = sg;
 	struct page *bounce;
 	int count;
 
-	for (count = 1; count < left && PAGE_ALIGNED(end); count++) {
+	for (count = 1; count < left && !start && PAGE_ALIGNED(end); count++) {
 		next = sg_next(next);
-		if (next->offset || end + next->length > RDSX_MERGE_MAX)
+		if (next->offset || next->length < PAGE_SIZE || end + next->length > RDSX_MERGE_MAX)
 			break;
 		end += next->length;
 	}
@@ -156,6 +165,7 @@ static void rdsx_mapping_publish(struct rdsx_mapping *mapping, struct scatterlis
 	int merged = 0, i;
 
 	mapping->sg = list;
+	mapping->first_offset = list->offset;
 	for_each_sg(list, sg, mapping->nr_sg, i) {
 		if (i == merged)
 			merged += rdsx_segment_init(&mapping->segments[mapping->nr_segments++], sg,
@@ -308,6 +318,8 @@ void rdsx_strict_sync_sg(struct rdsx_device *device, struct scatterlist *sg, int
 		return;
 	if (sg != mapping->sg || count != mapping->nr_sg)
 		rdsx_violation(bad_sync, "%d entries; mapped as %d", count, mapping->nr_sg);
+	else if (seen - (uintptr_t)mapping->segments->seen != sg->offset - mapping->first_offset)
+		rdsx_violation(bad_sync, "the first entry and its address disagree");
 	else
 		rdsx_mapping_bounce(mapping, DMA_BIDIRECTIONAL, for_cpu);
 }

@@ -237,6 +237,31 @@ static void read_with_invalidate_on_roce(struct rdsx_mock *mock)
 	rdsx_mock_post(mock, IB_WR_RDMA_READ_WITH_INV, sge, 0);
 }
 
+static void make_a_large_mr_on_irdma(struct rdsx_mock *mock)
+{
+	rdsx_verbs_alloc_mr(&mock->device, 513);
+}
+
+static void waste_a_page_list_on_mlx5(struct rdsx_mock *mock)
+{
+	mock->mr.rkey += 0x100;
+	rdsx_strict_track_mr(&mock->device, &mock->mr, PAGE_SIZE);
+	rdsx_mock_give_pages(mock, DMA_BIDIRECTIONAL);
+}
+
+static void solicit_on_cxgb4(struct rdsx_mock *mock)
+{
+	rdsx_mock_post(mock, IB_WR_SEND, rdsx_mock_map(mock, DMA_TO_DEVICE), IB_SEND_SOLICITED);
+}
+
+static void add_behind_a_read(struct rdsx_mock *mock)
+{
+	struct ib_sge sge = rdsx_mock_map(mock, DMA_FROM_DEVICE);
+
+	rdsx_mock_post(mock, IB_WR_RDMA_READ, sge, 0);
+	rdsx_mock_post(mock, IB_WR_ATOMIC_FETCH_AND_ADD, sge, 0);
+}
+
 static void invalidate_under_a_read(struct rdsx_mock *mock)
 {
 	rdsx_mock_post(mock, IB_WR_RDMA_READ, rdsx_mock_register(mock, RDSX_SINK_RIGHTS), 0);
@@ -374,6 +399,13 @@ static bool walk_the_unmerged_list(struct rdsx_mock *mock)
 	return sg_dma_len(&mock->sg[0]) == 2 * PAGE_SIZE && !sg_dma_len(&mock->sg[1]);
 }
 
+static bool count_on_the_offset_in_the_page(struct rdsx_mock *mock)
+{
+	sg_set_page(mock->sg, mock->page, 1, 100);
+	rdsx_verbs_map_sg(&mock->device, mock->sg, 1, DMA_TO_DEVICE);
+	return offset_in_page(sg_dma_address(mock->sg)) != 100;
+}
+
 static bool trust_a_failed_completion(struct rdsx_mock *mock)
 {
 	rdsx_mock_receive(mock, rdsx_mock_map(mock, DMA_FROM_DEVICE));
@@ -433,6 +465,10 @@ static const struct rdsx_mistake {
 	RDSX_LOGGED_ON(make_a_large_mr_on_cxgb4, "cxgb4", true),
 	RDSX_LOGGED_ON(trust_the_atomics_of_mlx5, "mlx5", false),
 	RDSX_LOGGED(read_with_invalidate_on_roce),
+	RDSX_LOGGED_ON(make_a_large_mr_on_irdma, "irdma", false),
+	RDSX_LOGGED_ON(waste_a_page_list_on_mlx5, "mlx5", false),
+	RDSX_LOGGED_ON(solicit_on_cxgb4, "cxgb4", true),
+	RDSX_LOGGED(add_behind_a_read),
 	RDSX_LOGGED(invalidate_under_a_read),
 	RDSX_LOGGED(destroy_an_mr_under_its_request),
 	RDSX_LOGGED(remap_before_the_key_is_dead),
@@ -451,6 +487,7 @@ static const struct rdsx_mistake {
 	RDSX_FELT(receive_without_sync),
 	RDSX_FELT(take_an_address_for_a_pointer),
 	RDSX_FELT(walk_the_unmerged_list),
+	RDSX_FELT(count_on_the_offset_in_the_page),
 	RDSX_FELT(trust_a_failed_completion),
 	RDSX_FELT(take_a_failed_chain_for_unposted),
 };

@@ -36,7 +36,8 @@ struct ib_mr *rdsx_strict_alloc_mr(struct rdsx_device *device, u32 pages)
 {
 	struct ib_mr *mr;
 
-	if (!pages || pages > device->attr.max_fast_reg_page_list_len)
+	if (!pages || pages > min_not_zero(device->attr.max_fast_reg_page_list_len,
+					   device->profile->sound_mr_pages))
 		return ERR_PTR(rdsx_violation(over_limit, "an MR of %u pages", pages));
 	mr = ib_alloc_mr(device->pd, IB_MR_TYPE_MEM_REG, pages);
 	if (!IS_ERR(mr))
@@ -115,6 +116,13 @@ static int rdsx_mr_take_pages(struct rdsx_shadow_mr *mr)
 	return 0;
 }
 
+/* Whether a new MR has asked for more adjacent pages than its first list needs. */
+static bool rdsx_mr_oversized(const struct rdsx_shadow_mr *mr)
+{
+	return mr->profile->contiguous_page_list && !mr->serial && mr->nr_pages &&
+	       get_order(mr->max_pages * sizeof(u64)) > get_order(mr->nr_pages * sizeof(u64));
+}
+
 int rdsx_strict_map_mr_sg(struct ib_mr *ib_mr, struct scatterlist *sg, int count,
 			  unsigned int *offset)
 {
@@ -129,6 +137,8 @@ int rdsx_strict_map_mr_sg(struct ib_mr *ib_mr, struct scatterlist *sg, int count
 	taken = ib_sg_to_pages(&mr->probe, sg, count, offset, rdsx_mr_add_page);
 	if (taken < 0)
 		err = taken;
+	else if (rdsx_mr_oversized(mr))
+		err = rdsx_violation(oversized_mr, "%u pages for %u", mr->max_pages, mr->nr_pages);
 	else if (!live)
 		err = rdsx_mr_take_pages(mr);
 	else if (mr->probe.iova != mr->dma || mr->probe.length != mr->length)

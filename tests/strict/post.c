@@ -5,6 +5,8 @@
  */
 #include "shadow.h"
 
+bool rdsx_strict_refuse_remote_atomic;
+
 union rdsx_any_wr {
 	struct ib_send_wr wr;
 	struct ib_rdma_wr rdma;
@@ -82,11 +84,26 @@ static int rdsx_check_data(struct rdsx_slot *slot, struct ib_send_wr *copy, u32 
 	return rdsx_check_sges(slot, list, copy->num_sge, most, access);
 }
 
+/* A responder may run a WRITE or an atomic before an earlier READ has read its data. */
+static int rdsx_check_order(const struct rdsx_slot *slot, const struct ib_send_wr *wr)
+{
+	const struct rdsx_slot *earlier;
+
+	if (!wr->num_sge || (wr->send_flags & IB_SEND_FENCE))
+		return 0;
+	list_for_each_entry(earlier, &slot->queue->pending, node) {
+		if (earlier->reads)
+			return rdsx_violation(overtakes_read, "opcode %d has no fence", wr->opcode);
+	}
+	return 0;
+}
+
 static int rdsx_check_read(struct rdsx_slot *slot, struct ib_send_wr *copy)
 {
 	const struct rdsx_device *device = slot->queue->qp->device;
 	int access = IB_ACCESS_LOCAL_WRITE;
 
+	slot->reads = true;
 	if (rdsx_strict_is_iwarp(device))
 		access |= IB_ACCESS_REMOTE_WRITE;
 	return rdsx_check_data(slot, copy, device->attr.max_sge_rd, access);
@@ -103,11 +120,14 @@ static int rdsx_check_send(struct rdsx_slot *slot, const struct ib_send_wr *wr,
 
 	switch (wr->opcode) {
 	case IB_WR_SEND:
+		if (device->profile->no_solicited && (wr->send_flags & IB_SEND_SOLICITED))
+			return rdsx_violation(solicited, "%s fails to poll it",
+					      device->profile->name);
 		copy->wr = *wr;
 		return rdsx_check_data(slot, &copy->wr, U32_MAX, 0);
 	case IB_WR_RDMA_WRITE:
 		copy->rdma = *rdma_wr(wr);
-		return rdsx_check_data(slot, &copy->wr, U32_MAX, 0);
+		return rdsx_check_order(slot, wr) ?: rdsx_check_data(slot, &copy->wr, U32_MAX, 0);
 	case IB_WR_RDMA_READ:
 		copy->rdma = *rdma_wr(wr);
 		return rdsx_check_read(slot, &copy->wr);
@@ -122,9 +142,15 @@ static int rdsx_check_send(struct rdsx_slot *slot, const struct ib_send_wr *wr,
 		if (device->attr.atomic_cap == IB_ATOMIC_NONE)
 			break;
 		copy->atomic = *atomic_wr(wr);
-		return rdsx_check_data(slot, &copy->wr, 1, IB_ACCESS_LOCAL_WRITE);
+		return rdsx_check_order(slot, wr) ?:
+		       rdsx_check_data(slot, &copy->wr, 1, IB_ACCESS_LOCAL_WRITE);
 	case IB_WR_REG_MR:
 		copy->reg = *reg_wr(wr);
+		if (device->profile->no_remote_atomic)
+			copy->reg.access &= ~IB_ACCESS_REMOTE_ATOMIC;
+		if ((copy->reg.access & IB_ACCESS_REMOTE_ATOMIC) &&
+		    READ_ONCE(rdsx_strict_refuse_remote_atomic))
+			return -EINVAL;
 		return rdsx_mr_check_register(slot, &copy->reg);
 	case IB_WR_LOCAL_INV:
 		copy->wr = *wr;
@@ -211,6 +237,8 @@ int rdsx_strict_post_recv(struct ib_qp *ib_qp, const struct ib_recv_wr *wr)
 	struct rdsx_shadow_qp *qp = rdsx_find_qp(ib_qp);
 	int err;
 
+	if (!wr)
+		return READ_ONCE(rdsx_strict_fatal) ? -EIO : 0;
 	spin_lock_bh(&qp->post_lock);
 	err = rdsx_post_one_recv(qp, ib_qp, wr);
 	while (!err && (wr = wr->next))

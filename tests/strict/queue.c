@@ -13,6 +13,11 @@ struct rdsx_shadow_cq {
 	struct list_head qps;
 };
 
+bool rdsx_strict_hold_completions;
+bool rdsx_strict_keep_qps;
+bool rdsx_strict_fail_poll;
+bool rdsx_strict_fatal;
+
 static struct rdsx_shadow_cq *rdsx_shadow_cq(const struct ib_cq *cq)
 {
 	return rdsx_shadow_find(NULL, RDSX_SHADOW_CQ, (unsigned long)cq);
@@ -59,15 +64,42 @@ static void rdsx_wc_poison(struct ib_wc *wc)
 	wc->vendor_err = defined.vendor_err;
 }
 
+/* Under the lock. Whether the driver reports all that is left in @qp's CQ as flushed. */
+static bool rdsx_qp_drops_completions(const struct rdsx_shadow_qp *qp)
+{
+	const struct rdsx_profile *profile = qp->device->profile;
+
+	return READ_ONCE(rdsx_strict_fatal) ||
+	       (qp->broken && (profile->flush_drops_completions ||
+			       (profile->slow_close && !qp->closing)));
+}
+
+/* Under the lock. The handler that gets the refusal of @slot's key in its place, or NULL. */
+static struct ib_cqe *rdsx_slot_scapegoat(const struct rdsx_slot *slot, const struct ib_wc *wc)
+{
+	const struct rdsx_slot *oldest;
+
+	if (wc->status != IB_WC_REM_ACCESS_ERR || !slot->pending ||
+	    !slot->queue->qp->device->profile->blames_oldest)
+		return NULL;
+	oldest = list_first_entry(&slot->queue->pending, struct rdsx_slot, node);
+	return oldest == slot ? NULL : oldest->theirs;
+}
+
 static void rdsx_slot_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdsx_slot *slot = container_of(wc->wr_cqe, struct rdsx_slot, cqe);
-	bool succeeded = wc->status == IB_WC_SUCCESS, destroyed;
 	struct rdsx_shadow_qp *qp = slot->queue->qp;
+	struct ib_cqe *theirs, *scapegoat;
+	bool succeeded, destroyed;
 
 	spin_lock_bh(&rdsx_strict_lock);
+	if (rdsx_qp_drops_completions(qp))
+		wc->status = IB_WC_WR_FLUSH_ERR;
+	succeeded = wc->status == IB_WC_SUCCESS;
 	destroyed = hlist_unhashed(&qp->shadow.node);
-	wc->wr_cqe = slot->theirs;
+	theirs = slot->theirs;
+	scapegoat = rdsx_slot_scapegoat(slot, wc);
 	if (slot->pending)
 		rdsx_queue_advance(slot->queue, slot, succeeded);
 	if (succeeded && slot->queue == &qp->recv)
@@ -81,7 +113,17 @@ static void rdsx_slot_done(struct ib_cq *cq, struct ib_wc *wc)
 		rdsx_violation(no_receive, "a SEND had no credit");
 	if (!succeeded)
 		rdsx_wc_poison(wc);
-	wc->wr_cqe->done(cq, wc);
+	if (scapegoat) {
+		wc->wr_cqe = scapegoat;
+		scapegoat->done(cq, wc);
+		wc->status = IB_WC_WR_FLUSH_ERR;
+	}
+	wc->wr_cqe = theirs;
+	theirs->done(cq, wc);
+	if (!succeeded && slot->queue == &qp->send && qp->device->profile->repeats_failures) {
+		wc->status = IB_WC_WR_FLUSH_ERR;
+		theirs->done(cq, wc);
+	}
 }
 
 /* Under the lock. Returns the slot for the next request, or NULL if that cannot be posted. */
@@ -101,6 +143,7 @@ struct rdsx_slot *rdsx_slot_open(struct rdsx_queue *queue, struct ib_cqe *cqe, b
 	slot->serial = ++rdsx_strict_serial;
 	slot->mr = NULL;
 	slot->invalidates = false;
+	slot->reads = false;
 	slot->signalled = signalled;
 	return slot;
 }
@@ -283,10 +326,13 @@ struct ib_qp *rdsx_strict_create_bare_qp(struct rdsx_device *device, struct ib_q
 }
 
 /* Out of the table first: the next QP may get its address at once. */
-void rdsx_strict_destroy_qp(struct ib_qp *ib_qp)
+int rdsx_strict_destroy_qp(struct ib_qp *ib_qp)
 {
 	struct rdsx_shadow_qp *qp;
 	struct rdsx_slot *slot, *next;
+
+	if (READ_ONCE(rdsx_strict_keep_qps))
+		return -ETIMEDOUT;
 
 	spin_lock_bh(&rdsx_strict_lock);
 	qp = rdsx_shadow_qp(ib_qp);
@@ -296,18 +342,35 @@ void rdsx_strict_destroy_qp(struct ib_qp *ib_qp)
 	list_for_each_entry_safe(slot, next, &qp->recv.pending, node)
 		rdsx_slot_retire(slot, false);
 	spin_unlock_bh(&rdsx_strict_lock);
-	ib_destroy_qp(ib_qp);
+	return ib_destroy_qp(ib_qp);
 }
 
-/* The retry count that we give is the peer's. With none, rxe cannot hide a lack of credit. */
-void rdsx_strict_accept(struct ib_qp *ib_qp, struct rdma_conn_param *param, bool credits)
+void rdsx_strict_break_qp(struct ib_qp *ib_qp)
 {
+	struct ib_event event = { ib_qp->device, .element.qp = ib_qp, IB_EVENT_QP_ACCESS_ERR };
 	struct rdsx_shadow_qp *qp;
 
-	if (credits)
-		param->rnr_retry_count = 0;
 	spin_lock_bh(&rdsx_strict_lock);
 	qp = rdsx_shadow_qp(ib_qp);
-	qp->must_listen = rdsx_strict_is_iwarp(qp->device);
+	qp->broken = true;
 	spin_unlock_bh(&rdsx_strict_lock);
+	if (qp->device->profile->loose_access_event)
+		ib_qp->event_handler(&event, ib_qp->qp_context);
+}
+
+/* Only a link's completions can be held: the private QP has no real receive queue. */
+int rdsx_strict_poll_cq(struct ib_cq *ib_cq, int count, struct ib_wc *wcs)
+{
+	const struct rdsx_shadow_qp *qp;
+	bool held = false;
+
+	if (READ_ONCE(rdsx_strict_hold_completions)) {
+		spin_lock_bh(&rdsx_strict_lock);
+		list_for_each_entry(qp, &rdsx_shadow_cq(ib_cq)->qps, node)
+			held |= qp->recv.depth > 1 && !qp->broken;
+		spin_unlock_bh(&rdsx_strict_lock);
+	}
+	count = held ? 0 : ib_poll_cq(ib_cq, count, wcs);
+	/* As cxgb4 does when it meets an entry that it does not know. */
+	return count > 0 && READ_ONCE(rdsx_strict_fail_poll) ? -EINVAL : count;
 }

@@ -30,7 +30,8 @@ enum rdsx_rule {
  * @recv_sges: see @queue_depth
  * @read_sges: see @queue_depth
  * @read_depth: see @queue_depth
- * @mr_pages: see @queue_depth
+ * @mr_pages: see @queue_depth. rxe takes more than it advertises, so there it may be higher
+ * @sound_mr_pages: a larger MR may be registered onto the wrong pages
  * @wqe_sges: the most gather entries that a QP can really have, if fewer than @send_sges
  * @atomics: it advertises them
  * @masked_atomics: likewise
@@ -38,6 +39,14 @@ enum rdsx_rule {
  * @no_inline: it grants no inline data
  * @request_lacks_ord: a connect request's responder_resources reads as 0
  * @spoils_page_list: posting a REG_MR uses up what ib_map_mr_sg() prepared
+ * @contiguous_page_list: an MR's page list is one allocation
+ * @no_solicited: it cannot receive a solicited SEND
+ * @flush_drops_completions: once a QP is broken, whatever is polled has been flushed
+ * @repeats_failures: a request that has failed may complete again
+ * @blames_oldest: an error goes to the oldest request that has not retired
+ * @loose_access_event: a QP that is broken raises IB_EVENT_QP_ACCESS_ERR
+ * @no_remote_atomic: its regions never allow atomics
+ * @slow_close: a graceful close waits for the peer, and an abort drops completions
  */
 struct rdsx_profile {
 	const char *name;
@@ -49,6 +58,7 @@ struct rdsx_profile {
 	int read_sges;
 	int read_depth;
 	u32 mr_pages;
+	u32 sound_mr_pages;
 	u32 wqe_sges;
 	bool atomics;
 	bool masked_atomics;
@@ -56,6 +66,14 @@ struct rdsx_profile {
 	bool no_inline;
 	bool request_lacks_ord;
 	bool spoils_page_list;
+	bool contiguous_page_list;
+	bool no_solicited;
+	bool flush_drops_completions;
+	bool repeats_failures;
+	bool blames_oldest;
+	bool loose_access_event;
+	bool no_remote_atomic;
+	bool slow_close;
 };
 
 enum rdsx_shadow_kind {
@@ -93,6 +111,7 @@ struct rdsx_segment {
  * @dir: as it was mapped
  * @sg: the caller's list, or @single
  * @nr_sg: its length
+ * @first_offset: that of its first entry, when it was mapped
  * @single: the list of a mapping that was made from a page
  * @request: the last work request that named it
  * @mr: the last MR that was given it
@@ -104,6 +123,7 @@ struct rdsx_mapping {
 	enum dma_data_direction dir;
 	struct scatterlist *sg;
 	int nr_sg;
+	u32 first_offset;
 	struct scatterlist single;
 	struct rdsx_use request;
 	struct rdsx_use mr;
@@ -165,6 +185,7 @@ struct rdsx_shadow_mr {
  * @position: counts the requests of its queue, from 1
  * @mr: the MR that it names, or NULL
  * @invalidates: it ends a registration of @mr
+ * @reads: it is a READ
  * @signalled: it retires only by its own completion, since siw reorders them
  * @pending: it has not retired
  */
@@ -177,6 +198,7 @@ struct rdsx_slot {
 	u64 position;
 	struct rdsx_shadow_mr *mr;
 	bool invalidates;
+	bool reads;
 	bool signalled;
 	bool pending;
 };
@@ -213,6 +235,9 @@ struct rdsx_queue {
  * @recv: likewise
  * @max_inline: bytes
  * @must_listen: it has accepted on iWARP, and has received nothing yet
+ * @dialled: it has asked a peer for a connection
+ * @closing: the module has disconnected it before breaking it
+ * @broken: the module has moved it to the error state
  * @sges: scratch for a gather list as rxe or siw gets it
  */
 struct rdsx_shadow_qp {
@@ -224,6 +249,9 @@ struct rdsx_shadow_qp {
 	struct rdsx_queue recv;
 	u32 max_inline;
 	bool must_listen;
+	bool dialled;
+	bool closing;
+	bool broken;
 	struct ib_sge sges[RDSX_STRICT_MAX_SGES];
 };
 
@@ -264,7 +292,16 @@ int rdsx_mr_check_register(struct rdsx_slot *slot, const struct ib_reg_wr *wr);
 int rdsx_mr_check_invalidate(struct rdsx_slot *slot, u32 key);
 int rdsx_mr_check_sge(struct rdsx_slot *slot, const struct ib_sge *sge, int access);
 
+/* connect.c */
+extern bool rdsx_strict_drop_loopback;
+extern bool rdsx_strict_hold_attempts;
+
 /* queue.c */
+extern bool rdsx_strict_hold_completions;
+extern bool rdsx_strict_keep_qps;
+extern bool rdsx_strict_fail_poll;
+extern bool rdsx_strict_fatal;
+
 int rdsx_strict_admit_qp(const struct rdsx_device *device, const struct ib_qp_init_attr *attr);
 void rdsx_strict_track_qp(const struct rdsx_device *device, struct ib_qp *qp,
 			  const struct ib_qp_cap *cap);
@@ -273,6 +310,9 @@ bool rdsx_request_is_pending(const struct ib_pd *pd, struct rdsx_use use);
 struct rdsx_slot *rdsx_slot_open(struct rdsx_queue *queue, struct ib_cqe *cqe, bool signalled);
 void rdsx_slot_commit(struct rdsx_slot *slot);
 void rdsx_slot_withdraw(struct rdsx_slot *slot);
+
+/* post.c */
+extern bool rdsx_strict_refuse_remote_atomic;
 
 /* mistakes.c */
 int rdsx_mistake_commit(const char *name);

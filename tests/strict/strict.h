@@ -60,7 +60,14 @@ void rdsx_strict_destroy_cq(struct ib_cq *cq);
 int rdsx_strict_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,
 			  struct ib_qp_init_attr *attr);
 struct ib_qp *rdsx_strict_create_bare_qp(struct rdsx_device *device, struct ib_qp_init_attr *attr);
-void rdsx_strict_destroy_qp(struct ib_qp *qp);
+int rdsx_strict_destroy_qp(struct ib_qp *qp);
+void rdsx_strict_break_qp(struct ib_qp *qp);
+int rdsx_strict_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wcs);
+
+/* connect.c */
+int rdsx_strict_connect(struct rdma_cm_id *id, struct rdma_conn_param *param);
+void rdsx_strict_disconnect(struct ib_qp *qp);
+void rdsx_strict_await_attempt(struct ib_qp *qp);
 void rdsx_strict_accept(struct ib_qp *qp, struct rdma_conn_param *param, bool credits);
 
 /* post.c */

@@ -8,24 +8,29 @@ from dataclasses import dataclass
 
 from scripts.rig import Guest, Pair
 
+FILES = "/sys/kernel/debug/rdsx/test/strict"
+
 
 @dataclass(frozen=True)
 class Adapter:
     pages: int  # in a region
     sges: int  # in a send
     atomics: bool
+    exact_acks: bool = True  # after a broken link it knows which datagrams came
 
 
-# By profile and fabric. None has more than rxe or siw itself.
+# By profile and fabric. The module takes at most 16 MiB in a region.
 ADAPTERS = {
     ("", "rxe"): Adapter(512, 32, True),
     ("", "siw"): Adapter(256, 6, False),
-    ("mlx5", "rxe"): Adapter(512, 30, False),
+    ("mlx5", "rxe"): Adapter(4096, 30, False),
     ("mlx4", "rxe"): Adapter(511, 32, True),
-    ("bnxt_re", "rxe"): Adapter(512, 6, True),
+    ("bnxt_re", "rxe"): Adapter(512, 6, True, exact_acks=False),
     ("irdma", "rxe"): Adapter(512, 13, False),
+    ("irdma3", "rxe"): Adapter(512, 14, False),
+    ("erdma", "rxe"): Adapter(512, 6, True),
     ("irdma", "siw"): Adapter(256, 3, False),
-    ("cxgb4", "siw"): Adapter(128, 6, False),
+    ("cxgb4", "siw"): Adapter(128, 6, False, exact_acks=False),
     ("erdma", "siw"): Adapter(256, 6, False),
 }
 
@@ -48,8 +53,8 @@ def fitting(pair: Pair, options: str) -> str:
 
 
 @contextmanager
-def imitating(pair: Pair, profile: str) -> Iterator[None]:
-    """Fresh, strict modules with that profile, which lasts through reloads."""
+def imitating(pair: Pair, profile: str, on_b: str = "") -> Iterator[None]:
+    """Fresh, strict modules with that profile, or another `on_b`. It lasts through reloads."""
     saved = {guest.name: (guest.strict, guest.profile) for guest in pair}
 
     def load(guest: Guest, parameters: tuple[bool, str]) -> None:
@@ -58,7 +63,17 @@ def imitating(pair: Pair, profile: str) -> Iterator[None]:
         guest.reload_module()
 
     try:
-        pair.each(lambda guest: load(guest, (True, profile)))
+        pair.each(lambda guest: load(guest, (True, guest is pair.b and on_b or profile)))
         yield
     finally:
         pair.each(lambda guest: load(guest, saved[guest.name]))
+
+
+@contextmanager
+def switched_on(guest: Guest, habit: str) -> Iterator[None]:
+    """One of the strict adapter's files."""
+    guest.write(f"{FILES}/{habit}", "1")
+    try:
+        yield
+    finally:
+        guest.write(f"{FILES}/{habit}", "0")

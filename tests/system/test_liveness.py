@@ -80,15 +80,16 @@ def test_two_abandoned_attempts_do_not_wait_for_each_other(pair: Pair) -> None:
     def cross() -> bool:
         a.break_links()
         wait_until(lambda: all(g.conns()[0]["state"] == "idle" for g in pair), "both are idle")
+        failed = {g.name: g.counters()["conn_attempt_failed"] for g in pair}
         for job in [g.spawn(f"exec rdsx ping -c 1 -W 9.5 {h.ipv4}") for g, h in ((a, b), (b, a))]:
             job.wait()
-        return any(g.counters()["conn_refused_while_closing"] for g in pair)
+        return all(g.counters()["conn_attempt_failed"] > failed[g.name] for g in pair)
 
     with fresh(pair):
         ping(pair)
         with settings(pair, handshake_timeout_ms=100):
             pair.each(lambda guest: guest.port.shape(delay=0.3))
-            wait_until(cross, "the requests have crossed", 120)
+            wait_until(cross, "both have given up an attempt", 120)
 
 
 @pytest.mark.soak
@@ -183,7 +184,7 @@ def test_queued_rdma_fails_when_the_peer_restarts(pair: Pair) -> None:
         a.port.shape(loss=1)
         a.break_links()
         b.reload_module()
-        owner = b.spawn(f"exec one_region lend {b.ipv4} 1")
+        owner = b.spawn(f"exec one_region lend {b.ipv4} 1 0")
         cookie = figures(owner.wait_for("lent"))["cookie"]
         reader = a.spawn(f"exec one_region read {a.ipv4} {b.ipv4} {PORT} {cookie} 1")
         reader.wait_for("queued")

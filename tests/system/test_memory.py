@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A host that has plenty of memory, but only in single pages."""
 
-from fabrics import on
+import pytest
+from fabrics import extra, on
 from faults import single_pages_only
+from profiles import imitating
 from test_delivery import Exchange, fresh
 
 from scripts.rig import Pair
@@ -16,3 +18,13 @@ def test_traffic_needs_no_contiguous_pages(pair: Pair) -> None:
             exchange = Exchange(pair, *run)
             exchange.jobs[0].wait(120)
             exchange.finish()
+
+
+@pytest.mark.parametrize("profile", ["erdma", extra("irdma")])
+@on("siw", also=())
+def test_nor_on_an_adapter_with_few_gather_entries(pair: Pair, profile: str) -> None:
+    """erdma cannot scatter a receive at all, and the first irdma has three entries each way."""
+    with imitating(pair, profile), single_pages_only(pair.a), single_pages_only(pair.b):
+        exchange = Exchange(pair, 1104, "-c 1 -s 9", "-R", "-Z")
+        exchange.jobs[0].wait(60)
+        exchange.finish()

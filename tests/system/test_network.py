@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Networks as they are really set up, and paths that are slow or lose packets."""
 
+import signal
 import zlib
 
 from command import passed_stress
 from fabrics import on
 from regions import watched
 from settings import DEFAULT_TIMES, settings
-from test_delivery import Exchange, fresh
+from test_delivery import PORT, Exchange, fresh, received
 from test_liveness import ping
 
 from scripts.rig import Pair
@@ -62,6 +63,34 @@ def test_smaller_mtu_is_used(pair: Pair) -> None:
         finally:
             small.run(f"ip link set {small.netdev} mtu {MTU}")
             small.renew_adapter()
+
+
+@on("fast", "stock_mixed", also=())
+def test_path_that_loses_large_packets(pair: Pair) -> None:
+    """As with a switch, or a peer that does not object, whose MTU is 1500."""
+    with fresh(pair), settings([pair.a], handshake_timeout_ms=1000, connect_timeout_ms=2000):
+        pair.a.port.switch.tap = lambda port, frame: len(frame) <= 1514
+        exchange = Exchange(pair, 200, "-s 9", "", "-2")
+        exchange.jobs[0].wait(60)
+        exchange.finish()
+        assert pair.a.conns()[0]["mtu"] == "1024"
+
+
+@on("stock_mixed", also=("ib_mixed",))
+def test_intree_backlog_for_an_unread_port_stalls_nothing(pair: Pair) -> None:
+    """That module sends all that it has accepted, whatever it hears of congestion."""
+    a, b = pair
+    with fresh(pair):
+        ping(pair)
+        sink = a.spawn(f"exec numbered_stream receive_later {a.ipv4} {PORT} 100")
+        sink.wait_for("bound")
+        a.port.shape(delay=2)
+        backlog = b.spawn(f"exec numbered_stream backlog {b.ipv4} {a.ipv4} {PORT} 100 100000")
+        backlog.wait_for("sent")
+        a.port.shape()
+        b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")
+        sink.signal(signal.SIGUSR1)
+        assert received(sink) == (0, 99)
 
 
 @on("rxe", also=("siw",))

@@ -30,7 +30,8 @@ CASES = [
 ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
 
 NEED_ATOMICS = {"atomics", "atomic_follows_the_transfer", "atomic_errors", "refused_atomics",
-                "atomic_is_never_repeated"}
+                "atomic_is_never_repeated", "atomic_follows_a_read"}
+NEED_EXACT_ACKS = {"read_and_use_once_write_are_repeated"}
 
 # Longer than the program's own deadlines, which say what it was waiting for.
 RUN_SECONDS = 900
@@ -67,6 +68,7 @@ def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
     assert names
     limits = adapter(here.profile or there.profile, fabric)
     names = [name for name in names if limits.atomics or name not in NEED_ATOMICS]
+    names = [name for name in names if limits.exact_acks or name not in NEED_EXACT_ACKS]
     names = [name for name in names if re.search(os.environ.get("RDMA_CASES", ""), name)]
     if not names:
         pytest.skip("RDMA_CASES matches none of this test's cases")

@@ -1,15 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""siw lets a READ outlast its key, so the pages must outlast the READ."""
+"""Regions that end while a peer may use them. On siw a READ can outlast its key."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pytest
 from fabrics import on
+from profiles import switched_on
 from regions import pool, wait_idle, watched
+from settings import settings
 from test_delivery import PORT, figures, fresh
+from test_liveness import ping
 
-from scripts.rig import Guest, Pair, wait_until
+from scripts.rig import Guest, Job, Pair, wait_until
 
 SEND_BUFFERS = "/proc/sys/net/ipv4/tcp_wmem"
+SECOND = "192.0.2.101"
 PAGES = 64
+
+pytestmark = on("siw", also=())
 
 
 def sent_bytes(guest: Guest) -> int:
@@ -21,31 +31,86 @@ def pinned(guest: Guest) -> int:
     return counters["pages_pinned"] - counters["pages_unpinned"]
 
 
-@pytest.mark.parametrize("end", ["SIGUSR1", "SIGKILL"], ids=["invalidated", "killed"])
-@on("siw", also=())
-def test_region_ends_under_a_read(pair: Pair, end: str) -> None:
-    """The reader learns the cookie out of band, so the module cannot know who it is."""
+@contextmanager
+def second_address(guest: Guest) -> Iterator[None]:
+    guest.run(f"ip address add {SECOND}/24 dev {guest.netdev}")
+    try:
+        yield
+    finally:
+        guest.run(f"ip address del {SECOND}/24 dev {guest.netdev}")
+
+
+@contextmanager
+def slow_read(pair: Pair) -> Iterator[Job]:
+    """Yields the owner of a region that b is reading, and which it has not told the module of."""
     a, b = pair
     buffers = a.read(SEND_BUFFERS)
-    with fresh(pair), watched(pair):
+    with fresh(pair), watched(pair), settings([a], connect_timeout_ms=600_000):
         # The answer then takes a minute, and little of it fits in TCP.
         a.write(SEND_BUFFERS, "4096 16384 16384")
         try:
-            owner = a.spawn(f"exec one_region lend {a.ipv4} {PAGES}")
+            owner = a.spawn(f"exec one_region lend {a.ipv4} {PAGES} 0")
             cookie = figures(owner.wait_for("lent"))["cookie"]
             b.run(f"rdsx ping -c 1 -W 60 {a.ipv4}")
             a.port.shape(rate=32_000)
             before = sent_bytes(a)
             reader = b.spawn(f"exec one_region read {b.ipv4} {a.ipv4} {PORT} {cookie} {PAGES}")
             wait_until(lambda: sent_bytes(a) > before + 8192, "a is answering the READ")
-
-            a.run(f"kill -{end} $(busybox pidof one_region)")
-            wait_until(lambda: pool(a)["pinned_pages"] == "0", "the key is dead")
-            owner.wait(check=end == "SIGUSR1")
-            assert pinned(a) == PAGES
-
+            yield owner
             a.port.shape()
             assert "status=0" in reader.wait().stdout
             wait_idle(a)
         finally:
             a.write(SEND_BUFFERS, buffers)
+
+
+@pytest.mark.parametrize("end", [signal.SIGUSR1, signal.SIGUSR2], ids=["invalidated", "closed"])
+def test_buffer_comes_back_after_the_read(pair: Pair, end: int) -> None:
+    """The owner then overwrites it, which the reader would see."""
+    a = pair.a
+    with slow_read(pair) as owner:
+        owner.signal(end)
+        wait_until(lambda: pool(a)["pinned_pages"] == "0", "the key is dead")
+        before = sent_bytes(a)
+        wait_until(lambda: sent_bytes(a) > before + 4096, "the READ goes on")
+    owner.wait()
+
+
+def test_killed_owner_leaves_its_pages_pinned_and_delays_no_other(pair: Pair) -> None:
+    a = pair.a
+    with second_address(a), slow_read(pair) as owner:
+        a.run(f"rdsx ping -c 1 -W 60 -I {a.ipv4} {SECOND}")
+        owner.signal(signal.SIGKILL)
+        owner.wait(20, check=False)
+        assert (pool(a)["pinned_pages"], pinned(a)) == ("0", PAGES)
+        a.run(f"one_region map {a.ipv4} {SECOND}", 20)
+
+
+def test_key_dies_while_a_link_is_being_accepted(pair: Pair) -> None:
+    """That link may send nothing yet, not even a fence."""
+    a, b = pair
+    with fresh(pair), watched(pair):
+        owner = b.spawn(f"exec one_region lend {b.ipv4} 1 0")
+        owner.wait_for("lent")
+        with switched_on(b, "hold_completions"):
+            job = a.spawn(f"exec rdsx ping -c 1 -W 60 {b.ipv4}")
+            wait_until(lambda: [c["state"] for c in b.conns()] == ["greeting"], "b has accepted")
+            owner.signal(signal.SIGUSR1)
+            wait_until(lambda: pool(b)["pinned_pages"] == "0", "the key is dead")
+        job.wait()
+        owner.wait()
+
+
+def test_every_peer_that_has_a_key_hears_of_its_end(pair: Pair) -> None:
+    a, b = pair
+    with second_address(b), fresh(pair), watched(pair):
+        ping(pair)
+        a.run(f"rdsx ping -c 1 -W 60 {SECOND}")
+        owner = a.spawn(f"exec one_region lend {a.ipv4} 1 2 {b.ipv4} {SECOND}")
+        cookie = figures(owner.wait_for("lent"))["cookie"]
+        owner.signal(signal.SIGKILL)
+        owner.wait(check=False)
+        for address in b.ipv4, SECOND:
+            assert "status=1" in b.run(
+                f"one_region read {address} {a.ipv4} {PORT} {cookie} 1").stdout
+        assert a.counters()["conn_reset"] == 0

@@ -6,14 +6,12 @@ import re
 import pytest
 from command import passed_stress
 from fabrics import on
-from profiles import ADAPTERS, adapter, imitating
+from profiles import ADAPTERS, FILES, adapter, imitating
 from regions import rise, wait_idle, watched
-from test_delivery import Exchange
+from test_delivery import Exchange, figures
 from test_rdma import cases, run_cases
 
 from scripts.rig import Guest, Pair, host, kernel_log
-
-FILES = "/sys/kernel/debug/rdsx/test/strict"
 
 # Each rule, and the mistakes of tests/strict/mistakes.c that break it.
 LOGGED = {
@@ -30,8 +28,12 @@ LOGGED = {
     "queue_overflow": "never_signal post_too_many_receives",
     "cq_overflow": "share_a_small_cq",
     "no_handler": "post_without_a_handler",
-    "over_limit": "scatter_a_receive_on_erdma scatter_a_read_on_irdma make_a_large_mr_on_cxgb4",
+    "over_limit": "scatter_a_receive_on_erdma scatter_a_read_on_irdma make_a_large_mr_on_cxgb4 "
+                  "make_a_large_mr_on_irdma",
     "refused_opcode": "trust_the_atomics_of_mlx5 read_with_invalidate_on_roce",
+    "solicited": "solicit_on_cxgb4",
+    "overtakes_read": "add_behind_a_read",
+    "oversized_mr": "waste_a_page_list_on_mlx5",
     "mr_busy": "invalidate_under_a_read destroy_an_mr_under_its_request",
     "mr_remapped": "remap_before_the_key_is_dead",
     "no_page_list": "reuse_a_page_list_on_cxgb4",
@@ -103,32 +105,37 @@ def test_pages_that_cannot_be_mapped_are_copied(strict: Pair) -> None:
 
 
 @pytest.mark.parametrize("pair, profile, names", [
-    ("rxe", "mlx5", "part_of_a_region unserved_atomics"),
+    ("strict", "mlx5", "part_of_a_region unserved_atomics regions_of_each_size"),
+    ("rxe", "mlx5", "registration_races_with_resets"),
+    ("strict", "bnxt_re", "interrupted_read_is_repeated"),
+    ("strict", "irdma", "regions_of_each_size failures_are_reported_on_request"),
+    ("strict", "irdma3", "unserved_atomics"),
     ("siw", "irdma", "part_of_a_region"),
     ("siw", "cxgb4", "stale_key_misses_the_next_region"),
 ], indirect=["pair"])
 def test_habit(pair: Pair, profile: str, names: str) -> None:
-    """mlx5 refuses what it advertises, irdma reports no ORD, and cxgb4 spoils a page list."""
+    """The cases that meet what is particular to each driver: see tests/strict/profile.c."""
     with imitating(pair, profile):
         run_cases(pair.a, pair.b, pair.fabric, names.split())
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("profile, pair", [key for key in ADAPTERS if key[0]], indirect=["pair"])
+@pytest.mark.parametrize("profile, pair", [*(key for key in ADAPTERS if key[0]), ("mlx5", "ib")],
+                         indirect=["pair"])
 def test_profile(pair: Pair, profile: str) -> None:
-    """Datagrams through broken links, both copied and lent; RDMA; and RDMA through the ring."""
+    """Datagrams through broken links, both copied and lent; RDMA, also through breaks; the ring."""
     limits = adapter(profile, pair.fabric)
     with imitating(pair, profile):
-        shown = pair.a.read("/sys/kernel/debug/rdsx/devices")
-        assert f"max_sge={limits.sges} region_pages={limits.pages}\n" in shown
+        shown = figures(re.search("max_sge=.*", pair.a.read("/sys/kernel/debug/rdsx/devices"))[0])
+        assert (shown["max_sge"], min(shown["region_pages"], 4096)) == (limits.sges, limits.pages)
 
         before = frames_without_a_receive(pair)
         Exchange(pair, 2000, "-c 6", a="-w lfb -m").finish()
         Exchange(pair, 1000, "-c 6 -s 9", a="-R -w lfb", b="-Z").finish()
         assert pair.a.counters()["conn_reset"] >= 6
-        route = pair.fabric.upper()
-        run_cases(pair.a, pair.b, pair.fabric,
-                  cases(route, "transfers") + cases(route, "regions") + cases(route, "arguments"))
+        run_cases(pair.a, pair.b, pair.fabric, [
+            name for file in ("transfers", "regions", "arguments", "breaks")
+            for name in cases(pair.fabric.upper(), file)])
         with watched(pair):
             passed_stress(pair, "-v -d 2 -D 508k --rdma-alignment 1 --rdma-cache-mrs 1",
                           both="--ring")

@@ -147,7 +147,9 @@ def test_bad_frames(pair: Pair, protocol: str) -> None:
 def test_peer_that_ignores_congestion_is_stalled(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)
     overrun = 1 << 20
-    usual = pair.a.run(f"cat {OVERRUN} && echo {overrun} >{OVERRUN}").stdout.strip()
+    # The limit for an in-tree peer is on memory, and here eight times the payload of the other.
+    setting = overrun // 8 if protocol == "legacy" else overrun
+    usual = pair.a.run(f"cat {OVERRUN} && echo {setting} >{OVERRUN}").stdout.strip()
     try:
         sink = pair.a.spawn(
             f"exec numbered_stream receive_later {pair.a.ipv4} {SINK_PORT} {FLOOD_DATAGRAMS}")

@@ -99,7 +99,7 @@ static void fake_link_start(struct rdsx_link *link)
 	mutex_unlock(&fake_fabric.mutex);
 }
 
-static void fake_link_close(struct rdsx_link *link)
+static u32 fake_link_close(struct rdsx_link *link)
 {
 	struct fake_link *fake = fake_link_of(link);
 
@@ -111,6 +111,7 @@ static void fake_link_close(struct rdsx_link *link)
 	}
 	fake_link_free(fake);
 	mutex_unlock(&fake_fabric.mutex);
+	return 0;
 }
 
 static void fake_link_trim(struct rdsx_link *link)
@@ -144,7 +145,8 @@ static struct fake_link *fake_link_new(int side)
 
 	fake->side = side;
 	fake->link.ops = &fake_link_ops;
-	fake->link.needs_credits = !fake_fabric.config.legacy;
+	fake->link.caps = fake_fabric.config.legacy ? 0 : RDSX_LINK_NEEDS_CREDITS;
+	fake->link.max_frame = RDSX_BUF_SIZE;
 	fake->link.max_receives = fake_fabric.config.receives;
 	list_add_tail(&fake->node, &fake_fabric.links);
 	if (!fake_rings_init(fake))

@@ -144,7 +144,7 @@ bool fake_rings_can_carry(struct fake_link *fake)
 		return false;
 	if (peer->landed < peer->link.receives)
 		return true;
-	if (fake->link.needs_credits)
+	if (rdsx_link_has(&fake->link, RDSX_LINK_NEEDS_CREDITS))
 		fake_fault("frame %lu of side %d found no receive", fake->sent + 1, fake->side);
 	return false;
 }
@@ -170,7 +170,7 @@ void fake_rings_carry(struct fake_link *fake)
 	}
 	fake->peer->landed++;
 
-	if (fake->link.needs_credits) {
+	if (rdsx_link_has(&fake->link, RDSX_LINK_NEEDS_CREDITS)) {
 		side->data_frames += bytes[0] == RDSX_TUNED_DATA;
 		side->map_frames += bytes[0] == RDSX_TUNED_CONGESTION;
 	}
@@ -224,7 +224,7 @@ void fake_rings_poll(struct fake_link *fake, u32 count)
 		rdsx_recv_buf_put(receive.buf);
 	}
 	link->upcalls->polled(link);
-	if (link->needs_credits)
+	if (rdsx_link_has(link, RDSX_LINK_NEEDS_CREDITS))
 		fake_rings_audit_credits(link);
 	local_bh_enable();
 }

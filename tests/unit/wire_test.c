@@ -287,11 +287,11 @@ struct body_row {
 static void hello_faults(struct kunit *test)
 {
 	static const struct body_row rows[] = {
-		{ "the least frame size", 32, { 1, [18] = 0x20 }, RDSX_WIRE_OK },
+		{ "the least frame size", 32, { 1, [18] = 0x10 }, RDSX_WIRE_OK },
 		{ "from a later revision", 40, { 1, [18] = 0x20, [20 ... 39] = 9 }, RDSX_WIRE_OK },
 		{ "short", 31, { 1, [18] = 0x20 }, RDSX_WIRE_SHORT },
 		{ "no incarnation", 32, { [18] = 0x20 }, RDSX_WIRE_BAD_FRAME },
-		{ "small frames", 32, { 1, [18] = 0x1f, 0xff }, RDSX_WIRE_BAD_FRAME },
+		{ "small frames", 32, { 1, [18] = 0x0f, 0xff }, RDSX_WIRE_BAD_FRAME },
 	};
 	struct rdsx_hello got;
 	int i;

@@ -47,6 +47,7 @@ enum rdsx_stage {
  * @probe_due: an in-tree peer must be made to acknowledge
  * @sync_due: an in-tree peer must be told where our numbers stand
  * @heard: a frame has come, or an operation has completed, since the last beat
+ * @challenged: a request to replace the link was refused, and no frame has come since
  * @bulk: frames may be held up by a large RDMA operation of ours
  * @bulk_begun: one has been begun since the last beat
  * @bulk_told: our last frame told the peer of @bulk
@@ -89,6 +90,7 @@ struct rdsx_tx_session {
 	bool probe_due;
 	bool sync_due;
 	bool heard;
+	bool challenged;
 	bool bulk;
 	bool bulk_begun;
 	bool bulk_told;
@@ -245,6 +247,7 @@ struct rdsx_rx {
 /**
  * struct rdsx_conn - see above
  * @name: the key
+ * @id: its number in the node, which is not soon given to another
  * @hash_node: in the node's table
  * @node_entry: in the node's list
  * @local_entry: in the local's list
@@ -264,6 +267,7 @@ struct rdsx_rx {
  * @hurried: the peer's part of this attempt has had its deadline set
  * @owes_call: the peer's attempt failed, and we have not made one since
  * @moved: our port's LID has changed, which the peer learns only from a request of ours
+ * @small_packets: the last link lost its first long packet
  * @told: the last of RDSX_PEER_UP and RDSX_PEER_DOWN that sockets heard
  * @last_failure: why the last link ended
  * @backoff_ms: the ceiling of the next delay
@@ -278,8 +282,7 @@ struct rdsx_rx {
  * @link: the present attempt
  * @lock: guards the fields from here to @tx
  * @offer: a request that the work has not yet seen
- * @refusing: the work cannot answer a request now
- * @refused: and one has come
+ * @abandoned: attempts that were given up, and that the driver has yet to end
  * @met: @peer_incarnation is known
  * @peer_incarnation: names the peer's sequence state; 0 for an in-tree peer
  * @epoch: how many peers our receive state has been begun for
@@ -298,6 +301,7 @@ struct rdsx_rx {
  */
 struct rdsx_conn {
 	struct rdsx_conn_name name;
+	u32 id;
 	struct rhash_head hash_node;
 	struct list_head node_entry;
 	struct list_head local_entry;
@@ -318,6 +322,7 @@ struct rdsx_conn {
 	bool hurried;
 	bool owes_call;
 	bool moved;
+	bool small_packets;
 	enum rdsx_peer_news told;
 	enum rdsx_failure last_failure;
 	u32 backoff_ms;
@@ -333,8 +338,7 @@ struct rdsx_conn {
 
 	spinlock_t lock; /* bottom halves off */
 	struct rdsx_link *offer;
-	bool refusing;
-	bool refused;
+	u8 abandoned;
 	bool met;
 	u64 peer_incarnation;
 	u32 epoch;
@@ -500,7 +504,7 @@ void rdsx_tx_pong(struct rdsx_conn *conn, u16 port);
 
 /* rx.c */
 void rdsx_rx_link_up(struct rdsx_conn *conn);
-void rdsx_rx_link_down(struct rdsx_conn *conn);
+void rdsx_rx_link_down(struct rdsx_conn *conn, u32 epilogue);
 void rdsx_rx_break(struct rdsx_conn *conn, enum rdsx_failure why);
 void rdsx_rx_trim(struct rdsx_conn *conn);
 void rdsx_rx_frame(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len);

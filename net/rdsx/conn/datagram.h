@@ -9,6 +9,8 @@
 #include "conn/wire.h"
 #include "link/link.h"
 
+#define RDSX_SPAN_MIN	(RDSX_TUNED_FRAME_MIN - RDSX_TUNED_HEADER_LEN)
+
 /* Packed, so that a page holds those of the largest datagram. */
 struct rdsx_recv_span {
 	struct rdsx_recv_buf *from;
@@ -68,7 +70,7 @@ static inline void rdsx_datagram_init(struct rdsx_datagram *datagram,
 
 /*
  * Returns a datagram to be filled by rdsx_datagram_append(), or NULL. All but
- * its first and last span must hold RDSX_TUNED_PIECE_MIN bytes. Does not sleep.
+ * its first and last span must hold RDSX_SPAN_MIN bytes. Does not sleep.
  */
 static __always_inline struct rdsx_datagram *
 rdsx_datagram_begin(const struct rdsx_envelope *envelope, struct rdsx_stock *spares)
@@ -76,13 +78,13 @@ rdsx_datagram_begin(const struct rdsx_envelope *envelope, struct rdsx_stock *spa
 	struct rdsx_datagram *datagram;
 	size_t size = sizeof(*datagram);
 
-	BUILD_BUG_ON(RDSX_LEGACY_FRAGMENT < RDSX_TUNED_PIECE_MIN);
-	BUILD_BUG_ON(sizeof(*datagram) + (RDSX_MAX_DATAGRAM / RDSX_TUNED_PIECE_MIN + 2) *
+	BUILD_BUG_ON(RDSX_LEGACY_FRAGMENT < RDSX_SPAN_MIN);
+	BUILD_BUG_ON(sizeof(*datagram) + (RDSX_MAX_DATAGRAM / RDSX_SPAN_MIN + 2) *
 		     sizeof(datagram->spans[0]) > PAGE_SIZE);
 	if (envelope->len <= RDSX_COPY_MAX)
 		size += envelope->len;
 	else
-		size += (envelope->len / RDSX_TUNED_PIECE_MIN + 2) * sizeof(datagram->spans[0]);
+		size += (envelope->len / RDSX_SPAN_MIN + 2) * sizeof(datagram->spans[0]);
 
 	size = rdsx_stock_size(size);
 	datagram = rdsx_stock_get(spares, size, GFP_ATOMIC | __GFP_NOWARN);

@@ -138,7 +138,8 @@ static bool rdsx_errand_may_begin(struct rdsx_conn *conn, const struct rdsx_erra
 		return true;
 	newest = list_last_entry(&conn->tx.errands, struct rdsx_errand, node);
 	/* On iWARP a repeated operation runs alone, so that a bad key fails no other. */
-	if (conn->tx.session.link->needs_credits && (errand->repeats || newest->repeats))
+	if (rdsx_link_has(conn->tx.session.link, RDSX_LINK_VAGUE_ERRORS) &&
+	    (errand->repeats || newest->repeats))
 		return false;
 	return rdsx_errand_last(errand)->kind == RDSX_READ ||
 	       rdsx_errand_last(newest)->kind == RDSX_WRITE || !rdsx_errand_busy(newest);
@@ -237,6 +238,8 @@ static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *erra
 		if (state <= RDSX_TRANSFER_POSTING) {
 			link->ops->post(link, session->signal);
 			session->signal = false;
+			transfer->follows_read = op > errand->ops &&
+						 op[-1].transfer.kind == RDSX_READ;
 			link->ops->transfer(link, transfer);
 			state = rdsx_transfer_state(transfer);
 		}
@@ -245,7 +248,7 @@ static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *erra
 
 		if (transfer->kind != RDSX_WRITE)
 			ready &= state == RDSX_TRANSFER_DONE;
-		else if (link->needs_credits)
+		else if (rdsx_link_has(link, RDSX_LINK_EARLY_COMPLETION))
 			errand->message->ack_now = true;
 	}
 	return ready;
@@ -254,7 +257,7 @@ static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *erra
 /* Whether other sockets can go ahead of an errand that is not ready. */
 static bool rdsx_errand_only_waits(struct rdsx_conn *conn, const struct rdsx_errand *errand)
 {
-	return !conn->tx.session.link->needs_credits &&
+	return !rdsx_link_has(conn->tx.session.link, RDSX_LINK_VAGUE_ERRORS) &&
 	       rdsx_transfer_state(rdsx_errand_last(errand)) == RDSX_TRANSFER_POSTED;
 }
 
@@ -277,7 +280,7 @@ void __rdsx_errands_run(struct rdsx_conn *conn)
 		}
 		/* Only iWARP needs a datagram, for its ack, when the peer is to hear nothing. */
 		if (!(message->envelope.options & RDSX_ENVELOPE_SILENT) ||
-		    conn->tx.session.link->needs_credits)
+		    rdsx_link_has(conn->tx.session.link, RDSX_LINK_EARLY_COMPLETION))
 			break;
 		rdsx_queue_skip(conn, message);
 	}
@@ -392,7 +395,8 @@ void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done)
 void rdsx_errands_resolve(struct rdsx_conn *conn, u64 received, bool refused,
 			  struct list_head *done)
 {
-	u32 most = conn->link->needs_credits ? RDSX_REPEATS_IWARP : RDSX_REPEATS;
+	u32 most = rdsx_link_has(conn->link, RDSX_LINK_VAGUE_ERRORS) ? RDSX_REPEATS_IWARP :
+								       RDSX_REPEATS;
 	struct rdsx_errand *errand, *next;
 
 	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {

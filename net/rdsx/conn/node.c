@@ -46,6 +46,7 @@ int rdsx_node_init(struct rdsx_node *node, const struct rdsx_node_upcalls *upcal
 	*node = (struct rdsx_node){ .upcalls = upcalls, .fabric = fabric };
 	mutex_init(&node->mutex);
 	INIT_LIST_HEAD(&node->conn_list);
+	xa_init_flags(&node->conns_by_id, XA_FLAGS_ALLOC1);
 
 	err = rhashtable_init(&node->locals, &rdsx_local_params);
 	if (err)
@@ -147,22 +148,6 @@ void rdsx_local_put(struct rdsx_local *local)
 	mutex_unlock(&node->mutex);
 }
 
-/* The conn of @local that lies at @address, which may be stale, referenced; or NULL. */
-struct rdsx_conn *rdsx_local_find_conn(struct rdsx_local *local, const void *address)
-{
-	struct rdsx_conn *conn, *found = NULL;
-
-	rcu_read_lock();
-	list_for_each_entry_rcu(conn, &local->conns, local_entry) {
-		if (conn == address) {
-			found = refcount_inc_not_zero(&conn->users) ? conn : NULL;
-			break;
-		}
-	}
-	rcu_read_unlock();
-	return found;
-}
-
 /* Adds or removes a watcher. While there is one, conns keep trying for their peers. */
 void rdsx_local_watch(struct rdsx_local *local, bool on)
 {
@@ -206,14 +191,20 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
 	INIT_LIST_HEAD(&conn->rx.batch);
 	rdsx_conn_init_state(conn);
 
-	if (rhashtable_insert_fast(&node->conns, &conn->hash_node, rdsx_conn_params))
+	if (xa_alloc_cyclic(&node->conns_by_id, &conn->id, NULL, xa_limit_31b, &node->next_id,
+			    GFP_KERNEL) < 0)
 		goto free_conn;
+	if (rhashtable_insert_fast(&node->conns, &conn->hash_node, rdsx_conn_params))
+		goto free_id;
+	xa_store(&node->conns_by_id, conn->id, conn, GFP_KERNEL);
 	refcount_inc(&local->users);
 	list_add_tail_rcu(&conn->local_entry, &local->conns);
 	list_add_tail(&conn->node_entry, &node->conn_list);
 	atomic_inc(&node->nr_conns);
 	return conn;
 
+free_id:
+	xa_erase(&node->conns_by_id, conn->id);
 free_conn:
 	kfree(conn);
 uncharge:
@@ -228,6 +219,19 @@ struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_
 
 	rcu_read_lock();
 	conn = rhashtable_lookup(&node->conns, name, rdsx_conn_params);
+	if (conn && !refcount_inc_not_zero(&conn->users))
+		conn = NULL;
+	rcu_read_unlock();
+	return conn;
+}
+
+/* Returns the conn that has @id, referenced, or NULL. Any context. */
+struct rdsx_conn *rdsx_conn_find_id(struct rdsx_node *node, u32 id)
+{
+	struct rdsx_conn *conn;
+
+	rcu_read_lock();
+	conn = xa_load(&node->conns_by_id, id);
 	if (conn && !refcount_inc_not_zero(&conn->users))
 		conn = NULL;
 	rcu_read_unlock();
@@ -284,11 +288,13 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 
 	mutex_lock(&node->mutex);
 	spin_lock_bh(&conn->lock);
-	unused = !conn->offer && rdsx_queue_empty(conn) && refcount_dec_if_one(&conn->users);
+	unused = !conn->offer && !conn->abandoned && rdsx_queue_empty(conn) &&
+		 refcount_dec_if_one(&conn->users);
 	spin_unlock_bh(&conn->lock);
 
 	if (unused) {
 		rhashtable_remove_fast(&node->conns, &conn->hash_node, rdsx_conn_params);
+		xa_erase(&node->conns_by_id, conn->id);
 		list_del_rcu(&conn->local_entry);
 		list_del(&conn->node_entry);
 		rdsx_local_put_locked(conn->local);
@@ -321,7 +327,8 @@ static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *li
 
 	name->tos = request.tos;
 	link->from_in_tree = !request.marked;
-	return rdsx_greeting_answer(&request) && (request.marked || !link->needs_credits) &&
+	return rdsx_greeting_answer(&request) &&
+	       (request.marked || !rdsx_link_has(link, RDSX_LINK_NEEDS_CREDITS)) &&
 	       ipv6_addr_equal(&request.from, &name->peer) &&
 	       ipv6_addr_equal(&request.to, &name->local) &&
 	       !ipv6_addr_equal(&name->peer, &name->local) && !rdsx_ip_is_loopback(&name->peer);

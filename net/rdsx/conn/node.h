@@ -65,6 +65,8 @@ struct rdsx_node_upcalls {
  * @mutex: guards changes to the tables and lists here, and to each local's conns
  * @locals: by address; RCU
  * @conns: by name; RCU
+ * @conns_by_id: the same, by number; RCU
+ * @next_id: where the search for a free number begins
  * @conn_list: the same, for walking
  * @nr_conns: how many. It rises under @mutex, and falls once a conn is done with the node
  * @closing: every conn must go
@@ -80,6 +82,8 @@ struct rdsx_node {
 	struct mutex mutex; /* outside the lock of any conn */
 	struct rhashtable locals;
 	struct rhashtable conns;
+	struct xarray conns_by_id;
+	u32 next_id;
 	struct list_head conn_list;
 	atomic_t nr_conns;
 	bool closing;
@@ -138,9 +142,9 @@ int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_
 bool rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_filter *filter);
 struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr);
 void rdsx_local_put(struct rdsx_local *local);
-struct rdsx_conn *rdsx_local_find_conn(struct rdsx_local *local, const void *address);
 void rdsx_local_watch(struct rdsx_local *local, bool on);
 struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_name *name);
+struct rdsx_conn *rdsx_conn_find_id(struct rdsx_node *node, u32 id);
 struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name,
 				struct rdsx_user *user);
 struct rdsx_conn *rdsx_conn_hold(struct rdsx_conn *conn);

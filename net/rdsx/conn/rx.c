@@ -28,10 +28,15 @@ void rdsx_rx_link_up(struct rdsx_conn *conn)
 				     conn->link->max_receives));
 }
 
-void rdsx_rx_link_down(struct rdsx_conn *conn)
+/* For the work, once the link is closed. The next HELLO passes its @epilogue on to the peer. */
+void rdsx_rx_link_down(struct rdsx_conn *conn, u32 epilogue)
 {
 	struct rdsx_rx *rx = &conn->rx;
 
+	if (epilogue & RDSX_LINK_REFUSED_KEY)
+		rx->hello_flags |= RDSX_HELLO_BAD_ACCESS;
+	if (epilogue & RDSX_LINK_LOST_FRAMES)
+		rx->hello_flags |= RDSX_HELLO_DISCARDED;
 	if (rx->datagram)
 		rdsx_datagram_free(rx->datagram);
 	rx->datagram = NULL;
@@ -268,7 +273,7 @@ void rdsx_rx_frame(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len)
 	}
 }
 
-/* The ring grows when the peer says that it was too small, or half of it went in one batch. */
+/* The ring grows when the peer says that it was too small, or the poller has fallen behind. */
 static void rdsx_rx_refill(struct rdsx_conn *conn, struct rdsx_link *link)
 {
 	struct rdsx_rx *rx = &conn->rx;
@@ -288,9 +293,9 @@ static void rdsx_rx_refill(struct rdsx_conn *conn, struct rdsx_link *link)
 			WRITE_ONCE(rx->window, min3(rx->window * 2, (u32)RDSX_WINDOW_MAX,
 						    link->max_receives - RDSX_CONTROL_CREDITS));
 		link->ops->refill(link, max(rx->window, promised) + RDSX_CONTROL_CREDITS,
-				  RDSX_BUF_SIZE);
+				  link->max_frame);
 	} else if (!rx->stalled && link->receives < rx->window - rx->window / 8) {
-		if (rx->news.frames >= rx->window / 2)
+		if (rx->news.frames >= min_t(u32, rx->window / 2, RDSX_POLL_BUDGET * 3 / 4))
 			WRITE_ONCE(rx->window, min(rx->window * 2, link->max_receives));
 		link->ops->refill(link, rx->window, RDSX_LEGACY_FRAME_MAX);
 	}
@@ -310,8 +315,6 @@ void rdsx_rx_polled(struct rdsx_link *link)
 		rdsx_stock_empty(&rx->spares);
 	}
 	rdsx_rx_refill(conn, link);
-	if (unlikely(READ_ONCE(link->bad_access)))
-		WRITE_ONCE(rx->hello_flags, rx->hello_flags | RDSX_HELLO_BAD_ACCESS);
 
 	spin_lock(&conn->lock);
 	if (conn->tuned) {
@@ -319,7 +322,10 @@ void rdsx_rx_polled(struct rdsx_link *link)
 				    link->receives);
 		session->credits.withheld = rx->stalled;
 	}
-	session->heard |= !!rx->news.frames;
+	if (rx->news.frames) {
+		session->heard = true;
+		session->challenged = false;
+	}
 	/* The peer invalidates a revoked key as soon as it has our ack. */
 	if (unlikely(session->revoking) && !rdsx_errands_use_revoked_key(conn)) {
 		session->revoking = false;

@@ -21,6 +21,9 @@
 #define RDSX_ABSENT_SPACING_MS	100
 /* And only so many run at once, since each may hold a QP. */
 #define RDSX_ABSENT_ATTEMPTS	64
+/* A conn makes no attempt while the driver has yet to end this many that it has given up. */
+#define RDSX_ABANDONED_MAX	3
+#define RDSX_PROBE_TIME		(HZ / 2)
 
 static void rdsx_conn_link_changed(struct rdsx_link *link)
 {
@@ -131,33 +134,55 @@ static bool rdsx_conn_overdue(const struct rdsx_conn *conn)
 	return rdsx_conn_has_deadline(conn) && time_after_eq(jiffies, conn->deadline);
 }
 
-/*
- * On iWARP, closing an attempt waits for the peer's answer, and the peer may be waiting
- * for ours in the same way. So requests are refused meanwhile, and not left for the work.
- */
-static void rdsx_conn_close_link(struct rdsx_conn *conn, struct rdsx_link *link)
+struct rdsx_abandoned {
+	struct work_struct work;
+	struct rdsx_link *link;
+};
+
+static void rdsx_conn_close_abandoned(struct work_struct *work)
 {
-	struct rdsx_link *offer = NULL;
+	struct rdsx_link *link = container_of(work, struct rdsx_abandoned, work)->link;
+	struct rdsx_conn *conn = link->owner;
 
-	spin_lock_bh(&conn->lock);
-	conn->refusing = conn->outgoing && READ_ONCE(link->needs_credits) &&
-			 !rdsx_link_established(link);
-	if (conn->refusing)
-		swap(offer, conn->offer);
-	conn->refused = offer;
-	spin_unlock_bh(&conn->lock);
-
-	if (offer)
-		offer->ops->close(offer);
+	kfree(container_of(work, struct rdsx_abandoned, work));
 	link->ops->close(link);
 
+	/* The lock keeps rdsx_conn_expire() out until the work is queued. */
 	spin_lock_bh(&conn->lock);
-	conn->refusing = false;
+	WRITE_ONCE(conn->abandoned, conn->abandoned - 1);
+	rdsx_conn_kick(conn);
 	spin_unlock_bh(&conn->lock);
-	if (conn->refused) {
-		rdsx_count(conn_refused_while_closing);
-		rdsx_conn_be_patient(conn);
-	}
+}
+
+/*
+ * Returns the epilogue of @link. An attempt that cannot be cancelled may take minutes to close.
+ * It has carried nothing of the conn's, so it is left to another workqueue.
+ */
+static u32 rdsx_conn_close_link(struct rdsx_conn *conn, struct rdsx_link *link)
+{
+	struct rdsx_abandoned *abandoned;
+
+	if (!conn->outgoing || conn->state >= RDSX_CONN_GREETING ||
+	    !rdsx_link_has(link, RDSX_LINK_NO_CANCEL))
+		return link->ops->close(link);
+
+	abandoned = kmalloc(sizeof(*abandoned), GFP_KERNEL | __GFP_NOFAIL);
+	abandoned->link = link;
+	INIT_WORK(&abandoned->work, rdsx_conn_close_abandoned);
+	spin_lock_bh(&conn->lock);
+	WRITE_ONCE(conn->abandoned, conn->abandoned + 1);
+	spin_unlock_bh(&conn->lock);
+	queue_work(rdsx_close_wq, &abandoned->work);
+	return 0;
+}
+
+/* Whether the link has been established for a while, and its first long packet has not arrived. */
+static bool rdsx_conn_probe_lost(const struct rdsx_conn *conn)
+{
+	const struct rdsx_link *link = conn->link;
+
+	return conn->state == RDSX_CONN_GREETING && link->probe_len && link->frames &&
+	       !READ_ONCE(link->probed) && time_after(jiffies, conn->state_since + RDSX_PROBE_TIME);
 }
 
 /* Closes the link, and puts back whatever it may not have delivered. */
@@ -165,17 +190,21 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 {
 	struct rdsx_link *link = conn->link;
 	LIST_HEAD(done);
-	bool fruitful;
+	bool fruitful, challenged;
 
 	spin_lock_bh(&conn->lock);
 	WRITE_ONCE(conn->tx.session.link, NULL);
+	challenged = conn->tx.session.challenged;
 	spin_unlock_bh(&conn->lock);
 
 	rdsx_link_fail(link, why);
 	why = rdsx_link_failure(link);
-	rdsx_conn_close_link(conn, link);
+	/* Attempts that only met the peer's own say nothing about the path. */
+	if (why != RDSX_FAIL_REJECTED && why != RDSX_FAIL_REPLACED)
+		conn->small_packets = false;
+	conn->small_packets |= rdsx_conn_probe_lost(conn);
+	rdsx_rx_link_down(conn, rdsx_conn_close_link(conn, link));
 	conn->link = NULL;
-	rdsx_rx_link_down(conn);
 
 	spin_lock_bh(&conn->lock);
 	rdsx_queue_rewind(conn, &done);
@@ -200,6 +229,7 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 	} else {
 		rdsx_count(conn_reset);
 		conn->moved = why == RDSX_FAIL_PATH_CHANGED;
+		conn->owes_call = challenged;
 		/* Retry at once, unless the next link is likely to end the same way. */
 		if (fruitful && why != RDSX_FAIL_BAD_FRAME && why != RDSX_FAIL_OVERRUN &&
 		    why != RDSX_FAIL_NO_RESOURCES)
@@ -219,7 +249,12 @@ static struct rdsx_greeting rdsx_conn_greeting(const struct rdsx_conn *conn, u16
 		.marked = marked,
 		.calls_back = marked && conn->owes_call,
 	};
-	struct rdsx_greeting greeting = { .deep_rings = deep_rings };
+	struct rdsx_greeting greeting = {
+		.deep_rings = deep_rings,
+		.small_frames = !deep_rings && conn->last_failure == RDSX_FAIL_NO_RESOURCES,
+		.small_packets = conn->small_packets,
+		.peer = conn->id,
+	};
 
 	rdsx_greeting_encode(&greeting, &ours);
 	return greeting;
@@ -245,8 +280,9 @@ static void rdsx_conn_connect(struct rdsx_conn *conn)
 	request = rdsx_conn_greeting(conn, RDSX_VERSION_PROPOSED, true, legacy);
 	conn->owes_call = false;
 	conn->attempt_began = jiffies;
-	if (conn->reached ||
-	    atomic_read(&rdsx_conn_absentees(conn)->attempts) < RDSX_ABSENT_ATTEMPTS)
+	if (READ_ONCE(conn->abandoned) < RDSX_ABANDONED_MAX &&
+	    (conn->reached ||
+	     atomic_read(&rdsx_conn_absentees(conn)->attempts) < RDSX_ABSENT_ATTEMPTS))
 		conn->link = node->fabric->connect(node->fabric, &conn->name, &request,
 						   &rdsx_conn_upcalls, conn);
 	rdsx_conn_enter(conn, conn->link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
@@ -268,6 +304,32 @@ static bool rdsx_conn_raced(struct rdsx_conn *conn)
 }
 
 /*
+ * Where attempts cannot be cancelled, a request may be one that the peer gave up long ago. So the
+ * first that would replace a live link is refused, and the link is tried: returns true. If the peer
+ * has lost that link it now ends and we call back, or else stays silent until the next request.
+ */
+static bool rdsx_conn_challenge(struct rdsx_conn *conn)
+{
+	struct rdsx_tx_session *session = &conn->tx.session;
+	bool first;
+
+	if (conn->state != RDSX_CONN_UP || !rdsx_link_has(conn->link, RDSX_LINK_NO_CANCEL))
+		return false;
+
+	spin_lock_bh(&conn->lock);
+	first = !session->challenged;
+	if (first) {
+		session->challenged = true;
+		session->beat_due = true;
+		session->ack_due = true;
+		rdsx_tx_run(conn);
+		rdsx_count(conn_refused_while_closing);
+	}
+	spin_unlock_bh(&conn->lock);
+	return first;
+}
+
+/*
  * An in-tree peer never yields, so we do. Between two of us the lower address
  * wins, if its request has left: until then it may be waiting for a route. If it
  * is not a race but the peer has lost our link, we soon hear so.
@@ -283,7 +345,8 @@ static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 	if (conn->state != RDSX_CONN_UP && (request.calls_back || !request.marked))
 		rdsx_conn_be_patient(conn);
 	if (rdsx_link_failure(offer) || READ_ONCE(conn->local->node->closing) ||
-	    (raced && request.marked && ipv6_addr_cmp(&conn->name.local, &conn->name.peer) < 0)) {
+	    (raced && request.marked && ipv6_addr_cmp(&conn->name.local, &conn->name.peer) < 0) ||
+	    rdsx_conn_challenge(conn)) {
 		offer->ops->close(offer);
 		return;
 	}
@@ -306,9 +369,7 @@ int rdsx_conn_offer(struct rdsx_conn *conn, struct rdsx_link *link)
 	int err = -EBUSY;
 
 	spin_lock_bh(&conn->lock);
-	if (conn->refusing) {
-		conn->refused = true;
-	} else if (!conn->offer) {
+	if (!conn->offer) {
 		rdsx_link_adopt(link, &rdsx_conn_upcalls, conn);
 		conn->offer = link;
 		rdsx_conn_kick(conn);
@@ -350,7 +411,7 @@ static void rdsx_conn_use_link(struct rdsx_conn *conn)
 	LIST_HEAD(done);
 
 	WRITE_ONCE(conn->tuned, rdsx_conn_their_greeting(conn, link).marked);
-	if (link->needs_credits && !conn->tuned) {
+	if (rdsx_link_has(link, RDSX_LINK_NEEDS_CREDITS) && !conn->tuned) {
 		rdsx_conn_drop_link(conn, RDSX_FAIL_REJECTED);
 		return;
 	}
@@ -402,7 +463,8 @@ static void rdsx_conn_follow_link(struct rdsx_conn *conn)
 		rdsx_conn_hurry(conn);
 	if (conn->state < RDSX_CONN_GREETING && rdsx_link_established(conn->link))
 		rdsx_conn_use_link(conn);
-	if (conn->state == RDSX_CONN_GREETING && READ_ONCE(conn->tx.session.open))
+	if (conn->state == RDSX_CONN_GREETING && READ_ONCE(conn->tx.session.open) &&
+	    (!conn->link->probe_len || READ_ONCE(conn->link->probed)))
 		rdsx_conn_enter(conn, RDSX_CONN_UP);
 	if (conn->link && rdsx_conn_overdue(conn))
 		rdsx_conn_drop_link(conn, RDSX_FAIL_TIMEOUT);

@@ -9,16 +9,22 @@ static bool rdsx_tuned_spends_data(u8 type)
 
 static void rdsx_tuned_fill_hello(struct rdsx_conn *conn, struct rdsx_frame *frame)
 {
+	const struct rdsx_link *link = conn->tx.session.link;
 	struct rdsx_hello hello = {
 		.incarnation = conn->incarnation,
 		.seen = conn->peer_incarnation,
-		.max_frame = RDSX_BUF_SIZE,
+		.max_frame = link->max_frame,
 		.features = RDSX_FEATURES,
 		.flags = READ_ONCE(conn->rx.hello_flags),
 		.epoch = conn->epoch,
 	};
 
 	rdsx_hello_encode(rdsx_frame_put(frame, RDSX_TUNED_HELLO_LEN), &hello);
+	if (link->probe_len) {
+		u32 padding = link->probe_len - frame->len;
+
+		memset(rdsx_frame_put(frame, padding), 0, padding);
+	}
 	conn->tx.session.hello_due = false;
 }
 
@@ -321,7 +327,8 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
 	    (rx->receiving && seq != rx->envelope.seq))
 		return RDSX_WIRE_BAD_FRAGMENT;
 	if (rx->receiving) {
-		if (body.len < min_t(u32, rx->envelope.len - rx->offset, RDSX_TUNED_PIECE_MIN))
+		if (body.len < min3(rx->envelope.len - rx->offset, RDSX_TUNED_PIECE_MIN,
+				    conn->link->max_frame - RDSX_TUNED_HEADER_LEN))
 			return RDSX_WIRE_SHORT;
 		rdsx_tuned_take_payload(conn, &body);
 		seq++;

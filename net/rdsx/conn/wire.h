@@ -75,9 +75,9 @@ struct rdsx_legacy_header {
 
 #define RDSX_TUNED_HEADER_LEN	24
 #define RDSX_TUNED_HELLO_LEN	32
-#define RDSX_TUNED_FRAME_MIN	8192
-/* A frame in the middle of a datagram holds at least this much of it. */
-#define RDSX_TUNED_PIECE_MIN	4096
+#define RDSX_TUNED_FRAME_MIN	4096
+/* A frame in the middle of a datagram holds at least this much of it, or is full. */
+#define RDSX_TUNED_PIECE_MIN	4096U
 #define RDSX_TUNED_RECORD_LEN	8
 #define RDSX_TUNED_RANGE_LEN	4
 #define RDSX_TUNED_WORD_LEN	10

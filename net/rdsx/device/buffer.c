@@ -338,13 +338,13 @@ struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 	return container_of(buf, struct rdsx_send_buf, buf);
 }
 
-/* Returns RDSX_BUF_SIZE bytes for a send ring, in pieces only if it @scatters; or NULL. Sleeps. */
-struct rdsx_send_buf *rdsx_ring_segment_get(bool scatters)
+/* Returns RDSX_BUF_SIZE bytes for a send ring, perhaps in pieces; or NULL. Sleeps. */
+struct rdsx_send_buf *rdsx_ring_segment_get(void)
 {
 	struct rdsx_buf *buf;
 
 	buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), get_order(RDSX_BUF_SIZE), DMA_TO_DEVICE,
-			     scatters, RDSX_GFP_RING);
+			     true, RDSX_GFP_RING);
 	if (!buf)
 		return NULL;
 	buf->owner = RDSX_OWNER_SEND_RING;

@@ -157,7 +157,7 @@ bool rdsx_send_pool_trim(struct rdsx_send_pool *pool);
 void rdsx_send_pool_empty(struct rdsx_send_pool *pool);
 struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 					enum rdsx_buf_owner owner, gfp_t gfp);
-struct rdsx_send_buf *rdsx_ring_segment_get(bool scatters);
+struct rdsx_send_buf *rdsx_ring_segment_get(void);
 void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
 		       enum rdsx_buf_owner owner);
 

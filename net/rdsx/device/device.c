@@ -54,6 +54,22 @@ int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib, stru
 	return device ? 0 : -ENODEV;
 }
 
+/*
+ * Adds a claim for a caller that has one on @device already. Sleeps. Returns false if the adapter
+ * is going: @user is attached all the same, but will not be told.
+ */
+bool rdsx_device_attach_beside(struct rdsx_device_user *user, struct rdsx_device *device)
+{
+	bool stays;
+
+	mutex_lock(&rdsx_devices_mutex);
+	user->device = device;
+	list_add(&user->node, &device->users);
+	stays = rdsx_device_find(device->ib, device->net) == device;
+	mutex_unlock(&rdsx_devices_mutex);
+	return stays;
+}
+
 /* Does nothing if @user is not attached. */
 void rdsx_device_detach(struct rdsx_device_user *user)
 {
@@ -120,6 +136,10 @@ static void rdsx_device_event(struct ib_event_handler *handler, struct ib_event 
 		if (rdma_is_port_valid(device->ib, port))
 			rdsx_port_event(rdsx_device_port(device, port), event->event);
 		break;
+	case IB_EVENT_DEVICE_FATAL:
+		rdma_for_each_port(device->ib, port)
+			rdsx_port_event(rdsx_device_port(device, port), IB_EVENT_PORT_ERR);
+		break;
 	default:
 		break;
 	}
@@ -142,6 +162,7 @@ static int rdsx_device_create(struct ib_device *ib, struct net *net)
 	device->ib = ib;
 	device->net = net;
 	rdsx_verbs_query_device(device);
+	rdsx_quirks_apply(device);
 	INIT_LIST_HEAD(&device->users);
 	INIT_LIST_HEAD(&device->mapped);
 	device->pd = ib_alloc_pd(ib, 0);
@@ -169,28 +190,22 @@ free:
 	return err;
 }
 
-/* iWARP drivers, and older rxe, make their sockets and find their routes in the initial one. */
-static bool rdsx_adapter_serves_namespaces(const struct ib_device *ib)
-{
-	if (ib->ops.driver_id == RDMA_DRIVER_RXE)
-		return RDSX_RXE_HAS_NAMESPACES;
-	return !rdma_protocol_iwarp(ib, rdma_start_port(ib));
-}
-
 /*
  * Lets @net attach to @ib. The caller keeps @net until rdsx_devices_leave(). Fails with -ENODEV
  * if we do not use that adapter, and with -EOPNOTSUPP if it cannot work in that namespace.
  */
 int rdsx_device_open(struct ib_device *ib, struct net *net)
 {
+	const struct rdsx_device *first;
 	int err;
 
 	mutex_lock(&rdsx_devices_mutex);
+	first = rdsx_device_find(ib, &init_net);
 	if (rdsx_device_find(ib, net))
 		err = 0;
-	else if (!rdsx_device_find(ib, &init_net))
+	else if (!first)
 		err = -ENODEV;
-	else if (!rdsx_adapter_serves_namespaces(ib))
+	else if (first->quirks & RDSX_QUIRK_INIT_NET_ONLY)
 		err = -EOPNOTSUPP;
 	else
 		err = rdsx_device_create(ib, net);
@@ -210,7 +225,8 @@ static void rdsx_device_destroy(struct rdsx_device *device)
 
 	rdsx_paths_destroy(&device->paths);
 	rdsx_buffers_unmap_all(device);
-	rdsx_verbs_dealloc_pd(device);
+	if (!device->has_stuck_qp)
+		rdsx_verbs_dealloc_pd(device);
 	kfree(device->ports);
 	kfree(device);
 }

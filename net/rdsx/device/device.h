@@ -8,6 +8,7 @@
 
 #include "device/paths.h"
 #include "device/port.h"
+#include "device/quirks.h"
 
 /**
  * struct rdsx_device - one adapter, as one network namespace uses it
@@ -16,6 +17,8 @@
  * @pd: the protection domain of all our QPs and regions
  * @attr: its limits. Use these, not @ib's: a test build narrows them
  * @driver: whose habits to allow for; likewise
+ * @quirks: those habits, as bits of enum rdsx_quirk
+ * @has_stuck_qp: a QP could not be destroyed, so @pd cannot be either
  * @profile: in a test build, the adapter that it imitates
  * @next_vector: spreads completion queues over the interrupt vectors
  * @events: watches its ports
@@ -34,6 +37,8 @@ struct rdsx_device {
 	struct ib_pd *pd;
 	struct ib_device_attr attr;
 	enum rdma_driver_id driver;
+	u32 quirks;
+	bool has_stuck_qp;
 #ifdef RDSX_TEST
 	const struct rdsx_profile *profile;
 #endif
@@ -72,5 +77,8 @@ void rdsx_devices_visit(struct net *net, void (*visit)(struct rdsx_device *devic
 int rdsx_device_open(struct ib_device *ib, struct net *net);
 int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib, struct net *net);
 void rdsx_device_detach(struct rdsx_device_user *user);
+bool rdsx_device_attach_beside(struct rdsx_device_user *user, struct rdsx_device *device);
+void rdsx_device_retry(struct rdsx_device *device, struct rdsx_device_user *claim,
+		       bool (*destroy)(void *context), void *context);
 
 #endif

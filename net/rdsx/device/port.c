@@ -39,9 +39,22 @@ void rdsx_port_read_lid(struct rdsx_port *port)
 		WRITE_ONCE(port->lid, attr.lid);
 		WRITE_ONCE(port->lmc, attr.lmc);
 		list_for_each_entry(user, &port->users, node)
-			user->lost(user, false);
+			user->lost(user, RDSX_PORT_RENUMBERED);
 	}
 	mutex_unlock(&port->mutex);
+}
+
+/* Whether @gid has left the port's table, as it does when a bond fails over. It may be NULL. */
+static bool rdsx_port_lost_gid(const struct rdsx_port *port, const struct ib_gid_attr *gid)
+{
+	const struct ib_gid_attr *now;
+
+	if (!gid || !rdma_protocol_roce(port->ib, port->num))
+		return false;
+	now = rdma_get_gid_attr(port->ib, port->num, gid->index);
+	if (!IS_ERR(now))
+		rdma_put_gid_attr(now);
+	return now != gid;
 }
 
 /* For the RDMA core's event handler, which runs once the core's own caches are up to date. */
@@ -50,28 +63,33 @@ void rdsx_port_event(struct rdsx_port *port, enum ib_event_type event)
 	struct rdsx_port_user *user;
 
 	/* Some adapters report a new LID only as a request to register again. */
-	if (event != IB_EVENT_PORT_ERR && event != IB_EVENT_PKEY_CHANGE) {
+	if (event != IB_EVENT_PORT_ERR && event != IB_EVENT_PKEY_CHANGE)
 		rdsx_port_read_lid(port);
-		return;
-	}
 
 	mutex_lock(&port->mutex);
 	list_for_each_entry(user, &port->users, node) {
 		if (event == IB_EVENT_PORT_ERR)
-			user->lost(user, true);
-		else if (rdsx_port_pkey_index(port, user->pkey) != user->pkey_index)
-			user->lost(user, false);
+			user->lost(user, RDSX_PORT_DOWN);
+		else if (event == IB_EVENT_GID_CHANGE && rdsx_port_lost_gid(port, user->gid))
+			user->lost(user, RDSX_PORT_LOST_ADDRESS);
+		else if (event == IB_EVENT_PKEY_CHANGE &&
+			 rdsx_port_pkey_index(port, user->pkey) != user->pkey_index)
+			user->lost(user, RDSX_PORT_RENUMBERED);
 	}
 	mutex_unlock(&port->mutex);
 }
 
 /* @user has its method set, and must be detached before the port's device is. */
-void rdsx_port_attach(struct rdsx_port_user *user, struct rdsx_port *port, u16 pkey)
+void rdsx_port_attach(struct rdsx_port_user *user, struct rdsx_port *port,
+		      struct rdma_dev_addr *addr)
 {
 	mutex_lock(&port->mutex);
 	user->port = port;
-	user->pkey = pkey;
-	user->pkey_index = rdsx_port_pkey_index(port, pkey);
+	user->gid = addr->sgid_attr;
+	if (user->gid)
+		rdma_hold_gid_attr(user->gid);
+	user->pkey = ib_addr_get_pkey(addr);
+	user->pkey_index = rdsx_port_pkey_index(port, user->pkey);
 	list_add(&user->node, &port->users);
 	mutex_unlock(&port->mutex);
 }
@@ -87,4 +105,6 @@ void rdsx_port_detach(struct rdsx_port_user *user)
 	list_del(&user->node);
 	user->port = NULL;
 	mutex_unlock(&port->mutex);
+	if (user->gid)
+		rdma_put_gid_attr(user->gid);
 }

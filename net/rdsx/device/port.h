@@ -3,6 +3,7 @@
 #ifndef _RDSX_PORT_H
 #define _RDSX_PORT_H
 
+#include <rdma/ib_addr.h>
 #include <rdma/ib_verbs.h>
 
 /**
@@ -23,27 +24,35 @@ struct rdsx_port {
 	struct list_head users;
 };
 
+enum rdsx_port_loss {
+	RDSX_PORT_DOWN,
+	RDSX_PORT_RENUMBERED,	/* its LID, or the QP's P_Key entry, has changed */
+	RDSX_PORT_LOST_ADDRESS,	/* the QP's GID is no longer the port's */
+};
+
 /**
  * struct rdsx_port_user - a QP that is, or is about to be, on a port
  * @port: NULL unless attached
  * @node: in its list of users
+ * @gid: the QP's source, which it holds; or NULL
  * @pkey: the QP's partition, on InfiniBand
  * @pkey_index: where the port's table had that
- * @lost: the port has gone @down, or else its LID or that P_Key entry has changed.
- *	Called under the port's mutex, and must not block
+ * @lost: the QP can no longer work. Called under the port's mutex, and must not block
  */
 struct rdsx_port_user {
 	struct rdsx_port *port;
 	struct list_head node;
+	const struct ib_gid_attr *gid;
 	u16 pkey;
 	int pkey_index;
-	void (*lost)(struct rdsx_port_user *user, bool down);
+	void (*lost)(struct rdsx_port_user *user, enum rdsx_port_loss how);
 };
 
 void rdsx_port_init(struct rdsx_port *port, struct ib_device *ib, u32 num);
 void rdsx_port_read_lid(struct rdsx_port *port);
 void rdsx_port_event(struct rdsx_port *port, enum ib_event_type event);
-void rdsx_port_attach(struct rdsx_port_user *user, struct rdsx_port *port, u16 pkey);
+void rdsx_port_attach(struct rdsx_port_user *user, struct rdsx_port *port,
+		      struct rdma_dev_addr *addr);
 void rdsx_port_detach(struct rdsx_port_user *user);
 
 #endif

@@ -95,6 +95,26 @@ static inline u8 rdsx_verbs_request_depth(struct rdsx_device *device, struct rdm
 	return min(param.responder_resources, param.initiator_depth);
 }
 
+static inline int rdsx_verbs_connect(struct rdma_cm_id *id, struct rdma_conn_param *param)
+{
+	return rdsx_verbs_try(rdsx_or_strict(rdma_connect(id, param), id->device,
+					     rdsx_strict_connect(id, param)));
+}
+
+static inline void rdsx_verbs_disconnect(struct rdma_cm_id *id)
+{
+	rdsx_strict_too(id->device, rdsx_strict_disconnect(id->qp));
+	rdma_disconnect(id);
+}
+
+/* For an id that may have a QP. On iWARP it waits for the end of an attempt to connect. */
+static inline void rdsx_verbs_destroy_id(struct rdma_cm_id *id)
+{
+	if (id->qp)
+		rdsx_strict_too(id->device, rdsx_strict_await_attempt(id->qp));
+	rdma_destroy_id(id);
+}
+
 /* Outside the id's handler. With @credits the peer never sends before a receive is posted. */
 static inline int rdsx_verbs_accept(struct rdma_cm_id *id, struct rdma_conn_param *param,
 				    bool credits)
@@ -229,10 +249,14 @@ static inline void rdsx_verbs_destroy_cq(struct ib_cq *cq)
 
 static inline int rdsx_verbs_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wcs)
 {
-	return ib_poll_cq(cq, count, wcs);
+	return rdsx_or_strict(ib_poll_cq(cq, count, wcs), cq->device,
+			      rdsx_strict_poll_cq(cq, count, wcs));
 }
 
-/* Asks for an interrupt at the next completion. True if one may have been missed. */
+/*
+ * Asks for an interrupt at the next completion.
+ * True if one may have been missed: bnxt_re has then not armed the CQ.
+ */
 static inline bool rdsx_verbs_arm_cq(struct ib_cq *cq)
 {
 	return ib_req_notify_cq(cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0;
@@ -254,17 +278,18 @@ static inline struct ib_qp *rdsx_verbs_create_bare_qp(struct rdsx_device *device
 }
 
 /* Flushes whatever is posted. */
-static inline void rdsx_verbs_break_qp(struct ib_qp *qp)
+static inline int rdsx_verbs_break_qp(struct ib_qp *qp)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 
-	ib_modify_qp(qp, &attr, IB_QP_STATE);
+	rdsx_strict_too(qp->device, rdsx_strict_break_qp(qp));
+	return ib_modify_qp(qp, &attr, IB_QP_STATE);
 }
 
-/* The fence: afterwards the adapter touches nothing that was posted on @qp. */
-static inline void rdsx_verbs_destroy_qp(struct ib_qp *qp)
+/* After success the adapter touches nothing that was posted on @qp. After failure @qp lives on. */
+static inline int rdsx_verbs_destroy_qp(struct ib_qp *qp)
 {
-	rdsx_or_strict((void)ib_destroy_qp(qp), qp->device, rdsx_strict_destroy_qp(qp));
+	return rdsx_or_strict(ib_destroy_qp(qp), qp->device, rdsx_strict_destroy_qp(qp));
 }
 
 /* On failure, the work requests before the one that was refused are posted. */
@@ -272,6 +297,13 @@ static inline int rdsx_verbs_post_send(struct ib_qp *qp, const struct ib_send_wr
 {
 	return rdsx_verbs_try(rdsx_or_strict(ib_post_send(qp, wr, NULL), qp->device,
 					     rdsx_strict_post_send(qp, wr)));
+}
+
+/* Only for RDSX_QUIRK_FATAL_DROPS_COMPLETIONS. The event that says the same may come too late. */
+static inline bool rdsx_verbs_adapter_failed(struct ib_qp *qp)
+{
+	return rdsx_or_strict(ib_post_recv(qp, NULL, NULL), qp->device,
+			      rdsx_strict_post_recv(qp, NULL));
 }
 
 static inline int rdsx_verbs_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)

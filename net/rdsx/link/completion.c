@@ -7,8 +7,6 @@
  */
 #include "link/qp.h"
 
-#define RDSX_POLL_BUDGET	64
-
 static int rdsx_poller_take(struct rdsx_qp *qp, int budget)
 {
 	int done = 0, count, i;
@@ -16,6 +14,9 @@ static int rdsx_poller_take(struct rdsx_qp *qp, int budget)
 	do {
 		count = rdsx_verbs_poll_cq(qp->cq, RDSX_POLL_BATCH, qp->wcs);
 		if (unlikely(count < 0)) {
+			/* cxgb4 has then consumed the good completions of the batch. */
+			qp->recv.broken = true;
+			WRITE_ONCE(qp->lost_completions, true);
 			rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 			break;
 		}
@@ -37,7 +38,6 @@ static int rdsx_poller_run(struct rdsx_qp *qp, int budget)
 static int rdsx_poller_softirq(struct irq_poll *poll, int budget)
 {
 	struct rdsx_qp *qp = container_of(poll, struct rdsx_qp, poll);
-	bool missed;
 	int done;
 
 	/* What a kick announces is seen by this run, or it leaves the flag set. */
@@ -46,11 +46,13 @@ static int rdsx_poller_softirq(struct irq_poll *poll, int budget)
 	if (done >= budget)
 		return budget;
 
+	/* By the flag, so that a busy poller that takes over also has the CQ armed again. */
+	if (rdsx_verbs_arm_cq(qp->cq))
+		WRITE_ONCE(qp->poll_again, true);
 	/* The CQ may be destroyed as soon as the run is complete, and @qp after RCU. */
-	missed = rdsx_verbs_arm_cq(qp->cq);
 	irq_poll_complete(poll);
 	smp_mb(); /* pairs with rdsx_poller_kick() */
-	if (missed || READ_ONCE(qp->poll_again))
+	if (READ_ONCE(qp->poll_again))
 		irq_poll_sched(poll);
 	return done;
 }
@@ -102,7 +104,9 @@ void rdsx_poller_start(struct rdsx_link *link)
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 
 	qp->started = true;
-	rdsx_mr_queue_start(link->mr_queue);
+	qp->must_listen = qp->iwarp && qp->incoming;
+	if (!qp->must_listen)
+		rdsx_mr_queue_start(link->mr_queue);
 	irq_poll_enable(&qp->poll);
 	local_bh_disable();
 	rdsx_poller_kick(link);

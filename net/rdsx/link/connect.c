@@ -17,8 +17,6 @@
 #define RDSX_RETRY_COUNT	6
 /* For ever: an in-tree peer sends without credits and posts its receives late. */
 #define RDSX_RNR_RETRY_COUNT	7
-/* 4.096 us * 2^18, about a second: a QP outlives a peer that stands still for seven. */
-#define RDSX_ACK_TIMEOUT	18
 /*
  * siw frees its listener if a TCP connection closes before it has been accepted, and
  * the peer then crashes. So a request gets this long to be answered before we hang
@@ -59,8 +57,11 @@ static struct rdma_conn_param rdsx_qp_param(struct rdsx_qp *qp, const struct rds
 /* By default a frame that finds no receive waits 655 ms, and the ack time-out varies by kernel. */
 static void rdsx_cm_set_timers(struct rdma_cm_id *id)
 {
+	u64 ns = (u64)rdsx_setting(ack_timeout_ms) * NSEC_PER_MSEC;
+
 	rdma_set_min_rnr_timer(id, IB_RNR_TIMER_000_32);
-	rdma_set_ack_timeout(id, RDSX_ACK_TIMEOUT);
+	/* The adapter takes it as 4096 ns times a power of two. */
+	rdma_set_ack_timeout(id, order_base_2(DIV_ROUND_UP_ULL(ns, 4096)));
 }
 
 static int rdsx_qp_dial(void *arg)
@@ -70,7 +71,7 @@ static int rdsx_qp_dial(void *arg)
 
 	smp_store_mb(qp->link.asked, true); /* pairs with rdsx_conn_raced() */
 	rdsx_link_changed(&qp->link);
-	if (rdsx_link_failure(&qp->link) || rdsx_verbs_try(rdma_connect(qp->id, &param))) {
+	if (rdsx_link_failure(&qp->link) || rdsx_verbs_connect(qp->id, &param)) {
 		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
 		complete(&qp->replied);
 	}
@@ -98,9 +99,9 @@ static void rdsx_qp_connect_work(struct work_struct *work)
 	if (rdsx_link_failure(&qp->link) || !rdsx_route_ready(qp))
 		return;
 
-	if (rdsx_qp_create(qp, qp->request.deep_rings))
+	if (rdsx_qp_create(qp, &qp->request))
 		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
-	else if (qp->link.needs_credits)
+	else if (qp->iwarp)
 		rdsx_qp_dial_in_thread(qp);
 	else
 		rdsx_qp_dial(qp);
@@ -226,12 +227,12 @@ void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 	struct rdma_conn_param param = rdsx_qp_param(qp, answer);
 
-	if (!rdsx_route_fits(qp)) {
+	if (!rdsx_route_fits(qp, answer->small_packets)) {
 		rdsx_link_fail(link, RDSX_FAIL_REJECTED);
 		return;
 	}
 	rdsx_cm_set_timers(qp->id);
-	if (rdsx_qp_create(qp, answer->deep_rings)) {
+	if (rdsx_qp_create(qp, answer)) {
 		rdsx_link_fail(link, RDSX_FAIL_NO_RESOURCES);
 		return;
 	}
@@ -262,7 +263,41 @@ static void rdsx_qp_stop_connecting(struct rdsx_qp *qp)
 	cancel_work_sync(&qp->connect);
 }
 
-void rdsx_qp_close(struct rdsx_link *link)
+/* Moves the QP to the error state, and tells the peer if it has one. */
+static void rdsx_qp_disconnect(struct rdsx_qp *qp)
+{
+	enum rdsx_failure why = rdsx_link_failure(&qp->link);
+	bool established = rdsx_link_established(&qp->link);
+
+	if (established && (qp->user.device->quirks & RDSX_QUIRK_ABORT_TO_CLOSE) &&
+	    why != RDSX_FAIL_DISCONNECTED && !READ_ONCE(qp->refused_key)) {
+		WRITE_ONCE(qp->lost_completions, true);
+		rdsx_verbs_break_qp(qp->ib_qp);
+	}
+	if (qp->incoming && !qp->answered)
+		rdsx_cm_reject(qp->id);
+	else if (established)
+		rdsx_verbs_disconnect(qp->id);
+
+	/* irdma would never let go of a QP that is broken while it connects, and then accepted. */
+	if (!qp->ib_qp || (qp->iwarp && !qp->incoming && !established))
+		return;
+	/* If this fails the QP may go on receiving. An iWARP one has stopped with its stream. */
+	if (rdsx_verbs_break_qp(qp->ib_qp) && !qp->iwarp)
+		WRITE_ONCE(qp->lost_completions, true);
+}
+
+/* After the last poll. */
+static bool rdsx_qp_flush_dropped_completions(struct rdsx_qp *qp)
+{
+	u32 quirks = qp->user.device->quirks;
+
+	return (quirks & RDSX_QUIRK_FLUSH_DROPS_COMPLETIONS) ||
+	       ((quirks & RDSX_QUIRK_FATAL_DROPS_COMPLETIONS) &&
+		rdsx_verbs_adapter_failed(qp->ib_qp));
+}
+
+u32 rdsx_qp_close(struct rdsx_link *link)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 
@@ -272,22 +307,18 @@ void rdsx_qp_close(struct rdsx_link *link)
 	if (link->mr_queue)
 		rdsx_mr_queue_stop(link->mr_queue);
 
-	if (rdsx_link_failure(link) == RDSX_FAIL_DISCONNECTED && !link->needs_credits)
+	if (rdsx_link_failure(link) == RDSX_FAIL_DISCONNECTED && !qp->iwarp)
 		rdsx_transfers_await_verdict(qp);
-	if (qp->incoming && !qp->answered)
-		rdsx_cm_reject(qp->id);
-	else if (rdsx_link_established(link))
-		rdma_disconnect(qp->id);
-	/* irdma would never let go of a QP that is broken while it connects, and then accepted. */
-	if (qp->ib_qp && (qp->incoming || !link->needs_credits || rdsx_link_established(link)))
-		rdsx_verbs_break_qp(qp->ib_qp);
+	rdsx_qp_disconnect(qp);
 	rdsx_poller_stop(qp);
+	if (qp->started && rdsx_qp_flush_dropped_completions(qp))
+		WRITE_ONCE(qp->lost_completions, true);
 
 	/* A QP event that missed the failure may still be using the id. */
-	if (qp->answered && !link->needs_credits)
+	if (qp->answered && !qp->iwarp)
 		synchronize_rcu_expedited();
-	if (qp->incoming && link->needs_credits && !rdsx_link_established(link))
+	if (qp->incoming && qp->iwarp && !rdsx_link_established(link))
 		rdsx_listeners_quiesce(qp->site);
-	rdma_destroy_id(qp->id);
-	rdsx_qp_free(qp);
+	rdsx_verbs_destroy_id(qp->id);
+	return rdsx_qp_free(qp);
 }

@@ -22,6 +22,7 @@
  * @len: bytes so far
  * @nr_spans: used entries of @spans
  * @max_spans: what the adapter can gather, at least RDSX_FRAME_MIN_SPANS
+ * @copies: all of it is to be copied into the room
  * @spans: the content
  */
 struct rdsx_frame {
@@ -30,6 +31,7 @@ struct rdsx_frame {
 	u32 len;
 	u8 nr_spans;
 	u8 max_spans;
+	bool copies;
 	struct rdsx_send_span spans[RDSX_FRAME_MAX_SPANS];
 };
 
@@ -41,6 +43,7 @@ static inline void rdsx_frame_init(struct rdsx_frame *frame, struct rdsx_send_sp
 	frame->len = 0;
 	frame->nr_spans = 0;
 	frame->max_spans = max_spans;
+	frame->copies = false;
 }
 
 static inline bool rdsx_frame_can_gather(const struct rdsx_frame *frame)
@@ -84,20 +87,21 @@ static inline void *rdsx_frame_put(struct rdsx_frame *frame, u32 len)
 }
 
 /*
- * Adds bytes that lie in a buffer, to a frame that can gather. If the buffer cannot be
- * mapped, which may never change, as many are copied as there is room for. Returns how many.
+ * Adds bytes that lie in a buffer, to a frame that can gather. If the frame copies, or the
+ * buffer cannot be mapped, as many are copied as there is room for. Returns how many.
  */
 static inline u32 rdsx_frame_add(struct rdsx_frame *frame, struct rdsx_send_buf *from, u32 offset,
 				 u32 len)
 {
-	if (likely(!frame->device || rdsx_buf_map(&from->buf, frame->device))) {
+	if (likely(!frame->copies && (!frame->device || rdsx_buf_map(&from->buf, frame->device)))) {
 		rdsx_frame_gather(frame, from, offset, len);
 		return len;
 	}
 	len = min(len, frame->room.len);
 	if (len)
 		rdsx_buf_read(&from->buf, offset, rdsx_frame_put(frame, len), len);
-	rdsx_count_add(send_unmapped_bytes, len);
+	if (!frame->copies)
+		rdsx_count_add(send_unmapped_bytes, len);
 	return len;
 }
 

@@ -11,12 +11,20 @@
  * struct rdsx_greeting - a request or an accept
  * @len: of @bytes
  * @bytes: its private data
- * @deep_rings: in one of ours, the peer is expected to send without credits
+ * @deep_rings: the peer is expected to send without credits
+ * @small_frames: take no frame that would need adjacent pages
+ * @small_packets: the path has lost long packets, so use an MTU that every Ethernet carries
+ * @peer: the number by which regions know the peer
+ *
+ * The last four are set only in one of ours.
  */
 struct rdsx_greeting {
 	u8 len;
 	u8 bytes[RDSX_GREETING_MAX];
 	bool deep_rings;
+	bool small_frames;
+	bool small_packets;
+	u32 peer;
 };
 
 #endif

@@ -18,8 +18,31 @@
 #include "mr/mr.h"
 #include "mr/transfer.h"
 
-/* Receives of RDSX_BUF_SIZE that are posted before a link connects or accepts. */
+/* Receives, each for the largest frame, that are posted before a link connects or accepts. */
 #define RDSX_FIRST_RECEIVES	8
+
+/* The most completions that the poller takes before it ends a batch. */
+#define RDSX_POLL_BUDGET	64
+
+/* How a link's fabric differs from InfiniBand. iWARP has all of these. */
+enum rdsx_link_cap {
+	/* A frame that finds no receive posted ends the link. */
+	RDSX_LINK_NEEDS_CREDITS		= BIT(0),
+	/* A WRITE completes when it has left, so only the peer's ack shows that it landed. */
+	RDSX_LINK_EARLY_COMPLETION	= BIT(1),
+	/* The refusal of a request may end earlier ones, and may not be reported as such. */
+	RDSX_LINK_VAGUE_ERRORS		= BIT(2),
+	/* An attempt cannot be cancelled: closing it waits for the peer or the driver. */
+	RDSX_LINK_NO_CANCEL		= BIT(3),
+};
+
+/* What closing a link has shown. */
+enum rdsx_link_epilogue {
+	/* The adapter refused a key or range that the peer named. */
+	RDSX_LINK_REFUSED_KEY		= BIT(0),
+	/* The adapter may have taken frames that were not passed up. */
+	RDSX_LINK_LOST_FRAMES		= BIT(1),
+};
 
 /* Why a link ended. */
 enum rdsx_failure {
@@ -78,7 +101,8 @@ struct rdsx_link_upcalls {
  * @start: start the poller of an established link, and run it once
  * @close: end the link, rejecting it if it was not accepted, and free it. The
  *	frames that had come are still passed up. Afterwards there are no upcalls
- *	and the adapter touches none of the owner's buffers. Sleeps
+ *	and the adapter touches none of the owner's buffers. Sleeps, and returns bits
+ *	of enum rdsx_link_epilogue
  * @trim: give back idle memory
  * @report: describe an established link
  * @poll_soon: run the poller, whether or not anything completed
@@ -99,7 +123,7 @@ struct rdsx_link_upcalls {
 struct rdsx_link_ops {
 	void (*accept)(struct rdsx_link *link, const struct rdsx_greeting *answer);
 	void (*start)(struct rdsx_link *link);
-	void (*close)(struct rdsx_link *link);
+	u32 (*close)(struct rdsx_link *link);
 	void (*trim)(struct rdsx_link *link);
 	void (*report)(struct rdsx_link *link, struct rdsx_link_report *report);
 	void (*poll_soon)(struct rdsx_link *link);
@@ -120,8 +144,10 @@ struct rdsx_link_ops {
  * @established: frames can flow. Set, with release, after @greeting
  * @asked: our request is leaving, so it is the peer that we wait for
  * @from_in_tree: an in-tree peer asked for it. Set by whoever takes the request
- * @needs_credits: a frame that finds no receive posted ends the link (iWARP)
- * @bad_access: the adapter has refused a key or range that the peer named
+ * @probed: the first frame has reached the peer's adapter, if @probe_len is set
+ * @caps: bits of enum rdsx_link_cap; known once the link has asked, or been asked for
+ * @probe_len: if the path may lose long packets, how long a first frame finds that out; else 0
+ * @max_frame: the longest frame that it can receive
  * @mr_queue: for registering regions on this link, if it can
  * @greeting: what the peer said in its request or accept
  * @max_receives: the depth of the receive queue
@@ -138,8 +164,10 @@ struct rdsx_link {
 	bool established;
 	bool asked;
 	bool from_in_tree;
-	bool needs_credits;
-	bool bad_access;
+	bool probed;
+	u8 caps;
+	u16 probe_len;
+	u32 max_frame;
 	struct rdsx_mr_queue *mr_queue;
 	struct rdsx_greeting greeting;
 	u32 max_receives;
@@ -165,6 +193,11 @@ struct rdsx_fabric {
 	struct rdsx_mr_pool *(*pool)(struct rdsx_fabric *fabric, const struct rdsx_addr *addr);
 	atomic_t changes;
 };
+
+static inline bool rdsx_link_has(const struct rdsx_link *link, enum rdsx_link_cap cap)
+{
+	return READ_ONCE(link->caps) & cap;
+}
 
 static inline void rdsx_link_adopt(struct rdsx_link *link, const struct rdsx_link_upcalls *upcalls,
 				   void *owner)

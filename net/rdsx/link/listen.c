@@ -191,13 +191,42 @@ static int rdsx_scan_interface(struct rdsx_site *site, struct net_device *dev, i
 	return err;
 }
 
+static int rdsx_ignore_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	return 0;
+}
+
+/*
+ * Whether another RoCE port has the address now. When a bond fails over, its GIDs and those of its
+ * VLANs move to the active slave's adapter, and rdma_cm tells nobody.
+ */
+static bool rdsx_listener_moved(const struct rdsx_listener *listener)
+{
+	const struct rdma_cm_id *ours = listener->id;
+	struct rdma_cm_id *id;
+	union rdsx_sockaddr sa;
+	bool moved;
+
+	if (!ours || !rdma_protocol_roce(ours->device, ours->port_num))
+		return false;
+	id = rdma_create_id(listener->site->net, rdsx_ignore_event, NULL, RDMA_PS_TCP, IB_QPT_RC);
+	if (IS_ERR(id))
+		return false;
+	rdsx_addr_to_sockaddr(&listener->addr, 0, &sa);
+	moved = !rdma_bind_addr(id, &sa.any) &&
+		(id->device != ours->device || id->port_num != ours->port_num);
+	rdma_destroy_id(id);
+	return moved;
+}
+
 /* Stops the listeners that must go, forgets absent addresses, and unmarks the rest. */
 static void rdsx_scan_sweep(struct rdsx_site *site)
 {
 	struct rdsx_listener *listener, *next;
 
 	list_for_each_entry_safe(listener, next, &site->listeners, node) {
-		if (!listener->present || READ_ONCE(listener->stale)) {
+		if (!listener->present || READ_ONCE(listener->stale) ||
+		    rdsx_listener_moved(listener)) {
 			rdsx_listener_stop(listener);
 			atomic_inc(&site->fabric.changes);
 		}

@@ -57,10 +57,15 @@ static void rdsx_qp_evict(struct rdsx_device_user *user)
 	rdsx_link_fail(&container_of(user, struct rdsx_qp, user)->link, RDSX_FAIL_DEVICE_GONE);
 }
 
-static void rdsx_qp_port_lost(struct rdsx_port_user *user, bool down)
+static void rdsx_qp_port_lost(struct rdsx_port_user *user, enum rdsx_port_loss how)
 {
-	rdsx_link_fail(&container_of(user, struct rdsx_qp, port)->link,
-		       down ? RDSX_FAIL_PORT_DOWN : RDSX_FAIL_PATH_CHANGED);
+	static const enum rdsx_failure failures[] = {
+		[RDSX_PORT_DOWN]		= RDSX_FAIL_PORT_DOWN,
+		[RDSX_PORT_RENUMBERED]		= RDSX_FAIL_PATH_CHANGED,
+		[RDSX_PORT_LOST_ADDRESS]	= RDSX_FAIL_ADDRESS_CHANGED,
+	};
+
+	rdsx_link_fail(&container_of(user, struct rdsx_qp, port)->link, failures[how]);
 }
 
 struct rdsx_qp *rdsx_qp_alloc(void)
@@ -87,11 +92,15 @@ int rdsx_qp_attach(struct rdsx_qp *qp)
 		return err;
 
 	rdsx_port_attach(&qp->port, rdsx_device_port(qp->user.device, qp->id->port_num),
-			 ib_addr_get_pkey(&qp->id->route.addr.dev_addr));
+			 &qp->id->route.addr.dev_addr);
 	attr = &qp->user.device->attr;
-	WRITE_ONCE(qp->link.needs_credits, rdma_protocol_iwarp(qp->id->device, qp->id->port_num));
+	qp->iwarp = rdma_protocol_iwarp(qp->id->device, qp->id->port_num);
+	if (qp->iwarp)
+		WRITE_ONCE(qp->link.caps, RDSX_LINK_NEEDS_CREDITS | RDSX_LINK_EARLY_COMPLETION |
+					  RDSX_LINK_VAGUE_ERRORS | RDSX_LINK_NO_CANCEL);
 	/* One number for both ways, since iWARP drivers disagree on which is which. */
-	qp->read_depth = min3(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom, RDSX_MAX_READ_DEPTH);
+	qp->read_depth = min3(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom,
+			      qp->iwarp ? RDSX_SINKS : RDSX_MAX_READ_DEPTH);
 	return 0;
 }
 
@@ -103,16 +112,21 @@ static void rdsx_qp_event(struct ib_event *event, void *context)
 	case IB_EVENT_COMM_EST:
 		/* A frame overtook the handshake's last packet. See rdsx_qp_close(). */
 		rcu_read_lock();
-		if (qp->incoming && !qp->link.needs_credits && !rdsx_link_failure(&qp->link))
+		if (qp->incoming && !qp->iwarp && !rdsx_link_failure(&qp->link))
 			rdma_notify(qp->id, event->event);
 		rcu_read_unlock();
 		break;
 	case IB_EVENT_QP_ACCESS_ERR:
-		WRITE_ONCE(qp->link.bad_access, true);
+		/* Elsewhere the peer gets a NAK, and bnxt_re and irdma raise this for more. */
+		WRITE_ONCE(qp->refused_key, qp->iwarp);
 		fallthrough;
 	case IB_EVENT_QP_REQ_ERR:	/* on siw, any READ response that could not be sent */
-	case IB_EVENT_CQ_ERR:
 	case IB_EVENT_QP_FATAL:
+		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+		break;
+	case IB_EVENT_CQ_ERR:
+	case IB_EVENT_DEVICE_FATAL:
+		WRITE_ONCE(qp->lost_completions, true);
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 		break;
 	default:
@@ -134,13 +148,13 @@ static void rdsx_qp_chain_failed(void *link)
 	rdsx_link_fail(link, RDSX_FAIL_QP_ERROR);
 }
 
-static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp)
+static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp, u32 peer)
 {
 	struct rdsx_mr_pool *pool = rdsx_mr_pool_get(qp->user.device);
 
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
-	qp->link.mr_queue = rdsx_mr_queue_open(pool, qp->ib_qp, qp->link.owner, RDSX_MR_LINK_SLOTS,
+	qp->link.mr_queue = rdsx_mr_queue_open(pool, qp->ib_qp, peer, RDSX_MR_LINK_SLOTS,
 					       rdsx_qp_chain_failed, &qp->link);
 	rdsx_mr_pool_put(pool);
 	return qp->link.mr_queue ? 0 : -ENOMEM;
@@ -166,7 +180,7 @@ static int rdsx_qp_create_ib_qp(struct rdsx_qp *qp, const struct ib_qp_init_attr
 }
 
 /* Makes the queues and posts the first receives. On failure rdsx_qp_free() cleans up. */
-int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings)
+int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_greeting *ours)
 {
 	struct rdsx_device *device = qp->user.device;
 	struct ib_qp_init_attr attr = {
@@ -184,13 +198,21 @@ int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings)
 	qp->link.max_receives = rdsx_qp_depth(device, rdsx_setting(max_recv_wr),
 					      RDSX_FIRST_RECEIVES);
 
-	if (!deep_rings || qp->link.needs_credits) {
+	if (!ours->deep_rings || qp->iwarp) {
 		qp->send.depth = min_t(u32, qp->send.depth, RDSX_SHALLOW_SEND_DEPTH);
 		qp->link.max_receives = min_t(u32, qp->link.max_receives, RDSX_SHALLOW_RECEIVES);
 	}
+	qp->recv.max_sges = min_t(u32, device->attr.max_recv_sge, RDSX_BUF_PIECES);
+	qp->link.max_frame = RDSX_BUF_SIZE;
+	if (ours->small_frames)
+		qp->link.max_frame = min_t(u32, RDSX_BUF_SIZE, qp->recv.max_sges * PAGE_SIZE);
+	if (rdma_protocol_roce(qp->id->device, qp->id->port_num) &&
+	    qp->id->route.path_rec->mtu > RDSX_SAFE_MTU)
+		qp->link.probe_len = ib_mtu_enum_to_int(qp->id->route.path_rec->mtu);
+
 	attr.cap.max_send_wr = qp->send.depth + RDSX_RESERVED_SLOTS;
 	attr.cap.max_recv_wr = qp->link.max_receives;
-	attr.cap.max_recv_sge = rdsx_qp_scatters(qp) ? RDSX_BUF_PIECES : 1;
+	attr.cap.max_recv_sge = qp->recv.max_sges;
 
 	cq = rdsx_verbs_create_cq(device, attr.cap.max_send_wr + attr.cap.max_recv_wr,
 				  rdsx_poller_interrupt, rdsx_qp_event, qp);
@@ -206,26 +228,56 @@ int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings)
 	qp->ib_qp = qp->id->qp;
 
 	return rdsx_send_ring_init(qp) ?: rdsx_transfers_init(qp, send_sges) ?:
-	       rdsx_qp_open_mr_queue(qp) ?: rdsx_recv_ring_init(qp);
+	       rdsx_qp_open_mr_queue(qp, ours->peer) ?: rdsx_recv_ring_init(qp);
+}
+
+/* The QP must be gone. */
+static void rdsx_qp_free_queues(struct rdsx_qp *qp)
+{
+	if (qp->cq)
+		rdsx_verbs_destroy_cq(qp->cq);
+	rdsx_recv_ring_free(qp);
+	rdsx_send_ring_free(qp);
+}
+
+static bool rdsx_qp_destroy_again(void *context)
+{
+	struct rdsx_qp *qp = context;
+
+	if (rdsx_verbs_destroy_qp(qp->ib_qp))
+		return false;
+	rdsx_qp_free_queues(qp);
+	kvfree_rcu(qp, rcu);
+	return true;
 }
 
 /*
- * The one destructor, for a link at any stage whose id is gone or not its own.
- * Nothing is drained: destroying the QP is the fence, and the rings know every
- * buffer that was posted.
+ * The one destructor, for a link at any stage whose id is gone or not its own. Nothing is drained:
+ * destroying the QP is the fence, and the rings know every buffer that was posted. Sleeps, and
+ * returns bits of enum rdsx_link_epilogue.
  */
-void rdsx_qp_free(struct rdsx_qp *qp)
+u32 rdsx_qp_free(struct rdsx_qp *qp)
 {
-	if (qp->ib_qp)
-		rdsx_verbs_destroy_qp(qp->ib_qp);
-	if (qp->cq)
-		rdsx_verbs_destroy_cq(qp->cq);
+	bool fenced = !qp->ib_qp || !rdsx_verbs_destroy_qp(qp->ib_qp);
+	u32 epilogue = 0;
+
+	/* Only now has every event of the QP been handled. */
+	if (qp->started && READ_ONCE(qp->refused_key))
+		epilogue |= RDSX_LINK_REFUSED_KEY;
+	if (qp->started && (READ_ONCE(qp->lost_completions) || !fenced))
+		epilogue |= RDSX_LINK_LOST_FRAMES;
+
+	if (fenced)
+		rdsx_qp_free_queues(qp);
 	if (qp->link.mr_queue)
 		rdsx_mr_queue_close(qp->link.mr_queue);
-	rdsx_transfers_free(qp);
-	rdsx_recv_ring_free(qp);
-	rdsx_send_ring_free(qp);
+	rdsx_transfers_free(qp, fenced);
 	rdsx_port_detach(&qp->port);
-	rdsx_device_detach(&qp->user);
-	kvfree_rcu(qp, rcu);
+	if (fenced) {
+		rdsx_device_detach(&qp->user);
+		kvfree_rcu(qp, rcu);
+	} else {
+		rdsx_device_retry(qp->user.device, &qp->user, rdsx_qp_destroy_again, qp);
+	}
+	return epilogue;
 }

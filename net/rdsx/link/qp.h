@@ -14,6 +14,9 @@
 #define RDSX_CHAIN_MAX		8
 #define RDSX_POLL_BATCH		16
 
+/* The largest path MTU that fits an Ethernet frame of 1500 bytes. */
+#define RDSX_SAFE_MTU		IB_MTU_1024
+
 /* Receive buffers that go straight back to the ring, without a visit to the pool. */
 #define RDSX_SPARE_MAX		16
 
@@ -35,6 +38,7 @@ struct rdsx_step {
  * @steps: see transfer.c
  * @busy: a bit for each. The sender sets it, and the poller clears it
  * @failed: one has completed with an error
+ * @next_is_refused: a SEND was given the error of the next step that fails
  * @posting: the transfer that is partly posted
  * @write_sges: gather entries in a WRITE
  * @read_sges: scatter entries in a READ
@@ -49,6 +53,7 @@ struct rdsx_transfers {
 	struct rdsx_step steps[RDSX_STEPS];
 	unsigned long busy;
 	bool failed;
+	bool next_is_refused;
 	struct rdsx_transfer *posting;
 	u32 write_sges;
 	u32 read_sges;
@@ -97,6 +102,7 @@ struct rdsx_send_ring {
  * @mask: its size, less one
  * @oldest: the next to complete
  * @broken: a receive has failed, so later completions are not to be trusted
+ * @max_sges: scatter entries in a receive
  * @size: the size of buffer that @restock must find
  * @pool: where buffers come from
  * @nr_spare: entries of @spare
@@ -113,6 +119,7 @@ struct rdsx_recv_ring {
 	u32 mask;
 	u32 oldest;
 	bool broken;
+	u32 max_sges;
 	u32 size;
 	struct rdsx_recv_pool *pool;
 	u32 nr_spare;
@@ -131,10 +138,14 @@ struct rdsx_recv_ring {
  * @port: and on the port there
  * @ib_qp: NULL until made
  * @cq: for both queues
+ * @iwarp: its fabric is
  * @incoming: the peer asked for it
  * @site: and this heard it
  * @answered: we have accepted
  * @started: the poller is enabled
+ * @must_listen: it has accepted on iWARP, and may send nothing before it has received
+ * @refused_key: the adapter has refused a key or range that the peer named
+ * @lost_completions: the CQ may not have shown all that the adapter did
  * @name: of the conn, if we connect
  * @read_depth: READs in flight, each way
  * @path: its entry in the path cache, if we connect over InfiniBand
@@ -158,10 +169,14 @@ struct rdsx_qp {
 	struct rdsx_port_user port;
 	struct ib_qp *ib_qp;
 	struct ib_cq *cq;
+	bool iwarp;
 	bool incoming;
 	struct rdsx_site *site;
 	bool answered;
 	bool started;
+	bool must_listen;
+	bool refused_key;
+	bool lost_completions;
 	struct rdsx_conn_name name;
 	u8 read_depth;
 	struct rdsx_path_user path;
@@ -183,12 +198,6 @@ static inline struct rdsx_qp *rdsx_qp_of(struct rdsx_link *link)
 	return container_of(link, struct rdsx_qp, link);
 }
 
-/* Whether a receive can take a buffer that has pieces. */
-static inline bool rdsx_qp_scatters(const struct rdsx_qp *qp)
-{
-	return qp->user.device->attr.max_recv_sge >= RDSX_BUF_PIECES;
-}
-
 static inline u16 rdsx_cm_port(const struct in6_addr *ip)
 {
 	return ipv6_addr_v4mapped(ip) ? 18634 : 16385;
@@ -197,8 +206,8 @@ static inline u16 rdsx_cm_port(const struct in6_addr *ip)
 /* qp.c */
 struct rdsx_qp *rdsx_qp_alloc(void);
 int rdsx_qp_attach(struct rdsx_qp *qp);
-int rdsx_qp_create(struct rdsx_qp *qp, bool deep_rings);
-void rdsx_qp_free(struct rdsx_qp *qp);
+int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_greeting *ours);
+u32 rdsx_qp_free(struct rdsx_qp *qp);
 
 /* connect.c */
 struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *name,
@@ -206,7 +215,7 @@ struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *
 				  const struct rdsx_link_upcalls *upcalls, void *owner);
 struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param);
 void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer);
-void rdsx_qp_close(struct rdsx_link *link);
+u32 rdsx_qp_close(struct rdsx_link *link);
 void rdsx_cm_reject(struct rdma_cm_id *id);
 
 /* route.c */
@@ -214,7 +223,7 @@ enum rdsx_failure rdsx_route_resolve(struct rdsx_qp *qp);
 bool rdsx_route_ready(struct rdsx_qp *qp);
 void rdsx_route_answered(struct rdsx_qp *qp, int reason);
 void rdsx_route_release(struct rdsx_qp *qp);
-bool rdsx_route_fits(struct rdsx_qp *qp);
+bool rdsx_route_fits(struct rdsx_qp *qp, bool small_packets);
 void rdsx_route_learn(struct rdsx_qp *qp, const struct rdsx_conn_name *name);
 
 /* completion.c */
@@ -235,7 +244,7 @@ void rdsx_send_ring_post(struct rdsx_link *link, bool signal);
 /* transfer.c */
 int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges);
 void rdsx_transfers_await_verdict(struct rdsx_qp *qp);
-void rdsx_transfers_free(struct rdsx_qp *qp);
+void rdsx_transfers_free(struct rdsx_qp *qp, bool fenced);
 void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer);
 
 /* recv_ring.c */

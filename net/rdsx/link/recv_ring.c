@@ -35,6 +35,11 @@ static void rdsx_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 	if (unlikely(ring->broken))
 		return;
 
+	if (unlikely(qp->must_listen)) {
+		qp->must_listen = false;
+		rdsx_mr_queue_start(qp->link.mr_queue);
+	}
+
 	recv = *rdsx_recv_ring_slot(qp, 0);
 	ring->oldest++;
 	if (!--qp->link.receives)
@@ -166,7 +171,7 @@ int rdsx_recv_ring_init(struct rdsx_qp *qp)
 		ring->wrs[i].sg_list = ring->sges[i];
 	}
 
-	ring->pool = rdsx_recv_pool_create(rdsx_qp_scatters(qp));
+	ring->pool = rdsx_recv_pool_create(ring->max_sges * PAGE_SIZE >= qp->link.max_frame);
 	if (!ring->pool)
 		return -ENOMEM;
 	ring->mask = roundup_pow_of_two(qp->link.max_receives) - 1;
@@ -175,7 +180,7 @@ int rdsx_recv_ring_init(struct rdsx_qp *qp)
 		return -ENOMEM;
 
 	BUILD_BUG_ON(RDSX_FIRST_RECEIVES > RDSX_CHAIN_MAX);
-	return rdsx_recv_ring_post(qp, RDSX_FIRST_RECEIVES, RDSX_BUF_SIZE, RDSX_GFP_RING);
+	return rdsx_recv_ring_post(qp, RDSX_FIRST_RECEIVES, qp->link.max_frame, RDSX_GFP_RING);
 }
 
 /* The QP must be gone. */

@@ -71,8 +71,13 @@ bool rdsx_route_ready(struct rdsx_qp *qp)
 	struct sa_path_rec record;
 	u32 path_bits;
 
-	if (!qp->path.path)
+	if (!qp->path.path) {
+		struct sa_path_rec *path = qp->id->route.path_rec;
+
+		if (qp->request.small_packets && path)
+			path->mtu = min_t(u8, path->mtu, RDSX_SAFE_MTU);
 		return true;
+	}
 	if (qp->path.has_record ||
 	    !rdsx_path_read(&qp->path, &record, rdsx_neighbour_seen(&qp->id->route.addr)))
 		return false;
@@ -133,10 +138,11 @@ void rdsx_route_learn(struct rdsx_qp *qp, const struct rdsx_conn_name *name)
 }
 
 /*
- * Whether our interface can carry the packets that an incoming request has chosen. On RoCE each
- * initiator takes its own MTU for the path's, so the end with the smaller one has to call back.
+ * Whether the packets that an incoming request has chosen fit our interface, and are small if the
+ * path needs @small_packets. On RoCE each initiator takes its own MTU for the path's, so the end
+ * that knows better has to call back.
  */
-bool rdsx_route_fits(struct rdsx_qp *qp)
+bool rdsx_route_fits(struct rdsx_qp *qp, bool small_packets)
 {
 	const struct rdma_dev_addr *addr = &qp->id->route.addr.dev_addr;
 	struct net_device *netdev;
@@ -144,6 +150,8 @@ bool rdsx_route_fits(struct rdsx_qp *qp)
 
 	if (!rdma_protocol_roce(qp->id->device, qp->id->port_num))
 		return true;
+	if (small_packets && qp->id->route.path_rec->mtu > RDSX_SAFE_MTU)
+		return false;
 	rcu_read_lock();
 	netdev = dev_get_by_index_rcu(addr->net, addr->bound_dev_if);
 	fits = !netdev || qp->id->route.path_rec->mtu <= iboe_get_mtu(READ_ONCE(netdev->mtu));

@@ -9,9 +9,8 @@
  */
 #include "link/qp.h"
 
-/* In a segment that has pieces a frame gets this much room, and takes this many more entries. */
+/* In a segment that has pieces a frame is copied whole, into room that spans at most three. */
 #define RDSX_PIECED_ROOM	SZ_8K
-#define RDSX_PIECED_SGES	DIV_ROUND_UP(RDSX_PIECED_ROOM, PAGE_SIZE)
 
 static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 {
@@ -19,6 +18,8 @@ static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 	struct rdsx_qp *qp = cq->cq_context;
 
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
+		/* No SEND names a key. irdma gives an error to the oldest request not retired. */
+		qp->transfers.next_is_refused |= wc->status == IB_WC_REM_ACCESS_ERR;
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 		return;
 	}
@@ -26,12 +27,15 @@ static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 	rdsx_arena_release(&qp->send.arena, slot->arena_end);
 	/* The slot is the sender's again. Pairs with rdsx_send_ring_open_frame(). */
 	smp_store_release(&qp->link.retired, slot->frame);
+	if (unlikely(qp->link.probe_len && !qp->link.probed)) {
+		WRITE_ONCE(qp->link.probed, true);
+		rdsx_link_changed(&qp->link);
+	}
 }
 
 int rdsx_send_ring_init(struct rdsx_qp *qp)
 {
 	struct rdsx_send_ring *ring = &qp->send;
-	bool scatters = ring->max_spans >= RDSX_FRAME_MIN_SPANS + RDSX_PIECED_SGES;
 	u32 i;
 
 	ring->slots = kvcalloc(ring->depth, sizeof(*ring->slots), GFP_KERNEL);
@@ -41,7 +45,7 @@ int rdsx_send_ring_init(struct rdsx_qp *qp)
 		ring->slots[i].cqe.done = rdsx_send_done;
 
 	for (i = 0; i < RDSX_ARENA_SEGMENTS; i++) {
-		ring->segments[i] = rdsx_ring_segment_get(scatters);
+		ring->segments[i] = rdsx_ring_segment_get();
 		if (!ring->segments[i] || !(ring->segments[i]->buf.pieces ||
 					    rdsx_buf_map(&ring->segments[i]->buf, qp->user.device)))
 			return -ENOMEM;
@@ -89,7 +93,7 @@ bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
 	frame->device = rdsx_qp_of(link)->user.device;
 	if (unlikely(room.from->buf.pieces)) {
 		frame->room.len = min_t(u32, room.len, RDSX_PIECED_ROOM);
-		frame->max_spans -= RDSX_PIECED_SGES;
+		frame->copies = true;
 	}
 	return true;
 }
@@ -140,7 +144,9 @@ static bool rdsx_send_ring_must_signal(const struct rdsx_qp *qp, u32 len)
 	u32 most = min(rdsx_setting(max_unsignaled_wr), ring->depth / 2);
 
 	/* siw lends TCP the pages of an unsignalled SEND, beyond any later completion. */
-	if (qp->link.needs_credits && len >= PAGE_SIZE)
+	if (qp->iwarp && len >= PAGE_SIZE)
+		return true;
+	if (unlikely(qp->link.frames == 1) && qp->link.probe_len)
 		return true;
 	return qp->link.frames - qp->link.awaited >= most ||
 	       ring->arena.head - ring->signalled_head >= RDSX_ARENA_SIZE / 2;
@@ -150,8 +156,9 @@ static void rdsx_send_ring_doorbell(struct rdsx_qp *qp)
 {
 	struct rdsx_send_ring *ring = &qp->send;
 
-	/* An in-tree peer wakes only for solicited frames. */
-	ring->wrs[ring->chained - 1].send_flags |= IB_SEND_SOLICITED;
+	/* An in-tree peer wakes only for solicited frames. It has no iWARP; cxgb4 fails them. */
+	if (!qp->iwarp)
+		ring->wrs[ring->chained - 1].send_flags |= IB_SEND_SOLICITED;
 	ring->wrs[ring->chained - 1].next = NULL;
 	rdsx_count(ib_tx_doorbells);
 	rdsx_count_add(ib_tx_frames, ring->chained);

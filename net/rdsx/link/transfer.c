@@ -32,7 +32,7 @@ static void rdsx_transfer_put(struct rdsx_qp *qp, struct rdsx_transfer *transfer
 {
 	if (!atomic_dec_and_test(&transfer->steps))
 		return;
-	if (transfer->nr_mapped)
+	if (transfer->nr_mapped && likely(!transfer->pin->unfenced))
 		rdsx_pin_dma_end(transfer->pin, qp->user.device, rdsx_transfer_dir(transfer));
 	/* It is its owner's again. Pairs with rdsx_transfer_state(). */
 	smp_store_release(&transfer->state, READ_ONCE(transfer->outcome));
@@ -68,8 +68,11 @@ static void rdsx_step_done(struct ib_cq *cq, struct ib_wc *wc)
 
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
 		/* An iWARP WRITE completes before the peer sees it: the error may be another's. */
-		bool ours = !qp->link.needs_credits || transfer->kind != RDSX_WRITE;
+		bool ours = !qp->iwarp || transfer->kind != RDSX_WRITE;
 
+		if (qp->transfers.next_is_refused)
+			wc->status = IB_WC_REM_ACCESS_ERR;
+		qp->transfers.next_is_refused = false;
 		rdsx_transfer_fail(transfer, ours ? rdsx_outcome_of(wc->status) :
 						    RDSX_TRANSFER_LOST);
 		WRITE_ONCE(qp->transfers.failed, true);
@@ -121,7 +124,7 @@ static struct ib_send_wr *rdsx_step_build_plain(struct rdsx_qp *qp, struct rdsx_
 	bool write = transfer->kind == RDSX_WRITE;
 	u32 most = write ? all->write_sges : all->read_sges;
 	/* Each is signalled on iWARP: siw lends TCP the pages of one that is not. */
-	bool single = qp->link.needs_credits;
+	bool single = qp->iwarp;
 	bool splits = !write && transfer->pin->len > all->sure_read_len;
 	u32 start = transfer->posted;
 	struct ib_rdma_wr *last = &all->rdma[single || splits ? 0 : RDSX_STEP_WRS - 1];
@@ -204,7 +207,7 @@ static struct ib_send_wr *rdsx_step_build_atomic(struct rdsx_qp *qp, struct rdsx
 	all->atomic = (struct ib_atomic_wr){
 		.wr.wr_cqe = &step->cqe,
 		.wr.opcode = opcodes[transfer->kind == RDSX_COMPARE_SWAP][transfer->masked],
-		.wr.send_flags = IB_SEND_SIGNALED,
+		.wr.send_flags = IB_SEND_SIGNALED | (transfer->follows_read ? IB_SEND_FENCE : 0),
 		.wr.sg_list = all->sges,
 		.wr.num_sge = 1,
 		.remote_addr = transfer->remote,
@@ -220,7 +223,7 @@ static struct ib_send_wr *rdsx_step_build_atomic(struct rdsx_qp *qp, struct rdsx
 /* Returns false if no step is free, or the link has failed. */
 static bool rdsx_transfer_post_step(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
 {
-	bool sunk = qp->link.needs_credits && transfer->kind == RDSX_READ;
+	bool sunk = qp->iwarp && transfer->kind == RDSX_READ;
 	u32 count = sunk ? RDSX_SINKS : RDSX_STEPS;
 	u32 index = find_first_zero_bit(&qp->transfers.busy, count);
 	struct rdsx_step *step;
@@ -256,7 +259,7 @@ static void rdsx_transfer_begin(struct rdsx_qp *qp, struct rdsx_transfer *transf
 	struct rdsx_pin *pin = transfer->pin;
 
 	transfer->state = RDSX_TRANSFER_POSTING;
-	transfer->outcome = qp->link.needs_credits && transfer->kind == RDSX_WRITE ?
+	transfer->outcome = qp->iwarp && transfer->kind == RDSX_WRITE ?
 			    RDSX_TRANSFER_SENT : RDSX_TRANSFER_DONE;
 	atomic_set(&transfer->steps, 1);
 	transfer->next = 0;
@@ -317,10 +320,10 @@ int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
 		all->steps[i].cqe.done = rdsx_step_done;
 
 	all->sure_read_len = U32_MAX;
-	if (qp->id->device->ops.driver_id == RDMA_DRIVER_RXE)
+	if (qp->user.device->quirks & RDSX_QUIRK_FALSE_READ_SUCCESS)
 		all->sure_read_len = ib_mtu_enum_to_int(qp->id->route.path_rec->mtu);
 
-	for (i = 0; i < RDSX_SINKS && qp->link.needs_credits; i++) {
+	for (i = 0; i < RDSX_SINKS && qp->iwarp; i++) {
 		struct ib_mr *sink = rdsx_verbs_alloc_mr(qp->user.device, all->sink_pages);
 
 		if (IS_ERR(sink))
@@ -330,8 +333,11 @@ int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
 	return 0;
 }
 
-/* The QP must be gone. The sinks go first, since their keys would work on any other QP. */
-void rdsx_transfers_free(struct rdsx_qp *qp)
+/*
+ * Unless the QP is gone, and so has @fenced them, the pages of transfers in flight stay pinned for
+ * good. The sinks go first, since their keys would work on any other QP.
+ */
+void rdsx_transfers_free(struct rdsx_qp *qp, bool fenced)
 {
 	struct rdsx_transfers *all = &qp->transfers;
 	unsigned long i;
@@ -342,6 +348,7 @@ void rdsx_transfers_free(struct rdsx_qp *qp)
 	}
 
 	for_each_set_bit(i, &all->busy, RDSX_STEPS) {
+		all->steps[i].transfer->pin->unfenced |= !fenced;
 		rdsx_transfer_fail(all->steps[i].transfer, RDSX_TRANSFER_LOST);
 		rdsx_transfer_put(qp, all->steps[i].transfer);
 	}

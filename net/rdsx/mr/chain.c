@@ -4,7 +4,7 @@
  *
  * Only a chain's last request is signalled. If that succeeds they all did. If it
  * fails, or the QP goes first, any of them may or may not have happened, and all
- * of the chain's regions are dropped.
+ * of the chain's regions are dropped when the QP has been destroyed.
  */
 #include <linux/delay.h>
 #include <trace/events/rdsx.h>
@@ -171,10 +171,10 @@ static void rdsx_chain_done(struct ib_cq *cq, struct ib_wc *wc)
 	struct rdsx_mr_queue *queue = chain->queue;
 
 	if (wc->status != IB_WC_SUCCESS) {
+		/* The chain ends with its QP, since mlx5 may report the failure once more. */
 		spin_lock_bh(&queue->lock);
 		rdsx_mr_queue_break(queue);
 		spin_unlock_bh(&queue->lock);
-		rdsx_chain_end(chain, -EIO);
 	} else if (!rdsx_chain_hold(chain, queue)) {
 		rdsx_chain_end(chain, 0);
 	}
@@ -214,9 +214,36 @@ static struct ib_send_wr *rdsx_region_register_wr(struct rdsx_region *region)
 		.mr = region->mr,
 		.key = region->mr->rkey,
 		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE |
-			  (pool->limits.atomics ? IB_ACCESS_REMOTE_ATOMIC : 0),
+			  (READ_ONCE(pool->remote_atomic) ? IB_ACCESS_REMOTE_ATOMIC : 0),
 	};
 	return &region->register_wr.wr;
+}
+
+/*
+ * Posts @wrs, of which the last is a REG_MR that allows atomics, and learns whether the adapter
+ * takes that. It goes alone: behind others, mlx5 would ring the doorbell with the refused request.
+ */
+static int rdsx_chain_try_remote_atomic(struct rdsx_mr_queue *queue, struct ib_send_wr **wrs,
+					u32 count)
+{
+	struct ib_reg_wr *reg = container_of(wrs[count - 1], struct ib_reg_wr, wr);
+	int err;
+
+	if (count > 1) {
+		wrs[count - 2]->next = NULL;
+		err = rdsx_verbs_post_send(queue->qp, wrs[0]);
+		if (err)
+			return err;
+	}
+	err = rdsx_verbs_post_send(queue->qp, &reg->wr);
+	if (err == -EINVAL) {
+		reg->access &= ~IB_ACCESS_REMOTE_ATOMIC;
+		err = rdsx_verbs_post_send(queue->qp, &reg->wr);
+	}
+	if (!err)
+		WRITE_ONCE(queue->pool->remote_atomic, reg->access & IB_ACCESS_REMOTE_ATOMIC ?
+			   RDSX_REMOTE_ATOMIC_YES : RDSX_REMOTE_ATOMIC_NO);
+	return err;
 }
 
 static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
@@ -224,6 +251,7 @@ static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *qu
 	struct ib_send_wr *wrs[RDSX_CHAIN_RIDERS + RDSX_SUBJECT_SLOTS];
 	struct rdsx_region *subject = chain->subject;
 	struct rdsx_mr_pool *pool = queue->pool;
+	bool tries = subject && READ_ONCE(pool->remote_atomic) == RDSX_REMOTE_ATOMIC_UNTRIED;
 	u32 count = 0, i;
 
 	for (i = 0; i < chain->nr_riders; i++) {
@@ -259,7 +287,8 @@ static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *qu
 	trace_rdsx_chain_post(chain, count - !!subject, subject, !queue->peer);
 
 	/* Part of it may be posted, so only the end of the QP can end it. */
-	if (rdsx_verbs_post_send(queue->qp, wrs[0]))
+	if (unlikely(tries) ? rdsx_chain_try_remote_atomic(queue, wrs, count) :
+			      rdsx_verbs_post_send(queue->qp, wrs[0]))
 		rdsx_mr_queue_break(queue);
 }
 

@@ -318,7 +318,7 @@ static void rdsx_janitor_retire(struct rdsx_mr_pool *pool)
 		rdsx_janitor_destroy_dropped(shard);
 	}
 	up_write(&pool->verbs_sem);
-	/* With no QP to wait for, each run ends a round: the one that was out, and the next. */
+	/* With no QP to wait for, each run ends a batch: the one that was out, and the next. */
 	rdsx_fence_run(pool);
 	rdsx_fence_run(pool);
 	cancel_delayed_work(&pool->janitor.work);

@@ -15,6 +15,7 @@ struct rdsx_mr_pool;
 /* A QP on which regions can be registered and invalidated. */
 struct rdsx_mr_queue;
 struct seq_file;
+struct xarray;
 
 /* Send queue entries that a link sets aside for its MR queue. */
 #define RDSX_MR_LINK_SLOTS	15
@@ -28,11 +29,23 @@ static inline u32 rdsx_key_index(u32 key)
 	return key >> 8;
 }
 
-/* The key of a region, and who it was last sent to: NULL if unknown, and never dereferenced. */
+/* Peers go by number. These two stand for none, and for more than one. */
+#define RDSX_NO_PEER		0
+#define RDSX_SEVERAL_PEERS	U32_MAX
+
+/* Who may be reading a region: one @peer, or those with an entry in @peers, or with neither any. */
+struct rdsx_readers {
+	u32 peer;
+	struct xarray *peers;
+};
+
+#define RDSX_ANY_READER		((struct rdsx_readers){})
+
+/* The key of a region, and the peer that it was sent to. */
 struct rdsx_region_key {
 	struct list_head node;
 	const void *owner;
-	const void *peer;
+	u32 peer;
 	u32 key;
 };
 
@@ -56,7 +69,7 @@ struct rdsx_mr_limits {
  * @range: the current process's memory
  * @flags: RDS_RDMA_USE_ONCE and RDS_RDMA_INVALIDATE count
  * @addr: a local address on the adapter, for the private QP
- * @peer: who will get the key, or NULL; never dereferenced
+ * @peer: who will get the key, or RDSX_NO_PEER
  * @queue: the QP to prefer, or NULL
  */
 struct rdsx_map_request {
@@ -65,7 +78,7 @@ struct rdsx_map_request {
 	struct rds_iovec range;
 	u64 flags;
 	const struct rdsx_addr *addr;
-	const void *peer;
+	u32 peer;
 	struct rdsx_mr_queue *queue;
 };
 
@@ -89,12 +102,17 @@ int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *re
 int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
 
 /* use.c */
-int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, const void *peer);
+int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, u32 peer);
 void rdsx_region_used(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool may_be_reading);
-int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate);
+int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate,
+		     u32 *peer);
 void rdsx_regions_list(struct rdsx_mr_pool *pool, const void *owner, struct list_head *keys);
 bool rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner, bool revoked);
 int rdsx_regions_flush(struct rdsx_mr_pool *pool, bool wait);
+
+/* fence.c */
+int rdsx_mr_pool_await_reads(struct rdsx_mr_pool *pool, struct rdsx_readers readers);
+void rdsx_mr_pool_end_reads(struct rdsx_mr_pool *pool, struct rdsx_readers readers, long timeout);
 
 /* software.c */
 struct rdsx_transfer;
@@ -102,7 +120,7 @@ bool rdsx_transfer_in_software(struct rdsx_mr_pool *pool, const struct rdsx_tran
 
 /* queue.c */
 struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp,
-					 const void *peer, u32 slots,
+					 u32 peer, u32 slots,
 					 void (*fail)(void *context), void *context);
 void rdsx_mr_queue_start(struct rdsx_mr_queue *queue);
 void rdsx_mr_queue_stop(struct rdsx_mr_queue *queue);

@@ -20,6 +20,7 @@
  * @len: the bytes that were asked for
  * @nr_pages: entries of @pages
  * @nr_sg: entries of @sg
+ * @nr_mapped: for a region, how many the adapter sees
  * @pages: one for each page of each range
  * @runs: NULL, unless this is only a view of a loan: then the run of each entry of @sg
  * @sg: exactly those bytes, with adjacent pages merged
@@ -33,6 +34,7 @@ struct rdsx_pin {
 	u32 len;
 	u32 nr_pages;
 	u32 nr_sg;
+	u32 nr_mapped;
 	struct page **pages;
 	struct rdsx_run *runs;
 	struct scatterlist sg[];

@@ -23,10 +23,15 @@ static void rdsx_mr_pool_evict(struct rdsx_device_user *user)
 
 static void rdsx_mr_pool_set_limits(struct rdsx_mr_pool *pool, const struct rdsx_device *device)
 {
-	/* Each size is one page over a common length, for a buffer that is not aligned. */
-	static const u32 class_bytes[] = { SZ_8K, SZ_128K, SZ_1M, RDSX_PIN_MAX_BYTES };
+	/*
+	 * The small sizes are one page over a common length, for a buffer that is not aligned.
+	 * The large ones each fill a page list of some order, which mlx5 needs in one piece.
+	 */
+	static const u32 class_bytes[] = {
+		SZ_8K + 1, SZ_128K + 1, SZ_1M + 1, SZ_2M, SZ_4M, SZ_8M, RDSX_PIN_MAX_BYTES,
+		RDSX_PIN_MAX_BYTES + 1,
+	};
 	const struct ib_device_attr *attr = &device->attr;
-	u32 driver = device->driver;
 	u32 most = attr->max_fast_reg_page_list_len;
 	int class;
 
@@ -34,17 +39,19 @@ static void rdsx_mr_pool_set_limits(struct rdsx_mr_pool *pool, const struct rdsx
 	if (!(attr->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS))
 		most = 0;
 	for (class = 0; class < RDSX_REGION_CLASSES; class++)
-		pool->class_pages[class] = min_t(u32, PFN_UP(class_bytes[class]) + 1, most);
+		pool->class_pages[class] = min_t(u32, PFN_UP(class_bytes[class]), most);
 
 	pool->limits.region_pages = pool->class_pages[RDSX_REGION_CLASSES - 1];
 	pool->limits.max_bytes = clamp_t(u32, pool->limits.region_pages << PAGE_SHIFT, SZ_1M,
 					 RDSX_PIN_MAX_BYTES);
-	/* Whatever adapter a test build has it imitate. */
-	pool->reads_outlast_keys = device->ib->ops.driver_id == RDMA_DRIVER_SIW;
-	/* mlx5 advertises atomics and refuses them from the kernel. Only mlx4 has masked ones. */
-	pool->limits.atomics = attr->atomic_cap != IB_ATOMIC_NONE && driver != RDMA_DRIVER_MLX5;
+	pool->reads_outlast_keys = device->quirks & RDSX_QUIRK_READS_OUTLAST_KEYS;
+	if (attr->atomic_cap == IB_ATOMIC_NONE)
+		return;
+	pool->remote_atomic = device->quirks & RDSX_QUIRK_TRY_REMOTE_ATOMIC ?
+			      RDSX_REMOTE_ATOMIC_UNTRIED : RDSX_REMOTE_ATOMIC_YES;
+	pool->limits.atomics = !(device->quirks & RDSX_QUIRK_NO_ATOMICS);
 	pool->limits.masked_atomics = attr->masked_atomic_cap != IB_ATOMIC_NONE &&
-				      driver == RDMA_DRIVER_MLX4;
+				      (device->quirks & RDSX_QUIRK_MASKED_ATOMICS);
 }
 
 static void rdsx_shard_init(struct rdsx_shard *shard, struct rdsx_mr_pool *pool)

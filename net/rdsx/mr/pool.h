@@ -26,7 +26,7 @@
 #include "mr/mr.h"
 
 #define RDSX_SHARDS		64
-#define RDSX_REGION_CLASSES	4
+#define RDSX_REGION_CLASSES	8
 #define RDSX_CHAIN_RIDERS	14
 #define RDSX_SUBJECT_SLOTS	2	/* a reused region needs a LOCAL_INV and a REG_MR */
 #define RDSX_HISTOGRAM_BUCKETS	6
@@ -53,13 +53,12 @@ enum rdsx_region_state {
  * @class: how many pages @mr holds
  * @mr: the adapter's
  * @pin: the pages, DMA-mapped; NULL while clean
- * @nr_mapped: entries of its list, as mapped
  * @user_addr: where the program has them
  * @valid: its key has been registered, and not seen invalidated
  * @reused: its previous key is still to be invalidated, by its registration
- * @fence_round: on siw, the round of fences after which @mr may be given other pages
+ * @fence_batch: on siw, the batch of fenced pins after which @mr may be given other pages
  * @keys_left: registrations that it can have before a key would come round again
- * @peer: who was last sent its key, or NULL; only ever compared
+ * @peer: who was sent its key
  * @owner: who last registered it; only ever compared
  * @user: who is charged for it while it is in use
  * @use_once: free it when a message says that it has been used
@@ -81,13 +80,12 @@ struct rdsx_region {
 	u8 class;
 	struct ib_mr *mr;
 	struct rdsx_pin *pin;
-	u32 nr_mapped;
 	u64 user_addr;
 	bool valid;
 	bool reused;
-	unsigned long fence_round;
+	unsigned long fence_batch;
 	u8 keys_left;
-	const void *peer;
+	u32 peer;
 	const void *owner;
 	struct rdsx_user *user;
 	bool use_once;
@@ -137,16 +135,30 @@ struct rdsx_chain {
 	ktime_t held_until;
 };
 
+enum rdsx_remote_atomic {
+	RDSX_REMOTE_ATOMIC_NO,
+	RDSX_REMOTE_ATOMIC_UNTRIED,
+	RDSX_REMOTE_ATOMIC_YES,
+};
+
 enum rdsx_shrink {
 	RDSX_SHRINK_NONE,
 	RDSX_SHRINK_CLEAN,	/* and the retired */
 	RDSX_SHRINK_DIRTY,	/* as well */
 };
 
-enum rdsx_fence_state {
-	RDSX_FENCE_NONE,
-	RDSX_FENCE_DUE,
-	RDSX_FENCE_POSTED,
+/**
+ * struct rdsx_queue_fence - a link's part in the rounds of fence.c
+ * @cqe: of the fence that is out
+ * @due: the last round that concerns it
+ * @posted: the last for which a fence was posted
+ * @passed: and has completed
+ */
+struct rdsx_queue_fence {
+	struct ib_cqe cqe;
+	u64 due;
+	u64 posted;
+	u64 passed;
 };
 
 /**
@@ -156,15 +168,15 @@ enum rdsx_fence_state {
  * @node: in the pool's list, until closed
  * @shard: where a link's regions come from; NULL for the private QP
  * @qp: the QP
- * @peer: who is at its other end, if anyone; only ever compared
+ * @peer: who is at its other end, or RDSX_NO_PEER for the private QP
  * @fail: asks the opener to destroy the QP. Called under @lock
  * @context: for @fail
  * @hold_work: in a test build, lets held completions go
  * @lock: guards the rest, and posting
  * @started: the QP has been able to send
  * @running: chains may be posted
- * @fence: its part in the present round of fences
- * @fence_cqe: of that fence
+ * @stopped: and never will be again
+ * @fence: has a send queue entry of its own
  * @slots: free send queue entries
  * @chains: in flight, the oldest first
  */
@@ -174,7 +186,7 @@ struct rdsx_mr_queue {
 	struct list_head node;
 	struct rdsx_shard *shard;
 	struct ib_qp *qp;
-	const void *peer;
+	u32 peer;
 	void (*fail)(void *context);
 	void *context;
 	struct work_struct hold_work;
@@ -182,8 +194,8 @@ struct rdsx_mr_queue {
 	spinlock_t lock; /* bottom halves off */
 	bool started;
 	bool running;
-	enum rdsx_fence_state fence;
-	struct ib_cqe fence_cqe;
+	bool stopped;
+	struct rdsx_queue_fence fence;
 	u32 slots;
 	struct list_head chains;
 };
@@ -193,6 +205,7 @@ struct rdsx_mr_queue {
  * @work: builds and destroys it
  * @addr: the local address to build it on
  * @wanted: build it, if there is none
+ * @late_at: while there is none, from when callers stop waiting for it; else 0
  * @retry_at: after a failed build, the earliest time for the next; else 0
  * @queue: NULL unless it is up. Once it has stopped running, @work destroys it
  * @pair: its verbs objects, which @work owns
@@ -201,23 +214,28 @@ struct rdsx_private {
 	struct work_struct work;
 	struct rdsx_addr addr;
 	bool wanted;
+	unsigned long late_at;
 	unsigned long retry_at;
 	struct rdsx_mr_queue *queue;
 	struct rdsx_qp_pair *pair;
 };
 
 /**
- * struct rdsx_fence - see fence.c
- * @waiting: pins for the next round
- * @pins: those of the round that is out, or NULL
- * @begun: how many rounds have begun
- * @ended: and ended. Read without the lock
+ * struct rdsx_fence - the pins that wait for fences: see fence.c
+ * @round: the last that has begun
+ * @waiting: the next batch of pins
+ * @pins: the batch whose round is out, or NULL
+ * @pins_round: that round
+ * @batches_begun: how many have had their round begun
+ * @batches_ended: and have been released. Read without the lock
  */
 struct rdsx_fence {
+	u64 round;
 	struct llist_head waiting;
 	struct llist_node *pins;
-	unsigned long begun;
-	unsigned long ended;
+	u64 pins_round;
+	unsigned long batches_begun;
+	unsigned long batches_ended;
 };
 
 /**
@@ -284,6 +302,7 @@ struct rdsx_janitor {
  * @limits: fixed
  * @class_pages: the sizes of its MRs; fixed
  * @reads_outlast_keys: a READ that has begun goes on after its key has died (siw); fixed
+ * @remote_atomic: whether its regions allow atomics
  * @verbs_sem: held for reading by a task that uses the adapter outside a shard's lock
  * @by_key: every region, by the part of its key that does not roll
  * @changed: woken when a region is let go, a chain ends or the private QP changes
@@ -307,6 +326,7 @@ struct rdsx_mr_pool {
 	struct rdsx_mr_limits limits;
 	u32 class_pages[RDSX_REGION_CLASSES];
 	bool reads_outlast_keys;
+	enum rdsx_remote_atomic remote_atomic;
 	struct rw_semaphore verbs_sem;
 	struct xarray by_key;
 	wait_queue_head_t changed;
@@ -332,6 +352,12 @@ static inline struct rdsx_shard *rdsx_shards_end(struct rdsx_mr_pool *pool)
 static inline ktime_t rdsx_invalidate_timeout(void)
 {
 	return ms_to_ktime(rdsx_setting(mr_invalidate_timeout_ms));
+}
+
+/* How long callers wait for the private QP to be built before they do without, in jiffies. */
+static inline unsigned long rdsx_private_patience(void)
+{
+	return rdsx_setting_jiffies(mr_invalidate_timeout_ms);
 }
 
 /* region.c */
@@ -365,11 +391,10 @@ void rdsx_mr_queue_break(struct rdsx_mr_queue *queue);
 /* fence.c */
 unsigned long rdsx_fence_add(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
 void rdsx_fence_run(struct rdsx_mr_pool *pool);
-void rdsx_fence_await(struct rdsx_mr_pool *pool, long timeout);
 
-static inline bool rdsx_fence_ended(const struct rdsx_mr_pool *pool, unsigned long round)
+static inline bool rdsx_fence_batch_ended(const struct rdsx_mr_pool *pool, unsigned long batch)
 {
-	return (long)(READ_ONCE(pool->fence.ended) - round) >= 0;
+	return (long)(READ_ONCE(pool->fence.batches_ended) - batch) >= 0;
 }
 
 /* janitor.c */
@@ -390,6 +415,7 @@ bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
 /* private.c */
 void rdsx_private_work(struct work_struct *work);
 bool rdsx_private_request(struct rdsx_mr_pool *pool);
+bool rdsx_private_late(const struct rdsx_mr_pool *pool);
 void rdsx_private_break(struct rdsx_mr_pool *pool);
 
 #endif

@@ -178,28 +178,31 @@ static int rdsx_pair_connect(struct rdsx_qp_pair *pair, const struct rdsx_addr *
 	       rdsx_verbs_try(rdma_resolve_route(pair->ids[0], timeout)) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_ROUTE_RESOLVED) ?:
 	       rdsx_pair_create_qp(pair, 0) ?:
-	       rdsx_verbs_try(rdma_connect(pair->ids[0], &param)) ?:
+	       rdsx_verbs_connect(pair->ids[0], &param) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_CONNECT_REQUEST) ?:
 	       rdsx_pair_create_qp(pair, 1) ?:
 	       rdsx_pair_accept(pair) ?:
 	       rdsx_pair_await(pair, RDMA_CM_EVENT_ESTABLISHED);
 }
 
-/* An InfiniBand port of the adapter, an active one if there is any; or NULL. */
+/* An active InfiniBand port of the adapter; else any, if it has no other kind; else NULL. */
 static const struct rdsx_port *rdsx_infiniband_port(struct rdsx_device *device)
 {
 	const struct rdsx_port *found = NULL;
 	enum ib_port_state state;
+	bool ethernet = false;
 	u32 port;
 
 	rdma_for_each_port(device->ib, port) {
-		if (!rdma_protocol_ib(device->ib, port))
+		if (!rdma_protocol_ib(device->ib, port)) {
+			ethernet = true;
 			continue;
+		}
 		found = rdsx_device_port(device, port);
 		if (!ib_get_cached_port_state(device->ib, port, &state) && state == IB_PORT_ACTIVE)
-			break;
+			return found;
 	}
-	return found;
+	return ethernet ? NULL : found;
 }
 
 /* Makes one QP that is its own peer. No packet leaves it, so its address need not stay true. */
@@ -249,6 +252,22 @@ static int rdsx_pair_loop_back(struct rdsx_qp_pair *pair, const struct rdsx_port
 	return err;
 }
 
+/* Frees @context, a pair that has no ids, if its QPs can be destroyed. */
+static bool rdsx_pair_destroy_qps(void *context)
+{
+	struct rdsx_qp_pair *pair = context;
+	int end;
+
+	for (end = 1; end >= 0; end--) {
+		if (pair->qps[end] && rdsx_verbs_destroy_qp(pair->qps[end]))
+			return false;
+		pair->qps[end] = NULL;
+	}
+	rdsx_verbs_destroy_cq(pair->cq);
+	kfree(pair);
+	return true;
+}
+
 /* The accepting end goes first: on iWARP the other waits until its request is answered. */
 static void rdsx_pair_destroy(struct rdsx_qp_pair *pair)
 {
@@ -262,11 +281,9 @@ static void rdsx_pair_destroy(struct rdsx_qp_pair *pair)
 	for (end = 1; end >= 0; end--) {
 		if (pair->ids[end])
 			rdma_destroy_id(pair->ids[end]);
-		if (pair->qps[end])
-			rdsx_verbs_destroy_qp(pair->qps[end]);
 	}
-	rdsx_verbs_destroy_cq(pair->cq);
-	kfree(pair);
+	if (!rdsx_pair_destroy_qps(pair))
+		rdsx_device_retry(pair->pool->user.device, NULL, rdsx_pair_destroy_qps, pair);
 }
 
 static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
@@ -313,8 +330,8 @@ static void rdsx_private_build(struct rdsx_mr_pool *pool, const struct rdsx_addr
 		private->pair = rdsx_pair_create(pool, addr);
 		if (!private->pair)
 			continue;
-		queue = rdsx_mr_queue_open(pool, private->pair->qps[0], NULL, RDSX_PRIVATE_SLOTS,
-					   rdsx_private_failed, &private->work);
+		queue = rdsx_mr_queue_open(pool, private->pair->qps[0], RDSX_NO_PEER,
+					   RDSX_PRIVATE_SLOTS, rdsx_private_failed, &private->work);
 		if (queue)
 			rdsx_mr_queue_start(queue);
 		else
@@ -324,6 +341,8 @@ static void rdsx_private_build(struct rdsx_mr_pool *pool, const struct rdsx_addr
 	spin_lock_bh(&pool->lock);
 	WRITE_ONCE(private->queue, queue);
 	private->wanted = false;
+	if (queue)
+		private->late_at = 0;
 	private->retry_at = queue ? 0 : (jiffies + RDSX_PRIVATE_RETRY) | 1;
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
@@ -366,9 +385,19 @@ bool rdsx_private_request(struct rdsx_mr_pool *pool)
 		return false;
 	if ((!private->queue || !READ_ONCE(private->queue->running)) && !private->wanted) {
 		private->wanted = true;
+		if (!private->late_at)
+			private->late_at = (jiffies + rdsx_private_patience()) | 1;
 		queue_work(rdsx_wq, &private->work);
 	}
 	return true;
+}
+
+/* Whether the private QP has been wanted, and not there, for longer than callers wait. */
+bool rdsx_private_late(const struct rdsx_mr_pool *pool)
+{
+	lockdep_assert_held(&pool->lock);
+
+	return pool->private.late_at && time_after_eq(jiffies, pool->private.late_at);
 }
 
 /* Has the private QP destroyed. */

@@ -30,6 +30,7 @@ void rdsx_mr_queue_break(struct rdsx_mr_queue *queue)
 
 	if (queue->running) {
 		WRITE_ONCE(queue->running, false);
+		queue->stopped = true;
 		queue->fail(queue->context);
 	}
 }
@@ -52,7 +53,7 @@ static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
  * rdsx_mr_queue_open - let the pool use a QP
  * @pool: that of the QP's adapter
  * @qp: its completions must go to the handler in wr_cqe, and not from a hard interrupt
- * @peer: names who is at its other end, as in &struct rdsx_map_request; NULL if private
+ * @peer: names who is at its other end, as in &struct rdsx_map_request; none if private
  * @slots: send queue and CQ entries that are set aside
  * @fail: a chain has gone wrong, and the QP must be destroyed. Must not block
  * @context: for @fail
@@ -63,7 +64,7 @@ static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
  * Return: the queue, or NULL if out of memory or the adapter is going.
  */
 struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp,
-					 const void *peer, u32 slots,
+					 u32 peer, u32 slots,
 					 void (*fail)(void *context), void *context)
 {
 	struct rdsx_mr_queue *queue = kzalloc(sizeof(*queue), GFP_KERNEL);
@@ -80,7 +81,7 @@ struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp
 	queue->context = context;
 	INIT_WORK(&queue->hold_work, rdsx_chains_release_held);
 	spin_lock_init(&queue->lock);
-	queue->slots = slots;
+	queue->slots = slots - (peer && pool->reads_outlast_keys);
 	INIT_LIST_HEAD(&queue->chains);
 	kref_get(&pool->kref);
 
@@ -98,22 +99,22 @@ struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp
 	return NULL;
 }
 
-static void rdsx_mr_queue_set_running(struct rdsx_mr_queue *queue, bool running)
+/* Does nothing to a queue that has been stopped. Does not sleep. */
+void rdsx_mr_queue_start(struct rdsx_mr_queue *queue)
 {
 	spin_lock_bh(&queue->lock);
-	WRITE_ONCE(queue->running, running);
-	queue->started |= running;
+	WRITE_ONCE(queue->running, !queue->stopped);
+	queue->started |= queue->running;
 	spin_unlock_bh(&queue->lock);
 }
 
-void rdsx_mr_queue_start(struct rdsx_mr_queue *queue)
-{
-	rdsx_mr_queue_set_running(queue, true);
-}
-
+/* Afterwards nothing is posted. Does not sleep. */
 void rdsx_mr_queue_stop(struct rdsx_mr_queue *queue)
 {
-	rdsx_mr_queue_set_running(queue, false);
+	spin_lock_bh(&queue->lock);
+	WRITE_ONCE(queue->running, false);
+	queue->stopped = true;
+	spin_unlock_bh(&queue->lock);
 }
 
 void rdsx_mr_queue_close(struct rdsx_mr_queue *queue)
@@ -133,6 +134,7 @@ void rdsx_mr_queue_close(struct rdsx_mr_queue *queue)
 	if (pool->gone || pool->fence.pins)
 		rdsx_janitor_wake_in(pool, 0);
 	spin_unlock_bh(&pool->lock);
+	wake_up_all(&pool->changed);
 	rdsx_mr_queue_put(queue);
 }
 

@@ -176,9 +176,9 @@ uncount:
 static int rdsx_region_list_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 {
 	struct ib_mr *mr = region->mr;
-	int taken = rdsx_verbs_map_mr_sg(mr, pin->sg, region->nr_mapped, NULL);
+	int taken = rdsx_verbs_map_mr_sg(mr, pin->sg, pin->nr_mapped, NULL);
 
-	if (taken != region->nr_mapped || mr->length != pin->len)
+	if (taken != pin->nr_mapped || mr->length != pin->len)
 		return taken == -ENOMEM ? taken : -EMSGSIZE;
 	/* It was a DMA address, on soft adapters a kernel pointer. All need its low bits. */
 	mr->iova = offset_in_page(mr->iova);
@@ -186,15 +186,52 @@ static int rdsx_region_list_pages(struct rdsx_region *region, struct rdsx_pin *p
 }
 
 /*
- * For a region that is to be registered again with the pages that it has. Each
- * REG_MR of cxgb4 byte-swaps a long page list in place, so there it is made anew.
- * Elsewhere it is left alone: on some adapters the old key still uses it.
+ * For a region that is to be registered again with the pages that it has. Its page
+ * list is left alone where that is possible: on some adapters the old key still uses it.
  */
 int rdsx_region_reuse_pages(struct rdsx_region *region)
 {
-	if (rdsx_region_device(region)->driver != RDMA_DRIVER_CXGB4)
+	if (!(rdsx_region_device(region)->quirks & RDSX_QUIRK_SPOILS_PAGE_LIST))
 		return 0;
 	return rdsx_region_list_pages(region, region->pin);
+}
+
+/* Lengthens the list of @pin by @head and @tail bytes, both as the CPU and the adapter see it. */
+static void rdsx_pin_resize(struct rdsx_pin *pin, int head, int tail)
+{
+	pin->sg->offset -= head;
+	pin->sg->length += head;
+	pin->sg[pin->nr_sg - 1].length += tail;
+	if (!pin->nr_mapped)
+		return;
+	sg_dma_address(pin->sg) -= head;
+	/* Without this option the two lengths are one field. */
+	if (IS_ENABLED(CONFIG_NEED_SG_DMA_LENGTH)) {
+		sg_dma_len(pin->sg) += head;
+		sg_dma_len(&pin->sg[pin->nr_mapped - 1]) += tail;
+	}
+}
+
+/*
+ * DMA-maps the whole pages of @pin, which has one range, and then narrows its list to that range
+ * again. An MR needs each byte at its own offset in the page, which a bounce buffer keeps only for
+ * whole pages. And a sync must cover only the range, or it would overwrite the bytes around it.
+ */
+static int rdsx_pin_map_pages(struct rdsx_pin *pin, struct rdsx_device *device)
+{
+	int head = pin->sg->offset, tail = offset_in_page(-(head + pin->len));
+
+	rdsx_pin_resize(pin, head, tail);
+	pin->nr_mapped = rdsx_verbs_map_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL);
+	rdsx_pin_resize(pin, -head, -tail);
+	return pin->nr_mapped ? 0 : -ENOMEM;
+}
+
+/* Undoes rdsx_pin_map_pages(), without a sync. The list is of no further use. */
+static void rdsx_pin_unmap_pages(struct rdsx_pin *pin, struct rdsx_device *device)
+{
+	rdsx_pin_resize(pin, pin->sg->offset, offset_in_page(-(pin->sg->offset + pin->len)));
+	rdsx_verbs_unmap_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
 }
 
 /*
@@ -207,12 +244,12 @@ int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 	struct rdsx_shard *shard = region->shard;
 	int err;
 
-	region->nr_mapped = rdsx_verbs_map_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL);
-	if (!region->nr_mapped)
-		return -ENOMEM;
+	err = rdsx_pin_map_pages(pin, device);
+	if (err)
+		return err;
 	err = rdsx_region_list_pages(region, pin);
 	if (err) {
-		rdsx_verbs_unmap_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
+		rdsx_pin_unmap_pages(pin, device);
 		return err;
 	}
 	rdsx_count(mr_dma_mapped);
@@ -252,7 +289,7 @@ void rdsx_pool_uncharge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 /* The adapter must be done with @pin. The program may have reused the pages, so no sync. */
 void rdsx_pool_unpin(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 {
-	rdsx_verbs_unmap_sg(pool->user.device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
+	rdsx_pin_unmap_pages(pin, pool->user.device);
 	if (!pin->charged)
 		atomic_long_sub(pin->nr_pages, &pool->uncharged_pages);
 	rdsx_pin_release(pin);
@@ -269,7 +306,7 @@ static void rdsx_region_put_pages(struct rdsx_region *region)
 		region->pin = NULL;
 		if (pool->reads_outlast_keys) {
 			rdsx_pool_uncharge(pool, pin);
-			region->fence_round = rdsx_fence_add(pool, pin);
+			region->fence_batch = rdsx_fence_add(pool, pin);
 		} else {
 			rdsx_pool_unpin(pool, pin);
 		}

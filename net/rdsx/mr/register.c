@@ -69,7 +69,7 @@ static struct rdsx_region *rdsx_region_take_clean(struct rdsx_shard *shard, u8 c
 
 	spin_lock_bh(&shard->lock);
 	region = list_first_entry_or_null(&shard->clean[class], struct rdsx_region, node);
-	if (region && !rdsx_fence_ended(shard->pool, region->fence_round))
+	if (region && !rdsx_fence_batch_ended(shard->pool, region->fence_batch))
 		region = NULL;
 	if (region)
 		rdsx_region_move(region, RDSX_REGION_REGISTERING);
@@ -197,14 +197,14 @@ static int rdsx_chain_post_anywhere(struct rdsx_chain *chain, struct rdsx_mr_que
 		return -ENODEV;
 	if (rdsx_chain_post(chain, preferred))
 		return 0;
-	if (coming)
+	if (coming && !rdsx_private_late(pool))
 		return rdsx_chain_post(chain, pool->private.queue) ? 0 : -EAGAIN;
 
 	list_for_each_entry(queue, &pool->queues, node) {
 		if (rdsx_chain_post(chain, queue))
 			return 0;
 	}
-	return -ENODEV;
+	return coming ? -EAGAIN : -ENODEV;
 }
 
 /* Returns 0 if the chain is posted, -EAGAIN if it has to wait for a QP, or -ENODEV. */
@@ -226,14 +226,27 @@ static int rdsx_chain_try_post(struct rdsx_chain *chain, const struct rdsx_map_r
 
 static int rdsx_chain_submit(struct rdsx_chain *chain, const struct rdsx_map_request *request)
 {
-	long left;
-	int err;
+	unsigned long deadline = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
+	struct rdsx_mr_pool *pool = chain->shard->pool;
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+	int err = rdsx_chain_try_post(chain, request);
 
-	left = wait_event_interruptible_timeout(chain->shard->pool->changed,
-						(err = rdsx_chain_try_post(chain, request)) !=
-						-EAGAIN, rdsx_setting_jiffies(connect_timeout_ms));
-	if (left <= 0)
-		return left ?: -ETIMEDOUT;
+	if (likely(err != -EAGAIN))
+		return err;
+
+	add_wait_queue(&pool->changed, &wait);
+	while ((err = rdsx_chain_try_post(chain, request)) == -EAGAIN) {
+		long left = deadline - jiffies;
+
+		if (left <= 0 || signal_pending(current)) {
+			err = left <= 0 ? -ETIMEDOUT : -ERESTARTSYS;
+			break;
+		}
+		/* Nobody is woken when the private QP becomes late, or a link comes up. */
+		left = min_t(long, left, rdsx_private_patience() + 1);
+		wait_woken(&wait, TASK_INTERRUPTIBLE, left);
+	}
+	remove_wait_queue(&pool->changed, &wait);
 	return err;
 }
 

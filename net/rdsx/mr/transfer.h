@@ -33,6 +33,7 @@ enum rdsx_transfer_state {
  * @remote: the address in it
  * @pin: the local side; for an atomic, where the old value lands
  * @masked: an atomic that needs its masks
+ * @follows_read: an atomic that must not run before the READ ahead of it has ended
  * @compare_add: operands, named as in the verbs
  * @compare_add_mask: for an add, the bits that do not carry
  * @swap: see @compare_add
@@ -51,6 +52,7 @@ struct rdsx_transfer {
 	u64 remote;
 	struct rdsx_pin *pin;
 	bool masked;
+	bool follows_read;
 	u64 compare_add;
 	u64 compare_add_mask;
 	u64 swap;

@@ -16,7 +16,7 @@ static struct rdsx_region *rdsx_region_find_owned(struct rdsx_shard *shard, cons
  * The owner is about to send the key to @peer. Returns 1 for a use-once region, 0 for another,
  * or -EINVAL if it has none with that key. Does not sleep.
  */
-int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, const void *peer)
+int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, u32 peer)
 {
 	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
 	struct rdsx_region *region;
@@ -27,7 +27,7 @@ int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, cons
 	if (region) {
 		rdsx_region_sync(region, false);
 		ret = region->use_once;
-		region->peer = peer;
+		region->peer = region->peer && region->peer != peer ? RDSX_SEVERAL_PEERS : peer;
 	}
 	spin_unlock_bh(&shard->lock);
 	return ret;
@@ -111,8 +111,6 @@ bool rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner, bool re
 {
 	struct rdsx_region *region, *next;
 	struct rdsx_shard *shard;
-	bool had_some = false;
-	long left;
 
 	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
 		spin_lock_bh(&shard->lock);
@@ -122,18 +120,14 @@ bool rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner, bool re
 			if (revoked)
 				region->keys_left = 0;
 			rdsx_region_release(region, true);
-			had_some = true;
 		}
 		spin_unlock_bh(&shard->lock);
 	}
 	if (rdsx_pool_has_freed(pool, rdsx_region_live_key_of, owner))
 		rdsx_regions_flush(pool, false);
-	left = wait_event_idle_timeout(pool->changed,
+	return wait_event_idle_timeout(pool->changed,
 				       !rdsx_pool_has_freed(pool, rdsx_region_live_key_of, owner),
 				       rdsx_setting_jiffies(connect_timeout_ms));
-	if (left && had_some)
-		rdsx_fence_await(pool, left);
-	return left;
 }
 
 static bool rdsx_private_settled(struct rdsx_mr_pool *pool)
@@ -142,7 +136,7 @@ static bool rdsx_private_settled(struct rdsx_mr_pool *pool)
 	bool settled;
 
 	spin_lock_bh(&pool->lock);
-	settled = !rdsx_private_request(pool);
+	settled = !rdsx_private_request(pool) || rdsx_private_late(pool);
 	queue = pool->private.queue;
 	if (!settled && queue) {
 		spin_lock(&queue->lock);
@@ -216,7 +210,7 @@ static int rdsx_region_free_now(struct rdsx_shard *shard, const void *owner, u32
 	int err = -EINVAL;
 
 	if (wait_event_interruptible_timeout(pool->changed, rdsx_private_settled(pool),
-					     rdsx_setting_jiffies(connect_timeout_ms)) < 0)
+					     rdsx_private_patience()) < 0)
 		return -ERESTARTSYS;
 	chain = rdsx_chain_alloc(shard, GFP_KERNEL);
 	if (!chain)
@@ -240,17 +234,21 @@ static int rdsx_region_free_now(struct rdsx_shard *shard, const void *owner, u32
  * @owner: who registered it
  * @key: its key
  * @invalidate: wait for the key to die
+ * @peer: if not NULL, gets the peer that the key was sent to
  *
  * Return: 0 or -EINVAL. When waiting, also -ETIMEDOUT or -EINTR if the region
  * is freed but its key may live on, and -ENOMEM or -ERESTARTSYS if it is not freed.
  */
-int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate)
+int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate,
+		     u32 *peer)
 {
 	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
 	struct rdsx_region *region;
 
 	spin_lock_bh(&shard->lock);
 	region = rdsx_region_find_owned(shard, owner, key);
+	if (region && peer)
+		*peer = region->peer;
 	if (region && !invalidate)
 		rdsx_region_release(region, false);
 	spin_unlock_bh(&shard->lock);

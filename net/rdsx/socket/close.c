@@ -90,27 +90,48 @@ static void rdsx_close_sends(struct rdsx_sock *rs)
 	rdsx_close_await_posted(rs);
 }
 
+/* Tells the peer of @conn about those of @keys that it may have. Returns whether it has any. */
+static bool rdsx_close_revoke_at(struct rdsx_sock *rs, struct list_head *keys,
+				 struct rdsx_conn *conn)
+{
+	const struct rdsx_region_key *key;
+	struct rdsx_message *message;
+	bool told = false;
+
+	list_for_each_entry(key, keys, node) {
+		if (key->peer != conn->id && key->peer != RDSX_NO_PEER &&
+		    key->peer != RDSX_SEVERAL_PEERS)
+			continue;
+		message = rdsx_conn_revocation(conn, key->key);
+		if (!message)
+			break;
+		rdsx_send_charge(rs, message);
+		rdsx_conn_send(conn, message, false);
+		told = true;
+	}
+	return told;
+}
+
 /*
  * A peer that used one of @keys after its invalidation would break a QP that other sockets share.
  * So it is told first, and given time to finish what it has posted. Returns whether any was told.
  */
-static bool rdsx_close_revoke(struct rdsx_sock *rs, struct list_head *keys, const void *last_peer)
+static bool rdsx_close_revoke(struct rdsx_sock *rs, struct list_head *keys)
 {
-	const struct rdsx_region_key *key;
 	bool told = false, heard_soon = false;
+	unsigned long id;
+	void *entry;
 
-	list_for_each_entry(key, keys, node) {
-		struct rdsx_conn *conn = rdsx_local_find_conn(rs->local, key->peer ?: last_peer);
-		struct rdsx_message *message = conn ? rdsx_conn_revocation(conn, key->key) : NULL;
+	xa_for_each(&rs->key_holders, id, entry) {
+		struct rdsx_conn *conn = rdsx_conn_find_id(rs->local->node, id);
 
-		if (message) {
-			rdsx_send_charge(rs, message);
-			rdsx_conn_send(conn, message, false);
+		if (!conn)
+			continue;
+		if (rdsx_close_revoke_at(rs, keys, conn)) {
 			told = true;
 			heard_soon |= READ_ONCE(conn->state) == RDSX_CONN_UP;
 		}
-		if (conn)
-			rdsx_conn_put(conn);
+		rdsx_conn_put(conn);
 		cond_resched();
 	}
 	if (heard_soon)
@@ -125,7 +146,6 @@ static bool rdsx_close_revoke(struct rdsx_sock *rs, struct list_head *keys, cons
 void rdsx_close_traffic(struct rdsx_sock *rs)
 {
 	struct rdsx_mr_pool *pool = rcu_dereference_protected(rs->pool, true);
-	const void *last_peer = rs->conn;
 	bool revoked = false;
 	LIST_HEAD(keys);
 
@@ -133,8 +153,8 @@ void rdsx_close_traffic(struct rdsx_sock *rs)
 	rdsx_close_sends(rs);
 	if (pool) {
 		rdsx_regions_list(pool, rs, &keys);
-		revoked = rdsx_close_revoke(rs, &keys, last_peer);
+		revoked = rdsx_close_revoke(rs, &keys);
 		rdsx_region_keys_free(&keys);
 	}
-	rdsx_sock_regions_close(rs, revoked);
+	rdsx_sock_regions_close(rs, revoked, rdsx_close_patience());
 }

@@ -287,7 +287,7 @@ void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent
 	else if (cmsgs->cookie)
 		rdsx_notice_free(cmsgs->cookie);
 	if (cmsgs->mapped && !sent)
-		rdsx_region_free(cmsgs->pool, rs, cmsgs->mapped, false);
+		rdsx_region_free(cmsgs->pool, rs, cmsgs->mapped, false, NULL);
 	if (cmsgs->pool)
 		rdsx_mr_pool_put(cmsgs->pool);
 }

@@ -9,6 +9,9 @@
  * A conn that honours congestion brings only what it had under way, so it is never
  * stopped, however many do the same. One that brings the other three quarters is
  * stalled, and at four times recv_overrun_bytes its datagrams are refused.
+ *
+ * An in-tree peer sends all that its sockets had queued, which may be far more. What it
+ * brings is counted by memory alone, at the rate that allows the most for the same bound.
  */
 #include "socket/socket.h"
 
@@ -57,7 +60,8 @@ static enum rdsx_verdict rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_
 	if (!overrun || overrun->charge / 4 > allowed)
 		return RDSX_REFUSED;
 	list_for_each_entry(datagram, datagrams, node)
-		overrun->charge += rdsx_datagram_charge(datagram);
+		overrun->charge += rdsx_charge(datagram->from_in_tree ? 0 : datagram->envelope.len,
+					       datagram->footprint);
 	return overrun->charge > allowed - allowed / 4 ? RDSX_TAKEN_FULL : RDSX_TAKEN;
 }
 

@@ -71,6 +71,22 @@ struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs)
 	return pool;
 }
 
+/* The peer of @conn may be getting a key of @rs. Sleeps. Without memory, any peer may have one. */
+void rdsx_sock_note_key_holder(struct rdsx_sock *rs, const struct rdsx_conn *conn)
+{
+	if (!xa_load(&rs->key_holders, conn->id) &&
+	    xa_is_err(xa_store(&rs->key_holders, conn->id, xa_mk_value(0), GFP_KERNEL_ACCOUNT)))
+		WRITE_ONCE(rs->keys_at_large, true);
+}
+
+/* The peers that may have a key of @rs. */
+static struct rdsx_readers rdsx_sock_key_holders(struct rdsx_sock *rs)
+{
+	if (READ_ONCE(rs->keys_at_large))
+		return RDSX_ANY_READER;
+	return (struct rdsx_readers){ .peers = &rs->key_holders };
+}
+
 /* Registers on the QP of @conn, if that is given and up, and tells the program the cookie. */
 int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
 		  const struct rds_get_mr_args *args, u64 *cookie)
@@ -81,11 +97,13 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 		.range = args->vec,
 		.flags = args->flags,
 		.addr = &rs->local->addr,
-		.peer = conn,
+		.peer = conn ? conn->id : RDSX_NO_PEER,
 		.queue = conn ? rdsx_conn_mr_queue(conn) : NULL,
 	};
 	int err;
 
+	if (conn)
+		rdsx_sock_note_key_holder(rs, conn);
 	err = rdsx_region_map(pool, &request, cookie);
 	rdsx_mr_queue_put(request.queue);
 	if (err)
@@ -98,7 +116,7 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 		 copy_to_user(u64_to_user_ptr(args->cookie_addr), cookie, sizeof(*cookie)))
 		err = -EFAULT;
 	if (err)
-		rdsx_region_free(pool, rs, *cookie, false);
+		rdsx_region_free(pool, rs, *cookie, false, NULL);
 	return err;
 }
 
@@ -106,10 +124,11 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
 			  u64 cookie, struct rdsx_envelope *envelope)
 {
-	int use_once = rdsx_region_pass(pool, rs, cookie, conn);
+	int use_once = rdsx_region_pass(pool, rs, cookie, conn->id);
 
 	if (use_once < 0)
 		return use_once;
+	rdsx_sock_note_key_holder(rs, conn);
 	envelope->cookie = cookie;
 	envelope->options = RDSX_ENVELOPE_COOKIE | (use_once ? RDSX_ENVELOPE_USE_ONCE : 0);
 	return 0;
@@ -160,6 +179,7 @@ static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *ar
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 
+	WRITE_ONCE(rs->keys_at_large, true);
 	conn = dest ? rdsx_conn_for_dest(rs, dest) : NULL;
 	err = rdsx_sock_map_patiently(rs, pool, conn, args);
 	if (conn)
@@ -204,6 +224,7 @@ static int rdsx_free_one_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
 	/* Lost keys come first: if a new region has the same one, it must not die early. */
 	int err = rdsx_free_lost_mr(rs, key, invalidate);
 	struct rdsx_mr_pool *pool;
+	u32 peer;
 
 	if (unlikely(err != -EINVAL))
 		return err;
@@ -211,13 +232,19 @@ static int rdsx_free_one_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
 	if (!pool)
 		return -EINVAL;
 
-	err = rdsx_region_free(pool, rs, key, invalidate);
+	err = rdsx_region_free(pool, rs, key, invalidate, &peer);
 	if (unlikely(err == -EINVAL)) {
 		mutex_lock(&rs->pool_mutex);
 		if (rdsx_mr_pool_gone(pool))
 			rdsx_sock_lose_regions(rs, pool);
 		mutex_unlock(&rs->pool_mutex);
 		err = rdsx_free_lost_mr(rs, key, invalidate);
+	} else if (!err && invalidate) {
+		struct rdsx_readers readers = { .peer = peer };
+
+		if (peer == RDSX_SEVERAL_PEERS)
+			readers = (struct rdsx_readers){ .peers = &rs->key_holders };
+		err = rdsx_mr_pool_await_reads(pool, readers);
 	}
 	rdsx_mr_pool_put(pool);
 	return err;
@@ -244,6 +271,9 @@ int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 	if (IS_ERR(pool))
 		return 0;
 	err = rdsx_regions_flush(pool, invalidate);
+	/* This covers the keys of the process's other sockets too. */
+	if (!err && invalidate)
+		err = rdsx_mr_pool_await_reads(pool, RDSX_ANY_READER);
 	rdsx_mr_pool_put(pool);
 	return err;
 }
@@ -263,14 +293,19 @@ void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams)
 	}
 }
 
-/* Frees all regions, and waits for their keys to die. Peers have been told if they are @revoked. */
-void rdsx_sock_regions_close(struct rdsx_sock *rs, bool revoked)
+/*
+ * For close: frees all regions, and waits for their keys to die and for up to @patience jiffies for
+ * READs that outlast those. Peers have been told of the keys if they are @revoked.
+ */
+void rdsx_sock_regions_close(struct rdsx_sock *rs, bool revoked, long patience)
 {
 	struct rdsx_mr_pool *pool = unrcu_pointer(xchg(&rs->pool, NULL));
 
 	if (pool) {
 		rdsx_regions_free_all(pool, rs, revoked);
+		rdsx_mr_pool_end_reads(pool, rdsx_sock_key_holders(rs), patience);
 		rdsx_mr_pool_put(pool);
 	}
+	xa_destroy(&rs->key_holders);
 	xa_destroy(&rs->lost_keys);
 }

@@ -81,8 +81,12 @@ static void rdsx_send_end_batch(struct rdsx_sock *rs)
 void rdsx_send_drop_conn(struct rdsx_sock *rs)
 {
 	rdsx_send_end_batch(rs);
-	if (rs->conn)
-		rdsx_conn_put(rs->conn);
+	if (!rs->conn)
+		return;
+	/* A key may have gone in a payload. */
+	if (READ_ONCE(rs->keys_at_large))
+		rdsx_sock_note_key_holder(rs, rs->conn);
+	rdsx_conn_put(rs->conn);
 	rs->conn = NULL;
 }
 

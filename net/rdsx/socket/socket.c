@@ -149,6 +149,7 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 	mutex_init(&rs->read_mutex);
 	mutex_init(&rs->pool_mutex);
 	xa_init(&rs->lost_keys);
+	xa_init(&rs->key_holders);
 	rdsx_inbox_init(&rs->inbox);
 	rdsx_deferred_init(&rs->deferred);
 	INIT_LIST_HEAD(&rs->pin_waiter);

@@ -158,6 +158,8 @@ struct rdsx_inbox {
  * @pool_changes: the fabric's count of changes when @pool was looked up
  * @lost_keys: of regions that ended with an earlier pool and that the program has yet to free,
  *	each with the errno that RDS_RDMA_INVALIDATE gives for it
+ * @key_holders: has an entry at the number of each conn whose peer may have been sent a key
+ * @keys_at_large: the program has had keys without sending them, so any peer may have one
  * @read_mutex: serialises readers, and guards @trace
  * @inbox: see there
  * @wait: see there
@@ -196,6 +198,8 @@ struct rdsx_sock {
 	struct rdsx_mr_pool __rcu *pool;
 	int pool_changes;
 	struct xarray lost_keys;
+	struct xarray key_holders;
+	bool keys_at_large;
 
 	struct mutex read_mutex; /* likewise */
 	struct rdsx_inbox inbox;
@@ -427,7 +431,8 @@ int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
 void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams);
 int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
 			  u64 cookie, struct rdsx_envelope *envelope);
-void rdsx_sock_regions_close(struct rdsx_sock *rs, bool revoked);
+void rdsx_sock_note_key_holder(struct rdsx_sock *rs, const struct rdsx_conn *conn);
+void rdsx_sock_regions_close(struct rdsx_sock *rs, bool revoked, long patience);
 
 /* option.c */
 int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);

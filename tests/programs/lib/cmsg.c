@@ -5,7 +5,7 @@
 
 union control {
 	struct cmsghdr head;
-	char buf[CMSG_SPACE(sizeof(struct rds_rdma_args))];
+	char buf[CMSG_SPACE(sizeof(struct rds_atomic_args))];
 };
 
 ssize_t send_with_cmsg(int fd, const void *buf, size_t len, struct addr to, int type,
@@ -26,6 +26,7 @@ ssize_t send_with_cmsg(int fd, const void *buf, size_t len, struct addr to, int 
 		.msg_controllen = CMSG_SPACE(data_len),
 	};
 
+	CHECK(CMSG_SPACE(data_len) <= sizeof(control));
 	memcpy(control.buf + CMSG_LEN(0), data, data_len);
 	return sendmsg(fd, &msg, MSG_DONTWAIT);
 }

@@ -94,6 +94,24 @@ RDMA_CASE(read_and_use_once_write_are_repeated, FABRICS)
 	buffer_check(sink, 1);
 }
 
+RDMA_CASE(interrupted_read_is_repeated, FABRICS)
+{
+	struct buffer sink = buffer_new(BLOCK, 0, 3);
+	struct rds_iovec into = range_of(sink);
+	struct channel ch = channel_open();
+	struct remote source = peer_offer(ch, BLOCK, 0, 1);
+
+	channel_sync(ch);
+	peer_path_cut();
+	CHECK_SYS(send_op(ch, 1, op_on(source.cookie, &into, OP_READ, 1)));
+	peer_break_links();
+	break_and_wait();
+	peer_path_mend();
+	CHECK_EQ(expect_status(ch, 1), 0);
+	peer_expect_note(ch, 1);
+	buffer_check(sink, 1);
+}
+
 /* The peer has the data and the datagram, but nothing that it sent has come back. */
 RDMA_CASE(delivered_write_is_a_success, FABRICS)
 {
@@ -349,16 +367,32 @@ static void *map_for_the_stalled_peer(void *arg)
 	return NULL;
 }
 
-/* No wait may end by a time-out, so none was behind the stalled QP. */
+static void *invalidate_for_the_stalled_peer(void *arg)
+{
+	struct offering *held = arg;
+
+	CHECK_SYS(free_mr(held->ch, held->cookie, RDS_RDMA_INVALIDATE));
+	return NULL;
+}
+
+/*
+ * No wait may end by a time-out, so none was behind the stalled QP. But on siw a READ can outlast
+ * its key, so a buffer that the stalled peer may be reading must not come back.
+ */
 RDMA_CASE(stalled_peer_delays_no_other, FABRICS)
 {
 	struct offering late = { channel_open(), buffer_new(BLOCK, 0, 1), 0 };
-	uint64_t held = offer(late.ch, BY_MAP, buffer_new(BLOCK, 0, 1), 0);
+	struct offering held = {
+		.ch = late.ch, .cookie = offer(late.ch, BY_MAP, buffer_new(BLOCK, 0, 1), 0),
+	};
 	struct channel healthy = other_channel_open(), stalled = stall();
-	pthread_t thread;
+	pthread_t thread, invalidator;
 
 	counters_mark();
-	CHECK_SYS(free_mr(late.ch, held, RDS_RDMA_INVALIDATE));
+	CHECK(!pthread_create(&invalidator, NULL, invalidate_for_the_stalled_peer, &held));
+	WAIT_UNTIL(!pool("in_use"));
+	if (!iwarp)
+		CHECK(!pthread_join(invalidator, NULL));
 	CHECK(!pthread_create(&thread, NULL, map_for_the_stalled_peer, &late));
 	WAIT_UNTIL(pool("registering") + pool("in_use"));
 	for (enum method how = 0; how < NR_METHODS; how++) {
@@ -371,8 +405,13 @@ RDMA_CASE(stalled_peer_delays_no_other, FABRICS)
 	CHECK_EQ(counted("mr_registered_on_conn"), 2);
 	CHECK_EQ(counted("mr_register_timeout") + counted("mr_invalidate_timeout"), 0);
 
+	if (iwarp)
+		CHECK_EQ(pthread_tryjoin_np(invalidator, NULL), EBUSY);
+
 	/* The registration that was waiting outlives the QP. */
 	end_stall(stalled);
+	if (iwarp)
+		CHECK(!pthread_join(invalidator, NULL));
 	CHECK(!pthread_join(thread, NULL));
 	CHECK_EQ(peer_expect_note(late.ch, OFFER_NOTE), late.cookie);
 	check_usable(late.ch, late.cookie, late.buf, 2);

@@ -65,6 +65,40 @@ RDMA_CASE(largest_region, FABRICS)
 	check_usable(ch, offer(ch, BY_MAP, buf, 0), buf, 2);
 }
 
+/* One page more than each power of two, and the most. The peer writes the last bytes. */
+RDMA_CASE(regions_of_each_size, FABRICS)
+{
+	unsigned char *area = mmap(NULL, max_pages * PAGE, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct channel ch = channel_open();
+
+	CHECK(area != MAP_FAILED);
+	for (size_t below = 64; below < 2 * max_pages; below *= 2) {
+		struct buffer buf = { area, (below < max_pages ? below + 1 : max_pages) * PAGE };
+		uint64_t cookie = offer(ch, BY_MAP, buf, 0);
+
+		CHECK_EQ(peer_transfer(ch, cookie, OP_WRITE, buf.len - 64, 64, below), 0);
+		CHECK(pattern_matches(area + buf.len - 64, 64, below));
+		CHECK_SYS(free_mr(ch, cookie, RDS_RDMA_INVALIDATE));
+	}
+}
+
+/* The program goes on using the bytes beside a region, in its first page and its last. */
+RDMA_CASE(region_spares_its_neighbours, FABRICS)
+{
+	struct buffer all = buffer_new(3 * PAGE, 0, 1), part = { all.data + 100, 2 * PAGE };
+	struct channel ch = channel_open();
+	uint64_t cookie = offer(ch, BY_MAP, part, 0);
+
+	pattern_fill(all.data, 100, 3);
+	pattern_fill(part.data + part.len, PAGE - 100, 4);
+	CHECK_EQ(peer_transfer(ch, cookie, OP_WRITE, 0, part.len, 2), 0);
+	CHECK_SYS(free_mr(ch, cookie, RDS_RDMA_INVALIDATE));
+	CHECK(pattern_matches(all.data, 100, 3));
+	CHECK(pattern_matches(part.data, part.len, 2));
+	CHECK(pattern_matches(part.data + part.len, PAGE - 100, 4));
+}
+
 RDMA_CASE(region_is_exact, FABRICS | OWN)
 {
 	struct buffer buf = buffer_new(5000, 100, 1);

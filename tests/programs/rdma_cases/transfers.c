@@ -410,6 +410,31 @@ RDMA_CASE(atomic_follows_the_transfer, RXE | OWN)
 	channel_sync(ch);
 }
 
+/* As in "read, then unlock". */
+RDMA_CASE(atomic_follows_a_read, RXE | OWN)
+{
+	struct channel ch = channel_open();
+	struct remote remote = peer_offer(ch, BLOCK, 0, 1);
+	struct buffer buf = buffer_new(BLOCK, 0, 2);
+	struct rds_iovec range = range_of(buf);
+	struct rds_rdma_args op = op_on(remote.cookie, &range, OP_READ, 1);
+	uint64_t old;
+	struct rds_atomic_args args = {
+		.cookie = remote.cookie, .local_addr = (uintptr_t)&old, .remote_addr = BLOCK - 8,
+		.fadd.add = 1, .flags = RDS_RDMA_NOTIFY_ME, .user_token = 2,
+	};
+	struct cmsgs cmsgs = {};
+
+	cmsgs_add(&cmsgs, RDS_CMSG_RDMA_ARGS, &op, sizeof(op));
+	cmsgs_add(&cmsgs, RDS_CMSG_ATOMIC_FADD, &args, sizeof(args));
+	CHECK_SYS(send_cmsgs(ch, 1, &cmsgs));
+	CHECK_EQ(expect_status(ch, 1), 0);
+	CHECK_EQ(expect_status(ch, 2), 0);
+	peer_expect_note(ch, 1);
+	buffer_check(buf, 1);
+	CHECK(!memcmp(&old, buf.data + BLOCK - 8, 8));
+}
+
 /* siw has no atomics, and rxe no masked ones. */
 RDMA_CASE(unserved_atomics, FABRICS)
 {

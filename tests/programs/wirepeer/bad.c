@@ -409,7 +409,7 @@ CASE(hello_without_incarnation)
 
 CASE(hello_small_frames)
 {
-	bad_hello(16, 4, TUNED_MIN_FRAME - 1, TUNED_HELLO_BODY);
+	bad_hello(16, 4, 4095, TUNED_HELLO_BODY);
 }
 
 /*

@@ -1,0 +1,203 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What drivers and firmware do when a link ends, or when they are slow or sick."""
+
+import ipaddress
+import signal
+from contextlib import nullcontext
+
+import pytest
+from command import passed_stress
+from fabrics import extra, on
+from profiles import imitating, switched_on
+from regions import watched
+from settings import settings
+from test_delivery import PORT, figures, fresh, received, receiver
+from test_liveness import ping
+from test_network import rc_opcode
+
+from scripts.rig import Pair, wait_until
+from scripts.rig.adapter import ip
+from scripts.rig.switch import Port
+
+ATOMIC_ACKNOWLEDGE = 0x12
+TCP_PORTS = slice(34, 38)
+# Fills the module's workqueue, which runs 256 items at once on Linux 6.12.
+VANISHING_PEERS = 300
+
+
+def adder(pair: Pair) -> str:
+    """A command for a that sends a datagram, and adds 1 to a new region of b."""
+    a, b = pair
+    owner = b.spawn(f"exec one_region lend {b.ipv4} 1 0")
+    return f"one_region add {a.ipv4} {b.ipv4} {PORT} {figures(owner.wait_for('lent'))['cookie']}"
+
+
+@pytest.mark.parametrize("profile, habit", [
+    ("bnxt_re", ""), ("mlx4", "fatal"), ("mlx4", "fail_poll")])
+@on("strict", also=())
+def test_atomic_is_not_repeated_when_completions_are_lost(pair: Pair, profile: str,
+                                                          habit: str) -> None:
+    """The adapter has taken a datagram and an atomic, and its driver reports neither."""
+    a, b = pair
+    with imitating(pair, profile):
+        add = adder(pair)
+        assert figures(a.run(add).stdout) == {"status": 0, "before": 0}
+        answers = []
+
+        def tap(port: Port, frame: bytes) -> bool:
+            if port is b.port:
+                answers.append(rc_opcode(frame))
+            return port is not b.port
+
+        with switched_on(b, "hold_completions"):
+            b.port.switch.tap = tap
+            job = a.spawn(f"exec {add}")
+            wait_until(lambda: ATOMIC_ACKNOWLEDGE in answers, "b's adapter has run the atomic")
+            with switched_on(b, habit) if habit else nullcontext():
+                b.break_links()
+                wait_until(lambda: b.counters()["conn_reset"], "b's link has ended")
+        a.break_links()
+        b.port.switch.tap = None
+        status = figures(job.wait().stdout)["status"]
+        assert (status, figures(a.run(add).stdout)["before"]) == (3, 2)
+
+
+@on("strict", also=())
+def test_mlx5_serves_atomics_where_its_firmware_can(pair: Pair) -> None:
+    with imitating(pair, "mlx4", on_b="mlx5"):
+        assert figures(pair.a.run(adder(pair)).stdout) == {"status": 0, "before": 0}
+        pair.b.kill_jobs()
+        pair.b.reload_module()
+        with switched_on(pair.b, "refuse_remote_atomic"), watched(pair):
+            passed_stress(pair, "-v -D 8k")
+            assert pair.b.counters()["conn_reset"] == 0
+
+
+@on("siw", also=())
+def test_cxgb4_does_not_wait_for_a_dead_peer(pair: Pair) -> None:
+    a, b = pair
+    with imitating(pair, "cxgb4"), switched_on(a, "hold_attempts"):
+        ping(pair)
+        b.port.shape(loss=1)
+        a.break_links()
+        wait_until(lambda: a.counters()["conn_reset"], "the link has ended", 20)
+        b.port.shape()
+
+
+@on("siw", also=())
+def test_late_request_does_not_replace_a_live_link(pair: Pair) -> None:
+    """It comes from an attempt that its sender has given up, and could not cancel."""
+    a, b = pair
+    held: list[bytes] = []
+
+    def tap(port: Port, frame: bytes) -> bool:
+        if port is a.port and not held and b"MPA ID Req" in frame:
+            held.append(frame)
+        return not (held and port is a.port and frame[TCP_PORTS] == held[0][TCP_PORTS])
+
+    with fresh(pair), settings([a], handshake_timeout_ms=500):
+        a.port.switch.tap = tap
+        ping(pair)
+        assert held and a.counters()["conn_attempt_failed"]
+        a.port.switch.tap = None
+        b.port.switch.send(b.port, held[0])
+        wait_until(lambda: b.counters()["conn_refused_while_closing"], "b has refused it", 20)
+        ping(pair)
+        assert [guest.counters()["conn_reset"] for guest in pair] == [0, 0]
+
+
+@on("siw", also=())
+def test_attempt_that_cannot_be_cancelled_holds_up_nothing(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair), settings([a], handshake_timeout_ms=300):
+        ping(pair)
+        with switched_on(a, "hold_attempts"):
+            b.port.shape(loss=1)
+            pair.each(lambda guest: guest.break_links())
+            job = a.spawn(f"exec rdsx ping -c 1 -W 60 {b.ipv4}")
+            wait_until(lambda: a.counters()["conn_attempt_failed"] >= 2, "a has given up twice", 20)
+            b.port.shape()
+            b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")
+            job.wait()
+
+
+@pytest.mark.parametrize("pair", [extra("siw")], indirect=True)
+def test_many_attempts_that_cannot_be_cancelled_hold_up_nothing(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair), watched(pair):
+        first = ipaddress.ip_address("198.18.0.1")
+        scatter = f"exec scatter {a.ipv4} {first} {VANISHING_PEERS}"
+        b.run(ip(*(f"address add {first + n}/32 dev {b.netdev}" for n in range(VANISHING_PEERS))),
+              300)
+        a.run(f"ip route add 198.18.0.0/16 via {b.ipv4}")
+        try:
+            a.spawn(scatter)
+            wait_until(lambda: sum(conn["state"] == "up" for conn in a.conns()) == VANISHING_PEERS,
+                       "all peers are known", 600)
+            with switched_on(a, "hold_attempts"):
+                b.run(f"ip address flush dev {b.netdev} to 198.18.0.0/16", 300)
+                a.break_links()
+                a.spawn(scatter)
+                before = a.counters()["conn_attempt_failed"]
+                wait_until(lambda: a.counters()["conn_attempt_failed"] >= before + VANISHING_PEERS,
+                           "an attempt to each has been given up", 300)
+                passed_stress(pair, "-v -D 8k")
+                a.kill_jobs()
+        finally:
+            b.run(f"ip address flush dev {b.netdev} to 198.18.0.0/16", 300)
+            a.run("ip route del 198.18.0.0/16")
+
+
+@on("strict", also=("siw",))
+def test_links_serve_regions_while_the_private_qp_cannot_be_built(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair), settings([a], connect_timeout_ms=600_000), switched_on(a, "drop_loopback"), \
+            watched(pair, mr_invalidate_timeout_ms="1000"):
+        ping(pair)
+        owner = a.spawn(f"exec one_region lend {a.ipv4} 1 0")
+        cookie = figures(owner.wait_for("lent", 20))["cookie"]
+        assert a.counters()["mr_registered_on_conn"] == 1
+        assert "status=0" in b.run(f"one_region read {b.ipv4} {a.ipv4} {PORT} {cookie} 1").stdout
+        owner.signal(signal.SIGUSR1)
+        owner.wait(20)
+
+
+@on("rxe", also=("siw",))
+def test_qp_that_cannot_be_destroyed_keeps_its_memory(pair: Pair) -> None:
+    """Both a link's and the private one. All comes back when the firmware does."""
+    a = pair.a
+
+    def buffers() -> int:
+        counters = a.counters()
+        return counters["buffer_allocated"] - counters["buffer_freed"]
+
+    with fresh(pair), watched(pair):
+        passed_stress(pair, "-v -D 8k")
+        with switched_on(a, "keep_qps"):
+            a.break_links()
+            wait_until(lambda: a.counters()["conn_reset"], "the link has ended")
+            assert "in use" in a.run("rmmod rdsx", check=False).stderr
+            passed_stress(pair, "-v -D 8k")
+        a.break_links()
+        wait_until(lambda: not buffers(), "every buffer is freed")
+        wait_until(lambda: a.read("/sys/module/rdsx/refcnt") == "0\n", "the module is unused")
+
+
+@on("mixed", also=())
+def test_ring_for_an_intree_sender_grows_to_its_queue(pair: Pair) -> None:
+    a, b = pair
+    swapped = Pair((b, a), pair.fabric)
+
+    def refusals() -> int:
+        return int(a.run("cat /sys/class/infiniband/*/ports/1/hw_counters/send_rnr_err").stdout)
+
+    with fresh(pair):
+        ping(swapped)
+        for count in 100, 300, 600:
+            job, before = receiver(swapped, count), refusals()
+            with switched_on(a, "hold_completions"):
+                b.spawn(f"exec numbered_stream backlog {b.ipv4} {a.ipv4} {PORT} {count} 32")
+                wait_until(lambda: refusals() > before or int(a.conns()[0]["window"]) >= count,
+                           "the ring has run dry")
+            assert received(job) == (0, count - 1)
+        assert a.conns()[0]["window"] == "1024"
