@@ -303,7 +303,7 @@ void rdsx_strict_sync(struct rdsx_device *device, u64 dma, size_t size,
 	if (mapping->sg != &mapping->single)
 		rdsx_violation(bad_sync, "%#llx was mapped as part of a list", dma);
 	else
-		rdsx_bounce(sg_virt(mapping->sg) + FIELD_GET(RDSX_DMA_OFFSET, dma),
+		rdsx_bounce(sg_virt(mapping->sg) + (seen - (uintptr_t)mapping->segments->seen),
 			    (void *)(uintptr_t)seen, size, dir, for_cpu);
 }
 
