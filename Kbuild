@@ -27,17 +27,18 @@ obj-m := rdsx.o
 
 rdsx-y := $(addprefix net/rdsx/, \
 	counters.o debugfs.o main.o share.o sysctl.o trace.o \
-	$(addprefix socket/, close.o cmsg.o congestion.o deferred.o event.o inbox.o info.o \
-		memlock.o name.o netns.o notice.o option.o recv.o region.o send.o socket.o \
-		zerocopy.o) \
+	$(addprefix socket/, close.o cmsg.o congestion.o deferred.o event.o inbox.o \
+		info.o memlock.o name.o netns.o notifier.o option.o recv.o region.o send.o \
+		socket.o zerocopy.o) \
 	$(addprefix socket/ring/, enter.o receive.o request.o send.o setup.o table.o) \
-	$(addprefix conn/, congestion.o datagram.o errand.o inspect.o keys.o legacy.o \
-		liveness.o loopback.o message.o node.o orphan.o queue.o rx.o state.o tuned.o tx.o \
-		wire.o) \
-	$(addprefix link/, completion.o connect.o listen.o neighbour.o qp.o recv_ring.o \
-		route.o send_ring.o site.o transfer.o) \
-	$(addprefix mr/, chain.o fence.o janitor.o loan.o pin.o pool.o private.o queue.o \
-		region.o register.o software.o use.o) \
+	$(addprefix conn/, inspect.o liveness.o loopback.o node.o orphan.o state.o) \
+	$(addprefix proto/, legacy.o tuned.o wire.o) \
+	$(addprefix flow/, congestion.o keys.o queue.o rdma.o rx.o rx_msg.o tx.o \
+		tx_msg.o) \
+	$(addprefix link/, completion.o connect.o listen.o neighbour.o qp.o rdma_net.o \
+		recv_ring.o route.o send_ring.o transfer.o) \
+	$(addprefix mr/, chain.o fence.o gc.o pin.o pool.o queue.o reg_qp.o region.o \
+		register.o software.o umem.o use.o) \
 	$(addprefix device/, buffer.o device.o paths.o port.o quirks.o retry.o sa.o))
 
 # DKMS has no changelog, and passes the version.

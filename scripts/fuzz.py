@@ -8,7 +8,7 @@ from pathlib import Path
 from .rig import BuildError, host
 
 FUZZ = host.CHECKOUT / "tests/fuzz"
-SOURCES = (FUZZ / "wire_fuzz.c", host.CHECKOUT / "net/rdsx/conn/wire.c")
+SOURCES = (FUZZ / "wire_fuzz.c", host.CHECKOUT / "net/rdsx/proto/wire.c")
 FLAGS = ("-O1", "-g", "-Wall", "-Werror", "-fno-sanitize-recover=all",
          "-D__packed=__attribute__((packed))", f"-I{FUZZ}/kernel", f"-I{host.CHECKOUT}/net/rdsx")
 

@@ -109,7 +109,7 @@ DEFINE_SHOW_ATTRIBUTE(rdsx_devices);
 
 static int rdsx_addresses_show(struct seq_file *file, void *unused)
 {
-	rdsx_listeners_show(&rdsx_net(rdsx_caller_net())->site, file);
+	rdsx_listeners_show(&rdsx_net(rdsx_caller_net())->rdma, file);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_addresses);
@@ -222,12 +222,12 @@ static const struct file_operations rdsx_control_fops = {
 };
 
 #ifdef RDSX_TEST
-bool rdsx_keep_stocks;
+bool rdsx_keep_caches;
 
 static void __init rdsx_debugfs_add_switches(struct dentry *dir)
 {
 	debugfs_create_u32("hold_invalidation_us", 0600, dir, &rdsx_hold_invalidation_us);
-	debugfs_create_bool("keep_stocks", 0600, dir, &rdsx_keep_stocks);
+	debugfs_create_bool("keep_caches", 0600, dir, &rdsx_keep_caches);
 	debugfs_create_atomic_t("fail_nth_verb", 0600, dir, &rdsx_verbs_fail_nth);
 	rdsx_strict_add_files(dir);
 }

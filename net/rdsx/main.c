@@ -30,15 +30,15 @@ static int __init rdsx_init(void)
 	err = rdsx_mr_init();
 	if (err)
 		goto destroy_close_wq;
-	err = rdsx_devices_init(rdsx_sites_rescan);
+	err = rdsx_devices_init(rdsx_rdma_nets_rescan);
 	if (err)
 		goto exit_mr;
-	err = rdsx_sites_init();
+	err = rdsx_rdma_nets_init();
 	if (err)
 		goto exit_devices;
 	err = rdsx_netns_init();
 	if (err)
-		goto exit_sites;
+		goto exit_rdma;
 	err = rdsx_sysctl_init();
 	if (err)
 		goto exit_netns;
@@ -53,8 +53,8 @@ static int __init rdsx_init(void)
 	rdsx_sysctl_exit();
 exit_netns:
 	rdsx_netns_exit();
-exit_sites:
-	rdsx_sites_exit();
+exit_rdma:
+	rdsx_rdma_nets_exit();
 exit_devices:
 	rdsx_devices_exit();
 exit_mr:
@@ -74,7 +74,7 @@ static void __exit rdsx_exit(void)
 	rdsx_debugfs_exit();
 	rdsx_sysctl_exit();
 	rdsx_netns_exit();
-	rdsx_sites_exit();
+	rdsx_rdma_nets_exit();
 	rdsx_devices_exit();
 	rdsx_mr_exit();
 	destroy_workqueue(rdsx_close_wq);

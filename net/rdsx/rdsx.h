@@ -15,7 +15,7 @@
 #include "compat.h"
 #include "counters.h"
 #include "share.h"
-#include "stock.h"
+#include "obj_cache.h"
 #include "sysctl.h"
 
 /*

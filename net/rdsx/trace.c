@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "conn/datagram.h"
+#include "flow/rx_msg.h"
 
 #define CREATE_TRACE_POINTS
 #include <trace/events/rdsx.h>

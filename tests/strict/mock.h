@@ -16,7 +16,7 @@
  * @cq: see @ib
  * @qp: see @ib
  * @mr: see @ib
- * @device: the module's view
+ * @device: the module's slice
  * @page: the first of RDSX_MOCK_PAGES
  * @sg: an entry for each
  * @cqe: for every request

@@ -358,7 +358,7 @@ void rdsx_strict_break_qp(struct ib_qp *ib_qp)
 		ib_qp->event_handler(&event, ib_qp->qp_context);
 }
 
-/* Only a link's completions can be held: the private QP has no real receive queue. */
+/* Only a link's completions can be held: the registration QP has no real receive queue. */
 int rdsx_strict_poll_cq(struct ib_cq *ib_cq, int count, struct ib_wc *wcs)
 {
 	const struct rdsx_shadow_qp *qp;

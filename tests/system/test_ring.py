@@ -137,7 +137,7 @@ def steady_state(pair: Pair, options: str, both: str,
 def stocks_kept(pair: Pair) -> Iterator[None]:
     """No timer empties them, and the strict adapter, which allocates, is off."""
     pair.each(lambda guest: guest.reload_module("strict=0"))
-    pair.a.write(f"{DEBUGFS}/test/keep_stocks", "1")
+    pair.a.write(f"{DEBUGFS}/test/keep_caches", "1")
     try:
         yield
     finally:

@@ -7,7 +7,7 @@
 #include <kunit/test.h>
 #include <linux/prandom.h>
 
-#include "conn/credits.h"
+#include "proto/credits.h"
 #include "link/link.h"
 
 #define MODEL_SEEDS	400

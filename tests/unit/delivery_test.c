@@ -260,7 +260,7 @@ static u32 cancel_port(u16 port)
 {
 	struct rdsx_cancel which = { .sender = a, .peer = &a->conn->name.peer, .port = port };
 
-	return rdsx_local_cancel(a->local, &which);
+	return rdsx_laddr_cancel(a->laddr, &which);
 }
 
 static void cancel_takes_back_one_port(struct kunit *test)

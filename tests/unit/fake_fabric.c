@@ -75,13 +75,13 @@ static void fake_link_free(struct fake_link *fake)
 	kfree(fake);
 }
 
-static void fake_link_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
+static void fake_link_accept(struct rdsx_link *link, const struct rdsx_cm_data *answer)
 {
 	struct fake_link *fake = fake_link_of(link);
 
 	mutex_lock(&fake_fabric.mutex);
 	if (!fake->cut) {
-		fake->peer->link.greeting = *answer;
+		fake->peer->link.cm_data = *answer;
 		fake->peer->accepted = true;
 		fake->accepted = true;
 	}
@@ -155,9 +155,9 @@ static struct fake_link *fake_link_new(int side)
 	return NULL;
 }
 
-static struct rdsx_link *fake_fabric_connect(struct rdsx_fabric *fabric,
+static struct rdsx_link *fake_fabric_connect(struct rdsx_transport *fabric,
 					     const struct rdsx_conn_name *name,
-					     const struct rdsx_greeting *request,
+					     const struct rdsx_cm_data *request,
 					     const struct rdsx_link_upcalls *upcalls, void *owner)
 {
 	struct fake_link *fake;
@@ -169,14 +169,14 @@ static struct rdsx_link *fake_fabric_connect(struct rdsx_fabric *fabric,
 		const struct rdsx_conn *conn = owner;
 
 		fake->request = *request;
-		fake->link.asked = !side->no_route && conn->local->node == side->node;
+		fake->link.asked = !side->no_route && conn->laddr->node == side->node;
 		rdsx_link_adopt(&fake->link, upcalls, owner);
 	}
 	mutex_unlock(&fake_fabric.mutex);
 	return fake ? &fake->link : NULL;
 }
 
-struct rdsx_fabric fake_fabric_ops = {
+struct rdsx_transport fake_fabric_ops = {
 	.connect	= fake_fabric_connect,
 };
 
@@ -193,7 +193,7 @@ static void fake_link_offer(struct fake_link *fake)
 	/* The mark is the last four bytes. */
 	if (fake_fabric.config.legacy)
 		memset(fake->request.bytes + fake->request.len - 4, 0, 4);
-	peer->link.greeting = fake->request;
+	peer->link.cm_data = fake->request;
 	fake->request.len = 0;
 	fake->peer = peer;
 	peer->peer = fake;

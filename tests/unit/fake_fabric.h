@@ -3,7 +3,7 @@
  * A fabric in memory between two nodes, sides 0 and 1. Nothing happens on it
  * but in fake_fabric_step(), where a seeded generator picks which of the
  * possible events take place. There is one at a time, since the operations of
- * a &struct rdsx_fabric have no context.
+ * a &struct rdsx_transport have no context.
  */
 #ifndef _RDSX_FAKE_FABRIC_H
 #define _RDSX_FAKE_FABRIC_H
@@ -12,7 +12,7 @@
 
 #include "conn/conn.h"
 #include "conn/orphan.h"
-#include "link/arena.h"
+#include "link/tx_copybuf.h"
 
 #define FAKE_DEPTH_MAX		32
 #define FAKE_RECEIVES_MAX	32
@@ -47,7 +47,7 @@ struct fake_config {
 
 struct fake_send {
 	struct rdsx_frame frame;
-	u32 arena_end;
+	u32 copybuf_end;
 	bool signalled;
 };
 
@@ -68,8 +68,8 @@ struct fake_receive {
  * @cut: nothing passes any more; the owner hears so later
  * @started: the poller may run
  * @kicked: the poller must run
- * @segments: the arena's memory
- * @arena: its accounts
+ * @segments: the copy buffer's memory
+ * @copybuf: its accounts
  * @sends: by frame number
  * @posted: the last frame that was posted
  * @sent: the last that reached the peer
@@ -84,14 +84,14 @@ struct fake_link {
 	struct list_head node;
 	int side;
 	struct fake_link *peer;
-	struct rdsx_greeting request;
+	struct rdsx_cm_data request;
 	bool accepted;
 	bool cut;
 	bool started;
 	bool kicked;
 
-	struct rdsx_send_buf *segments[RDSX_ARENA_SEGMENTS];
-	struct rdsx_arena arena;
+	struct rdsx_send_buf *segments[RDSX_TX_COPYBUF_SEGMENTS];
+	struct rdsx_tx_copybuf copybuf;
 	struct fake_send sends[FAKE_DEPTH_MAX];
 	unsigned long posted;
 	unsigned long sent;
@@ -150,7 +150,7 @@ struct fake_fabric {
 };
 
 extern struct fake_fabric fake_fabric;
-extern struct rdsx_fabric fake_fabric_ops;
+extern struct rdsx_transport fake_fabric_ops;
 
 static inline struct fake_link *fake_link_of(struct rdsx_link *link)
 {

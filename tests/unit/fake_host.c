@@ -30,18 +30,18 @@ static int fake_id(const struct rdsx_envelope *envelope)
 	return envelope->from_port / RDSX_LANES / 2;
 }
 
-static bool fake_payload_intact(const struct rdsx_datagram *datagram)
+static bool fake_payload_intact(const struct rdsx_rx_msg *datagram)
 {
 	struct kvec vec = { .iov_base = fake_copy, .iov_len = datagram->envelope.len };
 	struct iov_iter to;
 
 	iov_iter_kvec(&to, READ, &vec, 1, vec.iov_len);
-	return !rdsx_datagram_to_iter(datagram, &to, vec.iov_len) &&
+	return !rdsx_rx_msg_to_iter(datagram, &to, vec.iov_len) &&
 	       !memcmp(fake_copy, fake_payload(datagram->envelope.from_port), vec.iov_len);
 }
 
 /* Returns what is wrong with a datagram from @side, or else books it. */
-static const char *fake_book(int side, u16 port, const struct rdsx_datagram *datagram)
+static const char *fake_book(int side, u16 port, const struct rdsx_rx_msg *datagram)
 {
 	const struct rdsx_envelope *envelope = &datagram->envelope;
 	struct fake_host *sender = &fake_hosts[side];
@@ -74,11 +74,11 @@ static struct fake_host *fake_host_of(const struct rdsx_node *node)
 	return &fake_hosts[node >= fake_hosts[1].nodes];
 }
 
-static enum rdsx_verdict fake_deliver(struct rdsx_local *local, u16 port,
-				      struct list_head *datagrams, struct rdsx_stock *spares)
+static enum rdsx_verdict fake_deliver(struct rdsx_laddr *laddr, u16 port,
+				      struct list_head *datagrams, struct rdsx_obj_cache *spares)
 {
-	struct fake_host *host = fake_host_of(local->node);
-	struct rdsx_datagram *datagram;
+	struct fake_host *host = fake_host_of(laddr->node);
+	struct rdsx_rx_msg *datagram;
 	int from = host == fake_hosts;
 
 	if (host->verdict == RDSX_REFUSED)
@@ -94,7 +94,7 @@ static enum rdsx_verdict fake_deliver(struct rdsx_local *local, u16 port,
 	return host->verdict;
 }
 
-static void fake_finish_message(const struct rdsx_message *message, bool closing)
+static void fake_finish_message(const struct rdsx_tx_msg *message, bool closing)
 {
 	int side = message->envelope.from_port / RDSX_LANES % 2;
 	int id = fake_id(&message->envelope);
@@ -116,10 +116,10 @@ static void fake_finish_message(const struct rdsx_message *message, bool closing
 static void fake_finished(const struct rdsx_conn_name *name, struct list_head *messages)
 {
 	const struct rdsx_conn *conn = container_of(name, struct rdsx_conn, name);
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 
 	list_for_each_entry(message, messages, node)
-		fake_finish_message(message, READ_ONCE(conn->local->node->closing));
+		fake_finish_message(message, READ_ONCE(conn->laddr->node->closing));
 }
 
 static void fake_ports_cleared(struct rdsx_node *node, u64 groups)
@@ -128,7 +128,7 @@ static void fake_ports_cleared(struct rdsx_node *node, u64 groups)
 }
 
 /* These sockets have no send buffer to make room in. */
-static void fake_defer(const struct rdsx_conn_name *name, struct rdsx_message *message)
+static void fake_defer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message)
 {
 }
 
@@ -149,9 +149,9 @@ static void fake_host_up(struct kunit *test, int side)
 
 	KUNIT_ASSERT_EQ(test, rdsx_node_init(node, &fake_upcalls, &fake_fabric_ops), 0);
 	fake_fabric.sides[side].node = node;
-	host->local = rdsx_local_get(node, &addr);
-	KUNIT_ASSERT_NOT_NULL(test, host->local);
-	conn = rdsx_conn_get(host->local, &name, NULL);
+	host->laddr = rdsx_laddr_get(node, &addr);
+	KUNIT_ASSERT_NOT_NULL(test, host->laddr);
+	conn = rdsx_conn_get(host->laddr, &name, NULL);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, conn);
 	host->conn = conn;
 }
@@ -164,11 +164,11 @@ static void fake_host_down(int side)
 		return;
 	if (host->conn)
 		rdsx_conn_put(host->conn);
-	if (host->local)
-		rdsx_local_put(host->local);
+	if (host->laddr)
+		rdsx_laddr_put(host->laddr);
 	rdsx_node_destroy(&host->nodes[host->home]);
 	fake_fabric.sides[side].node = NULL;
-	host->local = NULL;
+	host->laddr = NULL;
 	host->conn = NULL;
 }
 
@@ -177,10 +177,10 @@ static void fake_host_swap(int side)
 	struct fake_host *host = &fake_hosts[side];
 
 	host->home = !host->home;
-	swap(host->local, host->away_local);
+	swap(host->laddr, host->away_laddr);
 	swap(host->conn, host->away_conn);
 	mutex_lock(&fake_fabric.mutex);
-	fake_fabric.sides[side].node = host->local ? &host->nodes[host->home] : NULL;
+	fake_fabric.sides[side].node = host->laddr ? &host->nodes[host->home] : NULL;
 	mutex_unlock(&fake_fabric.mutex);
 }
 
@@ -190,7 +190,7 @@ static void fake_hosts_down(void)
 
 	for (side = 0; side < 2; side++) {
 		fake_host_down(side);
-		if (fake_hosts[side].away_local) {
+		if (fake_hosts[side].away_laddr) {
 			fake_host_swap(side);
 			fake_host_down(side);
 		}
@@ -260,7 +260,7 @@ void fake_restart(struct kunit *test, int side)
 void fake_move(struct kunit *test, int side)
 {
 	fake_host_swap(side);
-	if (!fake_hosts[side].local)
+	if (!fake_hosts[side].laddr)
 		fake_host_up(test, side);
 	fake_fabric_break();
 }
@@ -293,13 +293,13 @@ struct fake_entry *fake_send(struct kunit *test, int side, u16 port, u32 len, u3
 	struct fake_host *host = &fake_hosts[side];
 	u16 from_port = fake_from_port(side, host->sent, port);
 	struct kvec vec = { .iov_base = (void *)fake_payload(from_port), .iov_len = len };
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	struct fake_entry *entry;
 	struct iov_iter from;
 
 	KUNIT_ASSERT_LT(test, host->sent, FAKE_LEDGER_MAX);
 	iov_iter_kvec(&from, WRITE, &vec, 1, len);
-	message = rdsx_message_from_iter(&host->conn->pool, &from, len);
+	message = rdsx_tx_msg_from_iter(&host->conn->pool, &from, len);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, message);
 
 	message->envelope.from_port = from_port;
@@ -315,9 +315,9 @@ struct fake_entry *fake_send(struct kunit *test, int side, u16 port, u32 len, u3
 void fake_congest(int side, u16 port, bool congested)
 {
 	local_bh_disable();
-	rdsx_local_mark_port(fake_hosts[side].local, port, congested);
+	rdsx_laddr_mark_port(fake_hosts[side].laddr, port, congested);
 	local_bh_enable();
-	rdsx_local_announce(fake_hosts[side].local, port, congested);
+	rdsx_laddr_announce(fake_hosts[side].laddr, port, congested);
 }
 
 /* Lets the conns react to what they have been told, while the fabric stands still. */

@@ -47,9 +47,9 @@ struct fake_entry {
  * struct fake_host - one side
  * @nodes: the real thing, and a second for the address to move to
  * @home: which of them has the address
- * @local: the address there; NULL while that node is down
+ * @laddr: the address there; NULL while that node is down
  * @conn: from there to the other side
- * @away_local: the same for the other node
+ * @away_laddr: the same for the other node
  * @away_conn: and its conn
  * @verdict: what its sockets say to a delivery
  * @cleared: the port groups that it was told have cleared
@@ -62,9 +62,9 @@ struct fake_entry {
 struct fake_host {
 	struct rdsx_node nodes[2];
 	int home;
-	struct rdsx_local *local;
+	struct rdsx_laddr *laddr;
 	struct rdsx_conn *conn;
-	struct rdsx_local *away_local;
+	struct rdsx_laddr *away_laddr;
 	struct rdsx_conn *away_conn;
 	enum rdsx_verdict verdict;
 	atomic64_t cleared;

@@ -38,7 +38,7 @@ int fake_rings_init(struct fake_link *fake)
 {
 	int i;
 
-	for (i = 0; i < RDSX_ARENA_SEGMENTS; i++) {
+	for (i = 0; i < RDSX_TX_COPYBUF_SEGMENTS; i++) {
 		fake->segments[i] = rdsx_send_buf_get(NULL, RDSX_BUF_SIZE, RDSX_OWNER_SEND_RING,
 						      GFP_KERNEL);
 		if (!fake->segments[i])
@@ -54,7 +54,7 @@ void fake_rings_free(struct fake_link *fake)
 {
 	int i;
 
-	for (i = 0; i < RDSX_ARENA_SEGMENTS && fake->segments[i]; i++)
+	for (i = 0; i < RDSX_TX_COPYBUF_SEGMENTS && fake->segments[i]; i++)
 		rdsx_send_buf_put(NULL, fake->segments[i], RDSX_OWNER_SEND_RING);
 	while (fake->link.receives) {
 		struct rdsx_recv_buf *buf = fake_receive_slot(fake, --fake->link.receives)->buf;
@@ -73,12 +73,12 @@ bool fake_rings_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
 
 	/* Pairs with fake_rings_poll(). */
 	if (link->frames - smp_load_acquire(&link->retired) < fake_fabric.config.depth)
-		room.len = rdsx_arena_room(&fake->arena);
+		room.len = rdsx_tx_copybuf_room(&fake->copybuf);
 	if (!room.len || rdsx_link_failure(link))
 		return false;
 
-	room.from = fake->segments[rdsx_arena_segment(fake->arena.head)];
-	room.offset = rdsx_arena_offset(fake->arena.head);
+	room.from = fake->segments[rdsx_tx_copybuf_segment(fake->copybuf.head)];
+	room.offset = rdsx_tx_copybuf_offset(fake->copybuf.head);
 	rdsx_frame_init(frame, room, fake_fabric.config.max_spans);
 	return true;
 }
@@ -99,11 +99,11 @@ void fake_rings_add_frame(struct rdsx_link *link, const struct rdsx_frame *frame
 
 	*fake_send_slot(fake, ++link->frames) = (struct fake_send){
 		.frame = *frame,
-		.arena_end = rdsx_arena_take(&fake->arena, frame->room.offset),
+		.copybuf_end = rdsx_tx_copybuf_take(&fake->copybuf, frame->room.offset),
 	};
-	/* Neither the ring nor the arena may fill without a completion on its way. */
+	/* Neither the ring nor the copy buffer may fill without a completion on its way. */
 	if (link->frames - link->awaited >= fake_fabric.config.depth / 2 ||
-	    fake->arena.head - READ_ONCE(fake->arena.tail) >= RDSX_ARENA_SIZE / 2)
+	    fake->copybuf.head - READ_ONCE(fake->copybuf.tail) >= RDSX_TX_COPYBUF_SIZE / 2)
 		fake_rings_signal_last(fake);
 }
 
@@ -209,7 +209,8 @@ void fake_rings_poll(struct fake_link *fake, u32 count)
 	local_bh_disable();
 	smp_store_mb(fake->kicked, false); /* this run sees what a kick announced */
 	if (link->retired != fake->completed) {
-		rdsx_arena_release(&fake->arena, fake_send_slot(fake, fake->completed)->arena_end);
+		rdsx_tx_copybuf_release(&fake->copybuf,
+					fake_send_slot(fake, fake->completed)->copybuf_end);
 		/* Pairs with fake_rings_open_frame(). */
 		smp_store_release(&link->retired, fake->completed);
 	}

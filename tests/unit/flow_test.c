@@ -70,12 +70,12 @@ static void sockets_take_turns(struct kunit *test)
 
 static void announce_map(struct kunit *test, u64 even_words, u64 odd_words)
 {
-	struct rdsx_port_map *map = b->local->map;
+	struct rdsx_port_map *map = b->laddr->map;
 	int i;
 
 	for (i = 0; i < RDSX_MAP_WORDS; i++)
 		WRITE_ONCE(map->words[i], i % 2 ? odd_words : even_words);
-	rdsx_local_announce(b->local, 0, true);
+	rdsx_laddr_announce(b->laddr, 0, true);
 	fake_run_until(test, READ_ONCE(a->conn->peer_map) &&
 		       !memcmp(a->conn->peer_map, map, sizeof(*map)));
 	KUNIT_EXPECT_EQ(test, a->conn->congested_words,
@@ -93,7 +93,7 @@ static void full_congestion_map(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, U16_MAX));
 	KUNIT_EXPECT_EQ(test, atomic64_read(&a->cleared), 0);
 
-	/* What is left of the arena's segment cannot hold this one. */
+	/* What is left of the copy buffer's segment cannot hold this one. */
 	announce_map(test, ~BIT_ULL(3), ~BIT_ULL(40));
 	KUNIT_EXPECT_EQ(test, atomic64_read(&a->cleared), BIT_ULL(3) | BIT_ULL(40));
 	if (!fake_fabric.config.legacy)
@@ -123,7 +123,7 @@ static void stall_and_resume(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, last->delivered);
 
 	b->verdict = RDSX_TAKEN;
-	rdsx_local_resume(b->local);
+	rdsx_laddr_resume(b->laddr);
 	fake_drain(test);
 	KUNIT_EXPECT_EQ(test, fake_counted(conn_reset), 0);
 	fake_finish(test);
@@ -143,7 +143,7 @@ static void refusal_is_not_acknowledged(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, atomic_read(&a->finished), 1);
 
 	b->verdict = RDSX_TAKEN;
-	rdsx_local_resume(b->local);
+	rdsx_laddr_resume(b->laddr);
 	fake_finish(test);
 	KUNIT_EXPECT_EQ(test, atomic_read(&a->delivered), 7);
 }
@@ -238,15 +238,15 @@ static void idle_conns_fall_silent(struct kunit *test)
 static void busy_conn_gives_back_spares(struct kunit *test)
 {
 	unsigned long deadline = jiffies + 30 * HZ;
-	struct rdsx_stock *spares;
+	struct rdsx_obj_cache *spares;
 	void *spare;
 
 	fake_start_connected(test);
 	/* This thread is the poller, which owns them. No short datagram takes this one. */
 	spares = &b->conn->rx.spares;
-	spare = kmalloc(RDSX_STOCK_MAX_SIZE, GFP_KERNEL);
+	spare = kmalloc(RDSX_OBJ_MAX_SIZE, GFP_KERNEL);
 	KUNIT_ASSERT_NOT_NULL(test, spare);
-	rdsx_stock_put(spares, spare, RDSX_STOCK_MAX_SIZE, SIZE_MAX);
+	rdsx_obj_cache_put(spares, spare, RDSX_OBJ_MAX_SIZE, SIZE_MAX);
 	/* The next tidying is the one in many that trims a busy conn. */
 	WRITE_ONCE(b->conn->busy_tidies, -1);
 

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What the rings are made of: the arena, frames, and buffers with one owner each. */
+/* What the rings are made of: the copy buffer, frames, and buffers with one owner each. */
 #include <kunit/test.h>
 #include <linux/prandom.h>
 
-#include "link/arena.h"
+#include "link/tx_copybuf.h"
 
 #define MIN_ROOM	RDSX_FRAME_MIN_ROOM
 #define SEGMENT		RDSX_BUF_SIZE
 #define NR_OWNERS	(RDSX_OWNER_USER + 1)
-#define ARENA_FRAMES	32
+#define COPYBUF_FRAMES	32
 
 /* So the compiler refuses one kind of buffer where the other is wanted. */
 static_assert(!__builtin_types_compatible_p(struct rdsx_send_buf, struct rdsx_recv_buf));
 static_assert(!__builtin_types_compatible_p(struct rdsx_send_pool, struct rdsx_recv_pool));
 
-static void arena_edges(struct kunit *test)
+static void copybuf_edges(struct kunit *test)
 {
 	static const struct {
 		u32 head, tail, room, moved_head;
@@ -22,75 +22,77 @@ static void arena_edges(struct kunit *test)
 		{ 0, 0, SEGMENT, 0 },
 		{ SEGMENT - MIN_ROOM, 0, MIN_ROOM, SEGMENT - MIN_ROOM },
 		{ SEGMENT - MIN_ROOM + 1, 0, SEGMENT, SEGMENT },
-		{ RDSX_ARENA_SIZE, 0, 0, RDSX_ARENA_SIZE },
-		{ RDSX_ARENA_SIZE, MIN_ROOM - 1, 0, RDSX_ARENA_SIZE },
-		{ RDSX_ARENA_SIZE, MIN_ROOM, MIN_ROOM, RDSX_ARENA_SIZE },
+		{ RDSX_TX_COPYBUF_SIZE, 0, 0, RDSX_TX_COPYBUF_SIZE },
+		{ RDSX_TX_COPYBUF_SIZE, MIN_ROOM - 1, 0, RDSX_TX_COPYBUF_SIZE },
+		{ RDSX_TX_COPYBUF_SIZE, MIN_ROOM, MIN_ROOM, RDSX_TX_COPYBUF_SIZE },
 		/* What is skipped does not count as room. */
-		{ RDSX_ARENA_SIZE - 8, MIN_ROOM - 1, 0, RDSX_ARENA_SIZE - 8 },
-		{ RDSX_ARENA_SIZE - 8, MIN_ROOM, MIN_ROOM, RDSX_ARENA_SIZE },
+		{ RDSX_TX_COPYBUF_SIZE - 8, MIN_ROOM - 1, 0, RDSX_TX_COPYBUF_SIZE - 8 },
+		{ RDSX_TX_COPYBUF_SIZE - 8, MIN_ROOM, MIN_ROOM, RDSX_TX_COPYBUF_SIZE },
 	};
 	/* From the second, the head wraps before the tail. */
-	static const u32 bases[] = { 0, -RDSX_ARENA_SIZE, -SEGMENT };
+	static const u32 bases[] = { 0, -RDSX_TX_COPYBUF_SIZE, -SEGMENT };
 	int i, j;
 
 	for (i = 0; i < ARRAY_SIZE(rows); i++) {
 		for (j = 0; j < ARRAY_SIZE(bases); j++) {
-			struct rdsx_arena arena = {
+			struct rdsx_tx_copybuf copybuf = {
 				.head = bases[j] + rows[i].head,
 				.tail = bases[j] + rows[i].tail,
 			};
 
-			KUNIT_EXPECT_EQ_MSG(test, rdsx_arena_room(&arena), rows[i].room,
+			KUNIT_EXPECT_EQ_MSG(test, rdsx_tx_copybuf_room(&copybuf), rows[i].room,
 					    "row %d, base %d", i, j);
-			KUNIT_EXPECT_EQ_MSG(test, arena.head - bases[j], rows[i].moved_head,
+			KUNIT_EXPECT_EQ_MSG(test, copybuf.head - bases[j], rows[i].moved_head,
 					    "row %d, base %d", i, j);
 		}
 	}
 }
 
-struct arena_use {
+struct copybuf_use {
 	u32 start;
 	u32 len;
 	u32 end;
 };
 
 /* Room is checked against the bytes that frames in flight really hold. */
-static void arena_never_lends_a_byte_twice(struct kunit *test)
+static void copybuf_never_lends_a_byte_twice(struct kunit *test)
 {
-	struct rdsx_arena arena = { .head = -5 * RDSX_ARENA_SIZE, .tail = -5 * RDSX_ARENA_SIZE };
-	struct arena_use frames[ARENA_FRAMES];
+	struct rdsx_tx_copybuf copybuf = { .head = -5 * RDSX_TX_COPYBUF_SIZE,
+					 .tail = -5 * RDSX_TX_COPYBUF_SIZE };
+	struct copybuf_use frames[COPYBUF_FRAMES];
 	u32 added = 0, retired = 0, refusals = 0, i;
 	struct rnd_state random;
 
 	prandom_seed_state(&random, 1);
 	while (added < 2000) {
 		u32 dice = prandom_u32_state(&random);
-		u32 room = rdsx_arena_room(&arena);
-		u32 offset = rdsx_arena_offset(arena.head);
-		u32 start = rdsx_arena_segment(arena.head) * SEGMENT + offset;
-		struct arena_use *frame;
+		u32 room = rdsx_tx_copybuf_room(&copybuf);
+		u32 offset = rdsx_tx_copybuf_offset(copybuf.head);
+		u32 start = rdsx_tx_copybuf_segment(copybuf.head) * SEGMENT + offset;
+		struct copybuf_use *frame;
 
-		if (!room || added - retired == ARENA_FRAMES) {
+		if (!room || added - retired == COPYBUF_FRAMES) {
 			KUNIT_ASSERT_NE_MSG(test, added, retired, "an empty arena has no room");
 			refusals += !room;
 			retired += 1 + dice % (added - retired);
-			rdsx_arena_release(&arena, frames[(retired - 1) % ARENA_FRAMES].end);
+			rdsx_tx_copybuf_release(&copybuf,
+						frames[(retired - 1) % COPYBUF_FRAMES].end);
 			continue;
 		}
 
 		KUNIT_ASSERT_TRUE(test, room >= MIN_ROOM && offset + room <= SEGMENT);
 		for (i = retired; i < added; i++) {
-			frame = &frames[i % ARENA_FRAMES];
+			frame = &frames[i % COPYBUF_FRAMES];
 			KUNIT_ASSERT_TRUE(test, start + room <= frame->start ||
 					  frame->start + frame->len <= start);
 		}
-		frame = &frames[added++ % ARENA_FRAMES];
+		frame = &frames[added++ % COPYBUF_FRAMES];
 		frame->start = start;
 		frame->len = dice % 8 ? 1 + dice / 8 % MIN_ROOM : room;
-		frame->end = rdsx_arena_take(&arena, offset + frame->len);
+		frame->end = rdsx_tx_copybuf_take(&copybuf, offset + frame->len);
 	}
 	KUNIT_EXPECT_GT(test, refusals, 0);
-	KUNIT_EXPECT_LT_MSG(test, arena.head, (u32)S32_MAX, "the positions did not wrap");
+	KUNIT_EXPECT_LT_MSG(test, copybuf.head, (u32)S32_MAX, "the positions did not wrap");
 }
 
 static void frame_merges_room_and_counts_spans(struct kunit *test)
@@ -256,8 +258,8 @@ static void send_pool_reuses_and_trims(struct kunit *test)
 }
 
 static struct kunit_case ring_cases[] = {
-	KUNIT_CASE(arena_edges),
-	KUNIT_CASE(arena_never_lends_a_byte_twice),
+	KUNIT_CASE(copybuf_edges),
+	KUNIT_CASE(copybuf_never_lends_a_byte_twice),
 	KUNIT_CASE(frame_merges_room_and_counts_spans),
 	KUNIT_CASE(hand_over_between_all_owners),
 	KUNIT_CASE(receive_buffer_never_reaches_a_send_pool),

@@ -2,7 +2,7 @@
 /* The codec, against bytes that are written out from Documentation/wire-protocol.md. */
 #include <kunit/test.h>
 
-#include "conn/wire.h"
+#include "proto/wire.h"
 #include "rdsx.h"
 
 #define KEY		RDSX_ENVELOPE_RDMA_KEY
@@ -25,9 +25,9 @@ static bool same_envelope(const struct rdsx_envelope *a, const struct rdsx_envel
 }
 
 static const struct {
-	struct rdsx_wire_greeting greeting;
-	struct rdsx_greeting raw;
-} greetings[] = {
+	struct rdsx_cm_params cm_data;
+	struct rdsx_cm_data raw;
+} cm_data_vectors[] = {
 	{ { .from.s6_addr = { [10] = 0xff, 0xff, 192, 0, 2, 1 },
 	    .to.s6_addr = { [10] = 0xff, 0xff, 192, 0, 2, 2 },
 	    .version = 0x0301, .tos = 7, .marked = true },
@@ -40,21 +40,21 @@ static const struct {
 	  { 56, { 0xfd, [15] = 1, 0xfd, [31] = 2, 4, 0, 0, 3 } } },
 };
 
-static void greeting_vectors(struct kunit *test)
+static void cm_data_is_coded(struct kunit *test)
 {
 	int i;
 
-	for (i = 0; i < ARRAY_SIZE(greetings); i++) {
-		const struct rdsx_wire_greeting *want = &greetings[i].greeting;
-		struct rdsx_wire_greeting got;
-		struct rdsx_greeting raw;
+	for (i = 0; i < ARRAY_SIZE(cm_data_vectors); i++) {
+		const struct rdsx_cm_params *want = &cm_data_vectors[i].cm_data;
+		struct rdsx_cm_params got;
+		struct rdsx_cm_data raw;
 
-		rdsx_greeting_encode(&raw, want);
-		KUNIT_ASSERT_EQ(test, raw.len, greetings[i].raw.len);
-		KUNIT_EXPECT_EQ(test, memcmp(raw.bytes, greetings[i].raw.bytes, raw.len), 0);
+		rdsx_cm_data_encode(&raw, want);
+		KUNIT_ASSERT_EQ(test, raw.len, cm_data_vectors[i].raw.len);
+		KUNIT_EXPECT_EQ(test, memcmp(raw.bytes, cm_data_vectors[i].raw.bytes, raw.len), 0);
 
-		KUNIT_ASSERT_TRUE(test, rdsx_greeting_decode(&got, &greetings[i].raw,
-							     raw.len == 32));
+		KUNIT_ASSERT_TRUE(test, rdsx_cm_data_decode(&got, &cm_data_vectors[i].raw,
+							    raw.len == 32));
 		KUNIT_EXPECT_TRUE(test, ipv6_addr_equal(&got.from, &want->from) &&
 				  ipv6_addr_equal(&got.to, &want->to));
 		KUNIT_EXPECT_TRUE(test, got.version == want->version && got.minor_mask == 3 &&
@@ -62,7 +62,7 @@ static void greeting_vectors(struct kunit *test)
 	}
 }
 
-static void greeting_lengths_and_marks(struct kunit *test)
+static void cm_data_lengths_and_marks(struct kunit *test)
 {
 	static const struct {
 		const char *name;
@@ -85,11 +85,11 @@ static void greeting_lengths_and_marks(struct kunit *test)
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(rows); i++) {
-		struct rdsx_greeting raw = { .len = rows[i].len };
-		struct rdsx_wire_greeting got = {};
+		struct rdsx_cm_data raw = { .len = rows[i].len };
+		struct rdsx_cm_params got = {};
 
 		memcpy(raw.bytes + 28, rows[i].mark, 4);
-		KUNIT_EXPECT_EQ_MSG(test, rdsx_greeting_decode(&got, &raw, rows[i].ipv4),
+		KUNIT_EXPECT_EQ_MSG(test, rdsx_cm_data_decode(&got, &raw, rows[i].ipv4),
 				    rows[i].valid, "%s", rows[i].name);
 		KUNIT_EXPECT_EQ_MSG(test, got.marked, rows[i].marked, "%s", rows[i].name);
 	}
@@ -108,12 +108,12 @@ static void versions(struct kunit *test)
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(rows); i++) {
-		struct rdsx_wire_greeting in = {
+		struct rdsx_cm_params in = {
 			.version = rows[i].version,
 			.minor_mask = rows[i].mask,
 		};
 
-		KUNIT_EXPECT_EQ_MSG(test, rdsx_greeting_answer(&in), rows[i].answer,
+		KUNIT_EXPECT_EQ_MSG(test, rdsx_cm_version_to_accept(&in), rows[i].answer,
 				    "version %#x, mask %#x", rows[i].version, rows[i].mask);
 	}
 }
@@ -404,8 +404,8 @@ static void map_faults(struct kunit *test)
 }
 
 static struct kunit_case wire_cases[] = {
-	KUNIT_CASE(greeting_vectors),
-	KUNIT_CASE(greeting_lengths_and_marks),
+	KUNIT_CASE(cm_data_is_coded),
+	KUNIT_CASE(cm_data_lengths_and_marks),
 	KUNIT_CASE(versions),
 	KUNIT_CASE(legacy_vectors),
 	KUNIT_CASE(legacy_extensions),

@@ -12,7 +12,7 @@
 #define _TRACE_RDSX_ONCE
 struct rdsx_addr;
 struct rdsx_conn_name;
-struct rdsx_datagram;
+struct rdsx_rx_msg;
 struct rdsx_envelope;
 
 #define RDSX_TRACE_WORD	16
@@ -97,7 +97,7 @@ TRACE_EVENT(rdsx_message_end,
 );
 
 TRACE_EVENT(rdsx_message_read,
-	TP_PROTO(const struct rdsx_addr *local, const struct rdsx_datagram *datagram),
+	TP_PROTO(const struct rdsx_addr *local, const struct rdsx_rx_msg *datagram),
 	TP_ARGS(local, datagram),
 	TP_STRUCT__entry(RDSX_MESSAGE_FIELDS),
 	TP_fast_assign(

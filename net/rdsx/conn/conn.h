@@ -11,8 +11,8 @@
 #ifndef _RDSX_CONN_H
 #define _RDSX_CONN_H
 
-#include "conn/credits.h"
-#include "conn/keys.h"
+#include "proto/credits.h"
+#include "flow/keys.h"
 #include "conn/node.h"
 
 enum rdsx_conn_state {
@@ -20,7 +20,7 @@ enum rdsx_conn_state {
 	RDSX_CONN_WAITING,	/* until the next attempt */
 	RDSX_CONN_CONNECTING,
 	RDSX_CONN_ACCEPTING,
-	RDSX_CONN_GREETING,	/* the link is established; the peer's HELLO is awaited */
+	RDSX_CONN_HELLO_WAIT,	/* the link is established; the peer's HELLO is awaited */
 	RDSX_CONN_UP,
 };
 
@@ -106,7 +106,7 @@ struct rdsx_tx_session {
 	u32 features;
 	u32 silent_ms;
 	u32 quiet_ms;
-	struct rdsx_message *sending;
+	struct rdsx_tx_msg *sending;
 	u32 offset;
 	u32 span;
 	u32 span_offset;
@@ -135,9 +135,9 @@ struct rdsx_traffic {
  * @messages: by stage
  * @busy_lanes: a bit for each lane that may have some
  * @next_lane: where the search for the next turn begins
- * @errands: those with operations that have begun and are not over, in order
- * @notices: on their way to sockets
- * @nr_errands: messages that have an errand
+ * @reqs: those with operations that have begun and are not over, in order
+ * @notifiers: on their way to sockets
+ * @nr_reqs: messages that have a tx_req
  * @next_seq: the next number to give out
  * @acked: the peer's highest ack
  * @backlog: the bytes that the messages in the queue and its lanes will take in frames
@@ -147,7 +147,7 @@ struct rdsx_traffic {
  * @peer_down: sockets have been told so, and their messages are deferred
  * @has_orphans: there may be messages of closed sockets
  * @progressed: a message has left the conn since the last link ended
- * @suspect_gone: an operation that the peer may have refused was given up since its last HELLO
+ * @refusal_ambiguous: an operation that the peer may have refused was given up since its last HELLO
  * @flush_armed: the timer will end a batch
  * @sent: the datagrams that have been begun
  * @resends: how often one was begun again
@@ -158,9 +158,9 @@ struct rdsx_tx {
 	struct list_head messages[RDSX_NR_STAGES];
 	unsigned long busy_lanes;
 	u32 next_lane;
-	struct list_head errands;
-	struct list_head notices;
-	u32 nr_errands;
+	struct list_head reqs;
+	struct list_head notifiers;
+	u32 nr_reqs;
 	u64 next_seq;
 	u64 acked;
 	size_t backlog;
@@ -170,7 +170,7 @@ struct rdsx_tx {
 	bool peer_down;
 	bool has_orphans;
 	bool progressed;
-	bool suspect_gone;
+	bool refusal_ambiguous;
 	bool flush_armed;
 	struct rdsx_traffic sent;
 	u64 resends;
@@ -185,7 +185,7 @@ struct rdsx_rx_mark {
 };
 
 /* What a batch of frames has said, until the sending half hears it. */
-struct rdsx_rx_news {
+struct rdsx_rx_summary {
 	u64 ack;
 	struct rdsx_credit_pair spent;
 	struct rdsx_credit_pair granted;
@@ -203,12 +203,12 @@ struct rdsx_rx_news {
  * @receiving: a message is partly received
  * @duplicate: it has been delivered before
  * @legacy_flags: its header flags
- * @greeted: the peer's HELLO has come
+ * @got_hello: the peer's HELLO has come
  * @broken: a frame was refused, and all later ones are ignored
  * @peer_bulk: the peer's last frame said that a large RDMA operation may hold up the next
  * @hello_flags: what the peer must hear about earlier links
  * @stalled: a socket is full
- * @stalled_at: the local's count of resumes just before
+ * @stalled_at: the laddr's count of resumes just before
  * @envelope: the message being received
  * @offset: how much of it has come
  * @datagram: where it goes; NULL if it is not to be delivered
@@ -217,7 +217,7 @@ struct rdsx_rx_news {
  * @spares: used datagrams, which sockets have given back
  * @trim: the work asks for memory back
  * @received: the datagrams that have come whole
- * @news: see there
+ * @summary: see there
  */
 struct rdsx_rx {
 	struct rdsx_rx_mark seen;
@@ -227,7 +227,7 @@ struct rdsx_rx {
 	bool receiving;
 	bool duplicate;
 	u8 legacy_flags;
-	bool greeted;
+	bool got_hello;
 	bool broken;
 	bool peer_bulk;
 	u32 hello_flags;
@@ -235,13 +235,13 @@ struct rdsx_rx {
 	int stalled_at;
 	struct rdsx_envelope envelope;
 	u32 offset;
-	struct rdsx_datagram *datagram;
+	struct rdsx_rx_msg *datagram;
 	ktime_t frame_time;
 	u32 window;
-	struct rdsx_stock spares;
+	struct rdsx_obj_cache spares;
 	bool trim;
 	struct rdsx_traffic received;
-	struct rdsx_rx_news news;
+	struct rdsx_rx_summary summary;
 };
 
 /**
@@ -250,8 +250,8 @@ struct rdsx_rx {
  * @id: its number in the node, which is not soon given to another
  * @hash_node: in the node's table
  * @node_entry: in the node's list
- * @local_entry: in the local's list
- * @local: its address, which it holds
+ * @laddr_entry: in the laddr's list
+ * @laddr: its address, which it holds
  * @users: one for the table, and one for each socket that last sent on it
  * @user: whose share it counts against
  * @loopback: served in software; it never has a link or a message
@@ -264,8 +264,8 @@ struct rdsx_rx {
  * @reached: a link was once established, so the sequence state must be kept
  * @outgoing: we asked for @link
  * @tuned: @link speaks the tuned protocol
- * @hurried: the peer's part of this attempt has had its deadline set
- * @owes_call: the peer's attempt failed, and we have not made one since
+ * @short_deadline_set: the peer's part of this attempt has had its deadline set
+ * @connect_back: the peer's attempt failed, and we have not made one since
  * @moved: our port's LID has changed, which the peer learns only from a request of ours
  * @small_packets: the last link lost its first long packet
  * @told: the last of RDSX_PEER_UP and RDSX_PEER_DOWN that sockets heard
@@ -273,7 +273,7 @@ struct rdsx_rx {
  * @backoff_ms: the ceiling of the next delay
  * @deadline: of the present state
  * @attempt_began: when @link was begun
- * @patient_until: the peer has shown itself, so until then it gets all the time it needs
+ * @long_timeout_until: the peer has shown itself, so until then it gets all the time it needs
  * @down_since: when it was last up or idle
  * @next_beat: when to see whether the peer lives
  * @next_tidy: when to give back memory and old messages
@@ -304,8 +304,8 @@ struct rdsx_conn {
 	u32 id;
 	struct rhash_head hash_node;
 	struct list_head node_entry;
-	struct list_head local_entry;
-	struct rdsx_local *local;
+	struct list_head laddr_entry;
+	struct rdsx_laddr *laddr;
 	refcount_t users;
 	struct rdsx_user *user;
 	bool loopback;
@@ -319,16 +319,16 @@ struct rdsx_conn {
 	bool reached;
 	bool outgoing;
 	bool tuned;
-	bool hurried;
-	bool owes_call;
+	bool short_deadline_set;
+	bool connect_back;
 	bool moved;
 	bool small_packets;
-	enum rdsx_peer_news told;
+	enum rdsx_peer_state told;
 	enum rdsx_failure last_failure;
 	u32 backoff_ms;
 	unsigned long deadline;
 	unsigned long attempt_began;
-	unsigned long patient_until;
+	unsigned long long_timeout_until;
 	unsigned long down_since;
 	unsigned long next_beat;
 	unsigned long next_tidy;
@@ -373,13 +373,13 @@ static inline void rdsx_conn_kick(struct rdsx_conn *conn)
 }
 
 /* For sockets. */
-void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool more);
+void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_tx_msg *message, bool more);
 void rdsx_conn_send_batch(struct rdsx_conn *conn, struct list_head *messages);
 void rdsx_conn_busy_poll(struct rdsx_conn *conn);
 void rdsx_conn_flush(struct rdsx_conn *conn);
 struct rdsx_mr_queue *rdsx_conn_mr_queue(struct rdsx_conn *conn);
-struct rdsx_message *rdsx_conn_revocation(struct rdsx_conn *conn, u32 key);
-void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_datagram *datagram);
+struct rdsx_tx_msg *rdsx_conn_revocation(struct rdsx_conn *conn, u32 key);
+void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram);
 bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port);
 
 static inline bool rdsx_conn_congested(struct rdsx_conn *conn, u16 port)
@@ -393,7 +393,7 @@ static inline bool rdsx_conn_congested(struct rdsx_conn *conn, u16 port)
 }
 
 /* The rest is private to conn/. node.c: */
-struct rdsx_local *rdsx_local_find_rcu(struct rdsx_node *node, const struct rdsx_addr *addr);
+struct rdsx_laddr *rdsx_laddr_find_rcu(struct rdsx_node *node, const struct rdsx_addr *addr);
 bool rdsx_conn_expire(struct rdsx_conn *conn);
 
 /* state.c */
@@ -410,7 +410,7 @@ u32 rdsx_beat_ms(void);
 unsigned long rdsx_conn_verdict_due(const struct rdsx_conn *conn);
 void rdsx_conn_time_answer(struct rdsx_conn *conn, u64 seq);
 void rdsx_conn_beat(struct rdsx_conn *conn);
-void rdsx_conn_tell(struct rdsx_conn *conn, enum rdsx_peer_news news);
+void rdsx_conn_tell(struct rdsx_conn *conn, enum rdsx_peer_state summary);
 void rdsx_conn_judge_peer(struct rdsx_conn *conn);
 
 /* orphan.c */
@@ -419,25 +419,25 @@ void rdsx_conn_expire_orphans(struct rdsx_conn *conn, bool all);
 /* queue.c */
 void rdsx_queue_init(struct rdsx_conn *conn);
 bool rdsx_queue_empty(const struct rdsx_conn *conn);
-void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message);
+void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_tx_msg *message);
 void rdsx_queue_add_batch(struct rdsx_conn *conn, struct list_head *messages);
-struct rdsx_message *__rdsx_queue_head(struct rdsx_conn *conn);
-void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_message *message);
-bool rdsx_queue_step_aside(struct rdsx_conn *conn, struct rdsx_message *message);
-void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_message *message);
-bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message);
-struct rdsx_message *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *len);
+struct rdsx_tx_msg *__rdsx_queue_head(struct rdsx_conn *conn);
+void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_tx_msg *message);
+bool rdsx_queue_step_aside(struct rdsx_conn *conn, struct rdsx_tx_msg *message);
+void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_tx_msg *message);
+bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_tx_msg *message);
+struct rdsx_tx_msg *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *len);
 void rdsx_queue_unpark(struct rdsx_conn *conn);
 void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done);
 void rdsx_queue_drop_cancelled(struct rdsx_conn *conn, struct list_head *done);
 void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done);
-void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message, int status,
+void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_tx_msg *message, int status,
 			    struct list_head *done);
 u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struct list_head *done);
 void rdsx_queue_lose_begun(struct rdsx_conn *conn, bool keys_too, struct list_head *done);
 void rdsx_queue_defer_all(struct rdsx_conn *conn);
 void rdsx_queue_sift(struct rdsx_conn *conn,
-		     bool (*give_up)(struct rdsx_message *message, void *arg), void *arg);
+		     bool (*give_up)(struct rdsx_tx_msg *message, void *arg), void *arg);
 void rdsx_queue_drop_pongs(struct rdsx_conn *conn);
 void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done);
 
@@ -450,15 +450,15 @@ static inline struct list_head *rdsx_stage(struct rdsx_conn *conn, enum rdsx_sta
 	return &conn->tx.messages[stage];
 }
 
-static inline struct rdsx_message *rdsx_stage_first(struct rdsx_conn *conn, enum rdsx_stage stage)
+static inline struct rdsx_tx_msg *rdsx_stage_first(struct rdsx_conn *conn, enum rdsx_stage stage)
 {
-	return list_first_entry_or_null(rdsx_stage(conn, stage), struct rdsx_message, node);
+	return list_first_entry_or_null(rdsx_stage(conn, stage), struct rdsx_tx_msg, node);
 }
 
 /* The message whose turn it is, if any. */
-static inline struct rdsx_message *rdsx_queue_head(struct rdsx_conn *conn)
+static inline struct rdsx_tx_msg *rdsx_queue_head(struct rdsx_conn *conn)
 {
-	struct rdsx_message *message = rdsx_stage_first(conn, RDSX_RESEND);
+	struct rdsx_tx_msg *message = rdsx_stage_first(conn, RDSX_RESEND);
 
 	if (unlikely(message || conn->tx.unacked >= RDSX_UNACKED_MAX))
 		return message;
@@ -468,36 +468,36 @@ static inline struct rdsx_message *rdsx_queue_head(struct rdsx_conn *conn)
 }
 
 /* The next message whose datagram may go now, if any. */
-static inline struct rdsx_message *rdsx_queue_peek(struct rdsx_conn *conn)
+static inline struct rdsx_tx_msg *rdsx_queue_peek(struct rdsx_conn *conn)
 {
-	struct rdsx_message *message = rdsx_queue_head(conn);
+	struct rdsx_tx_msg *message = rdsx_queue_head(conn);
 
-	return message && message->errand && !message->errand->ready ? NULL : message;
+	return message && message->req && !message->req->ready ? NULL : message;
 }
 
-/* errand.c */
-bool rdsx_errand_busy(const struct rdsx_errand *errand);
-void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int status);
-u32 rdsx_errand_await(struct rdsx_errand *errand);
-void __rdsx_errands_run(struct rdsx_conn *conn);
-void rdsx_errands_report(struct rdsx_conn *conn);
-void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done);
-void rdsx_errands_resolve(struct rdsx_conn *conn, u64 received, bool refused,
-			  struct list_head *done);
-void rdsx_errands_give_up(struct rdsx_conn *conn, struct list_head *done);
-bool rdsx_errands_use_revoked_key(struct rdsx_conn *conn);
-bool rdsx_errands_bulk(struct rdsx_conn *conn);
+/* rdma.c */
+bool rdsx_tx_req_busy(const struct rdsx_tx_req *req);
+void rdsx_tx_req_end(struct rdsx_conn *conn, struct rdsx_tx_req *req, int status);
+u32 rdsx_tx_req_await(struct rdsx_tx_req *req);
+void __rdsx_rdma_run(struct rdsx_conn *conn);
+void rdsx_rdma_report(struct rdsx_conn *conn);
+void rdsx_rdma_link_down(struct rdsx_conn *conn, struct list_head *done);
+void rdsx_rdma_resolve(struct rdsx_conn *conn, u64 received, bool refused,
+		       struct list_head *done);
+void rdsx_rdma_give_up(struct rdsx_conn *conn, struct list_head *done);
+bool rdsx_rdma_use_revoked_key(struct rdsx_conn *conn);
+bool rdsx_rdma_bulk(struct rdsx_conn *conn);
 
-static inline void rdsx_errands_run(struct rdsx_conn *conn)
+static inline void rdsx_rdma_run(struct rdsx_conn *conn)
 {
-	if (conn->tx.nr_errands && !conn->tx.session.sending)
-		__rdsx_errands_run(conn);
+	if (conn->tx.nr_reqs && !conn->tx.session.sending)
+		__rdsx_rdma_run(conn);
 }
 
 /* tx.c */
 void rdsx_tx_init(struct rdsx_conn *conn);
 void rdsx_tx_run(struct rdsx_conn *conn);
-bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_message *message);
+bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_tx_msg *message);
 bool rdsx_tx_emit(struct rdsx_conn *conn, struct rdsx_frame *frame, u32 most);
 u64 rdsx_tx_take_ack(struct rdsx_conn *conn);
 void rdsx_tx_pong(struct rdsx_conn *conn, u16 port);

@@ -7,7 +7,7 @@ static const char * const rdsx_state_names[] = {
 	[RDSX_CONN_WAITING]	= "waiting",
 	[RDSX_CONN_CONNECTING]	= "connecting",
 	[RDSX_CONN_ACCEPTING]	= "accepting",
-	[RDSX_CONN_GREETING]	= "greeting",
+	[RDSX_CONN_HELLO_WAIT]	= "greeting",
 	[RDSX_CONN_UP]		= "up",
 };
 
@@ -108,7 +108,7 @@ void rdsx_node_report_messages(struct rdsx_node *node, bool sent,
 			       void *arg)
 {
 	int first = sent ? RDSX_UNACKED : RDSX_PARKED, end = sent ? RDSX_PARKED : RDSX_NR_STAGES;
-	const struct rdsx_message *message;
+	const struct rdsx_tx_msg *message;
 	struct rdsx_conn *conn;
 	int stage;
 

@@ -46,7 +46,7 @@ static bool rdsx_conn_may_ask(const struct rdsx_conn *conn)
 		return conn->tx.session.features & RDSX_FEATURE_HEARTBEAT;
 	/* While we post no receives, an in-tree peer cannot answer. */
 	return !READ_ONCE(conn->rx.stalled) &&
-	       (rdsx_conn_waits_for_peer(conn) || atomic_read(&conn->local->watchers));
+	       (rdsx_conn_waits_for_peer(conn) || atomic_read(&conn->laddr->watchers));
 }
 
 static u32 rdsx_conn_silence_allowed(const struct rdsx_conn *conn)
@@ -61,7 +61,7 @@ static void rdsx_conn_end_bulk(struct rdsx_conn *conn)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
 
-	if (session->bulk && !session->bulk_begun && !rdsx_errands_bulk(conn)) {
+	if (session->bulk && !session->bulk_begun && !rdsx_rdma_bulk(conn)) {
 		session->bulk = false;
 		session->ack_due = true;
 	}
@@ -109,12 +109,12 @@ void rdsx_conn_beat(struct rdsx_conn *conn)
 }
 
 /* With no lock held. */
-void rdsx_conn_tell(struct rdsx_conn *conn, enum rdsx_peer_news news)
+void rdsx_conn_tell(struct rdsx_conn *conn, enum rdsx_peer_state news)
 {
-	struct rdsx_local *local = conn->local;
+	struct rdsx_laddr *laddr = conn->laddr;
 
-	if (atomic_read(&local->watchers))
-		local->node->upcalls->peer_news(local, &conn->name, news);
+	if (atomic_read(&laddr->watchers))
+		laddr->node->upcalls->peer_changed(laddr, &conn->name, news);
 }
 
 /* When a conn that is trying for a link judges its peer down. A shorter break is no news. */
@@ -125,7 +125,7 @@ unsigned long rdsx_conn_verdict_due(const struct rdsx_conn *conn)
 
 static void rdsx_conn_set_peer_down(struct rdsx_conn *conn, bool down)
 {
-	struct rdsx_node *node = conn->local->node;
+	struct rdsx_node *node = conn->laddr->node;
 
 	spin_lock_bh(&conn->lock);
 	WRITE_ONCE(conn->tx.peer_down, down);
@@ -140,7 +140,7 @@ static void rdsx_conn_set_peer_down(struct rdsx_conn *conn, bool down)
 void rdsx_conn_judge_peer(struct rdsx_conn *conn)
 {
 	bool trying = conn->state != RDSX_CONN_UP && conn->state != RDSX_CONN_IDLE;
-	enum rdsx_peer_news news = conn->told;
+	enum rdsx_peer_state news = conn->told;
 
 	if (conn->state == RDSX_CONN_UP)
 		news = RDSX_PEER_UP;

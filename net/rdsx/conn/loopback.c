@@ -8,16 +8,16 @@
 
 #include "conn/conn.h"
 
-static struct rdsx_local *rdsx_loopback_peer_rcu(struct rdsx_conn *conn)
+static struct rdsx_laddr *rdsx_loopback_peer_rcu(struct rdsx_conn *conn)
 {
 	struct rdsx_addr peer = rdsx_addr_make(&conn->name.peer, conn->name.scope);
 
-	return rdsx_local_find_rcu(conn->local->node, &peer);
+	return rdsx_laddr_find_rcu(conn->laddr->node, &peer);
 }
 
 bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port)
 {
-	struct rdsx_local *peer;
+	struct rdsx_laddr *peer;
 	bool congested;
 
 	rcu_read_lock();
@@ -28,10 +28,10 @@ bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port)
 }
 
 /* Hands a datagram from @from to its port of @to, or with no @to to the conn's peer. */
-static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_datagram *datagram,
-				  const struct in6_addr *from, struct rdsx_local *to)
+static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram,
+				  const struct in6_addr *from, struct rdsx_laddr *to)
 {
-	struct rdsx_node *node = conn->local->node;
+	struct rdsx_node *node = conn->laddr->node;
 	LIST_HEAD(batch);
 
 	datagram->from = rdsx_addr_make(from, conn->name.scope);
@@ -51,26 +51,26 @@ static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_datagram *
 		rdsx_count(recv_drop_no_sock);
 	rcu_read_unlock();
 
-	rdsx_datagram_free_list(&batch);
+	rdsx_rx_msg_free_list(&batch);
 }
 
 /* The ping itself is turned round, and holds its memory until it is read. */
-static void rdsx_loopback_ping(struct rdsx_conn *conn, struct rdsx_datagram *datagram)
+static void rdsx_loopback_ping(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram)
 {
 	struct rdsx_envelope *envelope = &datagram->envelope;
 
 	*envelope = (struct rdsx_envelope){ .seq = envelope->seq, .to_port = envelope->from_port };
 	rdsx_count(recv_ping);
-	if (!rdsx_setting(ping_enable) || rdsx_port_map_test(conn->local->map, envelope->to_port)) {
-		rdsx_datagram_free(datagram);
+	if (!rdsx_setting(ping_enable) || rdsx_port_map_test(conn->laddr->map, envelope->to_port)) {
+		rdsx_rx_msg_free(datagram);
 		return;
 	}
 	rdsx_count(send_pong);
-	rdsx_loopback_deliver(conn, datagram, &conn->name.peer, conn->local);
+	rdsx_loopback_deliver(conn, datagram, &conn->name.peer, conn->laddr);
 }
 
-/* Numbers and delivers a datagram from rdsx_datagram_from_iter(), which it consumes. */
-void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_datagram *datagram)
+/* Numbers and delivers a datagram from rdsx_rx_msg_from_iter(), which it consumes. */
+void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram)
 {
 	spin_lock_bh(&conn->lock);
 	datagram->envelope.seq = conn->tx.next_seq++;

@@ -6,10 +6,10 @@
 
 #include "conn/conn.h"
 
-static const struct rhashtable_params rdsx_local_params = {
+static const struct rhashtable_params rdsx_laddr_params = {
 	.key_len		= sizeof(struct rdsx_addr),
-	.key_offset		= offsetof(struct rdsx_local, addr),
-	.head_offset		= offsetof(struct rdsx_local, hash_node),
+	.key_offset		= offsetof(struct rdsx_laddr, addr),
+	.head_offset		= offsetof(struct rdsx_laddr, hash_node),
 	.nelem_hint		= 3,
 	.automatic_shrinking	= true,
 };
@@ -39,21 +39,21 @@ static int rdsx_node_retime(struct notifier_block *block, unsigned long event, v
 }
 
 int rdsx_node_init(struct rdsx_node *node, const struct rdsx_node_upcalls *upcalls,
-		   struct rdsx_fabric *fabric)
+		   struct rdsx_transport *transport)
 {
 	int err;
 
-	*node = (struct rdsx_node){ .upcalls = upcalls, .fabric = fabric };
+	*node = (struct rdsx_node){ .upcalls = upcalls, .transport = transport };
 	mutex_init(&node->mutex);
 	INIT_LIST_HEAD(&node->conn_list);
 	xa_init_flags(&node->conns_by_id, XA_FLAGS_ALLOC1);
 
-	err = rhashtable_init(&node->locals, &rdsx_local_params);
+	err = rhashtable_init(&node->laddrs, &rdsx_laddr_params);
 	if (err)
 		return err;
 	err = rhashtable_init(&node->conns, &rdsx_conn_params);
 	if (err) {
-		rhashtable_destroy(&node->locals);
+		rhashtable_destroy(&node->laddrs);
 		return err;
 	}
 	node->times_changed.notifier_call = rdsx_node_retime;
@@ -75,97 +75,97 @@ void rdsx_node_destroy(struct rdsx_node *node)
 
 	wait_var_event(&node->nr_conns, !atomic_read_acquire(&node->nr_conns));
 	rhashtable_destroy(&node->conns);
-	rhashtable_destroy(&node->locals);
+	rhashtable_destroy(&node->laddrs);
 }
 
-struct rdsx_local *rdsx_local_find_rcu(struct rdsx_node *node, const struct rdsx_addr *addr)
+struct rdsx_laddr *rdsx_laddr_find_rcu(struct rdsx_node *node, const struct rdsx_addr *addr)
 {
-	return rhashtable_lookup(&node->locals, addr, rdsx_local_params);
+	return rhashtable_lookup(&node->laddrs, addr, rdsx_laddr_params);
 }
 
-static void rdsx_local_free(struct rcu_head *rcu)
+static void rdsx_laddr_free(struct rcu_head *rcu)
 {
-	struct rdsx_local *local = container_of(rcu, struct rdsx_local, rcu);
+	struct rdsx_laddr *laddr = container_of(rcu, struct rdsx_laddr, rcu);
 
-	kvfree(local->map);
-	kfree(local);
+	kvfree(laddr->map);
+	kfree(laddr);
 }
 
-static struct rdsx_local *rdsx_local_create(struct rdsx_node *node, const struct rdsx_addr *addr)
+static struct rdsx_laddr *rdsx_laddr_create(struct rdsx_node *node, const struct rdsx_addr *addr)
 {
-	struct rdsx_local *local = kzalloc(sizeof(*local), GFP_KERNEL_ACCOUNT);
+	struct rdsx_laddr *laddr = kzalloc(sizeof(*laddr), GFP_KERNEL_ACCOUNT);
 
-	if (!local)
+	if (!laddr)
 		return NULL;
 
-	local->addr = *addr;
-	local->node = node;
-	refcount_set(&local->users, 1);
-	xa_init_flags(&local->ports, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
-	INIT_LIST_HEAD(&local->conns);
-	spin_lock_init(&local->map_lock);
-	local->map = kvzalloc(sizeof(*local->map), GFP_KERNEL_ACCOUNT);
-	if (local->map &&
-	    !rhashtable_insert_fast(&node->locals, &local->hash_node, rdsx_local_params))
-		return local;
+	laddr->addr = *addr;
+	laddr->node = node;
+	refcount_set(&laddr->users, 1);
+	xa_init_flags(&laddr->ports, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&laddr->conns);
+	spin_lock_init(&laddr->map_lock);
+	laddr->map = kvzalloc(sizeof(*laddr->map), GFP_KERNEL_ACCOUNT);
+	if (laddr->map &&
+	    !rhashtable_insert_fast(&node->laddrs, &laddr->hash_node, rdsx_laddr_params))
+		return laddr;
 
-	rdsx_local_free(&local->rcu);
+	rdsx_laddr_free(&laddr->rcu);
 	return NULL;
 }
 
 /* Finds or makes the local for @addr. NULL if out of memory. */
-struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr)
+struct rdsx_laddr *rdsx_laddr_get(struct rdsx_node *node, const struct rdsx_addr *addr)
 {
-	struct rdsx_local *local;
+	struct rdsx_laddr *laddr;
 
 	mutex_lock(&node->mutex);
-	local = rhashtable_lookup_fast(&node->locals, addr, rdsx_local_params);
-	if (local)
-		refcount_inc(&local->users);
+	laddr = rhashtable_lookup_fast(&node->laddrs, addr, rdsx_laddr_params);
+	if (laddr)
+		refcount_inc(&laddr->users);
 	else
-		local = rdsx_local_create(node, addr);
+		laddr = rdsx_laddr_create(node, addr);
 	mutex_unlock(&node->mutex);
-	return local;
+	return laddr;
 }
 
-static void rdsx_local_put_locked(struct rdsx_local *local)
+static void rdsx_laddr_put_locked(struct rdsx_laddr *laddr)
 {
-	lockdep_assert_held(&local->node->mutex);
+	lockdep_assert_held(&laddr->node->mutex);
 
-	if (!refcount_dec_and_test(&local->users))
+	if (!refcount_dec_and_test(&laddr->users))
 		return;
-	rhashtable_remove_fast(&local->node->locals, &local->hash_node, rdsx_local_params);
-	xa_destroy(&local->ports);
-	call_rcu(&local->rcu, rdsx_local_free);
+	rhashtable_remove_fast(&laddr->node->laddrs, &laddr->hash_node, rdsx_laddr_params);
+	xa_destroy(&laddr->ports);
+	call_rcu(&laddr->rcu, rdsx_laddr_free);
 }
 
-void rdsx_local_put(struct rdsx_local *local)
+void rdsx_laddr_put(struct rdsx_laddr *laddr)
 {
-	struct rdsx_node *node = local->node;
+	struct rdsx_node *node = laddr->node;
 
 	mutex_lock(&node->mutex);
-	rdsx_local_put_locked(local);
+	rdsx_laddr_put_locked(laddr);
 	mutex_unlock(&node->mutex);
 }
 
 /* Adds or removes a watcher. While there is one, conns keep trying for their peers. */
-void rdsx_local_watch(struct rdsx_local *local, bool on)
+void rdsx_laddr_watch(struct rdsx_laddr *laddr, bool on)
 {
 	struct rdsx_conn *conn;
 
-	if (atomic_add_return(on ? 1 : -1, &local->watchers) != 1 || !on)
+	if (atomic_add_return(on ? 1 : -1, &laddr->watchers) != 1 || !on)
 		return;
-	mutex_lock(&local->node->mutex);
-	list_for_each_entry(conn, &local->conns, local_entry)
+	mutex_lock(&laddr->node->mutex);
+	list_for_each_entry(conn, &laddr->conns, laddr_entry)
 		rdsx_conn_kick(conn);
-	mutex_unlock(&local->node->mutex);
+	mutex_unlock(&laddr->node->mutex);
 }
 
-static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
+static struct rdsx_conn *rdsx_conn_create(struct rdsx_laddr *laddr,
 					  const struct rdsx_conn_name *name, struct rdsx_user *user)
 {
 	u32 limit = rdsx_setting(max_connections);
-	struct rdsx_node *node = local->node;
+	struct rdsx_node *node = laddr->node;
 	struct rdsx_conn *conn;
 
 	if (atomic_read(&node->nr_conns) >= limit ||
@@ -178,7 +178,7 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
 		goto uncharge;
 
 	conn->name = *name;
-	conn->local = local;
+	conn->laddr = laddr;
 	conn->user = user;
 	conn->loopback = rdsx_ip_is_loopback(&name->local) || rdsx_ip_is_loopback(&name->peer) ||
 			 ipv6_addr_equal(&name->local, &name->peer);
@@ -197,8 +197,8 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_local *local,
 	if (rhashtable_insert_fast(&node->conns, &conn->hash_node, rdsx_conn_params))
 		goto free_id;
 	xa_store(&node->conns_by_id, conn->id, conn, GFP_KERNEL);
-	refcount_inc(&local->users);
-	list_add_tail_rcu(&conn->local_entry, &local->conns);
+	refcount_inc(&laddr->users);
+	list_add_tail_rcu(&conn->laddr_entry, &laddr->conns);
 	list_add_tail(&conn->node_entry, &node->conn_list);
 	atomic_inc(&node->nr_conns);
 	return conn;
@@ -238,11 +238,11 @@ struct rdsx_conn *rdsx_conn_find_id(struct rdsx_node *node, u32 id)
 	return conn;
 }
 
-/* Finds a conn of @local, or makes it for @user. Fails with -ENOSPC, at a limit, or -ENOMEM. */
-struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name,
+/* Finds a conn of @laddr, or makes it for @user. Fails with -ENOSPC, at a limit, or -ENOMEM. */
+struct rdsx_conn *rdsx_conn_get(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
 				struct rdsx_user *user)
 {
-	struct rdsx_node *node = local->node;
+	struct rdsx_node *node = laddr->node;
 	struct rdsx_conn *conn = rdsx_conn_find(node, name);
 
 	if (conn)
@@ -253,7 +253,7 @@ struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn
 	if (conn)
 		refcount_inc(&conn->users);
 	else
-		conn = rdsx_conn_create(local, name, user);
+		conn = rdsx_conn_create(laddr, name, user);
 	mutex_unlock(&node->mutex);
 	return conn;
 }
@@ -283,7 +283,7 @@ void rdsx_conn_put(struct rdsx_conn *conn)
 /* Frees a conn that has no link, unless somebody uses it or has work for it. For its work. */
 bool rdsx_conn_expire(struct rdsx_conn *conn)
 {
-	struct rdsx_node *node = conn->local->node;
+	struct rdsx_node *node = conn->laddr->node;
 	bool unused;
 
 	mutex_lock(&node->mutex);
@@ -295,9 +295,9 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 	if (unused) {
 		rhashtable_remove_fast(&node->conns, &conn->hash_node, rdsx_conn_params);
 		xa_erase(&node->conns_by_id, conn->id);
-		list_del_rcu(&conn->local_entry);
+		list_del_rcu(&conn->laddr_entry);
 		list_del(&conn->node_entry);
-		rdsx_local_put_locked(conn->local);
+		rdsx_laddr_put_locked(conn->laddr);
 
 		/* Whoever could start either of these held a reference, a link or the mutex. */
 		timer_delete_sync(&conn->timer);
@@ -320,14 +320,14 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 /* Whether @link's request is one that we can accept. Fills in the TOS of @name, and who asks. */
 static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *link)
 {
-	struct rdsx_wire_greeting request;
+	struct rdsx_cm_params request;
 
-	if (!rdsx_greeting_decode(&request, &link->greeting, ipv6_addr_v4mapped(&name->local)))
+	if (!rdsx_cm_data_decode(&request, &link->cm_data, ipv6_addr_v4mapped(&name->local)))
 		return false;
 
 	name->tos = request.tos;
 	link->from_in_tree = !request.marked;
-	return rdsx_greeting_answer(&request) &&
+	return rdsx_cm_version_to_accept(&request) &&
 	       (request.marked || !rdsx_link_has(link, RDSX_LINK_NEEDS_CREDITS)) &&
 	       ipv6_addr_equal(&request.from, &name->peer) &&
 	       ipv6_addr_equal(&request.to, &name->local) &&
@@ -338,7 +338,7 @@ static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *li
 int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_link *link)
 {
 	struct rdsx_addr addr = rdsx_addr_make(&name->local, name->scope);
-	struct rdsx_local *local;
+	struct rdsx_laddr *laddr;
 	struct rdsx_conn *conn;
 	int err;
 
@@ -347,11 +347,11 @@ int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_
 		return -EPROTO;
 	}
 
-	local = rdsx_local_get(node, &addr);
-	if (!local)
+	laddr = rdsx_laddr_get(node, &addr);
+	if (!laddr)
 		return -ENOMEM;
-	conn = rdsx_conn_get(local, name, &rdsx_peers);
-	rdsx_local_put(local);
+	conn = rdsx_conn_get(laddr, name, &rdsx_peers);
+	rdsx_laddr_put(laddr);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 

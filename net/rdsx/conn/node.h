@@ -9,23 +9,23 @@
 #include <linux/rhashtable-types.h>
 #include <linux/xarray.h>
 
-#include "conn/datagram.h"
-#include "conn/message.h"
+#include "flow/rx_msg.h"
+#include "flow/tx_msg.h"
 
 struct rdsx_conn;
-struct rdsx_local;
+struct rdsx_laddr;
 struct rdsx_node;
 
 enum rdsx_verdict {
 	/* Queued, or there is no such socket. */
 	RDSX_TAKEN,
-	/* Queued, but the conn must stop until rdsx_local_resume(). */
+	/* Queued, but the conn must stop until rdsx_laddr_resume(). */
 	RDSX_TAKEN_FULL,
 	/* Not queued, and not to be acknowledged. */
 	RDSX_REFUSED,
 };
 
-enum rdsx_peer_news {
+enum rdsx_peer_state {
 	RDSX_PEER_UNKNOWN,
 	RDSX_PEER_UP,
 	RDSX_PEER_DOWN,
@@ -40,30 +40,30 @@ enum rdsx_peer_news {
  * @finished: these messages are over, so lift their charge. The caller frees any that are left
  * @defer: @message has to wait for its peer or port, so take it out of the send buffer
  * @undefer: a deferred @message is leaving its socket, so lift its charge
- * @notify: take these notices
- * @peer_news: for the watchers of @local
+ * @notify: take these notifiers
+ * @peer_changed: for the watchers of @laddr
  * @ports_cleared: some ports are no longer congested; bit n stands for ports n mod 64
  *
  * @defer and @undefer are called under the conn's lock, and the others with no lock held.
  */
 struct rdsx_node_upcalls {
-	enum rdsx_verdict (*deliver)(struct rdsx_local *local, u16 port,
-				     struct list_head *datagrams, struct rdsx_stock *spares);
+	enum rdsx_verdict (*deliver)(struct rdsx_laddr *laddr, u16 port,
+				     struct list_head *datagrams, struct rdsx_obj_cache *spares);
 	void (*finished)(const struct rdsx_conn_name *name, struct list_head *messages);
-	void (*defer)(const struct rdsx_conn_name *name, struct rdsx_message *message);
-	void (*undefer)(const struct rdsx_conn_name *name, struct rdsx_message *message);
-	void (*notify)(struct list_head *notices);
-	void (*peer_news)(struct rdsx_local *local, const struct rdsx_conn_name *name,
-			  enum rdsx_peer_news news);
+	void (*defer)(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message);
+	void (*undefer)(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message);
+	void (*notify)(struct list_head *notifiers);
+	void (*peer_changed)(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
+			     enum rdsx_peer_state news);
 	void (*ports_cleared)(struct rdsx_node *node, u64 groups);
 };
 
 /**
  * struct rdsx_node - see above
  * @upcalls: to its sockets
- * @fabric: where its links come from
- * @mutex: guards changes to the tables and lists here, and to each local's conns
- * @locals: by address; RCU
+ * @transport: where its links come from
+ * @mutex: guards changes to the tables and lists here, and to each laddr's conns
+ * @laddrs: by address; RCU
  * @conns: by name; RCU
  * @conns_by_id: the same, by number; RCU
  * @next_id: where the search for a free number begins
@@ -78,9 +78,9 @@ struct rdsx_node_upcalls {
  */
 struct rdsx_node {
 	const struct rdsx_node_upcalls *upcalls;
-	struct rdsx_fabric *fabric;
+	struct rdsx_transport *transport;
 	struct mutex mutex; /* outside the lock of any conn */
-	struct rhashtable locals;
+	struct rhashtable laddrs;
 	struct rhashtable conns;
 	struct xarray conns_by_id;
 	u32 next_id;
@@ -100,7 +100,7 @@ struct rdsx_port_map {
 };
 
 /**
- * struct rdsx_local - a local address
+ * struct rdsx_laddr - a local address
  * @addr: the key
  * @hash_node: in the node's table
  * @node: its node
@@ -110,10 +110,10 @@ struct rdsx_port_map {
  * @map_lock: serialises changes to @map
  * @map: its congested ports
  * @watchers: its sockets that want news of peers
- * @resumes: counts the calls of rdsx_local_resume()
+ * @resumes: counts the calls of rdsx_laddr_resume()
  * @rcu: for freeing
  */
-struct rdsx_local {
+struct rdsx_laddr {
 	struct rdsx_addr addr;
 	struct rhash_head hash_node;
 	struct rdsx_node *node;
@@ -136,23 +136,23 @@ struct rdsx_conn_filter {
 
 /* node.c */
 int rdsx_node_init(struct rdsx_node *node, const struct rdsx_node_upcalls *upcalls,
-		   struct rdsx_fabric *fabric);
+		   struct rdsx_transport *transport);
 void rdsx_node_destroy(struct rdsx_node *node);
 int rdsx_node_take_request(void *node, struct rdsx_conn_name *name, struct rdsx_link *link);
 bool rdsx_node_reset(struct rdsx_node *node, const struct rdsx_conn_filter *filter);
-struct rdsx_local *rdsx_local_get(struct rdsx_node *node, const struct rdsx_addr *addr);
-void rdsx_local_put(struct rdsx_local *local);
-void rdsx_local_watch(struct rdsx_local *local, bool on);
+struct rdsx_laddr *rdsx_laddr_get(struct rdsx_node *node, const struct rdsx_addr *addr);
+void rdsx_laddr_put(struct rdsx_laddr *laddr);
+void rdsx_laddr_watch(struct rdsx_laddr *laddr, bool on);
 struct rdsx_conn *rdsx_conn_find(struct rdsx_node *node, const struct rdsx_conn_name *name);
 struct rdsx_conn *rdsx_conn_find_id(struct rdsx_node *node, u32 id);
-struct rdsx_conn *rdsx_conn_get(struct rdsx_local *local, const struct rdsx_conn_name *name,
+struct rdsx_conn *rdsx_conn_get(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
 				struct rdsx_user *user);
 struct rdsx_conn *rdsx_conn_hold(struct rdsx_conn *conn);
 void rdsx_conn_put(struct rdsx_conn *conn);
 
 /* congestion.c */
-void rdsx_local_mark_port(struct rdsx_local *local, u16 port, bool congested);
-void rdsx_local_announce(struct rdsx_local *local, u16 port, bool congested);
-void rdsx_local_resume(struct rdsx_local *local);
+void rdsx_laddr_mark_port(struct rdsx_laddr *laddr, u16 port, bool congested);
+void rdsx_laddr_announce(struct rdsx_laddr *laddr, u16 port, bool congested);
+void rdsx_laddr_resume(struct rdsx_laddr *laddr);
 
 #endif

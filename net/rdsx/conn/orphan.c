@@ -15,7 +15,7 @@
 #define RDSX_CUT_PORTS	1024
 
 /**
- * struct rdsx_parting - a socket's messages being taken from it, one conn at a time
+ * struct rdsx_cancel_ctx - a socket's messages being taken from it, one conn at a time
  * @which: the messages
  * @conn: the present conn
  * @user: who pays for orphans
@@ -24,7 +24,7 @@
  * @found: @conn had some
  * @cut: the ports of @conn's peer to which one has been dropped
  */
-struct rdsx_parting {
+struct rdsx_cancel_ctx {
 	struct rdsx_cancel which;
 	struct rdsx_conn *conn;
 	struct rdsx_user *user;
@@ -45,77 +45,77 @@ static bool rdsx_conn_gone(const struct rdsx_conn *conn)
 				   rdsx_setting_jiffies(connect_timeout_ms));
 }
 
-static void rdsx_conn_part(struct rdsx_conn *conn, struct rdsx_parting *parting,
-			   bool (*give_up)(struct rdsx_message *message, void *parting))
+static void rdsx_conn_detach(struct rdsx_conn *conn, struct rdsx_cancel_ctx *ctx,
+			     bool (*give_up)(struct rdsx_tx_msg *message, void *ctx))
 {
-	parting->conn = conn;
-	parting->found = false;
-	bitmap_zero(parting->cut, RDSX_CUT_PORTS);
-	rdsx_queue_sift(conn, give_up, parting);
+	ctx->conn = conn;
+	ctx->found = false;
+	bitmap_zero(ctx->cut, RDSX_CUT_PORTS);
+	rdsx_queue_sift(conn, give_up, ctx);
 	/* The work may have been asleep until an attempt that is now needless. */
-	if (parting->found && !READ_ONCE(conn->tx.session.link))
+	if (ctx->found && !READ_ONCE(conn->tx.session.link))
 		rdsx_conn_kick(conn);
 	cond_resched();
 }
 
-static bool rdsx_message_part(struct rdsx_message *message, struct rdsx_parting *parting)
+static bool rdsx_tx_msg_detach(struct rdsx_tx_msg *message, struct rdsx_cancel_ctx *ctx)
 {
-	struct rdsx_conn *conn = parting->conn;
+	struct rdsx_conn *conn = ctx->conn;
 
-	if (message->sender != parting->which.sender ||
-	    (parting->which.peer && message->envelope.to_port != parting->which.port))
+	if (message->sender != ctx->which.sender ||
+	    (ctx->which.peer && message->envelope.to_port != ctx->which.port))
 		return false;
 
 	if (message->deferred)
-		conn->local->node->upcalls->undefer(&conn->name, message);
+		conn->laddr->node->upcalls->undefer(&conn->name, message);
 	else
-		parting->charge += message->charge;
+		ctx->charge += message->charge;
 	message->sender = NULL;
-	message->expires = parting->expires;
-	parting->found = true;
+	message->expires = ctx->expires;
+	ctx->found = true;
 	return true;
 }
 
-static bool rdsx_message_cancel(struct rdsx_message *message, void *arg)
+static bool rdsx_tx_msg_cancel(struct rdsx_tx_msg *message, void *arg)
 {
-	struct rdsx_parting *parting = arg;
+	struct rdsx_cancel_ctx *ctx = arg;
 
-	if (!rdsx_message_part(message, parting))
+	if (!rdsx_tx_msg_detach(message, ctx))
 		return false;
-	if (message->errand)
-		atomic_add(rdsx_errand_await(message->errand), parting->which.awaited);
+	if (message->req)
+		atomic_add(rdsx_tx_req_await(message->req), ctx->which.awaited);
 	rdsx_count(send_cancelled);
 	return true;
 }
 
-/* Takes messages back from all of @local's conns. Returns the charge for their socket to lift. */
-u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which)
+/* Takes messages back from all of @laddr's conns. Returns the charge for their socket to lift. */
+u32 rdsx_laddr_cancel(struct rdsx_laddr *laddr, const struct rdsx_cancel *which)
 {
-	struct rdsx_parting parting = {
+	struct rdsx_cancel_ctx ctx = {
 		.which = *which,
 		.expires = jiffies + rdsx_setting_jiffies(close_linger_ms),
 	};
 	struct rdsx_conn *conn;
 
-	mutex_lock(&local->node->mutex);
-	list_for_each_entry(conn, &local->conns, local_entry) {
+	mutex_lock(&laddr->node->mutex);
+	list_for_each_entry(conn, &laddr->conns, laddr_entry) {
 		if (!which->peer || ipv6_addr_equal(which->peer, &conn->name.peer))
-			rdsx_conn_part(conn, &parting, rdsx_message_cancel);
+			rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_cancel);
 	}
-	mutex_unlock(&local->node->mutex);
-	return parting.charge;
+	mutex_unlock(&laddr->node->mutex);
+	return ctx.charge;
 }
 
-/* The last notice that gives memory of the program back; NULL if @message uses none any more. */
-static struct rdsx_notice *rdsx_message_last_borrower(const struct rdsx_message *message)
+/* The last notifier that gives memory of the program back; NULL if @message uses none any more. */
+static struct rdsx_notifier *rdsx_tx_msg_last_user_notifier(const struct rdsx_tx_msg *message)
 {
-	const struct rdsx_errand *errand = message->errand;
+	const struct rdsx_tx_req *req = message->req;
 
-	if (!errand)
+	if (!req)
 		return NULL;
-	if (message->nr_borrowed)
-		return errand->returned ?: errand->sent;
-	return errand->nr_ops ? errand->ops[errand->nr_ops - 1].notice : NULL;
+	if (message->nr_zcopy)
+		return req->returned ?: req->sent;
+	return req->nr_ops ? req->ops[req->nr_ops - 1].notifier : NULL;
 }
 
 struct rdsx_survey {
@@ -124,19 +124,19 @@ struct rdsx_survey {
 	struct rdsx_leftovers left;
 };
 
-static bool rdsx_message_survey(struct rdsx_message *message, void *arg)
+static bool rdsx_tx_msg_survey(struct rdsx_tx_msg *message, void *arg)
 {
-	struct rdsx_notice *notice = rdsx_message_last_borrower(message);
+	struct rdsx_notifier *notifier = rdsx_tx_msg_last_user_notifier(message);
 	struct rdsx_survey *survey = arg;
 
 	if (message->sender == survey->sender) {
 		message->closing = true;
 		survey->left.footprint += message->footprint;
-		survey->left.borrows |= !!notice;
+		survey->left.pins_memory |= !!notifier;
 	}
-	/* A message that was cancelled earlier has no sender, but its notice has. */
-	if (notice && notice->sender == survey->sender && !notice->awaited) {
-		notice->awaited = true;
+	/* A message that was cancelled earlier has no sender, but its notifier has. */
+	if (notifier && notifier->sender == survey->sender && !notifier->awaited) {
+		notifier->awaited = true;
 		atomic_inc(survey->awaited);
 	}
 	return false;
@@ -144,9 +144,9 @@ static bool rdsx_message_survey(struct rdsx_message *message, void *arg)
 
 /* Calls @visit for each message of @conn, cancelled ones too, until it returns true. */
 static bool rdsx_conn_visit(struct rdsx_conn *conn,
-			    bool (*visit)(struct rdsx_message *message, void *arg), void *arg)
+			    bool (*visit)(struct rdsx_tx_msg *message, void *arg), void *arg)
 {
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	int stage;
 
 	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
@@ -159,31 +159,31 @@ static bool rdsx_conn_visit(struct rdsx_conn *conn,
 }
 
 /*
- * Marks the messages of @sender as closing. Also counts in @awaited, on any conn, the notices that
- * will give its memory back. It may be called again.
+ * Marks the messages of @sender as closing. Also counts in @awaited, on any conn, the notifiers
+ * that will give its memory back. It may be called again.
  */
-struct rdsx_leftovers rdsx_local_survey(struct rdsx_local *local, void *sender, atomic_t *awaited)
+struct rdsx_leftovers rdsx_laddr_survey(struct rdsx_laddr *laddr, void *sender, atomic_t *awaited)
 {
 	struct rdsx_survey survey = { sender, awaited };
 	struct rdsx_conn *conn;
 
-	mutex_lock(&local->node->mutex);
-	list_for_each_entry(conn, &local->conns, local_entry) {
+	mutex_lock(&laddr->node->mutex);
+	list_for_each_entry(conn, &laddr->conns, laddr_entry) {
 		struct rdsx_leftovers before = survey.left;
 
 		spin_lock_bh(&conn->lock);
-		rdsx_conn_visit(conn, rdsx_message_survey, &survey);
+		rdsx_conn_visit(conn, rdsx_tx_msg_survey, &survey);
 		spin_unlock_bh(&conn->lock);
 		if (rdsx_conn_gone(conn))
 			survey.left = before;
 		cond_resched();
 	}
-	mutex_unlock(&local->node->mutex);
+	mutex_unlock(&laddr->node->mutex);
 	return survey.left;
 }
 
 /* With no @user, anybody's. */
-static bool rdsx_orphan_evict(struct rdsx_message *message, void *user)
+static bool rdsx_orphan_evict(struct rdsx_tx_msg *message, void *user)
 {
 	if (!message->orphan || (user && message->user != user))
 		return false;
@@ -217,33 +217,33 @@ bool rdsx_node_make_room(struct rdsx_node *node, struct rdsx_user *user, size_t 
 	return in_share && in_limit;
 }
 
-static bool rdsx_message_charge_user(struct rdsx_message *message, struct rdsx_parting *parting)
+static bool rdsx_tx_msg_charge_user(struct rdsx_tx_msg *message, struct rdsx_cancel_ctx *ctx)
 {
-	struct rdsx_node *node = parting->conn->local->node;
+	struct rdsx_node *node = ctx->conn->laddr->node;
 	u32 limit = rdsx_setting(close_linger_bytes);
 
 	if (atomic_long_add_return(message->footprint, &node->orphan_bytes) > limit ||
-	    !rdsx_user_charge(parting->user, RDSX_SHARE_LINGER_BYTES, message->footprint, limit)) {
+	    !rdsx_user_charge(ctx->user, RDSX_SHARE_LINGER_BYTES, message->footprint, limit)) {
 		atomic_long_sub(message->footprint, &node->orphan_bytes);
 		return false;
 	}
 	message->orphan = true;
-	message->user = parting->user;
+	message->user = ctx->user;
 	return true;
 }
 
 /* The queue is sifted in the order of sending, for any one socket and port. */
-static bool rdsx_message_orphan(struct rdsx_message *message, void *arg)
+static bool rdsx_tx_msg_orphan(struct rdsx_tx_msg *message, void *arg)
 {
 	u32 port = message->envelope.to_port % RDSX_CUT_PORTS;
-	struct rdsx_parting *parting = arg;
+	struct rdsx_cancel_ctx *ctx = arg;
 
-	if (!rdsx_message_part(message, parting))
+	if (!rdsx_tx_msg_detach(message, ctx))
 		return false;
-	if (!test_bit(port, parting->cut) && !rdsx_message_last_borrower(message) &&
-	    rdsx_message_charge_user(message, parting))
+	if (!test_bit(port, ctx->cut) && !rdsx_tx_msg_last_user_notifier(message) &&
+	    rdsx_tx_msg_charge_user(message, ctx))
 		return false;
-	__set_bit(port, parting->cut);
+	__set_bit(port, ctx->cut);
 	rdsx_count(send_failed_after_close);
 	return true;
 }
@@ -252,62 +252,62 @@ static bool rdsx_message_orphan(struct rdsx_message *message, void *arg)
  * Lets the messages of a closing socket drain without it, but for those that use the program's
  * memory or find no room. Returns the charge for it to lift.
  */
-u32 rdsx_local_orphan(struct rdsx_local *local, void *sender, struct rdsx_user *user)
+u32 rdsx_laddr_orphan(struct rdsx_laddr *laddr, void *sender, struct rdsx_user *user)
 {
-	struct rdsx_parting parting = {
+	struct rdsx_cancel_ctx ctx = {
 		.which.sender = sender,
 		.user = user,
 		.expires = jiffies + rdsx_setting_jiffies(close_linger_ms),
 	};
 	struct rdsx_conn *conn;
 
-	mutex_lock(&local->node->mutex);
-	list_for_each_entry(conn, &local->conns, local_entry) {
+	mutex_lock(&laddr->node->mutex);
+	list_for_each_entry(conn, &laddr->conns, laddr_entry) {
 		if (!rdsx_conn_gone(conn))
-			rdsx_conn_part(conn, &parting, rdsx_message_orphan);
+			rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_orphan);
 	}
 	/* Peers that are gone get what room is left. */
-	list_for_each_entry(conn, &local->conns, local_entry)
-		rdsx_conn_part(conn, &parting, rdsx_message_orphan);
-	mutex_unlock(&local->node->mutex);
-	return parting.charge;
+	list_for_each_entry(conn, &laddr->conns, laddr_entry)
+		rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_orphan);
+	mutex_unlock(&laddr->node->mutex);
+	return ctx.charge;
 }
 
-static bool rdsx_message_borrows_from(struct rdsx_message *message, void *sender)
+static bool rdsx_tx_msg_pins_memory_of(struct rdsx_tx_msg *message, void *sender)
 {
-	const struct rdsx_notice *notice = rdsx_message_last_borrower(message);
+	const struct rdsx_notifier *notifier = rdsx_tx_msg_last_user_notifier(message);
 
-	return notice && notice->sender == sender;
+	return notifier && notifier->sender == sender;
 }
 
 /* Ends the links whose adapters can still reach the memory of @sender, which has been orphaned. */
-void rdsx_local_recall(struct rdsx_local *local, void *sender)
+void rdsx_laddr_recall(struct rdsx_laddr *laddr, void *sender)
 {
 	struct rdsx_conn *conn;
 
-	mutex_lock(&local->node->mutex);
-	list_for_each_entry(conn, &local->conns, local_entry) {
+	mutex_lock(&laddr->node->mutex);
+	list_for_each_entry(conn, &laddr->conns, laddr_entry) {
 		spin_lock_bh(&conn->lock);
 		if (conn->tx.session.link &&
-		    rdsx_conn_visit(conn, rdsx_message_borrows_from, sender))
+		    rdsx_conn_visit(conn, rdsx_tx_msg_pins_memory_of, sender))
 			rdsx_link_fail(conn->tx.session.link, RDSX_FAIL_CLOSED);
 		spin_unlock_bh(&conn->lock);
 		cond_resched();
 	}
-	mutex_unlock(&local->node->mutex);
+	mutex_unlock(&laddr->node->mutex);
 }
 
-static bool rdsx_message_any(struct rdsx_message *message, void *unused)
+static bool rdsx_tx_msg_any(struct rdsx_tx_msg *message, void *unused)
 {
 	if (message->orphan)
 		rdsx_count(send_failed_after_close);
 	return true;
 }
 
-static bool rdsx_orphan_expired(struct rdsx_message *message, void *now)
+static bool rdsx_orphan_expired(struct rdsx_tx_msg *message, void *now)
 {
 	return message->orphan && time_after_eq(*(unsigned long *)now, message->expires) &&
-	       rdsx_message_any(message, NULL);
+	       rdsx_tx_msg_any(message, NULL);
 }
 
 /* For the conn's work: gives up the orphans that have drained for long enough, or @all messages. */
@@ -316,5 +316,5 @@ void rdsx_conn_expire_orphans(struct rdsx_conn *conn, bool all)
 	unsigned long now = jiffies;
 
 	if (all || READ_ONCE(conn->tx.has_orphans))
-		rdsx_queue_sift(conn, all ? rdsx_message_any : rdsx_orphan_expired, &now);
+		rdsx_queue_sift(conn, all ? rdsx_tx_msg_any : rdsx_orphan_expired, &now);
 }

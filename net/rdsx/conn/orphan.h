@@ -10,23 +10,23 @@ struct rdsx_cancel {
 	void *sender;
 	const struct in6_addr *peer;	/* NULL: all of them */
 	u16 port;
-	atomic_t *awaited;		/* goes up for each notice that is marked as awaited */
+	atomic_t *awaited;		/* goes up for each notifier that is marked as awaited */
 };
 
 /**
  * struct rdsx_leftovers - what a closing socket still has on the conns whose peers are there
  * @footprint: the memory that those messages hold
- * @borrows: some of them use the program's memory
+ * @pins_memory: some of them use the program's memory
  */
 struct rdsx_leftovers {
 	size_t footprint;
-	bool borrows;
+	bool pins_memory;
 };
 
-u32 rdsx_local_cancel(struct rdsx_local *local, const struct rdsx_cancel *which);
-struct rdsx_leftovers rdsx_local_survey(struct rdsx_local *local, void *sender, atomic_t *awaited);
+u32 rdsx_laddr_cancel(struct rdsx_laddr *laddr, const struct rdsx_cancel *which);
+struct rdsx_leftovers rdsx_laddr_survey(struct rdsx_laddr *laddr, void *sender, atomic_t *awaited);
 bool rdsx_node_make_room(struct rdsx_node *node, struct rdsx_user *user, size_t bytes);
-u32 rdsx_local_orphan(struct rdsx_local *local, void *sender, struct rdsx_user *user);
-void rdsx_local_recall(struct rdsx_local *local, void *sender);
+u32 rdsx_laddr_orphan(struct rdsx_laddr *laddr, void *sender, struct rdsx_user *user);
+void rdsx_laddr_recall(struct rdsx_laddr *laddr, void *sender);
 
 #endif

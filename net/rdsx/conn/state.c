@@ -4,7 +4,7 @@
  * everything that may have happened each time, so no event can be lost:
  *
  *   IDLE <-> WAITING -> CONNECTING --+
- *                                    +-> GREETING -> UP
+ *                                    +-> HELLO_WAIT -> UP
  *   (a request, in any state) ACCEPTING
  *
  * A link that fails, or is not up by its deadline, leads back to WAITING.
@@ -38,7 +38,7 @@ static const struct rdsx_link_upcalls rdsx_conn_upcalls = {
 
 static struct rdsx_absentees *rdsx_conn_absentees(const struct rdsx_conn *conn)
 {
-	return conn->user ? &conn->user->absent : &conn->local->node->absent;
+	return conn->user ? &conn->user->absent : &conn->laddr->node->absent;
 }
 
 /* Adds the conn, as it now is, to its user's counts; or with -1 takes it out. */
@@ -74,7 +74,7 @@ static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 		WRITE_ONCE(conn->down_since, jiffies);
 		smp_wmb(); /* pairs with rdsx_conn_gone() */
 		conn->attempt_began = jiffies;
-		conn->patient_until = jiffies;
+		conn->long_timeout_until = jiffies;
 	}
 	switch (state) {
 	case RDSX_CONN_WAITING:
@@ -83,11 +83,11 @@ static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 	case RDSX_CONN_CONNECTING:
 	case RDSX_CONN_ACCEPTING:
 		conn->outgoing = state == RDSX_CONN_CONNECTING;
-		conn->hurried = false;
+		conn->short_deadline_set = false;
 		conn->attempt_began = jiffies;
 		conn->deadline = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
 		break;
-	case RDSX_CONN_GREETING:
+	case RDSX_CONN_HELLO_WAIT:
 		WRITE_ONCE(conn->reached, true);
 		break;
 	case RDSX_CONN_UP:
@@ -110,7 +110,7 @@ static void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 /* The peer has shown that it hears us, so if it is slow that is not for a lost packet. */
 static void rdsx_conn_be_patient(struct rdsx_conn *conn)
 {
-	conn->patient_until = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
+	conn->long_timeout_until = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
 }
 
 /* Our request has left. rdma_cm would wait seconds before it repeated a packet. */
@@ -119,8 +119,8 @@ static void rdsx_conn_hurry(struct rdsx_conn *conn)
 	unsigned long time = rdsx_setting_jiffies(handshake_timeout_ms);
 	unsigned long soon = jiffies + time - get_random_u32_below(time / 4 + 1);
 
-	conn->hurried = true;
-	if (time_after_eq(jiffies, conn->patient_until) && time_before(soon, conn->deadline))
+	conn->short_deadline_set = true;
+	if (time_after_eq(jiffies, conn->long_timeout_until) && time_before(soon, conn->deadline))
 		conn->deadline = soon;
 }
 
@@ -162,7 +162,7 @@ static u32 rdsx_conn_close_link(struct rdsx_conn *conn, struct rdsx_link *link)
 {
 	struct rdsx_abandoned *abandoned;
 
-	if (!conn->outgoing || conn->state >= RDSX_CONN_GREETING ||
+	if (!conn->outgoing || conn->state >= RDSX_CONN_HELLO_WAIT ||
 	    !rdsx_link_has(link, RDSX_LINK_NO_CANCEL))
 		return link->ops->close(link);
 
@@ -181,7 +181,7 @@ static bool rdsx_conn_probe_lost(const struct rdsx_conn *conn)
 {
 	const struct rdsx_link *link = conn->link;
 
-	return conn->state == RDSX_CONN_GREETING && link->probe_len && link->frames &&
+	return conn->state == RDSX_CONN_HELLO_WAIT && link->probe_len && link->frames &&
 	       !READ_ONCE(link->probed) && time_after(jiffies, conn->state_since + RDSX_PROBE_TIME);
 }
 
@@ -214,22 +214,22 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 	spin_unlock_bh(&conn->lock);
 	rdsx_queue_finish(conn, &done);
 
-	if (why == RDSX_FAIL_NO_RESOURCES && conn->state >= RDSX_CONN_GREETING)
+	if (why == RDSX_FAIL_NO_RESOURCES && conn->state >= RDSX_CONN_HELLO_WAIT)
 		rdsx_peer_map_provide(conn);
 	WRITE_ONCE(conn->last_failure, why);
 	trace_rdsx_link_end(&conn->name, rdsx_failure_name(why));
 	if (conn->state != RDSX_CONN_UP) {
 		rdsx_count(conn_attempt_failed);
-		if (why == RDSX_FAIL_REJECTED || conn->state == RDSX_CONN_GREETING)
+		if (why == RDSX_FAIL_REJECTED || conn->state == RDSX_CONN_HELLO_WAIT)
 			rdsx_conn_be_patient(conn);
 		/* The peer may have given up on us too soon. Our request says that we heard it. */
-		conn->owes_call = !conn->outgoing;
+		conn->connect_back = !conn->outgoing;
 		if (why == RDSX_FAIL_PATH_CHANGED)
 			conn->backoff_ms = 0;
 	} else {
 		rdsx_count(conn_reset);
 		conn->moved = why == RDSX_FAIL_PATH_CHANGED;
-		conn->owes_call = challenged;
+		conn->connect_back = challenged;
 		/* Retry at once, unless the next link is likely to end the same way. */
 		if (fruitful && why != RDSX_FAIL_BAD_FRAME && why != RDSX_FAIL_OVERRUN &&
 		    why != RDSX_FAIL_NO_RESOURCES)
@@ -238,53 +238,53 @@ static void rdsx_conn_drop_link(struct rdsx_conn *conn, enum rdsx_failure why)
 	rdsx_conn_enter(conn, RDSX_CONN_WAITING);
 }
 
-static struct rdsx_greeting rdsx_conn_greeting(const struct rdsx_conn *conn, u16 version,
-					       bool marked, bool deep_rings)
+static struct rdsx_cm_data rdsx_conn_cm_data(const struct rdsx_conn *conn, u16 version,
+					     bool marked, bool deep_rings)
 {
-	struct rdsx_wire_greeting ours = {
+	struct rdsx_cm_params ours = {
 		.from = conn->name.local,
 		.to = conn->name.peer,
 		.version = version,
 		.tos = conn->name.tos,
 		.marked = marked,
-		.calls_back = marked && conn->owes_call,
+		.connects_back = marked && conn->connect_back,
 	};
-	struct rdsx_greeting greeting = {
+	struct rdsx_cm_data cm_data = {
 		.deep_rings = deep_rings,
 		.small_frames = !deep_rings && conn->last_failure == RDSX_FAIL_NO_RESOURCES,
 		.small_packets = conn->small_packets,
 		.peer = conn->id,
 	};
 
-	rdsx_greeting_encode(&greeting, &ours);
-	return greeting;
+	rdsx_cm_data_encode(&cm_data, &ours);
+	return cm_data;
 }
 
 /* One that is too short reads as unmarked. */
-static struct rdsx_wire_greeting rdsx_conn_their_greeting(const struct rdsx_conn *conn,
-							  const struct rdsx_link *link)
+static struct rdsx_cm_params rdsx_conn_their_cm_data(const struct rdsx_conn *conn,
+						     const struct rdsx_link *link)
 {
-	struct rdsx_wire_greeting theirs = {};
+	struct rdsx_cm_params theirs = {};
 
-	rdsx_greeting_decode(&theirs, &link->greeting, ipv6_addr_v4mapped(&conn->name.local));
+	rdsx_cm_data_decode(&theirs, &link->cm_data, ipv6_addr_v4mapped(&conn->name.local));
 	return theirs;
 }
 
 static void rdsx_conn_connect(struct rdsx_conn *conn)
 {
-	struct rdsx_node *node = conn->local->node;
+	struct rdsx_node *node = conn->laddr->node;
 	/* The rings are made before the peer says what it is. Either size works with both. */
 	bool legacy = conn->reached ? !conn->tuned : READ_ONCE(node->met_legacy);
-	struct rdsx_greeting request;
+	struct rdsx_cm_data request;
 
-	request = rdsx_conn_greeting(conn, RDSX_VERSION_PROPOSED, true, legacy);
-	conn->owes_call = false;
+	request = rdsx_conn_cm_data(conn, RDSX_VERSION_PROPOSED, true, legacy);
+	conn->connect_back = false;
 	conn->attempt_began = jiffies;
 	if (READ_ONCE(conn->abandoned) < RDSX_ABANDONED_MAX &&
 	    (conn->reached ||
 	     atomic_read(&rdsx_conn_absentees(conn)->attempts) < RDSX_ABSENT_ATTEMPTS))
-		conn->link = node->fabric->connect(node->fabric, &conn->name, &request,
-						   &rdsx_conn_upcalls, conn);
+		conn->link = node->transport->connect(node->transport, &conn->name, &request,
+						      &rdsx_conn_upcalls, conn);
 	rdsx_conn_enter(conn, conn->link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
 }
 
@@ -336,15 +336,15 @@ static bool rdsx_conn_challenge(struct rdsx_conn *conn)
  */
 static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 {
-	struct rdsx_wire_greeting request = rdsx_conn_their_greeting(conn, offer);
+	struct rdsx_cm_params request = rdsx_conn_their_cm_data(conn, offer);
 	bool raced = !rdsx_link_failure(offer) && rdsx_conn_raced(conn);
-	struct rdsx_greeting answer;
+	struct rdsx_cm_data answer;
 
 	if (raced)
 		rdsx_count(ib_connect_raced);
-	if (conn->state != RDSX_CONN_UP && (request.calls_back || !request.marked))
+	if (conn->state != RDSX_CONN_UP && (request.connects_back || !request.marked))
 		rdsx_conn_be_patient(conn);
-	if (rdsx_link_failure(offer) || READ_ONCE(conn->local->node->closing) ||
+	if (rdsx_link_failure(offer) || READ_ONCE(conn->laddr->node->closing) ||
 	    (raced && request.marked && ipv6_addr_cmp(&conn->name.local, &conn->name.peer) < 0) ||
 	    rdsx_conn_challenge(conn)) {
 		offer->ops->close(offer);
@@ -355,11 +355,11 @@ static void rdsx_conn_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 		rdsx_count(ib_listen_closed_stale);
 	if (conn->link)
 		rdsx_conn_drop_link(conn, RDSX_FAIL_REPLACED);
-	conn->owes_call = false;
+	conn->connect_back = false;
 	conn->link = offer;
 	rdsx_conn_enter(conn, RDSX_CONN_ACCEPTING);
-	answer = rdsx_conn_greeting(conn, rdsx_greeting_answer(&request), request.marked,
-				    !request.marked);
+	answer = rdsx_conn_cm_data(conn, rdsx_cm_version_to_accept(&request), request.marked,
+				   !request.marked);
 	offer->ops->accept(offer, &answer);
 }
 
@@ -410,13 +410,13 @@ static void rdsx_conn_use_link(struct rdsx_conn *conn)
 	bool restarted = false;
 	LIST_HEAD(done);
 
-	WRITE_ONCE(conn->tuned, rdsx_conn_their_greeting(conn, link).marked);
+	WRITE_ONCE(conn->tuned, rdsx_conn_their_cm_data(conn, link).marked);
 	if (rdsx_link_has(link, RDSX_LINK_NEEDS_CREDITS) && !conn->tuned) {
 		rdsx_conn_drop_link(conn, RDSX_FAIL_REJECTED);
 		return;
 	}
 	if (!conn->tuned)
-		WRITE_ONCE(conn->local->node->met_legacy, true);
+		WRITE_ONCE(conn->laddr->node->met_legacy, true);
 	rdsx_rx_link_up(conn);
 
 	spin_lock_bh(&conn->lock);
@@ -429,13 +429,13 @@ static void rdsx_conn_use_link(struct rdsx_conn *conn)
 		session->sync_due = !rdsx_stage_first(conn, RDSX_RESEND);
 	}
 	WRITE_ONCE(session->link, link);
-	smp_mb(); /* pairs with rdsx_local_announce() */
+	smp_mb(); /* pairs with rdsx_laddr_announce() */
 	spin_unlock_bh(&conn->lock);
 	if (restarted)
 		rdsx_conn_tell(conn, RDSX_PEER_RESTARTED);
 	rdsx_queue_finish(conn, &done);
 
-	rdsx_conn_enter(conn, RDSX_CONN_GREETING);
+	rdsx_conn_enter(conn, RDSX_CONN_HELLO_WAIT);
 	link->ops->start(link);
 }
 
@@ -447,23 +447,23 @@ static bool rdsx_conn_wants_link(struct rdsx_conn *conn)
 	spin_lock_bh(&conn->lock);
 	wants = !rdsx_queue_empty(conn) || conn->congested_words;
 	spin_unlock_bh(&conn->lock);
-	wants |= conn->owes_call || conn->moved ||
-		 (conn->reached && atomic_read(&conn->local->watchers));
-	return wants && !READ_ONCE(conn->local->node->closing);
+	wants |= conn->connect_back || conn->moved ||
+		 (conn->reached && atomic_read(&conn->laddr->watchers));
+	return wants && !READ_ONCE(conn->laddr->node->closing);
 }
 
 static void rdsx_conn_follow_link(struct rdsx_conn *conn)
 {
-	if (rdsx_link_failure(conn->link) || READ_ONCE(conn->local->node->closing)) {
+	if (rdsx_link_failure(conn->link) || READ_ONCE(conn->laddr->node->closing)) {
 		rdsx_conn_drop_link(conn, RDSX_FAIL_CLOSED);
 		return;
 	}
 
-	if (!conn->hurried && READ_ONCE(conn->link->asked))
+	if (!conn->short_deadline_set && READ_ONCE(conn->link->asked))
 		rdsx_conn_hurry(conn);
-	if (conn->state < RDSX_CONN_GREETING && rdsx_link_established(conn->link))
+	if (conn->state < RDSX_CONN_HELLO_WAIT && rdsx_link_established(conn->link))
 		rdsx_conn_use_link(conn);
-	if (conn->state == RDSX_CONN_GREETING && READ_ONCE(conn->tx.session.open) &&
+	if (conn->state == RDSX_CONN_HELLO_WAIT && READ_ONCE(conn->tx.session.open) &&
 	    (!conn->link->probe_len || READ_ONCE(conn->link->probed)))
 		rdsx_conn_enter(conn, RDSX_CONN_UP);
 	if (conn->link && rdsx_conn_overdue(conn))
@@ -486,12 +486,12 @@ static void rdsx_conn_presume_gone(struct rdsx_conn *conn)
 	LIST_HEAD(done);
 	bool pongs;
 
-	if (conn->state >= RDSX_CONN_GREETING)
+	if (conn->state >= RDSX_CONN_HELLO_WAIT)
 		return;
 
 	conn->moved = false;
 	spin_lock_bh(&conn->lock);
-	rdsx_errands_give_up(conn, &done);
+	rdsx_rdma_give_up(conn, &done);
 	pongs = conn->tx.pongs;
 	spin_unlock_bh(&conn->lock);
 	rdsx_queue_finish(conn, &done);
@@ -510,7 +510,7 @@ static void rdsx_conn_trim(struct rdsx_conn *conn)
 	bool idle = traffic == conn->traffic;
 
 	conn->traffic = traffic;
-	if (rdsx_keep_stocks || (!idle && ++conn->busy_tidies % RDSX_BUSY_TIDIES))
+	if (rdsx_keep_caches || (!idle && ++conn->busy_tidies % RDSX_BUSY_TIDIES))
 		return;
 	rdsx_rx_trim(conn);
 	rdsx_send_pool_trim(&conn->pool);
@@ -557,12 +557,12 @@ static void rdsx_conn_retime(struct rdsx_conn *conn)
 		latest = jiffies + msecs_to_jiffies(get_random_u32_below(delay));
 	if (time_before(latest, conn->deadline))
 		conn->deadline = latest;
-	if (time_before(attempt, conn->patient_until))
-		conn->patient_until = attempt;
+	if (time_before(attempt, conn->long_timeout_until))
+		conn->long_timeout_until = attempt;
 	if (time_before(beat, conn->next_beat))
 		conn->next_beat = beat;
 	conn->backoff_ms = min(conn->backoff_ms, delay);
-	conn->hurried = false;
+	conn->short_deadline_set = false;
 }
 
 static void rdsx_conn_sleep(struct rdsx_conn *conn, bool closing)
@@ -584,7 +584,7 @@ static void rdsx_conn_sleep(struct rdsx_conn *conn, bool closing)
 static void rdsx_conn_work(struct work_struct *work)
 {
 	struct rdsx_conn *conn = container_of(to_delayed_work(work), struct rdsx_conn, work);
-	bool closing = READ_ONCE(conn->local->node->closing);
+	bool closing = READ_ONCE(conn->laddr->node->closing);
 	bool tidies = closing || time_after_eq(jiffies, conn->next_tidy);
 	struct rdsx_link *offer = NULL;
 	bool offered, retime;

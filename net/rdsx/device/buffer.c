@@ -304,19 +304,22 @@ static bool rdsx_cache_shrink(struct rdsx_buf_cache *cache, bool all)
 void rdsx_send_pool_init(struct rdsx_send_pool *pool)
 {
 	rdsx_cache_init(&pool->cache);
-	pool->stock = (struct rdsx_stock){};
+	pool->objs = (struct rdsx_obj_cache){};
 }
 
-/* Gives back the stock, and buffers that were not needed since the last call. True if any stay. */
+/*
+ * Gives back the object cache, and buffers that were not needed since the last call. True if any
+ * stay.
+ */
 bool rdsx_send_pool_trim(struct rdsx_send_pool *pool)
 {
-	rdsx_stock_empty_unlocked(&pool->stock, &pool->cache.lock);
+	rdsx_obj_cache_empty_unlocked(&pool->objs, &pool->cache.lock);
 	return rdsx_cache_shrink(&pool->cache, false);
 }
 
 void rdsx_send_pool_empty(struct rdsx_send_pool *pool)
 {
-	rdsx_stock_empty_unlocked(&pool->stock, &pool->cache.lock);
+	rdsx_obj_cache_empty_unlocked(&pool->objs, &pool->cache.lock);
 	rdsx_cache_shrink(&pool->cache, true);
 }
 
@@ -409,7 +412,7 @@ static struct rdsx_buf *rdsx_recv_buf_alloc(struct rdsx_recv_pool *pool, u32 siz
 }
 
 /* Adds @count buffers for a taker that cannot sleep. May sleep. */
-int rdsx_recv_pool_stock(struct rdsx_recv_pool *pool, u32 size, u32 count)
+int rdsx_recv_pool_fill(struct rdsx_recv_pool *pool, u32 size, u32 count)
 {
 	while (count--) {
 		struct rdsx_buf *buf = rdsx_recv_buf_alloc(pool, size, RDSX_GFP_RING);

@@ -36,7 +36,7 @@
 /* For a link's buffers: it fails, and is made again, rather than have a program killed. */
 #define RDSX_GFP_RING		(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
 
-/* The most that one pool keeps idle in buffers, and again in its stock. */
+/* The most that one pool keeps idle in buffers, and again in its object cache. */
 #define RDSX_POOL_MAX_BYTES	SZ_4M
 
 struct ib_sge;
@@ -103,7 +103,7 @@ struct rdsx_send_buf {
 /* One for each conn, so that conns share no lock. */
 struct rdsx_send_pool {
 	struct rdsx_buf_cache cache;
-	struct rdsx_stock stock; /* used messages and errands, under the cache's lock */
+	struct rdsx_obj_cache objs; /* used messages and tx_reqs, under the cache's lock */
 };
 
 /* One for each link. Each of its buffers that is out holds it, so it may outlive the link. */
@@ -162,7 +162,7 @@ void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
 		       enum rdsx_buf_owner owner);
 
 struct rdsx_recv_pool *rdsx_recv_pool_create(bool scatters);
-int rdsx_recv_pool_stock(struct rdsx_recv_pool *pool, u32 size, u32 count);
+int rdsx_recv_pool_fill(struct rdsx_recv_pool *pool, u32 size, u32 count);
 void rdsx_recv_pool_trim(struct rdsx_recv_pool *pool);
 void rdsx_recv_pool_close(struct rdsx_recv_pool *pool);
 struct rdsx_recv_buf *rdsx_recv_buf_get(struct rdsx_recv_pool *pool, u32 size, gfp_t gfp);

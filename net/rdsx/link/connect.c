@@ -11,7 +11,7 @@
 #include <rdma/ib_cm.h>
 
 #include "link/qp.h"
-#include "link/site.h"
+#include "link/rdma_net.h"
 
 /* Not the most, 7, which rxe takes to mean for ever. */
 #define RDSX_RETRY_COUNT	6
@@ -32,17 +32,17 @@ void rdsx_cm_reject(struct rdma_cm_id *id)
 	rdma_reject(id, &zero, sizeof(zero), IB_CM_REJ_CONSUMER_DEFINED);
 }
 
-static void rdsx_qp_keep_greeting(struct rdsx_qp *qp, const struct rdma_conn_param *param)
+static void rdsx_qp_keep_cm_data(struct rdsx_qp *qp, const struct rdma_conn_param *param)
 {
-	struct rdsx_greeting *greeting = &qp->link.greeting;
+	struct rdsx_cm_data *cm_data = &qp->link.cm_data;
 
 	if (!param->private_data)
 		return;
-	greeting->len = min_t(u8, param->private_data_len, sizeof(greeting->bytes));
-	memcpy(greeting->bytes, param->private_data, greeting->len);
+	cm_data->len = min_t(u8, param->private_data_len, sizeof(cm_data->bytes));
+	memcpy(cm_data->bytes, param->private_data, cm_data->len);
 }
 
-static struct rdma_conn_param rdsx_qp_param(struct rdsx_qp *qp, const struct rdsx_greeting *ours)
+static struct rdma_conn_param rdsx_qp_param(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 {
 	return (struct rdma_conn_param){
 		.private_data = ours->bytes,
@@ -126,7 +126,7 @@ static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm
 		return RDSX_FAIL_NONE;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		if (!qp->incoming)
-			rdsx_qp_keep_greeting(qp, &event->param.conn);
+			rdsx_qp_keep_cm_data(qp, &event->param.conn);
 		rdsx_link_establish(&qp->link);
 		rdsx_route_answered(qp, 0);
 		return RDSX_FAIL_NONE;
@@ -168,7 +168,7 @@ static int rdsx_qp_cm_handler(struct rdma_cm_id *id, struct rdma_cm_event *event
 
 /* The caller holds @net. */
 struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *name,
-				  const struct rdsx_greeting *request,
+				  const struct rdsx_cm_data *request,
 				  const struct rdsx_link_upcalls *upcalls, void *owner)
 {
 	struct rdsx_addr local = { name->local, name->scope };
@@ -216,13 +216,13 @@ struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_co
 		return NULL;
 	}
 	qp->read_depth = min(qp->read_depth, rdsx_verbs_request_depth(qp->user.device, *param));
-	rdsx_qp_keep_greeting(qp, param);
+	rdsx_qp_keep_cm_data(qp, param);
 	id->context = qp;
 	id->event_handler = rdsx_qp_cm_handler;
 	return qp;
 }
 
-void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer)
+void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_cm_data *answer)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 	struct rdma_conn_param param = rdsx_qp_param(qp, answer);
@@ -308,7 +308,7 @@ u32 rdsx_qp_close(struct rdsx_link *link)
 		rdsx_mr_queue_stop(link->mr_queue);
 
 	if (rdsx_link_failure(link) == RDSX_FAIL_DISCONNECTED && !qp->iwarp)
-		rdsx_transfers_await_verdict(qp);
+		rdsx_transfers_await_status(qp);
 	rdsx_qp_disconnect(qp);
 	rdsx_poller_stop(qp);
 	if (qp->started && rdsx_qp_flush_dropped_completions(qp))
@@ -318,7 +318,7 @@ u32 rdsx_qp_close(struct rdsx_link *link)
 	if (qp->answered && !qp->iwarp)
 		synchronize_rcu_expedited();
 	if (qp->incoming && qp->iwarp && !rdsx_link_established(link))
-		rdsx_listeners_quiesce(qp->site);
+		rdsx_listeners_quiesce(qp->rdma);
 	rdsx_verbs_destroy_id(qp->id);
 	return rdsx_qp_free(qp);
 }

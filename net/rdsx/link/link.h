@@ -14,7 +14,7 @@
 #include <linux/rcupdate.h>
 
 #include "link/frame.h"
-#include "link/greeting.h"
+#include "link/cm_data.h"
 #include "mr/mr.h"
 #include "mr/transfer.h"
 
@@ -121,7 +121,7 @@ struct rdsx_link_upcalls {
  * goes wrong fails the link, and what was queued on it is lost.
  */
 struct rdsx_link_ops {
-	void (*accept)(struct rdsx_link *link, const struct rdsx_greeting *answer);
+	void (*accept)(struct rdsx_link *link, const struct rdsx_cm_data *answer);
 	void (*start)(struct rdsx_link *link);
 	u32 (*close)(struct rdsx_link *link);
 	void (*trim)(struct rdsx_link *link);
@@ -141,7 +141,7 @@ struct rdsx_link_ops {
  * @upcalls: its owner's; NULL before it has one
  * @owner: for the upcalls
  * @failure: the first thing that went wrong
- * @established: frames can flow. Set, with release, after @greeting
+ * @established: frames can flow. Set, with release, after @cm_data
  * @asked: our request is leaving, so it is the peer that we wait for
  * @from_in_tree: an in-tree peer asked for it. Set by whoever takes the request
  * @probed: the first frame has reached the peer's adapter, if @probe_len is set
@@ -149,7 +149,7 @@ struct rdsx_link_ops {
  * @probe_len: if the path may lose long packets, how long a first frame finds that out; else 0
  * @max_frame: the longest frame that it can receive
  * @mr_queue: for registering regions on this link, if it can
- * @greeting: what the peer said in its request or accept
+ * @cm_data: what the peer said in its request or accept
  * @max_receives: the depth of the receive queue
  * @receives: receives posted and not yet passed up. Poller only
  * @frames: frames added so far
@@ -169,7 +169,7 @@ struct rdsx_link {
 	u16 probe_len;
 	u32 max_frame;
 	struct rdsx_mr_queue *mr_queue;
-	struct rdsx_greeting greeting;
+	struct rdsx_cm_data cm_data;
 	u32 max_receives;
 	u32 receives;
 	unsigned long frames;
@@ -178,7 +178,7 @@ struct rdsx_link {
 };
 
 /**
- * struct rdsx_fabric - where links come from
+ * struct rdsx_transport - where links come from
  * @connect: start a link to @name's peer, owned from the outset. NULL if out of memory
  * @pool: the region pool of the adapter that serves @addr, referenced. Fails with
  *	-ENODEV if none does, and -EOPNOTSUPP if it cannot in this namespace
@@ -186,11 +186,13 @@ struct rdsx_link {
  *
  * The methods sleep.
  */
-struct rdsx_fabric {
-	struct rdsx_link *(*connect)(struct rdsx_fabric *fabric, const struct rdsx_conn_name *name,
-				     const struct rdsx_greeting *request,
+struct rdsx_transport {
+	struct rdsx_link *(*connect)(struct rdsx_transport *transport,
+				     const struct rdsx_conn_name *name,
+				     const struct rdsx_cm_data *request,
 				     const struct rdsx_link_upcalls *upcalls, void *owner);
-	struct rdsx_mr_pool *(*pool)(struct rdsx_fabric *fabric, const struct rdsx_addr *addr);
+	struct rdsx_mr_pool *(*pool)(struct rdsx_transport *transport,
+				     const struct rdsx_addr *addr);
 	atomic_t changes;
 };
 

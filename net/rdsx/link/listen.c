@@ -5,7 +5,7 @@
  *
  * A wildcard listener would be less work, but if it cannot listen on a new
  * adapter (on siw a busy TCP port is enough), rdma_cm drops that adapter for
- * all of its users. So a scan compares the listeners with the site's addresses
+ * all of its users. So a scan compares the listeners with the rdma_net's addresses
  * whenever those, or the adapters, may have changed.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -15,7 +15,7 @@
 #include <net/addrconf.h>
 
 #include "link/qp.h"
-#include "link/site.h"
+#include "link/rdma_net.h"
 
 #define RDSX_LISTEN_BACKLOG	128
 /* A scan is quadratic, and any user can fill a namespace of their own with addresses. */
@@ -23,8 +23,8 @@
 
 /**
  * struct rdsx_listener - a local address
- * @node: in its site's list
- * @site: that site
+ * @node: in its rdma_net's list
+ * @rdma: that rdma_net
  * @addr: the address
  * @ifindex: its interface
  * @present: the scan under way has seen it
@@ -35,7 +35,7 @@
  */
 struct rdsx_listener {
 	struct list_head node;
-	struct rdsx_site *site;
+	struct rdsx_rdma_net *rdma;
 	struct rdsx_addr addr;
 	int ifindex;
 	bool present;
@@ -48,7 +48,7 @@ struct rdsx_listener {
 static void rdsx_listener_renew(struct rdsx_listener *listener)
 {
 	WRITE_ONCE(listener->stale, true);
-	rdsx_sites_rescan(listener->site->net);
+	rdsx_rdma_nets_rescan(listener->rdma->net);
 }
 
 static void rdsx_listener_evict(struct rdsx_device_user *user)
@@ -80,8 +80,8 @@ static int rdsx_listener_request(struct rdsx_listener *listener, struct rdma_cm_
 	if (rdsx_ip_is_link_local(&name.local) || rdsx_ip_is_link_local(&name.peer))
 		name.scope = listener->ifindex;
 	if (qp) {
-		qp->site = listener->site;
-		if (!qp->site->take_request(qp->site->context, &name, &qp->link)) {
+		qp->rdma = listener->rdma;
+		if (!qp->rdma->take_request(qp->rdma->context, &name, &qp->link)) {
 			/* The conn may be closing the link already, but that waits for us. */
 			rdsx_route_learn(qp, &name);
 			return 0;
@@ -117,7 +117,7 @@ static void rdsx_listener_stop(struct rdsx_listener *listener)
 
 static int rdsx_listener_start(struct rdsx_listener *listener)
 {
-	struct net *net = listener->site->net;
+	struct net *net = listener->rdma->net;
 	struct rdma_cm_id *id;
 	union rdsx_sockaddr sa;
 	int err;
@@ -139,11 +139,11 @@ static int rdsx_listener_start(struct rdsx_listener *listener)
 	return err;
 }
 
-static int rdsx_scan_note(struct rdsx_site *site, const struct in6_addr *ip, int ifindex)
+static int rdsx_scan_note(struct rdsx_rdma_net *rdma, const struct in6_addr *ip, int ifindex)
 {
 	struct rdsx_listener *listener;
 
-	list_for_each_entry(listener, &site->listeners, node) {
+	list_for_each_entry(listener, &rdma->listeners, node) {
 		if (listener->ifindex == ifindex && ipv6_addr_equal(&listener->addr.ip, ip)) {
 			listener->present = true;
 			return 0;
@@ -153,16 +153,16 @@ static int rdsx_scan_note(struct rdsx_site *site, const struct in6_addr *ip, int
 	listener = kzalloc(sizeof(*listener), GFP_ATOMIC);
 	if (!listener)
 		return -ENOMEM;
-	listener->site = site;
+	listener->rdma = rdma;
 	listener->addr = rdsx_addr_make(ip, ifindex);
 	listener->ifindex = ifindex;
 	listener->present = true;
 	listener->user.evict = rdsx_listener_evict;
-	list_add_tail(&listener->node, &site->listeners);
+	list_add_tail(&listener->node, &rdma->listeners);
 	return 0;
 }
 
-static int rdsx_scan_interface(struct rdsx_site *site, struct net_device *dev, int *left)
+static int rdsx_scan_interface(struct rdsx_rdma_net *rdma, struct net_device *dev, int *left)
 {
 	struct in_device *in_dev = __in_dev_get_rcu(dev);
 	struct inet6_dev *in6_dev = IS_ENABLED(CONFIG_IPV6) ? __in6_dev_get(dev) : NULL;
@@ -176,7 +176,7 @@ static int rdsx_scan_interface(struct rdsx_site *site, struct net_device *dev, i
 			if (--*left < 0)
 				break;
 			ipv6_addr_set_v4mapped(ifa->ifa_local, &ip);
-			err = rdsx_scan_note(site, &ip, dev->ifindex) ?: err;
+			err = rdsx_scan_note(rdma, &ip, dev->ifindex) ?: err;
 		}
 	}
 	if (in6_dev) {
@@ -184,7 +184,7 @@ static int rdsx_scan_interface(struct rdsx_site *site, struct net_device *dev, i
 		list_for_each_entry(ifa6, &in6_dev->addr_list, if_list) {
 			if (--*left < 0)
 				break;
-			err = rdsx_scan_note(site, &ifa6->addr, dev->ifindex) ?: err;
+			err = rdsx_scan_note(rdma, &ifa6->addr, dev->ifindex) ?: err;
 		}
 		read_unlock_bh(&in6_dev->lock);
 	}
@@ -209,7 +209,7 @@ static bool rdsx_listener_moved(const struct rdsx_listener *listener)
 
 	if (!ours || !rdma_protocol_roce(ours->device, ours->port_num))
 		return false;
-	id = rdma_create_id(listener->site->net, rdsx_ignore_event, NULL, RDMA_PS_TCP, IB_QPT_RC);
+	id = rdma_create_id(listener->rdma->net, rdsx_ignore_event, NULL, RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(id))
 		return false;
 	rdsx_addr_to_sockaddr(&listener->addr, 0, &sa);
@@ -220,15 +220,15 @@ static bool rdsx_listener_moved(const struct rdsx_listener *listener)
 }
 
 /* Stops the listeners that must go, forgets absent addresses, and unmarks the rest. */
-static void rdsx_scan_sweep(struct rdsx_site *site)
+static void rdsx_scan_sweep(struct rdsx_rdma_net *rdma)
 {
 	struct rdsx_listener *listener, *next;
 
-	list_for_each_entry_safe(listener, next, &site->listeners, node) {
+	list_for_each_entry_safe(listener, next, &rdma->listeners, node) {
 		if (!listener->present || READ_ONCE(listener->stale) ||
 		    rdsx_listener_moved(listener)) {
 			rdsx_listener_stop(listener);
-			atomic_inc(&site->fabric.changes);
+			atomic_inc(&rdma->transport.changes);
 		}
 		if (listener->present) {
 			listener->present = false;
@@ -241,67 +241,68 @@ static void rdsx_scan_sweep(struct rdsx_site *site)
 
 void rdsx_listeners_scan(struct work_struct *work)
 {
-	struct rdsx_site *site = container_of(to_delayed_work(work), struct rdsx_site, scan);
-	int left = net_eq(site->net, &init_net) ? INT_MAX : RDSX_NAMESPACE_ADDRESSES;
+	struct rdsx_rdma_net *rdma = container_of(to_delayed_work(work), struct rdsx_rdma_net,
+						  scan);
+	int left = net_eq(rdma->net, &init_net) ? INT_MAX : RDSX_NAMESPACE_ADDRESSES;
 	struct rdsx_listener *listener;
 	struct net_device *dev;
 	int err = 0;
 
-	mutex_lock(&site->mutex);
+	mutex_lock(&rdma->mutex);
 	rcu_read_lock();
-	for_each_netdev_rcu(site->net, dev) {
+	for_each_netdev_rcu(rdma->net, dev) {
 		if (!(dev->flags & IFF_LOOPBACK))
-			err = rdsx_scan_interface(site, dev, &left) ?: err;
+			err = rdsx_scan_interface(rdma, dev, &left) ?: err;
 	}
 	rcu_read_unlock();
 
-	rdsx_scan_sweep(site);
-	list_for_each_entry(listener, &site->listeners, node) {
+	rdsx_scan_sweep(rdma);
+	list_for_each_entry(listener, &rdma->listeners, node) {
 		if (!listener->id)
 			listener->error = rdsx_listener_start(listener);
 		err = listener->error ?: err;
 		cond_resched();
 	}
-	mutex_unlock(&site->mutex);
+	mutex_unlock(&rdma->mutex);
 
-	if (err && atomic_dec_if_positive(&site->scan_retries) >= 0)
-		queue_delayed_work(rdsx_wq, &site->scan, HZ / 2);
+	if (err && atomic_dec_if_positive(&rdma->scan_retries) >= 0)
+		queue_delayed_work(rdsx_wq, &rdma->scan, HZ / 2);
 }
 
-/* For a site that scans no more. */
-void rdsx_listeners_stop(struct rdsx_site *site)
+/* For an rdma_net that scans no more. */
+void rdsx_listeners_stop(struct rdsx_rdma_net *rdma)
 {
-	mutex_lock(&site->mutex);
-	rdsx_scan_sweep(site);
-	mutex_unlock(&site->mutex);
+	mutex_lock(&rdma->mutex);
+	rdsx_scan_sweep(rdma);
+	mutex_unlock(&rdma->mutex);
 }
 
 /*
  * Waits for rdma_cm to finish handing over requests. On iWARP it drops a new id's lock with
  * no hold on the id, so that a waiter could free it under the unlock; and then the listener's.
  */
-void rdsx_listeners_quiesce(struct rdsx_site *site)
+void rdsx_listeners_quiesce(struct rdsx_rdma_net *rdma)
 {
 	struct rdsx_listener *listener;
 
-	mutex_lock(&site->mutex);
-	list_for_each_entry(listener, &site->listeners, node) {
+	mutex_lock(&rdma->mutex);
+	list_for_each_entry(listener, &rdma->listeners, node) {
 		if (!listener->id)
 			continue;
 		rdma_lock_handler(listener->id);
 		rdma_unlock_handler(listener->id);
 	}
-	mutex_unlock(&site->mutex);
+	mutex_unlock(&rdma->mutex);
 }
 
-/* As &rdsx_fabric.pool, by what the last scan found. */
-struct rdsx_mr_pool *rdsx_listeners_pool(struct rdsx_site *site, const struct rdsx_addr *addr)
+/* As &rdsx_transport.pool, by what the last scan found. */
+struct rdsx_mr_pool *rdsx_listeners_pool(struct rdsx_rdma_net *rdma, const struct rdsx_addr *addr)
 {
 	struct rdsx_mr_pool *pool = ERR_PTR(-ENODEV);
 	struct rdsx_listener *listener;
 
-	mutex_lock(&site->mutex);
-	list_for_each_entry(listener, &site->listeners, node) {
+	mutex_lock(&rdma->mutex);
+	list_for_each_entry(listener, &rdma->listeners, node) {
 		if (memcmp(&listener->addr, addr, sizeof(*addr)))
 			continue;
 		if (listener->id && !READ_ONCE(listener->stale)) {
@@ -311,7 +312,7 @@ struct rdsx_mr_pool *rdsx_listeners_pool(struct rdsx_site *site, const struct rd
 		if (listener->error == -EOPNOTSUPP)
 			pool = ERR_PTR(-EOPNOTSUPP);
 	}
-	mutex_unlock(&site->mutex);
+	mutex_unlock(&rdma->mutex);
 	return pool;
 }
 
@@ -332,23 +333,23 @@ static const char *rdsx_listener_status(const struct rdsx_listener *listener)
 	}
 }
 
-void rdsx_listeners_show(struct rdsx_site *site, struct seq_file *file)
+void rdsx_listeners_show(struct rdsx_rdma_net *rdma, struct seq_file *file)
 {
 	const struct rdsx_listener *listener;
 	const struct net_device *dev;
 
-	mutex_lock(&site->mutex);
-	list_for_each_entry(listener, &site->listeners, node) {
+	mutex_lock(&rdma->mutex);
+	list_for_each_entry(listener, &rdma->listeners, node) {
 		union rdsx_sockaddr sa;
 
 		rdsx_addr_to_sockaddr(&listener->addr, 0, &sa);
 		rcu_read_lock();
-		dev = dev_get_by_index_rcu(site->net, listener->ifindex);
+		dev = dev_get_by_index_rcu(rdma->net, listener->ifindex);
 		seq_printf(file, "address=%pISc interface=%s device=%s status=%s\n", &sa,
 			   dev ? dev->name : "none",
 			   listener->id ? listener->user.device->ib->name : "none",
 			   rdsx_listener_status(listener));
 		rcu_read_unlock();
 	}
-	mutex_unlock(&site->mutex);
+	mutex_unlock(&rdma->mutex);
 }

@@ -9,7 +9,7 @@
 #define RDSX_MAX_READ_DEPTH	16
 
 /* Besides its frames, the send queue holds RDMA and the pool's chains. Each has its own share. */
-#define RDSX_RESERVED_SLOTS	(RDSX_STEPS * RDSX_STEP_WRS + RDSX_MR_LINK_SLOTS)
+#define RDSX_RESERVED_SLOTS	(RDSX_RDMA_CTXS * RDSX_RDMA_CTX_WRS + RDSX_MR_LINK_SLOTS)
 
 /*
  * With credits shallow rings are enough, and they are most of what an idle conn costs.
@@ -180,7 +180,7 @@ static int rdsx_qp_create_ib_qp(struct rdsx_qp *qp, const struct ib_qp_init_attr
 }
 
 /* Makes the queues and posts the first receives. On failure rdsx_qp_free() cleans up. */
-int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_greeting *ours)
+int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 {
 	struct rdsx_device *device = qp->user.device;
 	struct ib_qp_init_attr attr = {
@@ -189,7 +189,7 @@ int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_greeting *ours)
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
 	};
-	u32 send_sges = min(device->attr.max_send_sge, RDSX_STEP_SGES);
+	u32 send_sges = min(device->attr.max_send_sge, RDSX_RDMA_CTX_SGES);
 	struct ib_cq *cq;
 	int err;
 

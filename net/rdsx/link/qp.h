@@ -7,7 +7,7 @@
 #include <linux/irq_poll.h>
 
 #include "device/verbs.h"
-#include "link/arena.h"
+#include "link/tx_copybuf.h"
 #include "link/link.h"
 
 /* Work requests behind one doorbell, and completions in one poll. */
@@ -21,13 +21,13 @@
 #define RDSX_SPARE_MAX		16
 
 /* Chains of RDMA in flight, the work requests in each, and their gather entries. */
-#define RDSX_STEPS		8
-#define RDSX_STEP_WRS		2
-#define RDSX_STEP_SGES		32
-/* How many of the steps can serve an iWARP READ. */
+#define RDSX_RDMA_CTXS		8
+#define RDSX_RDMA_CTX_WRS		2
+#define RDSX_RDMA_CTX_SGES		32
+/* How many of the contexts can serve an iWARP READ. */
 #define RDSX_SINKS		4
 
-struct rdsx_step {
+struct rdsx_rdma_ctx {
 	struct ib_cqe cqe;
 	struct rdsx_transfer *transfer;
 	struct ib_mr *sink;
@@ -35,22 +35,22 @@ struct rdsx_step {
 
 /**
  * struct rdsx_transfers - RDMA that the adapter has
- * @steps: see transfer.c
+ * @ctxs: see transfer.c
  * @busy: a bit for each. The sender sets it, and the poller clears it
  * @failed: one has completed with an error
- * @next_is_refused: a SEND was given the error of the next step that fails
+ * @next_is_refused: a SEND was given the error of the next context that fails
  * @posting: the transfer that is partly posted
  * @write_sges: gather entries in a WRITE
  * @read_sges: scatter entries in a READ
  * @sink_pages: the size of a sink
  * @sure_read_len: the longest READ whose own completion can be believed
- * @rdma: scratch for a step
+ * @rdma: scratch for a context
  * @atomic: likewise
  * @sink: likewise
  * @sges: likewise
  */
 struct rdsx_transfers {
-	struct rdsx_step steps[RDSX_STEPS];
+	struct rdsx_rdma_ctx ctxs[RDSX_RDMA_CTXS];
 	unsigned long busy;
 	bool failed;
 	bool next_is_refused;
@@ -59,16 +59,16 @@ struct rdsx_transfers {
 	u32 read_sges;
 	u32 sink_pages;
 	u32 sure_read_len;
-	struct ib_rdma_wr rdma[RDSX_STEP_WRS];
+	struct ib_rdma_wr rdma[RDSX_RDMA_CTX_WRS];
 	struct ib_atomic_wr atomic;
 	struct ib_reg_wr sink;
-	struct ib_sge sges[RDSX_STEP_WRS * RDSX_STEP_SGES];
+	struct ib_sge sges[RDSX_RDMA_CTX_WRS * RDSX_RDMA_CTX_SGES];
 };
 
 struct rdsx_send_slot {
 	struct ib_cqe cqe;
 	unsigned long frame;
-	u32 arena_end;
+	u32 copybuf_end;
 };
 
 /**
@@ -76,9 +76,9 @@ struct rdsx_send_slot {
  * @slots: one for each, by frame number
  * @depth: how many may be out; a power of two
  * @max_spans: gather entries in a frame
- * @arena: the room for copied bytes
+ * @copybuf: the room for copied bytes
  * @segments: its memory
- * @signalled_head: where the arena's head was at the last signalled frame
+ * @signalled_head: where the copy buffer's head was at the last signalled frame
  * @chained: frames in @wrs that are not posted yet
  * @wrs: their work requests
  * @sges: and gather lists
@@ -87,8 +87,8 @@ struct rdsx_send_ring {
 	struct rdsx_send_slot *slots;
 	u32 depth;
 	u8 max_spans;
-	struct rdsx_arena arena;
-	struct rdsx_send_buf *segments[RDSX_ARENA_SEGMENTS];
+	struct rdsx_tx_copybuf copybuf;
+	struct rdsx_send_buf *segments[RDSX_TX_COPYBUF_SEGMENTS];
 	u32 signalled_head;
 	u32 chained;
 	struct ib_send_wr wrs[RDSX_CHAIN_MAX];
@@ -103,11 +103,11 @@ struct rdsx_send_ring {
  * @oldest: the next to complete
  * @broken: a receive has failed, so later completions are not to be trusted
  * @max_sges: scatter entries in a receive
- * @size: the size of buffer that @restock must find
+ * @size: the size of buffer that @replenish must find
  * @pool: where buffers come from
  * @nr_spare: entries of @spare
  * @spare: completed buffers that nobody borrowed
- * @restock: finds memory when the poller could not
+ * @replenish: finds memory when the poller could not
  * @wrs: scratch for a refill
  * @sges: likewise
  *
@@ -124,7 +124,7 @@ struct rdsx_recv_ring {
 	struct rdsx_recv_pool *pool;
 	u32 nr_spare;
 	struct rdsx_recv_buf *spare[RDSX_SPARE_MAX];
-	struct work_struct restock;
+	struct work_struct replenish;
 	struct ib_recv_wr wrs[RDSX_CHAIN_MAX];
 	struct ib_sge sges[RDSX_CHAIN_MAX][RDSX_BUF_PIECES];
 };
@@ -140,7 +140,7 @@ struct rdsx_recv_ring {
  * @cq: for both queues
  * @iwarp: its fabric is
  * @incoming: the peer asked for it
- * @site: and this heard it
+ * @rdma: and this heard it
  * @answered: we have accepted
  * @started: the poller is enabled
  * @must_listen: it has accepted on iWARP, and may send nothing before it has received
@@ -171,7 +171,7 @@ struct rdsx_qp {
 	struct ib_cq *cq;
 	bool iwarp;
 	bool incoming;
-	struct rdsx_site *site;
+	struct rdsx_rdma_net *rdma;
 	bool answered;
 	bool started;
 	bool must_listen;
@@ -180,7 +180,7 @@ struct rdsx_qp {
 	struct rdsx_conn_name name;
 	u8 read_depth;
 	struct rdsx_path_user path;
-	struct rdsx_greeting request;
+	struct rdsx_cm_data request;
 	struct work_struct connect;
 	struct task_struct *dialler;
 	unsigned long dialled_at;
@@ -206,15 +206,15 @@ static inline u16 rdsx_cm_port(const struct in6_addr *ip)
 /* qp.c */
 struct rdsx_qp *rdsx_qp_alloc(void);
 int rdsx_qp_attach(struct rdsx_qp *qp);
-int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_greeting *ours);
+int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours);
 u32 rdsx_qp_free(struct rdsx_qp *qp);
 
 /* connect.c */
 struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *name,
-				  const struct rdsx_greeting *request,
+				  const struct rdsx_cm_data *request,
 				  const struct rdsx_link_upcalls *upcalls, void *owner);
 struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param);
-void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_greeting *answer);
+void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_cm_data *answer);
 u32 rdsx_qp_close(struct rdsx_link *link);
 void rdsx_cm_reject(struct rdma_cm_id *id);
 
@@ -243,7 +243,7 @@ void rdsx_send_ring_post(struct rdsx_link *link, bool signal);
 
 /* transfer.c */
 int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges);
-void rdsx_transfers_await_verdict(struct rdsx_qp *qp);
+void rdsx_transfers_await_status(struct rdsx_qp *qp);
 void rdsx_transfers_free(struct rdsx_qp *qp, bool fenced);
 void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer);
 

@@ -134,7 +134,7 @@ void rdsx_recv_ring_refill(struct rdsx_link *link, u32 count, u32 size)
 
 		if (rdsx_recv_ring_post(qp, chain, size, GFP_NOWAIT)) {
 			WRITE_ONCE(qp->recv.size, size);
-			queue_work(rdsx_wq, &qp->recv.restock);
+			queue_work(rdsx_wq, &qp->recv.replenish);
 			return;
 		}
 	}
@@ -143,11 +143,11 @@ void rdsx_recv_ring_refill(struct rdsx_link *link, u32 count, u32 size)
 		rdsx_recv_buf_discard(qp->recv.spare[--qp->recv.nr_spare]);
 }
 
-static void rdsx_recv_ring_restock(struct work_struct *work)
+static void rdsx_recv_ring_replenish(struct work_struct *work)
 {
-	struct rdsx_qp *qp = container_of(work, struct rdsx_qp, recv.restock);
+	struct rdsx_qp *qp = container_of(work, struct rdsx_qp, recv.replenish);
 
-	if (rdsx_recv_pool_stock(qp->recv.pool, READ_ONCE(qp->recv.size), RDSX_CHAIN_MAX))
+	if (rdsx_recv_pool_fill(qp->recv.pool, READ_ONCE(qp->recv.size), RDSX_CHAIN_MAX))
 		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
 	else
 		rdsx_poller_kick(&qp->link);
@@ -163,7 +163,7 @@ int rdsx_recv_ring_init(struct rdsx_qp *qp)
 	struct rdsx_recv_ring *ring = &qp->recv;
 	u32 i;
 
-	INIT_WORK(&ring->restock, rdsx_recv_ring_restock);
+	INIT_WORK(&ring->replenish, rdsx_recv_ring_replenish);
 	ring->cqe.done = rdsx_recv_done;
 	for (i = 0; i < RDSX_CHAIN_MAX; i++) {
 		ring->sges[i]->lkey = qp->user.device->pd->local_dma_lkey;
@@ -191,7 +191,7 @@ void rdsx_recv_ring_free(struct rdsx_qp *qp)
 	if (!ring->pool)
 		return;
 
-	cancel_work_sync(&ring->restock);
+	cancel_work_sync(&ring->replenish);
 	while (qp->link.receives)
 		rdsx_recv_buf_discard(*rdsx_recv_ring_slot(qp, --qp->link.receives));
 	while (ring->nr_spare)

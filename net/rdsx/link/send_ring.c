@@ -3,7 +3,7 @@
  * Frames on their way to the adapter.
  *
  * Few SENDs are signalled. One completion retires its frame and all before it,
- * which frees their slots and their part of the arena. Besides those that the
+ * which frees their slots and their part of the copy buffer. Besides those that the
  * owner asks for, the ring signals often enough that it never fills without a
  * completion on its way.
  */
@@ -24,7 +24,7 @@ static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 	}
 	rdsx_count(ib_tx_completions);
-	rdsx_arena_release(&qp->send.arena, slot->arena_end);
+	rdsx_tx_copybuf_release(&qp->send.copybuf, slot->copybuf_end);
 	/* The slot is the sender's again. Pairs with rdsx_send_ring_open_frame(). */
 	smp_store_release(&qp->link.retired, slot->frame);
 	if (unlikely(qp->link.probe_len && !qp->link.probed)) {
@@ -44,7 +44,7 @@ int rdsx_send_ring_init(struct rdsx_qp *qp)
 	for (i = 0; i < ring->depth; i++)
 		ring->slots[i].cqe.done = rdsx_send_done;
 
-	for (i = 0; i < RDSX_ARENA_SEGMENTS; i++) {
+	for (i = 0; i < RDSX_TX_COPYBUF_SEGMENTS; i++) {
 		ring->segments[i] = rdsx_ring_segment_get();
 		if (!ring->segments[i] || !(ring->segments[i]->buf.pieces ||
 					    rdsx_buf_map(&ring->segments[i]->buf, qp->user.device)))
@@ -63,7 +63,7 @@ void rdsx_send_ring_free(struct rdsx_qp *qp)
 	struct rdsx_send_ring *ring = &qp->send;
 	u32 i;
 
-	for (i = 0; i < RDSX_ARENA_SEGMENTS && ring->segments[i]; i++)
+	for (i = 0; i < RDSX_TX_COPYBUF_SEGMENTS && ring->segments[i]; i++)
 		rdsx_send_buf_put(NULL, ring->segments[i], RDSX_OWNER_SEND_RING);
 	kvfree(ring->slots);
 }
@@ -81,14 +81,14 @@ bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
 		rdsx_count(ib_tx_ring_full);
 		return false;
 	}
-	room.len = rdsx_arena_room(&ring->arena);
+	room.len = rdsx_tx_copybuf_room(&ring->copybuf);
 	if (!room.len) {
 		rdsx_count(ib_tx_stalled);
 		return false;
 	}
 
-	room.from = ring->segments[rdsx_arena_segment(ring->arena.head)];
-	room.offset = rdsx_arena_offset(ring->arena.head);
+	room.from = ring->segments[rdsx_tx_copybuf_segment(ring->copybuf.head)];
+	room.offset = rdsx_tx_copybuf_offset(ring->copybuf.head);
 	rdsx_frame_init(frame, room, ring->max_spans);
 	frame->device = rdsx_qp_of(link)->user.device;
 	if (unlikely(room.from->buf.pieces)) {
@@ -134,7 +134,7 @@ static void rdsx_send_ring_signal_last(struct rdsx_qp *qp)
 	struct rdsx_send_ring *ring = &qp->send;
 
 	ring->wrs[ring->chained - 1].send_flags |= IB_SEND_SIGNALED;
-	ring->signalled_head = ring->arena.head;
+	ring->signalled_head = ring->copybuf.head;
 	qp->link.awaited = qp->link.frames;
 }
 
@@ -149,7 +149,7 @@ static bool rdsx_send_ring_must_signal(const struct rdsx_qp *qp, u32 len)
 	if (unlikely(qp->link.frames == 1) && qp->link.probe_len)
 		return true;
 	return qp->link.frames - qp->link.awaited >= most ||
-	       ring->arena.head - ring->signalled_head >= RDSX_ARENA_SIZE / 2;
+	       ring->copybuf.head - ring->signalled_head >= RDSX_TX_COPYBUF_SIZE / 2;
 }
 
 static void rdsx_send_ring_doorbell(struct rdsx_qp *qp)
@@ -180,7 +180,7 @@ void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *f
 
 	slot = &ring->slots[++link->frames & (ring->depth - 1)];
 	slot->frame = link->frames;
-	slot->arena_end = rdsx_arena_take(&ring->arena, frame->room.offset);
+	slot->copybuf_end = rdsx_tx_copybuf_take(&ring->copybuf, frame->room.offset);
 
 	wr = &ring->wrs[ring->chained];
 	wr->num_sge = rdsx_send_ring_fill_sges(qp->user.device, wr->sg_list, frame);

@@ -2,12 +2,12 @@
 /*
  * RDMA READ, WRITE and atomics on a link.
  *
- * A transfer goes in steps, each a short chain with its own completion, so one
- * of any size fits the send queue. Steps are tracked one by one, since siw
- * completes them out of order. A step that fails stays busy: its pages are let
+ * A transfer goes in contexts, each a short chain with its own completion, so one
+ * of any size fits the send queue. Contexts are tracked one by one, since siw
+ * completes them out of order. A context that fails stays busy: its pages are let
  * go only after the QP has been destroyed.
  *
- * On iWARP a READ's sink needs a key of its own. The first few steps each have
+ * On iWARP a READ's sink needs a key of its own. The first few contexts each have
  * an MR for that, which the READ invalidates as it ends. They belong to the
  * link, so a stalled peer ties up nobody else's.
  *
@@ -19,9 +19,9 @@
 #include <linux/delay.h>
 
 #include "link/qp.h"
-#include "mr/loan.h"
+#include "mr/umem.h"
 
-#define RDSX_VERDICT_MS		20
+#define RDSX_STATUS_WAIT_MS		20
 
 static enum dma_data_direction rdsx_transfer_dir(const struct rdsx_transfer *transfer)
 {
@@ -30,7 +30,7 @@ static enum dma_data_direction rdsx_transfer_dir(const struct rdsx_transfer *tra
 
 static void rdsx_transfer_put(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
 {
-	if (!atomic_dec_and_test(&transfer->steps))
+	if (!atomic_dec_and_test(&transfer->ctxs))
 		return;
 	if (transfer->nr_mapped && likely(!transfer->pin->unfenced))
 		rdsx_pin_dma_end(transfer->pin, qp->user.device, rdsx_transfer_dir(transfer));
@@ -60,10 +60,10 @@ static enum rdsx_transfer_state rdsx_outcome_of(enum ib_wc_status status)
 	}
 }
 
-static void rdsx_step_done(struct ib_cq *cq, struct ib_wc *wc)
+static void rdsx_rdma_ctx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct rdsx_step *step = container_of(wc->wr_cqe, struct rdsx_step, cqe);
-	struct rdsx_transfer *transfer = step->transfer;
+	struct rdsx_rdma_ctx *ctx = container_of(wc->wr_cqe, struct rdsx_rdma_ctx, cqe);
+	struct rdsx_transfer *transfer = ctx->transfer;
 	struct rdsx_qp *qp = cq->cq_context;
 
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
@@ -80,7 +80,7 @@ static void rdsx_step_done(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 	}
 	rdsx_count(ib_tx_completions);
-	clear_bit_unlock(step - qp->transfers.steps, &qp->transfers.busy);
+	clear_bit_unlock(ctx - qp->transfers.ctxs, &qp->transfers.busy);
 	rdsx_transfer_put(qp, transfer);
 }
 
@@ -117,23 +117,23 @@ static struct ib_rdma_wr *rdsx_read_split(struct ib_rdma_wr *read, u32 len, u32 
 	return tail;
 }
 
-static struct ib_send_wr *rdsx_step_build_plain(struct rdsx_qp *qp, struct rdsx_step *step)
+static struct ib_send_wr *rdsx_rdma_ctx_build_plain(struct rdsx_qp *qp, struct rdsx_rdma_ctx *ctx)
 {
 	struct rdsx_transfers *all = &qp->transfers;
-	struct rdsx_transfer *transfer = step->transfer;
+	struct rdsx_transfer *transfer = ctx->transfer;
 	bool write = transfer->kind == RDSX_WRITE;
 	u32 most = write ? all->write_sges : all->read_sges;
 	/* Each is signalled on iWARP: siw lends TCP the pages of one that is not. */
 	bool single = qp->iwarp;
 	bool splits = !write && transfer->pin->len > all->sure_read_len;
 	u32 start = transfer->posted;
-	struct ib_rdma_wr *last = &all->rdma[single || splits ? 0 : RDSX_STEP_WRS - 1];
+	struct ib_rdma_wr *last = &all->rdma[single || splits ? 0 : RDSX_RDMA_CTX_WRS - 1];
 	struct ib_rdma_wr *wr = all->rdma;
 	struct ib_sge *sge = all->sges;
 
 	for (;; wr++) {
 		*wr = (struct ib_rdma_wr){
-			.wr.wr_cqe = &step->cqe,
+			.wr.wr_cqe = &ctx->cqe,
 			.wr.opcode = write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ,
 			.wr.sg_list = sge,
 			.remote_addr = transfer->remote + transfer->posted,
@@ -154,11 +154,12 @@ static struct ib_send_wr *rdsx_step_build_plain(struct rdsx_qp *qp, struct rdsx_
 }
 
 /* Registers as much as the sink holds, up to the first gap, and reads into it. */
-static struct ib_send_wr *rdsx_step_build_sunk_read(struct rdsx_qp *qp, struct rdsx_step *step)
+static struct ib_send_wr *rdsx_rdma_ctx_build_sunk_read(struct rdsx_qp *qp,
+							struct rdsx_rdma_ctx *ctx)
 {
 	struct rdsx_transfers *all = &qp->transfers;
-	struct rdsx_transfer *transfer = step->transfer;
-	struct ib_mr *sink = step->sink;
+	struct rdsx_transfer *transfer = ctx->transfer;
+	struct ib_mr *sink = ctx->sink;
 	int mapped;
 
 	mapped = rdsx_verbs_map_mr_sg(sink, &transfer->pin->sg[transfer->next],
@@ -172,7 +173,7 @@ static struct ib_send_wr *rdsx_step_build_sunk_read(struct rdsx_qp *qp, struct r
 
 	all->sges[0] = (struct ib_sge){ sink->iova, sink->length, sink->lkey };
 	all->rdma[0] = (struct ib_rdma_wr){
-		.wr.wr_cqe = &step->cqe,
+		.wr.wr_cqe = &ctx->cqe,
 		.wr.opcode = IB_WR_RDMA_READ_WITH_INV,
 		.wr.send_flags = IB_SEND_SIGNALED,
 		.wr.sg_list = all->sges,
@@ -183,7 +184,7 @@ static struct ib_send_wr *rdsx_step_build_sunk_read(struct rdsx_qp *qp, struct r
 	};
 	all->sink = (struct ib_reg_wr){
 		.wr.next = &all->rdma->wr,
-		.wr.wr_cqe = &step->cqe,
+		.wr.wr_cqe = &ctx->cqe,
 		.wr.opcode = IB_WR_REG_MR,
 		.mr = sink,
 		.key = sink->lkey,
@@ -194,18 +195,18 @@ static struct ib_send_wr *rdsx_step_build_sunk_read(struct rdsx_qp *qp, struct r
 	return &all->sink.wr;
 }
 
-static struct ib_send_wr *rdsx_step_build_atomic(struct rdsx_qp *qp, struct rdsx_step *step)
+static struct ib_send_wr *rdsx_rdma_ctx_build_atomic(struct rdsx_qp *qp, struct rdsx_rdma_ctx *ctx)
 {
 	static const enum ib_wr_opcode opcodes[2][2] = {
 		{ IB_WR_ATOMIC_FETCH_AND_ADD, IB_WR_MASKED_ATOMIC_FETCH_AND_ADD },
 		{ IB_WR_ATOMIC_CMP_AND_SWP, IB_WR_MASKED_ATOMIC_CMP_AND_SWP },
 	};
 	struct rdsx_transfers *all = &qp->transfers;
-	struct rdsx_transfer *transfer = step->transfer;
+	struct rdsx_transfer *transfer = ctx->transfer;
 
 	all->sges[0] = rdsx_transfer_take(qp, transfer);
 	all->atomic = (struct ib_atomic_wr){
-		.wr.wr_cqe = &step->cqe,
+		.wr.wr_cqe = &ctx->cqe,
 		.wr.opcode = opcodes[transfer->kind == RDSX_COMPARE_SWAP][transfer->masked],
 		.wr.send_flags = IB_SEND_SIGNALED | (transfer->follows_read ? IB_SEND_FENCE : 0),
 		.wr.sg_list = all->sges,
@@ -220,13 +221,13 @@ static struct ib_send_wr *rdsx_step_build_atomic(struct rdsx_qp *qp, struct rdsx
 	return &all->atomic.wr;
 }
 
-/* Returns false if no step is free, or the link has failed. */
-static bool rdsx_transfer_post_step(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
+/* Returns false if no context is free, or the link has failed. */
+static bool rdsx_transfer_post_ctx(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
 {
 	bool sunk = qp->iwarp && transfer->kind == RDSX_READ;
-	u32 count = sunk ? RDSX_SINKS : RDSX_STEPS;
+	u32 count = sunk ? RDSX_SINKS : RDSX_RDMA_CTXS;
 	u32 index = find_first_zero_bit(&qp->transfers.busy, count);
-	struct rdsx_step *step;
+	struct rdsx_rdma_ctx *ctx;
 	struct ib_send_wr *wr;
 	int err;
 
@@ -234,13 +235,14 @@ static bool rdsx_transfer_post_step(struct rdsx_qp *qp, struct rdsx_transfer *tr
 	    test_and_set_bit_lock(index, &qp->transfers.busy))
 		return false;
 
-	step = &qp->transfers.steps[index];
-	step->transfer = transfer;
-	atomic_inc(&transfer->steps);
+	ctx = &qp->transfers.ctxs[index];
+	ctx->transfer = transfer;
+	atomic_inc(&transfer->ctxs);
 	if (rdsx_transfer_is_atomic(transfer))
-		wr = rdsx_step_build_atomic(qp, step);
+		wr = rdsx_rdma_ctx_build_atomic(qp, ctx);
 	else
-		wr = sunk ? rdsx_step_build_sunk_read(qp, step) : rdsx_step_build_plain(qp, step);
+		wr = sunk ? rdsx_rdma_ctx_build_sunk_read(qp, ctx) :
+		     rdsx_rdma_ctx_build_plain(qp, ctx);
 
 	rdsx_count(ib_tx_doorbells);
 	err = wr ? rdsx_verbs_post_send(qp->ib_qp, wr) : -EOPNOTSUPP;
@@ -261,7 +263,7 @@ static void rdsx_transfer_begin(struct rdsx_qp *qp, struct rdsx_transfer *transf
 	transfer->state = RDSX_TRANSFER_POSTING;
 	transfer->outcome = qp->iwarp && transfer->kind == RDSX_WRITE ?
 			    RDSX_TRANSFER_SENT : RDSX_TRANSFER_DONE;
-	atomic_set(&transfer->steps, 1);
+	atomic_set(&transfer->ctxs, 1);
 	transfer->next = 0;
 	transfer->next_offset = 0;
 	transfer->posted = 0;
@@ -285,7 +287,7 @@ void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer)
 	}
 
 	while (transfer->posted < transfer->pin->len) {
-		if (!rdsx_transfer_post_step(qp, transfer))
+		if (!rdsx_transfer_post_ctx(qp, transfer))
 			return;
 	}
 	qp->transfers.posting = NULL;
@@ -297,10 +299,10 @@ void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer)
  * A peer that refuses an operation also disconnects, and on rxe that news can overtake the
  * refusal. Breaking the QP at once would turn a definite error into a doubt. Sleeps.
  */
-void rdsx_transfers_await_verdict(struct rdsx_qp *qp)
+void rdsx_transfers_await_status(struct rdsx_qp *qp)
 {
 	const struct rdsx_transfers *all = &qp->transfers;
-	int left = RDSX_VERDICT_MS;
+	int left = RDSX_STATUS_WAIT_MS;
 
 	while (left-- && READ_ONCE(all->busy) && !READ_ONCE(all->failed))
 		usleep_range(USEC_PER_MSEC, USEC_PER_MSEC + 200);
@@ -316,8 +318,8 @@ int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
 	all->write_sges = send_sges;
 	all->read_sges = clamp_t(u32, attr->max_sge_rd, 1, send_sges);
 	all->sink_pages = min_t(u32, attr->max_fast_reg_page_list_len, PFN_UP(SZ_256K) + 1);
-	for (i = 0; i < RDSX_STEPS; i++)
-		all->steps[i].cqe.done = rdsx_step_done;
+	for (i = 0; i < RDSX_RDMA_CTXS; i++)
+		all->ctxs[i].cqe.done = rdsx_rdma_ctx_done;
 
 	all->sure_read_len = U32_MAX;
 	if (qp->user.device->quirks & RDSX_QUIRK_FALSE_READ_SUCCESS)
@@ -328,7 +330,7 @@ int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
 
 		if (IS_ERR(sink))
 			return PTR_ERR(sink);
-		all->steps[i].sink = sink;
+		all->ctxs[i].sink = sink;
 	}
 	return 0;
 }
@@ -342,15 +344,15 @@ void rdsx_transfers_free(struct rdsx_qp *qp, bool fenced)
 	struct rdsx_transfers *all = &qp->transfers;
 	unsigned long i;
 
-	for (i = 0; i < RDSX_SINKS && all->steps[i].sink; i++) {
-		if (rdsx_verbs_dereg_mr(all->steps[i].sink) && test_bit(i, &all->busy))
-			all->steps[i].transfer->pin->unfenced = true;
+	for (i = 0; i < RDSX_SINKS && all->ctxs[i].sink; i++) {
+		if (rdsx_verbs_dereg_mr(all->ctxs[i].sink) && test_bit(i, &all->busy))
+			all->ctxs[i].transfer->pin->unfenced = true;
 	}
 
-	for_each_set_bit(i, &all->busy, RDSX_STEPS) {
-		all->steps[i].transfer->pin->unfenced |= !fenced;
-		rdsx_transfer_fail(all->steps[i].transfer, RDSX_TRANSFER_LOST);
-		rdsx_transfer_put(qp, all->steps[i].transfer);
+	for_each_set_bit(i, &all->busy, RDSX_RDMA_CTXS) {
+		all->ctxs[i].transfer->pin->unfenced |= !fenced;
+		rdsx_transfer_fail(all->ctxs[i].transfer, RDSX_TRANSFER_LOST);
+		rdsx_transfer_put(qp, all->ctxs[i].transfer);
 	}
 	if (all->posting) {
 		rdsx_transfer_fail(all->posting,

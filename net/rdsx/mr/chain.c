@@ -33,15 +33,15 @@ void rdsx_chain_put(struct rdsx_chain *chain)
 	kref_put(&chain->kref, rdsx_chain_free);
 }
 
-/* The pool has waited long enough. The riders stay pinned until the chain ends. */
-void rdsx_chain_give_up_riders(struct rdsx_chain *chain)
+/* The pool has waited long enough. The inv_mrs stay pinned until the chain ends. */
+void rdsx_chain_give_up(struct rdsx_chain *chain)
 {
 	u32 i;
 
-	for (i = 0; i < chain->nr_riders; i++) {
-		if (chain->riders[i]->state == RDSX_REGION_DROP)
+	for (i = 0; i < chain->nr_inv_mrs; i++) {
+		if (chain->inv_mrs[i]->state == RDSX_REGION_DROP)
 			continue;
-		rdsx_region_move(chain->riders[i], RDSX_REGION_DROP);
+		rdsx_region_move(chain->inv_mrs[i], RDSX_REGION_DROP);
 		rdsx_count(mr_invalidate_timeout);
 	}
 }
@@ -65,7 +65,7 @@ static bool rdsx_chain_let_go(struct rdsx_region *region, int status)
 		rdsx_region_move(region, RDSX_REGION_DROP);
 	if (region->state != RDSX_REGION_DROP)
 		return true;
-	rdsx_janitor_wake_in(region->shard->pool, 0);
+	rdsx_mr_gc_wake_in(region->shard->pool, 0);
 	return false;
 }
 
@@ -85,17 +85,17 @@ void rdsx_chain_end(struct rdsx_chain *chain, int status)
 
 		rdsx_shard_record_time(shard, took);
 		if (took > rdsx_invalidate_timeout())
-			rdsx_chain_give_up_riders(chain);
-		rdsx_count_add(mr_invalidated, chain->nr_riders);
+			rdsx_chain_give_up(chain);
+		rdsx_count_add(mr_invalidated, chain->nr_inv_mrs);
 	}
-	for (i = 0; i < chain->nr_riders; i++) {
-		chain->riders[i]->valid = status;
-		if (rdsx_chain_let_go(chain->riders[i], status))
-			rdsx_region_clean(chain->riders[i]);
+	for (i = 0; i < chain->nr_inv_mrs; i++) {
+		chain->inv_mrs[i]->valid = status;
+		if (rdsx_chain_let_go(chain->inv_mrs[i], status))
+			rdsx_region_clean(chain->inv_mrs[i]);
 	}
-	chain->nr_riders = 0;
-	if (chain->subject && !rdsx_chain_let_go(chain->subject, status))
-		chain->subject = NULL;
+	chain->nr_inv_mrs = 0;
+	if (chain->reg_mr && !rdsx_chain_let_go(chain->reg_mr, status))
+		chain->reg_mr = NULL;
 
 	spin_lock(&queue->lock);
 	list_del(&chain->node);
@@ -248,24 +248,24 @@ static int rdsx_chain_try_remote_atomic(struct rdsx_mr_queue *queue, struct ib_s
 
 static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
 {
-	struct ib_send_wr *wrs[RDSX_CHAIN_RIDERS + RDSX_SUBJECT_SLOTS];
-	struct rdsx_region *subject = chain->subject;
+	struct ib_send_wr *wrs[RDSX_CHAIN_INV_MRS + RDSX_REG_SLOTS];
+	struct rdsx_region *reg_mr = chain->reg_mr;
 	struct rdsx_mr_pool *pool = queue->pool;
-	bool tries = subject && READ_ONCE(pool->remote_atomic) == RDSX_REMOTE_ATOMIC_UNTRIED;
+	bool tries = reg_mr && READ_ONCE(pool->remote_atomic) == RDSX_REMOTE_ATOMIC_UNTRIED;
 	u32 count = 0, i;
 
-	for (i = 0; i < chain->nr_riders; i++) {
-		rdsx_region_move(chain->riders[i], RDSX_REGION_INVALIDATING);
-		chain->riders[i]->chain = chain;
-		wrs[count++] = rdsx_region_invalidate_wr(chain->riders[i]);
+	for (i = 0; i < chain->nr_inv_mrs; i++) {
+		rdsx_region_move(chain->inv_mrs[i], RDSX_REGION_INVALIDATING);
+		chain->inv_mrs[i]->chain = chain;
+		wrs[count++] = rdsx_region_invalidate_wr(chain->inv_mrs[i]);
 	}
-	if (subject && subject->valid)
-		wrs[count++] = rdsx_region_invalidate_wr(subject);
+	if (reg_mr && reg_mr->valid)
+		wrs[count++] = rdsx_region_invalidate_wr(reg_mr);
 	chain->invalidates = count;
-	if (subject) {
-		subject->chain = chain;
-		subject->last_queue = queue;
-		wrs[count++] = rdsx_region_register_wr(subject);
+	if (reg_mr) {
+		reg_mr->chain = chain;
+		reg_mr->last_queue = queue;
+		wrs[count++] = rdsx_region_register_wr(reg_mr);
 	}
 
 	for (i = 1; i < count; i++)
@@ -276,15 +276,15 @@ static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *qu
 
 	kref_get(&chain->kref);
 	chain->queue = queue;
-	chain->on_private = !queue->peer;
+	chain->on_reg_qp = !queue->peer;
 	chain->slots = count;
 	chain->posted_at = ktime_get();
 	queue->slots -= count;
 	list_add_tail(&chain->node, &queue->chains);
-	if (chain->nr_riders)
-		rdsx_janitor_wake_in(pool, rdsx_setting_jiffies(mr_invalidate_timeout_ms) + 1);
+	if (chain->nr_inv_mrs)
+		rdsx_mr_gc_wake_in(pool, rdsx_setting_jiffies(mr_invalidate_timeout_ms) + 1);
 	rdsx_count(mr_chains);
-	trace_rdsx_chain_post(chain, count - !!subject, subject, !queue->peer);
+	trace_rdsx_chain_post(chain, count - !!reg_mr, reg_mr, !queue->peer);
 
 	/* Part of it may be posted, so only the end of the QP can end it. */
 	if (unlikely(tries) ? rdsx_chain_try_remote_atomic(queue, wrs, count) :
@@ -294,7 +294,7 @@ static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *qu
 
 /**
  * rdsx_chain_post - post a chain, if its QP is usable
- * @chain: has riders to invalidate, or else a subject to register. That takes riders along,
+ * @chain: has inv_mrs to invalidate, or else a reg_mr to register. That takes inv_mrs along,
  *	and a LOCAL_INV of its own if it is being reused
  * @queue: may be NULL
  *
@@ -310,23 +310,23 @@ bool rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
 	if (!queue)
 		return false;
 	spin_lock(&queue->lock);
-	usable = rdsx_mr_queue_usable(queue, chain->nr_riders ?: RDSX_SUBJECT_SLOTS);
+	usable = rdsx_mr_queue_usable(queue, chain->nr_inv_mrs ?: RDSX_REG_SLOTS);
 	if (usable) {
-		if (chain->subject)
-			rdsx_janitor_add_riders(chain, queue);
+		if (chain->reg_mr)
+			rdsx_chain_add_dirty(chain, queue);
 		__rdsx_chain_post(chain, queue);
 	}
 	spin_unlock(&queue->lock);
 	return usable;
 }
 
-bool rdsx_chain_post_private(struct rdsx_chain *chain)
+bool rdsx_chain_post_reg_qp(struct rdsx_chain *chain)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
 	bool posted;
 
 	spin_lock(&pool->lock);
-	posted = rdsx_chain_post(chain, pool->private.queue);
+	posted = rdsx_chain_post(chain, pool->reg_qp.queue);
 	spin_unlock(&pool->lock);
 	return posted;
 }

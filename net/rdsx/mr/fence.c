@@ -29,7 +29,7 @@ unsigned long rdsx_fence_add(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 	spin_lock(&pool->lock);
 	__llist_add(&pin->node, &pool->fence.waiting);
 	batch = pool->fence.batches_begun + 1;
-	rdsx_janitor_wake_in(pool, RDSX_FENCE_DELAY);
+	rdsx_mr_gc_wake_in(pool, RDSX_FENCE_DELAY);
 	spin_unlock(&pool->lock);
 	return batch;
 }
@@ -62,7 +62,7 @@ static void rdsx_fence_done(struct ib_cq *cq, struct ib_wc *wc)
 	if (wc->status == IB_WC_SUCCESS) {
 		queue->fence.passed = queue->fence.posted;
 		rdsx_fence_post(queue);
-		rdsx_janitor_wake_in(queue->pool, 0);
+		rdsx_mr_gc_wake_in(queue->pool, 0);
 	} else {
 		rdsx_mr_queue_break(queue);
 	}
@@ -130,7 +130,7 @@ static bool rdsx_fence_passed(struct rdsx_mr_pool *pool, u64 round, struct rdsx_
 	return passed;
 }
 
-/* For the janitor, with no lock held: begins a round for the pins that wait, or releases them. */
+/* For the GC, with no lock held: begins a round for the pins that wait, or releases them. */
 void rdsx_fence_run(struct rdsx_mr_pool *pool)
 {
 	struct rdsx_fence *fence = &pool->fence;
@@ -147,7 +147,7 @@ void rdsx_fence_run(struct rdsx_mr_pool *pool)
 		swap(released, fence->pins);
 		WRITE_ONCE(fence->batches_ended, fence->batches_begun);
 		if (!llist_empty(&fence->waiting))
-			rdsx_janitor_wake_in(pool, RDSX_FENCE_DELAY);
+			rdsx_mr_gc_wake_in(pool, RDSX_FENCE_DELAY);
 	}
 	spin_unlock_bh(&pool->lock);
 

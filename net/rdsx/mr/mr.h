@@ -68,7 +68,7 @@ struct rdsx_mr_limits {
  * @user: whose share it counts against
  * @range: the current process's memory
  * @flags: RDS_RDMA_USE_ONCE and RDS_RDMA_INVALIDATE count
- * @addr: a local address on the adapter, for the private QP
+ * @addr: a local address on the adapter, for the registration QP
  * @peer: who will get the key, or RDSX_NO_PEER
  * @queue: the QP to prefer, or NULL
  */

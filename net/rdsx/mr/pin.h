@@ -22,7 +22,7 @@
  * @nr_sg: entries of @sg
  * @nr_mapped: for a region, how many the adapter sees
  * @pages: one for each page of each range
- * @runs: NULL, unless this is only a view of a loan: then the run of each entry of @sg
+ * @segs: NULL, unless this is only a slice of a umem: then the segment of each entry of @sg
  * @sg: exactly those bytes, with adjacent pages merged
  */
 struct rdsx_pin {
@@ -36,7 +36,7 @@ struct rdsx_pin {
 	u32 nr_sg;
 	u32 nr_mapped;
 	struct page **pages;
-	struct rdsx_run *runs;
+	struct rdsx_umem_seg *segs;
 	struct scatterlist sg[];
 };
 

@@ -15,8 +15,8 @@ static void rdsx_mr_pool_evict(struct rdsx_device_user *user)
 
 	spin_lock_bh(&pool->lock);
 	WRITE_ONCE(pool->gone, true);
-	rdsx_private_break(pool);
-	rdsx_janitor_wake_in(pool, 0);
+	rdsx_reg_qp_break(pool);
+	rdsx_mr_gc_wake_in(pool, 0);
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
 }
@@ -81,10 +81,10 @@ static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
 	init_rwsem(&pool->verbs_sem);
 	xa_init(&pool->by_key);
 	init_waitqueue_head(&pool->changed);
-	rdsx_janitor_init(&pool->janitor);
+	rdsx_mr_gc_init(&pool->gc);
 	spin_lock_init(&pool->lock);
 	INIT_LIST_HEAD(&pool->queues);
-	INIT_WORK(&pool->private.work, rdsx_private_work);
+	INIT_WORK(&pool->reg_qp.work, rdsx_reg_qp_work);
 	pool->nr_shards = 1;
 	for (i = 0; i < RDSX_SHARDS; i++)
 		rdsx_shard_init(&pool->shards[i], pool);
@@ -137,7 +137,7 @@ void rdsx_mr_pool_put(struct rdsx_mr_pool *pool)
 	kref_put(&pool->kref, rdsx_mr_pool_free);
 }
 
-/* The janitor's last step, once the pool of a departing adapter is empty. */
+/* The GC's last step, once the pool of a departing adapter is empty. */
 void rdsx_mr_pool_retire(struct rdsx_mr_pool *pool)
 {
 	mutex_lock(&rdsx_pools_mutex);
@@ -211,12 +211,12 @@ bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
 	return found;
 }
 
-/* Has the janitor destroy idle regions. Does not sleep. */
+/* Has the GC destroy idle regions. Does not sleep. */
 void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool, enum rdsx_shrink which)
 {
 	spin_lock_bh(&pool->lock);
 	pool->shrink = max(pool->shrink, which);
-	rdsx_janitor_wake_in(pool, 0);
+	rdsx_mr_gc_wake_in(pool, 0);
 	spin_unlock_bh(&pool->lock);
 }
 
@@ -236,7 +236,7 @@ static void rdsx_mr_pool_show(struct rdsx_mr_pool *pool, struct seq_file *file)
 	seq_printf(file, "invalidating=%u drop=%u retired=%u pinned_pages=%zu private_qp=%s",
 		   count[RDSX_REGION_INVALIDATING], count[RDSX_REGION_DROP],
 		   count[RDSX_REGION_RETIRED], stats.pinned_pages,
-		   READ_ONCE(pool->private.queue) ? "up" : "down");
+		   READ_ONCE(pool->reg_qp.queue) ? "up" : "down");
 	for (i = 0; i < RDSX_HISTOGRAM_BUCKETS; i++)
 		seq_printf(file, " inval_%s=%llu", buckets[i], stats.histogram[i]);
 	seq_putc(file, '\n');
@@ -269,12 +269,12 @@ static void rdsx_mr_pools_visit(const struct net *net, void (*visit)(struct rdsx
 static void rdsx_mr_pool_reset(struct rdsx_mr_pool *pool)
 {
 	spin_lock_bh(&pool->lock);
-	if (pool->private.queue)
-		rdsx_private_break(pool);
+	if (pool->reg_qp.queue)
+		rdsx_reg_qp_break(pool);
 	spin_unlock_bh(&pool->lock);
 }
 
-/* Destroys the private QPs. */
+/* Destroys the registration QPs. */
 void rdsx_mr_pools_reset(const struct net *net)
 {
 	rdsx_mr_pools_visit(net, rdsx_mr_pool_reset);
@@ -290,7 +290,7 @@ void rdsx_mr_pools_flush(const struct net *net)
 	rdsx_mr_pools_visit(net, rdsx_mr_pool_flush);
 }
 
-/* Counts the idle regions; with @shrink, has the janitors give them back. */
+/* Counts the idle regions; with @shrink, has the GCs give them back. */
 static unsigned long rdsx_pools_idle(bool shrink)
 {
 	struct rdsx_mr_pool *pool;

@@ -4,7 +4,7 @@
  *
  * The regions are divided among shards, and a link registers in a shard of its own,
  * so traffic on separate connections shares no lock. A region never changes its shard.
- * The locks nest in this order: a shard's, the pool's, a queue's, the janitor's.
+ * The locks nest in this order: a shard's, the pool's, a queue's, the GC's.
  *
  * Invariants:
  *  1. A region keeps its pin for as long as its key may be valid: until a
@@ -27,8 +27,8 @@
 
 #define RDSX_SHARDS		64
 #define RDSX_REGION_CLASSES	8
-#define RDSX_CHAIN_RIDERS	14
-#define RDSX_SUBJECT_SLOTS	2	/* a reused region needs a LOCAL_INV and a REG_MR */
+#define RDSX_CHAIN_INV_MRS	14
+#define RDSX_REG_SLOTS	2	/* a reused region needs a LOCAL_INV and a REG_MR */
 #define RDSX_HISTOGRAM_BUCKETS	6
 
 enum rdsx_region_state {
@@ -106,13 +106,13 @@ struct rdsx_region {
  * @node: in the queue's list, until it ends
  * @shard: of all its regions; its lock guards the rest
  * @queue: where it is posted
- * @on_private: that is the private QP
+ * @on_reg_qp: that is the registration QP
  * @posted_at: when
  * @slots: how many requests
  * @invalidates: some of them are LOCAL_INV
- * @subject: the region to register, or NULL
- * @nr_riders: entries of @riders
- * @riders: the regions to invalidate
+ * @reg_mr: the region to register, or NULL
+ * @nr_inv_mrs: entries of @inv_mrs
+ * @inv_mrs: the regions to invalidate
  * @status: 0 or -EIO, once @ended
  * @ended: see invariant 2
  * @held_until: in a test build, when its completion will be believed
@@ -123,13 +123,13 @@ struct rdsx_chain {
 	struct list_head node;
 	struct rdsx_shard *shard;
 	struct rdsx_mr_queue *queue;
-	bool on_private;
+	bool on_reg_qp;
 	ktime_t posted_at;
 	u32 slots;
 	bool invalidates;
-	struct rdsx_region *subject;
-	u32 nr_riders;
-	struct rdsx_region *riders[RDSX_CHAIN_RIDERS];
+	struct rdsx_region *reg_mr;
+	u32 nr_inv_mrs;
+	struct rdsx_region *inv_mrs[RDSX_CHAIN_INV_MRS];
 	int status;
 	struct completion ended;
 	ktime_t held_until;
@@ -166,9 +166,9 @@ struct rdsx_queue_fence {
  * @kref: its opener's hold, and those of tasks that mean to post
  * @pool: which it holds
  * @node: in the pool's list, until closed
- * @shard: where a link's regions come from; NULL for the private QP
+ * @shard: where a link's regions come from; NULL for the registration QP
  * @qp: the QP
- * @peer: who is at its other end, or RDSX_NO_PEER for the private QP
+ * @peer: who is at its other end, or RDSX_NO_PEER for the registration QP
  * @fail: asks the opener to destroy the QP. Called under @lock
  * @context: for @fail
  * @hold_work: in a test build, lets held completions go
@@ -201,7 +201,7 @@ struct rdsx_mr_queue {
 };
 
 /**
- * struct rdsx_private - the pool's own QP, which no peer can stall
+ * struct rdsx_reg_qp - the pool's own QP, which no peer can stall
  * @work: builds and destroys it
  * @addr: the local address to build it on
  * @wanted: build it, if there is none
@@ -210,7 +210,7 @@ struct rdsx_mr_queue {
  * @queue: NULL unless it is up. Once it has stopped running, @work destroys it
  * @pair: its verbs objects, which @work owns
  */
-struct rdsx_private {
+struct rdsx_reg_qp {
 	struct work_struct work;
 	struct rdsx_addr addr;
 	bool wanted;
@@ -278,14 +278,14 @@ struct rdsx_shard {
 } ____cacheline_aligned_in_smp;
 
 /**
- * struct rdsx_janitor - see janitor.c
+ * struct rdsx_mr_gc - see gc.c
  * @work: visits the shards
  * @first: where it last began
  * @lock: guards the rest, and the arming of @work
  * @due: by when @work will run, or 0
  * @retired: the pool's last QP has gone, and @work is on its last run
  */
-struct rdsx_janitor {
+struct rdsx_mr_gc {
 	struct delayed_work work;
 	u32 first;
 	spinlock_t lock; /* bottom halves off */
@@ -305,15 +305,15 @@ struct rdsx_janitor {
  * @remote_atomic: whether its regions allow atomics
  * @verbs_sem: held for reading by a task that uses the adapter outside a shard's lock
  * @by_key: every region, by the part of its key that does not roll
- * @changed: woken when a region is let go, a chain ends or the private QP changes
+ * @changed: woken when a region is let go, a chain ends or the registration QP changes
  * @uncharged_pages: of freed regions, which no longer count against RLIMIT_MEMLOCK
- * @janitor: see there
+ * @gc: see there
  * @lock: guards the fields from here to @nr_shards
  * @gone: the adapter is going; nothing new begins
  * @shrink: which idle regions to destroy now
  * @nr_regions: in all, with those being made
  * @queues: the open ones
- * @private: see there
+ * @reg_qp: see there
  * @fence: used if @reads_outlast_keys
  * @nr_shards: how many have been used; it only grows
  * @shards: the first also serves registrations that have no link
@@ -331,14 +331,14 @@ struct rdsx_mr_pool {
 	struct xarray by_key;
 	wait_queue_head_t changed;
 	atomic_long_t uncharged_pages;
-	struct rdsx_janitor janitor;
+	struct rdsx_mr_gc gc;
 
 	spinlock_t lock; /* bottom halves off */
 	bool gone;
 	enum rdsx_shrink shrink;
 	u32 nr_regions;
 	struct list_head queues;
-	struct rdsx_private private;
+	struct rdsx_reg_qp reg_qp;
 	struct rdsx_fence fence;
 	u32 nr_shards;
 	struct rdsx_shard shards[RDSX_SHARDS];
@@ -354,8 +354,8 @@ static inline ktime_t rdsx_invalidate_timeout(void)
 	return ms_to_ktime(rdsx_setting(mr_invalidate_timeout_ms));
 }
 
-/* How long callers wait for the private QP to be built before they do without, in jiffies. */
-static inline unsigned long rdsx_private_patience(void)
+/* How long callers wait for the registration QP to be built before they do without, in jiffies. */
+static inline unsigned long rdsx_reg_qp_patience(void)
 {
 	return rdsx_setting_jiffies(mr_invalidate_timeout_ms);
 }
@@ -378,8 +378,8 @@ struct rdsx_region *rdsx_region_find(struct rdsx_shard *shard, u32 key);
 struct rdsx_chain *rdsx_chain_alloc(struct rdsx_shard *shard, gfp_t gfp);
 void rdsx_chain_put(struct rdsx_chain *chain);
 bool rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue);
-bool rdsx_chain_post_private(struct rdsx_chain *chain);
-void rdsx_chain_give_up_riders(struct rdsx_chain *chain);
+bool rdsx_chain_post_reg_qp(struct rdsx_chain *chain);
+void rdsx_chain_give_up(struct rdsx_chain *chain);
 void rdsx_chain_end(struct rdsx_chain *chain, int status);
 void rdsx_chains_release_held(struct work_struct *work);
 
@@ -397,12 +397,12 @@ static inline bool rdsx_fence_batch_ended(const struct rdsx_mr_pool *pool, unsig
 	return (long)(READ_ONCE(pool->fence.batches_ended) - batch) >= 0;
 }
 
-/* janitor.c */
-void rdsx_janitor_init(struct rdsx_janitor *janitor);
-void rdsx_janitor_wake_in(struct rdsx_mr_pool *pool, unsigned long delay);
-unsigned long rdsx_janitor_patience(void);
-void rdsx_janitor_note_dirty(struct rdsx_shard *shard, bool urgent);
-void rdsx_janitor_add_riders(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue);
+/* gc.c */
+void rdsx_mr_gc_init(struct rdsx_mr_gc *gc);
+void rdsx_mr_gc_wake_in(struct rdsx_mr_pool *pool, unsigned long delay);
+unsigned long rdsx_mr_gc_patience(void);
+void rdsx_mr_gc_note_dirty(struct rdsx_shard *shard, bool urgent);
+void rdsx_chain_add_dirty(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue);
 
 /* pool.c */
 void rdsx_mr_pool_retire(struct rdsx_mr_pool *pool);
@@ -412,10 +412,10 @@ bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
 			 bool (*match)(const struct rdsx_region *region, const void *arg),
 			 const void *arg);
 
-/* private.c */
-void rdsx_private_work(struct work_struct *work);
-bool rdsx_private_request(struct rdsx_mr_pool *pool);
-bool rdsx_private_late(const struct rdsx_mr_pool *pool);
-void rdsx_private_break(struct rdsx_mr_pool *pool);
+/* reg_qp.c */
+void rdsx_reg_qp_work(struct work_struct *work);
+bool rdsx_reg_qp_request(struct rdsx_mr_pool *pool);
+bool rdsx_reg_qp_late(const struct rdsx_mr_pool *pool);
+void rdsx_reg_qp_break(struct rdsx_mr_pool *pool);
 
 #endif

@@ -132,7 +132,7 @@ void rdsx_mr_queue_close(struct rdsx_mr_queue *queue)
 	if (queue->shard)
 		queue->shard->nr_links--;
 	if (pool->gone || pool->fence.pins)
-		rdsx_janitor_wake_in(pool, 0);
+		rdsx_mr_gc_wake_in(pool, 0);
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
 	rdsx_mr_queue_put(queue);

@@ -320,11 +320,11 @@ void rdsx_region_clean(struct rdsx_region *region)
 {
 	rdsx_region_move(region, region->keys_left ? RDSX_REGION_CLEAN : RDSX_REGION_RETIRED);
 	rdsx_region_put_pages(region);
-	rdsx_janitor_wake_in(region->shard->pool, HZ);
+	rdsx_mr_gc_wake_in(region->shard->pool, HZ);
 }
 
 /*
- * For the janitor, without a lock: destroys a dropped region that no chain
+ * For the GC, without a lock: destroys a dropped region that no chain
  * names (invariant 2). If the adapter refuses, the key may live on: the region
  * waits for another try, and its pages are lost if the adapter goes first.
  */
@@ -339,8 +339,8 @@ void rdsx_region_destroy(struct rdsx_region *region)
 	if (err)
 		pr_err_ratelimited("%s cannot destroy a region (%d): its pages stay pinned\n",
 				   pool->user.device->ib->name, err);
-	if (err && !pool->janitor.retired) {
-		rdsx_janitor_wake_in(pool, HZ);
+	if (err && !pool->gc.retired) {
+		rdsx_mr_gc_wake_in(pool, HZ);
 		return;
 	}
 

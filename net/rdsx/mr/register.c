@@ -8,7 +8,7 @@
 
 #include "mr/pool.h"
 
-/* One on the conn's QP, one on a private QP that turns out to be dead, and one on its heir. */
+/* One on the conn's QP, one on a registration QP that turns out to be dead, and one on its heir. */
 #define RDSX_REGISTER_ATTEMPTS	3
 
 /* For how long a caller waits for freed regions to be let go, in jiffies. */
@@ -147,7 +147,7 @@ static void rdsx_region_put_back(struct rdsx_region *region)
 	spin_lock_bh(&shard->lock);
 	if (region->valid) {
 		rdsx_region_move(region, RDSX_REGION_DIRTY);
-		rdsx_janitor_note_dirty(shard, false);
+		rdsx_mr_gc_note_dirty(shard, false);
 	} else {
 		rdsx_region_clean(region);
 	}
@@ -185,20 +185,20 @@ unpin:
 	return region;
 }
 
-/* On the conn's QP, else the private one, else any link's. Under the pool's lock too. */
+/* On the conn's QP, else the registration QP, else any link's. Under the pool's lock too. */
 static int rdsx_chain_post_anywhere(struct rdsx_chain *chain, struct rdsx_mr_queue *preferred)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
 	/* Asked for even when not needed now: it is where regions are invalidated. */
-	bool coming = rdsx_private_request(pool);
+	bool coming = rdsx_reg_qp_request(pool);
 	struct rdsx_mr_queue *queue;
 
 	if (pool->gone)
 		return -ENODEV;
 	if (rdsx_chain_post(chain, preferred))
 		return 0;
-	if (coming && !rdsx_private_late(pool))
-		return rdsx_chain_post(chain, pool->private.queue) ? 0 : -EAGAIN;
+	if (coming && !rdsx_reg_qp_late(pool))
+		return rdsx_chain_post(chain, pool->reg_qp.queue) ? 0 : -EAGAIN;
 
 	list_for_each_entry(queue, &pool->queues, node) {
 		if (rdsx_chain_post(chain, queue))
@@ -214,9 +214,9 @@ static int rdsx_chain_try_post(struct rdsx_chain *chain, const struct rdsx_map_r
 	int err = 0;
 
 	spin_lock_bh(&chain->shard->lock);
-	if (!READ_ONCE(pool->private.queue) || !rdsx_chain_post(chain, request->queue)) {
+	if (!READ_ONCE(pool->reg_qp.queue) || !rdsx_chain_post(chain, request->queue)) {
 		spin_lock(&pool->lock);
-		pool->private.addr = *request->addr;
+		pool->reg_qp.addr = *request->addr;
 		err = rdsx_chain_post_anywhere(chain, request->queue);
 		spin_unlock(&pool->lock);
 	}
@@ -242,19 +242,19 @@ static int rdsx_chain_submit(struct rdsx_chain *chain, const struct rdsx_map_req
 			err = left <= 0 ? -ETIMEDOUT : -ERESTARTSYS;
 			break;
 		}
-		/* Nobody is woken when the private QP becomes late, or a link comes up. */
-		left = min_t(long, left, rdsx_private_patience() + 1);
+		/* Nobody is woken when the registration QP becomes late, or a link comes up. */
+		left = min_t(long, left, rdsx_reg_qp_patience() + 1);
 		wait_woken(&wait, TASK_INTERRUPTIBLE, left);
 	}
 	remove_wait_queue(&pool->changed, &wait);
 	return err;
 }
 
-/* Puts the chain's subject to use. Returns -EAGAIN if this QP did not register it in time. */
+/* Puts the chain's reg_mr to use. Returns -EAGAIN if this QP did not register it in time. */
 static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_request *request,
 			    u64 *cookie)
 {
-	long left = chain->on_private ? rdsx_setting_jiffies(connect_timeout_ms) :
+	long left = chain->on_reg_qp ? rdsx_setting_jiffies(connect_timeout_ms) :
 					rdsx_setting_jiffies(mr_register_timeout_ms);
 	struct rdsx_mr_pool *pool = chain->shard->pool;
 	struct rdsx_region *region;
@@ -263,7 +263,7 @@ static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_requ
 	left = wait_for_completion_interruptible_timeout(&chain->ended, left + 1);
 
 	spin_lock_bh(&chain->shard->lock);
-	region = chain->subject;
+	region = chain->reg_mr;
 	if (region && !region->chain) {
 		region->owner = request->owner;
 		region->peer = request->peer;
@@ -281,8 +281,8 @@ static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_requ
 		} else {
 			rdsx_count(mr_register_timeout);
 			spin_lock(&pool->lock);
-			if (chain->queue == pool->private.queue)
-				rdsx_private_break(pool);
+			if (chain->queue == pool->reg_qp.queue)
+				rdsx_reg_qp_break(pool);
 			spin_unlock(&pool->lock);
 		}
 	}
@@ -305,7 +305,7 @@ static int rdsx_region_register(struct rdsx_chain *chain, struct rdsx_pin *pin,
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 
-	chain->subject = region;
+	chain->reg_mr = region;
 	err = rdsx_chain_submit(chain, request);
 	if (err) {
 		rdsx_region_put_back(region);
@@ -316,7 +316,7 @@ static int rdsx_region_register(struct rdsx_chain *chain, struct rdsx_pin *pin,
 	err = rdsx_chain_await(chain, request, cookie);
 	if (!err) {
 		rdsx_count(mr_registered);
-		if (chain->on_private)
+		if (chain->on_reg_qp)
 			rdsx_count(mr_registered_on_private);
 		else
 			rdsx_count(mr_registered_on_conn);

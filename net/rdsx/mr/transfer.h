@@ -40,7 +40,7 @@ enum rdsx_transfer_state {
  * @swap_mask: likewise
  * @state: read it with rdsx_transfer_state(). The rest is the link's
  * @outcome: what @state will be
- * @steps: posted chains that have not completed, plus one while posting
+ * @ctxs: posted chains that have not completed, plus one while posting
  * @nr_mapped: entries of the pin's list, as mapped
  * @next: the first of them that is not posted
  * @next_offset: how much of that one is
@@ -60,7 +60,7 @@ struct rdsx_transfer {
 
 	enum rdsx_transfer_state state;
 	enum rdsx_transfer_state outcome;
-	atomic_t steps;
+	atomic_t ctxs;
 	u32 nr_mapped;
 	u32 next;
 	u32 next_offset;

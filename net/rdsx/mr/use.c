@@ -48,10 +48,10 @@ static void rdsx_region_release(struct rdsx_region *region, bool closing)
 	if (!region->urgent && time_before(jiffies, region->grace_until)) {
 		rdsx_pool_uncharge(shard->pool, region->pin);
 		rdsx_region_move(region, RDSX_REGION_GRACE);
-		rdsx_janitor_wake_in(shard->pool, max_t(long, region->grace_until - jiffies, 0));
+		rdsx_mr_gc_wake_in(shard->pool, max_t(long, region->grace_until - jiffies, 0));
 	} else {
 		rdsx_region_move(region, RDSX_REGION_DIRTY);
-		rdsx_janitor_note_dirty(shard, closing || region->urgent);
+		rdsx_mr_gc_note_dirty(shard, closing || region->urgent);
 	}
 }
 
@@ -130,14 +130,14 @@ bool rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner, bool re
 				       rdsx_setting_jiffies(connect_timeout_ms));
 }
 
-static bool rdsx_private_settled(struct rdsx_mr_pool *pool)
+static bool rdsx_reg_qp_settled(struct rdsx_mr_pool *pool)
 {
 	struct rdsx_mr_queue *queue;
 	bool settled;
 
 	spin_lock_bh(&pool->lock);
-	settled = !rdsx_private_request(pool) || rdsx_private_late(pool);
-	queue = pool->private.queue;
+	settled = !rdsx_reg_qp_request(pool) || rdsx_reg_qp_late(pool);
+	queue = pool->reg_qp.queue;
 	if (!settled && queue) {
 		spin_lock(&queue->lock);
 		settled = rdsx_mr_queue_usable(queue, 1);
@@ -177,7 +177,7 @@ static int rdsx_region_await_death(const struct rdsx_region *region, struct rdsx
 							 rdsx_invalidate_timeout());
 		spin_lock_bh(&shard->lock);
 		if (err == -ETIME)
-			rdsx_chain_give_up_riders(chain);
+			rdsx_chain_give_up(chain);
 		spin_unlock_bh(&shard->lock);
 		if (completion_done(&chain->ended) && !chain->status)
 			return 0;
@@ -195,10 +195,10 @@ static int rdsx_region_await_death(const struct rdsx_region *region, struct rdsx
 static void rdsx_region_kill(struct rdsx_region *region, struct rdsx_chain *chain)
 {
 	rdsx_region_disown(region);
-	chain->riders[chain->nr_riders++] = region;
-	if (!rdsx_chain_post_private(chain)) {
+	chain->inv_mrs[chain->nr_inv_mrs++] = region;
+	if (!rdsx_chain_post_reg_qp(chain)) {
 		rdsx_region_move(region, RDSX_REGION_DROP);
-		rdsx_janitor_wake_in(region->shard->pool, 0);
+		rdsx_mr_gc_wake_in(region->shard->pool, 0);
 	}
 }
 
@@ -209,8 +209,8 @@ static int rdsx_region_free_now(struct rdsx_shard *shard, const void *owner, u32
 	struct rdsx_chain *chain;
 	int err = -EINVAL;
 
-	if (wait_event_interruptible_timeout(pool->changed, rdsx_private_settled(pool),
-					     rdsx_private_patience()) < 0)
+	if (wait_event_interruptible_timeout(pool->changed, rdsx_reg_qp_settled(pool),
+					     rdsx_reg_qp_patience()) < 0)
 		return -ERESTARTSYS;
 	chain = rdsx_chain_alloc(shard, GFP_KERNEL);
 	if (!chain)
@@ -269,7 +269,7 @@ static void rdsx_shard_flush(struct rdsx_shard *shard, const struct mm_struct *m
 			rdsx_region_move(region, RDSX_REGION_DIRTY);
 	}
 	if (shard->stats.counts[RDSX_REGION_DIRTY])
-		rdsx_janitor_note_dirty(shard, true);
+		rdsx_mr_gc_note_dirty(shard, true);
 	spin_unlock_bh(&shard->lock);
 }
 

@@ -39,7 +39,7 @@ static void rdsx_close_linger(struct rdsx_sock *rs)
 {
 	unsigned long start = jiffies;
 
-	rdsx_local_survey(rs->local, rs, &rs->cancelling);
+	rdsx_laddr_survey(rs->laddr, rs, &rs->cancelling);
 	while (rdsx_sock_has_messages(rs) && jiffies - start < rs->sk.sk_lingertime &&
 	       !(current->flags & PF_EXITING) && !task_sigpending(current))
 		wait_var_event_timeout(rs, !rdsx_sock_has_messages(rs), RDSX_CLOSE_TICK);
@@ -51,13 +51,13 @@ static void rdsx_close_drain(struct rdsx_sock *rs)
 	unsigned long start = jiffies;
 
 	for (;;) {
-		struct rdsx_leftovers left = rdsx_local_survey(rs->local, rs, &rs->cancelling);
+		struct rdsx_leftovers left = rdsx_laddr_survey(rs->laddr, rs, &rs->cancelling);
 		bool fits = !left.footprint ||
-			    rdsx_node_make_room(rs->local->node, rs->user, left.footprint);
+			    rdsx_node_make_room(rs->laddr->node, rs->user, left.footprint);
 
-		if ((fits && !left.borrows) || jiffies - start >= rdsx_close_patience())
+		if ((fits && !left.pins_memory) || jiffies - start >= rdsx_close_patience())
 			return;
-		wait_var_event_timeout(rs, left.borrows ? rdsx_sock_has_memory_back(rs) :
+		wait_var_event_timeout(rs, left.pins_memory ? rdsx_sock_has_memory_back(rs) :
 							  !rdsx_sock_has_messages(rs),
 				       RDSX_CLOSE_TICK);
 	}
@@ -70,7 +70,7 @@ static void rdsx_close_await_posted(struct rdsx_sock *rs)
 
 	if (wait_var_event_timeout(rs, rdsx_sock_has_memory_back(rs), patience))
 		return;
-	rdsx_local_recall(rs->local, rs);
+	rdsx_laddr_recall(rs->laddr, rs);
 	wait_var_event_timeout(rs, rdsx_sock_has_memory_back(rs), patience);
 }
 
@@ -78,15 +78,15 @@ static void rdsx_close_sends(struct rdsx_sock *rs)
 {
 	struct rdsx_cancel all = { .sender = rs, .awaited = &rs->cancelling };
 
-	if (!rdsx_sock_has_messages(rs) && !atomic_read(&rs->nr_notices) && !rs->ring)
+	if (!rdsx_sock_has_messages(rs) && !atomic_read(&rs->nr_notifiers) && !rs->ring)
 		return;
 
 	if (sock_flag(&rs->sk, SOCK_LINGER) && !rs->sk.sk_lingertime)
-		rdsx_send_uncharge(rs, rdsx_local_cancel(rs->local, &all));
+		rdsx_send_uncharge(rs, rdsx_laddr_cancel(rs->laddr, &all));
 	else if (sock_flag(&rs->sk, SOCK_LINGER))
 		rdsx_close_linger(rs);
 	rdsx_close_drain(rs);
-	rdsx_send_uncharge(rs, rdsx_local_orphan(rs->local, rs, rs->user));
+	rdsx_send_uncharge(rs, rdsx_laddr_orphan(rs->laddr, rs, rs->user));
 	rdsx_close_await_posted(rs);
 }
 
@@ -95,7 +95,7 @@ static bool rdsx_close_revoke_at(struct rdsx_sock *rs, struct list_head *keys,
 				 struct rdsx_conn *conn)
 {
 	const struct rdsx_region_key *key;
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	bool told = false;
 
 	list_for_each_entry(key, keys, node) {
@@ -123,7 +123,7 @@ static bool rdsx_close_revoke(struct rdsx_sock *rs, struct list_head *keys)
 	void *entry;
 
 	xa_for_each(&rs->key_holders, id, entry) {
-		struct rdsx_conn *conn = rdsx_conn_find_id(rs->local->node, id);
+		struct rdsx_conn *conn = rdsx_conn_find_id(rs->laddr->node, id);
 
 		if (!conn)
 			continue;
@@ -138,7 +138,7 @@ static bool rdsx_close_revoke(struct rdsx_sock *rs, struct list_head *keys)
 		wait_var_event_timeout(rs, !rdsx_sock_has_messages(rs),
 				       rdsx_setting_jiffies(handshake_timeout_ms));
 	if (rdsx_sock_has_messages(rs))
-		rdsx_send_uncharge(rs, rdsx_local_orphan(rs->local, rs, rs->user));
+		rdsx_send_uncharge(rs, rdsx_laddr_orphan(rs->laddr, rs, rs->user));
 	return told;
 }
 

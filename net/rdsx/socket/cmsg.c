@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Turns a send's control messages into an errand and the options of an envelope. */
+/* Turns a send's control messages into a tx_req and the options of an envelope. */
 #include "socket/cmsg.h"
 
 #define RDSX_RANGES_MAX		1024
@@ -67,11 +67,11 @@ int rdsx_cmsgs_parse(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_cmsgs
 	return kinds && rs->transport != RDS_TRANS_IB ? -EOPNOTSUPP : 0;
 }
 
-/* Pins @ranges for the errand's next operation, whose transfer the caller has described. */
-static int rdsx_errand_add_op(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
+/* Pins @ranges for the tx_req's next operation, whose transfer the caller has described. */
+static int rdsx_tx_req_add_op(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 			      const struct rds_iovec *ranges, u32 count, u64 flags, u64 token)
 {
-	struct rdsx_op *op = &cmsgs->errand->ops[cmsgs->errand->nr_ops];
+	struct rdsx_op *op = &cmsgs->req->ops[cmsgs->req->nr_ops];
 	struct rdsx_pin *pin;
 	int err;
 
@@ -80,14 +80,14 @@ static int rdsx_errand_add_op(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 		return PTR_ERR(pin);
 
 	err = rdsx_mr_pool_charge(cmsgs->pool, pin);
-	op->notice = err ? NULL : rdsx_notice_create(rs, token, flags & RDS_RDMA_NOTIFY_ME);
-	if (!op->notice) {
+	op->notifier = err ? NULL : rdsx_notifier_create(rs, token, flags & RDS_RDMA_NOTIFY_ME);
+	if (!op->notifier) {
 		rdsx_pin_destroy(pin, false);
 		return err ?: -ENOMEM;
 	}
-	rdsx_memlock_pin_begun(rs, op->notice);
+	rdsx_memlock_pin_begun(rs, op->notifier);
 	op->transfer.pin = pin;
-	cmsgs->errand->nr_ops++;
+	cmsgs->req->nr_ops++;
 	return 0;
 }
 
@@ -124,13 +124,13 @@ static int rdsx_cmsgs_add_rdma(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 	if (!ranges)
 		return -ENOMEM;
 
-	cmsgs->errand->ops[0].transfer = (struct rdsx_transfer){
+	cmsgs->req->ops[0].transfer = (struct rdsx_transfer){
 		.kind = args->flags & RDS_RDMA_READWRITE ? RDSX_WRITE : RDSX_READ,
 		.key = lower_32_bits(args->cookie),
 		.remote = upper_32_bits(args->cookie) + args->remote_vec.addr,
 	};
 	err = rdsx_ranges_copy(ranges, args) ?:
-	      rdsx_errand_add_op(rs, cmsgs, ranges, args->nr_local, args->flags, args->user_token);
+	      rdsx_tx_req_add_op(rs, cmsgs, ranges, args->nr_local, args->flags, args->user_token);
 	if (ranges != few)
 		kvfree(ranges);
 	return err;
@@ -166,7 +166,7 @@ static struct rdsx_transfer rdsx_atomic_transfer(int type, const struct rds_atom
 static int rdsx_cmsgs_add_atomic(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 {
 	const struct rdsx_mr_limits *limits = rdsx_mr_pool_limits(cmsgs->pool);
-	struct rdsx_op *op = &cmsgs->errand->ops[cmsgs->errand->nr_ops];
+	struct rdsx_op *op = &cmsgs->req->ops[cmsgs->req->nr_ops];
 	const struct rds_atomic_args *args = cmsgs->atomic;
 	struct rds_iovec result = { args->local_addr, sizeof(u64) };
 
@@ -175,35 +175,35 @@ static int rdsx_cmsgs_add_atomic(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 		return -EOPNOTSUPP;
 	if (!IS_ALIGNED(result.addr, sizeof(u64)) || rdsx_range_wraps(&result))
 		return -EFAULT;
-	return rdsx_errand_add_op(rs, cmsgs, &result, 1, args->flags, args->user_token);
+	return rdsx_tx_req_add_op(rs, cmsgs, &result, 1, args->flags, args->user_token);
 }
 
-/* Makes an errand with nothing to do, unless there is one. */
-int rdsx_cmsgs_need_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
+/* Makes a tx_req with nothing to do, unless there is one. */
+int rdsx_cmsgs_need_req(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 {
-	if (cmsgs->errand)
+	if (cmsgs->req)
 		return 0;
-	cmsgs->errand = rdsx_send_pool_alloc(&rs->conn->pool, RDSX_ERRAND_SIZE, GFP_KERNEL_ACCOUNT);
-	if (!cmsgs->errand)
+	cmsgs->req = rdsx_send_pool_alloc(&rs->conn->pool, RDSX_TX_REQ_SIZE, GFP_KERNEL_ACCOUNT);
+	if (!cmsgs->req)
 		return -ENOMEM;
-	rdsx_errand_init(cmsgs->errand);
+	rdsx_tx_req_init(cmsgs->req);
 	return 0;
 }
 
-static int rdsx_cmsgs_make_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
-				  struct rdsx_envelope *envelope)
+static int rdsx_cmsgs_make_req(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
+			       struct rdsx_envelope *envelope)
 {
 	bool notify = cmsgs->async && (cmsgs->async->flags & RDSX_SEND_NOTIFY_ME);
 	bool silent = !envelope->len && !notify;
-	struct rdsx_errand *errand;
+	struct rdsx_tx_req *req;
 	int err = 0;
 
 	if (!cmsgs->rdma && !cmsgs->atomic && !notify)
 		return 0;
 
-	if (rdsx_cmsgs_need_errand(rs, cmsgs))
+	if (rdsx_cmsgs_need_req(rs, cmsgs))
 		return -ENOMEM;
-	errand = cmsgs->errand;
+	req = cmsgs->req;
 
 	if (cmsgs->rdma) {
 		err = rdsx_cmsgs_add_rdma(rs, cmsgs);
@@ -216,12 +216,12 @@ static int rdsx_cmsgs_make_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs
 		silent &= !!(cmsgs->atomic->flags & RDS_RDMA_SILENT);
 	}
 	if (notify && !err) {
-		errand->sent = rdsx_notice_create(rs, cmsgs->async->user_token, true);
-		err = errand->sent ? 0 : -ENOMEM;
+		req->sent = rdsx_notifier_create(rs, cmsgs->async->user_token, true);
+		err = req->sent ? 0 : -ENOMEM;
 	}
 	if (silent)
 		envelope->options = RDSX_ENVELOPE_SILENT;
-	errand->ready = !errand->nr_ops;
+	req->ready = !req->nr_ops;
 	return err;
 }
 
@@ -254,38 +254,38 @@ int rdsx_cmsgs_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 			return PTR_ERR(pool);
 		cmsgs->pool = pool;
 	}
-	return rdsx_cmsgs_make_errand(rs, cmsgs, envelope) ?:
+	return rdsx_cmsgs_make_req(rs, cmsgs, envelope) ?:
 	       rdsx_cmsgs_add_cookie(rs, cmsgs, envelope);
 }
 
-/* For an errand that no conn has seen. */
-static void rdsx_errand_discard(struct rdsx_errand *errand)
+/* For a tx_req that no conn has seen. */
+static void rdsx_tx_req_discard(struct rdsx_tx_req *req)
 {
 	struct rdsx_op *op;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		rdsx_pin_destroy(op->transfer.pin, op->transfer.state != RDSX_TRANSFER_NEW);
-		if (op->notice)
-			rdsx_notice_free(op->notice);
+		if (op->notifier)
+			rdsx_notifier_free(op->notifier);
 	}
-	if (errand->loan)
-		rdsx_loan_destroy(errand->loan);
-	if (errand->sent)
-		rdsx_notice_free(errand->sent);
-	if (errand->returned)
-		rdsx_notice_free(errand->returned);
-	kfree(errand);
+	if (req->umem)
+		rdsx_umem_destroy(req->umem);
+	if (req->sent)
+		rdsx_notifier_free(req->sent);
+	if (req->returned)
+		rdsx_notifier_free(req->returned);
+	kfree(req);
 }
 
 /* Lets go of what rdsx_cmsgs_prepare() took, and undoes it unless the message was @sent. */
 void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent)
 {
-	if (cmsgs->errand)
-		rdsx_errand_discard(cmsgs->errand);
+	if (cmsgs->req)
+		rdsx_tx_req_discard(cmsgs->req);
 	if (cmsgs->cookie && sent)
-		rdsx_notice_deliver_now(&cmsgs->cookie, RDS_RDMA_SUCCESS);
+		rdsx_notifier_deliver_now(&cmsgs->cookie, RDS_RDMA_SUCCESS);
 	else if (cmsgs->cookie)
-		rdsx_notice_free(cmsgs->cookie);
+		rdsx_notifier_free(cmsgs->cookie);
 	if (cmsgs->mapped && !sent)
 		rdsx_region_free(cmsgs->pool, rs, cmsgs->mapped, false, NULL);
 	if (cmsgs->pool)

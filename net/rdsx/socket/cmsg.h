@@ -16,9 +16,9 @@
  * @zerocopy: see @rdma
  * @atomic_type: the cmsg type of @atomic
  * @pool: held from rdsx_cmsgs_prepare() to rdsx_cmsgs_finish(), if needed
- * @errand: for the message. Clear it once something has taken it
- * @cookie: the notice for @zerocopy, unless @errand has it
- * @lent_at: where in the payload the errand's loan begins
+ * @req: for the message. Clear it once something has taken it
+ * @cookie: the notifier for @zerocopy, unless @req has it
+ * @umem_offset: where in the payload the tx_req's umem begins
  * @mapped: the key of the region that @map made, if it did
  */
 struct rdsx_cmsgs {
@@ -32,16 +32,16 @@ struct rdsx_cmsgs {
 	int atomic_type;
 
 	struct rdsx_mr_pool *pool;
-	struct rdsx_errand *errand;
-	struct rdsx_notice *cookie;
-	u32 lent_at;
+	struct rdsx_tx_req *req;
+	struct rdsx_notifier *cookie;
+	u32 umem_offset;
 	u64 mapped;
 };
 
 int rdsx_cmsgs_parse(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_cmsgs *cmsgs);
 int rdsx_cmsgs_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 		       struct rdsx_envelope *envelope);
-int rdsx_cmsgs_need_errand(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs);
+int rdsx_cmsgs_need_req(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs);
 void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent);
 
 /* zerocopy.c */

@@ -55,7 +55,7 @@ static struct rdsx_deferral *rdsx_deferral_create(struct rdsx_sock *rs,
 }
 
 /* &rdsx_node_upcalls.defer. Without room or memory, @message stays in the send buffer. */
-void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_message *message)
+void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message)
 {
 	struct rdsx_sock *rs = message->sender;
 	struct rdsx_deferred *deferred = &rs->deferred;
@@ -71,14 +71,14 @@ void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_message *mes
 	}
 	spin_unlock_bh(&deferred->lock);
 
-	if (message->errand)
-		rdsx_memlock_expect_nothing(message->errand);
+	if (message->req)
+		rdsx_memlock_expect_nothing(message->req);
 	if (deferral)
 		rdsx_send_uncharge(rs, message->charge);
 }
 
 /* &rdsx_node_upcalls.undefer. May drop the last reference to the message's socket. */
-void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_message *message)
+void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message)
 {
 	struct rdsx_sock *rs = message->sender;
 	struct rdsx_deferred *deferred = &rs->deferred;

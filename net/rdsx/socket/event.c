@@ -16,12 +16,12 @@ static void rdsx_events_watch(struct rdsx_sock *rs, bool on)
 	else
 		list_del_init(&rs->watcher);
 	spin_unlock_bh(&net->waiters_lock);
-	rdsx_local_watch(rs->local, on);
+	rdsx_laddr_watch(rs->laddr, on);
 }
 
 int rdsx_events_enable(struct rdsx_sock *rs, bool on)
 {
-	if (!rdsx_sock_local(rs))
+	if (!rdsx_sock_laddr(rs))
 		return -ENOTCONN;
 	if (mutex_lock_interruptible(&rs->mutex))
 		return -ERESTARTSYS;
@@ -76,20 +76,20 @@ static void rdsx_events_add(struct rdsx_sock *rs, const struct rdsx_conn_name *n
 	rs->sk.sk_data_ready(&rs->sk);
 }
 
-void rdsx_events_peer_news(struct rdsx_local *local, const struct rdsx_conn_name *name,
-			   enum rdsx_peer_news news)
+void rdsx_events_peer_changed(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
+			      enum rdsx_peer_state news)
 {
 	static const u8 events[] = {
 		[RDSX_PEER_UP]		= RDSX_EVENT_PEER_UP,
 		[RDSX_PEER_DOWN]	= RDSX_EVENT_PEER_DOWN,
 		[RDSX_PEER_RESTARTED]	= RDSX_EVENT_PEER_RESTARTED,
 	};
-	struct rdsx_net *net = container_of(local->node, struct rdsx_net, node);
+	struct rdsx_net *net = container_of(laddr->node, struct rdsx_net, node);
 	struct rdsx_sock *rs;
 
 	spin_lock_bh(&net->waiters_lock);
 	list_for_each_entry(rs, &net->watchers, watcher) {
-		if (rs->local == local)
+		if (rs->laddr == laddr)
 			rdsx_events_add(rs, name, (struct rdsx_peer_event){ events[news] });
 	}
 	spin_unlock_bh(&net->waiters_lock);
@@ -97,7 +97,7 @@ void rdsx_events_peer_news(struct rdsx_local *local, const struct rdsx_conn_name
 
 /* For a message that is still charged to @rs. */
 void rdsx_events_send_failed(struct rdsx_sock *rs, const struct rdsx_conn_name *name,
-			     const struct rdsx_message *message)
+			     const struct rdsx_tx_msg *message)
 {
 	struct rdsx_peer_event body = {
 		.event = RDSX_EVENT_SENDS_FAILED,

@@ -34,7 +34,7 @@ static size_t rdsx_inbox_overfull_at(const struct rdsx_sock *rs)
 static struct rdsx_overrun *rdsx_inbox_overrun(struct rdsx_inbox *inbox,
 					       const struct list_head *datagrams)
 {
-	const struct rdsx_datagram *first = list_first_entry(datagrams, typeof(*first), node);
+	const struct rdsx_rx_msg *first = list_first_entry(datagrams, typeof(*first), node);
 	struct rdsx_overrun *overrun;
 
 	list_for_each_entry(overrun, &inbox->overruns, node) {
@@ -55,7 +55,7 @@ static enum rdsx_verdict rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_
 {
 	struct rdsx_overrun *overrun = rdsx_inbox_overrun(inbox, datagrams);
 	size_t allowed = rdsx_setting(recv_overrun_bytes);
-	const struct rdsx_datagram *datagram;
+	const struct rdsx_rx_msg *datagram;
 
 	if (!overrun || overrun->charge / 4 > allowed)
 		return RDSX_REFUSED;
@@ -85,9 +85,9 @@ static void rdsx_inbox_trim(struct timer_list *timer)
 {
 	struct rdsx_sock *rs = timer_container_of(rs, timer, inbox.trim);
 
-	if (rdsx_keep_stocks)
+	if (rdsx_keep_caches)
 		return;
-	rdsx_stock_empty_unlocked(&rs->inbox.used_datagrams, &rs->inbox.lock);
+	rdsx_obj_cache_empty_unlocked(&rs->inbox.used_datagrams, &rs->inbox.lock);
 	spin_lock(&rs->inbox.lock);
 	rdsx_inbox_account(rs);
 	spin_unlock(&rs->inbox.lock);
@@ -99,8 +99,8 @@ void rdsx_inbox_init(struct rdsx_inbox *inbox)
 
 	spin_lock_init(&inbox->lock);
 	INIT_LIST_HEAD(&inbox->datagrams);
-	for (kind = 0; kind < RDSX_NOTICE_KINDS; kind++)
-		INIT_LIST_HEAD(&inbox->notices[kind]);
+	for (kind = 0; kind < RDSX_NOTIFIER_KINDS; kind++)
+		INIT_LIST_HEAD(&inbox->notifiers[kind]);
 	INIT_LIST_HEAD(&inbox->events);
 	INIT_LIST_HEAD(&inbox->overruns);
 	timer_setup(&inbox->trim, rdsx_inbox_trim, 0);
@@ -139,13 +139,13 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 	ktime_t wall = sock_flag(&rs->sk, SOCK_RCVTSTAMP) ? ktime_get_real() : 0;
 	ktime_t now = READ_ONCE(rs->trace.rx_traces) ? ktime_get() : 0;
 	struct rdsx_inbox *inbox = &rs->inbox;
-	struct rdsx_datagram *datagram;
+	struct rdsx_rx_msg *datagram;
 	size_t bytes = 0;
 
 	list_for_each_entry(datagram, datagrams, node) {
 		datagram->wall = wall;
 		datagram->queued = now;
-		inbox->charge += rdsx_datagram_charge(datagram);
+		inbox->charge += rdsx_rx_msg_charge(datagram);
 		inbox->footprint += datagram->footprint;
 		bytes += datagram->envelope.len;
 		rdsx_count(recv_queued);
@@ -155,24 +155,24 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 	list_splice_tail_init(datagrams, &inbox->datagrams);
 }
 
-/* A conn gets the larger of the two stocks, and is remembered for busy polling. */
-static void rdsx_inbox_greet(struct rdsx_sock *rs, struct list_head *datagrams,
-			     struct rdsx_stock *spares)
+/* A conn gets the larger of the two object caches, and is remembered for busy polling. */
+static void rdsx_inbox_note_sender(struct rdsx_sock *rs, struct list_head *datagrams,
+				   struct rdsx_obj_cache *spares)
 {
-	struct rdsx_datagram *datagram = list_first_entry(datagrams, typeof(*datagram), node);
+	struct rdsx_rx_msg *datagram = list_first_entry(datagrams, typeof(*datagram), node);
 	struct rdsx_inbox *inbox = &rs->inbox;
 
 	if (rdsx_busy_poll_us(rs))
 		inbox->last_heard = (struct rdsx_conn_name){
-			rs->local->addr.ip, datagram->from.ip,
-			datagram->from.scope ?: rs->local->addr.scope, datagram->tos
+			rs->laddr->addr.ip, datagram->from.ip,
+			datagram->from.scope ?: rs->laddr->addr.scope, datagram->tos
 		};
 	if (inbox->used_datagrams.bytes > spares->bytes)
 		swap(inbox->used_datagrams, *spares);
 }
 
 static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head *datagrams,
-					  struct rdsx_stock *spares)
+					  struct rdsx_obj_cache *spares)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
 	enum rdsx_verdict verdict = RDSX_TAKEN;
@@ -187,7 +187,7 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 		rdsx_count_add(recv_drop_dead_sock, list_count_nodes(datagrams));
 	} else if (likely(verdict != RDSX_REFUSED)) {
 		if (spares)
-			rdsx_inbox_greet(rs, datagrams, spares);
+			rdsx_inbox_note_sender(rs, datagrams, spares);
 		rdsx_inbox_add(rs, datagrams);
 		rdsx_inbox_account(rs);
 		congests = !inbox->congested && inbox->charge > rdsx_recv_limit(rs);
@@ -195,24 +195,24 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 	inbox->full |= verdict != RDSX_TAKEN;
 	if (congests) {
 		inbox->congested = true;
-		rdsx_local_mark_port(rs->local, rs->port, true);
+		rdsx_laddr_mark_port(rs->laddr, rs->port, true);
 	}
 	spin_unlock_bh(&inbox->lock);
 
 	if (congests)
-		rdsx_local_announce(rs->local, rs->port, true);
+		rdsx_laddr_announce(rs->laddr, rs->port, true);
 	rs->sk.sk_data_ready(&rs->sk);
 	return verdict;
 }
 
-enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_local *local, u16 port,
-				     struct list_head *datagrams, struct rdsx_stock *spares)
+enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
+				     struct list_head *datagrams, struct rdsx_obj_cache *spares)
 {
 	enum rdsx_verdict verdict = RDSX_TAKEN;
 	struct rdsx_sock *rs;
 
 	rcu_read_lock();
-	rs = xa_load(&local->ports, port);
+	rs = xa_load(&laddr->ports, port);
 	if (likely(rs))
 		verdict = rdsx_inbox_offer(rs, datagrams, spares);
 	else
@@ -231,53 +231,53 @@ static void rdsx_inbox_unlock_and_relieve(struct rdsx_sock *rs)
 
 	if (clears) {
 		inbox->congested = false;
-		rdsx_local_mark_port(rs->local, rs->port, false);
+		rdsx_laddr_mark_port(rs->laddr, rs->port, false);
 	}
 	rdsx_inbox_account(rs);
 	spin_unlock_bh(&inbox->lock);
 
 	if (clears)
-		rdsx_local_announce(rs->local, rs->port, false);
+		rdsx_laddr_announce(rs->laddr, rs->port, false);
 	if (resumes)
-		rdsx_local_resume(rs->local);
+		rdsx_laddr_resume(rs->laddr);
 }
 
 /* What a full buffer can hold, but no more than a conn should end up with. */
-static size_t rdsx_inbox_stock_limit(const struct rdsx_sock *rs)
+static size_t rdsx_inbox_cache_limit(const struct rdsx_sock *rs)
 {
 	return min_t(u32, rdsx_recv_limit(rs), RDSX_POOL_MAX_BYTES / RDSX_CHARGE_RATIO) *
 	       RDSX_CHARGE_RATIO;
 }
 
-void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram)
+void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_rx_msg *datagram)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
-	bool keep = datagram->stock_size;
+	bool keep = datagram->obj_size;
 
 	if (datagram->nr_spans)
-		rdsx_datagram_put_spans(datagram);
+		rdsx_rx_msg_put_spans(datagram);
 
 	spin_lock_bh(&inbox->lock);
 	list_del(&datagram->node);
-	inbox->charge -= rdsx_datagram_charge(datagram);
+	inbox->charge -= rdsx_rx_msg_charge(datagram);
 	inbox->footprint -= datagram->footprint;
 	WRITE_ONCE(inbox->bytes, inbox->bytes - datagram->envelope.len);
 	if (keep)
-		rdsx_stock_put(&inbox->used_datagrams, datagram, datagram->stock_size,
-			       rdsx_inbox_stock_limit(rs));
+		rdsx_obj_cache_put(&inbox->used_datagrams, datagram, datagram->obj_size,
+				   rdsx_inbox_cache_limit(rs));
 	if (inbox->used_datagrams.bytes > RDSX_INBOX_KEEPS && !timer_pending(&inbox->trim))
 		mod_timer(&inbox->trim, jiffies + HZ);
 	rdsx_inbox_unlock_and_relieve(rs);
 
 	if (!keep)
-		rdsx_datagram_free(datagram);
+		rdsx_rx_msg_free(datagram);
 }
 
 /* For a reader that cannot fail: moves up to @most to the empty list, and returns how many. */
 u32 rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
-	struct rdsx_datagram *datagram;
+	struct rdsx_rx_msg *datagram;
 	size_t bytes = 0;
 	u32 count = 0;
 
@@ -287,7 +287,7 @@ u32 rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most)
 		if (count == most)
 			break;
 		count++;
-		inbox->charge -= rdsx_datagram_charge(datagram);
+		inbox->charge -= rdsx_rx_msg_charge(datagram);
 		inbox->footprint -= datagram->footprint;
 		bytes += datagram->envelope.len;
 	}
@@ -297,22 +297,22 @@ u32 rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most)
 	return count;
 }
 
-/* Keeps datagrams that have a stock size and no spans, for as long as the ring lives. */
+/* Keeps datagrams that have an object cache size and no spans, for as long as the ring lives. */
 void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams)
 {
-	size_t limit = rdsx_inbox_stock_limit(rs);
-	struct rdsx_datagram *datagram, *next;
+	size_t limit = rdsx_inbox_cache_limit(rs);
+	struct rdsx_rx_msg *datagram, *next;
 
 	spin_lock_bh(&rs->inbox.lock);
 	list_for_each_entry_safe(datagram, next, datagrams, node)
-		rdsx_stock_put(&rs->inbox.used_datagrams, datagram, datagram->stock_size, limit);
+		rdsx_obj_cache_put(&rs->inbox.used_datagrams, datagram, datagram->obj_size, limit);
 	spin_unlock_bh(&rs->inbox.lock);
 }
 
 void rdsx_inbox_close(struct rdsx_sock *rs)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
-	LIST_HEAD(notices);
+	LIST_HEAD(notifiers);
 	LIST_HEAD(unread);
 	int kind;
 
@@ -320,14 +320,14 @@ void rdsx_inbox_close(struct rdsx_sock *rs)
 	spin_lock_bh(&inbox->lock);
 	inbox->closed = true;
 	list_splice_init(&inbox->datagrams, &unread);
-	for (kind = 0; kind < RDSX_NOTICE_KINDS; kind++)
-		list_splice_init(&inbox->notices[kind], &notices);
+	for (kind = 0; kind < RDSX_NOTIFIER_KINDS; kind++)
+		list_splice_init(&inbox->notifiers[kind], &notifiers);
 	inbox->charge = 0;
 	inbox->footprint = 0;
 	WRITE_ONCE(inbox->bytes, 0);
 	rdsx_inbox_unlock_and_relieve(rs);
 
-	rdsx_datagram_free_list(&unread);
-	rdsx_notices_free(&notices);
-	rdsx_stock_empty(&inbox->used_datagrams);
+	rdsx_rx_msg_free_list(&unread);
+	rdsx_notifiers_free(&notifiers);
+	rdsx_obj_cache_empty(&inbox->used_datagrams);
 }

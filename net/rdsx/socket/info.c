@@ -179,12 +179,12 @@ static void rdsx_info_each_socket(struct rdsx_net *net, struct rdsx_info *info,
 
 static void rdsx_info_inbox(struct rdsx_info *info, struct rdsx_sock *rs)
 {
-	const struct rdsx_datagram *datagram;
+	const struct rdsx_rx_msg *datagram;
 
 	spin_lock_bh(&rs->inbox.lock);
 	list_for_each_entry(datagram, &rs->inbox.datagrams, node) {
 		struct rdsx_conn_name name = {
-			.local = rs->local->addr.ip,
+			.local = rs->laddr->addr.ip,
 			.peer = datagram->from.ip,
 			.tos = datagram->tos,
 		};
@@ -203,12 +203,12 @@ static void rdsx_info_unread(struct rdsx_net *net, struct rdsx_info *info)
 
 static void rdsx_info_socket(struct rdsx_info *info, struct rdsx_sock *rs)
 {
-	const struct rdsx_local *local = rdsx_sock_local(rs);
-	const struct in6_addr bound = local ? local->addr.ip : (struct in6_addr){};
+	const struct rdsx_laddr *laddr = rdsx_sock_laddr(rs);
+	const struct in6_addr bound = laddr ? laddr->addr.ip : (struct in6_addr){};
 	/* Without the socket's mutex, which its owner can hold for ever: this may be torn. */
 	const struct in6_addr peer = data_race(rs->peer.ip);
 	__be16 peer_port = htons(data_race(rs->peer_port)); /* likewise */
-	__be16 port = local ? htons(rs->port) : 0;
+	__be16 port = laddr ? htons(rs->port) : 0;
 	void *record = rdsx_info_next(info, &bound);
 
 	if (record && info->ipv6)

@@ -48,23 +48,23 @@ void rdsx_memlock_unwatch(struct rdsx_sock *rs)
 	spin_unlock_bh(&net->waiters_lock);
 }
 
-/* For the sender: the current process has pinned pages that go when @notice is given. */
-void rdsx_memlock_pin_begun(struct rdsx_sock *rs, struct rdsx_notice *notice)
+/* For the sender: the current process has pinned pages that go when @notifier is given. */
+void rdsx_memlock_pin_begun(struct rdsx_sock *rs, struct rdsx_notifier *notifier)
 {
-	notice->ends_pin = true;
+	notifier->ends_pin = true;
 	WRITE_ONCE(rs->pinner, current->mm);
 	atomic_inc(&rs->nr_pins);
 }
 
-/* The pin of @notice, if it has one, has been released. Does not sleep. */
-void rdsx_memlock_pin_ended(struct rdsx_notice *notice)
+/* The pin of @notifier, if it has one, has been released. Does not sleep. */
+void rdsx_memlock_pin_ended(struct rdsx_notifier *notifier)
 {
-	struct rdsx_sock *rs = notice->sender, *waiter, *next;
+	struct rdsx_sock *rs = notifier->sender, *waiter, *next;
 	struct rdsx_net *net = rdsx_sock_net(rs);
 
-	if (!notice->ends_pin)
+	if (!notifier->ends_pin)
 		return;
-	notice->ends_pin = false;
+	notifier->ends_pin = false;
 	atomic_dec(&rs->nr_pins);
 	smp_mb__after_atomic(); /* pairs with rdsx_memlock_watch() */
 	if (likely(list_empty(&net->pin_waiters)))
@@ -76,15 +76,15 @@ void rdsx_memlock_pin_ended(struct rdsx_notice *notice)
 	spin_unlock_bh(&net->waiters_lock);
 }
 
-/* Under its conn's lock: @errand may wait for ever, so nobody is to wait for its pins. */
-void rdsx_memlock_expect_nothing(struct rdsx_errand *errand)
+/* Under its conn's lock: @req may wait for ever, so nobody is to wait for its pins. */
+void rdsx_memlock_expect_nothing(struct rdsx_tx_req *req)
 {
 	struct rdsx_op *op;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
-		if (op->notice)
-			rdsx_memlock_pin_ended(op->notice);
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
+		if (op->notifier)
+			rdsx_memlock_pin_ended(op->notifier);
 	}
-	if (errand->returned)
-		rdsx_memlock_pin_ended(errand->returned);
+	if (req->returned)
+		rdsx_memlock_pin_ended(req->returned);
 }

@@ -25,16 +25,16 @@ static bool rdsx_scopes_differ(const struct rdsx_addr *a, const struct rdsx_addr
 }
 
 /* Reserves @port, or any if that is 0. Returns the port or an error. */
-static int rdsx_port_reserve(struct rdsx_local *local, u16 port)
+static int rdsx_port_reserve(struct rdsx_laddr *laddr, u16 port)
 {
 	u32 start = RDSX_FIRST_PORT + get_random_u32_below(U16_MAX + 1 - RDSX_FIRST_PORT);
 	u32 found;
 	int err;
 
-	err = xa_alloc(&local->ports, &found, NULL, XA_LIMIT(port ?: start, port ?: U16_MAX),
+	err = xa_alloc(&laddr->ports, &found, NULL, XA_LIMIT(port ?: start, port ?: U16_MAX),
 		       GFP_KERNEL);
 	if (err == -EBUSY && !port)
-		err = xa_alloc(&local->ports, &found, NULL, XA_LIMIT(RDSX_FIRST_PORT, start),
+		err = xa_alloc(&laddr->ports, &found, NULL, XA_LIMIT(RDSX_FIRST_PORT, start),
 			       GFP_KERNEL);
 	if (err)
 		return err == -EBUSY ? -EADDRINUSE : err;
@@ -46,7 +46,7 @@ static int rdsx_bind_adapter(struct rdsx_sock *rs, const struct rdsx_addr *addr)
 	int err = -ENODEV;
 
 	if (rdsx_addr_is_local(sock_net(&rs->sk), addr))
-		err = rdsx_net_use_site(rdsx_sock_net(rs), addr);
+		err = rdsx_net_use_rdma(rdsx_sock_net(rs), addr);
 	if (err == -ENODEV)
 		return rs->transport == RDS_TRANS_NONE ? -EADDRNOTAVAIL : -ENOPROTOOPT;
 	return err;
@@ -56,39 +56,39 @@ static int rdsx_bind_locked(struct rdsx_sock *rs, const struct rdsx_addr *addr, 
 {
 	bool loopback = rdsx_ip_is_loopback(&addr->ip);
 	struct rdsx_net *net = rdsx_sock_net(rs);
-	struct rdsx_local *local;
+	struct rdsx_laddr *laddr;
 	int port, err;
 
-	if (rs->local || (rs->connected && rdsx_scopes_differ(addr, &rs->peer)))
+	if (rs->laddr || (rs->connected && rdsx_scopes_differ(addr, &rs->peer)))
 		return -EINVAL;
 	err = loopback ? 0 : rdsx_bind_adapter(rs, addr);
 	if (err)
 		return err;
 
-	local = rdsx_local_get(&net->node, addr);
-	if (!local) {
+	laddr = rdsx_laddr_get(&net->node, addr);
+	if (!laddr) {
 		err = -ENOMEM;
-		goto unuse_site;
+		goto unuse_rdma;
 	}
-	port = rdsx_port_reserve(local, wanted);
+	port = rdsx_port_reserve(laddr, wanted);
 	if (port < 0) {
 		err = port;
-		goto put_local;
+		goto put_laddr;
 	}
 
 	WRITE_ONCE(rs->transport, loopback ? RDSX_TRANS_LOOPBACK : RDS_TRANS_IB);
 	rs->port = port;
-	/* Pairs with rdsx_sock_local(). */
-	smp_store_release(&rs->local, local);
+	/* Pairs with rdsx_sock_laddr(). */
+	smp_store_release(&rs->laddr, laddr);
 	/* Cannot fail: the entry is reserved. */
-	xa_store(&local->ports, port, rs, GFP_KERNEL);
+	xa_store(&laddr->ports, port, rs, GFP_KERNEL);
 	return 0;
 
-put_local:
-	rdsx_local_put(local);
-unuse_site:
+put_laddr:
+	rdsx_laddr_put(laddr);
+unuse_rdma:
 	if (!loopback)
-		rdsx_net_unuse_site(net);
+		rdsx_net_unuse_rdma(net);
 	return err;
 }
 
@@ -113,10 +113,10 @@ int rdsx_bind(struct socket *sock, struct sockaddr_unsized *name, int len)
 /* The inbox must be closed, so that the port's next owner finds its bit clear. */
 void rdsx_unbind(struct rdsx_sock *rs)
 {
-	xa_erase(&rs->local->ports, rs->port);
-	rdsx_local_put(rs->local);
+	xa_erase(&rs->laddr->ports, rs->port);
+	rdsx_laddr_put(rs->laddr);
 	if (rs->transport == RDS_TRANS_IB)
-		rdsx_net_unuse_site(rdsx_sock_net(rs));
+		rdsx_net_unuse_rdma(rdsx_sock_net(rs));
 }
 
 int rdsx_connect(struct socket *sock, struct sockaddr_unsized *name, int len, int flags)
@@ -138,7 +138,7 @@ int rdsx_connect(struct socket *sock, struct sockaddr_unsized *name, int len, in
 	if (mutex_lock_interruptible(&rs->mutex))
 		return -ERESTARTSYS;
 	if (!rdsx_addr_usable(&addr) ||
-	    (rs->local && rdsx_scopes_differ(&addr, &rs->local->addr))) {
+	    (rs->laddr && rdsx_scopes_differ(&addr, &rs->laddr->addr))) {
 		err = -EINVAL;
 	} else {
 		rs->peer = addr;
@@ -174,8 +174,8 @@ int rdsx_getname(struct socket *sock, struct sockaddr *name, int peer)
 	if (peer)
 		len = rs->connected ? rdsx_addr_to_sockaddr(&rs->peer, rs->peer_port, sa) :
 				      -ENOTCONN;
-	else if (rs->local)
-		len = rdsx_addr_to_sockaddr(&rs->local->addr, rs->port, sa);
+	else if (rs->laddr)
+		len = rdsx_addr_to_sockaddr(&rs->laddr->addr, rs->port, sa);
 	else
 		len = rdsx_name_unbound(rs, sa);
 	mutex_unlock(&rs->mutex);

@@ -62,12 +62,12 @@ static int rdsx_await_cancelled(struct rdsx_sock *rs)
 
 static int rdsx_cancel_sent_to(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
-	struct rdsx_local *local = rdsx_sock_local(rs);
+	struct rdsx_laddr *laddr = rdsx_sock_laddr(rs);
 	struct rdsx_cancel which = { .sender = rs, .awaited = &rs->cancelling };
 	union rdsx_sockaddr sa = {};
 	struct rdsx_addr addr;
 
-	if (!local)
+	if (!laddr)
 		return -ENOTCONN;
 
 	if (len) {
@@ -85,7 +85,7 @@ static int rdsx_cancel_sent_to(struct rdsx_sock *rs, sockptr_t value, unsigned i
 	}
 	if (rdsx_sock_ring(rs) && rdsx_ring_cancel(rs->ring, &which))
 		return -ERESTARTSYS;
-	rdsx_send_uncharge(rs, rdsx_local_cancel(local, &which));
+	rdsx_send_uncharge(rs, rdsx_laddr_cancel(laddr, &which));
 	return rdsx_await_cancelled(rs);
 }
 

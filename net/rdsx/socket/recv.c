@@ -7,7 +7,8 @@
 
 bool rdsx_sock_readable(const struct rdsx_sock *rs)
 {
-	return !list_empty(&rs->inbox.datagrams) || rdsx_sock_has_notices(rs, RDSX_NOTICE_STATUS) ||
+	return !list_empty(&rs->inbox.datagrams) ||
+	       rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_STATUS) ||
 	       READ_ONCE(rs->wait.cleared) || rdsx_sock_has_events(rs);
 }
 
@@ -71,7 +72,7 @@ static int rdsx_put_compat_latency(struct msghdr *msg, const struct rds_cmsg_rx_
 
 /* A step that was not timed, since the option came later, reads as 0. */
 static int rdsx_put_latency(struct rdsx_sock *rs, struct msghdr *msg,
-			    const struct rdsx_datagram *datagram)
+			    const struct rdsx_rx_msg *datagram)
 {
 	const ktime_t times[] = { datagram->seen, datagram->begun, datagram->queued, ktime_get() };
 	struct rds_cmsg_rx_trace trace;
@@ -102,7 +103,7 @@ static int rdsx_put_unread(struct rdsx_sock *rs, struct msghdr *msg, size_t take
 }
 
 static int rdsx_put_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
-			  const struct rdsx_datagram *datagram, bool peek)
+			  const struct rdsx_rx_msg *datagram, bool peek)
 {
 	u64 cookie = datagram->envelope.cookie;
 	int err = 0;
@@ -116,19 +117,19 @@ static int rdsx_put_cmsgs(struct rdsx_sock *rs, struct msghdr *msg,
 	if (!err && READ_ONCE(rs->inq))
 		err = rdsx_put_unread(rs, msg, peek ? 0 : datagram->envelope.len);
 	/* Last, and never an error: cookies that cannot be given stay. */
-	if (!err && unlikely(rdsx_sock_has_notices(rs, RDSX_NOTICE_COOKIE)))
+	if (!err && unlikely(rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_COOKIE)))
 		rdsx_cookies_report(rs, msg, peek);
 	return err;
 }
 
 static int rdsx_recv_datagram(struct rdsx_sock *rs, struct msghdr *msg, size_t size, int flags,
-			      struct rdsx_datagram *datagram)
+			      struct rdsx_rx_msg *datagram)
 {
 	u32 len = datagram->envelope.len;
 	u32 copied = min_t(size_t, len, size);
 	int err;
 
-	err = rdsx_datagram_to_iter(datagram, &msg->msg_iter, copied) ?:
+	err = rdsx_rx_msg_to_iter(datagram, &msg->msg_iter, copied) ?:
 	      rdsx_put_cmsgs(rs, msg, datagram, flags & MSG_PEEK);
 	if (unlikely(err))
 		return err;
@@ -141,7 +142,7 @@ static int rdsx_recv_datagram(struct rdsx_sock *rs, struct msghdr *msg, size_t s
 							 msg->msg_name);
 	rdsx_count_add(copy_to_user, copied);
 	if (!(flags & MSG_PEEK)) {
-		trace_rdsx_message_read(&rs->local->addr, datagram);
+		trace_rdsx_message_read(&rs->laddr->addr, datagram);
 		rdsx_inbox_consume(rs, datagram);
 		rdsx_count(recv_delivered);
 	}
@@ -151,14 +152,14 @@ static int rdsx_recv_datagram(struct rdsx_sock *rs, struct msghdr *msg, size_t s
 /* Returns -EAGAIN if there is nothing. */
 static int rdsx_recv_once(struct rdsx_sock *rs, struct msghdr *msg, size_t size, int flags)
 {
-	struct rdsx_datagram *datagram;
+	struct rdsx_rx_msg *datagram;
 	int ret = -EAGAIN;
 
 	if (mutex_lock_interruptible(&rs->read_mutex))
 		return -ERESTARTSYS;
 
-	if (rdsx_sock_has_notices(rs, RDSX_NOTICE_STATUS)) {
-		ret = rdsx_notices_report(rs, msg, flags & MSG_PEEK);
+	if (rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_STATUS)) {
+		ret = rdsx_notifiers_report(rs, msg, flags & MSG_PEEK);
 	} else if (unlikely(READ_ONCE(rs->wait.cleared))) {
 		ret = rdsx_port_wait_report(rs, msg, flags & MSG_PEEK);
 	} else if (unlikely(rdsx_sock_has_events(rs))) {
@@ -177,7 +178,7 @@ static int rdsx_recv_cookies(struct rdsx_sock *rs, struct msghdr *msg, int flags
 {
 	int err;
 
-	if (!rdsx_sock_has_notices(rs, RDSX_NOTICE_COOKIE))
+	if (!rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_COOKIE))
 		return -EAGAIN;
 	if (mutex_lock_interruptible(&rs->read_mutex))
 		return -ERESTARTSYS;

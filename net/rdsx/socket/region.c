@@ -46,24 +46,24 @@ static void rdsx_sock_set_pool(struct rdsx_sock *rs, struct rdsx_mr_pool *pool)
 /* The pool of the bound address's adapter, referenced, or an error. */
 struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs)
 {
-	struct rdsx_local *local = rdsx_sock_local(rs);
+	struct rdsx_laddr *laddr = rdsx_sock_laddr(rs);
 	struct rdsx_mr_pool *pool;
 	int changes;
 
-	if (!local)
+	if (!laddr)
 		return ERR_PTR(-ENOTCONN);
 	if (rs->transport != RDS_TRANS_IB)
 		return ERR_PTR(-EOPNOTSUPP);
 
 	/* A key of the adapter that the address has left could name another's region here. */
-	changes = atomic_read(&local->node->fabric->changes);
+	changes = atomic_read(&laddr->node->transport->changes);
 	pool = changes == READ_ONCE(rs->pool_changes) ? rdsx_sock_last_pool(rs) : NULL;
 	if (likely(pool && !rdsx_mr_pool_gone(pool)))
 		return pool;
 	if (pool)
 		rdsx_mr_pool_put(pool);
 
-	pool = local->node->fabric->pool(local->node->fabric, &local->addr);
+	pool = laddr->node->transport->pool(laddr->node->transport, &laddr->addr);
 	if (!IS_ERR(pool) && rdsx_mr_pool_tryget(pool)) {
 		rdsx_sock_set_pool(rs, pool);
 		WRITE_ONCE(rs->pool_changes, changes);
@@ -96,7 +96,7 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 		.user = rs->user,
 		.range = args->vec,
 		.flags = args->flags,
-		.addr = &rs->local->addr,
+		.addr = &rs->laddr->addr,
 		.peer = conn ? conn->id : RDSX_NO_PEER,
 		.queue = conn ? rdsx_conn_mr_queue(conn) : NULL,
 	};
@@ -158,15 +158,15 @@ static int rdsx_sock_map_patiently(struct rdsx_sock *rs, struct rdsx_mr_pool *po
 /* The destination only picks a QP: the key works for any peer. */
 static struct rdsx_conn *rdsx_conn_for_dest(struct rdsx_sock *rs, const void *dest)
 {
-	struct rdsx_conn_name name = { .local = rs->local->addr.ip, .tos = READ_ONCE(rs->tos) };
+	struct rdsx_conn_name name = { .local = rs->laddr->addr.ip, .tos = READ_ONCE(rs->tos) };
 	struct rdsx_addr addr;
 	u16 port;
 
 	if (rdsx_name_parse(dest, sizeof(union rdsx_sockaddr), &addr, &port))
 		return NULL;
 	name.peer = addr.ip;
-	name.scope = addr.scope ?: rs->local->addr.scope;
-	return rdsx_conn_find(rs->local->node, &name);
+	name.scope = addr.scope ?: rs->laddr->addr.scope;
+	return rdsx_conn_find(rs->laddr->node, &name);
 }
 
 static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *args,
@@ -282,7 +282,7 @@ int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams)
 {
 	struct rdsx_mr_pool *pool = rcu_dereference(rs->pool);
-	const struct rdsx_datagram *datagram;
+	const struct rdsx_rx_msg *datagram;
 
 	if (!pool)
 		return;

@@ -47,7 +47,7 @@ void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge)
 
 void rdsx_send_finished(const struct rdsx_conn_name *name, struct list_head *messages)
 {
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	struct rdsx_sock *rs = NULL;
 	u32 charge = 0;
 
@@ -105,10 +105,10 @@ static __always_inline int rdsx_send_destination(struct rdsx_sock *rs, const str
 	} else {
 		return -ENOTCONN;
 	}
-	if (!rs->local)
+	if (!rs->laddr)
 		return -ENOTCONN;
 
-	from = &rs->local->addr;
+	from = &rs->laddr->addr;
 	if (ipv6_addr_v4mapped(&to->ip) != ipv6_addr_v4mapped(&from->ip))
 		return -EOPNOTSUPP;
 	if (to->scope && from->scope && to->scope != from->scope)
@@ -124,8 +124,8 @@ static int rdsx_send_reroute(struct rdsx_sock *rs, const struct rdsx_addr *to)
 
 	if (rs->transport == RDSX_TRANS_LOOPBACK && !rdsx_addr_is_local(sock_net(&rs->sk), to))
 		return -ENETUNREACH;
-	name = (struct rdsx_conn_name){ rs->local->addr.ip, to->ip, to->scope, rs->tos };
-	conn = rdsx_conn_get(rs->local, &name, rs->user);
+	name = (struct rdsx_conn_name){ rs->laddr->addr.ip, to->ip, to->scope, rs->tos };
+	conn = rdsx_conn_get(rs->laddr, &name, rs->user);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 
@@ -189,7 +189,7 @@ static __always_inline int rdsx_send_admit(struct rdsx_sock *rs, u16 port, bool 
 }
 
 static __always_inline void rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg,
-					    struct rdsx_message *message)
+					    struct rdsx_tx_msg *message)
 {
 	rdsx_send_charge(rs, message);
 	rs->batching = msg->msg_flags & MSG_BATCH;
@@ -197,54 +197,54 @@ static __always_inline void rdsx_send_queue(struct rdsx_sock *rs, struct msghdr 
 }
 
 /* Returns the status of the first operation that failed, if any did. */
-static int rdsx_errand_run_local(struct rdsx_errand *errand, struct rdsx_mr_pool *pool)
+static int rdsx_tx_req_run_local(struct rdsx_tx_req *req, struct rdsx_mr_pool *pool)
 {
 	int status = RDS_RDMA_SUCCESS;
 	struct rdsx_op *op;
 
-	rdsx_errand_count(errand);
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+	rdsx_tx_req_count(req);
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		op->transfer.state = RDSX_TRANSFER_DONE;
 		if (!status && !rdsx_transfer_in_software(pool, &op->transfer))
 			status = RDS_RDMA_REMOTE_ERROR;
 		if (status)
 			rdsx_count(rdma_failed);
-		rdsx_notice_deliver_now(&op->notice, status);
+		rdsx_notifier_deliver_now(&op->notifier, status);
 	}
 	return status;
 }
 
 /*
- * Sends on a loopback conn. The CPU does the RDMA of @errand, if there is one, in
- * the regions of @pool. On success everything is over, and the notices are given.
+ * Sends on a loopback conn. The CPU does the RDMA of @req, if there is one, in
+ * the regions of @pool. On success everything is over, and the notifiers are given.
  */
 int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope,
-		    struct iov_iter *from, struct rdsx_errand *errand, struct rdsx_mr_pool *pool)
+		    struct iov_iter *from, struct rdsx_tx_req *req, struct rdsx_mr_pool *pool)
 {
-	struct rdsx_datagram *datagram = rdsx_datagram_from_iter(envelope, from);
+	struct rdsx_rx_msg *datagram = rdsx_rx_msg_from_iter(envelope, from);
 	int status;
 
 	if (IS_ERR(datagram))
 		return PTR_ERR(datagram);
 	rdsx_count_add(copy_from_user, envelope->len);
-	status = errand ? rdsx_errand_run_local(errand, pool) : RDS_RDMA_SUCCESS;
+	status = req ? rdsx_tx_req_run_local(req, pool) : RDS_RDMA_SUCCESS;
 	if (status || (envelope->options & RDSX_ENVELOPE_SILENT))
-		rdsx_datagram_free(datagram);
+		rdsx_rx_msg_free(datagram);
 	else
 		rdsx_loopback_send(conn, datagram);
-	if (errand && errand->sent)
-		rdsx_notice_deliver_now(&errand->sent, status);
+	if (req && req->sent)
+		rdsx_notifier_deliver_now(&req->sent, status);
 	return 0;
 }
 
 static __always_inline int rdsx_send_plain(struct rdsx_sock *rs, struct msghdr *msg,
 					   const struct rdsx_envelope *envelope)
 {
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 
 	if (rs->conn->loopback)
 		return rdsx_send_local(rs->conn, envelope, &msg->msg_iter, NULL, NULL);
-	message = rdsx_message_from_iter(&rs->conn->pool, &msg->msg_iter, envelope->len);
+	message = rdsx_tx_msg_from_iter(&rs->conn->pool, &msg->msg_iter, envelope->len);
 	if (IS_ERR(message))
 		return PTR_ERR(message);
 	message->envelope = *envelope;
@@ -253,24 +253,24 @@ static __always_inline int rdsx_send_plain(struct rdsx_sock *rs, struct msghdr *
 	return 0;
 }
 
-/* On success the message has taken the errand. */
-static int rdsx_send_errand(struct rdsx_sock *rs, struct msghdr *msg,
-			    const struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
+/* On success the message has taken the tx_req. */
+static int rdsx_send_req(struct rdsx_sock *rs, struct msghdr *msg,
+			 const struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
 {
-	struct rdsx_loan *loan = cmsgs->errand->loan;
-	u32 lent = loan ? loan->pin->len : 0;
-	struct rdsx_message *message;
+	struct rdsx_umem *umem = cmsgs->req->umem;
+	u32 lent = umem ? umem->pin->len : 0;
+	struct rdsx_tx_msg *message;
 
-	if (loan)
-		message = rdsx_message_around_loan(&rs->conn->pool, &msg->msg_iter, envelope->len,
-						   loan, cmsgs->lent_at);
+	if (umem)
+		message = rdsx_tx_msg_around_umem(&rs->conn->pool, &msg->msg_iter, envelope->len,
+						  umem, cmsgs->umem_offset);
 	else
-		message = rdsx_message_from_iter(&rs->conn->pool, &msg->msg_iter, envelope->len);
+		message = rdsx_tx_msg_from_iter(&rs->conn->pool, &msg->msg_iter, envelope->len);
 	if (IS_ERR(message))
 		return PTR_ERR(message);
 	message->envelope = *envelope;
-	rdsx_message_add_errand(message, cmsgs->errand);
-	cmsgs->errand = NULL;
+	rdsx_tx_msg_add_req(message, cmsgs->req);
+	cmsgs->req = NULL;
 	rdsx_count_add(copy_from_user, envelope->len - lent);
 	rdsx_count_add(send_zerocopy_bytes, lent);
 	rdsx_send_queue(rs, msg, message);
@@ -311,13 +311,13 @@ static int rdsx_send_obeying(struct rdsx_sock *rs, struct msghdr *msg,
 	if (err)
 		goto finish;
 
-	if (!cmsgs->errand)
+	if (!cmsgs->req)
 		err = rdsx_send_plain(rs, msg, envelope);
 	else if (rs->conn->loopback)
-		err = rdsx_send_local(rs->conn, envelope, &msg->msg_iter, cmsgs->errand,
+		err = rdsx_send_local(rs->conn, envelope, &msg->msg_iter, cmsgs->req,
 				      cmsgs->pool);
 	else
-		err = rdsx_send_errand(rs, msg, envelope, cmsgs);
+		err = rdsx_send_req(rs, msg, envelope, cmsgs);
 finish:
 	rdsx_cmsgs_finish(rs, cmsgs, !err);
 	return err;

@@ -42,7 +42,7 @@ static int rdsx_release(struct socket *sock)
 	sock_orphan(&rs->sk);
 	rdsx_port_wait_close(rs);
 	rdsx_memlock_unwatch(rs);
-	if (rs->local) {
+	if (rs->laddr) {
 		rdsx_inbox_close(rs);
 		rdsx_events_close(rs);
 		rdsx_close_traffic(rs);
@@ -51,7 +51,7 @@ static int rdsx_release(struct socket *sock)
 	mutex_lock(&net->sockets_mutex);
 	list_del(&rs->net_entry);
 	mutex_unlock(&net->sockets_mutex);
-	if (rs->local) {
+	if (rs->laddr) {
 		if (rs->ring)
 			rdsx_ring_close(rs->ring);
 		rdsx_unbind(rs);
@@ -76,8 +76,8 @@ static __poll_t rdsx_poll(struct file *file, struct socket *sock, poll_table *wa
 	sock_poll_wait(file, sock, wait);
 
 	ring = rdsx_sock_ring(rs);
-	if (rdsx_sock_readable(rs) || rdsx_sock_has_notices(rs, RDSX_NOTICE_COOKIE) ||
-	    (ring && rdsx_ring_has_news(ring)))
+	if (rdsx_sock_readable(rs) || rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_COOKIE) ||
+	    (ring && rdsx_ring_readable(ring)))
 		mask |= EPOLLIN | EPOLLRDNORM;
 	if (rdsx_sock_takes_any_send(rs))
 		mask |= EPOLLOUT | EPOLLWRNORM;

@@ -10,23 +10,23 @@
 
 #include "conn/conn.h"
 #include "conn/orphan.h"
-#include "link/site.h"
+#include "link/rdma_net.h"
 #include "socket/name.h"
 
 /* What SO_RDS_TRANSPORT reads on a socket that is bound to a loopback address. */
 #define RDSX_TRANS_LOOPBACK	RDS_TRANS_COUNT
 
-/* With this many operations unfinished or their notices unread, a socket is not writable. */
-#define RDSX_NOTICES_MAX	65536
+/* With this many operations unfinished or their notifiers unread, a socket is not writable. */
+#define RDSX_NOTIFIERS_MAX	65536
 
 /**
  * struct rdsx_net - a network namespace
  * @node: its protocol state
- * @site: its presence on the adapters
- * @site_mutex: guards the next two, and the opening and closing of @site
- * @site_users: sockets that are bound to an adapter's address, or are trying to be
- * @site_deadline: without users, when to close @site even if datagrams are draining
- * @site_work: closes @site when it is no longer needed
+ * @rdma: its presence on the adapters
+ * @rdma_mutex: guards the next two, and the opening and closing of @rdma
+ * @rdma_users: sockets that are bound to an adapter's address, or are trying to be
+ * @rdma_deadline: without users, when to close @rdma even if datagrams are draining
+ * @rdma_work: closes @rdma when it is no longer needed
  * @sockets_mutex: guards @sockets
  * @sockets: every open socket, for RDS_INFO
  * @waiters_lock: guards @waiters and their struct rdsx_port_wait, and the next two
@@ -36,11 +36,11 @@
  */
 struct rdsx_net {
 	struct rdsx_node node;
-	struct rdsx_site site;
-	struct mutex site_mutex; /* outside the site's own */
-	unsigned int site_users;
-	unsigned long site_deadline;
-	struct delayed_work site_work;
+	struct rdsx_rdma_net rdma;
+	struct mutex rdma_mutex; /* outside the rdma_net's own */
+	unsigned int rdma_users;
+	unsigned long rdma_deadline;
+	struct delayed_work rdma_work;
 	struct mutex sockets_mutex; /* outside the lock of any inbox */
 	struct list_head sockets;
 	spinlock_t waiters_lock; /* bottom halves off */
@@ -92,7 +92,7 @@ struct rdsx_event {
  * struct rdsx_inbox - a socket's unread datagrams
  * @lock: guards the rest
  * @datagrams: in order. Only a holder of the socket's read mutex removes one
- * @notices: by kind, likewise; but a ring's are taken under the socket's mutex
+ * @notifiers: by kind, likewise; but a ring's are taken under the socket's mutex
  * @events: news of peers, likewise
  * @nr_events: how many
  * @events_lost: there was no room for one; none is added until the reader has heard so
@@ -110,11 +110,11 @@ struct rdsx_event {
 struct rdsx_inbox {
 	spinlock_t lock; /* bottom halves off */
 	struct list_head datagrams;
-	struct list_head notices[RDSX_NOTICE_KINDS];
+	struct list_head notifiers[RDSX_NOTIFIER_KINDS];
 	struct list_head events;
 	u32 nr_events;
 	bool events_lost;
-	struct rdsx_stock used_datagrams;
+	struct rdsx_obj_cache used_datagrams;
 	struct timer_list trim;
 	struct rdsx_conn_name last_heard;
 	struct list_head overruns;
@@ -134,7 +134,7 @@ struct rdsx_inbox {
  * @user: whose shares it uses, which it holds
  * @mutex: serialises senders, and guards the fields from here to @batching.
  *	Not held while waiting for room
- * @local: the bound address; set once, with release, after @port
+ * @laddr: the bound address; set once, with release, after @port
  * @port: the bound port
  * @peer: the default destination, if @connected
  * @peer_port: and its port
@@ -148,8 +148,8 @@ struct rdsx_inbox {
  * @send_charge: what its messages count against the send limit. While that is
  *	not zero it holds a reference to @sk
  * @deferred: what they count against another budget instead
- * @nr_notices: those that exist, read or not ready
- * @cancelling: notices that a cancel or close is waiting for
+ * @nr_notifiers: those that exist, read or not ready
+ * @cancelling: notifiers that a cancel or close is waiting for
  * @nr_pins: its operations and zero-copy sends that have pages pinned
  * @pinner: the process that began the last of them; only ever compared
  * @pin_waiter: in the namespace's list, while it waits for RLIMIT_MEMLOCK
@@ -176,7 +176,7 @@ struct rdsx_sock {
 	struct rdsx_user *user;
 
 	struct mutex mutex; /* held over page faults: take it interruptibly */
-	struct rdsx_local *local;
+	struct rdsx_laddr *laddr;
 	u16 port;
 	struct rdsx_addr peer;
 	u16 peer_port;
@@ -189,7 +189,7 @@ struct rdsx_sock {
 	struct rdsx_ring *ring;
 	atomic_t send_charge;
 	struct rdsx_deferred deferred;
-	atomic_t nr_notices;
+	atomic_t nr_notifiers;
 	atomic_t cancelling;
 	atomic_t nr_pins;
 	const struct mm_struct *pinner;
@@ -227,10 +227,10 @@ static inline struct rdsx_net *rdsx_sock_net(const struct rdsx_sock *rs)
 }
 
 /* The bound address, or NULL. Needs no lock. */
-static inline struct rdsx_local *rdsx_sock_local(const struct rdsx_sock *rs)
+static inline struct rdsx_laddr *rdsx_sock_laddr(const struct rdsx_sock *rs)
 {
 	/* Pairs with rdsx_bind(). */
-	return smp_load_acquire(&rs->local);
+	return smp_load_acquire(&rs->laddr);
 }
 
 /* The shared ring, or NULL. Needs no lock. */
@@ -240,9 +240,9 @@ static inline struct rdsx_ring *rdsx_sock_ring(const struct rdsx_sock *rs)
 	return smp_load_acquire(&rs->ring);
 }
 
-static inline bool rdsx_sock_has_notices(const struct rdsx_sock *rs, enum rdsx_notice_kind kind)
+static inline bool rdsx_sock_has_notifiers(const struct rdsx_sock *rs, enum rdsx_notifier_kind kind)
 {
-	return !list_empty(&rs->inbox.notices[kind]);
+	return !list_empty(&rs->inbox.notifiers[kind]);
 }
 
 /* The generic code stores twice what the program asked for. */
@@ -268,7 +268,7 @@ static inline u32 rdsx_busy_poll_us(const struct rdsx_sock *rs)
 static inline bool rdsx_sock_writable(const struct rdsx_sock *rs)
 {
 	return atomic_read(&rs->send_charge) < rdsx_send_limit(rs) &&
-	       atomic_read(&rs->nr_notices) < RDSX_NOTICES_MAX;
+	       atomic_read(&rs->nr_notifiers) < RDSX_NOTIFIERS_MAX;
 }
 
 /* For poll. A send that pins nothing need not wait for RLIMIT_MEMLOCK, and so does not ask. */
@@ -278,7 +278,7 @@ static inline bool rdsx_sock_takes_any_send(const struct rdsx_sock *rs)
 }
 
 /* Books @message to @rs. Once that fills half of the buffer, it asks for an ack. */
-static inline void rdsx_send_charge(struct rdsx_sock *rs, struct rdsx_message *message)
+static inline void rdsx_send_charge(struct rdsx_sock *rs, struct rdsx_tx_msg *message)
 {
 	u32 total = atomic_add_return(message->charge, &rs->send_charge);
 
@@ -321,8 +321,8 @@ void rdsx_family_unregister(void);
 /* netns.c */
 int rdsx_netns_init(void);
 void rdsx_netns_exit(void);
-int rdsx_net_use_site(struct rdsx_net *net, const struct rdsx_addr *addr);
-void rdsx_net_unuse_site(struct rdsx_net *net);
+int rdsx_net_use_rdma(struct rdsx_net *net, const struct rdsx_addr *addr);
+void rdsx_net_unuse_rdma(struct rdsx_net *net);
 
 /* name.c */
 bool rdsx_addr_is_local(struct net *net, const struct rdsx_addr *addr);
@@ -335,7 +335,7 @@ int rdsx_getname(struct socket *sock, struct sockaddr *name, int peer);
 int rdsx_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
 struct rdsx_conn *rdsx_send_resolve(struct rdsx_sock *rs, void *name, int len, u16 *port);
 int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope,
-		    struct iov_iter *from, struct rdsx_errand *errand, struct rdsx_mr_pool *pool);
+		    struct iov_iter *from, struct rdsx_tx_req *req, struct rdsx_mr_pool *pool);
 void rdsx_send_finished(const struct rdsx_conn_name *name, struct list_head *messages);
 void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge);
 void rdsx_send_write_space(struct sock *sk);
@@ -346,8 +346,8 @@ void rdsx_close_traffic(struct rdsx_sock *rs);
 
 /* deferred.c */
 void rdsx_deferred_init(struct rdsx_deferred *deferred);
-void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_message *message);
-void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_message *message);
+void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message);
+void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message);
 bool rdsx_deferred_full(struct rdsx_sock *rs, const struct rdsx_conn *conn);
 
 /* Whether a send of @rs to @port of @conn's peer has to wait for that destination. */
@@ -360,27 +360,27 @@ static inline bool rdsx_send_congested(struct rdsx_sock *rs, struct rdsx_conn *c
 /* memlock.c */
 bool rdsx_memlock_watch(struct rdsx_sock *rs);
 void rdsx_memlock_unwatch(struct rdsx_sock *rs);
-void rdsx_memlock_pin_begun(struct rdsx_sock *rs, struct rdsx_notice *notice);
-void rdsx_memlock_pin_ended(struct rdsx_notice *notice);
-void rdsx_memlock_expect_nothing(struct rdsx_errand *errand);
+void rdsx_memlock_pin_begun(struct rdsx_sock *rs, struct rdsx_notifier *notifier);
+void rdsx_memlock_pin_ended(struct rdsx_notifier *notifier);
+void rdsx_memlock_expect_nothing(struct rdsx_tx_req *req);
 
 /* inbox.c */
 void rdsx_inbox_init(struct rdsx_inbox *inbox);
-enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_local *local, u16 port,
-				     struct list_head *datagrams, struct rdsx_stock *spares);
-void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_datagram *datagram);
+enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
+				     struct list_head *datagrams, struct rdsx_obj_cache *spares);
+void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_rx_msg *datagram);
 void rdsx_inbox_account(struct rdsx_sock *rs);
 u32 rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most);
 void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams);
 void rdsx_inbox_close(struct rdsx_sock *rs);
 
 /* The oldest datagram, which stays for as long as the caller holds the read mutex. */
-static inline struct rdsx_datagram *rdsx_inbox_peek(struct rdsx_sock *rs)
+static inline struct rdsx_rx_msg *rdsx_inbox_peek(struct rdsx_sock *rs)
 {
 	lockdep_assert_held(&rs->read_mutex);
 
 	/* Pairs with rdsx_inbox_add(), by the dependency on the address. */
-	return list_first_entry_or_null(&rs->inbox.datagrams, struct rdsx_datagram, node);
+	return list_first_entry_or_null(&rs->inbox.datagrams, struct rdsx_rx_msg, node);
 }
 
 /* recv.c */
@@ -400,10 +400,10 @@ void rdsx_port_wait_close(struct rdsx_sock *rs);
 
 /* event.c */
 int rdsx_events_enable(struct rdsx_sock *rs, bool on);
-void rdsx_events_peer_news(struct rdsx_local *local, const struct rdsx_conn_name *name,
-			   enum rdsx_peer_news news);
+void rdsx_events_peer_changed(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
+			      enum rdsx_peer_state news);
 void rdsx_events_send_failed(struct rdsx_sock *rs, const struct rdsx_conn_name *name,
-			     const struct rdsx_message *message);
+			     const struct rdsx_tx_msg *message);
 int rdsx_events_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
 void rdsx_events_close(struct rdsx_sock *rs);
 
@@ -412,14 +412,14 @@ static inline bool rdsx_sock_has_events(const struct rdsx_sock *rs)
 	return !list_empty(&rs->inbox.events) || READ_ONCE(rs->inbox.events_lost);
 }
 
-/* notice.c */
-struct rdsx_notice *rdsx_notice_create(struct rdsx_sock *rs, u64 token, bool wanted);
-void rdsx_notice_free(struct rdsx_notice *notice);
-void rdsx_notice_deliver_now(struct rdsx_notice **notice, int status);
-void rdsx_notices_deliver(struct list_head *notices);
-void rdsx_notices_free(struct list_head *notices);
+/* notifier.c */
+struct rdsx_notifier *rdsx_notifier_create(struct rdsx_sock *rs, u64 token, bool wanted);
+void rdsx_notifier_free(struct rdsx_notifier *notifier);
+void rdsx_notifier_deliver_now(struct rdsx_notifier **notifier, int status);
+void rdsx_notifiers_deliver(struct list_head *notifiers);
+void rdsx_notifiers_free(struct list_head *notifiers);
 int rdsx_cookies_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
-int rdsx_notices_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
+int rdsx_notifiers_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);
 
 /* region.c */
 struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs);

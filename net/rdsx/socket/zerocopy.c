@@ -24,7 +24,7 @@ static struct rds_iovec rdsx_longest_segment(const struct iov_iter *payload, u32
 	return longest;
 }
 
-/* What to lend, as rdsx_message_around_loan() needs it; empty if nothing. */
+/* What to lend, as rdsx_tx_msg_around_umem() needs it; empty if nothing. */
 static struct rds_iovec rdsx_zerocopy_range(const struct iov_iter *payload, u32 *at)
 {
 	struct rds_iovec segment = rdsx_longest_segment(payload, at);
@@ -44,29 +44,29 @@ static struct rds_iovec rdsx_zerocopy_range(const struct iov_iter *payload, u32 
 int rdsx_zerocopy_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 			  const struct iov_iter *payload)
 {
-	struct rdsx_loan *loan;
+	struct rdsx_umem *umem;
 	struct rds_iovec range;
 
-	cmsgs->cookie = rdsx_notice_create(rs, *cmsgs->zerocopy, true);
+	cmsgs->cookie = rdsx_notifier_create(rs, *cmsgs->zerocopy, true);
 	if (!cmsgs->cookie)
 		return -ENOMEM;
-	cmsgs->cookie->kind = RDSX_NOTICE_COOKIE;
+	cmsgs->cookie->kind = RDSX_NOTIFIER_COOKIE;
 
 	if (rs->conn->loopback || !user_backed_iter(payload))
 		return 0;
-	range = rdsx_zerocopy_range(payload, &cmsgs->lent_at);
+	range = rdsx_zerocopy_range(payload, &cmsgs->umem_offset);
 	if (!range.bytes)
 		return 0;
 	/* If the memory is bad, the copy will say so. */
-	loan = rdsx_loan_create(&range, false);
-	if (IS_ERR(loan))
+	umem = rdsx_umem_create(&range, false);
+	if (IS_ERR(umem))
 		return 0;
-	if (rdsx_cmsgs_need_errand(rs, cmsgs)) {
-		rdsx_loan_destroy(loan);
+	if (rdsx_cmsgs_need_req(rs, cmsgs)) {
+		rdsx_umem_destroy(umem);
 		return -ENOMEM;
 	}
-	cmsgs->errand->loan = loan;
+	cmsgs->req->umem = umem;
 	rdsx_memlock_pin_begun(rs, cmsgs->cookie);
-	swap(cmsgs->errand->returned, cmsgs->cookie);
+	swap(cmsgs->req->returned, cmsgs->cookie);
 	return 0;
 }

@@ -15,7 +15,7 @@ static bool rdsx_ring_has_work(const struct rdsx_ring *ring)
 {
 	const struct rdsx_sock *rs = ring->rs;
 
-	if (!list_empty(&ring->done) || rdsx_sock_has_notices(rs, RDSX_NOTICE_RING) ||
+	if (!list_empty(&ring->done) || rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_RING) ||
 	    (!list_empty(&ring->receives) && !list_empty(&rs->inbox.datagrams)))
 		return true;
 	return !list_empty(&ring->holding) &&
@@ -24,7 +24,7 @@ static bool rdsx_ring_has_work(const struct rdsx_ring *ring)
 }
 
 /* For poll. */
-bool rdsx_ring_has_news(const struct rdsx_ring *ring)
+bool rdsx_ring_readable(const struct rdsx_ring *ring)
 {
 	return rdsx_ring_unread(ring) || rdsx_ring_has_work(ring);
 }
@@ -97,7 +97,7 @@ static int rdsx_ring_run(struct rdsx_ring *ring)
 	err = rdsx_ring_run_locked(ring);
 	mutex_unlock(&ring->rs->mutex);
 	/* Another thread may be waiting, and may have looked while the run was half done. */
-	if (rdsx_ring_has_news(ring))
+	if (rdsx_ring_readable(ring))
 		sk->sk_data_ready(sk);
 	return err;
 }

@@ -8,13 +8,13 @@
 #define RDSX_RECEIVE_BATCH	64
 
 static void rdsx_request_fill(struct rdsx_ring *ring, struct rdsx_request *request,
-			      const struct rdsx_datagram *datagram)
+			      const struct rdsx_rx_msg *datagram)
 {
 	u32 len = min(datagram->envelope.len, request->sqe.len);
 	struct rdsx_cqe *cqe = &request->cqe;
 
 	if (len)
-		rdsx_datagram_copy(datagram, rdsx_request_bytes(request), len);
+		rdsx_rx_msg_copy(datagram, rdsx_request_bytes(request), len);
 	cqe->len = datagram->envelope.len;
 	cqe->port = htons(datagram->envelope.from_port);
 	cqe->tos = datagram->tos;
@@ -22,7 +22,7 @@ static void rdsx_request_fill(struct rdsx_ring *ring, struct rdsx_request *reque
 	cqe->cookie = datagram->envelope.cookie;
 	cqe->scope = datagram->from.scope;
 
-	trace_rdsx_message_read(&ring->rs->local->addr, datagram);
+	trace_rdsx_message_read(&ring->rs->laddr->addr, datagram);
 	rdsx_count(recv_delivered);
 	rdsx_count_add(copy_to_user, len);
 	rdsx_request_complete(ring, request, len);
@@ -30,7 +30,7 @@ static void rdsx_request_fill(struct rdsx_ring *ring, struct rdsx_request *reque
 
 static void rdsx_ring_receive_batch(struct rdsx_ring *ring)
 {
-	struct rdsx_datagram *datagram, *next;
+	struct rdsx_rx_msg *datagram, *next;
 	u32 count = min_t(u32, ring->nr_receives, RDSX_RECEIVE_BATCH);
 	struct rdsx_request *request, *next_request;
 	LIST_HEAD(datagrams);
@@ -40,16 +40,16 @@ static void rdsx_ring_receive_batch(struct rdsx_ring *ring)
 	rdsx_requests_take(&ring->receives, count, &requests);
 	ring->nr_receives -= count;
 
-	next = list_first_entry(&datagrams, struct rdsx_datagram, node);
+	next = list_first_entry(&datagrams, struct rdsx_rx_msg, node);
 	list_for_each_entry_safe(request, next_request, &requests, node) {
 		datagram = next;
 		next = list_next_entry(datagram, node);
 		rdsx_request_fill(ring, request, datagram);
-		if (unlikely(!datagram->stock_size)) {
+		if (unlikely(!datagram->obj_size)) {
 			list_del(&datagram->node);
-			rdsx_datagram_free(datagram);
+			rdsx_rx_msg_free(datagram);
 		} else if (datagram->nr_spans) {
-			rdsx_datagram_put_spans(datagram);
+			rdsx_rx_msg_put_spans(datagram);
 		}
 	}
 	rdsx_inbox_recycle(ring->rs, &datagrams);

@@ -103,12 +103,12 @@ static void rdsx_ring_put_buffer(struct rdsx_user_buffer **held)
 
 static noinline void rdsx_request_put_rdma(struct rdsx_ring *ring, struct rdsx_request *request)
 {
-	if (request->view) {
+	if (request->slice) {
 		rdsx_request_note_unfenced(request);
 		/* It keeps at most what a full send buffer can hold. */
-		rdsx_stock_put(&ring->stock, request->view, rdsx_request_view_size(request),
-			       (size_t)rdsx_send_limit(ring->rs) * RDSX_CHARGE_RATIO);
-		request->view = NULL;
+		rdsx_obj_cache_put(&ring->objs, request->slice, rdsx_request_slice_size(request),
+				   (size_t)rdsx_send_limit(ring->rs) * RDSX_CHARGE_RATIO);
+		request->slice = NULL;
 	}
 	rdsx_ring_put_buffer(&request->note);
 }
@@ -120,14 +120,14 @@ void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request,
 		rdsx_count(ring_entries_failed);
 	request->cqe.result = result;
 	list_add_tail(&request->node, &ring->done);
-	if (request->view || request->note)
+	if (request->slice || request->note)
 		rdsx_request_put_rdma(ring, request);
 	rdsx_ring_put_buffer(&request->buffer);
 }
 
 static int rdsx_request_result(const struct rdsx_request *request)
 {
-	switch (request->notice.status) {
+	switch (request->notifier.status) {
 	case RDS_RDMA_SUCCESS:
 		return request->sqe.len;
 	case RDS_RDMA_REMOTE_ERROR:
@@ -146,15 +146,15 @@ void rdsx_requests_collect(struct rdsx_ring *ring)
 {
 	struct rdsx_inbox *inbox = &ring->rs->inbox;
 	struct rdsx_request *request, *next;
-	LIST_HEAD(notices);
+	LIST_HEAD(notifiers);
 
-	if (!rdsx_sock_has_notices(ring->rs, RDSX_NOTICE_RING))
+	if (!rdsx_sock_has_notifiers(ring->rs, RDSX_NOTIFIER_RING))
 		return;
 	spin_lock_bh(&inbox->lock);
-	list_splice_init(&inbox->notices[RDSX_NOTICE_RING], &notices);
+	list_splice_init(&inbox->notifiers[RDSX_NOTIFIER_RING], &notifiers);
 	spin_unlock_bh(&inbox->lock);
 
-	list_for_each_entry_safe(request, next, &notices, notice.node) {
+	list_for_each_entry_safe(request, next, &notifiers, notifier.node) {
 		refcount_dec(&ring->users);
 		rdsx_request_complete(ring, request, rdsx_request_result(request));
 	}

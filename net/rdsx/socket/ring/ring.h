@@ -42,14 +42,14 @@ struct rdsx_shared_cq {
  * @users: the table, and each request that names it
  * @len: in bytes
  * @bytes: where the kernel sees it
- * @loan: its pages
+ * @umem: its pages
  */
 struct rdsx_user_buffer {
 	struct list_head node;
 	u32 users;
 	u32 len;
 	u8 *bytes;
-	struct rdsx_loan *loan;
+	struct rdsx_umem *umem;
 };
 
 /**
@@ -68,13 +68,13 @@ struct rdsx_destination {
 
 /**
  * struct rdsx_request - an entry, from when it is read until its completion is written
- * @node: in one of the lists above, unless a conn has @notice
+ * @node: in one of the lists above, unless a conn has @notifier
  * @sqe: the copy
  * @cqe: what will be written
  * @buffer: which it holds, or NULL
  * @note: likewise
- * @view: the local side of its RDMA, or NULL
- * @notice: comes back when the conn is done with @buffer
+ * @slice: the local side of its RDMA, or NULL
+ * @notifier: comes back when the conn is done with @buffer
  */
 struct rdsx_request {
 	struct list_head node;
@@ -82,15 +82,15 @@ struct rdsx_request {
 	struct rdsx_cqe cqe;
 	struct rdsx_user_buffer *buffer;
 	struct rdsx_user_buffer *note;
-	struct rdsx_pin *view;
-	struct rdsx_notice notice;
+	struct rdsx_pin *slice;
+	struct rdsx_notifier notifier;
 };
 
 /**
  * struct rdsx_ring - see above
  * @rs: its socket, which it holds
  * @params: as set up
- * @users: the open socket, and each notice that has not been collected
+ * @users: the open socket, and each notifier that has not been collected
  * @destroy: for a last user who cannot sleep
  * @mm: who is charged for it
  * @pages: and how much
@@ -110,7 +110,7 @@ struct rdsx_request {
  * @batch: messages for @batch_conn that it has not been given yet
  * @batch_conn: see there
  * @batch_bytes: their charge
- * @stock: used views
+ * @objs: used slices
  * @buffers: by index
  * @all_buffers: those, and removed ones that requests still hold
  * @destinations: by index
@@ -138,7 +138,7 @@ struct rdsx_ring {
 	struct list_head batch;
 	struct rdsx_conn *batch_conn;
 	u32 batch_bytes;
-	struct rdsx_stock stock;
+	struct rdsx_obj_cache objs;
 
 	struct rdsx_user_buffer **buffers;
 	struct list_head all_buffers;
@@ -150,7 +150,7 @@ int rdsx_ring_setup(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
 int rdsx_ring_describe(struct rdsx_sock *rs, char __user *value, int __user *len);
 int rdsx_ring_mmap(struct file *file, struct socket *sock, struct vm_area_struct *vma);
 void rdsx_ring_close(struct rdsx_ring *ring);
-void rdsx_ring_abandon(struct rdsx_notice *notice);
+void rdsx_ring_abandon(struct rdsx_notifier *notifier);
 
 /* table.c */
 int rdsx_ring_set_buffer(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
@@ -159,7 +159,7 @@ int rdsx_ring_cancel(struct rdsx_ring *ring, const struct rdsx_cancel *which);
 
 /* enter.c */
 int rdsx_ring_enter(struct rdsx_sock *rs, const struct rdsx_ring_enter __user *arg);
-bool rdsx_ring_has_news(const struct rdsx_ring *ring);
+bool rdsx_ring_readable(const struct rdsx_ring *ring);
 
 /* send.c */
 bool rdsx_ring_is_ahead(struct rdsx_ring *ring, const struct rdsx_conn *conn, u16 port);
@@ -192,16 +192,16 @@ static inline u8 *rdsx_request_bytes(const struct rdsx_request *request)
 	return request->buffer->bytes + request->sqe.offset;
 }
 
-static inline u32 rdsx_request_view_size(const struct rdsx_request *request)
+static inline u32 rdsx_request_slice_size(const struct rdsx_request *request)
 {
-	return rdsx_stock_size(rdsx_view_size(request->sqe.len));
+	return rdsx_obj_size(rdsx_umem_slice_size(request->sqe.len));
 }
 
 /* The pages are lost if an adapter would not let go of them. */
 static inline void rdsx_request_note_unfenced(struct rdsx_request *request)
 {
-	if (request->view && request->view->unfenced)
-		request->buffer->loan->pin->unfenced = true;
+	if (request->slice && request->slice->unfenced)
+		request->buffer->umem->pin->unfenced = true;
 }
 
 #endif

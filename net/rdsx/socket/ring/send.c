@@ -48,12 +48,12 @@ static int rdsx_request_prepare_rdma(struct rdsx_ring *ring, struct rdsx_request
 {
 	const struct rdsx_sqe *sqe = &request->sqe;
 
-	BUILD_BUG_ON(rdsx_view_size(RDSX_RING_MAX_RDMA_BYTES) > RDSX_STOCK_MAX_SIZE);
-	request->view = rdsx_stock_get(&ring->stock, rdsx_request_view_size(request),
-				       GFP_KERNEL_ACCOUNT);
-	if (!request->view)
+	BUILD_BUG_ON(rdsx_umem_slice_size(RDSX_RING_MAX_RDMA_BYTES) > RDSX_OBJ_MAX_SIZE);
+	request->slice = rdsx_obj_cache_get(&ring->objs, rdsx_request_slice_size(request),
+					    GFP_KERNEL_ACCOUNT);
+	if (!request->slice)
 		return -ENOMEM;
-	rdsx_loan_view(request->buffer->loan, sqe->offset, sqe->len, request->view);
+	rdsx_umem_slice(request->buffer->umem, sqe->offset, sqe->len, request->slice);
 
 	envelope->len = sqe->note_len;
 	envelope->rdma_key = lower_32_bits(sqe->cookie);
@@ -62,32 +62,32 @@ static int rdsx_request_prepare_rdma(struct rdsx_ring *ring, struct rdsx_request
 	return 0;
 }
 
-/* Gives @errand the request's notice, which holds the ring until it is collected. */
-static void rdsx_request_lend(struct rdsx_ring *ring, struct rdsx_request *request,
-			      struct rdsx_errand *errand)
+/* Gives @req the request's notifier, which holds the ring until it is collected. */
+static void rdsx_request_fill_req(struct rdsx_ring *ring, struct rdsx_request *request,
+				  struct rdsx_tx_req *req)
 {
 	const struct rdsx_sqe *sqe = &request->sqe;
 
-	request->notice = (struct rdsx_notice){
+	request->notifier = (struct rdsx_notifier){
 		.sender = ring->rs,
-		.kind = RDSX_NOTICE_RING,
+		.kind = RDSX_NOTIFIER_RING,
 		.on_success = true,
 		.on_error = true,
 	};
 	refcount_inc(&ring->users);
 
-	rdsx_errand_init(errand);
+	rdsx_tx_req_init(req);
 	if (!rdsx_request_is_rdma(request)) {
-		errand->sent = &request->notice;
+		req->sent = &request->notifier;
 		return;
 	}
-	errand->ready = false;
-	errand->ops[errand->nr_ops++] = (struct rdsx_op){
+	req->ready = false;
+	req->ops[req->nr_ops++] = (struct rdsx_op){
 		.transfer.kind = sqe->opcode == RDSX_OP_WRITE ? RDSX_WRITE : RDSX_READ,
 		.transfer.key = lower_32_bits(sqe->cookie),
 		.transfer.remote = upper_32_bits(sqe->cookie) + sqe->remote_offset,
-		.transfer.pin = request->view,
-		.notice = &request->notice,
+		.transfer.pin = request->slice,
+		.notifier = &request->notifier,
 	};
 }
 
@@ -97,7 +97,7 @@ static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *
 {
 	struct kvec payload = { rdsx_request_payload(request), envelope->len };
 	struct rdsx_mr_pool *pool = NULL;
-	struct rdsx_errand errand;
+	struct rdsx_tx_req req;
 	struct iov_iter from;
 	int err;
 
@@ -109,34 +109,34 @@ static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *
 		return PTR_ERR(pool);
 
 	iov_iter_kvec(&from, WRITE, &payload, 1, payload.iov_len);
-	rdsx_request_lend(ring, request, &errand);
-	err = rdsx_send_local(conn, envelope, &from, &errand, pool);
+	rdsx_request_fill_req(ring, request, &req);
+	err = rdsx_send_local(conn, envelope, &from, &req, pool);
 	if (err)
 		refcount_dec(&ring->users);
 	if (pool) {
 		rdsx_mr_pool_put(pool);
-		rdsx_requests_collect(ring); /* so that views do not pile up */
+		rdsx_requests_collect(ring); /* so that slices do not pile up */
 	}
 	return err;
 }
 
-static struct rdsx_message *rdsx_request_message(struct rdsx_conn *conn,
-						 const struct rdsx_request *request,
-						 const struct rdsx_envelope *envelope)
+static struct rdsx_tx_msg *rdsx_request_message(struct rdsx_conn *conn,
+						const struct rdsx_request *request,
+						const struct rdsx_envelope *envelope)
 {
 	bool zerocopy = rdsx_request_is_zerocopy(request);
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	u32 len = envelope->len, room;
 
-	room = zerocopy ? rdsx_loan_max_spans(len) * sizeof(message->spans[0]) : len;
-	message = rdsx_message_alloc(&conn->pool, room, GFP_KERNEL_ACCOUNT);
+	room = zerocopy ? rdsx_umem_max_spans(len) * sizeof(message->spans[0]) : len;
+	message = rdsx_tx_msg_alloc(&conn->pool, room, GFP_KERNEL_ACCOUNT);
 	if (unlikely(!message))
 		return NULL;
 
 	message->envelope = *envelope;
 	message->charge = rdsx_charge(len, message->footprint);
 	if (zerocopy) {
-		rdsx_message_borrow(message, request->buffer->loan, request->sqe.offset, len);
+		rdsx_tx_msg_add_zcopy(message, request->buffer->umem, request->sqe.offset, len);
 		rdsx_count_add(send_zerocopy_bytes, len);
 	} else if (len) {
 		memcpy(message->bytes, rdsx_request_payload(request), len);
@@ -148,23 +148,23 @@ static struct rdsx_message *rdsx_request_message(struct rdsx_conn *conn,
 static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *request,
 			      struct rdsx_conn *conn, const struct rdsx_envelope *envelope)
 {
-	struct rdsx_message *message = rdsx_request_message(conn, request, envelope);
+	struct rdsx_tx_msg *message = rdsx_request_message(conn, request, envelope);
 
 	if (unlikely(!message))
 		return -ENOMEM;
 	if (rdsx_request_is_rdma(request) || rdsx_request_is_zerocopy(request) ||
 	    (request->sqe.flags & RDSX_SQE_ACKED)) {
-		struct rdsx_errand *errand;
+		struct rdsx_tx_req *req;
 
-		errand = rdsx_send_pool_alloc(&conn->pool, RDSX_ERRAND_SIZE, GFP_KERNEL_ACCOUNT);
-		if (!errand) {
+		req = rdsx_send_pool_alloc(&conn->pool, RDSX_TX_REQ_SIZE, GFP_KERNEL_ACCOUNT);
+		if (!req) {
 			kvfree(message);
 			return -ENOMEM;
 		}
-		rdsx_request_lend(ring, request, errand);
-		if (request->view)
-			message->footprint += rdsx_request_view_size(request);
-		rdsx_message_add_errand(message, errand);
+		rdsx_request_fill_req(ring, request, req);
+		if (request->slice)
+			message->footprint += rdsx_request_slice_size(request);
+		rdsx_tx_msg_add_req(message, req);
 	} else {
 		rdsx_request_complete(ring, request, envelope->len);
 	}
@@ -277,7 +277,7 @@ bool rdsx_ring_is_ahead(struct rdsx_ring *ring, const struct rdsx_conn *conn, u1
 		return false;
 	rdsx_ring_resume(ring);
 	rdsx_ring_flush(ring);
-	if (rdsx_ring_has_news(ring))
+	if (rdsx_ring_readable(ring))
 		ring->rs->sk.sk_data_ready(&ring->rs->sk);
 
 	list_for_each_entry(destination, &ring->holding, node) {

@@ -28,7 +28,7 @@ static bool rdsx_ring_size_valid(u32 entries)
 
 static int rdsx_ring_params_check(const struct rdsx_sock *rs, const struct rdsx_ring_params *params)
 {
-	if (!rdsx_sock_local(rs))
+	if (!rdsx_sock_laddr(rs))
 		return -ENOTCONN;
 	if (params->version != RDSX_RING_VERSION || (params->features & ~rdsx_ring_features(rs)))
 		return -EOPNOTSUPP;
@@ -51,8 +51,8 @@ static void rdsx_ring_destroy(struct rdsx_ring *ring)
 		cond_resched();
 	}
 	for (i = 0; ring->requests && i < ring->params.cq_entries; i++)
-		kvfree(ring->requests[i].view);
-	rdsx_stock_empty(&ring->stock);
+		kvfree(ring->requests[i].slice);
+	rdsx_obj_cache_empty(&ring->objs);
 	kvfree(ring->destinations);
 	kvfree(ring->buffers);
 	kvfree(ring->requests);
@@ -202,12 +202,12 @@ void rdsx_ring_close(struct rdsx_ring *ring)
 }
 
 /* A request has come back to a socket that is closed. Does not sleep. */
-void rdsx_ring_abandon(struct rdsx_notice *notice)
+void rdsx_ring_abandon(struct rdsx_notifier *notifier)
 {
-	struct rdsx_sock *rs = notice->sender;
+	struct rdsx_sock *rs = notifier->sender;
 	struct rdsx_ring *ring = rs->ring;
 
-	rdsx_request_note_unfenced(container_of(notice, struct rdsx_request, notice));
+	rdsx_request_note_unfenced(container_of(notifier, struct rdsx_request, notifier));
 	if (refcount_dec_and_test(&ring->users))
 		queue_work(rdsx_wq, &ring->destroy);
 }

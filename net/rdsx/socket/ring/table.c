@@ -65,7 +65,7 @@ void rdsx_user_buffer_destroy(struct rdsx_user_buffer *buffer)
 {
 	list_del(&buffer->node);
 	vunmap(buffer->bytes - offset_in_page(buffer->bytes));
-	rdsx_loan_destroy(buffer->loan);
+	rdsx_umem_destroy(buffer->umem);
 	kfree(buffer);
 }
 
@@ -88,15 +88,15 @@ static int rdsx_ring_add_buffer(struct rdsx_ring *ring, struct rdsx_user_buffer 
 	buffer = kmalloc(sizeof(*buffer), GFP_KERNEL_ACCOUNT);
 	if (!buffer)
 		return -ENOMEM;
-	buffer->loan = rdsx_loan_create(range, true);
-	if (IS_ERR(buffer->loan)) {
-		err = PTR_ERR(buffer->loan);
+	buffer->umem = rdsx_umem_create(range, true);
+	if (IS_ERR(buffer->umem)) {
+		err = PTR_ERR(buffer->umem);
 		goto free_buffer;
 	}
-	buffer->bytes = vmap(buffer->loan->pin->pages, buffer->loan->pin->nr_pages, VM_MAP,
+	buffer->bytes = vmap(buffer->umem->pin->pages, buffer->umem->pin->nr_pages, VM_MAP,
 			     PAGE_KERNEL);
 	if (!buffer->bytes)
-		goto destroy_loan;
+		goto destroy_umem;
 
 	buffer->bytes += offset_in_page(range->addr);
 	buffer->len = range->bytes;
@@ -105,8 +105,8 @@ static int rdsx_ring_add_buffer(struct rdsx_ring *ring, struct rdsx_user_buffer 
 	*slot = buffer;
 	return 0;
 
-destroy_loan:
-	rdsx_loan_destroy(buffer->loan);
+destroy_umem:
+	rdsx_umem_destroy(buffer->umem);
 free_buffer:
 	kfree(buffer);
 	return err;

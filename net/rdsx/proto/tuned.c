@@ -38,7 +38,7 @@ static void rdsx_tuned_fill_map(struct rdsx_conn *conn, struct rdsx_frame *frame
 	if (!session->map_word)
 		session->map_due = false;
 	for (index = session->map_word; index < RDSX_MAP_WORDS; index++) {
-		u64 word = READ_ONCE(conn->local->map->words[index]);
+		u64 word = READ_ONCE(conn->laddr->map->words[index]);
 
 		if (!word)
 			continue;
@@ -52,10 +52,10 @@ static void rdsx_tuned_fill_map(struct rdsx_conn *conn, struct rdsx_frame *frame
 }
 
 /* Starts the next message in @frame, if its record fits and its number follows on. */
-static struct rdsx_message *rdsx_tuned_add_record(struct rdsx_conn *conn, struct rdsx_frame *frame,
-						  bool first)
+static struct rdsx_tx_msg *rdsx_tuned_add_record(struct rdsx_conn *conn, struct rdsx_frame *frame,
+						 bool first)
 {
-	struct rdsx_message *message = rdsx_queue_peek(conn);
+	struct rdsx_tx_msg *message = rdsx_queue_peek(conn);
 	struct rdsx_tx_session *session = &conn->tx.session;
 	u32 len;
 
@@ -82,7 +82,7 @@ static bool rdsx_tuned_add_run(struct rdsx_conn *conn, struct rdsx_frame *frame)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
 	u32 room = min(rdsx_frame_room(frame), session->max_frame - frame->len), len;
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	bool ack_now = false;
 	u8 *out;
 
@@ -107,7 +107,7 @@ static void rdsx_tuned_fill_data(struct rdsx_conn *conn, struct rdsx_frame *fram
 				 struct rdsx_tuned_header *header)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
-	struct rdsx_message *message = session->sending;
+	struct rdsx_tx_msg *message = session->sending;
 
 	if (message)
 		header->flags |= RDSX_TUNED_CONTINUES;
@@ -134,11 +134,11 @@ static bool rdsx_tuned_has_data(struct rdsx_conn *conn, bool hold)
 	struct rdsx_tx_session *session = &conn->tx.session;
 	size_t bytes;
 
-	rdsx_errands_run(conn);
+	rdsx_rdma_run(conn);
 	if (!session->sending && !rdsx_queue_peek(conn))
 		return false;
 	/* RDMA that is queued behind held data would wait with it. */
-	if (!hold || conn->tx.nr_errands || !list_empty(&conn->tx.messages[RDSX_RESEND]))
+	if (!hold || conn->tx.nr_reqs || !list_empty(&conn->tx.messages[RDSX_RESEND]))
 		return true;
 
 	bytes = RDSX_TUNED_HEADER_LEN + conn->tx.backlog;
@@ -263,15 +263,15 @@ static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ac
 		return fault;
 
 	exact = hello.seen == conn->incarnation && !(hello.flags & RDSX_HELLO_DISCARDED);
-	conn->rx.greeted = true;
+	conn->rx.got_hello = true;
 	spin_lock(&conn->lock);
 	rdsx_queue_drop_resends(conn, ack, RDS_RDMA_SUCCESS, &done);
 	restarted = rdsx_tuned_peer_forgot(conn, &hello);
 	if (restarted)
 		rdsx_queue_lose_begun(conn, false, &done);
 	restarted |= rdsx_conn_meet(conn, hello.incarnation, &done);
-	rdsx_errands_resolve(conn, exact ? ack : U64_MAX, hello.flags & RDSX_HELLO_BAD_ACCESS,
-			     &done);
+	rdsx_rdma_resolve(conn, exact ? ack : U64_MAX, hello.flags & RDSX_HELLO_BAD_ACCESS,
+			  &done);
 	session->ack = conn->rx.kept.ack;
 	session->max_frame = min_t(u32, hello.max_frame, RDSX_BUF_SIZE);
 	session->features = hello.features & RDSX_FEATURES;
@@ -377,23 +377,23 @@ static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_conn *conn,
 {
 	/* Senders only add to this, and do so before the peer can know. */
 	struct rdsx_credit_pair allowed = data_race(conn->tx.session.credits.theirs);
-	struct rdsx_rx_news *news = &conn->rx.news;
+	struct rdsx_rx_summary *summary = &conn->rx.summary;
 
 	if (rdsx_tuned_spends_data(header->type)) {
-		if (news->spent.data >= allowed.data)
+		if (summary->spent.data >= allowed.data)
 			return RDSX_WIRE_BAD_FRAME;
-		news->spent.data++;
+		summary->spent.data++;
 	} else {
-		if (news->spent.control >= allowed.control)
+		if (summary->spent.control >= allowed.control)
 			return RDSX_WIRE_BAD_FRAME;
-		news->spent.control++;
+		summary->spent.control++;
 	}
-	news->granted.data += header->data_credits;
-	news->granted.control += header->control_credits;
+	summary->granted.data += header->data_credits;
+	summary->granted.control += header->control_credits;
 	WRITE_ONCE(conn->rx.peer_bulk, header->flags & RDSX_TUNED_BULK);
-	news->starved |= !!(header->flags & RDSX_TUNED_STARVED);
+	summary->starved |= !!(header->flags & RDSX_TUNED_STARVED);
 	if (header->flags & RDSX_TUNED_ACK_NOW) {
-		news->ack_now = true;
+		summary->ack_now = true;
 		rdsx_count(recv_ack_required);
 	}
 	return RDSX_WIRE_OK;
@@ -411,7 +411,7 @@ enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_conn *conn, struct rdsx_recv
 	if (unlikely(fault))
 		return fault;
 	hello = header.type == RDSX_TUNED_HELLO;
-	if (unlikely(hello == conn->rx.greeted))
+	if (unlikely(hello == conn->rx.got_hello))
 		return RDSX_WIRE_BAD_FRAME;
 
 	body = (struct rdsx_recv_span){

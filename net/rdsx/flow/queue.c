@@ -30,7 +30,7 @@
 /* A turn lasts until it has brought this much. A shorter backlog needs no turns. */
 #define RDSX_TURN_BYTES		SZ_64K
 
-static u32 rdsx_message_wire_len(const struct rdsx_message *message)
+static u32 rdsx_tx_msg_wire_len(const struct rdsx_tx_msg *message)
 {
 	return RDSX_TUNED_RECORD_LEN + message->envelope.len;
 }
@@ -41,8 +41,8 @@ void rdsx_queue_init(struct rdsx_conn *conn)
 
 	for (stage = 0; stage < RDSX_NR_STAGES; stage++)
 		INIT_LIST_HEAD(&conn->tx.messages[stage]);
-	INIT_LIST_HEAD(&conn->tx.errands);
-	INIT_LIST_HEAD(&conn->tx.notices);
+	INIT_LIST_HEAD(&conn->tx.reqs);
+	INIT_LIST_HEAD(&conn->tx.notifiers);
 	/* An in-tree peer would take low numbers for duplicates of our previous life's. */
 	conn->tx.next_seq = max_t(s64, ktime_get_real_ns(), 1);
 }
@@ -58,9 +58,9 @@ bool rdsx_queue_empty(const struct rdsx_conn *conn)
 	return true;
 }
 
-static bool rdsx_message_busy(const struct rdsx_message *message)
+static bool rdsx_tx_msg_busy(const struct rdsx_tx_msg *message)
 {
-	return message->errand && rdsx_errand_busy(message->errand);
+	return message->req && rdsx_tx_req_busy(message->req);
 }
 
 /* Where new messages from @port go. */
@@ -74,16 +74,16 @@ static struct list_head *rdsx_queue_entrance(struct rdsx_conn *conn, u16 port)
 	return rdsx_stage(conn, RDSX_FIRST_LANE + port % RDSX_LANES);
 }
 
-static void rdsx_queue_defer(struct rdsx_conn *conn, struct rdsx_message *message)
+static void rdsx_queue_defer(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
 	if (message->sender && !message->deferred)
-		conn->local->node->upcalls->defer(&conn->name, message);
+		conn->laddr->node->upcalls->defer(&conn->name, message);
 }
 
 /* Under the lock, for a conn whose peer is down: has all its messages leave their send buffers. */
 void rdsx_queue_defer_all(struct rdsx_conn *conn)
 {
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	int stage;
 
 	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
@@ -92,16 +92,16 @@ void rdsx_queue_defer_all(struct rdsx_conn *conn)
 	}
 }
 
-static __always_inline void rdsx_queue_book(struct rdsx_conn *conn, struct rdsx_message *message)
+static __always_inline void rdsx_queue_book(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
-	conn->tx.backlog += rdsx_message_wire_len(message);
-	conn->tx.nr_errands += !!message->errand;
+	conn->tx.backlog += rdsx_tx_msg_wire_len(message);
+	conn->tx.nr_reqs += !!message->req;
 	if (unlikely(conn->tx.peer_down))
 		rdsx_queue_defer(conn, message);
 	trace_rdsx_message_queue(&conn->name, &message->envelope);
 }
 
-void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message)
+void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
 	list_add_tail(&message->node, rdsx_queue_entrance(conn, message->envelope.from_port));
 	rdsx_queue_book(conn, message);
@@ -110,7 +110,7 @@ void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_message *message)
 /* Takes one socket's @messages, of which there are some. */
 void rdsx_queue_add_batch(struct rdsx_conn *conn, struct list_head *messages)
 {
-	struct rdsx_message *message = list_first_entry(messages, struct rdsx_message, node);
+	struct rdsx_tx_msg *message = list_first_entry(messages, struct rdsx_tx_msg, node);
 	struct list_head *entrance = rdsx_queue_entrance(conn, message->envelope.from_port);
 
 	list_for_each_entry(message, messages, node)
@@ -123,15 +123,15 @@ static void rdsx_queue_take_turn(struct rdsx_conn *conn, u32 lane)
 {
 	struct list_head *waiting = rdsx_stage(conn, RDSX_FIRST_LANE + lane);
 	struct rdsx_tx *tx = &conn->tx;
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	u32 bytes = 0;
 
 	list_for_each_entry(message, waiting, node) {
-		if (bytes >= RDSX_TURN_BYTES || rdsx_message_busy(message))
+		if (bytes >= RDSX_TURN_BYTES || rdsx_tx_msg_busy(message))
 			break;
-		bytes += rdsx_message_wire_len(message);
+		bytes += rdsx_tx_msg_wire_len(message);
 		/* RDMA ends a turn: what follows a READ would only have to come back. */
-		if (message->errand && message->errand->nr_ops)
+		if (message->req && message->req->nr_ops)
 			bytes = RDSX_TURN_BYTES;
 	}
 	list_cut_before(rdsx_stage(conn, RDSX_QUEUED), waiting, &message->node);
@@ -140,7 +140,7 @@ static void rdsx_queue_take_turn(struct rdsx_conn *conn, u32 lane)
 	tx->next_lane = (lane + 1) % RDSX_LANES;
 }
 
-static struct rdsx_message *rdsx_queue_first(struct rdsx_conn *conn)
+static struct rdsx_tx_msg *rdsx_queue_first(struct rdsx_conn *conn)
 {
 	unsigned long untried = conn->tx.busy_lanes;
 
@@ -153,16 +153,16 @@ static struct rdsx_message *rdsx_queue_first(struct rdsx_conn *conn)
 	return rdsx_stage_first(conn, RDSX_QUEUED);
 }
 
-/* Takes @message, which is at @stage and not busy, off the books. Its notices get @status. */
+/* Takes @message, which is at @stage and not busy, off the books. Its notifiers get @status. */
 static __always_inline void rdsx_queue_write_off(struct rdsx_conn *conn, enum rdsx_stage stage,
-						 struct rdsx_message *message, int status)
+						 struct rdsx_tx_msg *message, int status)
 {
-	if (message->errand) {
-		rdsx_errand_end(conn, message->errand, status);
-		conn->tx.nr_errands--;
+	if (message->req) {
+		rdsx_tx_req_end(conn, message->req, status);
+		conn->tx.nr_reqs--;
 	}
 	if (stage >= RDSX_QUEUED)
-		conn->tx.backlog -= rdsx_message_wire_len(message);
+		conn->tx.backlog -= rdsx_tx_msg_wire_len(message);
 	else if (stage == RDSX_UNACKED)
 		conn->tx.unacked -= message->footprint;
 	if (!message->envelope.from_port)
@@ -172,29 +172,29 @@ static __always_inline void rdsx_queue_write_off(struct rdsx_conn *conn, enum rd
 }
 
 static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
-			      struct rdsx_message *message, int status, struct list_head *done)
+			      struct rdsx_tx_msg *message, int status, struct list_head *done)
 {
 	rdsx_queue_write_off(conn, stage, message, status);
 	list_move_tail(&message->node, done);
 }
 
 static bool rdsx_queue_port_congested(const struct rdsx_conn *conn,
-				      const struct rdsx_message *message)
+				      const struct rdsx_tx_msg *message)
 {
 	return conn->congested_words &&
 	       rdsx_port_map_test(conn->peer_map, message->envelope.to_port);
 }
 
 /* Parks what must wait, and returns the first queued message that need not. */
-struct rdsx_message *__rdsx_queue_head(struct rdsx_conn *conn)
+struct rdsx_tx_msg *__rdsx_queue_head(struct rdsx_conn *conn)
 {
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 
 	while ((message = rdsx_queue_first(conn))) {
 		if (conn->tx.overrun < RDSX_OVERRUN_MAX ||
 		    !rdsx_queue_port_congested(conn, message))
 			break;
-		conn->tx.backlog -= rdsx_message_wire_len(message);
+		conn->tx.backlog -= rdsx_tx_msg_wire_len(message);
 		list_move_tail(&message->node, rdsx_stage(conn, RDSX_PARKED));
 		rdsx_queue_defer(conn, message);
 		rdsx_count(send_parked);
@@ -203,7 +203,7 @@ struct rdsx_message *__rdsx_queue_head(struct rdsx_conn *conn)
 	return message;
 }
 
-static void rdsx_queue_assign_number(struct rdsx_conn *conn, struct rdsx_message *message)
+static void rdsx_queue_assign_number(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
 	struct rdsx_tx *tx = &conn->tx;
 
@@ -212,7 +212,7 @@ static void rdsx_queue_assign_number(struct rdsx_conn *conn, struct rdsx_message
 
 	message->envelope.seq = tx->next_seq;
 	WRITE_ONCE(tx->next_seq, tx->next_seq + 1);
-	tx->backlog -= rdsx_message_wire_len(message);
+	tx->backlog -= rdsx_tx_msg_wire_len(message);
 	if (!tx->backlog)
 		rdsx_count(send_queue_empty);
 	if (rdsx_queue_port_congested(conn, message))
@@ -220,7 +220,7 @@ static void rdsx_queue_assign_number(struct rdsx_conn *conn, struct rdsx_message
 }
 
 /* Puts a message that has no number ahead of all such, whatever is unparked. It is not parked. */
-void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_message *message)
+void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
 	if (message->envelope.seq)
 		return;
@@ -232,11 +232,11 @@ void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_message *message)
  * Sends the head message, whose RDMA is all posted, back to its lane with those that must
  * follow it. It gives up its number, so it cannot if later ones have theirs: returns false.
  */
-bool rdsx_queue_step_aside(struct rdsx_conn *conn, struct rdsx_message *message)
+bool rdsx_queue_step_aside(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
 	u32 lane = message->envelope.from_port % RDSX_LANES;
 	struct list_head *waiting = rdsx_stage(conn, RDSX_FIRST_LANE + lane);
-	struct rdsx_message *other, *next;
+	struct rdsx_tx_msg *other, *next;
 
 	if (!list_is_singular(rdsx_stage(conn, RDSX_RESEND)))
 		return false;
@@ -247,13 +247,13 @@ bool rdsx_queue_step_aside(struct rdsx_conn *conn, struct rdsx_message *message)
 	}
 	list_move(&message->node, waiting);
 	message->envelope.seq = 0;
-	conn->tx.backlog += rdsx_message_wire_len(message);
+	conn->tx.backlog += rdsx_tx_msg_wire_len(message);
 	conn->tx.busy_lanes |= BIT(lane);
 	return true;
 }
 
 /* Moves the head message on. Unless it is then transmitted, it waits for no ack. */
-void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_message *message)
+void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
 	rdsx_queue_assign_number(conn, message);
 	list_move_tail(&message->node, rdsx_stage(conn, RDSX_UNACKED));
@@ -261,7 +261,7 @@ void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_message *message)
 }
 
 /* The head message's datagram is about to go. True if it was begun before. */
-bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message)
+bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
 	bool resent = message->transmitted;
 
@@ -286,20 +286,20 @@ bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_message *message)
  *
  * Return: the first of them, or NULL. They are the last of the unacknowledged ones.
  */
-struct rdsx_message *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *len)
+struct rdsx_tx_msg *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *len)
 {
-	struct rdsx_message *first = rdsx_stage_first(conn, RDSX_QUEUED), *message;
+	struct rdsx_tx_msg *first = rdsx_stage_first(conn, RDSX_QUEUED), *message;
 	struct rdsx_tx *tx = &conn->tx;
 	u64 seq = tx->next_seq;
 	size_t footprint = 0;
 	u32 taken = 0;
 
 	list_for_each_entry(message, rdsx_stage(conn, RDSX_QUEUED), node) {
-		if (message->nr_spans || message->errand || message->envelope.options ||
-		    taken + rdsx_message_wire_len(message) > room ||
+		if (message->nr_spans || message->req || message->envelope.options ||
+		    taken + rdsx_tx_msg_wire_len(message) > room ||
 		    rdsx_queue_port_congested(conn, message))
 			break;
-		taken += rdsx_message_wire_len(message);
+		taken += rdsx_tx_msg_wire_len(message);
 		footprint += message->footprint;
 		message->envelope.seq = seq++;
 		message->transmitted = true;
@@ -324,13 +324,13 @@ struct rdsx_message *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 
 void rdsx_queue_unpark(struct rdsx_conn *conn)
 {
 	struct list_head *parked = rdsx_stage(conn, RDSX_PARKED);
-	struct rdsx_message *message, *next;
+	struct rdsx_tx_msg *message, *next;
 
 	list_for_each_entry_safe_reverse(message, next, parked, node) {
 		if (rdsx_queue_port_congested(conn, message))
 			continue;
 		list_move(&message->node, rdsx_stage(conn, RDSX_QUEUED));
-		conn->tx.backlog += rdsx_message_wire_len(message);
+		conn->tx.backlog += rdsx_tx_msg_wire_len(message);
 	}
 	if (list_empty(parked))
 		conn->tx.overrun = 0;
@@ -340,12 +340,12 @@ void rdsx_queue_unpark(struct rdsx_conn *conn)
 void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done)
 {
 	struct list_head *unacked = rdsx_stage(conn, RDSX_UNACKED);
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	LIST_HEAD(acked);
 
 	list_for_each_entry(message, unacked, node) {
 		if ((message->transmitted && message->envelope.seq > conn->tx.acked) ||
-		    message == conn->tx.session.sending || rdsx_message_busy(message) ||
+		    message == conn->tx.session.sending || rdsx_tx_msg_busy(message) ||
 		    (message->nr_spans && message->transmitted &&
 		     !rdsx_link_retired(conn->link, message->last_frame)))
 			break;
@@ -356,9 +356,9 @@ void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done)
 }
 
 /* Cancels what the socket of @failed sent to the same port after it. */
-static void rdsx_queue_cut_behind(struct rdsx_conn *conn, const struct rdsx_message *failed)
+static void rdsx_queue_cut_behind(struct rdsx_conn *conn, const struct rdsx_tx_msg *failed)
 {
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	int stage;
 
 	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
@@ -377,7 +377,7 @@ static void rdsx_queue_cut_behind(struct rdsx_conn *conn, const struct rdsx_mess
  * Gives up a message that is waiting to be sent again. A socket that is closing cannot hear of a
  * failure, so its later messages must not arrive: follow with rdsx_queue_drop_cancelled().
  */
-void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message, int status,
+void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_tx_msg *message, int status,
 			    struct list_head *done)
 {
 	if (status != RDS_RDMA_SUCCESS && message->closing && message->sender)
@@ -388,7 +388,7 @@ void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_message *message
 /* Spares the messages numbered @up_to or less another transmission. Returns how many. */
 u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struct list_head *done)
 {
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 	u32 count = 0;
 
 	while ((message = rdsx_stage_first(conn, RDSX_RESEND)) && message->envelope.seq <= up_to) {
@@ -404,13 +404,13 @@ u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struc
  */
 void rdsx_queue_lose_begun(struct rdsx_conn *conn, bool keys_too, struct list_head *done)
 {
-	struct rdsx_message *message, *next;
+	struct rdsx_tx_msg *message, *next;
 	int stage;
 
 	rdsx_count(conn_peer_restarted);
 	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
 		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
-			bool rdma = message->errand && message->errand->nr_ops;
+			bool rdma = message->req && message->req->nr_ops;
 
 			if (stage != RDSX_RESEND && !(keys_too && rdma))
 				continue;
@@ -424,7 +424,7 @@ void rdsx_queue_lose_begun(struct rdsx_conn *conn, bool keys_too, struct list_he
 /* For a conn whose link, if it has one, has begun no message. */
 void rdsx_queue_drop_cancelled(struct rdsx_conn *conn, struct list_head *done)
 {
-	struct rdsx_message *message, *next;
+	struct rdsx_tx_msg *message, *next;
 	int stage;
 
 	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
@@ -441,27 +441,27 @@ void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
 	list_splice_init(rdsx_stage(conn, RDSX_UNACKED), rdsx_stage(conn, RDSX_RESEND));
 	conn->tx.unacked = 0;
 	rdsx_queue_drop_resends(conn, conn->tx.acked, RDS_RDMA_SUCCESS, done);
-	rdsx_errands_link_down(conn, done);
+	rdsx_rdma_link_down(conn, done);
 	rdsx_queue_drop_cancelled(conn, done);
 }
 
 static void rdsx_queue_notify(struct rdsx_conn *conn)
 {
-	LIST_HEAD(notices);
+	LIST_HEAD(notifiers);
 
 	spin_lock_bh(&conn->lock);
-	list_splice_init(&conn->tx.notices, &notices);
+	list_splice_init(&conn->tx.notifiers, &notifiers);
 	spin_unlock_bh(&conn->lock);
-	conn->local->node->upcalls->notify(&notices);
+	conn->laddr->node->upcalls->notify(&notifiers);
 }
 
-/* Passes notices up, lifts the charge of the @done messages and frees them. Takes the lock. */
+/* Passes notifiers up, lifts the charge of the @done messages and frees them. Takes the lock. */
 void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
 {
-	struct rdsx_node *node = conn->local->node;
-	struct rdsx_message *message;
+	struct rdsx_node *node = conn->laddr->node;
+	struct rdsx_tx_msg *message;
 
-	if (!list_empty(&conn->tx.notices))
+	if (!list_empty(&conn->tx.notifiers))
 		rdsx_queue_notify(conn);
 	if (list_empty(done))
 		return;
@@ -474,9 +474,9 @@ void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
 					   message->footprint);
 		}
 		if (message->nr_spans)
-			rdsx_message_strip(&conn->pool, message);
+			rdsx_tx_msg_strip(&conn->pool, message);
 	}
-	rdsx_messages_restock(&conn->pool, done);
+	rdsx_tx_msgs_recycle(&conn->pool, done);
 	if (unlikely(!READ_ONCE(conn->tx.session.link)))
 		rdsx_send_pool_empty(&conn->pool);
 }
@@ -485,9 +485,9 @@ void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
  * Only the end of the link takes a begun message from a peer that will not have it. That
  * is due if pages that a socket has given up would stay pinned. Returns whether @message has such.
  */
-static bool rdsx_queue_call_in_loan(struct rdsx_conn *conn, const struct rdsx_message *message)
+static bool rdsx_queue_reclaim_umem(struct rdsx_conn *conn, const struct rdsx_tx_msg *message)
 {
-	if (message->sender || !message->nr_borrowed)
+	if (message->sender || !message->nr_zcopy)
 		return false;
 	if (conn->tx.session.link && time_after(jiffies, message->expires + HZ))
 		rdsx_link_fail(conn->tx.session.link, RDSX_FAIL_CLOSED);
@@ -499,9 +499,9 @@ static bool rdsx_queue_call_in_loan(struct rdsx_conn *conn, const struct rdsx_me
  * has is only marked as cancelled. Takes the lock, and holds it over @give_up.
  */
 void rdsx_queue_sift(struct rdsx_conn *conn,
-		     bool (*give_up)(struct rdsx_message *message, void *arg), void *arg)
+		     bool (*give_up)(struct rdsx_tx_msg *message, void *arg), void *arg)
 {
-	struct rdsx_message *message, *next;
+	struct rdsx_tx_msg *message, *next;
 	bool orphans = false;
 	LIST_HEAD(done);
 	int stage;
@@ -511,10 +511,10 @@ void rdsx_queue_sift(struct rdsx_conn *conn,
 		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
 			if (!message->cancelled && !give_up(message, arg)) {
 				orphans |= message->orphan;
-			} else if (stage == RDSX_UNACKED || rdsx_message_busy(message)) {
+			} else if (stage == RDSX_UNACKED || rdsx_tx_msg_busy(message)) {
 				message->cancelled = true;
 				/* One that has yet to go might be parked, so look again. */
-				orphans |= rdsx_queue_call_in_loan(conn, message) ||
+				orphans |= rdsx_queue_reclaim_umem(conn, message) ||
 					   stage != RDSX_UNACKED;
 			} else if (!message->cancelled || stage != RDSX_RESEND) {
 				rdsx_queue_remove(conn, stage, message, RDS_RDMA_CANCELED, &done);
@@ -526,7 +526,7 @@ void rdsx_queue_sift(struct rdsx_conn *conn,
 	rdsx_queue_finish(conn, &done);
 }
 
-static bool rdsx_message_is_pong(struct rdsx_message *message, void *unused)
+static bool rdsx_tx_msg_is_pong(struct rdsx_tx_msg *message, void *unused)
 {
 	return !message->envelope.from_port && !message->envelope.options;
 }
@@ -534,5 +534,5 @@ static bool rdsx_message_is_pong(struct rdsx_message *message, void *unused)
 /* No socket can cancel these, so they would have us call on a peer that has left for ever. */
 void rdsx_queue_drop_pongs(struct rdsx_conn *conn)
 {
-	rdsx_queue_sift(conn, rdsx_message_is_pong, NULL);
+	rdsx_queue_sift(conn, rdsx_tx_msg_is_pong, NULL);
 }

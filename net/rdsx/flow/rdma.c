@@ -27,29 +27,29 @@
 #define RDSX_REPEATS		4
 #define RDSX_REPEATS_IWARP	1
 
-static void rdsx_notice_give(struct rdsx_conn *conn, struct rdsx_notice **notice, int status)
+static void rdsx_notifier_give(struct rdsx_conn *conn, struct rdsx_notifier **notifier, int status)
 {
-	(*notice)->status = status;
-	list_add_tail(&(*notice)->node, &conn->tx.notices);
-	*notice = NULL;
+	(*notifier)->status = status;
+	list_add_tail(&(*notifier)->node, &conn->tx.notifiers);
+	*notifier = NULL;
 }
 
 static void rdsx_op_end(struct rdsx_conn *conn, struct rdsx_op *op, int status)
 {
 	if (status != RDS_RDMA_SUCCESS)
 		rdsx_count(rdma_failed);
-	/* A view belongs to whoever gets the notice. */
-	if (!op->transfer.pin->runs)
+	/* A slice belongs to whoever gets the notifier. */
+	if (!op->transfer.pin->segs)
 		rdsx_pin_release(op->transfer.pin);
-	rdsx_notice_give(conn, &op->notice, status);
+	rdsx_notifier_give(conn, &op->notifier, status);
 }
 
-/* Counts the operations of an errand that has been accepted. Needs no lock. */
-void rdsx_errand_count(const struct rdsx_errand *errand)
+/* Counts the operations of a tx_req that has been accepted. Needs no lock. */
+void rdsx_tx_req_count(const struct rdsx_tx_req *req)
 {
 	const struct rdsx_op *op;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		switch (op->transfer.kind) {
 		case RDSX_READ:
 			rdsx_count(send_rdma);
@@ -69,12 +69,12 @@ void rdsx_errand_count(const struct rdsx_errand *errand)
 	}
 }
 
-/* Whether a link has any of the errand's memory. */
-bool rdsx_errand_busy(const struct rdsx_errand *errand)
+/* Whether a link has any of the tx_req's memory. */
+bool rdsx_tx_req_busy(const struct rdsx_tx_req *req)
 {
 	const struct rdsx_op *op;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		enum rdsx_transfer_state state = rdsx_transfer_state(&op->transfer);
 
 		if (state == RDSX_TRANSFER_POSTING || state == RDSX_TRANSFER_POSTED)
@@ -84,90 +84,90 @@ bool rdsx_errand_busy(const struct rdsx_errand *errand)
 }
 
 /* Its message is leaving the conn, and it is not busy. What has not finished gets @status. */
-void rdsx_errand_end(struct rdsx_conn *conn, struct rdsx_errand *errand, int status)
+void rdsx_tx_req_end(struct rdsx_conn *conn, struct rdsx_tx_req *req, int status)
 {
 	struct rdsx_op *op;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		bool done = rdsx_transfer_state(&op->transfer) == RDSX_TRANSFER_DONE;
 
-		if (!op->notice)
+		if (!op->notifier)
 			continue;
-		conn->tx.suspect_gone |= !done && status && !list_empty(&errand->node);
+		conn->tx.refusal_ambiguous |= !done && status && !list_empty(&req->node);
 		rdsx_op_end(conn, op, done ? RDS_RDMA_SUCCESS : status);
 	}
-	if (errand->loan)
-		rdsx_loan_release(errand->loan);
-	errand->loan = NULL;
-	if (errand->sent)
-		rdsx_notice_give(conn, &errand->sent, status);
-	if (errand->returned)
-		rdsx_notice_give(conn, &errand->returned, status);
-	list_del_init(&errand->node);
+	if (req->umem)
+		rdsx_umem_release(req->umem);
+	req->umem = NULL;
+	if (req->sent)
+		rdsx_notifier_give(conn, &req->sent, status);
+	if (req->returned)
+		rdsx_notifier_give(conn, &req->returned, status);
+	list_del_init(&req->node);
 }
 
 /* Marks the operations that a cancel must wait for, and returns how many. */
-u32 rdsx_errand_await(struct rdsx_errand *errand)
+u32 rdsx_tx_req_await(struct rdsx_tx_req *req)
 {
 	struct rdsx_op *op;
 	u32 count = 0;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
-		if (op->notice && !op->notice->awaited) {
-			op->notice->awaited = true;
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
+		if (op->notifier && !op->notifier->awaited) {
+			op->notifier->awaited = true;
 			count++;
 		}
 	}
 	return count;
 }
 
-static const struct rdsx_transfer *rdsx_errand_last(const struct rdsx_errand *errand)
+static const struct rdsx_transfer *rdsx_tx_req_last(const struct rdsx_tx_req *req)
 {
-	return &errand->ops[errand->nr_ops - 1].transfer;
+	return &req->ops[req->nr_ops - 1].transfer;
 }
 
 /*
  * A READ whose response was lost can be refused when the adapter asks again, after the peer
  * has run what followed. That would then go again, which is harmless only for another READ.
  */
-static bool rdsx_errand_may_begin(struct rdsx_conn *conn, const struct rdsx_errand *errand)
+static bool rdsx_tx_req_may_begin(struct rdsx_conn *conn, const struct rdsx_tx_req *req)
 {
-	const struct rdsx_errand *newest;
+	const struct rdsx_tx_req *newest;
 
-	if (list_empty(&conn->tx.errands))
+	if (list_empty(&conn->tx.reqs))
 		return true;
-	newest = list_last_entry(&conn->tx.errands, struct rdsx_errand, node);
+	newest = list_last_entry(&conn->tx.reqs, struct rdsx_tx_req, node);
 	/* On iWARP a repeated operation runs alone, so that a bad key fails no other. */
 	if (rdsx_link_has(conn->tx.session.link, RDSX_LINK_VAGUE_ERRORS) &&
-	    (errand->repeats || newest->repeats))
+	    (req->repeats || newest->repeats))
 		return false;
-	return rdsx_errand_last(errand)->kind == RDSX_READ ||
-	       rdsx_errand_last(newest)->kind == RDSX_WRITE || !rdsx_errand_busy(newest);
+	return rdsx_tx_req_last(req)->kind == RDSX_READ ||
+	       rdsx_tx_req_last(newest)->kind == RDSX_WRITE || !rdsx_tx_req_busy(newest);
 }
 
-static bool rdsx_errand_is_bulk(const struct rdsx_errand *errand)
+static bool rdsx_tx_req_is_bulk(const struct rdsx_tx_req *req)
 {
-	return errand->ops->notice && errand->ops->transfer.pin->len > RDSX_BUF_SIZE;
+	return req->ops->notifier && req->ops->transfer.pin->len > RDSX_BUF_SIZE;
 }
 
 /* Whether a large operation is in flight. */
-bool rdsx_errands_bulk(struct rdsx_conn *conn)
+bool rdsx_rdma_bulk(struct rdsx_conn *conn)
 {
-	const struct rdsx_errand *errand;
+	const struct rdsx_tx_req *req;
 
-	list_for_each_entry(errand, &conn->tx.errands, node) {
-		if (rdsx_errand_is_bulk(errand))
+	list_for_each_entry(req, &conn->tx.reqs, node) {
+		if (rdsx_tx_req_is_bulk(req))
 			return true;
 	}
 	return false;
 }
 
 /* The peer sees nothing of a large operation but silence, so a frame must warn it first. */
-static bool rdsx_errand_announced(struct rdsx_conn *conn, const struct rdsx_errand *errand)
+static bool rdsx_tx_req_announced(struct rdsx_conn *conn, const struct rdsx_tx_req *req)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
 
-	if (!conn->tuned || !rdsx_errand_is_bulk(errand))
+	if (!conn->tuned || !rdsx_tx_req_is_bulk(req))
 		return true;
 	session->bulk = true;
 	session->bulk_begun = true;
@@ -175,39 +175,39 @@ static bool rdsx_errand_announced(struct rdsx_conn *conn, const struct rdsx_erra
 	return session->bulk_told;
 }
 
-static bool rdsx_errand_names_revoked_key(struct rdsx_conn *conn, const struct rdsx_errand *errand)
+static bool rdsx_tx_req_names_revoked_key(struct rdsx_conn *conn, const struct rdsx_tx_req *req)
 {
 	const struct rdsx_op *op;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
-		if (op->notice && rdsx_keys_revoked(&conn->keys, op->transfer.key))
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
+		if (op->notifier && rdsx_keys_revoked(&conn->keys, op->transfer.key))
 			return true;
 	}
 	return false;
 }
 
 /* Whether the adapter is running an operation on a key that the peer waits to invalidate. */
-bool rdsx_errands_use_revoked_key(struct rdsx_conn *conn)
+bool rdsx_rdma_use_revoked_key(struct rdsx_conn *conn)
 {
-	const struct rdsx_errand *errand;
+	const struct rdsx_tx_req *req;
 
-	list_for_each_entry(errand, &conn->tx.errands, node) {
-		if (rdsx_errand_busy(errand) && rdsx_errand_names_revoked_key(conn, errand))
+	list_for_each_entry(req, &conn->tx.reqs, node) {
+		if (rdsx_tx_req_busy(req) && rdsx_tx_req_names_revoked_key(conn, req))
 			return true;
 	}
 	return false;
 }
 
 /* Fails the head message as the peer's adapter would, but without the loss of the QP. */
-static bool rdsx_errand_refuse_revoked(struct rdsx_conn *conn, struct rdsx_errand *errand)
+static bool rdsx_tx_req_refuse_revoked(struct rdsx_conn *conn, struct rdsx_tx_req *req)
 {
-	struct rdsx_message *message = errand->message;
+	struct rdsx_tx_msg *message = req->message;
 	struct rdsx_link *link = conn->tx.session.link;
 
-	if (!list_empty(&errand->node) || !rdsx_errand_names_revoked_key(conn, errand))
+	if (!list_empty(&req->node) || !rdsx_tx_req_names_revoked_key(conn, req))
 		return false;
 	rdsx_count(rdma_key_revoked);
-	rdsx_errand_end(conn, errand, RDS_RDMA_REMOTE_ERROR);
+	rdsx_tx_req_end(conn, req, RDS_RDMA_REMOTE_ERROR);
 	message->transmitted = false;
 	message->cancelled = true;
 	rdsx_queue_skip(conn, message);
@@ -216,29 +216,29 @@ static bool rdsx_errand_refuse_revoked(struct rdsx_conn *conn, struct rdsx_erran
 }
 
 /* Posts what can be posted, and returns whether the datagram may go. */
-static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *errand)
+static bool rdsx_tx_req_advance(struct rdsx_conn *conn, struct rdsx_tx_req *req)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
 	struct rdsx_link *link = session->link;
 	bool ready = true;
 	struct rdsx_op *op;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		struct rdsx_transfer *transfer = &op->transfer;
 		enum rdsx_transfer_state state = rdsx_transfer_state(transfer);
 
-		if (state == RDSX_TRANSFER_NEW && list_empty(&errand->node)) {
-			if (!rdsx_errand_may_begin(conn, errand) ||
-			    !rdsx_errand_announced(conn, errand))
+		if (state == RDSX_TRANSFER_NEW && list_empty(&req->node)) {
+			if (!rdsx_tx_req_may_begin(conn, req) ||
+			    !rdsx_tx_req_announced(conn, req))
 				return false;
-			errand->after = session->last_sent;
-			list_add_tail(&errand->node, &conn->tx.errands);
-			rdsx_queue_number(conn, errand->message);
+			req->after = session->last_sent;
+			list_add_tail(&req->node, &conn->tx.reqs);
+			rdsx_queue_number(conn, req->message);
 		}
 		if (state <= RDSX_TRANSFER_POSTING) {
 			link->ops->post(link, session->signal);
 			session->signal = false;
-			transfer->follows_read = op > errand->ops &&
+			transfer->follows_read = op > req->ops &&
 						 op[-1].transfer.kind == RDSX_READ;
 			link->ops->transfer(link, transfer);
 			state = rdsx_transfer_state(transfer);
@@ -249,31 +249,31 @@ static bool rdsx_errand_advance(struct rdsx_conn *conn, struct rdsx_errand *erra
 		if (transfer->kind != RDSX_WRITE)
 			ready &= state == RDSX_TRANSFER_DONE;
 		else if (rdsx_link_has(link, RDSX_LINK_EARLY_COMPLETION))
-			errand->message->ack_now = true;
+			req->message->ack_now = true;
 	}
 	return ready;
 }
 
-/* Whether other sockets can go ahead of an errand that is not ready. */
-static bool rdsx_errand_only_waits(struct rdsx_conn *conn, const struct rdsx_errand *errand)
+/* Whether other sockets can go ahead of a tx_req that is not ready. */
+static bool rdsx_tx_req_only_waits(struct rdsx_conn *conn, const struct rdsx_tx_req *req)
 {
 	return !rdsx_link_has(conn->tx.session.link, RDSX_LINK_VAGUE_ERRORS) &&
-	       rdsx_transfer_state(rdsx_errand_last(errand)) == RDSX_TRANSFER_POSTED;
+	       rdsx_transfer_state(rdsx_tx_req_last(req)) == RDSX_TRANSFER_POSTED;
 }
 
-/* Between frames: gets the message at the head of the queue ready, if it has an errand. */
-void __rdsx_errands_run(struct rdsx_conn *conn)
+/* Between frames: gets the message at the head of the queue ready, if it has a tx_req. */
+void __rdsx_rdma_run(struct rdsx_conn *conn)
 {
-	struct rdsx_message *message;
+	struct rdsx_tx_msg *message;
 
-	while ((message = rdsx_queue_head(conn)) && message->errand) {
-		struct rdsx_errand *errand = message->errand;
+	while ((message = rdsx_queue_head(conn)) && message->req) {
+		struct rdsx_tx_req *req = message->req;
 
-		if (unlikely(conn->keys.revoked) && rdsx_errand_refuse_revoked(conn, errand))
+		if (unlikely(conn->keys.revoked) && rdsx_tx_req_refuse_revoked(conn, req))
 			continue;
-		errand->ready = errand->ready || rdsx_errand_advance(conn, errand);
-		if (!errand->ready) {
-			if (rdsx_errand_only_waits(conn, errand) &&
+		req->ready = req->ready || rdsx_tx_req_advance(conn, req);
+		if (!req->ready) {
+			if (rdsx_tx_req_only_waits(conn, req) &&
 			    rdsx_queue_step_aside(conn, message))
 				continue;
 			break;
@@ -287,64 +287,64 @@ void __rdsx_errands_run(struct rdsx_conn *conn)
 }
 
 /* Reports the operations that have finished, in the order in which they were posted. */
-void rdsx_errands_report(struct rdsx_conn *conn)
+void rdsx_rdma_report(struct rdsx_conn *conn)
 {
-	struct rdsx_errand *errand, *next;
+	struct rdsx_tx_req *req, *next;
 	struct rdsx_op *op;
 
-	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {
-		for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+	list_for_each_entry_safe(req, next, &conn->tx.reqs, node) {
+		for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 			if (rdsx_transfer_state(&op->transfer) != RDSX_TRANSFER_DONE)
 				return;
-			if (op->notice)
+			if (op->notifier)
 				rdsx_op_end(conn, op, RDS_RDMA_SUCCESS);
 		}
-		list_del_init(&errand->node);
+		list_del_init(&req->node);
 		conn->tx.session.heard = true;
 	}
 }
 
 /* The worst that has happened to any of its operations. */
-static enum rdsx_transfer_state rdsx_errand_outcome(const struct rdsx_errand *errand)
+static enum rdsx_transfer_state rdsx_tx_req_outcome(const struct rdsx_tx_req *req)
 {
 	enum rdsx_transfer_state worst = RDSX_TRANSFER_NEW;
 	const struct rdsx_op *op;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++)
+	for (op = req->ops; op < req->ops + req->nr_ops; op++)
 		worst = max(worst, op->transfer.state);
 	return worst;
 }
 
-static bool rdsx_errand_in_doubt(const struct rdsx_errand *errand)
+static bool rdsx_tx_req_in_doubt(const struct rdsx_tx_req *req)
 {
-	return rdsx_errand_outcome(errand) > RDSX_TRANSFER_DONE;
+	return rdsx_tx_req_outcome(req) > RDSX_TRANSFER_DONE;
 }
 
-/* Takes an errand off the list. What has not finished goes again, and brings it back. */
-static void rdsx_errand_reissue(struct rdsx_conn *conn, struct rdsx_errand *errand)
+/* Takes a tx_req off the list. What has not finished goes again, and brings it back. */
+static void rdsx_tx_req_reissue(struct rdsx_conn *conn, struct rdsx_tx_req *req)
 {
 	struct rdsx_op *op;
 
-	errand->ready = false;
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+	req->ready = false;
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		if (op->transfer.state > RDSX_TRANSFER_DONE) {
 			op->transfer.state = RDSX_TRANSFER_NEW;
 			rdsx_count(rdma_reissued);
-		} else if (op->notice && op->transfer.state == RDSX_TRANSFER_DONE) {
+		} else if (op->notifier && op->transfer.state == RDSX_TRANSFER_DONE) {
 			rdsx_op_end(conn, op, RDS_RDMA_SUCCESS);
 		}
 	}
-	list_del_init(&errand->node);
+	list_del_init(&req->node);
 }
 
-/* Repeats an errand in doubt if that is safe, else drops it. @unheard: its datagram never came. */
-static void rdsx_errand_repeat(struct rdsx_conn *conn, struct rdsx_errand *errand, bool unheard,
+/* Repeats a tx_req in doubt if that is safe, else drops it. @unheard: its datagram never came. */
+static void rdsx_tx_req_repeat(struct rdsx_conn *conn, struct rdsx_tx_req *req, bool unheard,
 			       u32 most, struct list_head *done)
 {
-	bool safe = errand->repeats < most;
+	bool safe = req->repeats < most;
 	const struct rdsx_op *op;
 
-	for (op = errand->ops; op < errand->ops + errand->nr_ops; op++) {
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		const struct rdsx_transfer *transfer = &op->transfer;
 
 		if (transfer->state > RDSX_TRANSFER_DONE && transfer->kind != RDSX_READ)
@@ -352,79 +352,79 @@ static void rdsx_errand_repeat(struct rdsx_conn *conn, struct rdsx_errand *erran
 				rdsx_keys_use_once(&conn->keys, transfer->key);
 	}
 	if (safe) {
-		errand->repeats++;
-		rdsx_errand_reissue(conn, errand);
+		req->repeats++;
+		rdsx_tx_req_reissue(conn, req);
 	} else {
-		rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_DROPPED, done);
+		rdsx_queue_drop_resend(conn, req->message, RDS_RDMA_DROPPED, done);
 	}
 }
 
 /* The link has gone, and every datagram that it had is waiting to be sent again. */
-void rdsx_errands_link_down(struct rdsx_conn *conn, struct list_head *done)
+void rdsx_rdma_link_down(struct rdsx_conn *conn, struct list_head *done)
 {
-	struct rdsx_errand *errand, *next;
+	struct rdsx_tx_req *req, *next;
 	bool stopped = false;
 
-	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {
-		enum rdsx_transfer_state outcome = rdsx_errand_outcome(errand);
-		struct rdsx_message *message = errand->message;
+	list_for_each_entry_safe(req, next, &conn->tx.reqs, node) {
+		enum rdsx_transfer_state outcome = rdsx_tx_req_outcome(req);
+		struct rdsx_tx_msg *message = req->message;
 
 		/* One that stepped aside is in its lane still. */
-		if (rdsx_errand_in_doubt(errand))
+		if (rdsx_tx_req_in_doubt(req))
 			rdsx_queue_number(conn, message);
 
 		if (outcome >= RDSX_TRANSFER_REFUSED && !stopped) {
 			stopped = true;
 			rdsx_queue_drop_resend(conn, message, outcome == RDSX_TRANSFER_REFUSED ?
 					       RDS_RDMA_REMOTE_ERROR : RDS_RDMA_OTHER_ERROR, done);
-		} else if (stopped || !rdsx_errand_in_doubt(errand)) {
-			rdsx_errand_reissue(conn, errand);
+		} else if (stopped || !rdsx_tx_req_in_doubt(req)) {
+			rdsx_tx_req_reissue(conn, req);
 		} else if (!conn->tuned) {
-			rdsx_errand_repeat(conn, errand, false, RDSX_REPEATS, done);
+			rdsx_tx_req_repeat(conn, req, false, RDSX_REPEATS, done);
 		}
 	}
 }
 
 /**
- * rdsx_errands_resolve - end the doubt over the operations of an earlier link
+ * rdsx_rdma_resolve - end the doubt over the operations of an earlier link
  * @conn: which has a new link, and from which the messages that arrived have been taken
  * @received: no later datagram reached the peer's adapter; U64_MAX if unknown
  * @refused: the peer's adapter refused a key or range
  * @done: gets the messages that are given up
  */
-void rdsx_errands_resolve(struct rdsx_conn *conn, u64 received, bool refused,
-			  struct list_head *done)
+void rdsx_rdma_resolve(struct rdsx_conn *conn, u64 received, bool refused,
+		       struct list_head *done)
 {
 	u32 most = rdsx_link_has(conn->link, RDSX_LINK_VAGUE_ERRORS) ? RDSX_REPEATS_IWARP :
 								       RDSX_REPEATS;
-	struct rdsx_errand *errand, *next;
+	struct rdsx_tx_req *req, *next;
 
-	list_for_each_entry_safe(errand, next, &conn->tx.errands, node) {
-		if (received < errand->after) {
-			rdsx_errand_reissue(conn, errand);
+	list_for_each_entry_safe(req, next, &conn->tx.reqs, node) {
+		if (received < req->after) {
+			rdsx_tx_req_reissue(conn, req);
 			continue;
 		}
 		/* The peer's refusal is blamed on an operation only if no other may have begun. */
-		refused = refused && !conn->tx.suspect_gone &&
-			  (list_is_last(&errand->node, &conn->tx.errands) ||
+		refused = refused && !conn->tx.refusal_ambiguous &&
+			  (list_is_last(&req->node, &conn->tx.reqs) ||
 			   received < next->after);
 		if (refused)
-			rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_REMOTE_ERROR, done);
+			rdsx_queue_drop_resend(conn, req->message, RDS_RDMA_REMOTE_ERROR, done);
 		else
-			rdsx_errand_repeat(conn, errand, received != U64_MAX, most, done);
+			rdsx_tx_req_repeat(conn, req, received != U64_MAX, most, done);
 	}
 	rdsx_queue_drop_cancelled(conn, done);
-	conn->tx.suspect_gone = false;
+	conn->tx.refusal_ambiguous = false;
 }
 
 /* The peer has stayed away, so the operations that are in doubt will not learn more. */
-void rdsx_errands_give_up(struct rdsx_conn *conn, struct list_head *done)
+void rdsx_rdma_give_up(struct rdsx_conn *conn, struct list_head *done)
 {
-	struct rdsx_errand *errand, *next;
+	struct rdsx_tx_req *req, *next;
 
-	if (list_empty(&conn->tx.errands))
+	if (list_empty(&conn->tx.reqs))
 		return;
-	list_for_each_entry_safe(errand, next, &conn->tx.errands, node)
-		rdsx_queue_drop_resend(conn, errand->message, RDS_RDMA_DROPPED, done);
+	list_for_each_entry_safe(req, next, &conn->tx.reqs, node)
+		rdsx_queue_drop_resend(conn, req->message, RDS_RDMA_DROPPED, done);
 	rdsx_queue_drop_cancelled(conn, done);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The private QP. Registration needs a QP that can send, and this one never carries
+ * The registration QP. Registration needs a QP that can send, and this one never carries
  * a frame, so no peer can stall it. It is disposable: destroying it fences whatever
  * was posted.
  *
@@ -14,10 +14,10 @@
 
 #include "mr/pool.h"
 
-#define RDSX_PRIVATE_SLOTS	128
+#define RDSX_REG_QP_SLOTS	128
 /* On iWARP the port that rdma_cm picks may be one that TCP is using. */
-#define RDSX_PRIVATE_ATTEMPTS	3
-#define RDSX_PRIVATE_RETRY	HZ
+#define RDSX_REG_QP_ATTEMPTS	3
+#define RDSX_REG_QP_RETRY	HZ
 
 /**
  * struct rdsx_qp_pair - both ends of the connection; on InfiniBand, one QP and no id
@@ -82,8 +82,8 @@ static int rdsx_pair_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 	spin_lock_bh(&pool->lock);
 	pair->events |= BIT(event->event % BITS_PER_LONG);
-	if ((pair->events & ~RDSX_GOOD_EVENTS) && pool->private.queue)
-		rdsx_private_break(pool);
+	if ((pair->events & ~RDSX_GOOD_EVENTS) && pool->reg_qp.queue)
+		rdsx_reg_qp_break(pool);
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
 	return 0;
@@ -128,7 +128,7 @@ static struct ib_qp_init_attr rdsx_pair_qp_attr(struct rdsx_qp_pair *pair, int e
 	return (struct ib_qp_init_attr){
 		.send_cq = pair->cq,
 		.recv_cq = pair->cq,
-		.cap = { end ? 1 : RDSX_PRIVATE_SLOTS, 1, 1, 1 },
+		.cap = { end ? 1 : RDSX_REG_QP_SLOTS, 1, 1, 1 },
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
 	};
@@ -297,8 +297,8 @@ static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
 		return NULL;
 	pair->pool = pool;
 	pair->token = get_random_u64();
-	irq_poll_init(&pair->poll, RDSX_PRIVATE_SLOTS, rdsx_pair_poll);
-	pair->cq = rdsx_verbs_create_cq(pool->user.device, RDSX_PRIVATE_SLOTS + 3,
+	irq_poll_init(&pair->poll, RDSX_REG_QP_SLOTS, rdsx_pair_poll);
+	pair->cq = rdsx_verbs_create_cq(pool->user.device, RDSX_REG_QP_SLOTS + 3,
 					rdsx_pair_interrupt, NULL, &pair->poll);
 	if (IS_ERR(pair->cq)) {
 		kfree(pair);
@@ -315,97 +315,97 @@ static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
 	return NULL;
 }
 
-static void rdsx_private_failed(void *work)
+static void rdsx_reg_qp_failed(void *work)
 {
 	queue_work(rdsx_wq, work);
 }
 
-static void rdsx_private_build(struct rdsx_mr_pool *pool, const struct rdsx_addr *addr)
+static void rdsx_reg_qp_build(struct rdsx_mr_pool *pool, const struct rdsx_addr *addr)
 {
-	struct rdsx_private *private = &pool->private;
+	struct rdsx_reg_qp *reg_qp = &pool->reg_qp;
 	struct rdsx_mr_queue *queue = NULL;
 	int attempt;
 
-	for (attempt = 0; attempt < RDSX_PRIVATE_ATTEMPTS && !queue; attempt++) {
-		private->pair = rdsx_pair_create(pool, addr);
-		if (!private->pair)
+	for (attempt = 0; attempt < RDSX_REG_QP_ATTEMPTS && !queue; attempt++) {
+		reg_qp->pair = rdsx_pair_create(pool, addr);
+		if (!reg_qp->pair)
 			continue;
-		queue = rdsx_mr_queue_open(pool, private->pair->qps[0], RDSX_NO_PEER,
-					   RDSX_PRIVATE_SLOTS, rdsx_private_failed, &private->work);
+		queue = rdsx_mr_queue_open(pool, reg_qp->pair->qps[0], RDSX_NO_PEER,
+					   RDSX_REG_QP_SLOTS, rdsx_reg_qp_failed, &reg_qp->work);
 		if (queue)
 			rdsx_mr_queue_start(queue);
 		else
-			rdsx_pair_destroy(private->pair);
+			rdsx_pair_destroy(reg_qp->pair);
 	}
 
 	spin_lock_bh(&pool->lock);
-	WRITE_ONCE(private->queue, queue);
-	private->wanted = false;
+	WRITE_ONCE(reg_qp->queue, queue);
+	reg_qp->wanted = false;
 	if (queue)
-		private->late_at = 0;
-	private->retry_at = queue ? 0 : (jiffies + RDSX_PRIVATE_RETRY) | 1;
+		reg_qp->late_at = 0;
+	reg_qp->retry_at = queue ? 0 : (jiffies + RDSX_REG_QP_RETRY) | 1;
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
 }
 
-void rdsx_private_work(struct work_struct *work)
+void rdsx_reg_qp_work(struct work_struct *work)
 {
-	struct rdsx_mr_pool *pool = container_of(work, struct rdsx_mr_pool, private.work);
-	struct rdsx_private *private = &pool->private;
+	struct rdsx_mr_pool *pool = container_of(work, struct rdsx_mr_pool, reg_qp.work);
+	struct rdsx_reg_qp *reg_qp = &pool->reg_qp;
 	struct rdsx_mr_queue *old = NULL;
 	struct rdsx_addr addr;
 	bool build;
 
 	spin_lock_bh(&pool->lock);
-	if (private->queue && (pool->gone || !READ_ONCE(private->queue->running))) {
-		old = private->queue;
-		WRITE_ONCE(private->queue, NULL);
+	if (reg_qp->queue && (pool->gone || !READ_ONCE(reg_qp->queue->running))) {
+		old = reg_qp->queue;
+		WRITE_ONCE(reg_qp->queue, NULL);
 	}
-	build = private->wanted && !private->queue && !pool->gone;
-	addr = private->addr;
+	build = reg_qp->wanted && !reg_qp->queue && !pool->gone;
+	addr = reg_qp->addr;
 	spin_unlock_bh(&pool->lock);
 
 	if (old) {
 		rdsx_mr_queue_stop(old);
-		rdsx_pair_destroy(private->pair);
+		rdsx_pair_destroy(reg_qp->pair);
 		rdsx_mr_queue_close(old);
 	}
 	if (build)
-		rdsx_private_build(pool, &addr);
+		rdsx_reg_qp_build(pool, &addr);
 }
 
-/* Starts building the private QP if need be. Returns whether it is up or on its way. */
-bool rdsx_private_request(struct rdsx_mr_pool *pool)
+/* Starts building the registration QP if need be. Returns whether it is up or on its way. */
+bool rdsx_reg_qp_request(struct rdsx_mr_pool *pool)
 {
-	struct rdsx_private *private = &pool->private;
+	struct rdsx_reg_qp *reg_qp = &pool->reg_qp;
 
 	lockdep_assert_held(&pool->lock);
 
-	if (pool->gone || (private->retry_at && time_before(jiffies, private->retry_at)))
+	if (pool->gone || (reg_qp->retry_at && time_before(jiffies, reg_qp->retry_at)))
 		return false;
-	if ((!private->queue || !READ_ONCE(private->queue->running)) && !private->wanted) {
-		private->wanted = true;
-		if (!private->late_at)
-			private->late_at = (jiffies + rdsx_private_patience()) | 1;
-		queue_work(rdsx_wq, &private->work);
+	if ((!reg_qp->queue || !READ_ONCE(reg_qp->queue->running)) && !reg_qp->wanted) {
+		reg_qp->wanted = true;
+		if (!reg_qp->late_at)
+			reg_qp->late_at = (jiffies + rdsx_reg_qp_patience()) | 1;
+		queue_work(rdsx_wq, &reg_qp->work);
 	}
 	return true;
 }
 
-/* Whether the private QP has been wanted, and not there, for longer than callers wait. */
-bool rdsx_private_late(const struct rdsx_mr_pool *pool)
+/* Whether the registration QP has been wanted, and not there, for longer than callers wait. */
+bool rdsx_reg_qp_late(const struct rdsx_mr_pool *pool)
 {
 	lockdep_assert_held(&pool->lock);
 
-	return pool->private.late_at && time_after_eq(jiffies, pool->private.late_at);
+	return pool->reg_qp.late_at && time_after_eq(jiffies, pool->reg_qp.late_at);
 }
 
-/* Has the private QP destroyed. */
-void rdsx_private_break(struct rdsx_mr_pool *pool)
+/* Has the registration QP destroyed. */
+void rdsx_reg_qp_break(struct rdsx_mr_pool *pool)
 {
 	lockdep_assert_held(&pool->lock);
 
-	if (pool->private.queue)
-		rdsx_mr_queue_stop(pool->private.queue);
-	queue_work(rdsx_wq, &pool->private.work);
+	if (pool->reg_qp.queue)
+		rdsx_mr_queue_stop(pool->reg_qp.queue);
+	queue_work(rdsx_wq, &pool->reg_qp.work);
 }

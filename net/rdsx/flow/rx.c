@@ -21,7 +21,7 @@ void rdsx_rx_link_up(struct rdsx_conn *conn)
 	if (!conn->tuned)
 		rx->kept.ack = 0;
 	rx->seen = rx->kept;
-	rx->greeted = false;
+	rx->got_hello = false;
 	rx->broken = false;
 	WRITE_ONCE(rx->peer_bulk, false);
 	WRITE_ONCE(rx->window, min_t(u32, conn->tuned ? RDSX_WINDOW_MIN : RDSX_LEGACY_WINDOW_MIN,
@@ -38,10 +38,10 @@ void rdsx_rx_link_down(struct rdsx_conn *conn, u32 epilogue)
 	if (epilogue & RDSX_LINK_LOST_FRAMES)
 		rx->hello_flags |= RDSX_HELLO_DISCARDED;
 	if (rx->datagram)
-		rdsx_datagram_free(rx->datagram);
+		rdsx_rx_msg_free(rx->datagram);
 	rx->datagram = NULL;
 	rx->receiving = false;
-	rdsx_stock_empty(&rx->spares);
+	rdsx_obj_cache_empty(&rx->spares);
 }
 
 /* For the work: has the poller give back its spare datagrams. */
@@ -78,14 +78,14 @@ void rdsx_rx_break(struct rdsx_conn *conn, enum rdsx_failure why)
 static void rdsx_rx_deliver(struct rdsx_conn *conn)
 {
 	enum rdsx_verdict verdict = RDSX_TAKEN;
-	struct rdsx_local *local = conn->local;
+	struct rdsx_laddr *laddr = conn->laddr;
 	struct rdsx_rx *rx = &conn->rx;
-	int resumes = atomic_read(&local->resumes);
+	int resumes = atomic_read(&laddr->resumes);
 
 	if (!list_empty(&rx->batch)) {
-		verdict = local->node->upcalls->deliver(local, rx->batch_port, &rx->batch,
+		verdict = laddr->node->upcalls->deliver(laddr, rx->batch_port, &rx->batch,
 							&rx->spares);
-		rdsx_datagram_free_list(&rx->batch);
+		rdsx_rx_msg_free_list(&rx->batch);
 	}
 
 	if (unlikely(verdict != RDSX_TAKEN)) {
@@ -106,15 +106,15 @@ enum rdsx_wire_fault rdsx_rx_take_ack(struct rdsx_conn *conn, u64 ack)
 {
 	if (unlikely(ack >= READ_ONCE(conn->tx.next_seq)))
 		return RDSX_WIRE_BAD_ACK;
-	conn->rx.news.ack = max(conn->rx.news.ack, ack);
+	conn->rx.summary.ack = max(conn->rx.summary.ack, ack);
 	return RDSX_WIRE_OK;
 }
 
 /* For the message that rx.envelope describes. Without memory it ends the link, and gives NULL. */
-static __always_inline struct rdsx_datagram *rdsx_rx_new_datagram(struct rdsx_conn *conn)
+static __always_inline struct rdsx_rx_msg *rdsx_rx_new_datagram(struct rdsx_conn *conn)
 {
 	struct rdsx_rx *rx = &conn->rx;
-	struct rdsx_datagram *datagram = rdsx_datagram_begin(&rx->envelope, &rx->spares);
+	struct rdsx_rx_msg *datagram = rdsx_rx_msg_begin(&rx->envelope, &rx->spares);
 
 	if (unlikely(!datagram)) {
 		rdsx_rx_break(conn, RDSX_FAIL_NO_RESOURCES);
@@ -211,7 +211,7 @@ void rdsx_rx_payload(struct rdsx_conn *conn, struct rdsx_recv_span span)
 	if (unlikely(rx->broken))
 		return;
 	if (likely(rx->datagram))
-		rdsx_datagram_append(rx->datagram, rx->offset, span);
+		rdsx_rx_msg_append(rx->datagram, rx->offset, span);
 	rx->offset += span.len;
 	if (rx->offset == rx->envelope.len)
 		rdsx_rx_end(conn);
@@ -224,7 +224,7 @@ void rdsx_rx_payload(struct rdsx_conn *conn, struct rdsx_recv_span span)
 bool rdsx_rx_take_whole(struct rdsx_conn *conn, const u8 *payload, u32 len)
 {
 	const struct rdsx_envelope *envelope = &conn->rx.envelope;
-	struct rdsx_datagram *datagram;
+	struct rdsx_rx_msg *datagram;
 	struct rdsx_rx *rx = &conn->rx;
 
 	if (envelope->len > min_t(u32, len, RDSX_COPY_MAX) || envelope->options ||
@@ -264,8 +264,8 @@ void rdsx_rx_frame(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len)
 	if (unlikely(conn->rx.broken))
 		return;
 
-	conn->rx.news.frames++;
-	conn->rx.frame_time = atomic_read(&conn->local->node->tracers) ? ktime_get() : 0;
+	conn->rx.summary.frames++;
+	conn->rx.frame_time = atomic_read(&conn->laddr->node->tracers) ? ktime_get() : 0;
 	fault = conn->tuned ? rdsx_tuned_receive(conn, frame) : rdsx_legacy_receive(conn, frame);
 	if (unlikely(fault)) {
 		rdsx_rx_count_fault(fault);
@@ -278,24 +278,24 @@ static void rdsx_rx_refill(struct rdsx_conn *conn, struct rdsx_link *link)
 {
 	struct rdsx_rx *rx = &conn->rx;
 
-	if (unlikely(rx->stalled) && rx->stalled_at != atomic_read(&conn->local->resumes))
+	if (unlikely(rx->stalled) && rx->stalled_at != atomic_read(&conn->laddr->resumes))
 		WRITE_ONCE(rx->stalled, false);
 
 	if (conn->tuned) {
 		/* Above the window if that has shrunk. Senders only add what is posted already. */
 		u32 promised = data_race(conn->tx.session.credits.theirs.data) -
-			       rx->news.spent.data;
+			       rx->summary.spent.data;
 		/* With two frames out, the least window costs a grant that a reply could carry. */
-		bool tight = rx->window == RDSX_WINDOW_MIN && rx->news.spent.data &&
+		bool tight = rx->window == RDSX_WINDOW_MIN && rx->summary.spent.data &&
 			     promised <= RDSX_WINDOW_MIN / 2;
 
-		if ((rx->news.starved || tight) && !rx->stalled)
+		if ((rx->summary.starved || tight) && !rx->stalled)
 			WRITE_ONCE(rx->window, min3(rx->window * 2, (u32)RDSX_WINDOW_MAX,
 						    link->max_receives - RDSX_CONTROL_CREDITS));
 		link->ops->refill(link, max(rx->window, promised) + RDSX_CONTROL_CREDITS,
 				  link->max_frame);
 	} else if (!rx->stalled && link->receives < rx->window - rx->window / 8) {
-		if (rx->news.frames >= min_t(u32, rx->window / 2, RDSX_POLL_BUDGET * 3 / 4))
+		if (rx->summary.frames >= min_t(u32, rx->window / 2, RDSX_POLL_BUDGET * 3 / 4))
 			WRITE_ONCE(rx->window, min(rx->window * 2, link->max_receives));
 		link->ops->refill(link, rx->window, RDSX_LEGACY_FRAME_MAX);
 	}
@@ -312,43 +312,43 @@ void rdsx_rx_polled(struct rdsx_link *link)
 	rdsx_rx_deliver(conn);
 	if (unlikely(READ_ONCE(rx->trim))) {
 		WRITE_ONCE(rx->trim, false);
-		rdsx_stock_empty(&rx->spares);
+		rdsx_obj_cache_empty(&rx->spares);
 	}
 	rdsx_rx_refill(conn, link);
 
 	spin_lock(&conn->lock);
 	if (conn->tuned) {
-		rdsx_credits_settle(&session->credits, rx->news.spent, rx->news.granted,
+		rdsx_credits_settle(&session->credits, rx->summary.spent, rx->summary.granted,
 				    link->receives);
 		session->credits.withheld = rx->stalled;
 	}
-	if (rx->news.frames) {
+	if (rx->summary.frames) {
 		session->heard = true;
 		session->challenged = false;
 	}
 	/* The peer invalidates a revoked key as soon as it has our ack. */
-	if (unlikely(session->revoking) && !rdsx_errands_use_revoked_key(conn)) {
+	if (unlikely(session->revoking) && !rdsx_rdma_use_revoked_key(conn)) {
 		session->revoking = false;
 		session->ack_due = true;
 	}
 	if (likely(!session->revoking))
 		session->ack = rx->kept.ack;
-	session->ack_due |= rx->news.ack_now;
-	conn->tx.acked = max(conn->tx.acked, rx->news.ack);
-	if (unlikely(session->timed_at) && rx->news.frames &&
+	session->ack_due |= rx->summary.ack_now;
+	conn->tx.acked = max(conn->tx.acked, rx->summary.ack);
+	if (unlikely(session->timed_at) && rx->summary.frames &&
 	    conn->tx.acked >= session->timed_seq) {
 		conn->tx.round_trip = ktime_get() - session->timed_at;
 		session->timed_at = 0;
 	}
 	rdsx_queue_release_acked(conn, &done);
 	rdsx_tx_run(conn);
-	if (conn->tx.nr_errands && session->open) {
-		rdsx_errands_report(conn);
+	if (conn->tx.nr_reqs && session->open) {
+		rdsx_rdma_report(conn);
 		/* A silent message that the run has just moved on may be over already. */
 		rdsx_queue_release_acked(conn, &done);
 	}
 	spin_unlock(&conn->lock);
 
-	rx->news = (struct rdsx_rx_news){};
+	rx->summary = (struct rdsx_rx_summary){};
 	rdsx_queue_finish(conn, &done);
 }

@@ -80,7 +80,7 @@ void rdsx_tx_init(struct rdsx_conn *conn)
  * @message: the conn's from now on. Its sender hears through the finished upcall
  * @more: another follows at once. If none does after all, call rdsx_conn_flush()
  */
-void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool more)
+void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_tx_msg *message, bool more)
 {
 	struct rdsx_tx *tx = &conn->tx;
 	struct rdsx_link *link;
@@ -89,13 +89,13 @@ void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_message *message, bool m
 	spin_lock_bh(&conn->lock);
 	link = tx->session.link;
 	/* A full frame stays behind for want of what the poller will bring, or behind a READ. */
-	blocked = tx->backlog >= tx->session.max_frame && list_empty(&tx->errands);
+	blocked = tx->backlog >= tx->session.max_frame && list_empty(&tx->reqs);
 	if (unlikely(!link) && rdsx_queue_empty(conn))
 		rdsx_conn_kick(conn);
 	rdsx_queue_add(conn, message);
 
 	if (likely(link) && !blocked) {
-		if (tx->backlog >= tx->session.max_frame || tx->nr_errands ||
+		if (tx->backlog >= tx->session.max_frame || tx->nr_reqs ||
 		    !(more || (conn->tuned && rdsx_link_busy(link))))
 			rdsx_tx_transmit(conn, more);
 		if (more && !tx->flush_armed) {
@@ -142,9 +142,9 @@ struct rdsx_mr_queue *rdsx_conn_mr_queue(struct rdsx_conn *conn)
  * Returns a message that tells the peer to stop using @key, for the caller to charge and pass to
  * rdsx_conn_send(). NULL if the peer cannot have the key, would not understand, or has too many.
  */
-struct rdsx_message *rdsx_conn_revocation(struct rdsx_conn *conn, u32 key)
+struct rdsx_tx_msg *rdsx_conn_revocation(struct rdsx_conn *conn, u32 key)
 {
-	struct rdsx_message *message = rdsx_message_alloc(&conn->pool, 1, GFP_KERNEL);
+	struct rdsx_tx_msg *message = rdsx_tx_msg_alloc(&conn->pool, 1, GFP_KERNEL);
 	bool wanted;
 
 	if (!message)
@@ -175,11 +175,11 @@ struct rdsx_message *rdsx_conn_revocation(struct rdsx_conn *conn, u32 key)
 /* For the poller, which transmits at the end of its batch. */
 void rdsx_tx_pong(struct rdsx_conn *conn, u16 port)
 {
-	struct rdsx_message *pong = NULL;
+	struct rdsx_tx_msg *pong = NULL;
 
 	spin_lock(&conn->lock);
 	if (conn->tx.pongs < RDSX_PONGS_MAX)
-		pong = rdsx_message_alloc(&conn->pool, 0, GFP_ATOMIC | __GFP_NOWARN);
+		pong = rdsx_tx_msg_alloc(&conn->pool, 0, GFP_ATOMIC | __GFP_NOWARN);
 	if (pong) {
 		pong->envelope.to_port = port;
 		conn->tx.pongs++;
@@ -192,7 +192,7 @@ void rdsx_tx_pong(struct rdsx_conn *conn, u16 port)
 }
 
 /* Makes the message from rdsx_queue_peek() the one being sent. True if it was begun before. */
-bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_message *message)
+bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
 	bool resent = rdsx_queue_begin(conn, message);
@@ -210,7 +210,7 @@ bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_message *message)
 
 static u32 rdsx_tx_gather(struct rdsx_tx_session *session, struct rdsx_frame *frame, u32 most)
 {
-	struct rdsx_message *message = session->sending;
+	struct rdsx_tx_msg *message = session->sending;
 	u32 added = 0;
 
 	while (added < most && rdsx_frame_can_gather(frame)) {
@@ -237,7 +237,7 @@ static u32 rdsx_tx_gather(struct rdsx_tx_session *session, struct rdsx_frame *fr
 bool rdsx_tx_emit(struct rdsx_conn *conn, struct rdsx_frame *frame, u32 most)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
-	struct rdsx_message *message = session->sending;
+	struct rdsx_tx_msg *message = session->sending;
 	u32 len = min(most, message->envelope.len - session->offset);
 
 	if (message->nr_spans) {

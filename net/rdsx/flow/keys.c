@@ -6,7 +6,7 @@
 #include <linux/slab.h>
 #include <linux/time.h>
 
-#include "conn/keys.h"
+#include "flow/keys.h"
 #include "mr/mr.h"
 
 #define RDSX_USE_ONCE_KEYS	1024

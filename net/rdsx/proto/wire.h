@@ -10,7 +10,7 @@
 #include <linux/in6.h>
 
 #include "compat.h"
-#include "link/greeting.h"
+#include "link/cm_data.h"
 
 #define RDSX_MAX_DATAGRAM	0x100000
 
@@ -28,14 +28,14 @@ enum rdsx_wire_fault {
 #define RDSX_VERSION_PROPOSED		RDSX_VERSION(3, 1)
 
 /* Private data. The family of @from picks the layout. */
-struct rdsx_wire_greeting {
+struct rdsx_cm_params {
 	struct in6_addr from;
 	struct in6_addr to;
 	u16 version;
 	u16 minor_mask;
 	u8 tos;
 	bool marked;
-	bool calls_back;
+	bool connects_back;
 };
 
 /* The options of a datagram. These are the tuned protocol's own values. */
@@ -130,10 +130,10 @@ struct rdsx_map_range {
 	const u8 *listed;
 };
 
-void rdsx_greeting_encode(struct rdsx_greeting *out, const struct rdsx_wire_greeting *in);
-bool rdsx_greeting_decode(struct rdsx_wire_greeting *out, const struct rdsx_greeting *in,
-			  bool ipv4);
-u16 rdsx_greeting_answer(const struct rdsx_wire_greeting *request);
+void rdsx_cm_data_encode(struct rdsx_cm_data *out, const struct rdsx_cm_params *in);
+bool rdsx_cm_data_decode(struct rdsx_cm_params *out, const struct rdsx_cm_data *in,
+			 bool ipv4);
+u16 rdsx_cm_version_to_accept(const struct rdsx_cm_params *request);
 
 void rdsx_legacy_encode(u8 *out, const struct rdsx_legacy_header *in);
 enum rdsx_wire_fault rdsx_legacy_decode(struct rdsx_legacy_header *out, const u8 *in, u32 len);

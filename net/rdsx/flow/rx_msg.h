@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A datagram that has come in. It points at no conn, link or device, and may outlive them. */
-#ifndef _RDSX_DATAGRAM_H
-#define _RDSX_DATAGRAM_H
+#ifndef _RDSX_RX_MSG_H
+#define _RDSX_RX_MSG_H
 
 #include <linux/ktime.h>
 #include <linux/uio.h>
 
-#include "conn/wire.h"
+#include "proto/wire.h"
 #include "link/link.h"
 
 #define RDSX_SPAN_MIN	(RDSX_TUNED_FRAME_MIN - RDSX_TUNED_HEADER_LEN)
@@ -19,12 +19,12 @@ struct rdsx_recv_span {
 } __packed __aligned(4);
 
 /**
- * struct rdsx_datagram - see above
+ * struct rdsx_rx_msg - see above
  * @node: in a batch, then in a socket's queue
  * @envelope: as it came
  * @from: the sender's address
  * @footprint: the memory that it holds
- * @stock_size: its own size, or 0 if no stock can take it
+ * @obj_size: its own size, or 0 if no object cache can take it
  * @nr_spans: 0 if the payload is in @bytes
  * @tos: of the conn that brought it
  * @from_in_tree: that conn spoke the legacy protocol
@@ -35,12 +35,12 @@ struct rdsx_recv_span {
  * @bytes: a payload that was copied
  * @spans: a payload in borrowed receive buffers
  */
-struct rdsx_datagram {
+struct rdsx_rx_msg {
 	struct list_head node;
 	struct rdsx_envelope envelope;
 	struct rdsx_addr from;
 	u32 footprint;
-	u16 stock_size;
+	u16 obj_size;
 	u16 nr_spans;
 	u8 tos;
 	bool from_in_tree;
@@ -54,12 +54,12 @@ struct rdsx_datagram {
 	};
 };
 
-static inline void rdsx_datagram_init(struct rdsx_datagram *datagram,
-				      const struct rdsx_envelope *envelope, size_t size)
+static inline void rdsx_rx_msg_init(struct rdsx_rx_msg *datagram,
+				    const struct rdsx_envelope *envelope, size_t size)
 {
 	datagram->envelope = *envelope;
 	datagram->footprint = size;
-	datagram->stock_size = 0;
+	datagram->obj_size = 0;
 	datagram->nr_spans = 0;
 	datagram->from_in_tree = false;
 	datagram->seen = 0;
@@ -69,13 +69,13 @@ static inline void rdsx_datagram_init(struct rdsx_datagram *datagram,
 }
 
 /*
- * Returns a datagram to be filled by rdsx_datagram_append(), or NULL. All but
+ * Returns a datagram to be filled by rdsx_rx_msg_append(), or NULL. All but
  * its first and last span must hold RDSX_SPAN_MIN bytes. Does not sleep.
  */
-static __always_inline struct rdsx_datagram *
-rdsx_datagram_begin(const struct rdsx_envelope *envelope, struct rdsx_stock *spares)
+static __always_inline struct rdsx_rx_msg *
+rdsx_rx_msg_begin(const struct rdsx_envelope *envelope, struct rdsx_obj_cache *spares)
 {
-	struct rdsx_datagram *datagram;
+	struct rdsx_rx_msg *datagram;
 	size_t size = sizeof(*datagram);
 
 	BUILD_BUG_ON(RDSX_LEGACY_FRAGMENT < RDSX_SPAN_MIN);
@@ -86,43 +86,43 @@ rdsx_datagram_begin(const struct rdsx_envelope *envelope, struct rdsx_stock *spa
 	else
 		size += (envelope->len / RDSX_SPAN_MIN + 2) * sizeof(datagram->spans[0]);
 
-	size = rdsx_stock_size(size);
-	datagram = rdsx_stock_get(spares, size, GFP_ATOMIC | __GFP_NOWARN);
+	size = rdsx_obj_size(size);
+	datagram = rdsx_obj_cache_get(spares, size, GFP_ATOMIC | __GFP_NOWARN);
 	if (datagram) {
-		rdsx_datagram_init(datagram, envelope, size);
-		datagram->stock_size = size;
+		rdsx_rx_msg_init(datagram, envelope, size);
+		datagram->obj_size = size;
 	}
 	return datagram;
 }
 
-void rdsx_datagram_append(struct rdsx_datagram *datagram, u32 at, struct rdsx_recv_span span);
-struct rdsx_datagram *rdsx_datagram_from_iter(const struct rdsx_envelope *envelope,
-					      struct iov_iter *from);
-int rdsx_datagram_spans_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to, u32 len);
-void rdsx_datagram_copy_spans(const struct rdsx_datagram *datagram, void *to, u32 len);
-void rdsx_datagram_put_spans(struct rdsx_datagram *datagram);
-void rdsx_datagram_free(struct rdsx_datagram *datagram);
-void rdsx_datagram_free_list(struct list_head *datagrams);
+void rdsx_rx_msg_append(struct rdsx_rx_msg *datagram, u32 at, struct rdsx_recv_span span);
+struct rdsx_rx_msg *rdsx_rx_msg_from_iter(const struct rdsx_envelope *envelope,
+					  struct iov_iter *from);
+int rdsx_rx_msg_spans_to_iter(const struct rdsx_rx_msg *datagram, struct iov_iter *to, u32 len);
+void rdsx_rx_msg_copy_spans(const struct rdsx_rx_msg *datagram, void *to, u32 len);
+void rdsx_rx_msg_put_spans(struct rdsx_rx_msg *datagram);
+void rdsx_rx_msg_free(struct rdsx_rx_msg *datagram);
+void rdsx_rx_msg_free_list(struct list_head *datagrams);
 
 /* Copies out the first @len bytes. */
-static inline int rdsx_datagram_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to,
-					u32 len)
+static inline int rdsx_rx_msg_to_iter(const struct rdsx_rx_msg *datagram, struct iov_iter *to,
+				      u32 len)
 {
 	if (datagram->nr_spans)
-		return rdsx_datagram_spans_to_iter(datagram, to, len);
+		return rdsx_rx_msg_spans_to_iter(datagram, to, len);
 	return copy_to_iter(datagram->bytes, len, to) == len ? 0 : -EFAULT;
 }
 
 /* The same, into kernel memory. */
-static inline void rdsx_datagram_copy(const struct rdsx_datagram *datagram, void *to, u32 len)
+static inline void rdsx_rx_msg_copy(const struct rdsx_rx_msg *datagram, void *to, u32 len)
 {
 	if (datagram->nr_spans)
-		rdsx_datagram_copy_spans(datagram, to, len);
+		rdsx_rx_msg_copy_spans(datagram, to, len);
 	else
 		memcpy(to, datagram->bytes, len);
 }
 
-static inline u32 rdsx_datagram_charge(const struct rdsx_datagram *datagram)
+static inline u32 rdsx_rx_msg_charge(const struct rdsx_rx_msg *datagram)
 {
 	return rdsx_charge(datagram->envelope.len, datagram->footprint);
 }

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef _RDSX_GREETING_H
-#define _RDSX_GREETING_H
+#ifndef _RDSX_CM_DATA_H
+#define _RDSX_CM_DATA_H
 
 #include <linux/types.h>
 
 /* The most private data that every fabric carries in a request. */
-#define RDSX_GREETING_MAX	56
+#define RDSX_CM_DATA_MAX	56
 
 /**
- * struct rdsx_greeting - a request or an accept
+ * struct rdsx_cm_data - a request or an accept
  * @len: of @bytes
  * @bytes: its private data
  * @deep_rings: the peer is expected to send without credits
@@ -18,9 +18,9 @@
  *
  * The last four are set only in one of ours.
  */
-struct rdsx_greeting {
+struct rdsx_cm_data {
 	u8 len;
-	u8 bytes[RDSX_GREETING_MAX];
+	u8 bytes[RDSX_CM_DATA_MAX];
 	bool deep_rings;
 	bool small_frames;
 	bool small_packets;

@@ -10,19 +10,19 @@
 
 #include "conn/conn.h"
 
-/* For a socket, under its queue lock. Call rdsx_local_announce() once that is dropped. */
-void rdsx_local_mark_port(struct rdsx_local *local, u16 port, bool congested)
+/* For a socket, under its queue lock. Call rdsx_laddr_announce() once that is dropped. */
+void rdsx_laddr_mark_port(struct rdsx_laddr *laddr, u16 port, bool congested)
 {
-	u64 *word = &local->map->words[port / 64];
+	u64 *word = &laddr->map->words[port / 64];
 	u64 bit = BIT_ULL(port % 64);
 
-	spin_lock(&local->map_lock);
+	spin_lock(&laddr->map_lock);
 	WRITE_ONCE(*word, congested ? *word | bit : *word & ~bit);
-	spin_unlock(&local->map_lock);
-	trace_rdsx_port_congestion(&local->addr, port, congested);
+	spin_unlock(&laddr->map_lock);
+	trace_rdsx_port_congestion(&laddr->addr, port, congested);
 }
 
-static void rdsx_local_tell_conns(struct rdsx_local *local,
+static void rdsx_laddr_tell_conns(struct rdsx_laddr *laddr,
 				  void (*action)(struct rdsx_conn *conn))
 {
 	struct rdsx_conn *conn;
@@ -30,7 +30,7 @@ static void rdsx_local_tell_conns(struct rdsx_local *local,
 	/* A link that we miss here will see the change. Pairs with rdsx_conn_use_link(). */
 	smp_mb();
 	rcu_read_lock();
-	list_for_each_entry_rcu(conn, &local->conns, local_entry) {
+	list_for_each_entry_rcu(conn, &laddr->conns, laddr_entry) {
 		if (!READ_ONCE(conn->tx.session.link))
 			continue;
 		spin_lock_bh(&conn->lock);
@@ -49,11 +49,11 @@ static void rdsx_conn_send_map(struct rdsx_conn *conn)
 }
 
 /* Tells every peer, and the senders on this host, that @port has changed. */
-void rdsx_local_announce(struct rdsx_local *local, u16 port, bool congested)
+void rdsx_laddr_announce(struct rdsx_laddr *laddr, u16 port, bool congested)
 {
-	rdsx_local_tell_conns(local, rdsx_conn_send_map);
+	rdsx_laddr_tell_conns(laddr, rdsx_conn_send_map);
 	if (!congested)
-		local->node->upcalls->ports_cleared(local->node, BIT_ULL(port % 64));
+		laddr->node->upcalls->ports_cleared(laddr->node, BIT_ULL(port % 64));
 }
 
 static void rdsx_conn_poll_soon(struct rdsx_conn *conn)
@@ -67,10 +67,10 @@ static void rdsx_conn_poll_soon(struct rdsx_conn *conn)
  * A socket that gave RDSX_TAKEN_FULL has room again. A poller reads the count
  * before it delivers, so it cannot miss this however the two interleave.
  */
-void rdsx_local_resume(struct rdsx_local *local)
+void rdsx_laddr_resume(struct rdsx_laddr *laddr)
 {
-	atomic_inc(&local->resumes);
-	rdsx_local_tell_conns(local, rdsx_conn_poll_soon);
+	atomic_inc(&laddr->resumes);
+	rdsx_laddr_tell_conns(laddr, rdsx_conn_poll_soon);
 }
 
 /* For the poller. Most peers never congest a port, so the map is made at the first. */
@@ -119,7 +119,7 @@ void rdsx_peer_map_replace(struct rdsx_conn *conn, u16 first, u16 end,
 	spin_unlock_bh(&conn->lock);
 
 	if (cleared)
-		conn->local->node->upcalls->ports_cleared(conn->local->node, cleared);
+		conn->laddr->node->upcalls->ports_cleared(conn->laddr->node, cleared);
 }
 
 static u64 rdsx_zero_word(void *source, u16 index)

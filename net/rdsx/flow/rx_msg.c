@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/slab.h>
 
-#include "conn/datagram.h"
+#include "flow/rx_msg.h"
 
 /* Adds the payload from byte @at on. A small datagram copies it; a large one borrows. */
-void rdsx_datagram_append(struct rdsx_datagram *datagram, u32 at, struct rdsx_recv_span span)
+void rdsx_rx_msg_append(struct rdsx_rx_msg *datagram, u32 at, struct rdsx_recv_span span)
 {
 	if (datagram->envelope.len <= RDSX_COPY_MAX) {
 		memcpy(datagram->bytes + at, rdsx_buf_data(&span.from->buf) + span.offset,
@@ -17,17 +17,17 @@ void rdsx_datagram_append(struct rdsx_datagram *datagram, u32 at, struct rdsx_re
 }
 
 /* For delivery within the host. Returns -ENOMEM or -EFAULT as a pointer. */
-struct rdsx_datagram *rdsx_datagram_from_iter(const struct rdsx_envelope *envelope,
-					      struct iov_iter *from)
+struct rdsx_rx_msg *rdsx_rx_msg_from_iter(const struct rdsx_envelope *envelope,
+					  struct iov_iter *from)
 {
-	struct rdsx_datagram *datagram;
+	struct rdsx_rx_msg *datagram;
 	size_t size = sizeof(*datagram) + envelope->len;
 
 	datagram = kvmalloc(size, GFP_KERNEL_ACCOUNT);
 	if (!datagram)
 		return ERR_PTR(-ENOMEM);
 
-	rdsx_datagram_init(datagram, envelope, size);
+	rdsx_rx_msg_init(datagram, envelope, size);
 	if (envelope->len && !copy_from_iter_full(datagram->bytes, envelope->len, from)) {
 		kvfree(datagram);
 		return ERR_PTR(-EFAULT);
@@ -35,7 +35,7 @@ struct rdsx_datagram *rdsx_datagram_from_iter(const struct rdsx_envelope *envelo
 	return datagram;
 }
 
-int rdsx_datagram_spans_to_iter(const struct rdsx_datagram *datagram, struct iov_iter *to, u32 len)
+int rdsx_rx_msg_spans_to_iter(const struct rdsx_rx_msg *datagram, struct iov_iter *to, u32 len)
 {
 	const struct rdsx_recv_span *span = datagram->spans;
 
@@ -49,7 +49,7 @@ int rdsx_datagram_spans_to_iter(const struct rdsx_datagram *datagram, struct iov
 	return 0;
 }
 
-void rdsx_datagram_copy_spans(const struct rdsx_datagram *datagram, void *to, u32 len)
+void rdsx_rx_msg_copy_spans(const struct rdsx_rx_msg *datagram, void *to, u32 len)
 {
 	const struct rdsx_recv_span *span = datagram->spans;
 
@@ -63,23 +63,23 @@ void rdsx_datagram_copy_spans(const struct rdsx_datagram *datagram, void *to, u3
 }
 
 /* Gives back the receive buffers that it borrowed. */
-void rdsx_datagram_put_spans(struct rdsx_datagram *datagram)
+void rdsx_rx_msg_put_spans(struct rdsx_rx_msg *datagram)
 {
 	while (datagram->nr_spans)
 		rdsx_recv_buf_put(datagram->spans[--datagram->nr_spans].from);
 }
 
-void rdsx_datagram_free(struct rdsx_datagram *datagram)
+void rdsx_rx_msg_free(struct rdsx_rx_msg *datagram)
 {
-	rdsx_datagram_put_spans(datagram);
+	rdsx_rx_msg_put_spans(datagram);
 	kvfree(datagram);
 }
 
-void rdsx_datagram_free_list(struct list_head *datagrams)
+void rdsx_rx_msg_free_list(struct list_head *datagrams)
 {
-	struct rdsx_datagram *datagram, *next;
+	struct rdsx_rx_msg *datagram, *next;
 
 	list_for_each_entry_safe(datagram, next, datagrams, node)
-		rdsx_datagram_free(datagram);
+		rdsx_rx_msg_free(datagram);
 	INIT_LIST_HEAD(datagrams);
 }

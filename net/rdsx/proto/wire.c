@@ -2,7 +2,7 @@
 #include <net/ipv6.h>
 
 #include "compat.h"
-#include "conn/wire.h"
+#include "proto/wire.h"
 
 #define RDSX_MARK_MAGIC		0xd578
 #define RDSX_MARK_REVISION	1
@@ -10,7 +10,7 @@
 #define RDSX_MINOR_MASK		0x0003
 
 /* What follows the two addresses in private data. */
-struct rdsx_raw_greeting {
+struct rdsx_raw_cm_data {
 	__be16 version;
 	__be16 minor_mask;
 	u8 tos;
@@ -55,7 +55,7 @@ struct rdsx_raw_hello {
 static_assert(sizeof(struct rdsx_raw_legacy) == RDSX_LEGACY_HEADER_LEN);
 static_assert(sizeof(struct rdsx_raw_tuned) == RDSX_TUNED_HEADER_LEN);
 static_assert(sizeof(struct rdsx_raw_hello) == RDSX_TUNED_HELLO_LEN);
-static_assert(sizeof(struct rdsx_raw_greeting) + 2 * 16 == RDSX_GREETING_MAX);
+static_assert(sizeof(struct rdsx_raw_cm_data) + 2 * 16 == RDSX_CM_DATA_MAX);
 
 enum {
 	RDSX_EXTENSION_END,
@@ -96,16 +96,16 @@ static u64 rdsx_cookie_decode(const u8 *in)
 	return (u64)get_unaligned_be32(in + 4) << 32 | get_unaligned_be32(in);
 }
 
-void rdsx_greeting_encode(struct rdsx_greeting *out, const struct rdsx_wire_greeting *in)
+void rdsx_cm_data_encode(struct rdsx_cm_data *out, const struct rdsx_cm_params *in)
 {
 	u32 addr_len = ipv6_addr_v4mapped(&in->from) ? 4 : 16;
-	struct rdsx_raw_greeting raw = {
+	struct rdsx_raw_cm_data raw = {
 		.version = htons(in->version),
 		.minor_mask = htons(RDSX_MINOR_MASK),
 		.tos = in->tos,
 		.magic = in->marked ? htons(RDSX_MARK_MAGIC) : 0,
 		.revision = in->marked ? RDSX_MARK_REVISION : 0,
-		.flags = in->calls_back ? RDSX_MARK_CALLS_BACK : 0,
+		.flags = in->connects_back ? RDSX_MARK_CALLS_BACK : 0,
 	};
 
 	memcpy(out->bytes, in->from.s6_addr + 16 - addr_len, addr_len);
@@ -115,13 +115,13 @@ void rdsx_greeting_encode(struct rdsx_greeting *out, const struct rdsx_wire_gree
 }
 
 /* False if @in is short. A 32-bit in-tree node leaves out the bytes of the mark. */
-bool rdsx_greeting_decode(struct rdsx_wire_greeting *out, const struct rdsx_greeting *in,
-			  bool ipv4)
+bool rdsx_cm_data_decode(struct rdsx_cm_params *out, const struct rdsx_cm_data *in,
+			 bool ipv4)
 {
 	u32 addr_len = ipv4 ? 4 : 16;
-	struct rdsx_raw_greeting raw = {};
+	struct rdsx_raw_cm_data raw = {};
 
-	if (in->len < 2 * addr_len + offsetof(struct rdsx_raw_greeting, magic))
+	if (in->len < 2 * addr_len + offsetof(struct rdsx_raw_cm_data, magic))
 		return false;
 
 	ipv6_addr_set_v4mapped(0, &out->from);
@@ -133,12 +133,12 @@ bool rdsx_greeting_decode(struct rdsx_wire_greeting *out, const struct rdsx_gree
 	out->minor_mask = ntohs(raw.minor_mask);
 	out->tos = raw.tos;
 	out->marked = raw.magic == htons(RDSX_MARK_MAGIC) && raw.revision;
-	out->calls_back = out->marked && (raw.flags & RDSX_MARK_CALLS_BACK);
+	out->connects_back = out->marked && (raw.flags & RDSX_MARK_CALLS_BACK);
 	return true;
 }
 
 /* The version with which to accept @request, or 0 to reject it. */
-u16 rdsx_greeting_answer(const struct rdsx_wire_greeting *request)
+u16 rdsx_cm_version_to_accept(const struct rdsx_cm_params *request)
 {
 	u8 major = request->version >> 8;
 

@@ -8,7 +8,7 @@ static void rdsx_legacy_fill_map(struct rdsx_conn *conn, struct rdsx_frame *fram
 				 struct rdsx_legacy_header *header)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
-	const u64 *words = conn->local->map->words + session->map_word;
+	const u64 *words = conn->laddr->map->words + session->map_word;
 	u8 *out = rdsx_frame_put(frame, RDSX_LEGACY_FRAGMENT);
 	u32 i;
 
@@ -56,7 +56,7 @@ static void rdsx_legacy_fill_sync(struct rdsx_conn *conn, struct rdsx_frame *fra
 	WRITE_ONCE(conn->tx.next_seq, conn->tx.next_seq + 1);
 }
 
-static void rdsx_legacy_begin(struct rdsx_conn *conn, struct rdsx_message *message)
+static void rdsx_legacy_begin(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
 {
 	struct rdsx_tx_session *session = &conn->tx.session;
 	bool resent = rdsx_tx_begin(conn, message);
@@ -92,12 +92,12 @@ static bool rdsx_legacy_add_frame(struct rdsx_conn *conn)
 	struct rdsx_frame *frame = &session->frame;
 	struct rdsx_link *link = session->link;
 	struct rdsx_legacy_header header = {};
-	struct rdsx_message *next = NULL;
+	struct rdsx_tx_msg *next = NULL;
 	u8 *raw;
 
 	if (!session->sending && !map && !session->sync_due &&
 	    conn->tx.acked >= session->sync_seq) {
-		rdsx_errands_run(conn);
+		rdsx_rdma_run(conn);
 		next = rdsx_queue_peek(conn);
 	}
 	if (!(session->sending || map || next || session->sync_due || session->probe_due ||
@@ -207,7 +207,7 @@ enum rdsx_wire_fault rdsx_legacy_receive(struct rdsx_conn *conn, struct rdsx_rec
 
 	rdsx_rx_payload(conn, payload);
 	if (!rx->receiving && (rx->legacy_flags & RDSX_LEGACY_ACK_NOW)) {
-		rx->news.ack_now = true;
+		rx->summary.ack_now = true;
 		rdsx_count(recv_ack_required);
 	}
 	return RDSX_WIRE_OK;

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/slab.h>
+
+#include "flow/tx_msg.h"
+
+static struct rdsx_send_buf *rdsx_tx_msg_get_buf(struct rdsx_send_pool *pool, u32 len)
+{
+	const gfp_t gfp = GFP_KERNEL_ACCOUNT;
+	struct rdsx_send_buf *send = NULL;
+
+	if (len > PAGE_SIZE)
+		send = rdsx_send_buf_get(pool, min_t(u32, len, RDSX_BUF_SIZE), RDSX_OWNER_MESSAGE,
+					 gfp);
+	return send ?: rdsx_send_buf_get(pool, PAGE_SIZE, RDSX_OWNER_MESSAGE, gfp);
+}
+
+/* For a message that could not be filled. */
+static void rdsx_tx_msg_free(struct rdsx_tx_msg *message)
+{
+	rdsx_tx_msg_strip(NULL, message);
+	kvfree(message);
+}
+
+static int rdsx_tx_msg_fill_spans(struct rdsx_send_pool *pool, struct rdsx_tx_msg *message,
+				  struct iov_iter *from, u32 left)
+{
+	while (left) {
+		struct rdsx_send_buf *send = rdsx_tx_msg_get_buf(pool, left);
+		u32 len;
+
+		if (!send)
+			return -ENOMEM;
+
+		len = min(left, send->buf.size);
+		message->spans[message->nr_spans++] = (struct rdsx_send_span){ send, 0, len };
+		message->footprint += send->buf.size;
+		if (!copy_from_iter_full(rdsx_buf_data(&send->buf), len, from))
+			return -EFAULT;
+		left -= len;
+	}
+	return 0;
+}
+
+/* Copies @len bytes, at most RDSX_MAX_DATAGRAM. Returns -ENOMEM or -EFAULT as a pointer. */
+struct rdsx_tx_msg *rdsx_tx_msg_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
+					  u32 len)
+{
+	u32 spans = DIV_ROUND_UP(len, PAGE_SIZE) * sizeof(struct rdsx_send_span);
+	struct rdsx_tx_msg *message;
+	int err;
+
+	message = rdsx_tx_msg_alloc(pool, len <= RDSX_COPY_MAX ? len : spans, GFP_KERNEL_ACCOUNT);
+	if (!message)
+		return ERR_PTR(-ENOMEM);
+
+	if (len <= RDSX_COPY_MAX)
+		err = copy_from_iter_full(message->bytes, len, from) ? 0 : -EFAULT;
+	else
+		err = rdsx_tx_msg_fill_spans(pool, message, from, len);
+	if (unlikely(err)) {
+		rdsx_tx_msg_free(message);
+		return ERR_PTR(err);
+	}
+
+	message->envelope.len = len;
+	message->charge = rdsx_charge(len, message->footprint);
+	return message;
+}
+
+/* Adds a message's only borrowed spans. They count as memory that it holds. */
+void rdsx_tx_msg_add_zcopy(struct rdsx_tx_msg *message, struct rdsx_umem *umem, u32 offset, u32 len)
+{
+	message->first_zcopy = message->nr_spans;
+	message->nr_zcopy = rdsx_umem_spans(umem, offset, len,
+					    message->spans + message->nr_spans);
+	message->nr_spans += message->nr_zcopy;
+	message->footprint += len;
+}
+
+/*
+ * rdsx_tx_msg_from_iter(), but the bytes from @at on are those of @umem, and are
+ * not copied. Where other bytes meet the umem it must end on a page boundary: a
+ * frame can be filled from two spans only if none in the middle is under a page.
+ */
+struct rdsx_tx_msg *rdsx_tx_msg_around_umem(struct rdsx_send_pool *pool, struct iov_iter *from,
+					    u32 len, struct rdsx_umem *umem, u32 at)
+{
+	size_t room = rdsx_umem_max_spans(len) * sizeof(struct rdsx_send_span);
+	struct rdsx_tx_msg *message = rdsx_tx_msg_alloc(pool, room, GFP_KERNEL_ACCOUNT);
+	u32 lent = umem->pin->len;
+	int err;
+
+	if (!message)
+		return ERR_PTR(-ENOMEM);
+	message->envelope.len = len;
+	err = rdsx_tx_msg_fill_spans(pool, message, from, at % PAGE_SIZE) ?:
+	      rdsx_tx_msg_fill_spans(pool, message, from, at - at % PAGE_SIZE);
+	if (!err) {
+		rdsx_tx_msg_add_zcopy(message, umem, 0, lent);
+		iov_iter_advance(from, lent);
+		err = rdsx_tx_msg_fill_spans(pool, message, from, len - at - lent);
+	}
+	if (err)
+		rdsx_tx_msg_free(message);
+	return err ? ERR_PTR(err) : message;
+}
+
+/* For a message that is about to be charged and queued. It owns @req from now on. */
+void rdsx_tx_msg_add_req(struct rdsx_tx_msg *message, struct rdsx_tx_req *req)
+{
+	req->message = message;
+	message->req = req;
+	message->ack_now = req->sent || req->returned;
+	message->footprint += sizeof(*req);
+	message->charge = rdsx_charge(message->envelope.len, message->footprint);
+	rdsx_tx_req_count(req);
+}
+
+/* Lets go of its buffers, which go to @pool or with none are freed. */
+void rdsx_tx_msg_strip(struct rdsx_send_pool *pool, struct rdsx_tx_msg *message)
+{
+	u32 i;
+
+	for (i = 0; i < message->nr_spans; i++) {
+		if (i - message->first_zcopy >= message->nr_zcopy)
+			rdsx_send_buf_put(pool, message->spans[i].from, RDSX_OWNER_MESSAGE);
+	}
+}
+
+/* Takes stripped @messages, and their tx_reqs, for the next senders. */
+void rdsx_tx_msgs_recycle(struct rdsx_send_pool *pool, struct list_head *messages)
+{
+	struct rdsx_tx_msg *message, *next;
+
+	spin_lock_bh(&pool->cache.lock);
+	list_for_each_entry_safe(message, next, messages, node) {
+		if (message->req)
+			rdsx_obj_cache_put(&pool->objs, message->req, RDSX_TX_REQ_SIZE,
+					   RDSX_POOL_MAX_BYTES);
+		rdsx_obj_cache_put(&pool->objs, message, message->obj_size, RDSX_POOL_MAX_BYTES);
+	}
+	spin_unlock_bh(&pool->cache.lock);
+}
