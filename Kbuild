@@ -26,20 +26,23 @@ ccflags-y += -I$(src)/net/rdsx -I$(src)/include -I$(src)/include/uapi
 obj-m := rdsx.o
 
 rdsx-y := $(addprefix net/rdsx/, \
-	counters.o debugfs.o main.o share.o sysctl.o trace.o \
-	$(addprefix socket/, close.o cmsg.o congestion.o deferred.o event.o inbox.o \
-		info.o memlock.o name.o netns.o notifier.o option.o recv.o region.o send.o \
-		socket.o zerocopy.o) \
-	$(addprefix socket/ring/, enter.o receive.o request.o send.o setup.o table.o) \
-	$(addprefix conn/, inspect.o liveness.o loopback.o node.o orphan.o state.o) \
+	counters.o debugfs.o id_set.o main.o share.o sysctl.o trace.o trim.o \
+	$(addprefix socket/, charge.o close.o cmsg.o congestion.o deferred.o event.o \
+		inbox.o info.o local.o memlock.o name.o netns.o notifier.o option.o recv.o \
+		region.o route.o send.o socket.o upcalls.o zerocopy.o) \
+	$(addprefix socket/ring/, enter.o receive.o request.o send.o setup.o status.o \
+		table.o) \
+	$(addprefix conn/, attempt.o budget.o dial.o forget.o inspect.o loopback.o net.o \
+		orphan.o table.o) \
 	$(addprefix proto/, legacy.o tuned.o wire.o) \
-	$(addprefix flow/, congestion.o keys.o queue.o rdma.o rx.o rx_msg.o tx.o \
-		tx_msg.o) \
-	$(addprefix link/, completion.o connect.o listen.o neighbour.o qp.o rdma_net.o \
-		recv_ring.o route.o send_ring.o transfer.o) \
-	$(addprefix mr/, chain.o fence.o gc.o pin.o pool.o queue.o reg_qp.o region.o \
-		register.o software.o umem.o use.o) \
-	$(addprefix device/, buffer.o device.o paths.o port.o quirks.o retry.o sa.o))
+	$(addprefix flow/, congestion.o flow.o heartbeat.o keys.o queue.o rdma.o rx.o \
+		rx_msg.o tx.o tx_msg.o tx_req.o) \
+	$(addprefix link/, connect.o listen.o neighbour.o notifier.o qp.o rdma_net.o \
+		recv_ring.o route.o scan.o send_ring.o transfer.o) \
+	$(addprefix mr/, chain.o fence.o gc.o pin.o pool.o pools.o queue.o reg_qp.o \
+		region.o register.o schedule.o software.o umem.o use.o) \
+	$(addprefix device/, buffer.o device.o paths.o poller.o port.o quirks.o retry.o \
+		sa.o))
 
 # DKMS has no changelog, and passes the version.
 RDSX_VERSION ?= $(shell sed -n '1s/.*(\(.*\)).*/\1/p' $(src)/debian/changelog)
@@ -50,7 +53,7 @@ rdsx-y += packaging/version.o
 ifdef RDSX_TEST
 ccflags-y += -DRDSX_TEST -I$(src)/tests
 rdsx-y += $(addprefix tests/strict/, connect.o debugfs.o dma.o mistakes.o mock.o mr.o object.o \
-	post.o profile.o queue.o rule.o)
+	post.o profile.o queue.o rule.o switches.o)
 # RDSX_UNIT=1 adds the KUnit suites, which are written for the KUnit of 6.12.
 ifdef RDSX_UNIT
 rdsx-y += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/unit/*.c))

@@ -11,11 +11,13 @@ static const char * const rdsx_counter_names[] = {
 #undef RDSX_COUNTER
 };
 
+/* Returns the name of @counter, a static string. Any context. */
 const char *rdsx_counter_name(enum rdsx_counter counter)
 {
 	return rdsx_counter_names[counter];
 }
 
+/* Sums @counter over all CPUs, without a lock and so not as a snapshot. Any context. */
 u64 rdsx_counter_read(enum rdsx_counter counter)
 {
 	u64 sum = 0;

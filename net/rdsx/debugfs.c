@@ -8,7 +8,7 @@
 #include "conn/inspect.h"
 #include "debugfs.h"
 #include "device/verbs.h"
-#include "socket/socket.h"
+#include "socket/sock.h"
 
 static struct dentry *rdsx_debugfs_dir;
 
@@ -37,7 +37,7 @@ static void rdsx_show_ip(struct seq_file *file, const char *key, const struct in
 
 static void rdsx_show_features(struct seq_file *file, unsigned long features)
 {
-	static const char * const names[] = { "heartbeat", "return", "epoch", "keys" };
+	static const char * const names[] = { "heartbeat", "return", "epoch", "keys", "close" };
 	int bit;
 
 	BUILD_BUG_ON(RDSX_FEATURES >> ARRAY_SIZE(names));
@@ -69,7 +69,7 @@ static void rdsx_show_conn(void *file, const struct rdsx_conn_report *conn)
 
 static int rdsx_conns_show(struct seq_file *file, void *unused)
 {
-	rdsx_node_report_conns(&rdsx_net(rdsx_caller_net())->node, rdsx_show_conn, file);
+	rdsx_net_report_conns(rdsx_net(rdsx_caller_net()), rdsx_show_conn, file);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_conns);
@@ -107,23 +107,88 @@ static int rdsx_devices_show(struct seq_file *file, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_devices);
 
+static const char *rdsx_listener_status(const struct rdsx_listener_report *listener)
+{
+	switch (listener->error) {
+	case 0:
+		return "listening";
+	case -ENODEV:
+	case -EADDRNOTAVAIL:
+		return "no-adapter";
+	case -EADDRINUSE:
+		return "port-in-use";
+	case -EOPNOTSUPP:
+		return "no-namespaces";
+	default:
+		return "failed";
+	}
+}
+
+static void rdsx_show_listener(void *file, const struct rdsx_listener_report *listener)
+{
+	const struct net_device *dev;
+	union rdsx_sockaddr sa;
+
+	rdsx_addr_to_sockaddr(&listener->addr, 0, &sa);
+	rcu_read_lock();
+	dev = dev_get_by_index_rcu(listener->net, listener->ifindex);
+	seq_printf(file, "address=%pISc interface=%s device=%s status=%s\n", &sa,
+		   dev ? dev->name : "none", listener->device ?: "none",
+		   rdsx_listener_status(listener));
+	rcu_read_unlock();
+}
+
 static int rdsx_addresses_show(struct seq_file *file, void *unused)
 {
-	rdsx_listeners_show(&rdsx_net(rdsx_caller_net())->rdma, file);
+	rdsx_listeners_report(&rdsx_net(rdsx_caller_net())->rdma, rdsx_show_listener, file);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_addresses);
 
+static void rdsx_show_pool(void *file, const struct rdsx_pool_report *pool)
+{
+	static const char * const buckets[RDSX_HISTOGRAM_BUCKETS] = {
+		"100us", "1ms", "10ms", "100ms", "1s", "longer"
+	};
+	const u32 *count = pool->stats.counts;
+	int i;
+
+	seq_printf(file, "device=%s clean=%u registering=%u in_use=%u dirty=%u ", pool->device,
+		   count[RDSX_REGION_CLEAN], count[RDSX_REGION_REGISTERING],
+		   count[RDSX_REGION_IN_USE], count[RDSX_REGION_GRACE] + count[RDSX_REGION_DIRTY]);
+	seq_printf(file, "invalidating=%u drop=%u retired=%u pinned_pages=%zu private_qp=%s",
+		   count[RDSX_REGION_INVALIDATING], count[RDSX_REGION_DROP],
+		   count[RDSX_REGION_RETIRED], pool->stats.pinned_pages,
+		   pool->has_reg_qp ? "up" : "down");
+	for (i = 0; i < RDSX_HISTOGRAM_BUCKETS; i++)
+		seq_printf(file, " inval_%s=%llu", buckets[i], pool->stats.histogram[i]);
+	seq_putc(file, '\n');
+}
+
 static int rdsx_pools_show(struct seq_file *file, void *unused)
 {
-	rdsx_mr_pools_show(rdsx_caller_net(), file);
+	rdsx_mr_pools_report(rdsx_caller_net(), rdsx_show_pool, file);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_pools);
 
+static void rdsx_show_path(void *file, const struct rdsx_path_report *path)
+{
+	const struct rdsx_path_key *key = path->key;
+	struct sa_path_rec *record = path->record;
+
+	seq_printf(file, "device=%s port=%u local=%pI6c peer=%pI6c pkey=%#x tos=%u ", path->device,
+		   key->port, &key->local, &key->peer, key->pkey, key->tos);
+	seq_printf(file, "sl=%u rate=%u mtu=%d hop_limit=%u class=%u flow_label=%#x ",
+		   record->sl, record->rate, ib_mtu_enum_to_int(record->mtu), record->hop_limit,
+		   record->traffic_class, ntohl(record->flow_label));
+	seq_printf(file, "service=%u peer_lid=%u state=%s\n", key->service,
+		   be32_to_cpu(sa_path_get_dlid(record)), path->trusted ? "trusted" : "doubted");
+}
+
 static void rdsx_show_paths(struct rdsx_device *device, void *file)
 {
-	rdsx_paths_show(&device->paths, file);
+	rdsx_paths_describe(&device->paths, rdsx_show_path, file);
 }
 
 static int rdsx_path_cache_show(struct seq_file *file, void *unused)
@@ -170,14 +235,14 @@ static int rdsx_reset(struct net *net, char *text)
 	int err;
 
 	if (!strcmp(text, "1")) {
-		rdsx_node_reset(&rdsx_net(net)->node, &filter);
+		rdsx_net_reset(rdsx_net(net), &filter);
 		rdsx_mr_pools_reset(net);
 		return 0;
 	}
 	err = rdsx_parse_filter(text, &filter, &name);
 	if (err)
 		return err;
-	return rdsx_node_reset(&rdsx_net(net)->node, &filter) ? 0 : -ENOENT;
+	return rdsx_net_reset(rdsx_net(net), &filter) ? 0 : -ENOENT;
 }
 
 static int rdsx_flush_pools(struct net *net, char *text)
@@ -221,18 +286,7 @@ static const struct file_operations rdsx_control_fops = {
 	.write	= rdsx_control_write,
 };
 
-#ifdef RDSX_TEST
-bool rdsx_keep_caches;
-
-static void __init rdsx_debugfs_add_switches(struct dentry *dir)
-{
-	debugfs_create_u32("hold_invalidation_us", 0600, dir, &rdsx_hold_invalidation_us);
-	debugfs_create_bool("keep_caches", 0600, dir, &rdsx_keep_caches);
-	debugfs_create_atomic_t("fail_nth_verb", 0600, dir, &rdsx_verbs_fail_nth);
-	rdsx_strict_add_files(dir);
-}
-#endif
-
+/* Creates rdsx/ in debugfs, at module load. Failures are ignored. Sleeps. */
 void __init rdsx_debugfs_init(void)
 {
 	struct dentry *dir = debugfs_create_dir("rdsx", NULL);
@@ -247,11 +301,12 @@ void __init rdsx_debugfs_init(void)
 	debugfs_create_file("flush_pools", 0200, dir, rdsx_flush_pools, &rdsx_control_fops);
 	debugfs_create_file("flush_paths", 0200, dir, rdsx_flush_paths, &rdsx_control_fops);
 #ifdef RDSX_TEST
-	rdsx_debugfs_add_switches(debugfs_create_dir("test", dir));
+	rdsx_test_add_files(debugfs_create_dir("test", dir));
 #endif
 	rdsx_debugfs_dir = dir;
 }
 
+/* Removes rdsx/ from debugfs, and waits for reads and writes in progress. Sleeps. */
 void rdsx_debugfs_exit(void)
 {
 	debugfs_remove(rdsx_debugfs_dir);

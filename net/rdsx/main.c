@@ -4,7 +4,9 @@
 
 #include "debugfs.h"
 #include "device/device.h"
+#include "socket/netns.h"
 #include "socket/socket.h"
+#include "socket/upcalls.h"
 
 struct workqueue_struct *rdsx_wq __ro_after_init;
 struct workqueue_struct *rdsx_close_wq __ro_after_init;
@@ -27,16 +29,16 @@ static int __init rdsx_init(void)
 		err = -ENOMEM;
 		goto destroy_wq;
 	}
-	err = rdsx_mr_init();
+	err = rdsx_trimming_init();
 	if (err)
 		goto destroy_close_wq;
 	err = rdsx_devices_init(rdsx_rdma_nets_rescan);
 	if (err)
-		goto exit_mr;
+		goto exit_trimming;
 	err = rdsx_rdma_nets_init();
 	if (err)
 		goto exit_devices;
-	err = rdsx_netns_init();
+	err = rdsx_netns_init(&rdsx_socket_upcalls);
 	if (err)
 		goto exit_rdma;
 	err = rdsx_sysctl_init();
@@ -57,8 +59,9 @@ exit_rdma:
 	rdsx_rdma_nets_exit();
 exit_devices:
 	rdsx_devices_exit();
-exit_mr:
-	rdsx_mr_exit();
+exit_trimming:
+	rdsx_pins_flush();
+	rdsx_trimming_exit();
 destroy_close_wq:
 	destroy_workqueue(rdsx_close_wq);
 destroy_wq:
@@ -76,7 +79,8 @@ static void __exit rdsx_exit(void)
 	rdsx_netns_exit();
 	rdsx_rdma_nets_exit();
 	rdsx_devices_exit();
-	rdsx_mr_exit();
+	rdsx_pins_flush();
+	rdsx_trimming_exit();
 	destroy_workqueue(rdsx_close_wq);
 	destroy_workqueue(rdsx_wq);
 	rdsx_sockets_exit();

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Used objects, kept by size so that steady traffic allocates nothing. They come
- * from kvmalloc(), so whoever has no object cache at hand frees one as usual. An object cache has
- * no lock of its own, and all zeros is an empty one.
+ * A cache of freed objects, by power-of-two size, so that steady traffic allocates nothing. Any
+ * object may also be freed with kvfree(). A cache has no lock of its own, and a zeroed one is
+ * empty.
  *
- * Under KASAN an object cache keeps nothing. kvfree() then poisons each object and holds it
- * in quarantine, so that a use after free is seen and does not hit its next user.
+ * Under KASAN nothing is cached, so that kvfree() poisons and quarantines each object and a use
+ * after free is reported.
  */
 #ifndef _RDSX_OBJ_CACHE_H
 #define _RDSX_OBJ_CACHE_H
@@ -18,34 +18,25 @@
 #define RDSX_OBJ_CLASSES	8
 #define RDSX_OBJ_MAX_SIZE	BIT(RDSX_OBJ_MIN_SHIFT + RDSX_OBJ_CLASSES - 1)
 
-#ifdef RDSX_TEST
-/*
- * No object cache is emptied because time has passed, so a test can count what traffic allocates.
- */
-extern bool rdsx_keep_caches;
-#else
-#define rdsx_keep_caches false
-#endif
-
 /* An idle object's first word points to the next. */
 struct rdsx_obj_cache {
 	void *idle[RDSX_OBJ_CLASSES];
 	size_t bytes;
 };
 
-/* The size of the object that serves for @size bytes, at most RDSX_OBJ_MAX_SIZE. */
+/* Rounds @size, at most RDSX_OBJ_MAX_SIZE, up to the size of a cached object. */
 static inline u32 rdsx_obj_size(u32 size)
 {
 	return 2 << __fls((size - 1) | BIT(RDSX_OBJ_MIN_SHIFT - 1));
 }
 
-/* From here on, @size is one that rdsx_obj_size() gave. */
+/* The free list for @size. Here and below, @size is a value of rdsx_obj_size(). */
 static inline void **rdsx_obj_cache_list(struct rdsx_obj_cache *objs, u32 size)
 {
 	return &objs->idle[__ffs(size) - RDSX_OBJ_MIN_SHIFT];
 }
 
-/* NULL if there is none. */
+/* Takes a cached object of @size, or returns NULL if there is none. */
 static inline void *rdsx_obj_cache_take(struct rdsx_obj_cache *objs, u32 size)
 {
 	void **list = rdsx_obj_cache_list(objs, size), **object = *list;
@@ -84,7 +75,7 @@ static inline void rdsx_obj_cache_empty(struct rdsx_obj_cache *objs)
 	rdsx_obj_cache_trim(objs, 0);
 }
 
-/* For an object cache that @lock guards, which is not held while thousands of objects are freed. */
+/* Empties a cache that @lock guards. Takes @lock, but frees the objects after dropping it. */
 static inline void rdsx_obj_cache_empty_unlocked(struct rdsx_obj_cache *objs, spinlock_t *lock)
 {
 	struct rdsx_obj_cache taken = {};
@@ -95,7 +86,9 @@ static inline void rdsx_obj_cache_empty_unlocked(struct rdsx_obj_cache *objs, sp
 	rdsx_obj_cache_empty(&taken);
 }
 
-/* At @limit bytes an older object makes room, so the object cache follows the sizes in use. */
+/*
+ * Caches @object. Over @limit bytes others are freed first, so the cache follows the sizes in use.
+ */
 static inline void rdsx_obj_cache_put(struct rdsx_obj_cache *objs, void *object, u32 size,
 				      size_t limit)
 {

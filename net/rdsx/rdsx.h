@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What all layers share. From the top they are socket/, conn/, link/, mr/ and
- * device/; Documentation/architecture.md has their objects and the lock order.
+ * Definitions that all layers share. Documentation/architecture.md describes the
+ * layers, their objects and the lock order.
  */
 #ifndef _RDSX_H
 #define _RDSX_H
@@ -33,7 +33,7 @@ struct rdsx_addr {
 	u32 scope;
 };
 
-/* Names a conn. @scope is zero unless an end is link-local. A hash key: it has no holes. */
+/* The hash key of a conn, with no padding. @scope is zero unless an address is link-local. */
 struct rdsx_conn_name {
 	struct in6_addr local;
 	struct in6_addr peer;

@@ -5,12 +5,18 @@
 
 #include "rdsx.h"
 
-struct rdsx_user rdsx_peers = { .refs = REFCOUNT_INIT(1) };
+struct rdsx_user rdsx_peers = {
+	.refs = REFCOUNT_INIT(1),
+	.linkless = LIST_HEAD_INIT(rdsx_peers.linkless),
+};
 
 static DEFINE_HASHTABLE(rdsx_users, 6);
 static DEFINE_SPINLOCK(rdsx_users_lock); /* innermost */
 
-/* Returns NULL for a caller with CAP_SYS_RESOURCE, or -ENOMEM as a pointer. */
+/*
+ * Returns the accounting record of the current uid, with a reference for the caller; NULL with
+ * CAP_SYS_RESOURCE, which is exempt; or -ENOMEM as a pointer. Sleeps.
+ */
 struct rdsx_user *rdsx_user_get_current(void)
 {
 	struct rdsx_user *user, *fresh;
@@ -32,6 +38,7 @@ struct rdsx_user *rdsx_user_get_current(void)
 	} else {
 		swap(user, fresh);
 		user->uid = uid;
+		INIT_LIST_HEAD(&user->linkless);
 		refcount_set(&user->refs, 1);
 		hash_add(rdsx_users, &user->node, __kuid_val(uid));
 	}
@@ -40,7 +47,7 @@ struct rdsx_user *rdsx_user_get_current(void)
 	return user;
 }
 
-/* Any context, as are those below. */
+/* Drops a reference to @user, which may be NULL. The last frees it. Any context. */
 void rdsx_user_put(struct rdsx_user *user)
 {
 	unsigned long flags;
@@ -60,14 +67,17 @@ static long rdsx_share_of(u32 limit)
 	return DIV_ROUND_UP_ULL((u64)limit * rdsx_setting(user_share_percent), 100);
 }
 
-/* Whether rdsx_user_charge() would succeed now. */
+/* Whether rdsx_user_charge() would succeed now. Reserves nothing. Any context. */
 bool rdsx_user_has_room(const struct rdsx_user *user, enum rdsx_resource resource, size_t amount,
 			u32 limit)
 {
 	return !user || atomic_long_read(&user->held[resource]) + amount <= rdsx_share_of(limit);
 }
 
-/* False, with nothing charged, if @user would have more than its share of @limit. */
+/*
+ * Charges @amount of @resource to @user, and takes a reference until rdsx_user_uncharge(). Returns
+ * false, with nothing charged, if that would exceed its share of @limit. Any context.
+ */
 bool rdsx_user_charge(struct rdsx_user *user, enum rdsx_resource resource, u32 amount, u32 limit)
 {
 	if (!user)
@@ -81,6 +91,7 @@ bool rdsx_user_charge(struct rdsx_user *user, enum rdsx_resource resource, u32 a
 	return true;
 }
 
+/* Undoes one rdsx_user_charge(), and drops its reference. @user may be NULL. Any context. */
 void rdsx_user_uncharge(struct rdsx_user *user, enum rdsx_resource resource, u32 amount)
 {
 	if (user)

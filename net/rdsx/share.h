@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What one user may take of a limit that all have in common, so that others still get by. */
+/* Per-user shares of host-wide limits, so that one user cannot starve the others. */
 #ifndef _RDSX_SHARE_H
 #define _RDSX_SHARE_H
 
@@ -10,26 +10,32 @@ enum rdsx_resource {
 	RDSX_SHARE_CONNS,
 	RDSX_SHARE_REGIONS,
 	RDSX_SHARE_LINGER_BYTES,
+	RDSX_SHARE_ABANDONED,
 	RDSX_NR_RESOURCES
 };
 
-/* Conns that are trying for a peer who has never answered, and those of them with a link. */
-struct rdsx_absentees {
-	atomic_t conns;
-	atomic_t attempts;
-};
-
-/* Each socket and each charge holds it. A NULL one is privileged, and is never refused. */
+/*
+ * What one uid has charged. Each socket and each charge holds a reference. A NULL user is
+ * privileged, and is never refused.
+ */
 struct rdsx_user {
 	struct hlist_node node;
 	kuid_t uid;
 	refcount_t refs;
 	atomic_long_t held[RDSX_NR_RESOURCES];
-	struct rdsx_absentees absent;
+	struct list_head linkless;	/* its conns that have no link: see conn/forget.c */
 };
 
-/* Stands for all peers together. */
+/* The user that is charged for what remote peers cause, all of them together. */
 extern struct rdsx_user rdsx_peers;
+
+/* Takes another reference to @user, which may be NULL. Any context. */
+static inline struct rdsx_user *rdsx_user_hold(struct rdsx_user *user)
+{
+	if (user)
+		refcount_inc(&user->refs);
+	return user;
+}
 
 struct rdsx_user *rdsx_user_get_current(void);
 void rdsx_user_put(struct rdsx_user *user);

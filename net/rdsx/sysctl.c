@@ -13,6 +13,7 @@ struct rdsx_settings rdsx_settings __read_mostly = {
 	.handshake_timeout_ms	= 1000,
 	.heartbeat_interval_ms	= 1000,
 	.heartbeat_timeout_ms	= 3000,
+	.idle_timeout_ms	= 300000,
 	.max_connections	= 16384,
 	.user_share_percent	= 50,
 	.max_unacked_packets	= 8,
@@ -64,6 +65,7 @@ static struct ctl_table rdsx_sysctls[] = {
 	RDSX_SYSCTL_TIME(handshake_timeout_ms, 10),
 	RDSX_SYSCTL_TIME(heartbeat_interval_ms, 0),
 	RDSX_SYSCTL_TIME(heartbeat_timeout_ms, 10),
+	RDSX_SYSCTL(idle_timeout_ms, 0, INT_MAX),
 	RDSX_SYSCTL(max_connections, 1, SZ_1M),
 	RDSX_SYSCTL(user_share_percent, 1, 100),
 	RDSX_SYSCTL(max_unacked_packets, 0, INT_MAX),
@@ -113,6 +115,7 @@ static struct ctl_table rdsx_ib_sysctls[] = {
 
 static struct ctl_table_header *rdsx_sysctl_header, *rdsx_ib_sysctl_header;
 
+/* Registers net.rds and net.rds.ib in init_net, at module load. Sleeps. Returns 0 or -ENOMEM. */
 int __init rdsx_sysctl_init(void)
 {
 	rdsx_settings.max_recv_allocation = totalram_pages() / 3 * (PAGE_SIZE / SZ_4K);
@@ -129,6 +132,7 @@ int __init rdsx_sysctl_init(void)
 	return 0;
 }
 
+/* Unregisters the sysctls. Sleeps until their running handlers have returned. */
 void rdsx_sysctl_exit(void)
 {
 	unregister_net_sysctl_table(rdsx_ib_sysctl_header);

@@ -13,6 +13,7 @@ struct rdsx_settings {
 	unsigned int handshake_timeout_ms;
 	unsigned int heartbeat_interval_ms;
 	unsigned int heartbeat_timeout_ms;
+	unsigned int idle_timeout_ms;
 	unsigned int max_connections;
 	unsigned int user_share_percent;
 	unsigned int max_unacked_packets;

@@ -9,13 +9,13 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ..rig import FABRICS, Node, RigError, boot_pair, remote
-from . import clock, locks, recovery, saved, subnet
+from . import clock, growth, locks, recovery, saved, subnet
 from .measure import KERNEL, boot, measure, warm_up
 from .profile import own_share, profile
 from .report import Results, document, tables
 from .rows import CONTENDERS, ROWS, on_fabric, row_for
 
-CHOICES = [*ROWS, "share", "clock", "recovery", "subnet", "locks"]
+CHOICES = [*ROWS, "share", "clock", "growth", "recovery", "subnet", "locks"]
 REPEATS = 2  # after a fault of the emulator
 
 
@@ -37,8 +37,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("-r", "--rows", type=names_from(CHOICES), default=CHOICES,
                         metavar="ROW,...", help=f"from {', '.join(CHOICES)}; default all")
     parser.add_argument("-c", "--contenders", type=names_from(CONTENDERS), metavar="NAME,...",
-                        help=f"from {', '.join(CONTENDERS)}; default all of the fabric, "
-                             "or rdsx with --profile")
+                        help=f"from {', '.join(CONTENDERS)}; default all of the fabric "
+                             "but release, or rdsx with --profile")
     parser.add_argument("--fabric", choices=FABRICS,
                         help="default rxe, with siw's instructions and InfiniBand's row subnet")
     parser.add_argument("--scale", type=int, default=1, metavar="N",
@@ -73,7 +73,8 @@ def parse() -> argparse.Namespace:
     args.fabric = fabrics[0]
     args.contenders = args.contenders or (
         [on_fabric("rdsx", args.fabric)] if args.profile else
-        [name for name, contender in CONTENDERS.items() if contender.fabric in fabrics])
+        [name for name, contender in CONTENDERS.items()
+         if contender.fabric in fabrics and name != "release"])
     return args
 
 
@@ -166,6 +167,9 @@ def main() -> int:
         results.own_shares[module] = run_share(on_fabric(module, args.fabric), args.scale)
     if "clock" in args.rows:
         results.by_clock = run_clock(args, modules)
+    if "growth" in args.rows and "rdsx" in modules:
+        say("rdsx: measuring how costs grow")
+        results.by_size = growth.measure(results.lead)
     if "locks" in args.rows and args.debug_kernel:
         say("rdsx: taking lock statistics")
         results.contended = locks.measure()

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from ..rig import CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_pair, wait_until
+from ..rig import (CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_pair, release,
+                   wait_until)
 from .rows import CONTENDERS, Commands, Row, commands
 
 KERNEL = "6.12"
@@ -51,7 +52,11 @@ def boot(contender: str) -> Iterator[Pair]:
     who = CONTENDERS[contender]
     a, b = (Node(KERNEL, module, cpus=1, icount=True, mitigations=True)
             for module in (who.client, who.server))
+    tree = release.build() if contender == "release" else None
     with boot_pair(a, b, who.fabric) as pair:
+        if tree:
+            for guest in pair:
+                release.load(guest, tree)
         if who.fabric == "siw":
             pair.b.run(DELAY_MPA_REPLY.format(pair.b.netdev))
         yield pair

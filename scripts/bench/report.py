@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from . import clock, locks, recovery, subnet
+from . import clock, growth, locks, recovery, subnet
 from .measure import ADAPTER_WORK, KERNEL, Figure
 from .rows import CONTENDERS, STAND_IN_NOTE, Row, on_fabric, row_for
 
@@ -22,6 +22,7 @@ class Results:
     outcomes: dict[tuple[str, Row], Figure | str] = field(default_factory=dict)
     recoveries: dict[str, dict[str, recovery.Outcome]] = field(default_factory=dict)
     by_clock: clock.Samples = field(default_factory=dict)
+    by_size: growth.Costs = field(default_factory=dict)
     own_shares: dict[str, int] = field(default_factory=dict)
     contended: locks.Contended = field(default_factory=dict)
     without_manager: dict[str, subnet.Outcomes] = field(default_factory=dict)
@@ -143,6 +144,16 @@ def _share_table(shares: dict[str, int]) -> str:
                       *aligned(grid)])
 
 
+def _growth_table(costs: growth.Costs) -> str:
+    grid = [["Operation", "N", "Cost", "10 N", "Cost", "Ratio"]]
+    for name, sizes in costs.items():
+        (small, less), (large, more) = sizes.items()
+        grid.append([growth.OPERATIONS[name].title, small, f"{less:,}", large, f"{more:,}",
+                     f"{more / less:.2f}" if less > 0 else "-"])
+    return "\n".join(["Instructions for one operation on one node, at two sizes", "",
+                      *aligned(grid)])
+
+
 def _lock_table(contended: locks.Contended) -> str:
     grid = [["Load", "Lock", "Shared", "Acquisitions", "Waits in rdsx"]]
     for load, classes in contended.items():
@@ -164,6 +175,8 @@ def tables(results: Results) -> str:
         parts.append(_share_table(results.own_shares))
     if results.by_clock:
         parts.append(_clock_table(results))
+    if results.by_size:
+        parts.append(_growth_table(results.by_size))
     if results.contended:
         parts.append(_lock_table(results.contended))
     if results.recoveries:
@@ -202,6 +215,7 @@ def document(results: Results) -> dict[str, object]:
         "recovery": results.recoveries,
         "subnet": results.without_manager,
         "clock": results.by_clock,
+        "growth": results.by_size,
         "own_share": results.own_shares,
         "locks": results.contended,
         "ok": not results.failures(),

@@ -19,7 +19,8 @@ class Contender:
 
 
 CONTENDERS = {
-    "rdsx": Contender("rdsx", "rdsx", "rdsx", baselines=("intree", "raw")),
+    "rdsx": Contender("rdsx", "rdsx", "rdsx", baselines=("intree", "raw", "release")),
+    "release": Contender("last release", "rdsx", "rdsx"),
     "intree": Contender("in-tree", "intree", "intree"),
     "raw": Contender("raw verbs", "none", "none"),
     "mixed": Contender("rdsx to in-tree", "rdsx", "intree", baselines=("intree",)),

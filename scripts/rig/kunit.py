@@ -31,11 +31,11 @@ def declared(sources: Iterable[Path]) -> list[str]:
     return names
 
 
-def run(guest: Guest, load: str, glob: str) -> dict[str, Outcome]:
+def run(guest: Guest, load: str, glob: str, seconds: int = RUN_SECONDS) -> dict[str, Outcome]:
     """Run the cases that match `glob` in the module that the command `load` loads."""
     guest.run(f"modprobe kunit enable=1 'filter_glob={glob}'")
     start = len(guest.console())
-    guest.run(load, RUN_SECONDS)
+    guest.run(load, seconds)
     guest.flush_console()
     return parse(guest.console()[start:])
 

@@ -11,25 +11,25 @@
 
 #include <net/ipv6.h>
 
-#include "conn/wire.h"
+#include "proto/wire.h"
 
-enum parser { GREETING_IPV4, GREETING_IPV6, LEGACY, TUNED, TUNED_RESUMMED, PARSERS };
+enum parser { CM_DATA_IPV4, CM_DATA_IPV6, LEGACY, TUNED, TUNED_RESUMMED, PARSERS };
 
-static bool parse_greeting(const u8 *in, u32 len, bool ipv4)
+static bool parse_cm_data(const u8 *in, u32 len, bool ipv4)
 {
-	struct rdsx_greeting raw = { .len = smaller(len, RDSX_GREETING_MAX) };
-	struct rdsx_wire_greeting first, second;
+	struct rdsx_cm_data raw = { .len = smaller(len, RDSX_CM_DATA_MAX) };
+	struct rdsx_cm_params first, second;
 	u16 answer;
 
 	memcpy(raw.bytes, in, raw.len);
-	if (!rdsx_greeting_decode(&first, &raw, ipv4))
+	if (!rdsx_cm_data_decode(&first, &raw, ipv4))
 		return false;
-	answer = rdsx_greeting_answer(&first);
+	answer = rdsx_cm_version_to_accept(&first);
 	assert(!answer || answer == RDSX_VERSION(3, 1) || answer >> 1 == RDSX_VERSION(4, 0) >> 1);
 
-	rdsx_greeting_encode(&raw, &first);
-	assert(raw.len <= RDSX_GREETING_MAX);
-	assert(rdsx_greeting_decode(&second, &raw, ipv6_addr_v4mapped(&first.from)));
+	rdsx_cm_data_encode(&raw, &first);
+	assert(raw.len <= RDSX_CM_DATA_MAX);
+	assert(rdsx_cm_data_decode(&second, &raw, ipv6_addr_v4mapped(&first.from)));
 	assert(!memcmp(&first.from, &second.from, sizeof(first.from)));
 	assert(first.version == second.version && first.tos == second.tos);
 	assert(first.marked == second.marked);
@@ -106,7 +106,8 @@ static bool parse_tuned(const u8 *in, u32 len)
 	case RDSX_TUNED_CONGESTION:
 		return parse_map(in, len);
 	default:
-		assert(header.type == RDSX_TUNED_ACK || header.type == RDSX_TUNED_RETURN);
+		assert(header.type == RDSX_TUNED_ACK ||
+		       (header.type >= RDSX_TUNED_RETURN && header.type <= RDSX_TUNED_STAY));
 		return true;
 	}
 }
@@ -133,8 +134,8 @@ static bool parse(const u8 *data, size_t size)
 
 	if (parser == TUNED_RESUMMED)
 		resum(in, len);
-	if (parser <= GREETING_IPV6)
-		accepted = parse_greeting(in, len, parser == GREETING_IPV4);
+	if (parser <= CM_DATA_IPV6)
+		accepted = parse_cm_data(in, len, parser == CM_DATA_IPV4);
 	else
 		accepted = parser == LEGACY ? parse_legacy(in, len) : parse_tuned(in, len);
 	free(in);

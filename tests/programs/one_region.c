@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "testlib.h"
@@ -112,7 +113,7 @@ CASE(add)
 }
 
 /*
- * read LOCAL PEER PORT COOKIE PAGES
+ * read LOCAL PEER PORT COOKIE PAGES [TOS]
  * Prints "queued", and then the status. After a success the data must be the lender's.
  */
 CASE(read)
@@ -121,7 +122,11 @@ CASE(read)
 	int fd = rds_bound(addr_parse(case_arg(0), 0));
 	size_t len;
 	void *buf = pages(case_arg(4), &len);
+	uint8_t tos = 0;
 
+	if (case_arg_count() > 5)
+		tos = atoi(case_arg(5));
+	CHECK_SYS(ioctl(fd, SIOCRDSSETTOS, &tos));
 	CHECK_SYS(send_with_rdma(fd, "", 0, to, false, strtoull(case_arg(3), NULL, 10), buf, len,
 				 0));
 	CHECK(await_status(fd) || pattern_matches(buf, len, SEED));

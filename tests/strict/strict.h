@@ -74,4 +74,12 @@ void rdsx_strict_accept(struct ib_qp *qp, struct rdma_conn_param *param, bool cr
 int rdsx_strict_post_send(struct ib_qp *qp, const struct ib_send_wr *wr);
 int rdsx_strict_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr);
 
+/* switches.c */
+struct rdsx_chain;
+struct rdsx_mr_queue;
+
+void rdsx_test_add_files(struct dentry *dir);
+bool rdsx_strict_hold_chain(struct rdsx_chain *chain);
+void rdsx_strict_forget_held_chains(const struct rdsx_mr_queue *queue);
+
 #endif

@@ -5,6 +5,7 @@ import signal
 import zlib
 
 from command import passed_stress
+import pytest
 from fabrics import on
 from regions import watched
 from settings import DEFAULT_TIMES, settings
@@ -65,10 +66,12 @@ def test_smaller_mtu_is_used(pair: Pair) -> None:
             small.renew_adapter()
 
 
-@on("fast", "stock_mixed", also=())
-def test_path_that_loses_large_packets(pair: Pair) -> None:
+@pytest.mark.parametrize("pair, ack_ms", [("fast", 1000), ("fast", 16), ("stock_mixed", 1000)],
+                         indirect=["pair"])
+def test_path_that_loses_large_packets(pair: Pair, ack_ms: int) -> None:
     """As with a switch, or a peer that does not object, whose MTU is 1500."""
-    with fresh(pair), settings([pair.a], handshake_timeout_ms=1000, connect_timeout_ms=2000):
+    with fresh(pair), settings([pair.a], handshake_timeout_ms=1000, connect_timeout_ms=2000,
+                               **{"ib/ack_timeout_ms": ack_ms}):
         pair.a.port.switch.tap = lambda port, frame: len(frame) <= 1514
         exchange = Exchange(pair, 200, "-s 9", "", "-2")
         exchange.jobs[0].wait(60)

@@ -41,13 +41,27 @@ def second_address(guest: Guest) -> Iterator[None]:
 
 
 @contextmanager
-def slow_read(pair: Pair) -> Iterator[Job]:
+def unbounced(guest: Guest) -> Iterator[None]:
+    """Under the strict adapter a peer would read a copy of the memory."""
+    strict, guest.strict = guest.strict, False
+    guest.reload_module()
+    try:
+        yield
+    finally:
+        guest.strict = strict
+        guest.kill_jobs()
+        guest.reload_module()
+
+
+@contextmanager
+def slow_read(pair: Pair, tcp_bytes: int = 16384) -> Iterator[Job]:
     """Yields the owner of a region that b is reading, and which it has not told the module of."""
     a, b = pair
     buffers = a.read(SEND_BUFFERS)
-    with fresh(pair), watched(pair), settings([a], connect_timeout_ms=600_000):
-        # The answer then takes a minute, and little of it fits in TCP.
-        a.write(SEND_BUFFERS, "4096 16384 16384")
+    with unbounced(a), fresh(pair), watched(pair), \
+            settings([a], connect_timeout_ms=600_000, **{"ib/mr_register_timeout_ms": 60_000}):
+        # The answer takes a minute.
+        a.write(SEND_BUFFERS, f"{tcp_bytes} {tcp_bytes} {tcp_bytes}")
         try:
             owner = a.spawn(f"exec one_region lend {a.ipv4} {PAGES} 0")
             cookie = figures(owner.wait_for("lent"))["cookie"]
@@ -59,20 +73,23 @@ def slow_read(pair: Pair) -> Iterator[Job]:
             yield owner
             a.port.shape()
             assert "status=0" in reader.wait().stdout
+            wait_until(lambda: not owner.running(), "the owner has its buffer back")
             wait_idle(a)
         finally:
             a.write(SEND_BUFFERS, buffers)
 
 
-@pytest.mark.parametrize("end", [signal.SIGUSR1, signal.SIGUSR2], ids=["invalidated", "closed"])
-def test_buffer_comes_back_after_the_read(pair: Pair, end: int) -> None:
-    """The owner then overwrites it, which the reader would see."""
+@pytest.mark.parametrize("end, tcp_bytes", [(signal.SIGUSR1, 1 << 20), (signal.SIGUSR2, 16384)],
+                         ids=["invalidated", "closed"])
+def test_buffer_comes_back_after_the_read(pair: Pair, end: int, tcp_bytes: int) -> None:
+    """The owner then overwrites it, which the reader would see. TCP holds all or little."""
     a = pair.a
-    with slow_read(pair) as owner:
+    with slow_read(pair, tcp_bytes) as owner:
         owner.signal(end)
         wait_until(lambda: pool(a)["pinned_pages"] == "0", "the key is dead")
         before = sent_bytes(a)
         wait_until(lambda: sent_bytes(a) > before + 4096, "the READ goes on")
+        assert owner.running()
     owner.wait()
 
 
@@ -105,12 +122,26 @@ def test_every_peer_that_has_a_key_hears_of_its_end(pair: Pair) -> None:
     a, b = pair
     with second_address(b), fresh(pair), watched(pair):
         ping(pair)
-        a.run(f"rdsx ping -c 1 -W 60 {SECOND}")
+        a.run(f"rdsx ping -c 1 -W 60 {SECOND}; crowds ping {a.ipv4} {b.ipv4} 2")
         owner = a.spawn(f"exec one_region lend {a.ipv4} 1 2 {b.ipv4} {SECOND}")
         cookie = figures(owner.wait_for("lent"))["cookie"]
         owner.signal(signal.SIGKILL)
         owner.wait(check=False)
-        for address in b.ipv4, SECOND:
+        for address, tos in (b.ipv4, 0), (SECOND, 0), (b.ipv4, 1):
             assert "status=1" in b.run(
-                f"one_region read {address} {a.ipv4} {PORT} {cookie} 1").stdout
+                f"one_region read {address} {a.ipv4} {PORT} {cookie} 1 {tos}").stdout
+        assert a.counters()["conn_reset"] == 0
+
+
+def test_close_ends_no_link_of_a_stranger(pair: Pair) -> None:
+    """It has used a key that it sent to nobody, and has no time to linger."""
+    a = pair.a
+    with fresh(pair), watched(pair), settings([a], close_linger_ms=0):
+        ping(pair)
+        a.port.shape(delay=0.05)
+        owner = a.spawn(f"exec one_region lend {a.ipv4} 1 0")
+        owner.wait_for("lent")
+        owner.signal(signal.SIGUSR2)
+        owner.wait()
+        ping(pair)
         assert a.counters()["conn_reset"] == 0

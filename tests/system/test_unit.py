@@ -39,3 +39,12 @@ def test_kunit(outcomes: Outcomes, case: str) -> None:
         pytest.fail(outcome.log, pytrace=False)
     if outcome.status == "skipped":
         pytest.skip(outcome.log.partition("# SKIP")[2].strip())
+
+
+@pytest.mark.soak
+def test_a_hundred_thousand_peers_come_and_go() -> None:
+    with boot_guest(Node(programs=False), load=False) as guest:
+        found = kunit.run(guest, "modprobe rdsx unit_peers=100000", "rdsx_crowd", 3600)
+        outcome = found["rdsx_crowd.last_peer_is_served_like_the_first"]
+        assert outcome.status == "passed" and "up to peer 100000" in outcome.log, outcome.log
+        guest.check_unload()

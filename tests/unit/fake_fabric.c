@@ -166,10 +166,11 @@ static struct rdsx_link *fake_fabric_connect(struct rdsx_transport *fabric,
 	fake = fake_link_new(name->local.s6_addr[15] - 1);
 	if (fake) {
 		const struct fake_side *side = &fake_fabric.sides[fake->side];
-		const struct rdsx_conn *conn = owner;
+		const struct rdsx_flow *flow = owner;
 
+		fake->name = *name;
 		fake->request = *request;
-		fake->link.asked = !side->no_route && conn->laddr->node == side->node;
+		fake->link.asked = !side->no_route && flow->laddr->net == side->net;
 		rdsx_link_adopt(&fake->link, upcalls, owner);
 	}
 	mutex_unlock(&fake_fabric.mutex);
@@ -183,7 +184,7 @@ struct rdsx_transport fake_fabric_ops = {
 /* The request of @fake arrives. */
 static void fake_link_offer(struct fake_link *fake)
 {
-	struct rdsx_conn_name name = fake_fabric_name(!fake->side);
+	struct rdsx_conn_name name = { .local = fake->name.peer, .peer = fake->name.local };
 	struct fake_link *peer = fake_link_new(!fake->side);
 
 	if (!peer) {
@@ -197,7 +198,7 @@ static void fake_link_offer(struct fake_link *fake)
 	fake->request.len = 0;
 	fake->peer = peer;
 	peer->peer = fake;
-	if (rdsx_node_take_request(fake_fabric.sides[peer->side].node, &name, &peer->link))
+	if (rdsx_net_take_request(fake_fabric.sides[peer->side].net, &name, &peer->link))
 		fake_link_free(peer);
 }
 

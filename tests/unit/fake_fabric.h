@@ -10,8 +10,10 @@
 
 #include <linux/prandom.h>
 
-#include "conn/conn.h"
+#include "conn/forget.h"
 #include "conn/orphan.h"
+#include "flow/heartbeat.h"
+#include "flow/queue.h"
 #include "link/tx_copybuf.h"
 
 #define FAKE_DEPTH_MAX		32
@@ -63,6 +65,8 @@ struct fake_receive {
  * @node: in the fabric's list
  * @side: whose it is
  * @peer: the other end, once it has been offered and until it is closed
+ * @name: of the conn that asked for it, on that side. The last byte of an address is its side plus
+ *	1
  * @request: its length is 0 unless it is on its way
  * @accepted: the link will be established
  * @cut: nothing passes any more; the owner hears so later
@@ -84,6 +88,7 @@ struct fake_link {
 	struct list_head node;
 	int side;
 	struct fake_link *peer;
+	struct rdsx_conn_name name;
 	struct rdsx_cm_data request;
 	bool accepted;
 	bool cut;
@@ -105,7 +110,7 @@ struct fake_link {
 
 /**
  * struct fake_side - one node's place on the fabric
- * @node: has the address. Any other finds no route
+ * @net: has the address. Any other finds no route
  * @live: its link that has started; guarded by the fabric's lock
  * @no_route: its attempts wait for a route, and send no request
  * @muted: its frames stay in flight
@@ -115,7 +120,7 @@ struct fake_link {
  * @map_frames: and how many CONGESTION frames
  */
 struct fake_side {
-	struct rdsx_node *node;
+	struct rdsx_net *net;
 	struct fake_link *live;
 	bool no_route;
 	bool muted;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "fake_host.h"
 
-/* A payload is a slice of one random pattern, from an offset that its source port picks. */
+/* A payload is a slice of one random pattern, from an offset that its entry picks. */
 #define FAKE_PATTERN_LEN	(RDSX_MAX_DATAGRAM + SZ_64K)
 
 /* Several periods of the ack timer. */
@@ -14,30 +14,42 @@ static u8 *fake_copy;
 static u64 fake_baseline[RDSX_NR_COUNTERS];
 static struct rdsx_settings fake_saved_settings;
 
-static const u8 *fake_payload(u16 from_port)
+static const u8 *fake_payload(int side, int id)
 {
-	return fake_pattern + from_port * 31 % SZ_64K;
+	return fake_pattern + (2 * id + side) * 31 % SZ_64K;
 }
 
-/* Names the entry, and gives each destination port a lane of its own. */
-static u16 fake_from_port(int side, int id, u16 port)
+/* Each destination port is sent to by a socket of its own. */
+static u16 fake_from_port(int side, u16 port)
 {
-	return (2 * id + side) * RDSX_LANES + port;
+	return 2 * port + side;
 }
 
-static int fake_id(const struct rdsx_envelope *envelope)
+/* The entry of @side whose message has the number @seq, or -1. */
+static int fake_id(int side, u64 seq)
 {
-	return envelope->from_port / RDSX_LANES / 2;
+	const struct fake_host *host = &fake_hosts[side];
+	int id;
+
+	spin_lock_bh(&fake_fabric.lock);
+	for (id = host->sent - 1; id >= 0; id--) {
+		const struct fake_entry *entry = &host->ledger[id];
+
+		if ((entry->message ? READ_ONCE(entry->message->envelope.seq) : entry->seq) == seq)
+			break;
+	}
+	spin_unlock_bh(&fake_fabric.lock);
+	return id;
 }
 
-static bool fake_payload_intact(const struct rdsx_rx_msg *datagram)
+static bool fake_payload_intact(const struct rdsx_rx_msg *datagram, const u8 *payload)
 {
 	struct kvec vec = { .iov_base = fake_copy, .iov_len = datagram->envelope.len };
 	struct iov_iter to;
 
 	iov_iter_kvec(&to, READ, &vec, 1, vec.iov_len);
 	return !rdsx_rx_msg_to_iter(datagram, &to, vec.iov_len) &&
-	       !memcmp(fake_copy, fake_payload(datagram->envelope.from_port), vec.iov_len);
+	       !memcmp(fake_copy, payload, vec.iov_len);
 }
 
 /* Returns what is wrong with a datagram from @side, or else books it. */
@@ -45,10 +57,10 @@ static const char *fake_book(int side, u16 port, const struct rdsx_rx_msg *datag
 {
 	const struct rdsx_envelope *envelope = &datagram->envelope;
 	struct fake_host *sender = &fake_hosts[side];
-	int id = fake_id(envelope);
+	int id = fake_id(side, envelope->seq);
 	struct fake_entry *entry;
 
-	if (id >= sender->sent || envelope->from_port != fake_from_port(side, id, port))
+	if (id < 0 || envelope->from_port != fake_from_port(side, port))
 		return "was never sent";
 	entry = &sender->ledger[id];
 	if (port != entry->port || envelope->to_port != port || envelope->len != entry->len ||
@@ -60,7 +72,7 @@ static const char *fake_book(int side, u16 port, const struct rdsx_rx_msg *datag
 		return "came after it was given up";
 	if (id < sender->next[port])
 		return "came out of order";
-	if (!fake_payload_intact(datagram))
+	if (!fake_payload_intact(datagram, fake_payload(side, id)))
 		return "is corrupt";
 
 	entry->delivered = true;
@@ -69,15 +81,15 @@ static const char *fake_book(int side, u16 port, const struct rdsx_rx_msg *datag
 	return NULL;
 }
 
-static struct fake_host *fake_host_of(const struct rdsx_node *node)
+static struct fake_host *fake_host_of(const struct rdsx_net *net)
 {
-	return &fake_hosts[node >= fake_hosts[1].nodes];
+	return &fake_hosts[net >= fake_hosts[1].nets];
 }
 
 static enum rdsx_verdict fake_deliver(struct rdsx_laddr *laddr, u16 port,
 				      struct list_head *datagrams, struct rdsx_obj_cache *spares)
 {
-	struct fake_host *host = fake_host_of(laddr->node);
+	struct fake_host *host = fake_host_of(laddr->net);
 	struct rdsx_rx_msg *datagram;
 	int from = host == fake_hosts;
 
@@ -89,17 +101,22 @@ static enum rdsx_verdict fake_deliver(struct rdsx_laddr *laddr, u16 port,
 
 		if (wrong)
 			fake_fault("datagram %d of side %d %s",
-				   fake_id(&datagram->envelope), from, wrong);
+				   fake_id(from, datagram->envelope.seq), from, wrong);
 	}
 	return host->verdict;
 }
 
 static void fake_finish_message(const struct rdsx_tx_msg *message, bool closing)
 {
-	int side = message->envelope.from_port / RDSX_LANES % 2;
-	int id = fake_id(&message->envelope);
-	struct fake_entry *entry = &fake_hosts[side].ledger[id];
-	int i;
+	int side = message->envelope.from_port % 2, id = 0, i;
+	struct fake_entry *entry = fake_hosts[side].ledger;
+
+	spin_lock_bh(&fake_fabric.lock);
+	for (; id < FAKE_LEDGER_MAX - 1 && entry->message != message; id++)
+		entry++;
+	entry->message = NULL;
+	entry->seq = message->envelope.seq;
+	spin_unlock_bh(&fake_fabric.lock);
 
 	if (entry->finished)
 		fake_fault("message %d of side %d finished twice", id, side);
@@ -119,12 +136,12 @@ static void fake_finished(const struct rdsx_conn_name *name, struct list_head *m
 	struct rdsx_tx_msg *message;
 
 	list_for_each_entry(message, messages, node)
-		fake_finish_message(message, READ_ONCE(conn->laddr->node->closing));
+		fake_finish_message(message, READ_ONCE(conn->laddr->net->closing));
 }
 
-static void fake_ports_cleared(struct rdsx_node *node, u64 groups)
+static void fake_ports_cleared(struct rdsx_net *net, u64 groups)
 {
-	atomic64_or(groups, &fake_host_of(node)->cleared);
+	atomic64_or(groups, &fake_host_of(net)->cleared);
 }
 
 /* These sockets have no send buffer to make room in. */
@@ -132,7 +149,15 @@ static void fake_defer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *me
 {
 }
 
-static const struct rdsx_node_upcalls fake_upcalls = {
+static void fake_peer_changed(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
+			      enum rdsx_peer_state state)
+{
+	if (state == RDSX_PEER_DOWN)
+		fake_fault("a peer was reported down");
+}
+
+static const struct rdsx_net_upcalls fake_upcalls = {
+	.peer_changed	= fake_peer_changed,
 	.defer		= fake_defer,
 	.deliver	= fake_deliver,
 	.finished	= fake_finished,
@@ -144,12 +169,13 @@ static void fake_host_up(struct kunit *test, int side)
 	struct rdsx_conn_name name = fake_fabric_name(side);
 	struct rdsx_addr addr = rdsx_addr_make(&name.local, 0);
 	struct fake_host *host = &fake_hosts[side];
-	struct rdsx_node *node = &host->nodes[host->home];
+	struct rdsx_net *net = &host->nets[host->home];
 	struct rdsx_conn *conn;
 
-	KUNIT_ASSERT_EQ(test, rdsx_node_init(node, &fake_upcalls, &fake_fabric_ops), 0);
-	fake_fabric.sides[side].node = node;
-	host->laddr = rdsx_laddr_get(node, &addr);
+	memset(net, 0, sizeof(*net));
+	KUNIT_ASSERT_EQ(test, rdsx_net_init(net, &fake_upcalls, &fake_fabric_ops), 0);
+	fake_fabric.sides[side].net = net;
+	host->laddr = rdsx_laddr_get(net, &addr);
 	KUNIT_ASSERT_NOT_NULL(test, host->laddr);
 	conn = rdsx_conn_get(host->laddr, &name, NULL);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, conn);
@@ -160,14 +186,14 @@ static void fake_host_down(int side)
 {
 	struct fake_host *host = &fake_hosts[side];
 
-	if (!fake_fabric.sides[side].node)
+	if (!fake_fabric.sides[side].net)
 		return;
 	if (host->conn)
 		rdsx_conn_put(host->conn);
 	if (host->laddr)
 		rdsx_laddr_put(host->laddr);
-	rdsx_node_destroy(&host->nodes[host->home]);
-	fake_fabric.sides[side].node = NULL;
+	rdsx_net_destroy(&host->nets[host->home]);
+	fake_fabric.sides[side].net = NULL;
 	host->laddr = NULL;
 	host->conn = NULL;
 }
@@ -180,7 +206,7 @@ static void fake_host_swap(int side)
 	swap(host->laddr, host->away_laddr);
 	swap(host->conn, host->away_conn);
 	mutex_lock(&fake_fabric.mutex);
-	fake_fabric.sides[side].node = host->laddr ? &host->nodes[host->home] : NULL;
+	fake_fabric.sides[side].net = host->laddr ? &host->nets[host->home] : NULL;
 	mutex_unlock(&fake_fabric.mutex);
 }
 
@@ -265,6 +291,23 @@ void fake_move(struct kunit *test, int side)
 	fake_fabric_break();
 }
 
+/* Has @side evict its conn, and with @wholly drop the tombstone too. False if the conn is busy. */
+bool fake_forget(struct kunit *test, int side, bool wholly)
+{
+	struct rdsx_conn_name name = fake_fabric_name(side);
+	struct fake_host *host = &fake_hosts[side];
+	u64 before = fake_counted(conn_evicted);
+
+	fake_settle();
+	rdsx_conn_put(host->conn);
+	rdsx_net_evict_for(host->laddr->net, NULL);
+	if (wholly)
+		rdsx_tombstones_trim(host->laddr->net, 0);
+	host->conn = rdsx_conn_get(host->laddr, &name, NULL);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, host->conn);
+	return fake_counted(conn_evicted) > before;
+}
+
 /* Lets all that was sent arrive and the conns fall silent, then stops them and audits. */
 void fake_finish(struct kunit *test)
 {
@@ -291,15 +334,15 @@ void fake_finish(struct kunit *test)
 struct fake_entry *fake_send(struct kunit *test, int side, u16 port, u32 len, u32 flags)
 {
 	struct fake_host *host = &fake_hosts[side];
-	u16 from_port = fake_from_port(side, host->sent, port);
-	struct kvec vec = { .iov_base = (void *)fake_payload(from_port), .iov_len = len };
+	u16 from_port = fake_from_port(side, port);
+	struct kvec vec = { .iov_base = (void *)fake_payload(side, host->sent), .iov_len = len };
 	struct rdsx_tx_msg *message;
 	struct fake_entry *entry;
 	struct iov_iter from;
 
 	KUNIT_ASSERT_LT(test, host->sent, FAKE_LEDGER_MAX);
 	iov_iter_kvec(&from, WRITE, &vec, 1, len);
-	message = rdsx_tx_msg_from_iter(&host->conn->pool, &from, len);
+	message = rdsx_tx_msg_from_iter(&host->conn->flow.pool, &from, len);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, message);
 
 	message->envelope.from_port = from_port;
@@ -307,8 +350,10 @@ struct fake_entry *fake_send(struct kunit *test, int side, u16 port, u32 len, u3
 	message->sender = host;
 	message->ack_now = flags & FAKE_ACK_NOW;
 	entry = &host->ledger[host->sent++];
-	*entry = (struct fake_entry){ .len = len, .charge = message->charge, .port = port };
-	rdsx_conn_send(host->conn, message, flags & FAKE_MORE);
+	*entry = (struct fake_entry){
+		.message = message, .len = len, .charge = message->charge, .port = port,
+	};
+	rdsx_flow_send(&host->conn->flow, message, flags & FAKE_MORE);
 	return entry;
 }
 
@@ -326,7 +371,7 @@ void fake_settle(void)
 	int side;
 
 	for (side = 0; side < 2; side++) {
-		struct work_struct *work = &fake_hosts[side].conn->work.work;
+		struct work_struct *work = &fake_hosts[side].conn->dialer.work.work;
 
 		if (work_busy(work))
 			flush_work(work);

@@ -26,7 +26,9 @@
 #define FAKE_PATIENCE		(120 * HZ)
 
 /**
- * struct fake_entry - a datagram that was sent. Its source port names the entry
+ * struct fake_entry - a datagram that was sent
+ * @message: until that is over; under the fabric's lock
+ * @seq: from then on, the number that it had
  * @len: of its payload
  * @charge: of its message
  * @port: where it goes
@@ -35,6 +37,8 @@
  * @doomed: set by a test: it must not arrive
  */
 struct fake_entry {
+	const struct rdsx_tx_msg *message;
+	u64 seq;
 	u32 len;
 	u32 charge;
 	u16 port;
@@ -45,7 +49,7 @@ struct fake_entry {
 
 /**
  * struct fake_host - one side
- * @nodes: the real thing, and a second for the address to move to
+ * @nets: the real thing, and a second for the address to move to
  * @home: which of them has the address
  * @laddr: the address there; NULL while that node is down
  * @conn: from there to the other side
@@ -60,7 +64,7 @@ struct fake_entry {
  * @ledger: what it has sent, which survives a restart
  */
 struct fake_host {
-	struct rdsx_node nodes[2];
+	struct rdsx_net nets[2];
 	int home;
 	struct rdsx_laddr *laddr;
 	struct rdsx_conn *conn;
@@ -94,6 +98,7 @@ void fake_start(struct kunit *test, const struct fake_config *config);
 void fake_start_connected(struct kunit *test);
 void fake_restart(struct kunit *test, int side);
 void fake_move(struct kunit *test, int side);
+bool fake_forget(struct kunit *test, int side, bool wholly);
 void fake_finish(struct kunit *test);
 
 struct fake_entry *fake_send(struct kunit *test, int side, u16 port, u32 len, u32 flags);

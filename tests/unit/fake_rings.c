@@ -191,14 +191,14 @@ unsigned long fake_rings_next_completion(struct fake_link *fake)
 /* Traffic seldom spends every credit at once, so it would hide a few too many. */
 static void fake_rings_audit_credits(struct rdsx_link *link)
 {
-	struct rdsx_conn *conn = link->owner;
-	struct rdsx_credit_pair *granted = &conn->tx.session.credits.theirs;
+	struct rdsx_flow *flow = link->owner;
+	struct rdsx_credit_pair *granted = &flow->session.tuned.credits.theirs;
 
-	spin_lock(&conn->lock);
+	spin_lock(&flow->lock);
 	if (!rdsx_link_failure(link) && granted->data + granted->control > link->receives)
 		fake_fault("%u + %u credits are out for %u receives", granted->data,
 			   granted->control, link->receives);
-	spin_unlock(&conn->lock);
+	spin_unlock(&flow->lock);
 }
 
 /* One run of the poller, which takes @count of the frames that have landed. */

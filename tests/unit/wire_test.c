@@ -253,28 +253,31 @@ static void tuned_faults(struct kunit *test)
 	for (i = 0; i <= U8_MAX; i++) {
 		rdsx_tuned_encode(raw, &(struct rdsx_tuned_header){ .type = i, .flags = 0xff });
 		KUNIT_EXPECT_EQ_MSG(test, rdsx_tuned_decode(&got, raw, 24),
-				    i >= 1 && i <= 5 ? RDSX_WIRE_OK : RDSX_WIRE_BAD_FRAME,
+				    i >= 1 && i <= 7 ? RDSX_WIRE_OK : RDSX_WIRE_BAD_FRAME,
 				    "type %d", i);
 	}
 }
 
 static void hello_vector(struct kunit *test)
 {
-	static const u8 raw[32] = { 1, [7] = 2, 3, [15] = 4, [18] = 0x40, [27] = 1, [31] = 5 };
+	static const u8 raw[40] = {
+		1, [7] = 2, 3, [15] = 4, [18] = 0x40, [23] = 0x10, [27] = 1, [31] = 5, 6, [39] = 7
+	};
 	static const struct rdsx_hello want = {
-		.incarnation = 0x0100000000000002, .seen = 0x0300000000000004,
-		.max_frame = 16384, .flags = RDSX_HELLO_BAD_ACCESS, .epoch = 5,
+		.incarnation = 0x0100000000000002, .seen = 0x0300000000000004, .max_frame = 16384,
+		.features = RDSX_FEATURE_CLOSE, .flags = RDSX_HELLO_BAD_ACCESS, .epoch = 5,
+		.boot_id = 0x0600000000000007,
 	};
 	struct rdsx_hello got;
-	u8 out[32];
+	u8 out[40];
 
 	memset(out, 0xaa, sizeof(out));
 	rdsx_hello_encode(out, &want);
-	KUNIT_EXPECT_EQ_MSG(test, memcmp(out, raw, 32), 0, "%32ph", out);
-	KUNIT_ASSERT_EQ(test, rdsx_hello_decode(&got, exactly(test, raw, 32), 32), RDSX_WIRE_OK);
+	KUNIT_EXPECT_EQ_MSG(test, memcmp(out, raw, 40), 0, "%40ph", out);
+	KUNIT_ASSERT_EQ(test, rdsx_hello_decode(&got, exactly(test, raw, 40), 40), RDSX_WIRE_OK);
 	KUNIT_EXPECT_TRUE(test, got.incarnation == want.incarnation && got.seen == want.seen);
 	KUNIT_EXPECT_TRUE(test, got.max_frame == want.max_frame && got.flags == want.flags);
-	KUNIT_EXPECT_EQ(test, got.epoch, want.epoch);
+	KUNIT_EXPECT_TRUE(test, got.epoch == want.epoch && got.boot_id == want.boot_id);
 }
 
 struct body_row {
@@ -290,6 +293,7 @@ static void hello_faults(struct kunit *test)
 		{ "the least frame size", 32, { 1, [18] = 0x10 }, RDSX_WIRE_OK },
 		{ "from a later revision", 40, { 1, [18] = 0x20, [20 ... 39] = 9 }, RDSX_WIRE_OK },
 		{ "short", 31, { 1, [18] = 0x20 }, RDSX_WIRE_SHORT },
+		{ "no boot id", 39, { 1, [18] = 0x20, [23] = 0x10 }, RDSX_WIRE_SHORT },
 		{ "no incarnation", 32, { [18] = 0x20 }, RDSX_WIRE_BAD_FRAME },
 		{ "small frames", 32, { 1, [18] = 0x0f, 0xff }, RDSX_WIRE_BAD_FRAME },
 	};

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "conn/conn.h"
+/* Snapshots of conns and their messages. */
 #include "conn/inspect.h"
+#include "flow/queue.h"
 
 static const char * const rdsx_state_names[] = {
 	[RDSX_CONN_IDLE]	= "idle",
@@ -30,13 +31,16 @@ static const char * const rdsx_failure_names[] = {
 	[RDSX_FAIL_REPLACED]		= "replaced",
 	[RDSX_FAIL_RESET]		= "reset",
 	[RDSX_FAIL_CLOSED]		= "closed",
+	[RDSX_FAIL_IDLE]		= "idle",
 };
 
+/* The word that users see for @state. */
 const char *rdsx_conn_state_name(enum rdsx_conn_state state)
 {
 	return rdsx_state_names[state];
 }
 
+/* The word that users see for @failure. */
 const char *rdsx_failure_name(enum rdsx_failure failure)
 {
 	return rdsx_failure_names[failure];
@@ -44,85 +48,97 @@ const char *rdsx_failure_name(enum rdsx_failure failure)
 
 static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report)
 {
-	enum rdsx_conn_state state = conn->loopback ? RDSX_CONN_UP : READ_ONCE(conn->state);
-	const struct rdsx_tx_session *session = &conn->tx.session;
+	enum rdsx_conn_state state = conn->loopback ? RDSX_CONN_UP : READ_ONCE(conn->dialer.state);
+	const struct rdsx_session *session = &conn->flow.session;
+	struct rdsx_flow *flow = &conn->flow;
 
 	*report = (struct rdsx_conn_report){
 		.name = conn->name,
 		.state = rdsx_state_names[state],
 		.protocol = conn->loopback ? "loopback" : "none",
-		.last_failure = rdsx_failure_names[READ_ONCE(conn->last_failure)],
+		.last_failure = rdsx_failure_names[READ_ONCE(conn->dialer.last_failure)],
 		.loopback = conn->loopback,
 		.connecting = state != RDSX_CONN_IDLE && state != RDSX_CONN_UP,
 		.up = state == RDSX_CONN_UP,
-		.stalled = READ_ONCE(conn->rx.stalled),
-		.state_ms = jiffies64_to_msecs(jiffies - READ_ONCE(conn->state_since)),
-		.links = READ_ONCE(conn->links),
+		.stalled = READ_ONCE(flow->rx.stalled),
+		.state_ms = jiffies64_to_msecs(jiffies - READ_ONCE(conn->dialer.state_since)),
+		.links = READ_ONCE(conn->dialer.links),
 		.congested_sends = atomic_long_read(&conn->congested_sends),
-		.next_rx = data_race(conn->rx.kept.next), /* the poller's */
-		.rx_messages = data_race(conn->rx.received.messages), /* likewise */
-		.rx_bytes = data_race(conn->rx.received.bytes), /* likewise */
+		.next_rx = data_race(flow->rx.kept.next), /* the poller's */
+		.rx_messages = data_race(flow->rx.received.messages), /* the poller's */
+		.rx_bytes = data_race(flow->rx.received.bytes), /* the poller's */
 	};
 
-	spin_lock_bh(&conn->lock);
-	report->next_tx = conn->tx.next_seq;
-	report->backlog = conn->tx.backlog;
-	report->unacked = conn->tx.unacked;
-	report->parked = !list_empty(&conn->tx.messages[RDSX_PARKED]);
-	report->peer_congested = conn->congested_words;
-	report->tx_messages = conn->tx.sent.messages;
-	report->tx_bytes = conn->tx.sent.bytes;
-	report->resends = conn->tx.resends;
-	report->round_trip_us = DIV_ROUND_UP_ULL(conn->tx.round_trip, NSEC_PER_USEC);
-	if (session->link) {
+	spin_lock_bh(&flow->lock);
+	report->next_tx = flow->tx.next_seq;
+	report->backlog = flow->tx.backlog;
+	report->unacked = flow->tx.unacked;
+	report->parked = !list_empty(&flow->tx.messages[RDSX_PARKED]);
+	report->peer_congested = flow->congested_words;
+	report->tx_messages = flow->tx.sent.messages;
+	report->tx_bytes = flow->tx.sent.bytes;
+	report->resends = flow->tx.resends;
+	report->round_trip_us = DIV_ROUND_UP_ULL(flow->tx.round_trip, NSEC_PER_USEC);
+	if (session->live) {
 		report->features = session->features;
-		report->max_frame = conn->tuned ? session->max_frame : RDSX_LEGACY_FRAME_MAX;
-		report->protocol = conn->tuned ? "tuned" : "legacy";
-		report->credits = session->credits.ours.data;
-		report->window = READ_ONCE(conn->rx.window);
-		session->link->ops->report(session->link, &report->link);
+		report->max_frame = flow->proto->in_tree ? RDSX_LEGACY_FRAME_MAX :
+				    session->max_frame;
+		report->protocol = flow->proto->name;
+		report->credits = flow->proto->in_tree ? 0 : session->tuned.credits.ours.data;
+		report->window = READ_ONCE(flow->rx.window);
+		flow->link->ops->report(flow->link, &report->link);
 	}
-	spin_unlock_bh(&conn->lock);
+	spin_unlock_bh(&flow->lock);
 }
 
-void rdsx_node_report_conns(struct rdsx_node *node,
-			    void (*visit)(void *arg, const struct rdsx_conn_report *conn),
-			    void *arg)
+/* Calls @visit for each conn, under the namespace's mutex. */
+void rdsx_net_report_conns(struct rdsx_net *net,
+			   void (*visit)(void *arg, const struct rdsx_conn_report *conn), void *arg)
 {
 	struct rdsx_conn_report report;
 	struct rdsx_conn *conn;
+	unsigned long id;
 
-	mutex_lock(&node->mutex);
-	list_for_each_entry(conn, &node->conn_list, node_entry) {
+	mutex_lock(&net->mutex);
+	xa_for_each(&net->conns_by_id, id, conn) {
 		rdsx_conn_report(conn, &report);
 		visit(arg, &report);
 		cond_resched();
 	}
-	mutex_unlock(&node->mutex);
+	mutex_unlock(&net->mutex);
 }
 
-/* Visits the messages that have been @sent, or those that have not, under a spinlock. */
-void rdsx_node_report_messages(struct rdsx_node *node, bool sent,
-			       void (*visit)(void *arg, const struct rdsx_conn_name *name,
-					     const struct rdsx_envelope *envelope),
-			       void *arg)
-{
-	int first = sent ? RDSX_UNACKED : RDSX_PARKED, end = sent ? RDSX_PARKED : RDSX_NR_STAGES;
-	const struct rdsx_tx_msg *message;
-	struct rdsx_conn *conn;
-	int stage;
+struct rdsx_message_walk {
+	const struct rdsx_conn_name *name;
+	bool sent;
+	rdsx_envelope_fn visit;
+	void *arg;
+};
 
-	mutex_lock(&node->mutex);
-	list_for_each_entry(conn, &node->conn_list, node_entry) {
-		spin_lock_bh(&conn->lock);
-		for (stage = first; stage < end; stage++) {
-			list_for_each_entry(message, &conn->tx.messages[stage], node) {
-				if (!message->cancelled)
-					visit(arg, &conn->name, &message->envelope);
-			}
-		}
-		spin_unlock_bh(&conn->lock);
+static bool rdsx_tx_msg_report(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *arg)
+{
+	struct rdsx_message_walk *walk = arg;
+	bool sent = stage < RDSX_PARKED;
+
+	if (!message->cancelled && walk->sent == sent)
+		walk->visit(walk->arg, walk->name, &message->envelope);
+	return false;
+}
+
+/* Calls @visit, under a spinlock, for the messages that have been @sent or those that have not. */
+void rdsx_net_report_messages(struct rdsx_net *net, bool sent, rdsx_envelope_fn visit, void *arg)
+{
+	struct rdsx_message_walk walk = { .sent = sent, .visit = visit, .arg = arg };
+	struct rdsx_conn *conn;
+	unsigned long id;
+
+	mutex_lock(&net->mutex);
+	xa_for_each(&net->conns_by_id, id, conn) {
+		walk.name = &conn->name;
+		spin_lock_bh(&conn->flow.lock);
+		rdsx_queue_visit(&conn->flow, RDSX_ALL_PORTS, rdsx_tx_msg_report, &walk);
+		spin_unlock_bh(&conn->flow.lock);
 		cond_resched();
 	}
-	mutex_unlock(&node->mutex);
+	mutex_unlock(&net->mutex);
 }

@@ -3,7 +3,7 @@
 #ifndef _RDSX_INSPECT_H
 #define _RDSX_INSPECT_H
 
-#include "conn/node.h"
+#include "conn/conn.h"
 
 struct rdsx_conn_report {
 	struct rdsx_conn_name name;
@@ -36,12 +36,14 @@ struct rdsx_conn_report {
 	struct rdsx_link_report link;	/* zero unless there is an established link */
 };
 
-void rdsx_node_report_conns(struct rdsx_node *node,
-			    void (*visit)(void *arg, const struct rdsx_conn_report *conn),
-			    void *arg);
-void rdsx_node_report_messages(struct rdsx_node *node, bool sent,
-			       void (*visit)(void *arg, const struct rdsx_conn_name *name,
-					     const struct rdsx_envelope *envelope),
-			       void *arg);
+typedef void (*rdsx_envelope_fn)(void *arg, const struct rdsx_conn_name *name,
+				 const struct rdsx_envelope *envelope);
+
+const char *rdsx_conn_state_name(enum rdsx_conn_state state);
+const char *rdsx_failure_name(enum rdsx_failure failure);
+void rdsx_net_report_conns(struct rdsx_net *net,
+			   void (*visit)(void *arg, const struct rdsx_conn_report *conn),
+			   void *arg);
+void rdsx_net_report_messages(struct rdsx_net *net, bool sent, rdsx_envelope_fn visit, void *arg);
 
 #endif

@@ -6,15 +6,16 @@
  */
 #include <trace/events/rdsx.h>
 
-#include "conn/conn.h"
+#include "conn/table.h"
 
 static struct rdsx_laddr *rdsx_loopback_peer_rcu(struct rdsx_conn *conn)
 {
 	struct rdsx_addr peer = rdsx_addr_make(&conn->name.peer, conn->name.scope);
 
-	return rdsx_laddr_find_rcu(conn->laddr->node, &peer);
+	return rdsx_laddr_find_rcu(conn->laddr->net, &peer);
 }
 
+/* Whether @port is congested at the peer of a loopback @conn. Any context. */
 bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port)
 {
 	struct rdsx_laddr *peer;
@@ -31,12 +32,12 @@ bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port)
 static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram,
 				  const struct in6_addr *from, struct rdsx_laddr *to)
 {
-	struct rdsx_node *node = conn->laddr->node;
+	struct rdsx_net *net = conn->laddr->net;
 	LIST_HEAD(batch);
 
 	datagram->from = rdsx_addr_make(from, conn->name.scope);
 	datagram->tos = conn->name.tos;
-	if (atomic_read(&node->tracers)) {
+	if (atomic_read(&net->tracers)) {
 		datagram->seen = ktime_get();
 		datagram->begun = datagram->seen;
 	}
@@ -46,7 +47,7 @@ static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_rx_msg *da
 	rcu_read_lock();
 	to = to ?: rdsx_loopback_peer_rcu(conn);
 	if (to)
-		node->upcalls->deliver(to, datagram->envelope.to_port, &batch, NULL);
+		net->upcalls->deliver(to, datagram->envelope.to_port, &batch, NULL);
 	else
 		rdsx_count(recv_drop_no_sock);
 	rcu_read_unlock();
@@ -69,15 +70,15 @@ static void rdsx_loopback_ping(struct rdsx_conn *conn, struct rdsx_rx_msg *datag
 	rdsx_loopback_deliver(conn, datagram, &conn->name.peer, conn->laddr);
 }
 
-/* Numbers and delivers a datagram from rdsx_rx_msg_from_iter(), which it consumes. */
+/* Numbers and delivers a datagram from rdsx_rx_msg_from_iter(), which it consumes. No lock held. */
 void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram)
 {
-	spin_lock_bh(&conn->lock);
-	datagram->envelope.seq = conn->tx.next_seq++;
-	conn->rx.kept.next = conn->tx.next_seq;
-	rdsx_traffic_add(&conn->tx.sent, datagram->envelope.len);
-	conn->rx.received = conn->tx.sent;
-	spin_unlock_bh(&conn->lock);
+	spin_lock_bh(&conn->flow.lock);
+	datagram->envelope.seq = conn->flow.tx.next_seq++;
+	conn->flow.rx.kept.next = conn->flow.tx.next_seq;
+	rdsx_traffic_add(&conn->flow.tx.sent, datagram->envelope.len);
+	conn->flow.rx.received = conn->flow.tx.sent;
+	spin_unlock_bh(&conn->flow.lock);
 	trace_rdsx_message_transmit(&conn->name, &datagram->envelope);
 
 	if (datagram->envelope.to_port)

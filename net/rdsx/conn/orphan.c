@@ -4,30 +4,30 @@
  * whose socket has closed is an orphan: it is still sent, at the cost of its user, until it
  * expires. Whenever an orphan is dropped, so are all later ones of its socket to its port.
  *
- * The functions that sockets call take the node's mutex and the conns' locks.
+ * The functions that sockets call may sleep, and take the locks of the socket's flows in turn.
  */
 #include <linux/bitmap.h>
 
-#include "conn/conn.h"
 #include "conn/orphan.h"
+#include "flow/queue.h"
 
 /* Ports that differ by a multiple of this lose their later messages together. */
 #define RDSX_CUT_PORTS	1024
 
 /**
  * struct rdsx_cancel_ctx - a socket's messages being taken from it, one conn at a time
- * @which: the messages
+ * @sender: the socket
+ * @which: the messages, if it is cancelling only some
  * @conn: the present conn
- * @user: who pays for orphans
- * @expires: the same for all, so that none outlives an earlier one
+ * @expires: the same for all, so that no orphan outlives an earlier one
  * @charge: what they counted against the send limit
  * @found: @conn had some
  * @cut: the ports of @conn's peer to which one has been dropped
  */
 struct rdsx_cancel_ctx {
+	struct rdsx_sender *sender;
 	struct rdsx_cancel which;
 	struct rdsx_conn *conn;
-	struct rdsx_user *user;
 	unsigned long expires;
 	u32 charge;
 	bool found;
@@ -37,12 +37,29 @@ struct rdsx_cancel_ctx {
 /* Whether the peer has been out of reach for longer than one attempt may take. */
 static bool rdsx_conn_gone(const struct rdsx_conn *conn)
 {
-	enum rdsx_conn_state state = READ_ONCE(conn->state);
+	enum rdsx_conn_state state = READ_ONCE(conn->dialer.state);
 
 	smp_rmb(); /* pairs with rdsx_conn_enter() */
 	return state != RDSX_CONN_UP && state != RDSX_CONN_IDLE &&
-	       time_after(jiffies, READ_ONCE(conn->down_since) +
+	       time_after(jiffies, READ_ONCE(conn->dialer.down_since) +
 				   rdsx_setting_jiffies(connect_timeout_ms));
+}
+
+/*
+ * Walks the conns that @sender has sent on. Pass NULL to get the first, and then the last result,
+ * whose reference is dropped. Returns a conn, referenced, or NULL. Sleeps.
+ */
+struct rdsx_conn *rdsx_sender_next_conn(struct rdsx_sender *sender, struct rdsx_conn *last)
+{
+	unsigned long id = last ? last->id : 0;
+	struct rdsx_conn *conn = NULL;
+
+	if (last)
+		rdsx_conn_put(last);
+	cond_resched();
+	while (!conn && rdsx_id_set_next(&sender->conns, &id))
+		conn = rdsx_conn_find_id(sender->net, id);
+	return conn;
 }
 
 static void rdsx_conn_detach(struct rdsx_conn *conn, struct rdsx_cancel_ctx *ctx,
@@ -51,23 +68,22 @@ static void rdsx_conn_detach(struct rdsx_conn *conn, struct rdsx_cancel_ctx *ctx
 	ctx->conn = conn;
 	ctx->found = false;
 	bitmap_zero(ctx->cut, RDSX_CUT_PORTS);
-	rdsx_queue_sift(conn, give_up, ctx);
+	rdsx_queue_sift(&conn->flow, ctx->sender->port, give_up, ctx);
 	/* The work may have been asleep until an attempt that is now needless. */
-	if (ctx->found && !READ_ONCE(conn->tx.session.link))
-		rdsx_conn_kick(conn);
-	cond_resched();
+	if (ctx->found && !READ_ONCE(conn->flow.session.live))
+		rdsx_flow_kick(&conn->flow);
 }
 
 static bool rdsx_tx_msg_detach(struct rdsx_tx_msg *message, struct rdsx_cancel_ctx *ctx)
 {
 	struct rdsx_conn *conn = ctx->conn;
 
-	if (message->sender != ctx->which.sender ||
+	if (message->sender != ctx->sender->sock ||
 	    (ctx->which.peer && message->envelope.to_port != ctx->which.port))
 		return false;
 
 	if (message->deferred)
-		conn->laddr->node->upcalls->undefer(&conn->name, message);
+		conn->laddr->net->upcalls->undefer(&conn->name, message);
 	else
 		ctx->charge += message->charge;
 	message->sender = NULL;
@@ -83,26 +99,34 @@ static bool rdsx_tx_msg_cancel(struct rdsx_tx_msg *message, void *arg)
 	if (!rdsx_tx_msg_detach(message, ctx))
 		return false;
 	if (message->req)
-		atomic_add(rdsx_tx_req_await(message->req), ctx->which.awaited);
+		atomic_add(rdsx_tx_req_await(message->req), &ctx->sender->awaited);
 	rdsx_count(send_cancelled);
 	return true;
 }
 
-/* Takes messages back from all of @laddr's conns. Returns the charge for their socket to lift. */
-u32 rdsx_laddr_cancel(struct rdsx_laddr *laddr, const struct rdsx_cancel *which)
+/* Takes back the messages of @sender that @which names. Returns the charge for it to lift. */
+u32 rdsx_sender_cancel(struct rdsx_sender *sender, const struct rdsx_cancel *which)
 {
 	struct rdsx_cancel_ctx ctx = {
+		.sender = sender,
 		.which = *which,
 		.expires = jiffies + rdsx_setting_jiffies(close_linger_ms),
 	};
-	struct rdsx_conn *conn;
+	struct rdsx_conn *conn = NULL;
 
-	mutex_lock(&laddr->node->mutex);
-	list_for_each_entry(conn, &laddr->conns, laddr_entry) {
+	/* Only a link-local peer can be on several of a socket's conns. */
+	if (which->peer && !rdsx_ip_is_link_local(which->peer)) {
+		conn = rdsx_conn_find(sender->net, &which->name);
+		if (conn) {
+			rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_cancel);
+			rdsx_conn_put(conn);
+		}
+		return ctx.charge;
+	}
+	while ((conn = rdsx_sender_next_conn(sender, conn))) {
 		if (!which->peer || ipv6_addr_equal(which->peer, &conn->name.peer))
 			rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_cancel);
 	}
-	mutex_unlock(&laddr->node->mutex);
 	return ctx.charge;
 }
 
@@ -119,66 +143,46 @@ static struct rdsx_notifier *rdsx_tx_msg_last_user_notifier(const struct rdsx_tx
 }
 
 struct rdsx_survey {
-	void *sender;
-	atomic_t *awaited;
+	struct rdsx_sender *sender;
 	struct rdsx_leftovers left;
 };
 
-static bool rdsx_tx_msg_survey(struct rdsx_tx_msg *message, void *arg)
+static bool rdsx_tx_msg_survey(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *arg)
 {
 	struct rdsx_notifier *notifier = rdsx_tx_msg_last_user_notifier(message);
 	struct rdsx_survey *survey = arg;
 
-	if (message->sender == survey->sender) {
+	if (message->sender == survey->sender->sock) {
 		message->closing = true;
 		survey->left.footprint += message->footprint;
 		survey->left.pins_memory |= !!notifier;
 	}
 	/* A message that was cancelled earlier has no sender, but its notifier has. */
-	if (notifier && notifier->sender == survey->sender && !notifier->awaited) {
+	if (notifier && notifier->sender == survey->sender->sock && !notifier->awaited) {
 		notifier->awaited = true;
-		atomic_inc(survey->awaited);
-	}
-	return false;
-}
-
-/* Calls @visit for each message of @conn, cancelled ones too, until it returns true. */
-static bool rdsx_conn_visit(struct rdsx_conn *conn,
-			    bool (*visit)(struct rdsx_tx_msg *message, void *arg), void *arg)
-{
-	struct rdsx_tx_msg *message;
-	int stage;
-
-	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
-		list_for_each_entry(message, rdsx_stage(conn, stage), node) {
-			if (visit(message, arg))
-				return true;
-		}
+		atomic_inc(&survey->sender->awaited);
 	}
 	return false;
 }
 
 /*
- * Marks the messages of @sender as closing. Also counts in @awaited, on any conn, the notifiers
- * that will give its memory back. It may be called again.
+ * Marks the messages of @sender as closing, and the notifiers that will give its memory back as
+ * awaited. Returns what it has for peers that are there. It may be called again.
  */
-struct rdsx_leftovers rdsx_laddr_survey(struct rdsx_laddr *laddr, void *sender, atomic_t *awaited)
+struct rdsx_leftovers rdsx_sender_survey(struct rdsx_sender *sender)
 {
-	struct rdsx_survey survey = { sender, awaited };
-	struct rdsx_conn *conn;
+	struct rdsx_survey survey = { sender };
+	struct rdsx_conn *conn = NULL;
 
-	mutex_lock(&laddr->node->mutex);
-	list_for_each_entry(conn, &laddr->conns, laddr_entry) {
+	while ((conn = rdsx_sender_next_conn(sender, conn))) {
 		struct rdsx_leftovers before = survey.left;
 
-		spin_lock_bh(&conn->lock);
-		rdsx_conn_visit(conn, rdsx_tx_msg_survey, &survey);
-		spin_unlock_bh(&conn->lock);
+		spin_lock_bh(&conn->flow.lock);
+		rdsx_queue_visit(&conn->flow, sender->port, rdsx_tx_msg_survey, &survey);
+		spin_unlock_bh(&conn->flow.lock);
 		if (rdsx_conn_gone(conn))
 			survey.left = before;
-		cond_resched();
 	}
-	mutex_unlock(&laddr->node->mutex);
 	return survey.left;
 }
 
@@ -195,40 +199,43 @@ static bool rdsx_orphan_evict(struct rdsx_tx_msg *message, void *user)
  * Returns whether @user could leave @bytes more in orphans. To make that so, it drops orphans
  * whose peers are gone: the user's own to get within its share, and any to get within the limit.
  */
-bool rdsx_node_make_room(struct rdsx_node *node, struct rdsx_user *user, size_t bytes)
+bool rdsx_net_make_room(struct rdsx_net *net, struct rdsx_user *user, size_t bytes)
 {
 	u32 limit = rdsx_setting(close_linger_bytes);
-	struct rdsx_conn *conn;
-	bool in_share, in_limit;
+	unsigned long id = 0;
 
-	mutex_lock(&node->mutex);
-	conn = list_first_entry(&node->conn_list, struct rdsx_conn, node_entry);
-	for (;; conn = list_next_entry(conn, node_entry)) {
-		in_share = rdsx_user_has_room(user, RDSX_SHARE_LINGER_BYTES, bytes, limit);
-		in_limit = atomic_long_read(&node->orphan_bytes) + bytes <= limit;
-		if ((in_share && in_limit) ||
-		    list_entry_is_head(conn, &node->conn_list, node_entry))
-			break;
-		if (READ_ONCE(conn->tx.has_orphans) && rdsx_conn_gone(conn))
-			rdsx_queue_sift(conn, rdsx_orphan_evict, in_share ? NULL : user);
+	for (;;) {
+		bool in_share = rdsx_user_has_room(user, RDSX_SHARE_LINGER_BYTES, bytes, limit);
+		struct rdsx_conn *conn;
+
+		if (in_share && atomic_long_read(&net->orphan_bytes) + bytes <= limit)
+			return true;
+		if (!xa_find_after(&net->conns_by_id, &id, ULONG_MAX, XA_PRESENT))
+			return false;
+		conn = rdsx_conn_find_id(net, id);
+		if (!conn)
+			continue;
+		if (READ_ONCE(conn->flow.tx.has_orphans) && rdsx_conn_gone(conn))
+			rdsx_queue_sift(&conn->flow, RDSX_ALL_PORTS, rdsx_orphan_evict,
+					in_share ? NULL : user);
+		rdsx_conn_put(conn);
 		cond_resched();
 	}
-	mutex_unlock(&node->mutex);
-	return in_share && in_limit;
 }
 
 static bool rdsx_tx_msg_charge_user(struct rdsx_tx_msg *message, struct rdsx_cancel_ctx *ctx)
 {
-	struct rdsx_node *node = ctx->conn->laddr->node;
+	struct rdsx_net *net = ctx->sender->net;
 	u32 limit = rdsx_setting(close_linger_bytes);
 
-	if (atomic_long_add_return(message->footprint, &node->orphan_bytes) > limit ||
-	    !rdsx_user_charge(ctx->user, RDSX_SHARE_LINGER_BYTES, message->footprint, limit)) {
-		atomic_long_sub(message->footprint, &node->orphan_bytes);
+	if (atomic_long_add_return(message->footprint, &net->orphan_bytes) > limit ||
+	    !rdsx_user_charge(ctx->sender->user, RDSX_SHARE_LINGER_BYTES, message->footprint,
+			      limit)) {
+		atomic_long_sub(message->footprint, &net->orphan_bytes);
 		return false;
 	}
 	message->orphan = true;
-	message->user = ctx->user;
+	message->user = ctx->sender->user;
 	return true;
 }
 
@@ -252,49 +259,46 @@ static bool rdsx_tx_msg_orphan(struct rdsx_tx_msg *message, void *arg)
  * Lets the messages of a closing socket drain without it, but for those that use the program's
  * memory or find no room. Returns the charge for it to lift.
  */
-u32 rdsx_laddr_orphan(struct rdsx_laddr *laddr, void *sender, struct rdsx_user *user)
+u32 rdsx_sender_orphan(struct rdsx_sender *sender)
 {
 	struct rdsx_cancel_ctx ctx = {
-		.which.sender = sender,
-		.user = user,
+		.sender = sender,
 		.expires = jiffies + rdsx_setting_jiffies(close_linger_ms),
 	};
-	struct rdsx_conn *conn;
+	struct rdsx_conn *conn = NULL;
 
-	mutex_lock(&laddr->node->mutex);
-	list_for_each_entry(conn, &laddr->conns, laddr_entry) {
+	while ((conn = rdsx_sender_next_conn(sender, conn))) {
 		if (!rdsx_conn_gone(conn))
 			rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_orphan);
 	}
 	/* Peers that are gone get what room is left. */
-	list_for_each_entry(conn, &laddr->conns, laddr_entry)
+	while ((conn = rdsx_sender_next_conn(sender, conn)))
 		rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_orphan);
-	mutex_unlock(&laddr->node->mutex);
 	return ctx.charge;
 }
 
-static bool rdsx_tx_msg_pins_memory_of(struct rdsx_tx_msg *message, void *sender)
+static bool rdsx_tx_msg_pins_memory_of(struct rdsx_tx_msg *message, enum rdsx_stage stage,
+				       void *sock)
 {
 	const struct rdsx_notifier *notifier = rdsx_tx_msg_last_user_notifier(message);
 
-	return notifier && notifier->sender == sender;
+	return notifier && notifier->sender == sock;
 }
 
 /* Ends the links whose adapters can still reach the memory of @sender, which has been orphaned. */
-void rdsx_laddr_recall(struct rdsx_laddr *laddr, void *sender)
+void rdsx_sender_recall(struct rdsx_sender *sender)
 {
-	struct rdsx_conn *conn;
+	struct rdsx_conn *conn = NULL;
 
-	mutex_lock(&laddr->node->mutex);
-	list_for_each_entry(conn, &laddr->conns, laddr_entry) {
-		spin_lock_bh(&conn->lock);
-		if (conn->tx.session.link &&
-		    rdsx_conn_visit(conn, rdsx_tx_msg_pins_memory_of, sender))
-			rdsx_link_fail(conn->tx.session.link, RDSX_FAIL_CLOSED);
-		spin_unlock_bh(&conn->lock);
-		cond_resched();
+	while ((conn = rdsx_sender_next_conn(sender, conn))) {
+		struct rdsx_flow *flow = &conn->flow;
+
+		spin_lock_bh(&flow->lock);
+		if (flow->session.live &&
+		    rdsx_queue_visit(flow, sender->port, rdsx_tx_msg_pins_memory_of, sender->sock))
+			rdsx_link_fail(flow->link, RDSX_FAIL_CLOSED);
+		spin_unlock_bh(&flow->lock);
 	}
-	mutex_unlock(&laddr->node->mutex);
 }
 
 static bool rdsx_tx_msg_any(struct rdsx_tx_msg *message, void *unused)
@@ -315,6 +319,7 @@ void rdsx_conn_expire_orphans(struct rdsx_conn *conn, bool all)
 {
 	unsigned long now = jiffies;
 
-	if (all || READ_ONCE(conn->tx.has_orphans))
-		rdsx_queue_sift(conn, all ? rdsx_tx_msg_any : rdsx_orphan_expired, &now);
+	if (all || READ_ONCE(conn->flow.tx.has_orphans))
+		rdsx_queue_sift(&conn->flow, RDSX_ALL_PORTS, all ? rdsx_tx_msg_any :
+				rdsx_orphan_expired, &now);
 }

@@ -1,16 +1,39 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Taking messages from their socket, when it cancels them or closes. */
-#ifndef _RDSX_ORPHAN_H
-#define _RDSX_ORPHAN_H
+#ifndef _RDSX_CONN_ORPHAN_H
+#define _RDSX_CONN_ORPHAN_H
 
-#include "conn/node.h"
+#include "conn/conn.h"
+#include "id_set.h"
 
-/* Which of a socket's messages to cancel. */
-struct rdsx_cancel {
-	void *sender;
-	const struct in6_addr *peer;	/* NULL: all of them */
+/**
+ * struct rdsx_sender - a bound socket, as far as it takes to find its messages
+ * @sock: what they have as their sender
+ * @net: its namespace
+ * @port: its port
+ * @user: whose shares it uses, which the socket holds
+ * @conns: the numbers of the conns that it has sent on
+ * @awaited: notifiers that a cancel or close is waiting for
+ */
+struct rdsx_sender {
+	void *sock;
+	struct rdsx_net *net;
 	u16 port;
-	atomic_t *awaited;		/* goes up for each notifier that is marked as awaited */
+	struct rdsx_user *user;
+	struct rdsx_id_set conns;
+	atomic_t awaited;
+};
+
+/**
+ * struct rdsx_cancel - which of a socket's messages to cancel
+ * @peer: their destination, or NULL for all
+ * @port: the destination's port
+ * @name: of the conn to @peer, unless that is link-local
+ */
+struct rdsx_cancel {
+	const struct in6_addr *peer;
+	u16 port;
+	struct rdsx_conn_name name;
 };
 
 /**
@@ -23,10 +46,20 @@ struct rdsx_leftovers {
 	bool pins_memory;
 };
 
-u32 rdsx_laddr_cancel(struct rdsx_laddr *laddr, const struct rdsx_cancel *which);
-struct rdsx_leftovers rdsx_laddr_survey(struct rdsx_laddr *laddr, void *sender, atomic_t *awaited);
-bool rdsx_node_make_room(struct rdsx_node *node, struct rdsx_user *user, size_t bytes);
-u32 rdsx_laddr_orphan(struct rdsx_laddr *laddr, void *sender, struct rdsx_user *user);
-void rdsx_laddr_recall(struct rdsx_laddr *laddr, void *sender);
+/* Before @sender first sends on @conn. May sleep. Returns 0 or -ENOMEM. */
+static inline int rdsx_sender_add_conn(struct rdsx_sender *sender, const struct rdsx_conn *conn)
+{
+	if (likely(rdsx_id_set_has(&sender->conns, conn->id)))
+		return 0;
+	return rdsx_id_set_add(&sender->conns, conn->id, rdsx_conn_id_in_use, sender->net);
+}
+
+struct rdsx_conn *rdsx_sender_next_conn(struct rdsx_sender *sender, struct rdsx_conn *last);
+u32 rdsx_sender_cancel(struct rdsx_sender *sender, const struct rdsx_cancel *which);
+struct rdsx_leftovers rdsx_sender_survey(struct rdsx_sender *sender);
+u32 rdsx_sender_orphan(struct rdsx_sender *sender);
+void rdsx_sender_recall(struct rdsx_sender *sender);
+bool rdsx_net_make_room(struct rdsx_net *net, struct rdsx_user *user, size_t bytes);
+void rdsx_conn_expire_orphans(struct rdsx_conn *conn, bool all);
 
 #endif

@@ -25,7 +25,10 @@ static const u8 rdsx_buf_moves[] = {
 	[RDSX_OWNER_USER]	= 0,
 };
 
-/* Returns false, and changes nothing, unless @from owns @buf and may give it to @to. */
+/*
+ * Passes @buf from its owner @from to @to. Returns false, and changes nothing, if @from is not the
+ * owner or may not pass it to @to. Takes no lock: only the owner calls it. Any context.
+ */
 bool rdsx_buf_hand_over(struct rdsx_buf *buf, enum rdsx_buf_owner from, enum rdsx_buf_owner to)
 {
 	if (unlikely(buf->owner != from || !(rdsx_buf_moves[from] & BIT(to)))) {
@@ -37,7 +40,10 @@ bool rdsx_buf_hand_over(struct rdsx_buf *buf, enum rdsx_buf_owner from, enum rds
 	return true;
 }
 
-/* Copies bytes out. A USER buffer may be in high memory, and so have no rdsx_buf_data(). */
+/*
+ * Copies @len bytes at @offset out of a buffer that has no pieces. Unlike rdsx_buf_data() it works
+ * for a USER buffer, which may be in high memory. Does not sleep.
+ */
 void rdsx_buf_read(const struct rdsx_buf *buf, u32 offset, void *to, u32 len)
 {
 	while (len) {
@@ -62,7 +68,10 @@ static void rdsx_buf_unmap_locked(struct rdsx_buf *buf)
 	WRITE_ONCE(buf->device, NULL);
 }
 
-/* Two links may be using a USER buffer on two devices, so it never loses a mapping to another. */
+/*
+ * Finds or makes the alias that holds a USER buffer's mapping for @device. Links on several devices
+ * may be using the buffer at once, so a mapping is never replaced. NULL without memory.
+ */
 static struct rdsx_buf *rdsx_buf_alias_for(struct rdsx_buf *buf, struct rdsx_device *device)
 {
 	struct rdsx_buf *alias, *vacant = NULL;
@@ -83,6 +92,10 @@ static struct rdsx_buf *rdsx_buf_alias_for(struct rdsx_buf *buf, struct rdsx_dev
 	return alias;
 }
 
+/*
+ * The slow path of rdsx_buf_map(): maps @buf or its alias for @device. Any buffer but a USER one
+ * loses its mapping for another device. Takes the mapping lock; does not sleep.
+ */
 struct rdsx_buf *__rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
 {
 	spin_lock_bh(&rdsx_mapping_lock);
@@ -106,8 +119,8 @@ unlock:
 }
 
 /*
- * Gives bytes of a buffer that has pieces to @device, and describes them in @sges. Returns how
- * many entries that took, or 0 if a page cannot be mapped. Does not sleep.
+ * Maps and syncs @len bytes at @offset of a buffer that has pieces, and fills @sges for them.
+ * Returns how many entries that took, or 0 if a page cannot be mapped. Does not sleep.
  */
 u32 rdsx_buf_pieces_to_device(struct rdsx_buf *buf, struct rdsx_device *device, u32 offset,
 			      u32 len, struct ib_sge *sges)
@@ -128,7 +141,7 @@ u32 rdsx_buf_pieces_to_device(struct rdsx_buf *buf, struct rdsx_device *device, 
 	return sge - sges;
 }
 
-/* Takes back the first @len bytes, which @device has written. Does not sleep. */
+/* Syncs for the CPU the first @len bytes of a buffer that has pieces. Does not sleep. */
 void rdsx_buf_pieces_to_cpu(struct rdsx_buf *buf, struct rdsx_device *device, u32 len)
 {
 	u32 offset;
@@ -139,7 +152,10 @@ void rdsx_buf_pieces_to_cpu(struct rdsx_buf *buf, struct rdsx_device *device, u3
 	invalidate_kernel_vmap_range(buf->data, len);
 }
 
-/* For a buffer that no adapter is using. Does not sleep. */
+/*
+ * DMA-unmaps @buf, which no adapter may be using, and frees its aliases. The caller keeps the
+ * buffer. Takes the mapping lock; does not sleep.
+ */
 void rdsx_buf_unmap(struct rdsx_buf *buf)
 {
 	spin_lock_bh(&rdsx_mapping_lock);
@@ -154,7 +170,10 @@ void rdsx_buf_unmap(struct rdsx_buf *buf)
 	spin_unlock_bh(&rdsx_mapping_lock);
 }
 
-/* For a device that has no QP left. Queued and unread datagrams keep their pages. */
+/*
+ * DMA-unmaps every buffer from @device, which has no user left. The buffers stay with their owners,
+ * so queued and unread messages survive. May sleep.
+ */
 void rdsx_buffers_unmap_all(struct rdsx_device *device)
 {
 	struct rdsx_buf *buf;
@@ -162,8 +181,13 @@ void rdsx_buffers_unmap_all(struct rdsx_device *device)
 	do {
 		spin_lock_bh(&rdsx_mapping_lock);
 		buf = list_first_entry_or_null(&device->mapped, struct rdsx_buf, mapped_node);
-		if (buf)
+		if (buf && device->has_stuck_qp && buf->dir == DMA_FROM_DEVICE) {
+			/* That QP may yet write to this address, which must not be reused. */
+			list_del_init(&buf->mapped_node);
+			WRITE_ONCE(buf->device, NULL);
+		} else if (buf) {
 			rdsx_buf_unmap_locked(buf);
+		}
 		spin_unlock_bh(&rdsx_mapping_lock);
 		cond_resched();
 	} while (buf);
@@ -301,6 +325,7 @@ static bool rdsx_cache_shrink(struct rdsx_buf_cache *cache, bool all)
 	return keep;
 }
 
+/* Initialises an empty @pool. Call rdsx_send_pool_empty() before freeing it. Any context. */
 void rdsx_send_pool_init(struct rdsx_send_pool *pool)
 {
 	rdsx_cache_init(&pool->cache);
@@ -308,8 +333,8 @@ void rdsx_send_pool_init(struct rdsx_send_pool *pool)
 }
 
 /*
- * Gives back the object cache, and buffers that were not needed since the last call. True if any
- * stay.
+ * Frees the pool's cached objects, and the buffers that were not needed since the last trim.
+ * Returns true if any buffers stay. Process context; takes the pool's lock.
  */
 bool rdsx_send_pool_trim(struct rdsx_send_pool *pool)
 {
@@ -317,13 +342,17 @@ bool rdsx_send_pool_trim(struct rdsx_send_pool *pool)
 	return rdsx_cache_shrink(&pool->cache, false);
 }
 
+/* Frees all idle buffers and objects of @pool, which stays usable. Takes the pool's lock. */
 void rdsx_send_pool_empty(struct rdsx_send_pool *pool)
 {
 	rdsx_obj_cache_empty_unlocked(&pool->objs, &pool->cache.lock);
 	rdsx_cache_shrink(&pool->cache, true);
 }
 
-/* Returns a buffer of at least @size bytes, up to RDSX_BUF_SIZE, or NULL. @pool may be NULL. */
+/*
+ * Returns a buffer of at least @size bytes, up to RDSX_BUF_SIZE, or NULL. @owner has it until
+ * rdsx_send_buf_put(). @pool may be NULL. Takes the pool's lock; sleeps if @gfp allows.
+ */
 struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 					enum rdsx_buf_owner owner, gfp_t gfp)
 {
@@ -341,7 +370,10 @@ struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 	return container_of(buf, struct rdsx_send_buf, buf);
 }
 
-/* Returns RDSX_BUF_SIZE bytes for a send ring, perhaps in pieces; or NULL. Sleeps. */
+/*
+ * Allocates RDSX_BUF_SIZE bytes, perhaps in pieces, for a send ring's copy buffer; or returns NULL.
+ * The ring owns them until rdsx_send_buf_put(). Sleeps.
+ */
 struct rdsx_send_buf *rdsx_ring_segment_get(void)
 {
 	struct rdsx_buf *buf;
@@ -354,7 +386,10 @@ struct rdsx_send_buf *rdsx_ring_segment_get(void)
 	return container_of(buf, struct rdsx_send_buf, buf);
 }
 
-/* The adapter must be done with @send. With no @pool it is freed. */
+/*
+ * Returns @send from its @owner to @pool, or frees it if @pool is NULL or full. The adapter must be
+ * done with it. Takes the pool's lock; does not sleep.
+ */
 void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
 		       enum rdsx_buf_owner owner)
 {
@@ -366,6 +401,10 @@ void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
 		rdsx_buf_free(&send->buf);
 }
 
+/*
+ * Allocates an empty pool, which the caller holds until rdsx_recv_pool_close(); or returns NULL.
+ * With @scatters its buffers may be made of single pages. Sleeps.
+ */
 struct rdsx_recv_pool *rdsx_recv_pool_create(bool scatters)
 {
 	struct rdsx_recv_pool *pool = kzalloc(sizeof(*pool), GFP_KERNEL);
@@ -386,7 +425,10 @@ static void rdsx_recv_pool_release(struct kref *kref)
 	kfree(pool);
 }
 
-/* Drops the creator's hold. Buffers that are still out are freed as they come back. */
+/*
+ * Frees the idle buffers and drops the creator's reference. Buffers that are still out keep the
+ * pool alive, and are freed as they come back. Does not sleep.
+ */
 void rdsx_recv_pool_close(struct rdsx_recv_pool *pool)
 {
 	WRITE_ONCE(pool->closed, true);
@@ -394,6 +436,7 @@ void rdsx_recv_pool_close(struct rdsx_recv_pool *pool)
 	kref_put(&pool->kref, rdsx_recv_pool_release);
 }
 
+/* Frees the buffers that were not needed since the last trim. Takes the pool's lock. */
 void rdsx_recv_pool_trim(struct rdsx_recv_pool *pool)
 {
 	rdsx_cache_shrink(&pool->cache, false);
@@ -411,7 +454,7 @@ static struct rdsx_buf *rdsx_recv_buf_alloc(struct rdsx_recv_pool *pool, u32 siz
 	return buf;
 }
 
-/* Adds @count buffers for a taker that cannot sleep. May sleep. */
+/* Adds @count buffers of @size bytes for refills in softirq. Sleeps. Returns 0 or -ENOMEM. */
 int rdsx_recv_pool_fill(struct rdsx_recv_pool *pool, u32 size, u32 count)
 {
 	while (count--) {
@@ -424,7 +467,10 @@ int rdsx_recv_pool_fill(struct rdsx_recv_pool *pool, u32 size, u32 count)
 	return 0;
 }
 
-/* Returns a buffer of at least @size bytes that the receive ring owns, or NULL. */
+/*
+ * Returns a buffer of at least @size bytes, or NULL. The receive ring owns it, and it holds a
+ * reference to @pool. Takes the pool's lock; sleeps if @gfp allows.
+ */
 struct rdsx_recv_buf *rdsx_recv_buf_get(struct rdsx_recv_pool *pool, u32 size, gfp_t gfp)
 {
 	struct rdsx_buf *buf = rdsx_cache_take(&pool->cache, get_order(size));
@@ -439,14 +485,20 @@ struct rdsx_recv_buf *rdsx_recv_buf_get(struct rdsx_recv_pool *pool, u32 size, g
 	return container_of(buf, struct rdsx_recv_buf, buf);
 }
 
-/* The adapter is done with @recv, and the caller becomes its first reader. */
+/*
+ * Takes @recv from the receive ring once the adapter is done with it. The caller becomes its only
+ * reader, until rdsx_recv_buf_put() or rdsx_recv_buf_reclaim(). Any context.
+ */
 void rdsx_recv_buf_complete(struct rdsx_recv_buf *recv)
 {
 	rdsx_buf_hand_over(&recv->buf, RDSX_OWNER_RECV_RING, RDSX_OWNER_READERS);
 	refcount_set(&recv->readers, 1);
 }
 
-/* Gives @recv straight back to the ring, if the caller is its only reader. */
+/*
+ * Gives @recv straight back to the receive ring if the caller is its only reader. Otherwise returns
+ * false, and the caller is still a reader. Any context.
+ */
 bool rdsx_recv_buf_reclaim(struct rdsx_recv_buf *recv)
 {
 	if (!refcount_dec_if_one(&recv->readers))
@@ -456,6 +508,10 @@ bool rdsx_recv_buf_reclaim(struct rdsx_recv_buf *recv)
 	return rdsx_buf_hand_over(&recv->buf, RDSX_OWNER_READERS, RDSX_OWNER_RECV_RING);
 }
 
+/*
+ * Drops a reader's reference. The last returns @recv to its pool, or frees it if that is closed or
+ * full. Process or softirq context; does not sleep.
+ */
 void rdsx_recv_buf_put(struct rdsx_recv_buf *recv)
 {
 	struct rdsx_recv_pool *pool = recv->pool;

@@ -5,7 +5,7 @@
  * A buffer has one owner, and changes hands only by rdsx_buf_hand_over():
  *
  *   send:     SEND_POOL <-> MESSAGE      until acknowledged and retired
- *             SEND_POOL <-> SEND_RING    a link's room for headers and small payloads
+ *             SEND_POOL <-> SEND_RING    a link's copy buffer, for headers and small payloads
  *
  *   receive:  RECV_POOL -> RECV_RING -> READERS -> RECV_POOL
  *
@@ -33,7 +33,7 @@
 /* The most gather entries that a buffer takes. */
 #define RDSX_BUF_PIECES		DIV_ROUND_UP(RDSX_BUF_SIZE, PAGE_SIZE)
 
-/* For a link's buffers: it fails, and is made again, rather than have a program killed. */
+/* For a link's buffers: better to fail the link, which reconnects, than to call the OOM killer. */
 #define RDSX_GFP_RING		(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
 
 /* The most that one pool keeps idle in buffers, and again in its object cache. */
@@ -62,7 +62,7 @@ enum rdsx_buf_owner {
  * @dir: which way the adapter moves data
  * @device: what @dma is valid for, or NULL
  * @dma: the mapping
- * @mapped_node: in @device's list. The mapping lock guards these three
+ * @mapped_node: in @device's list. The mapping lock guards it, @device and @dma
  * @free_node: in a pool
  * @alias: a USER buffer's mapping for one more device; under the mapping lock
  */
@@ -100,13 +100,13 @@ struct rdsx_send_buf {
 	struct rdsx_buf buf;
 };
 
-/* One for each conn, so that conns share no lock. */
+/* One for each flow, so that flows share no lock. */
 struct rdsx_send_pool {
 	struct rdsx_buf_cache cache;
 	struct rdsx_obj_cache objs; /* used messages and tx_reqs, under the cache's lock */
 };
 
-/* One for each link. Each of its buffers that is out holds it, so it may outlive the link. */
+/* One for each link. Each buffer in use holds a reference, so the pool may outlive the link. */
 struct rdsx_recv_pool {
 	struct rdsx_buf_cache cache;
 	struct kref kref;
@@ -150,6 +150,20 @@ static inline struct rdsx_buf *rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_de
 {
 	/* Pairs with __rdsx_buf_map(): several conns may send from a USER buffer. */
 	return likely(smp_load_acquire(&buf->device) == device) ? buf : __rdsx_buf_map(buf, device);
+}
+
+/*
+ * Returns a cached or new object of @size, a value of rdsx_obj_size(), or NULL. The caller may free
+ * it with kvfree(). Takes the pool's lock; sleeps if @gfp allows.
+ */
+static inline void *rdsx_send_pool_alloc(struct rdsx_send_pool *pool, u32 size, gfp_t gfp)
+{
+	void *used;
+
+	spin_lock_bh(&pool->cache.lock);
+	used = rdsx_obj_cache_take(&pool->objs, size);
+	spin_unlock_bh(&pool->cache.lock);
+	return used ?: rdsx_obj_alloc(size, gfp);
 }
 
 void rdsx_send_pool_init(struct rdsx_send_pool *pool);

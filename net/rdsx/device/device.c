@@ -10,10 +10,6 @@
 /* A frame may need its header and the two sides of a buffer boundary. */
 #define RDSX_MIN_SEND_SGE	3
 
-#ifdef RDSX_TEST
-atomic_t rdsx_verbs_fail_nth;
-#endif
-
 static DEFINE_MUTEX(rdsx_devices_mutex);
 static LIST_HEAD(rdsx_devices);
 /* Held until unlisted devices are destroyed, so that none can outlive its adapter. */
@@ -38,6 +34,7 @@ static struct rdsx_device *rdsx_device_find(const struct ib_device *ib, const st
  * @ib: the adapter
  * @net: for which namespace
  *
+ * Context: process; takes the device list's mutex.
  * Return: 0, or -ENODEV if the adapter is not open there or is going.
  */
 int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib, struct net *net)
@@ -55,8 +52,8 @@ int rdsx_device_attach(struct rdsx_device_user *user, struct ib_device *ib, stru
 }
 
 /*
- * Adds a claim for a caller that has one on @device already. Sleeps. Returns false if the adapter
- * is going: @user is attached all the same, but will not be told.
+ * Attaches @user to a @device that the caller is already attached to. Sleeps. Returns false if the
+ * adapter is being removed: @user is attached all the same, but its evict method is not called.
  */
 bool rdsx_device_attach_beside(struct rdsx_device_user *user, struct rdsx_device *device)
 {
@@ -70,7 +67,7 @@ bool rdsx_device_attach_beside(struct rdsx_device_user *user, struct rdsx_device
 	return stays;
 }
 
-/* Does nothing if @user is not attached. */
+/* Ends the claim of @user, if it is attached. The device may be freed at once. Sleeps. */
 void rdsx_device_detach(struct rdsx_device_user *user)
 {
 	struct rdsx_device *device = user->device;
@@ -86,7 +83,10 @@ void rdsx_device_detach(struct rdsx_device_user *user)
 	mutex_unlock(&rdsx_devices_mutex);
 }
 
-/* @visit may sleep, even for the RTNL: no link waits for it. */
+/*
+ * Calls @visit for each device of @net, with removal of devices held off. The list's mutex is
+ * dropped for the call, so @visit may sleep, even for the RTNL, without delaying a link. Sleeps.
+ */
 void rdsx_devices_visit(struct net *net, void (*visit)(struct rdsx_device *device, void *arg),
 			void *arg)
 {
@@ -104,7 +104,10 @@ void rdsx_devices_visit(struct net *net, void (*visit)(struct rdsx_device *devic
 	mutex_unlock(&rdsx_removal_mutex);
 }
 
-/* A port that comes up also hears from its subnet manager, but before it is active. */
+/*
+ * Whether a subnet manager has taken over an active port. A port that is coming up gets the same
+ * events, but before it is active.
+ */
 static bool rdsx_subnet_manager_is_new(const struct ib_event *event)
 {
 	enum ib_port_state state;
@@ -122,7 +125,7 @@ static void rdsx_device_event(struct ib_event_handler *handler, struct ib_event 
 	switch (event->event) {
 	case IB_EVENT_GID_CHANGE:
 	case IB_EVENT_PORT_ACTIVE:
-		/* Only the initial namespace's is sure to exist, so it speaks for all. */
+		/* Only init_net's device is sure to exist, so it reports for all. */
 		if (net_eq(device->net, &init_net))
 			rdsx_addresses_changed(NULL);
 		fallthrough;
@@ -165,12 +168,14 @@ static int rdsx_device_create(struct ib_device *ib, struct net *net)
 	rdsx_quirks_apply(device);
 	INIT_LIST_HEAD(&device->users);
 	INIT_LIST_HEAD(&device->mapped);
+	if (rdsx_pollers_create(device))
+		goto free;
 	device->pd = ib_alloc_pd(ib, 0);
 	if (IS_ERR(device->pd)) {
 		err = PTR_ERR(device->pd);
 		pr_warn_ratelimited("%s is not used: no protection domain (%d)\n",
 				    ib->name, err);
-		goto free;
+		goto destroy_pollers;
 	}
 	rdsx_paths_init(&device->paths, ib);
 	rdma_for_each_port(ib, port)
@@ -184,6 +189,8 @@ static int rdsx_device_create(struct ib_device *ib, struct net *net)
 	list_add_tail(&device->node, &rdsx_devices);
 	return 0;
 
+destroy_pollers:
+	rdsx_pollers_destroy(device);
 free:
 	kfree(device->ports);
 	kfree(device);
@@ -191,8 +198,9 @@ free:
 }
 
 /*
- * Lets @net attach to @ib. The caller keeps @net until rdsx_devices_leave(). Fails with -ENODEV
- * if we do not use that adapter, and with -EOPNOTSUPP if it cannot work in that namespace.
+ * Creates the device of @ib for @net, with its own PD, unless it exists. The caller keeps @net
+ * until rdsx_devices_leave(). Sleeps. Fails with -ENODEV if the module does not use that adapter,
+ * and with -EOPNOTSUPP if it cannot work in that namespace.
  */
 int rdsx_device_open(struct ib_device *ib, struct net *net)
 {
@@ -223,6 +231,7 @@ static void rdsx_device_destroy(struct rdsx_device *device)
 	mutex_lock(&rdsx_devices_mutex);
 	mutex_unlock(&rdsx_devices_mutex);
 
+	rdsx_pollers_destroy(device);
 	rdsx_paths_destroy(&device->paths);
 	rdsx_buffers_unmap_all(device);
 	if (!device->has_stuck_qp)
@@ -254,7 +263,7 @@ static void rdsx_devices_remove(const struct ib_device *ib, const struct net *ne
 	mutex_unlock(&rdsx_removal_mutex);
 }
 
-/* Undoes every rdsx_device_open() for @net. */
+/* Undoes every rdsx_device_open() for @net: evicts the users, and sleeps until all detach. */
 void rdsx_devices_leave(struct net *net)
 {
 	if (!net_eq(net, &init_net))
@@ -289,13 +298,17 @@ static struct ib_client rdsx_client = {
 	.remove	= rdsx_adapter_remove,
 };
 
-/* @addresses_changed is called when an adapter may serve new addresses. It must not block. */
+/*
+ * Registers with the RDMA core, at module load. Sleeps. @addresses_changed is called when an
+ * adapter may serve new addresses, and must not block.
+ */
 int __init rdsx_devices_init(void (*addresses_changed)(struct net *net))
 {
 	rdsx_addresses_changed = addresses_changed;
 	return ib_register_client(&rdsx_client);
 }
 
+/* Unregisters from the RDMA core. Evicts all users, and sleeps until every device is freed. */
 void rdsx_devices_exit(void)
 {
 	ib_unregister_client(&rdsx_client);

@@ -7,6 +7,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "device/paths.h"
+#include "device/poller.h"
 #include "device/port.h"
 #include "device/quirks.h"
 
@@ -16,20 +17,21 @@
  * @net: the namespace. Each has its own @pd, so a key from one is useless in another
  * @pd: the protection domain of all our QPs and regions
  * @attr: its limits. Use these, not @ib's: a test build narrows them
- * @driver: whose habits to allow for; likewise
- * @quirks: those habits, as bits of enum rdsx_quirk
+ * @driver: the driver whose quirks apply. A test build may name another than @ib's
+ * @quirks: bits of enum rdsx_quirk
  * @has_stuck_qp: a QP could not be destroyed, so @pd cannot be either
  * @profile: in a test build, the adapter that it imitates
- * @next_vector: spreads completion queues over the interrupt vectors
+ * @pollers: one for each interrupt vector that is used
+ * @nr_pollers: how many
  * @events: watches its ports
- * @paths: see there
+ * @paths: its cache of InfiniBand path records
  * @node: in the list of devices, while it takes new users
- * @users: what keeps it; guarded by the device list's mutex
+ * @users: the claims that keep it; guarded by the device list's mutex
  * @mapped: the buffers that are mapped for it; see buffer.c
  * @ports: use rdsx_device_port()
  *
- * That of the initial namespace lives from the RDMA core's add to its remove. Others live
- * from rdsx_device_open() to that or rdsx_devices_leave(). Both wait for the last user.
+ * The device of init_net lives as long as the adapter. Others live from rdsx_device_open() until
+ * the adapter's removal or rdsx_devices_leave(), both of which wait for the last user to detach.
  */
 struct rdsx_device {
 	struct ib_device *ib;
@@ -42,7 +44,8 @@ struct rdsx_device {
 #ifdef RDSX_TEST
 	const struct rdsx_profile *profile;
 #endif
-	atomic_t next_vector;
+	struct rdsx_poller *pollers;
+	u32 nr_pollers;
 	struct ib_event_handler events;
 	struct rdsx_paths paths;
 	struct list_head node;

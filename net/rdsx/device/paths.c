@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The subnet administrator (SA) may be dead or swamped just when every node must reconnect. So
+ * The subnet administrator (SA) may be dead or swamped just when every host must reconnect. So
  * an attempt waits for it only if there is no record at all. Records also come with the peers'
  * connect requests, and one is replaced only by another.
  *
@@ -14,7 +14,6 @@
  */
 #include <linux/jhash.h>
 #include <linux/random.h>
-#include <linux/seq_file.h>
 
 #include "device/paths.h"
 #include "rdsx.h"
@@ -25,7 +24,7 @@
 #define RDSX_QUERY_PAUSE_MAX	(32 * HZ)
 /* After this long in doubt the SA is asked without evidence, which may never come. */
 #define RDSX_DOUBT_MAX		(30 * HZ)
-/* A new subnet manager gets a second to settle, and then this many queries in each. */
+/* Queries per second after a change of subnet manager, which first gets a second to settle. */
 #define RDSX_REFRESH_RATE	50
 /* How often a query is repeated that is only to confirm a record's service level. */
 #define RDSX_LEVEL_RETRIES	3
@@ -43,13 +42,13 @@ enum rdsx_path_state {
  * @unused_node: in the cache's list, while it has no user
  * @users: the attempts that use it
  * @key: its name
- * @state: see above
+ * @state: whether it has a record, and whether that is trusted
  * @doubted_at: when it stopped being trusted
- * @record: unless it is unknown
+ * @record: the path record, unless @state is RDSX_PATH_UNKNOWN
  * @work: starts a query, if one is @wanted and none is running
- * @wanted: see @work
+ * @wanted: a query is to be started
  * @querying: @query is running
- * @query: the last one
+ * @query: the running or the last SA query
  * @offered: the last record that the SA gave, which may be kept back for a second query
  * @retries: queries that may yet follow a failed one, though no attempt needs them
  * @asked_at: when the last query began
@@ -83,7 +82,7 @@ static void rdsx_path_query_in(struct rdsx_path *path, unsigned long delay)
 		mod_delayed_work(rdsx_wq, &path->work, delay);
 }
 
-/* Has the SA asked as soon as the pause allows, unless it is being asked. */
+/* Schedules an SA query for when the path's pause is over, unless one is running. */
 static void rdsx_path_query(struct rdsx_path *path)
 {
 	if (!path->querying)
@@ -253,7 +252,10 @@ static struct rdsx_path *rdsx_paths_get(struct rdsx_paths *paths, const struct r
 	return path;
 }
 
-/* @user has its method set, and keeps the path until rdsx_path_detach(). Returns 0 or -ENOMEM. */
+/*
+ * Attaches @user, whose changed method is set, to the path for @key, which is created if need be.
+ * The path stays cached until rdsx_path_detach(). Takes the cache's mutex. Returns 0 or -ENOMEM.
+ */
 int rdsx_path_attach(struct rdsx_path_user *user, struct rdsx_paths *paths,
 		     const struct rdsx_path_key *key)
 {
@@ -277,10 +279,11 @@ int rdsx_path_attach(struct rdsx_path_user *user, struct rdsx_paths *paths,
 
 /**
  * rdsx_path_read - get the record to connect with
- * @user: attached
- * @record: gets it. Its SLID may be one that the port had before
+ * @user: a user that is attached to the path
+ * @record: gets the path record. Its SLID may be one that the port had before
  * @peer_seen: when the peer last answered ARP or neighbour discovery, in jiffies
  *
+ * Context: process; takes the cache's mutex.
  * Return: false if there is none yet. The SA is then asked, and the user's method will be called.
  */
 bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,
@@ -303,7 +306,10 @@ bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,
 	return known;
 }
 
-/* For an attached @user that has sent its request. */
+/*
+ * Records the @outcome of the connect request that the attached @user sent: the record becomes
+ * trusted or doubted, and the SA may be asked again. Takes the cache's mutex.
+ */
 void rdsx_path_report(struct rdsx_path_user *user, enum rdsx_path_outcome outcome)
 {
 	struct rdsx_path *path = user->path;
@@ -327,7 +333,7 @@ unlock:
 	mutex_unlock(&path->paths->mutex);
 }
 
-/* Afterwards its method is not called. Does nothing if @user is not attached. */
+/* Detaches @user, if attached; its method is not called afterwards. Takes the cache's mutex. */
 void rdsx_path_detach(struct rdsx_path_user *user)
 {
 	struct rdsx_path *path = user->path;
@@ -351,6 +357,8 @@ void rdsx_path_detach(struct rdsx_path_user *user)
  * @record: as the request describes it, seen from here
  * @lmc: LIDs that differ in only so many low bits belong to one port
  * @follows_policy: the peer chose the service level as we would. An in-tree peer does not
+ *
+ * Context: process; takes the cache's mutex.
  */
 void rdsx_paths_learn(struct rdsx_paths *paths, const struct rdsx_path_key *key,
 		      const struct sa_path_rec *record, u8 lmc, bool follows_policy)
@@ -391,8 +399,9 @@ unlock:
 }
 
 /*
- * After an event of @port the SA may answer again. With @refresh a subnet manager has taken over
- * a working fabric, perhaps with another QoS policy, and is asked for each of the port's paths.
+ * After an event on @port, resets its paths' query backoff and asks again for missing records. With
+ * @refresh a new subnet manager, perhaps with another QoS policy, is asked for the known ones too.
+ * Takes the cache's mutex.
  */
 void rdsx_paths_event(struct rdsx_paths *paths, u32 port, bool refresh)
 {
@@ -415,7 +424,7 @@ void rdsx_paths_event(struct rdsx_paths *paths, u32 port, bool refresh)
 	mutex_unlock(&paths->mutex);
 }
 
-/* Forgets every record. Links that are up go on as they are. */
+/* Forgets every record. Links that are up are not affected. Takes the cache's mutex. */
 void rdsx_paths_flush(struct rdsx_paths *paths)
 {
 	struct rdsx_path *path;
@@ -431,30 +440,29 @@ void rdsx_paths_flush(struct rdsx_paths *paths)
 	mutex_unlock(&paths->mutex);
 }
 
-void rdsx_paths_show(struct rdsx_paths *paths, struct seq_file *file)
+/* Calls @visit for each path that has a record, under the cache's mutex. Sleeps. */
+void rdsx_paths_describe(struct rdsx_paths *paths,
+			 void (*visit)(void *arg, const struct rdsx_path_report *path), void *arg)
 {
 	struct rdsx_path *path;
 	int bucket;
 
 	mutex_lock(&paths->mutex);
 	hash_for_each(paths->table, bucket, path, hash_node) {
-		struct sa_path_rec *record = &path->record;
+		struct rdsx_path_report report = {
+			.device = paths->sa.ib->name,
+			.key = &path->key,
+			.record = &path->record,
+			.trusted = path->state == RDSX_PATH_TRUSTED,
+		};
 
-		if (path->state == RDSX_PATH_UNKNOWN)
-			continue;
-		seq_printf(file, "device=%s port=%u local=%pI6c peer=%pI6c pkey=%#x tos=%u ",
-			   paths->sa.ib->name, path->key.port, &path->key.local, &path->key.peer,
-			   path->key.pkey, path->key.tos);
-		seq_printf(file, "sl=%u rate=%u mtu=%d hop_limit=%u class=%u flow_label=%#x ",
-			   record->sl, record->rate, ib_mtu_enum_to_int(record->mtu),
-			   record->hop_limit, record->traffic_class, ntohl(record->flow_label));
-		seq_printf(file, "service=%u peer_lid=%u state=%s\n", path->key.service,
-			   be32_to_cpu(sa_path_get_dlid(record)),
-			   path->state == RDSX_PATH_TRUSTED ? "trusted" : "doubted");
+		if (path->state != RDSX_PATH_UNKNOWN)
+			visit(arg, &report);
 	}
 	mutex_unlock(&paths->mutex);
 }
 
+/* Sets up an empty cache and its SA client for @ib, until rdsx_paths_destroy(). Process context. */
 void rdsx_paths_init(struct rdsx_paths *paths, struct ib_device *ib)
 {
 	rdsx_sa_open(&paths->sa, ib);
@@ -465,7 +473,10 @@ void rdsx_paths_init(struct rdsx_paths *paths, struct ib_device *ib)
 	hash_init(paths->table);
 }
 
-/* For a cache that has no user, and that nobody else calls any more. Waits for no SA. */
+/*
+ * Cancels the SA queries, sleeps until their callbacks have run, and frees all paths. The cache
+ * must have no user, and no other caller.
+ */
 void rdsx_paths_destroy(struct rdsx_paths *paths)
 {
 	struct rdsx_path *path, *next;

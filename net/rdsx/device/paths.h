@@ -7,11 +7,9 @@
 
 #include "device/sa.h"
 
-struct seq_file;
-
 /**
- * struct rdsx_paths - see above
- * @sa: whom to ask
+ * struct rdsx_paths - an adapter's cache of path records
+ * @sa: the SA client that queries go through
  * @mutex: guards the rest, and every path and user
  * @closing: no query starts any more
  * @count: entries of @table
@@ -52,6 +50,13 @@ enum rdsx_path_outcome {
 	RDSX_PATH_UNANSWERED,
 };
 
+struct rdsx_path_report {
+	const char *device;
+	const struct rdsx_path_key *key;
+	struct sa_path_rec *record;
+	bool trusted;
+};
+
 /* All of these sleep. */
 void rdsx_paths_init(struct rdsx_paths *paths, struct ib_device *ib);
 void rdsx_paths_destroy(struct rdsx_paths *paths);
@@ -59,7 +64,8 @@ void rdsx_paths_learn(struct rdsx_paths *paths, const struct rdsx_path_key *key,
 		      const struct sa_path_rec *record, u8 lmc, bool follows_policy);
 void rdsx_paths_event(struct rdsx_paths *paths, u32 port, bool refresh);
 void rdsx_paths_flush(struct rdsx_paths *paths);
-void rdsx_paths_show(struct rdsx_paths *paths, struct seq_file *file);
+void rdsx_paths_describe(struct rdsx_paths *paths,
+			 void (*visit)(void *arg, const struct rdsx_path_report *path), void *arg);
 int rdsx_path_attach(struct rdsx_path_user *user, struct rdsx_paths *paths,
 		     const struct rdsx_path_key *key);
 bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,

@@ -7,6 +7,7 @@
 
 #include "device/port.h"
 
+/* Initialises @port as port @num of @ib, with no user and no LID yet. Process context. */
 void rdsx_port_init(struct rdsx_port *port, struct ib_device *ib, u32 num)
 {
 	*port = (struct rdsx_port){ .ib = ib, .num = num };
@@ -24,7 +25,10 @@ static int rdsx_port_pkey_index(const struct rdsx_port *port, u16 pkey)
 	return ib_find_cached_pkey(port->ib, port->num, pkey, &index) ?: index;
 }
 
-/* Asks the adapter for the port's LID. If that has changed, no peer can reach the port's QPs. */
+/*
+ * Reads an InfiniBand port's LID and LMC from the adapter. If they have changed, no peer can reach
+ * the port's QPs, and every user is told. Takes the port's mutex.
+ */
 void rdsx_port_read_lid(struct rdsx_port *port)
 {
 	struct rdsx_port_user *user;
@@ -57,7 +61,10 @@ static bool rdsx_port_lost_gid(const struct rdsx_port *port, const struct ib_gid
 	return now != gid;
 }
 
-/* For the RDMA core's event handler, which runs once the core's own caches are up to date. */
+/*
+ * Tells the users of @port whose QPs @event has left unusable. Called from the RDMA core's event
+ * handler, which runs once the core's caches are up to date. Takes the port's mutex.
+ */
 void rdsx_port_event(struct rdsx_port *port, enum ib_event_type event)
 {
 	struct rdsx_port_user *user;
@@ -79,7 +86,10 @@ void rdsx_port_event(struct rdsx_port *port, enum ib_event_type event)
 	mutex_unlock(&port->mutex);
 }
 
-/* @user has its method set, and must be detached before the port's device is. */
+/*
+ * Attaches @user, whose lost method is set, to @port, and holds the source GID of @addr. Call
+ * rdsx_port_detach() before detaching from the device. Takes the port's mutex.
+ */
 void rdsx_port_attach(struct rdsx_port_user *user, struct rdsx_port *port,
 		      struct rdma_dev_addr *addr)
 {
@@ -94,7 +104,10 @@ void rdsx_port_attach(struct rdsx_port_user *user, struct rdsx_port *port,
 	mutex_unlock(&port->mutex);
 }
 
-/* Afterwards its method is not called. Does nothing if @user is not attached. */
+/*
+ * Detaches @user, if it is attached, and drops its GID. Its method is not called afterwards. Takes
+ * the port's mutex.
+ */
 void rdsx_port_detach(struct rdsx_port_user *user)
 {
 	struct rdsx_port *port = user->port;

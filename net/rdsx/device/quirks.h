@@ -20,7 +20,7 @@ enum rdsx_quirk {
 	RDSX_QUIRK_SHORT_PAGE_LIST		= BIT(4),
 	/* A QP in the error state may report finished requests as flushed. */
 	RDSX_QUIRK_FLUSH_DROPS_COMPLETIONS	= BIT(5),
-	/* So may an adapter that has failed, which then refuses even an empty post. */
+	/* A failed adapter may report finished requests as flushed, and refuses every post. */
 	RDSX_QUIRK_FATAL_DROPS_COMPLETIONS	= BIT(6),
 	/* Abort a connection that is up, in place of closing it. That may drop completions. */
 	RDSX_QUIRK_ABORT_TO_CLOSE		= BIT(7),

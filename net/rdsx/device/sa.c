@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * rdma_resolve_route() would ask the same, but only for an attempt that waits for the answer,
- * with no service level, and over IPv6 with no QoS class.
+ * Path record queries to the subnet administrator (SA). rdma_resolve_route() would ask too, but
+ * only while a connection attempt waits, with no service level, and over IPv6 with no QoS class.
  */
 #include "device/sa.h"
 #include "device/verbs.h"
@@ -53,6 +53,7 @@ static int rdsx_sa_ask(struct rdsx_sa *sa, struct rdsx_sa_query *query)
 	return min(query->id, 0);
 }
 
+/* Registers @sa as an SA client for @ib, until rdsx_sa_close(). Process context. */
 void rdsx_sa_open(struct rdsx_sa *sa, struct ib_device *ib)
 {
 	sa->ib = ib;
@@ -61,8 +62,8 @@ void rdsx_sa_open(struct rdsx_sa *sa, struct ib_device *ib)
 }
 
 /*
- * Has a query end soon. The caller keeps its method from returning meanwhile: once it has, the
- * core may give the same names to another's query.
+ * Cancels a running @query; its done method is still called. The caller must keep that method from
+ * returning meanwhile, or the core may reuse the id for another query. Does not sleep.
  */
 void rdsx_sa_cancel(struct rdsx_sa_query *query)
 {
@@ -70,7 +71,7 @@ void rdsx_sa_cancel(struct rdsx_sa_query *query)
 		ib_sa_cancel_query(query->id, query->pending);
 }
 
-/* Sleeps until every query is done. */
+/* Unregisters the SA client. Sleeps until the done method of every query has returned. */
 void rdsx_sa_close(struct rdsx_sa *sa)
 {
 	ib_sa_unregister_client(&sa->client);

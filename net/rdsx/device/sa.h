@@ -19,13 +19,13 @@ struct rdsx_path_key {
 };
 
 /**
- * struct rdsx_sa_query - one question
+ * struct rdsx_sa_query - one path record query
  * @key: the path that is asked for
  * @sl: the service level that it must have, or RDSX_ANY_SL
  * @done: gets the record, or else -EINVAL if the administrator has no such path, and another
  *	error if it did not answer. Called once, in process context, and may take a mutex
- * @id: the RDMA core's names for it
- * @pending: likewise
+ * @id: the RDMA core's id of the query, for ib_sa_cancel_query()
+ * @pending: the RDMA core's query object, for ib_sa_cancel_query()
  */
 struct rdsx_sa_query {
 	const struct rdsx_path_key *key;
@@ -36,7 +36,7 @@ struct rdsx_sa_query {
 };
 
 /**
- * struct rdsx_sa - an adapter's way to the administrator
+ * struct rdsx_sa - an adapter's client of the subnet administrator
  * @ib: the adapter
  * @client: counts the queries that are not done
  * @ask: starts a query, or fails without calling its method. Sleeps. A test replaces it

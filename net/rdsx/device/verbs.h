@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The one door to the adapter. Every DMA mapping, queue, post, poll and memory
+ * Wrappers of the verbs. Every DMA mapping, queue, post, poll and memory
  * region call of the module goes through here, so that a test build has one
  * place to check them and make them fail. In a release build it costs nothing.
  */
@@ -20,12 +20,18 @@
 /* Counts down with each call that can fail, and the one that takes it to 0 does. */
 extern atomic_t rdsx_verbs_fail_nth;
 
+/* A test can have the completion of a chain of mr/ come late, or never. */
+#define rdsx_verbs_hold_chain(chain)		rdsx_strict_hold_chain(chain)
+#define rdsx_verbs_forget_held_chains(queue)	rdsx_strict_forget_held_chains(queue)
+
 static inline bool rdsx_verbs_fault(void)
 {
 	return atomic_dec_if_positive(&rdsx_verbs_fail_nth) == 0;
 }
 #else
 #define rdsx_or_strict(plain, ...)	(plain)
+#define rdsx_verbs_hold_chain(chain)		((void)(chain), false)
+#define rdsx_verbs_forget_held_chains(queue)	((void)(queue))
 
 static inline bool rdsx_verbs_fault(void)
 {
@@ -115,7 +121,10 @@ static inline void rdsx_verbs_destroy_id(struct rdma_cm_id *id)
 	rdma_destroy_id(id);
 }
 
-/* Outside the id's handler. With @credits the peer never sends before a receive is posted. */
+/*
+ * Accepts a request, from outside the id's handler. @credits tells a test build that the peer never
+ * sends before a receive is posted.
+ */
 static inline int rdsx_verbs_accept(struct rdma_cm_id *id, struct rdma_conn_param *param,
 				    bool credits)
 {
@@ -226,15 +235,11 @@ static inline int rdsx_verbs_dereg_mr(struct ib_mr *mr)
 }
 
 static inline struct ib_cq *rdsx_verbs_create_cq(struct rdsx_device *device, u32 entries,
-						 ib_comp_handler completed,
+						 u32 vector, ib_comp_handler completed,
 						 void (*event)(struct ib_event *, void *),
 						 void *context)
 {
-	u32 vector = atomic_inc_return(&device->next_vector);
-	struct ib_cq_init_attr attr = {
-		.cqe = entries,
-		.comp_vector = vector % max(device->ib->num_comp_vectors, 1),
-	};
+	struct ib_cq_init_attr attr = { .cqe = entries, .comp_vector = vector };
 	struct ib_cq *cq;
 
 	cq = rdsx_verbs_try_ptr(ib_create_cq(device->ib, completed, event, context, &attr));
@@ -277,7 +282,7 @@ static inline struct ib_qp *rdsx_verbs_create_bare_qp(struct rdsx_device *device
 						 rdsx_strict_create_bare_qp(device, attr)));
 }
 
-/* Flushes whatever is posted. */
+/* Moves @qp to the error state, which flushes whatever is posted. */
 static inline int rdsx_verbs_break_qp(struct ib_qp *qp)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
@@ -299,7 +304,10 @@ static inline int rdsx_verbs_post_send(struct ib_qp *qp, const struct ib_send_wr
 					     rdsx_strict_post_send(qp, wr)));
 }
 
-/* Only for RDSX_QUIRK_FATAL_DROPS_COMPLETIONS. The event that says the same may come too late. */
+/*
+ * Whether the adapter has had a fatal error, probed by an empty post because the event may come too
+ * late. Only for RDSX_QUIRK_FATAL_DROPS_COMPLETIONS.
+ */
 static inline bool rdsx_verbs_adapter_failed(struct ib_qp *qp)
 {
 	return rdsx_or_strict(ib_post_recv(qp, NULL, NULL), qp->device,

@@ -3,14 +3,22 @@
  * Congestion maps: our own, one for each local address, and each peer's.
  *
  * A map is read when its frame is built, not when it changes, so changes merge
- * and the last word is always the truth.
+ * and the last update sent is always current.
  */
-#include <linux/rculist.h>
+#include <linux/rcupdate_wait.h>
 #include <trace/events/rdsx.h>
 
-#include "conn/conn.h"
+#include "flow/congestion.h"
+#include "flow/queue.h"
+#include "flow/tx.h"
 
-/* For a socket, under its queue lock. Call rdsx_laddr_announce() once that is dropped. */
+/* With more flows than this, a work item sends the map updates, not the reader or poller. */
+#define RDSX_ANNOUNCE_INLINE	8
+
+/*
+ * Sets or clears @port in the congestion map of @laddr. Under the socket's inbox lock; call
+ * rdsx_laddr_announce() once that is dropped.
+ */
 void rdsx_laddr_mark_port(struct rdsx_laddr *laddr, u16 port, bool congested)
 {
 	u64 *word = &laddr->map->words[port / 64];
@@ -18,108 +26,148 @@ void rdsx_laddr_mark_port(struct rdsx_laddr *laddr, u16 port, bool congested)
 
 	spin_lock(&laddr->map_lock);
 	WRITE_ONCE(*word, congested ? *word | bit : *word & ~bit);
+	assign_bit(port / 64, laddr->map_words, *word);
 	spin_unlock(&laddr->map_lock);
 	trace_rdsx_port_congestion(&laddr->addr, port, congested);
 }
 
-static void rdsx_laddr_tell_conns(struct rdsx_laddr *laddr,
-				  void (*action)(struct rdsx_conn *conn))
+/*
+ * Subscribes @flow to changes of its laddr's congestion map. For the conn's work item; sleeps.
+ * Returns 0 or -ENOMEM.
+ */
+int rdsx_laddr_add_flow(struct rdsx_flow *flow)
 {
-	struct rdsx_conn *conn;
+	int err = xa_insert(&flow->laddr->flows, flow->id, flow, GFP_KERNEL);
 
-	/* A link that we miss here will see the change. Pairs with rdsx_conn_use_link(). */
+	if (err)
+		return err;
+	atomic_inc(&flow->laddr->nr_flows);
+	smp_mb__after_atomic(); /* pairs with rdsx_laddr_walk_flows() */
+	return 0;
+}
+
+/* Undoes rdsx_laddr_add_flow(). For the conn's work item; does not sleep. */
+void rdsx_laddr_remove_flow(struct rdsx_flow *flow)
+{
+	xa_erase(&flow->laddr->flows, flow->id);
+	atomic_dec(&flow->laddr->nr_flows);
+}
+
+/* Calls @action, under its lock, for each flow of @laddr that has a session. */
+static void rdsx_laddr_walk_flows(struct rdsx_laddr *laddr, bool may_sleep,
+				  void (*action)(struct rdsx_flow *flow))
+{
+	struct rdsx_flow *flow;
+	unsigned long id;
+
+	/* A flow that we miss here will see the change. Pairs with rdsx_laddr_add_flow(). */
 	smp_mb();
 	rcu_read_lock();
-	list_for_each_entry_rcu(conn, &laddr->conns, laddr_entry) {
-		if (!READ_ONCE(conn->tx.session.link))
-			continue;
-		spin_lock_bh(&conn->lock);
-		if (conn->tx.session.link)
-			action(conn);
-		spin_unlock_bh(&conn->lock);
+	xa_for_each(&laddr->flows, id, flow) {
+		spin_lock_bh(&flow->lock);
+		if (flow->session.live)
+			action(flow);
+		spin_unlock_bh(&flow->lock);
+		if (may_sleep)
+			cond_resched_rcu();
 	}
 	rcu_read_unlock();
 }
 
-static void rdsx_conn_send_map(struct rdsx_conn *conn)
+static void rdsx_flow_send_map(struct rdsx_flow *flow)
 {
-	conn->tx.session.map_due = true;
+	flow->session.map_due = true;
 	rdsx_count(cong_update_queued);
-	rdsx_tx_run(conn);
+	rdsx_tx_run(flow);
 }
 
-/* Tells every peer, and the senders on this host, that @port has changed. */
+/* The work item of &rdsx_laddr.announce. */
+void rdsx_laddr_announce_work(struct work_struct *work)
+{
+	rdsx_laddr_walk_flows(container_of(work, struct rdsx_laddr, announce), true,
+			      rdsx_flow_send_map);
+}
+
+/* Tells every peer, and the senders on this host, that @port has changed. With no lock held. */
 void rdsx_laddr_announce(struct rdsx_laddr *laddr, u16 port, bool congested)
 {
-	rdsx_laddr_tell_conns(laddr, rdsx_conn_send_map);
+	if (atomic_read(&laddr->nr_flows) > RDSX_ANNOUNCE_INLINE)
+		queue_work(rdsx_wq, &laddr->announce);
+	else
+		rdsx_laddr_walk_flows(laddr, false, rdsx_flow_send_map);
 	if (!congested)
-		laddr->node->upcalls->ports_cleared(laddr->node, BIT_ULL(port % 64));
+		laddr->net->upcalls->ports_cleared(laddr->net, BIT_ULL(port % 64));
 }
 
-static void rdsx_conn_poll_soon(struct rdsx_conn *conn)
+static void rdsx_flow_poll_soon(struct rdsx_flow *flow)
 {
-	struct rdsx_link *link = conn->tx.session.link;
-
-	link->ops->poll_soon(link);
+	flow->link->ops->poll_soon(flow->link);
 }
 
 /*
- * A socket that gave RDSX_TAKEN_FULL has room again. A poller reads the count
- * before it delivers, so it cannot miss this however the two interleave.
+ * A socket that gave RDSX_TAKEN_FULL has room again. A poller reads the count before it delivers,
+ * so it cannot miss this however the two interleave. With no lock held; does not sleep.
  */
 void rdsx_laddr_resume(struct rdsx_laddr *laddr)
 {
 	atomic_inc(&laddr->resumes);
-	rdsx_laddr_tell_conns(laddr, rdsx_conn_poll_soon);
+	rdsx_laddr_walk_flows(laddr, false, rdsx_flow_poll_soon);
 }
 
-/* For the poller. Most peers never congest a port, so the map is made at the first. */
-static bool rdsx_peer_map_create(struct rdsx_conn *conn)
+/* Slow path of rdsx_flow_congested(): tests @port in the peer's map. Takes the flow's lock. */
+bool __rdsx_flow_congested(struct rdsx_flow *flow, u16 port)
 {
-	struct rdsx_port_map *map = kzalloc(sizeof(*map), GFP_ATOMIC | __GFP_NOWARN);
+	bool congested;
 
-	/* Pairs with rdsx_conn_congested(). */
-	smp_store_release(&conn->peer_map, map);
-	if (!map)
-		rdsx_rx_break(conn, RDSX_FAIL_NO_RESOURCES);
-	return map;
+	spin_lock_bh(&flow->lock);
+	congested = flow->congested_words && rdsx_port_map_test(flow->peer_map, port);
+	spin_unlock_bh(&flow->lock);
+	return congested;
 }
 
-/* For the work, after a link has ended for want of memory: the poller needs two adjacent pages. */
-void rdsx_peer_map_provide(struct rdsx_conn *conn)
+/*
+ * Allocates the peer's congestion map, after a link has failed for lack of memory. Normally the
+ * poller does so atomically, at the first congested port. For the conn's work item; sleeps.
+ */
+void rdsx_peer_map_provide(struct rdsx_flow *flow)
 {
-	if (!conn->peer_map) {
-		/* Pairs with rdsx_conn_congested(). */
-		smp_store_release(&conn->peer_map, kvzalloc(sizeof(*conn->peer_map), GFP_KERNEL));
-	}
+	if (!flow->peer_map)
+		WRITE_ONCE(flow->peer_map, kvzalloc(sizeof(*flow->peer_map), GFP_KERNEL));
 }
 
-/* Takes the words @first to @end - 1 of the peer's map from @word, in rising order. */
-void rdsx_peer_map_replace(struct rdsx_conn *conn, u16 first, u16 end,
-			   u64 (*word)(void *source, u16 index), void *source)
+/*
+ * Takes the words @first to @end - 1 of the peer's map from @word, in rising order. For the poller,
+ * or between sessions the work item; takes the lock. Returns 0 or -ENOMEM.
+ */
+int rdsx_peer_map_replace(struct rdsx_flow *flow, u16 first, u16 end,
+			  u64 (*word)(void *source, u16 index), void *source)
 {
 	u64 cleared = 0;
 	u16 index;
 
-	spin_lock_bh(&conn->lock);
+	spin_lock_bh(&flow->lock);
 	for (index = first; index < end; index++) {
-		u64 old = conn->peer_map ? conn->peer_map->words[index] : 0;
+		u64 old = flow->peer_map ? flow->peer_map->words[index] : 0;
 		u64 new = word(source, index);
 
 		if (old == new)
 			continue;
-		if (!conn->peer_map && !rdsx_peer_map_create(conn))
+		if (!flow->peer_map)
+			flow->peer_map = kzalloc(sizeof(*flow->peer_map),
+						 GFP_ATOMIC | __GFP_NOWARN);
+		if (!flow->peer_map)
 			break;
 		cleared |= old & ~new;
-		WRITE_ONCE(conn->congested_words, conn->congested_words + !old - !new);
-		WRITE_ONCE(conn->peer_map->words[index], new);
+		WRITE_ONCE(flow->congested_words, flow->congested_words + !old - !new);
+		flow->peer_map->words[index] = new;
 	}
 	if (cleared)
-		rdsx_queue_unpark(conn);
-	spin_unlock_bh(&conn->lock);
+		rdsx_queue_unpark(flow);
+	spin_unlock_bh(&flow->lock);
 
 	if (cleared)
-		conn->laddr->node->upcalls->ports_cleared(conn->laddr->node, cleared);
+		flow->laddr->net->upcalls->ports_cleared(flow->laddr->net, cleared);
+	return index < end ? -ENOMEM : 0;
 }
 
 static u64 rdsx_zero_word(void *source, u16 index)
@@ -127,7 +175,11 @@ static u64 rdsx_zero_word(void *source, u16 index)
 	return 0;
 }
 
-void rdsx_peer_map_clear(struct rdsx_conn *conn)
+/*
+ * Marks all ports of the peer as uncongested. For the conn's work item, between sessions; takes
+ * the flow's lock.
+ */
+void rdsx_peer_map_clear(struct rdsx_flow *flow)
 {
-	rdsx_peer_map_replace(conn, 0, RDSX_MAP_WORDS, rdsx_zero_word, NULL);
+	rdsx_peer_map_replace(flow, 0, RDSX_MAP_WORDS, rdsx_zero_word, NULL);
 }

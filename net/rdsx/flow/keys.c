@@ -12,7 +12,7 @@
 #define RDSX_USE_ONCE_KEYS	1024
 #define RDSX_REVOKED_WAYS	4
 
-/* Even after a late revocation, within the time for which the peer keeps the MR unused. */
+/* Even if a revocation comes late, its entry must expire before the peer reuses the MR. */
 #define RDSX_REVOKED_LIFETIME	(RDSX_RETIRED_LIFETIME / 3)
 
 struct rdsx_revoked_key {
@@ -20,7 +20,7 @@ struct rdsx_revoked_key {
 	u32 until;	/* the low half of jiffies */
 };
 
-/* A cookie has come. It replaces what was known of its MR. */
+/* Records whether the peer's @key, from a cookie, is use-once. For the poller. */
 void rdsx_keys_note_cookie(struct rdsx_peer_keys *keys, u32 key, bool use_once)
 {
 	if (use_once && !keys->use_once)
@@ -30,6 +30,7 @@ void rdsx_keys_note_cookie(struct rdsx_peer_keys *keys, u32 key, bool use_once)
 		keys->use_once[rdsx_key_index(key) % RDSX_USE_ONCE_KEYS] = use_once ? key : 0;
 }
 
+/* Whether @key is known to be use-once. For the poller, or without a link the work item. */
 bool rdsx_keys_use_once(const struct rdsx_peer_keys *keys, u32 key)
 {
 	return key && keys->use_once &&
@@ -41,6 +42,7 @@ static struct rdsx_revoked_key *rdsx_keys_set(const struct rdsx_peer_keys *keys,
 	return &keys->revoked[rdsx_key_index(key) * RDSX_REVOKED_WAYS % RDSX_REVOKED_KEYS];
 }
 
+/* Records that the peer is about to invalidate @key, if memory allows. Under the flow's lock. */
 void rdsx_keys_revoke(struct rdsx_peer_keys *keys, u32 key)
 {
 	struct rdsx_revoked_key *set;
@@ -57,6 +59,7 @@ void rdsx_keys_revoke(struct rdsx_peer_keys *keys, u32 key)
 	*set = (struct rdsx_revoked_key){ key, keys->revoked_until };
 }
 
+/* Whether the peer has revoked @key within RDSX_REVOKED_LIFETIME. Under the flow's lock. */
 bool rdsx_keys_revoked(const struct rdsx_peer_keys *keys, u32 key)
 {
 	const struct rdsx_revoked_key *set;
@@ -72,7 +75,7 @@ bool rdsx_keys_revoked(const struct rdsx_peer_keys *keys, u32 key)
 	return false;
 }
 
-/* Frees the revoked keys once the last has expired. */
+/* Frees the revoked keys once the last has expired. Under the flow's lock. */
 void rdsx_keys_expire(struct rdsx_peer_keys *keys)
 {
 	if (time_after(jiffies, keys->revoked_until)) {
@@ -81,6 +84,7 @@ void rdsx_keys_expire(struct rdsx_peer_keys *keys)
 	}
 }
 
+/* Frees both caches. Under the flow's lock, from the poller or while none runs. */
 void rdsx_keys_forget(struct rdsx_peer_keys *keys)
 {
 	kfree(keys->use_once);

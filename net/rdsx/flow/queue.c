@@ -1,25 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A conn's messages, from sendmsg until they are acknowledged or given up.
+ * A flow's messages, from sendmsg until they are acknowledged or given up.
  *
- *   lanes --> QUEUED <-> PARKED
- *               |    \  (its RDMA begins)
- *               v     v
- *             UNACKED <-> RESEND --> lanes (its READ is running)
+ *   buckets --> QUEUED <-> PARKED
+ *                 |    \  (its RDMA begins)
+ *                 v     v
+ *               UNACKED <-> RESEND --> buckets (its READ is running)
  *
- * Behind a backlog, messages wait in their socket's lane, and the lanes take turns.
- * So they do behind a READ or an atomic, which then holds up no other lane.
+ * Behind a backlog, messages wait in their socket's bucket, and the buckets take turns.
+ * Messages behind a READ or an atomic wait there too, so that it holds up no other socket.
  *
  * A message is numbered when it leaves QUEUED, so one that is parked holds up
  * no other port. One that is UNACKED may still be read by the adapter: it goes
  * only when it is acknowledged and its frames have retired, or with the link.
  *
- * Functions that take a list of @done messages run under the conn's lock, and
+ * Functions that take a list of @done messages run under the flow's lock, and
  * leave it to the caller to pass that list to rdsx_queue_finish() afterwards.
  */
 #include <trace/events/rdsx.h>
 
-#include "conn/conn.h"
+#include "flow/queue.h"
 
 /*
  * What was accepted before a port congested still goes, up to this much, so
@@ -27,35 +27,36 @@
  */
 #define RDSX_OVERRUN_MAX	SZ_512K
 
-/* A turn lasts until it has brought this much. A shorter backlog needs no turns. */
+/* Bytes that a bucket may queue in one round-robin turn. A shorter backlog needs no buckets. */
 #define RDSX_TURN_BYTES		SZ_64K
+/* Without a link, buckets are used sooner: each closing socket walks all messages outside them. */
+#define RDSX_LINKLESS_BYTES	SZ_1K
+
+/* One socket's messages that wait for a turn, in order. It may be empty until its next turn. */
+struct rdsx_bucket {
+	struct rb_node node;
+	struct list_head turn;
+	struct list_head messages;
+	u16 port;
+};
 
 static u32 rdsx_tx_msg_wire_len(const struct rdsx_tx_msg *message)
 {
 	return RDSX_TUNED_RECORD_LEN + message->envelope.len;
 }
 
-void rdsx_queue_init(struct rdsx_conn *conn)
+/* Initialises the send queues and the first sequence number. For rdsx_flow_init(). */
+void rdsx_queue_init(struct rdsx_flow *flow)
 {
 	int stage;
 
 	for (stage = 0; stage < RDSX_NR_STAGES; stage++)
-		INIT_LIST_HEAD(&conn->tx.messages[stage]);
-	INIT_LIST_HEAD(&conn->tx.reqs);
-	INIT_LIST_HEAD(&conn->tx.notifiers);
+		INIT_LIST_HEAD(&flow->tx.messages[stage]);
+	INIT_LIST_HEAD(&flow->tx.turns);
+	INIT_LIST_HEAD(&flow->tx.reqs);
+	INIT_LIST_HEAD(&flow->tx.notifiers);
 	/* An in-tree peer would take low numbers for duplicates of our previous life's. */
-	conn->tx.next_seq = max_t(s64, ktime_get_real_ns(), 1);
-}
-
-bool rdsx_queue_empty(const struct rdsx_conn *conn)
-{
-	int stage;
-
-	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
-		if (!list_empty(&conn->tx.messages[stage]))
-			return false;
-	}
-	return true;
+	flow->tx.next_seq = max_t(s64, ktime_get_real_ns(), 1);
 }
 
 static bool rdsx_tx_msg_busy(const struct rdsx_tx_msg *message)
@@ -63,70 +64,181 @@ static bool rdsx_tx_msg_busy(const struct rdsx_tx_msg *message)
 	return message->req && rdsx_tx_req_busy(message->req);
 }
 
-/* Where new messages from @port go. */
-static struct list_head *rdsx_queue_entrance(struct rdsx_conn *conn, u16 port)
+static int rdsx_bucket_compare(const void *port, const struct rb_node *node)
 {
-	struct rdsx_tx *tx = &conn->tx;
-
-	if (!tx->busy_lanes && tx->backlog < RDSX_TURN_BYTES)
-		return rdsx_stage(conn, RDSX_QUEUED);
-	tx->busy_lanes |= BIT(port % RDSX_LANES);
-	return rdsx_stage(conn, RDSX_FIRST_LANE + port % RDSX_LANES);
+	return *(const u16 *)port - rb_entry(node, struct rdsx_bucket, node)->port;
 }
 
-static void rdsx_queue_defer(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
+static bool rdsx_bucket_less(struct rb_node *a, const struct rb_node *b)
 {
-	if (message->sender && !message->deferred)
-		conn->laddr->node->upcalls->defer(&conn->name, message);
+	return rdsx_bucket_compare(&rb_entry(a, struct rdsx_bucket, node)->port, b) < 0;
 }
 
-/* Under the lock, for a conn whose peer is down: has all its messages leave their send buffers. */
-void rdsx_queue_defer_all(struct rdsx_conn *conn)
+static struct rdsx_bucket *rdsx_bucket_find(struct rdsx_tx *tx, u16 port)
 {
-	struct rdsx_tx_msg *message;
+	return rb_entry_safe(rb_find(&port, &tx->buckets, rdsx_bucket_compare), struct rdsx_bucket,
+			     node);
+}
+
+/* Finds the bucket of @port, or makes it. NULL if out of memory. */
+static struct rdsx_bucket *rdsx_bucket_get(struct rdsx_tx *tx, u16 port)
+{
+	struct rdsx_bucket *bucket = rdsx_bucket_find(tx, port);
+
+	if (bucket)
+		return bucket;
+	bucket = tx->spare_bucket ?: kmalloc(sizeof(*bucket), GFP_ATOMIC | __GFP_NOWARN);
+	if (!bucket)
+		return NULL;
+	tx->spare_bucket = NULL;
+	bucket->port = port;
+	INIT_LIST_HEAD(&bucket->messages);
+	rb_add(&bucket->node, &tx->buckets, rdsx_bucket_less);
+	list_add_tail(&bucket->turn, &tx->turns);
+	return bucket;
+}
+
+static void rdsx_bucket_put_if_empty(struct rdsx_tx *tx, struct rdsx_bucket *bucket)
+{
+	if (!list_empty(&bucket->messages))
+		return;
+	rb_erase(&bucket->node, &tx->buckets);
+	list_del(&bucket->turn);
+	swap(bucket, tx->spare_bucket);
+	kfree(bucket);
+}
+
+/* Frees the buckets that are empty. Under the lock. */
+void rdsx_queue_shrink(struct rdsx_flow *flow)
+{
+	struct rdsx_bucket *bucket, *next;
+
+	list_for_each_entry_safe(bucket, next, &flow->tx.turns, turn)
+		rdsx_bucket_put_if_empty(&flow->tx, bucket);
+	kfree(flow->tx.spare_bucket);
+	flow->tx.spare_bucket = NULL;
+}
+
+/* The list for new messages from @port: its bucket if there is a backlog, else QUEUED. */
+static __always_inline struct list_head *rdsx_queue_entrance(struct rdsx_flow *flow, u16 port)
+{
+	struct rdsx_bucket *bucket = NULL;
+	struct rdsx_tx *tx = &flow->tx;
+
+	if (!list_empty(&tx->turns) ||
+	    tx->backlog >= (flow->session.open ? RDSX_TURN_BYTES : RDSX_LINKLESS_BYTES))
+		bucket = rdsx_bucket_get(tx, port);
+	return bucket ? &bucket->messages : rdsx_stage(flow, RDSX_QUEUED);
+}
+
+static bool rdsx_queue_visit_list(struct list_head *list, enum rdsx_stage stage,
+				  rdsx_visit_fn visit, void *arg)
+{
+	struct rdsx_tx_msg *message, *next;
+
+	list_for_each_entry_safe(message, next, list, node) {
+		if (visit(message, stage, arg))
+			return true;
+	}
+	return false;
+}
+
+static bool rdsx_queue_visit_bucket(struct rdsx_tx *tx, struct rdsx_bucket *bucket,
+				    rdsx_visit_fn visit, void *arg)
+{
+	bool found;
+
+	if (!bucket)
+		return false;
+	found = rdsx_queue_visit_list(&bucket->messages, RDSX_QUEUED, visit, arg);
+	rdsx_bucket_put_if_empty(tx, bucket);
+	return found;
+}
+
+/**
+ * rdsx_queue_visit - call a function for messages, each socket's in the order of sending
+ * @flow: the flow
+ * @port: a socket's, or RDSX_ALL_PORTS. The buckets of other sockets are left out, but not the
+ *	few messages of theirs that are in flight, parked or next to go
+ * @visit: may remove the message that it is given. Returns true to end the walk
+ * @arg: for @visit
+ *
+ * Context: under the flow's lock.
+ * Return: whether @visit ended the walk.
+ */
+bool rdsx_queue_visit(struct rdsx_flow *flow, int port, rdsx_visit_fn visit, void *arg)
+{
+	struct rdsx_bucket *bucket, *next;
+	struct rdsx_tx *tx = &flow->tx;
 	int stage;
 
 	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
-		list_for_each_entry(message, rdsx_stage(conn, stage), node)
-			rdsx_queue_defer(conn, message);
+		if (rdsx_queue_visit_list(rdsx_stage(flow, stage), stage, visit, arg))
+			return true;
 	}
+	/* A socket's revocations are sent from port 0. */
+	if (port != RDSX_ALL_PORTS)
+		return rdsx_queue_visit_bucket(tx, rdsx_bucket_find(tx, port), visit, arg) ||
+		       (port && rdsx_queue_visit_bucket(tx, rdsx_bucket_find(tx, 0), visit, arg));
+	list_for_each_entry_safe(bucket, next, &tx->turns, turn) {
+		if (rdsx_queue_visit_bucket(tx, bucket, visit, arg))
+			return true;
+	}
+	return false;
 }
 
-static __always_inline void rdsx_queue_book(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
+static void rdsx_queue_defer(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 {
-	conn->tx.backlog += rdsx_tx_msg_wire_len(message);
-	conn->tx.nr_reqs += !!message->req;
-	if (unlikely(conn->tx.peer_down))
-		rdsx_queue_defer(conn, message);
-	trace_rdsx_message_queue(&conn->name, &message->envelope);
+	if (message->sender && !message->deferred)
+		flow->laddr->net->upcalls->defer(flow->name, message);
 }
 
-void rdsx_queue_add(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
+static bool rdsx_queue_defer_one(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *flow)
 {
-	list_add_tail(&message->node, rdsx_queue_entrance(conn, message->envelope.from_port));
-	rdsx_queue_book(conn, message);
+	rdsx_queue_defer(flow, message);
+	return false;
 }
 
-/* Takes one socket's @messages, of which there are some. */
-void rdsx_queue_add_batch(struct rdsx_conn *conn, struct list_head *messages)
+/* For a flow whose peer is down: has all its messages leave their send buffers. Under the lock. */
+void rdsx_queue_defer_all(struct rdsx_flow *flow)
+{
+	rdsx_queue_visit(flow, RDSX_ALL_PORTS, rdsx_queue_defer_one, flow);
+}
+
+static __always_inline void rdsx_queue_book(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+{
+	flow->tx.backlog += rdsx_tx_msg_wire_len(message);
+	flow->tx.nr_reqs += !!message->req;
+	if (unlikely(flow->tx.peer_down))
+		rdsx_queue_defer(flow, message);
+	trace_rdsx_message_queue(flow->name, &message->envelope);
+}
+
+/* Takes over a new @message, and puts it behind its socket's earlier ones. Under the lock. */
+void rdsx_queue_add(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+{
+	list_add_tail(&message->node, rdsx_queue_entrance(flow, message->envelope.from_port));
+	rdsx_queue_book(flow, message);
+}
+
+/* rdsx_queue_add() for one socket's @messages, of which there is at least one. Under the lock. */
+void rdsx_queue_add_batch(struct rdsx_flow *flow, struct list_head *messages)
 {
 	struct rdsx_tx_msg *message = list_first_entry(messages, struct rdsx_tx_msg, node);
-	struct list_head *entrance = rdsx_queue_entrance(conn, message->envelope.from_port);
+	struct list_head *entrance = rdsx_queue_entrance(flow, message->envelope.from_port);
 
 	list_for_each_entry(message, messages, node)
-		rdsx_queue_book(conn, message);
+		rdsx_queue_book(flow, message);
 	list_splice_tail_init(messages, entrance);
 }
 
-/* Fills the empty queue from a lane. That may be held by a READ, or emptied by a cancel. */
-static void rdsx_queue_take_turn(struct rdsx_conn *conn, u32 lane)
+/* Refills the empty QUEUED list from @bucket, unless that waits for a READ or atomic. */
+static void rdsx_queue_take_turn(struct rdsx_flow *flow, struct rdsx_bucket *bucket)
 {
-	struct list_head *waiting = rdsx_stage(conn, RDSX_FIRST_LANE + lane);
-	struct rdsx_tx *tx = &conn->tx;
 	struct rdsx_tx_msg *message;
 	u32 bytes = 0;
 
-	list_for_each_entry(message, waiting, node) {
+	list_for_each_entry(message, &bucket->messages, node) {
 		if (bytes >= RDSX_TURN_BYTES || rdsx_tx_msg_busy(message))
 			break;
 		bytes += rdsx_tx_msg_wire_len(message);
@@ -134,78 +246,80 @@ static void rdsx_queue_take_turn(struct rdsx_conn *conn, u32 lane)
 		if (message->req && message->req->nr_ops)
 			bytes = RDSX_TURN_BYTES;
 	}
-	list_cut_before(rdsx_stage(conn, RDSX_QUEUED), waiting, &message->node);
-	if (list_empty(waiting))
-		tx->busy_lanes &= ~BIT(lane);
-	tx->next_lane = (lane + 1) % RDSX_LANES;
+	list_cut_before(rdsx_stage(flow, RDSX_QUEUED), &bucket->messages, &message->node);
+	if (bytes)
+		list_move_tail(&bucket->turn, &flow->tx.turns);
+	rdsx_bucket_put_if_empty(&flow->tx, bucket);
 }
 
-static struct rdsx_tx_msg *rdsx_queue_first(struct rdsx_conn *conn)
+static struct rdsx_tx_msg *rdsx_queue_first(struct rdsx_flow *flow)
 {
-	unsigned long untried = conn->tx.busy_lanes;
+	struct rdsx_bucket *bucket, *next;
 
-	while (list_empty(rdsx_stage(conn, RDSX_QUEUED)) && untried) {
-		u32 lane = find_next_bit_wrap(&untried, RDSX_LANES, conn->tx.next_lane);
-
-		untried &= ~BIT(lane);
-		rdsx_queue_take_turn(conn, lane);
+	list_for_each_entry_safe(bucket, next, &flow->tx.turns, turn) {
+		if (!list_empty(rdsx_stage(flow, RDSX_QUEUED)))
+			break;
+		rdsx_queue_take_turn(flow, bucket);
 	}
-	return rdsx_stage_first(conn, RDSX_QUEUED);
+	return rdsx_stage_first(flow, RDSX_QUEUED);
 }
 
-/* Takes @message, which is at @stage and not busy, off the books. Its notifiers get @status. */
-static __always_inline void rdsx_queue_write_off(struct rdsx_conn *conn, enum rdsx_stage stage,
+/* Ends the accounting of @message, which is at @stage and not busy. Notifiers get @status. */
+static __always_inline void rdsx_queue_write_off(struct rdsx_flow *flow, enum rdsx_stage stage,
 						 struct rdsx_tx_msg *message, int status)
 {
 	if (message->req) {
-		rdsx_tx_req_end(conn, message->req, status);
-		conn->tx.nr_reqs--;
+		rdsx_tx_req_end(flow, message->req, status);
+		flow->tx.nr_reqs--;
 	}
-	if (stage >= RDSX_QUEUED)
-		conn->tx.backlog -= rdsx_tx_msg_wire_len(message);
+	if (stage == RDSX_QUEUED)
+		flow->tx.backlog -= rdsx_tx_msg_wire_len(message);
 	else if (stage == RDSX_UNACKED)
-		conn->tx.unacked -= message->footprint;
+		flow->tx.unacked -= message->footprint;
 	if (!message->envelope.from_port)
-		conn->tx.pongs--;
-	conn->tx.progressed = true;
-	trace_rdsx_message_end(&conn->name, &message->envelope, status);
+		flow->tx.pongs--;
+	flow->tx.progressed = true;
+	trace_rdsx_message_end(flow->name, &message->envelope, status);
 }
 
-static void rdsx_queue_remove(struct rdsx_conn *conn, enum rdsx_stage stage,
+static void rdsx_queue_remove(struct rdsx_flow *flow, enum rdsx_stage stage,
 			      struct rdsx_tx_msg *message, int status, struct list_head *done)
 {
-	rdsx_queue_write_off(conn, stage, message, status);
+	rdsx_queue_write_off(flow, stage, message, status);
 	list_move_tail(&message->node, done);
 }
 
-static bool rdsx_queue_port_congested(const struct rdsx_conn *conn,
+static bool rdsx_queue_port_congested(const struct rdsx_flow *flow,
 				      const struct rdsx_tx_msg *message)
 {
-	return conn->congested_words &&
-	       rdsx_port_map_test(conn->peer_map, message->envelope.to_port);
+	return flow->congested_words &&
+	       rdsx_port_map_test(flow->peer_map, message->envelope.to_port);
 }
 
-/* Parks what must wait, and returns the first queued message that need not. */
-struct rdsx_tx_msg *__rdsx_queue_head(struct rdsx_conn *conn)
+/*
+ * rdsx_queue_head() for when there are buckets or congested ports. Parks messages for such ports
+ * as it meets them. Under the lock.
+ */
+struct rdsx_tx_msg *__rdsx_queue_head(struct rdsx_flow *flow)
 {
 	struct rdsx_tx_msg *message;
 
-	while ((message = rdsx_queue_first(conn))) {
-		if (conn->tx.overrun < RDSX_OVERRUN_MAX ||
-		    !rdsx_queue_port_congested(conn, message))
+	while ((message = rdsx_queue_first(flow))) {
+		if (flow->tx.overrun < RDSX_OVERRUN_MAX ||
+		    !rdsx_queue_port_congested(flow, message))
 			break;
-		conn->tx.backlog -= rdsx_tx_msg_wire_len(message);
-		list_move_tail(&message->node, rdsx_stage(conn, RDSX_PARKED));
-		rdsx_queue_defer(conn, message);
+		flow->tx.backlog -= rdsx_tx_msg_wire_len(message);
+		list_move_tail(&message->node, rdsx_stage(flow, RDSX_PARKED));
+		rdsx_queue_defer(flow, message);
 		rdsx_count(send_parked);
-		trace_rdsx_message_park(&conn->name, &message->envelope);
+		trace_rdsx_message_park(flow->name, &message->envelope);
 	}
 	return message;
 }
 
-static void rdsx_queue_assign_number(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
+static void rdsx_queue_assign_number(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 {
-	struct rdsx_tx *tx = &conn->tx;
+	struct rdsx_tx *tx = &flow->tx;
 
 	if (unlikely(message->envelope.seq))
 		return;
@@ -215,100 +329,114 @@ static void rdsx_queue_assign_number(struct rdsx_conn *conn, struct rdsx_tx_msg 
 	tx->backlog -= rdsx_tx_msg_wire_len(message);
 	if (!tx->backlog)
 		rdsx_count(send_queue_empty);
-	if (rdsx_queue_port_congested(conn, message))
+	if (rdsx_queue_port_congested(flow, message))
 		tx->overrun += message->charge;
 }
 
-/* Puts a message that has no number ahead of all such, whatever is unparked. It is not parked. */
-void rdsx_queue_number(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
+/*
+ * Gives @message its number, if it has none, because its RDMA is about to be posted. It then goes
+ * before every message without a number, and can no longer be parked. Under the lock.
+ */
+void rdsx_queue_number(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 {
 	if (message->envelope.seq)
 		return;
-	rdsx_queue_assign_number(conn, message);
-	list_move_tail(&message->node, rdsx_stage(conn, RDSX_RESEND));
+	rdsx_queue_assign_number(flow, message);
+	list_move_tail(&message->node, rdsx_stage(flow, RDSX_RESEND));
 }
 
 /*
- * Sends the head message, whose RDMA is all posted, back to its lane with those that must
- * follow it. It gives up its number, so it cannot if later ones have theirs: returns false.
+ * Lets other sockets go ahead of the head message, which only waits for its READ or atomic. It
+ * returns to its bucket, with its socket's queued messages, and gives up its number. Returns false
+ * if it cannot, because later messages have numbers or memory is short. Under the lock.
  */
-bool rdsx_queue_step_aside(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
+bool rdsx_queue_yield(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 {
-	u32 lane = message->envelope.from_port % RDSX_LANES;
-	struct list_head *waiting = rdsx_stage(conn, RDSX_FIRST_LANE + lane);
+	u16 port = message->envelope.from_port;
 	struct rdsx_tx_msg *other, *next;
+	struct rdsx_bucket *bucket;
 
-	if (!list_is_singular(rdsx_stage(conn, RDSX_RESEND)))
+	if (!list_is_singular(rdsx_stage(flow, RDSX_RESEND)))
+		return false;
+	bucket = rdsx_bucket_get(&flow->tx, port);
+	if (!bucket)
 		return false;
 
-	list_for_each_entry_safe_reverse(other, next, rdsx_stage(conn, RDSX_QUEUED), node) {
-		if (other->envelope.from_port % RDSX_LANES == lane)
-			list_move(&other->node, waiting);
+	list_for_each_entry_safe_reverse(other, next, rdsx_stage(flow, RDSX_QUEUED), node) {
+		if (other->envelope.from_port == port)
+			list_move(&other->node, &bucket->messages);
 	}
-	list_move(&message->node, waiting);
+	list_move(&message->node, &bucket->messages);
+	list_move_tail(&bucket->turn, &flow->tx.turns);
 	message->envelope.seq = 0;
-	conn->tx.backlog += rdsx_tx_msg_wire_len(message);
-	conn->tx.busy_lanes |= BIT(lane);
+	flow->tx.backlog += rdsx_tx_msg_wire_len(message);
 	return true;
 }
 
-/* Moves the head message on. Unless it is then transmitted, it waits for no ack. */
-void rdsx_queue_skip(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
+/*
+ * Numbers the head message, and moves it to the unacknowledged ones. Unless it is then marked as
+ * transmitted, it waits for no ack. Under the lock.
+ */
+void rdsx_queue_advance(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 {
-	rdsx_queue_assign_number(conn, message);
-	list_move_tail(&message->node, rdsx_stage(conn, RDSX_UNACKED));
-	conn->tx.unacked += message->footprint;
+	rdsx_queue_assign_number(flow, message);
+	list_move_tail(&message->node, rdsx_stage(flow, RDSX_UNACKED));
+	flow->tx.unacked += message->footprint;
 }
 
-/* The head message's datagram is about to go. True if it was begun before. */
-bool rdsx_queue_begin(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
+/*
+ * Marks the head @message as transmitted, and moves it to UNACKED. Returns true if this is a
+ * retransmission. Under the flow's lock.
+ */
+bool rdsx_queue_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 {
 	bool resent = message->transmitted;
 
-	rdsx_queue_skip(conn, message);
+	rdsx_queue_advance(flow, message);
 	message->transmitted = true;
 	if (unlikely(resent)) {
-		conn->tx.resends++;
+		flow->tx.resends++;
 		rdsx_count(send_resent);
-		trace_rdsx_message_resend(&conn->name, &message->envelope);
+		trace_rdsx_message_resend(flow->name, &message->envelope);
 	} else {
-		rdsx_traffic_add(&conn->tx.sent, message->envelope.len);
-		trace_rdsx_message_transmit(&conn->name, &message->envelope);
+		rdsx_traffic_add(&flow->tx.sent, message->envelope.len);
+		trace_rdsx_message_transmit(flow->name, &message->envelope);
 	}
 	return resent;
 }
 
 /**
  * rdsx_queue_begin_run - rdsx_queue_begin() for the small, plain messages at the head
- * @conn: which has nothing to send again
+ * @flow: which has nothing to send again
  * @room: the most that their records and payloads may take
  * @len: gets what they do take
  *
- * Return: the first of them, or NULL. They are the last of the unacknowledged ones.
+ * Context: under the flow's lock.
+ * Return: the first message of the run, which is now the tail of UNACKED; or NULL.
  */
-struct rdsx_tx_msg *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *len)
+struct rdsx_tx_msg *rdsx_queue_begin_run(struct rdsx_flow *flow, u32 room, u32 *len)
 {
-	struct rdsx_tx_msg *first = rdsx_stage_first(conn, RDSX_QUEUED), *message;
-	struct rdsx_tx *tx = &conn->tx;
+	struct rdsx_tx_msg *first = rdsx_stage_first(flow, RDSX_QUEUED), *message;
+	struct rdsx_tx *tx = &flow->tx;
 	u64 seq = tx->next_seq;
 	size_t footprint = 0;
 	u32 taken = 0;
 
-	list_for_each_entry(message, rdsx_stage(conn, RDSX_QUEUED), node) {
+	list_for_each_entry(message, rdsx_stage(flow, RDSX_QUEUED), node) {
 		if (message->nr_spans || message->req || message->envelope.options ||
 		    taken + rdsx_tx_msg_wire_len(message) > room ||
-		    rdsx_queue_port_congested(conn, message))
+		    rdsx_queue_port_congested(flow, message))
 			break;
 		taken += rdsx_tx_msg_wire_len(message);
 		footprint += message->footprint;
 		message->envelope.seq = seq++;
 		message->transmitted = true;
-		trace_rdsx_message_transmit(&conn->name, &message->envelope);
+		trace_rdsx_message_transmit(flow->name, &message->envelope);
 	}
 	if (!taken)
 		return NULL;
 
-	list_bulk_move_tail(rdsx_stage(conn, RDSX_UNACKED), &first->node, message->node.prev);
+	list_bulk_move_tail(rdsx_stage(flow, RDSX_UNACKED), &first->node, message->node.prev);
 	tx->sent.messages += seq - tx->next_seq;
 	tx->sent.bytes += taken - (seq - tx->next_seq) * RDSX_TUNED_RECORD_LEN;
 	WRITE_ONCE(tx->next_seq, seq);
@@ -320,219 +448,250 @@ struct rdsx_tx_msg *rdsx_queue_begin_run(struct rdsx_conn *conn, u32 room, u32 *
 	return first;
 }
 
-/* Must run under the same hold of the lock as the clearing of a port, to keep the order. */
-void rdsx_queue_unpark(struct rdsx_conn *conn)
+/*
+ * Queues the parked messages whose ports have cleared. To keep the order, it must run under the
+ * same hold of the lock as the clearing.
+ */
+void rdsx_queue_unpark(struct rdsx_flow *flow)
 {
-	struct list_head *parked = rdsx_stage(conn, RDSX_PARKED);
+	struct list_head *parked = rdsx_stage(flow, RDSX_PARKED);
 	struct rdsx_tx_msg *message, *next;
 
 	list_for_each_entry_safe_reverse(message, next, parked, node) {
-		if (rdsx_queue_port_congested(conn, message))
+		if (rdsx_queue_port_congested(flow, message))
 			continue;
-		list_move(&message->node, rdsx_stage(conn, RDSX_QUEUED));
-		conn->tx.backlog += rdsx_tx_msg_wire_len(message);
+		list_move(&message->node, rdsx_stage(flow, RDSX_QUEUED));
+		flow->tx.backlog += rdsx_tx_msg_wire_len(message);
 	}
 	if (list_empty(parked))
-		conn->tx.overrun = 0;
+		flow->tx.overrun = 0;
 }
 
-/* For the poller. */
-void rdsx_queue_release_acked(struct rdsx_conn *conn, struct list_head *done)
+/*
+ * Moves to @done the messages that are acknowledged, and that the adapter is done with. For the
+ * poller, under the flow's lock.
+ */
+void rdsx_queue_release_acked(struct rdsx_flow *flow, struct list_head *done)
 {
-	struct list_head *unacked = rdsx_stage(conn, RDSX_UNACKED);
+	struct list_head *unacked = rdsx_stage(flow, RDSX_UNACKED);
 	struct rdsx_tx_msg *message;
 	LIST_HEAD(acked);
 
 	list_for_each_entry(message, unacked, node) {
-		if ((message->transmitted && message->envelope.seq > conn->tx.acked) ||
-		    message == conn->tx.session.sending || rdsx_tx_msg_busy(message) ||
+		if ((message->transmitted && message->envelope.seq > flow->tx.acked) ||
+		    message == flow->session.sending || rdsx_tx_msg_busy(message) ||
 		    (message->nr_spans && message->transmitted &&
-		     !rdsx_link_retired(conn->link, message->last_frame)))
+		     !rdsx_link_retired(flow->link, message->last_frame)))
 			break;
-		rdsx_queue_write_off(conn, RDSX_UNACKED, message, RDS_RDMA_SUCCESS);
+		rdsx_queue_write_off(flow, RDSX_UNACKED, message, RDS_RDMA_SUCCESS);
 	}
 	list_cut_before(&acked, unacked, &message->node);
 	list_splice_tail(&acked, done);
 }
 
-/* Cancels what the socket of @failed sent to the same port after it. */
-static void rdsx_queue_cut_behind(struct rdsx_conn *conn, const struct rdsx_tx_msg *failed)
+/* Cancels @message if it follows the failed message @arg, from one socket to one port. */
+static bool rdsx_queue_cut_behind(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *arg)
 {
-	struct rdsx_tx_msg *message;
-	int stage;
+	const struct rdsx_tx_msg *failed = arg;
 
-	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
-		list_for_each_entry(message, rdsx_stage(conn, stage), node) {
-			if (message->sender == failed->sender && !message->cancelled &&
-			    message->envelope.to_port == failed->envelope.to_port &&
-			    (message->envelope.seq ?: U64_MAX) > failed->envelope.seq) {
-				message->cancelled = true;
-				rdsx_count(send_failed_after_close);
-			}
-		}
+	if (stage != RDSX_UNACKED && message->sender == failed->sender && !message->cancelled &&
+	    message->envelope.to_port == failed->envelope.to_port &&
+	    (message->envelope.seq ?: U64_MAX) > failed->envelope.seq) {
+		message->cancelled = true;
+		rdsx_count(send_failed_after_close);
 	}
+	return false;
 }
 
 /*
  * Gives up a message that is waiting to be sent again. A socket that is closing cannot hear of a
  * failure, so its later messages must not arrive: follow with rdsx_queue_drop_cancelled().
  */
-void rdsx_queue_drop_resend(struct rdsx_conn *conn, struct rdsx_tx_msg *message, int status,
+void rdsx_queue_drop_resend(struct rdsx_flow *flow, struct rdsx_tx_msg *message, int status,
 			    struct list_head *done)
 {
 	if (status != RDS_RDMA_SUCCESS && message->closing && message->sender)
-		rdsx_queue_cut_behind(conn, message);
-	rdsx_queue_remove(conn, RDSX_RESEND, message, status, done);
+		rdsx_queue_visit(flow, message->envelope.from_port, rdsx_queue_cut_behind, message);
+	rdsx_queue_remove(flow, RDSX_RESEND, message, status, done);
 }
 
-/* Spares the messages numbered @up_to or less another transmission. Returns how many. */
-u32 rdsx_queue_drop_resends(struct rdsx_conn *conn, u64 up_to, int status, struct list_head *done)
+/*
+ * Moves RESEND messages numbered up to @up_to to @done, with @status. Returns how many. Under the
+ * flow's lock.
+ */
+u32 rdsx_queue_drop_resends(struct rdsx_flow *flow, u64 up_to, int status, struct list_head *done)
 {
 	struct rdsx_tx_msg *message;
 	u32 count = 0;
 
-	while ((message = rdsx_stage_first(conn, RDSX_RESEND)) && message->envelope.seq <= up_to) {
-		rdsx_queue_drop_resend(conn, message, status, done);
+	while ((message = rdsx_stage_first(flow, RDSX_RESEND)) && message->envelope.seq <= up_to) {
+		rdsx_queue_drop_resend(flow, message, status, done);
 		count++;
 	}
 	return count;
 }
 
+/* A walk that drops messages. */
+struct rdsx_sweep {
+	struct rdsx_flow *flow;
+	struct list_head *done;
+	bool rdma_too;
+	bool (*give_up)(struct rdsx_tx_msg *message, void *arg);
+	void *arg;
+	bool look_again;
+};
+
+static bool rdsx_queue_lose_one(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *arg)
+{
+	struct rdsx_sweep *sweep = arg;
+
+	if (stage == RDSX_RESEND ||
+	    (stage != RDSX_UNACKED && sweep->rdma_too && message->req && message->req->nr_ops)) {
+		message->lost = true;
+		rdsx_queue_remove(sweep->flow, stage, message, RDS_RDMA_DROPPED, sweep->done);
+		rdsx_count(send_failed_peer_restart);
+	}
+	return false;
+}
+
 /*
- * The peer has lost its record of what it received: gives up all that was begun. With @keys_too
- * it is another host or has restarted, so queued RDMA would name somebody else's memory.
+ * The peer has lost its record of what it received: fails every message that an earlier link had
+ * begun. If it has restarted, its rkeys are new, so pass @rdma_too to fail all queued RDMA as well.
  */
-void rdsx_queue_lose_begun(struct rdsx_conn *conn, bool keys_too, struct list_head *done)
+void rdsx_queue_lose_begun(struct rdsx_flow *flow, bool rdma_too, struct list_head *done)
 {
-	struct rdsx_tx_msg *message, *next;
-	int stage;
+	struct rdsx_sweep sweep = { .flow = flow, .done = done, .rdma_too = rdma_too };
 
-	rdsx_count(conn_peer_restarted);
-	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
-		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
-			bool rdma = message->req && message->req->nr_ops;
-
-			if (stage != RDSX_RESEND && !(keys_too && rdma))
-				continue;
-			message->lost = true;
-			rdsx_queue_remove(conn, stage, message, RDS_RDMA_DROPPED, done);
-			rdsx_count(send_failed_peer_restart);
-		}
-	}
+	rdsx_queue_visit(flow, RDSX_ALL_PORTS, rdsx_queue_lose_one, &sweep);
 }
 
-/* For a conn whose link, if it has one, has begun no message. */
-void rdsx_queue_drop_cancelled(struct rdsx_conn *conn, struct list_head *done)
+static bool rdsx_queue_drop_if_cancelled(struct rdsx_tx_msg *message, enum rdsx_stage stage,
+					 void *arg)
 {
-	struct rdsx_tx_msg *message, *next;
-	int stage;
+	struct rdsx_sweep *sweep = arg;
 
-	for (stage = RDSX_RESEND; stage < RDSX_NR_STAGES; stage++) {
-		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
-			if (message->cancelled)
-				rdsx_queue_remove(conn, stage, message, RDS_RDMA_CANCELED, done);
-		}
-	}
+	if (message->cancelled && stage != RDSX_UNACKED)
+		rdsx_queue_remove(sweep->flow, stage, message, RDS_RDMA_CANCELED, sweep->done);
+	return false;
 }
 
-/* The link is gone, and with it the adapter's hold on every message. */
-void rdsx_queue_rewind(struct rdsx_conn *conn, struct list_head *done)
+/* Moves cancelled messages to @done, except UNACKED ones. Under the flow's lock. */
+void rdsx_queue_drop_cancelled(struct rdsx_flow *flow, struct list_head *done)
 {
-	list_splice_init(rdsx_stage(conn, RDSX_UNACKED), rdsx_stage(conn, RDSX_RESEND));
-	conn->tx.unacked = 0;
-	rdsx_queue_drop_resends(conn, conn->tx.acked, RDS_RDMA_SUCCESS, done);
-	rdsx_rdma_link_down(conn, done);
-	rdsx_queue_drop_cancelled(conn, done);
+	struct rdsx_sweep sweep = { .flow = flow, .done = done };
+
+	rdsx_queue_visit(flow, RDSX_ALL_PORTS, rdsx_queue_drop_if_cancelled, &sweep);
 }
 
-static void rdsx_queue_notify(struct rdsx_conn *conn)
+/*
+ * After a link has closed: requeues unacknowledged messages for retransmission, and moves
+ * acknowledged ones to @done. Under the flow's lock.
+ */
+void rdsx_queue_rewind(struct rdsx_flow *flow, struct list_head *done)
+{
+	list_splice_init(rdsx_stage(flow, RDSX_UNACKED), rdsx_stage(flow, RDSX_RESEND));
+	flow->tx.unacked = 0;
+	rdsx_queue_drop_resends(flow, flow->tx.acked, RDS_RDMA_SUCCESS, done);
+}
+
+static void rdsx_queue_notify(struct rdsx_flow *flow)
 {
 	LIST_HEAD(notifiers);
 
-	spin_lock_bh(&conn->lock);
-	list_splice_init(&conn->tx.notifiers, &notifiers);
-	spin_unlock_bh(&conn->lock);
-	conn->laddr->node->upcalls->notify(&notifiers);
+	spin_lock_bh(&flow->lock);
+	list_splice_init(&flow->tx.notifiers, &notifiers);
+	spin_unlock_bh(&flow->lock);
+	flow->laddr->net->upcalls->notify(&notifiers);
 }
 
 /* Passes notifiers up, lifts the charge of the @done messages and frees them. Takes the lock. */
-void rdsx_queue_finish(struct rdsx_conn *conn, struct list_head *done)
+void rdsx_queue_finish(struct rdsx_flow *flow, struct list_head *done)
 {
-	struct rdsx_node *node = conn->laddr->node;
+	struct rdsx_net *net = flow->laddr->net;
 	struct rdsx_tx_msg *message;
 
-	if (!list_empty(&conn->tx.notifiers))
-		rdsx_queue_notify(conn);
+	if (!list_empty(&flow->tx.notifiers))
+		rdsx_queue_notify(flow);
 	if (list_empty(done))
 		return;
 
-	node->upcalls->finished(&conn->name, done);
+	net->upcalls->finished(flow->name, done);
 	list_for_each_entry(message, done, node) {
 		if (unlikely(message->orphan)) {
-			atomic_long_sub(message->footprint, &node->orphan_bytes);
+			atomic_long_sub(message->footprint, &net->orphan_bytes);
 			rdsx_user_uncharge(message->user, RDSX_SHARE_LINGER_BYTES,
 					   message->footprint);
 		}
 		if (message->nr_spans)
-			rdsx_tx_msg_strip(&conn->pool, message);
+			rdsx_tx_msg_strip(&flow->pool, message);
 	}
-	rdsx_tx_msgs_recycle(&conn->pool, done);
-	if (unlikely(!READ_ONCE(conn->tx.session.link)))
-		rdsx_send_pool_empty(&conn->pool);
+	rdsx_tx_msgs_recycle(&flow->pool, done);
+	if (unlikely(!READ_ONCE(flow->session.live)))
+		rdsx_send_pool_empty(&flow->pool);
 }
 
 /*
- * Only the end of the link takes a begun message from a peer that will not have it. That
- * is due if pages that a socket has given up would stay pinned. Returns whether @message has such.
+ * A cancelled zero-copy send keeps its pages pinned until the peer acknowledges it. If that has
+ * not happened a second after it expired, this ends the link to get them back. Returns whether
+ * @message is such a send.
  */
-static bool rdsx_queue_reclaim_umem(struct rdsx_conn *conn, const struct rdsx_tx_msg *message)
+static bool rdsx_queue_reclaim_umem(struct rdsx_flow *flow, const struct rdsx_tx_msg *message)
 {
 	if (message->sender || !message->nr_zcopy)
 		return false;
-	if (conn->tx.session.link && time_after(jiffies, message->expires + HZ))
-		rdsx_link_fail(conn->tx.session.link, RDSX_FAIL_CLOSED);
+	if (flow->session.live && time_after(jiffies, message->expires + HZ))
+		rdsx_link_fail(flow->link, RDSX_FAIL_CLOSED);
 	return true;
 }
 
-/*
- * Calls @give_up for each message, and drops those for which it returns true. One that the adapter
- * has is only marked as cancelled. Takes the lock, and holds it over @give_up.
+static bool rdsx_queue_sift_one(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *arg)
+{
+	struct rdsx_sweep *sweep = arg;
+
+	if (!message->cancelled && !sweep->give_up(message, sweep->arg)) {
+		sweep->look_again |= message->orphan;
+	} else if (stage == RDSX_UNACKED || rdsx_tx_msg_busy(message)) {
+		message->cancelled = true;
+		/* A message whose datagram is unsent may be parked once its RDMA has finished. */
+		sweep->look_again |= rdsx_queue_reclaim_umem(sweep->flow, message) ||
+				     stage != RDSX_UNACKED;
+	} else if (!message->cancelled || stage != RDSX_RESEND) {
+		rdsx_queue_remove(sweep->flow, stage, message, RDS_RDMA_CANCELED, sweep->done);
+	}
+	return false;
+}
+
+/**
+ * rdsx_queue_sift - drop some of a flow's messages
+ * @flow: the flow
+ * @port: which to look at, as for rdsx_queue_visit()
+ * @give_up: whether to drop one. If the adapter has it, it is only marked as cancelled
+ * @arg: for @give_up
+ *
+ * Context: takes the flow's lock, and holds it over @give_up.
  */
-void rdsx_queue_sift(struct rdsx_conn *conn,
+void rdsx_queue_sift(struct rdsx_flow *flow, int port,
 		     bool (*give_up)(struct rdsx_tx_msg *message, void *arg), void *arg)
 {
-	struct rdsx_tx_msg *message, *next;
-	bool orphans = false;
 	LIST_HEAD(done);
-	int stage;
+	struct rdsx_sweep sweep = { .flow = flow, .done = &done, .give_up = give_up, .arg = arg };
 
-	spin_lock_bh(&conn->lock);
-	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
-		list_for_each_entry_safe(message, next, rdsx_stage(conn, stage), node) {
-			if (!message->cancelled && !give_up(message, arg)) {
-				orphans |= message->orphan;
-			} else if (stage == RDSX_UNACKED || rdsx_tx_msg_busy(message)) {
-				message->cancelled = true;
-				/* One that has yet to go might be parked, so look again. */
-				orphans |= rdsx_queue_reclaim_umem(conn, message) ||
-					   stage != RDSX_UNACKED;
-			} else if (!message->cancelled || stage != RDSX_RESEND) {
-				rdsx_queue_remove(conn, stage, message, RDS_RDMA_CANCELED, &done);
-			}
-		}
-	}
-	WRITE_ONCE(conn->tx.has_orphans, orphans);
-	spin_unlock_bh(&conn->lock);
-	rdsx_queue_finish(conn, &done);
+	spin_lock_bh(&flow->lock);
+	sweep.look_again = port != RDSX_ALL_PORTS && flow->tx.has_orphans;
+	rdsx_queue_visit(flow, port, rdsx_queue_sift_one, &sweep);
+	WRITE_ONCE(flow->tx.has_orphans, sweep.look_again);
+	spin_unlock_bh(&flow->lock);
+	rdsx_queue_finish(flow, &done);
 }
 
 static bool rdsx_tx_msg_is_pong(struct rdsx_tx_msg *message, void *unused)
 {
-	return !message->envelope.from_port && !message->envelope.options;
+	return !message->envelope.from_port &&
+	       !(message->envelope.options & RDSX_ENVELOPE_RDMA_KEY);
 }
 
-/* No socket can cancel these, so they would have us call on a peer that has left for ever. */
-void rdsx_queue_drop_pongs(struct rdsx_conn *conn)
+/* Drops the pongs that are waiting to go. Takes the lock. */
+void rdsx_queue_drop_pongs(struct rdsx_flow *flow)
 {
-	rdsx_queue_sift(conn, rdsx_tx_msg_is_pong, NULL);
+	rdsx_queue_sift(flow, 0, rdsx_tx_msg_is_pong, NULL);
 }

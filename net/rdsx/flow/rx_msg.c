@@ -3,7 +3,10 @@
 
 #include "flow/rx_msg.h"
 
-/* Adds the payload from byte @at on. A small datagram copies it; a large one borrows. */
+/*
+ * Adds @span to the payload at byte @at. A small datagram copies it; a large one takes a reference
+ * to the receive buffer. For the poller.
+ */
 void rdsx_rx_msg_append(struct rdsx_rx_msg *datagram, u32 at, struct rdsx_recv_span span)
 {
 	if (datagram->envelope.len <= RDSX_COPY_MAX) {
@@ -16,7 +19,10 @@ void rdsx_rx_msg_append(struct rdsx_rx_msg *datagram, u32 at, struct rdsx_recv_s
 	}
 }
 
-/* For delivery within the host. Returns -ENOMEM or -EFAULT as a pointer. */
+/*
+ * Copies a payload into a new rx_msg, which the caller owns, for loopback delivery. Sleeps.
+ * Returns -ENOMEM or -EFAULT as a pointer.
+ */
 struct rdsx_rx_msg *rdsx_rx_msg_from_iter(const struct rdsx_envelope *envelope,
 					  struct iov_iter *from)
 {
@@ -35,6 +41,7 @@ struct rdsx_rx_msg *rdsx_rx_msg_from_iter(const struct rdsx_envelope *envelope,
 	return datagram;
 }
 
+/* Copies the first @len bytes of a payload in spans to @to. May sleep. Returns 0 or -EFAULT. */
 int rdsx_rx_msg_spans_to_iter(const struct rdsx_rx_msg *datagram, struct iov_iter *to, u32 len)
 {
 	const struct rdsx_recv_span *span = datagram->spans;
@@ -49,6 +56,7 @@ int rdsx_rx_msg_spans_to_iter(const struct rdsx_rx_msg *datagram, struct iov_ite
 	return 0;
 }
 
+/* Copies the first @len bytes of a payload in spans to kernel memory. Does not sleep. */
 void rdsx_rx_msg_copy_spans(const struct rdsx_rx_msg *datagram, void *to, u32 len)
 {
 	const struct rdsx_recv_span *span = datagram->spans;
@@ -62,19 +70,21 @@ void rdsx_rx_msg_copy_spans(const struct rdsx_rx_msg *datagram, void *to, u32 le
 	}
 }
 
-/* Gives back the receive buffers that it borrowed. */
+/* Drops the references of @datagram to its receive buffers. Does not sleep. */
 void rdsx_rx_msg_put_spans(struct rdsx_rx_msg *datagram)
 {
 	while (datagram->nr_spans)
 		rdsx_recv_buf_put(datagram->spans[--datagram->nr_spans].from);
 }
 
+/* Frees @datagram and puts its receive buffers. Sleeps only if it is a vmalloc()ed loopback one. */
 void rdsx_rx_msg_free(struct rdsx_rx_msg *datagram)
 {
 	rdsx_rx_msg_put_spans(datagram);
 	kvfree(datagram);
 }
 
+/* rdsx_rx_msg_free() for each of @datagrams. Leaves the list empty. */
 void rdsx_rx_msg_free_list(struct list_head *datagrams)
 {
 	struct rdsx_rx_msg *datagram, *next;

@@ -11,7 +11,7 @@
 
 #define RDSX_SPAN_MIN	(RDSX_TUNED_FRAME_MIN - RDSX_TUNED_HEADER_LEN)
 
-/* Packed, so that a page holds those of the largest datagram. */
+/* Packed, so that one page holds all the spans of the largest datagram. */
 struct rdsx_recv_span {
 	struct rdsx_recv_buf *from;
 	u16 offset;
@@ -19,7 +19,7 @@ struct rdsx_recv_span {
 } __packed __aligned(4);
 
 /**
- * struct rdsx_rx_msg - see above
+ * struct rdsx_rx_msg - a received datagram, from reassembly until it is read
  * @node: in a batch, then in a socket's queue
  * @envelope: as it came
  * @from: the sender's address
@@ -29,7 +29,7 @@ struct rdsx_recv_span {
  * @tos: of the conn that brought it
  * @from_in_tree: that conn spoke the legacy protocol
  * @seen: when its first frame was looked at, if a socket traces latency
- * @begun: when its reassembly began, likewise
+ * @begun: when its reassembly began, if a socket traces latency
  * @queued: when it reached a socket that traces latency
  * @wall: when it reached a socket that wants timestamps
  * @bytes: a payload that was copied
@@ -113,7 +113,7 @@ static inline int rdsx_rx_msg_to_iter(const struct rdsx_rx_msg *datagram, struct
 	return copy_to_iter(datagram->bytes, len, to) == len ? 0 : -EFAULT;
 }
 
-/* The same, into kernel memory. */
+/* Copies the first @len bytes to kernel memory. */
 static inline void rdsx_rx_msg_copy(const struct rdsx_rx_msg *datagram, void *to, u32 len)
 {
 	if (datagram->nr_spans)

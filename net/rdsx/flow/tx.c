@@ -9,154 +9,144 @@
  * A frame that follows unacknowledged ones is signalled, so a stream packs
  * itself, while request and reply pay for no completion and wait for none.
  */
-#include "conn/conn.h"
+#include "flow/queue.h"
+#include "flow/tx.h"
 
 /* An ack that has waited a whole period goes by itself. */
 #define RDSX_ACK_PERIOD		DIV_ROUND_UP(HZ, 100)
 
 #define RDSX_PONGS_MAX		1024
 
-/* Whether an in-tree peer has messages that it will not acknowledge by itself. */
-static bool rdsx_tx_needs_probe(const struct rdsx_conn *conn)
+static void rdsx_tx_transmit(struct rdsx_flow *flow, bool more)
 {
-	const struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_session *session = &flow->session;
+	bool timed;
 
-	return !conn->tuned && !session->probe_due &&
-	       session->last_sent > max(session->last_asked, conn->tx.acked);
-}
-
-static void rdsx_tx_transmit(struct rdsx_conn *conn, bool more)
-{
-	struct rdsx_tx_session *session = &conn->tx.session;
-	struct rdsx_link *link = session->link;
-
-	lockdep_assert_held(&conn->lock);
+	lockdep_assert_held(&flow->lock);
 
 	session->signal = false;
-	if (conn->tuned)
-		rdsx_tuned_transmit(conn, more || rdsx_link_busy(link));
-	else
-		rdsx_legacy_transmit(conn);
-	link->ops->post(link, session->signal);
+	timed = flow->proto->transmit(flow, more);
+	flow->link->ops->post(flow->link, session->signal);
 
-	if (((session->ack != session->ack_sent && !session->ack_due) ||
-	     rdsx_tx_needs_probe(conn)) && !timer_pending(&conn->timer))
-		mod_timer(&conn->timer, jiffies + RDSX_ACK_PERIOD);
+	timed |= session->ack != session->ack_sent && !session->ack_due;
+	if (timed && !timer_pending(&flow->timer))
+		mod_timer(&flow->timer, jiffies + RDSX_ACK_PERIOD);
 }
 
-/* Sends whatever is due and can go. */
-void rdsx_tx_run(struct rdsx_conn *conn)
+/* Sends whatever is due and can go, if there is a session. Under the lock. */
+void rdsx_tx_run(struct rdsx_flow *flow)
 {
-	if (conn->tx.session.link)
-		rdsx_tx_transmit(conn, false);
+	if (flow->session.live)
+		rdsx_tx_transmit(flow, false);
 }
 
 static void rdsx_tx_timer(struct timer_list *timer)
 {
-	struct rdsx_conn *conn = timer_container_of(conn, timer, timer);
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_flow *flow = timer_container_of(flow, timer, timer);
+	struct rdsx_session *session = &flow->session;
 
-	spin_lock(&conn->lock);
-	conn->tx.flush_armed = false;
-	if (session->link) {
+	spin_lock(&flow->lock);
+	flow->tx.flush_armed = false;
+	if (session->live) {
 		session->ack_due |= session->ack_sent < session->ack_at_timer;
 		session->ack_at_timer = session->ack;
-		session->probe_due |= rdsx_tx_needs_probe(conn) &&
-				      session->last_sent == session->sent_at_timer;
-		session->sent_at_timer = session->last_sent;
-		rdsx_tx_transmit(conn, false);
+		if (flow->proto->timer)
+			flow->proto->timer(flow);
+		rdsx_tx_transmit(flow, false);
 	}
-	spin_unlock(&conn->lock);
+	spin_unlock(&flow->lock);
 }
 
-void rdsx_tx_init(struct rdsx_conn *conn)
+/* Sets up the flow's timer. For rdsx_flow_init(). */
+void rdsx_tx_init(struct rdsx_flow *flow)
 {
-	timer_setup(&conn->timer, rdsx_tx_timer, 0);
+	timer_setup(&flow->timer, rdsx_tx_timer, 0);
 }
 
 /**
- * rdsx_conn_send - queue a message, and post it if it can go
- * @conn: not a loopback one
- * @message: the conn's from now on. Its sender hears through the finished upcall
- * @more: another follows at once. If none does after all, call rdsx_conn_flush()
+ * rdsx_flow_send - queue a message, and post it if it can go
+ * @flow: not that of a loopback conn
+ * @message: the flow's from now on. Its sender hears through the finished upcall
+ * @more: another follows at once. If none does after all, call rdsx_flow_flush()
+ *
+ * Context: takes the flow's lock, and does not sleep.
  */
-void rdsx_conn_send(struct rdsx_conn *conn, struct rdsx_tx_msg *message, bool more)
+void rdsx_flow_send(struct rdsx_flow *flow, struct rdsx_tx_msg *message, bool more)
 {
-	struct rdsx_tx *tx = &conn->tx;
-	struct rdsx_link *link;
+	struct rdsx_tx *tx = &flow->tx;
 	bool blocked;
 
-	spin_lock_bh(&conn->lock);
-	link = tx->session.link;
-	/* A full frame stays behind for want of what the poller will bring, or behind a READ. */
-	blocked = tx->backlog >= tx->session.max_frame && list_empty(&tx->reqs);
-	if (unlikely(!link) && rdsx_queue_empty(conn))
-		rdsx_conn_kick(conn);
-	rdsx_queue_add(conn, message);
+	spin_lock_bh(&flow->lock);
+	/* With a full frame waiting and no RDMA in flight, only the poller can make progress. */
+	blocked = tx->backlog >= flow->session.max_frame && list_empty(&tx->reqs);
+	if (unlikely(!flow->session.live) && rdsx_queue_empty(flow))
+		rdsx_flow_kick(flow);
+	rdsx_queue_add(flow, message);
 
-	if (likely(link) && !blocked) {
-		if (tx->backlog >= tx->session.max_frame || tx->nr_reqs ||
-		    !(more || (conn->tuned && rdsx_link_busy(link))))
-			rdsx_tx_transmit(conn, more);
+	if (likely(flow->session.live) && !blocked) {
+		if (tx->backlog >= flow->session.max_frame || tx->nr_reqs ||
+		    !(more || (flow->session.packs && rdsx_link_busy(flow->link))))
+			rdsx_tx_transmit(flow, more);
 		if (more && !tx->flush_armed) {
 			tx->flush_armed = true;
-			timer_reduce(&conn->timer, jiffies + 1);
+			timer_reduce(&flow->timer, jiffies + 1);
 		}
 	}
-	spin_unlock_bh(&conn->lock);
+	spin_unlock_bh(&flow->lock);
 }
 
-/* rdsx_conn_send() for one socket's batch, which leaves @messages empty. */
-void rdsx_conn_send_batch(struct rdsx_conn *conn, struct list_head *messages)
+/* rdsx_flow_send() for one socket's @messages, which the flow takes over. Takes the lock. */
+void rdsx_flow_send_batch(struct rdsx_flow *flow, struct list_head *messages)
 {
-	spin_lock_bh(&conn->lock);
-	if (unlikely(!conn->tx.session.link) && rdsx_queue_empty(conn))
-		rdsx_conn_kick(conn);
-	rdsx_queue_add_batch(conn, messages);
-	rdsx_tx_run(conn);
-	spin_unlock_bh(&conn->lock);
+	spin_lock_bh(&flow->lock);
+	if (unlikely(!flow->session.live) && rdsx_queue_empty(flow))
+		rdsx_flow_kick(flow);
+	rdsx_queue_add_batch(flow, messages);
+	rdsx_tx_run(flow);
+	spin_unlock_bh(&flow->lock);
 }
 
-/* Ends a batch early. */
-void rdsx_conn_flush(struct rdsx_conn *conn)
+/* Sends what rdsx_flow_send() was holding back for more to come. Takes the lock. */
+void rdsx_flow_flush(struct rdsx_flow *flow)
 {
-	spin_lock_bh(&conn->lock);
-	rdsx_tx_run(conn);
-	spin_unlock_bh(&conn->lock);
+	spin_lock_bh(&flow->lock);
+	rdsx_tx_run(flow);
+	spin_unlock_bh(&flow->lock);
 }
 
-/* The QP on which to register a region for this peer, referenced; NULL if it is not up. */
-struct rdsx_mr_queue *rdsx_conn_mr_queue(struct rdsx_conn *conn)
+/* The link's QP for registering regions, referenced; NULL if there is none. Takes the lock. */
+struct rdsx_mr_queue *rdsx_flow_mr_queue(struct rdsx_flow *flow)
 {
-	const struct rdsx_tx_session *session = &conn->tx.session;
+	const struct rdsx_session *session = &flow->session;
 	struct rdsx_mr_queue *queue = NULL;
 
-	spin_lock_bh(&conn->lock);
-	if (session->link && session->open)
-		queue = rdsx_mr_queue_get(session->link->mr_queue);
-	spin_unlock_bh(&conn->lock);
+	spin_lock_bh(&flow->lock);
+	if (session->live && session->open)
+		queue = rdsx_mr_queue_get(flow->link->mr_queue);
+	spin_unlock_bh(&flow->lock);
 	return queue;
 }
 
 /*
  * Returns a message that tells the peer to stop using @key, for the caller to charge and pass to
- * rdsx_conn_send(). NULL if the peer cannot have the key, would not understand, or has too many.
+ * rdsx_flow_send(). NULL if the peer cannot have the key or would not understand, if too many are
+ * queued, or without memory. Sleeps, and takes the flow's lock.
  */
-struct rdsx_tx_msg *rdsx_conn_revocation(struct rdsx_conn *conn, u32 key)
+struct rdsx_tx_msg *rdsx_flow_revocation(struct rdsx_flow *flow, u32 key)
 {
-	struct rdsx_tx_msg *message = rdsx_tx_msg_alloc(&conn->pool, 1, GFP_KERNEL);
+	struct rdsx_tx_msg *message = rdsx_tx_msg_alloc(&flow->pool, 1, GFP_KERNEL);
 	bool wanted;
 
 	if (!message)
 		return NULL;
-	spin_lock_bh(&conn->lock);
-	if (conn->tx.session.open)
-		wanted = conn->tx.session.features & RDSX_FEATURE_KEYS;
+	spin_lock_bh(&flow->lock);
+	if (flow->session.open)
+		wanted = flow->session.features & RDSX_FEATURE_KEYS;
 	else
-		wanted = conn->peer_incarnation || conn->tx.has_orphans;
-	wanted &= conn->tx.pongs < RDSX_REVOKED_KEYS;
-	conn->tx.pongs += wanted;
-	spin_unlock_bh(&conn->lock);
+		wanted = flow->identity->peer_incarnation || flow->tx.has_orphans;
+	wanted &= flow->tx.pongs < RDSX_REVOKED_KEYS;
+	flow->tx.pongs += wanted;
+	spin_unlock_bh(&flow->lock);
 	if (!wanted) {
 		kfree(message);
 		return NULL;
@@ -172,44 +162,88 @@ struct rdsx_tx_msg *rdsx_conn_revocation(struct rdsx_conn *conn, u32 key)
 	return message;
 }
 
-/* For the poller, which transmits at the end of its batch. */
-void rdsx_tx_pong(struct rdsx_conn *conn, u16 port)
+/*
+ * Queues a message that an rdsx peer only acknowledges. Returns a number whose ack shows that all
+ * which the link has sent so far has arrived. For the poller; takes the flow's lock.
+ */
+u64 rdsx_tx_ask_for_ack(struct rdsx_flow *flow)
+{
+	struct rdsx_tx_msg *message = rdsx_tx_msg_alloc(&flow->pool, 1, GFP_ATOMIC | __GFP_NOWARN);
+	u64 seq;
+
+	if (!message) {
+		rdsx_link_fail(flow->link, RDSX_FAIL_NO_RESOURCES);
+		return 0;
+	}
+	/* One byte, like a revocation. */
+	message->envelope = (struct rdsx_envelope){ .len = 1, .options = RDSX_ENVELOPE_SILENT };
+	message->bytes[0] = 0;
+	message->ack_now = true;
+
+	spin_lock(&flow->lock);
+	seq = flow->tx.next_seq;
+	flow->tx.pongs++;
+	rdsx_queue_add(flow, message);
+	spin_unlock(&flow->lock);
+	return seq;
+}
+
+/*
+ * Queues the answer to a ping from @port. For the poller, which sends it when its batch ends.
+ * Takes the flow's lock.
+ */
+void rdsx_tx_pong(struct rdsx_flow *flow, u16 port)
 {
 	struct rdsx_tx_msg *pong = NULL;
 
-	spin_lock(&conn->lock);
-	if (conn->tx.pongs < RDSX_PONGS_MAX)
-		pong = rdsx_tx_msg_alloc(&conn->pool, 0, GFP_ATOMIC | __GFP_NOWARN);
+	spin_lock(&flow->lock);
+	if (flow->tx.pongs < RDSX_PONGS_MAX)
+		pong = rdsx_tx_msg_alloc(&flow->pool, 0, GFP_ATOMIC | __GFP_NOWARN);
 	if (pong) {
 		pong->envelope.to_port = port;
-		conn->tx.pongs++;
-		rdsx_queue_add(conn, pong);
+		flow->tx.pongs++;
+		rdsx_queue_add(flow, pong);
 		rdsx_count(send_pong);
 	} else {
 		rdsx_count(recv_drop_ping);
 	}
-	spin_unlock(&conn->lock);
+	spin_unlock(&flow->lock);
 }
 
-/* Makes the message from rdsx_queue_peek() the one being sent. True if it was begun before. */
-bool rdsx_tx_begin(struct rdsx_conn *conn, struct rdsx_tx_msg *message)
+/* Starts timing the peer's answer: the ack of @seq, or with 0 any frame. Under the lock. */
+void rdsx_tx_time_answer(struct rdsx_flow *flow, u64 seq)
 {
-	struct rdsx_tx_session *session = &conn->tx.session;
-	bool resent = rdsx_queue_begin(conn, message);
+	struct rdsx_session *session = &flow->session;
+
+	lockdep_assert_held(&flow->lock);
+	session->hb.timing_due = false;
+	session->hb.timed_at = ktime_get();
+	session->hb.timed_seq = seq;
+}
+
+/*
+ * Makes the message from rdsx_queue_peek() the one being sent. True if it was begun before. Under
+ * the flow's lock.
+ */
+bool rdsx_tx_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+{
+	struct rdsx_session *session = &flow->session;
+	bool resent = rdsx_queue_begin(flow, message);
 
 	session->sending = message;
 	session->offset = 0;
 	session->span = 0;
 	session->span_offset = 0;
-	if (unlikely(session->timing_due)) {
+	if (unlikely(session->hb.timing_due)) {
 		message->ack_now = true;
-		rdsx_conn_time_answer(conn, message->envelope.seq);
+		rdsx_tx_time_answer(flow, message->envelope.seq);
 	}
 	return resent;
 }
 
-static u32 rdsx_tx_gather(struct rdsx_tx_session *session, struct rdsx_frame *frame, u32 most)
+static u32 rdsx_tx_gather(struct rdsx_flow *flow, struct rdsx_frame *frame, u32 most)
 {
+	struct rdsx_session *session = &flow->session;
 	struct rdsx_tx_msg *message = session->sending;
 	u32 added = 0;
 
@@ -228,20 +262,23 @@ static u32 rdsx_tx_gather(struct rdsx_tx_session *session, struct rdsx_frame *fr
 		}
 	}
 	/* The message cannot be freed until we hear that this frame has retired. */
-	message->last_frame = session->link->frames + 1;
+	message->last_frame = flow->link->frames + 1;
 	session->signal = true;
 	return added;
 }
 
-/* Adds up to @most more bytes of the message being sent to @frame. True if that ends it. */
-bool rdsx_tx_emit(struct rdsx_conn *conn, struct rdsx_frame *frame, u32 most)
+/*
+ * Adds up to @most more bytes of the message being sent to @frame. True if that ends it. Under the
+ * flow's lock.
+ */
+bool rdsx_tx_emit(struct rdsx_flow *flow, struct rdsx_frame *frame, u32 most)
 {
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_session *session = &flow->session;
 	struct rdsx_tx_msg *message = session->sending;
 	u32 len = min(most, message->envelope.len - session->offset);
 
 	if (message->nr_spans) {
-		len = rdsx_tx_gather(session, frame, len);
+		len = rdsx_tx_gather(flow, frame, len);
 	} else {
 		len = min(len, rdsx_frame_room(frame));
 		if (len)
@@ -256,10 +293,10 @@ bool rdsx_tx_emit(struct rdsx_conn *conn, struct rdsx_frame *frame, u32 most)
 	return true;
 }
 
-/* The ack for a frame that is about to go. */
-u64 rdsx_tx_take_ack(struct rdsx_conn *conn)
+/* Returns the ack for a frame that is about to go, and notes that it has. Under the lock. */
+u64 rdsx_tx_take_ack(struct rdsx_flow *flow)
 {
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_session *session = &flow->session;
 
 	session->ack_due = false;
 	session->ack_sent = session->ack;

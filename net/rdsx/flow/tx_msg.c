@@ -41,7 +41,10 @@ static int rdsx_tx_msg_fill_spans(struct rdsx_send_pool *pool, struct rdsx_tx_ms
 	return 0;
 }
 
-/* Copies @len bytes, at most RDSX_MAX_DATAGRAM. Returns -ENOMEM or -EFAULT as a pointer. */
+/*
+ * Copies @len bytes, at most RDSX_MAX_DATAGRAM, into a new tx_msg that the caller owns. Sleeps.
+ * Returns -ENOMEM or -EFAULT as a pointer.
+ */
 struct rdsx_tx_msg *rdsx_tx_msg_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
 					  u32 len)
 {
@@ -67,7 +70,10 @@ struct rdsx_tx_msg *rdsx_tx_msg_from_iter(struct rdsx_send_pool *pool, struct io
 	return message;
 }
 
-/* Adds a message's only borrowed spans. They count as memory that it holds. */
+/*
+ * Appends zero-copy spans for @len bytes of @umem, which must stay pinned while they are in use.
+ * At most once for a message, before it is queued. Does not sleep.
+ */
 void rdsx_tx_msg_add_zcopy(struct rdsx_tx_msg *message, struct rdsx_umem *umem, u32 offset, u32 len)
 {
 	message->first_zcopy = message->nr_spans;
@@ -78,9 +84,9 @@ void rdsx_tx_msg_add_zcopy(struct rdsx_tx_msg *message, struct rdsx_umem *umem, 
 }
 
 /*
- * rdsx_tx_msg_from_iter(), but the bytes from @at on are those of @umem, and are
- * not copied. Where other bytes meet the umem it must end on a page boundary: a
- * frame can be filled from two spans only if none in the middle is under a page.
+ * rdsx_tx_msg_from_iter(), but the bytes from @at on are those of @umem, and are not copied. Where
+ * other bytes meet the umem it must end on a page boundary: a frame can be filled from two spans
+ * only if none in the middle is under a page. Sleeps.
  */
 struct rdsx_tx_msg *rdsx_tx_msg_around_umem(struct rdsx_send_pool *pool, struct iov_iter *from,
 					    u32 len, struct rdsx_umem *umem, u32 at)
@@ -105,7 +111,7 @@ struct rdsx_tx_msg *rdsx_tx_msg_around_umem(struct rdsx_send_pool *pool, struct 
 	return err ? ERR_PTR(err) : message;
 }
 
-/* For a message that is about to be charged and queued. It owns @req from now on. */
+/* Gives @req to a @message that is not yet charged or queued. Does not sleep. */
 void rdsx_tx_msg_add_req(struct rdsx_tx_msg *message, struct rdsx_tx_req *req)
 {
 	req->message = message;
@@ -116,18 +122,22 @@ void rdsx_tx_msg_add_req(struct rdsx_tx_msg *message, struct rdsx_tx_req *req)
 	rdsx_tx_req_count(req);
 }
 
-/* Lets go of its buffers, which go to @pool or with none are freed. */
+/*
+ * Returns the send buffers of @message to @pool, or with NULL frees them. Zero-copy spans are left
+ * alone. The adapter must be done with the message. Does not sleep.
+ */
 void rdsx_tx_msg_strip(struct rdsx_send_pool *pool, struct rdsx_tx_msg *message)
 {
 	u32 i;
 
 	for (i = 0; i < message->nr_spans; i++) {
+		/* Below first_zcopy the unsigned difference wraps, so those spans pass too. */
 		if (i - message->first_zcopy >= message->nr_zcopy)
 			rdsx_send_buf_put(pool, message->spans[i].from, RDSX_OWNER_MESSAGE);
 	}
 }
 
-/* Takes stripped @messages, and their tx_reqs, for the next senders. */
+/* Frees stripped @messages and their tx_reqs into the object cache of @pool. Takes its lock. */
 void rdsx_tx_msgs_recycle(struct rdsx_send_pool *pool, struct list_head *messages)
 {
 	struct rdsx_tx_msg *message, *next;

@@ -10,8 +10,8 @@
 #include "link/link.h"
 
 /**
- * struct rdsx_tx_msg - see above
- * @node: in one of its conn's lists
+ * struct rdsx_tx_msg - an outgoing datagram, from sendmsg until it is acknowledged or dropped
+ * @node: in one of its flow's lists
  * @envelope: its number is 0 until it, or its RDMA, is begun
  * @sender: the socket that @charge is booked to; NULL for a pong, and once the
  *	socket has cancelled it or closed
@@ -24,7 +24,7 @@
  * @footprint: the memory that it holds
  * @nr_spans: 0 if the payload is in @bytes
  * @first_zcopy: the first span that lies in a umem
- * @nr_zcopy: how many do. They may be gone once its notifiers have been given
+ * @nr_zcopy: how many spans lie in a umem. They may be gone once its notifiers are queued
  * @obj_size: its own size
  * @ack_now: its socket is waiting for room
  * @transmitted: a link has had its datagram, or part of it
@@ -32,11 +32,11 @@
  * @cancelled: not to be sent again
  * @deferred: @charge has been moved out of its socket's send buffer
  * @closing: its socket is waiting in close
- * @orphan: its socket has closed, and the node is charged for it
+ * @orphan: its socket has closed, and the rdsx_net is charged for it
  * @bytes: a payload of up to RDSX_COPY_MAX
- * @spans: a longer one. The message owns the buffers that it has not borrowed
+ * @spans: a longer payload. The message owns their buffers, except the zero-copy ones
  *
- * Once it is queued, its conn's lock guards it and the conn frees it.
+ * Once it is queued, its flow's lock guards it and the flow frees it.
  */
 struct rdsx_tx_msg {
 	struct list_head node;
@@ -67,19 +67,6 @@ struct rdsx_tx_msg {
 		DECLARE_FLEX_ARRAY(struct rdsx_send_span, spans);
 	};
 };
-
-#define RDSX_TX_REQ_SIZE	rdsx_obj_size(sizeof(struct rdsx_tx_req))
-
-/* A used object of an object cache's @size, or a new one, or NULL. kvfree() can take either. */
-static inline void *rdsx_send_pool_alloc(struct rdsx_send_pool *pool, u32 size, gfp_t gfp)
-{
-	void *used;
-
-	spin_lock_bh(&pool->cache.lock);
-	used = rdsx_obj_cache_take(&pool->objs, size);
-	spin_unlock_bh(&pool->cache.lock);
-	return used ?: rdsx_obj_alloc(size, gfp);
-}
 
 /* Returns an empty message with @room bytes for its payload or its spans, or NULL. */
 static inline struct rdsx_tx_msg *rdsx_tx_msg_alloc(struct rdsx_send_pool *pool, u32 room,

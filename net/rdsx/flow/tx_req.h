@@ -6,6 +6,8 @@
 #include "mr/umem.h"
 #include "mr/transfer.h"
 
+struct rdsx_flow;
+
 /* A READ or WRITE, and then an atomic. */
 #define RDSX_TX_REQ_OPS	2
 
@@ -14,24 +16,27 @@ enum rdsx_notifier_kind {
 	RDSX_NOTIFIER_STATUS,
 	RDSX_NOTIFIER_COOKIE,	/* of a MSG_ZEROCOPY send */
 	RDSX_NOTIFIER_RING,	/* part of a ring's request */
+	RDSX_NOTIFIER_EVENT,	/* news of a peer */
 	RDSX_NOTIFIER_KINDS
 };
 
 /**
  * struct rdsx_notifier - the outcome of one operation or send, on its way to a socket
- * @node: in a conn's list, then in the socket's
+ * @node: in a flow's list, then in the socket's
  * @sender: the socket, which it holds
+ * @free: ends it, when it is not wanted or has been read. Does not sleep
  * @token: the program's
  * @status: one of RDS_RDMA_SUCCESS and its kin
  * @kind: an enum rdsx_notifier_kind
- * @on_success: the program wants it then
- * @on_error: likewise
+ * @on_success: report it to the program if @status is success
+ * @on_error: report it to the program if @status is an error
  * @awaited: a cancel or close is waiting for it
  * @ends_pin: pages are unpinned when it is given
  */
 struct rdsx_notifier {
 	struct list_head node;
 	void *sender;
+	void (*free)(struct rdsx_notifier *notifier);
 	u64 token;
 	int status;
 	u8 kind;
@@ -41,16 +46,16 @@ struct rdsx_notifier {
 	bool ends_pin;
 };
 
-/* It is over once it has given up its @notifier, and with that its pin. */
+/* One RDMA or atomic operation. Once it has ended, @notifier is NULL and its pin is released. */
 struct rdsx_op {
 	struct rdsx_transfer transfer;
 	struct rdsx_notifier *notifier;
 };
 
 /**
- * struct rdsx_tx_req - see above
- * @node: in its conn's list, from its first post until all its operations are over
- * @message: whose it is
+ * struct rdsx_tx_req - the RDMA operations and notifiers that are attached to a tx_msg
+ * @node: in &rdsx_tx.reqs, from its first post until all its operations are over
+ * @message: the tx_msg that owns it
  * @sent: the notifier for the datagram itself, or NULL
  * @umem: memory that the message is sent from, and that goes with it; or NULL
  * @returned: the notifier that @umem is the program's again, or NULL
@@ -81,6 +86,22 @@ static inline void rdsx_tx_req_init(struct rdsx_tx_req *req)
 	req->ready = true;
 }
 
+#define RDSX_TX_REQ_SIZE	rdsx_obj_size(sizeof(struct rdsx_tx_req))
+
+/* Returns a tx_req with nothing to do, which kfree() can take, or NULL. Sleeps. */
+static inline struct rdsx_tx_req *rdsx_tx_req_alloc(struct rdsx_send_pool *pool)
+{
+	struct rdsx_tx_req *req = rdsx_send_pool_alloc(pool, RDSX_TX_REQ_SIZE, GFP_KERNEL_ACCOUNT);
+
+	if (req)
+		rdsx_tx_req_init(req);
+	return req;
+}
+
 void rdsx_tx_req_count(const struct rdsx_tx_req *req);
+bool rdsx_tx_req_busy(const struct rdsx_tx_req *req);
+u32 rdsx_tx_req_await(struct rdsx_tx_req *req);
+void rdsx_tx_req_end(struct rdsx_flow *flow, struct rdsx_tx_req *req, int status);
+void rdsx_op_end(struct rdsx_flow *flow, struct rdsx_op *op, int status);
 
 #endif

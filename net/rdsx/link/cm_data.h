@@ -8,7 +8,7 @@
 #define RDSX_CM_DATA_MAX	56
 
 /**
- * struct rdsx_cm_data - a request or an accept
+ * struct rdsx_cm_data - the private data of a connect request or accept, and local link options
  * @len: of @bytes
  * @bytes: its private data
  * @deep_rings: the peer is expected to send without credits
@@ -16,7 +16,7 @@
  * @small_packets: the path has lost long packets, so use an MTU that every Ethernet carries
  * @peer: the number by which regions know the peer
  *
- * The last four are set only in one of ours.
+ * The last four are not sent, and are set only in our own requests and accepts.
  */
 struct rdsx_cm_data {
 	u8 len;

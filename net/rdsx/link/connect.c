@@ -11,7 +11,6 @@
 #include <rdma/ib_cm.h>
 
 #include "link/qp.h"
-#include "link/rdma_net.h"
 
 /* Not the most, 7, which rxe takes to mean for ever. */
 #define RDSX_RETRY_COUNT	6
@@ -24,7 +23,10 @@
  */
 #define RDSX_DIAL_GRACE		(3 * HZ / 2)
 
-/* An in-tree initiator gives up for good on a reject whose first integer is above 1. */
+/*
+ * Rejects the connect request of @id, with zero as private data: an in-tree initiator gives up for
+ * good if the first integer is above 1. May sleep.
+ */
 void rdsx_cm_reject(struct rdma_cm_id *id)
 {
 	static const u32 zero;
@@ -69,7 +71,7 @@ static int rdsx_qp_dial(void *arg)
 	struct rdsx_qp *qp = arg;
 	struct rdma_conn_param param = rdsx_qp_param(qp, &qp->request);
 
-	smp_store_mb(qp->link.asked, true); /* pairs with rdsx_conn_raced() */
+	smp_store_mb(qp->link.asked, true); /* pairs with rdsx_attempt_raced() */
 	rdsx_link_changed(&qp->link);
 	if (rdsx_link_failure(&qp->link) || rdsx_verbs_connect(qp->id, &param)) {
 		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
@@ -149,12 +151,18 @@ static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm
 	}
 }
 
+static bool rdsx_cm_event_resolves(enum rdma_cm_event_type event)
+{
+	return event == RDMA_CM_EVENT_ADDR_RESOLVED || event == RDMA_CM_EVENT_ADDR_ERROR ||
+	       event == RDMA_CM_EVENT_ROUTE_RESOLVED || event == RDMA_CM_EVENT_ROUTE_ERROR;
+}
+
 static int rdsx_qp_cm_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
 	struct rdsx_qp *qp = id->context;
 	enum rdsx_failure failure;
 
-	if (!qp->incoming && event->event > RDMA_CM_EVENT_ROUTE_ERROR)
+	if (!qp->incoming && !rdsx_cm_event_resolves(event->event))
 		complete(&qp->replied);
 	/* A link that has failed takes no further step; closing it relies on that. */
 	if (rdsx_link_failure(&qp->link))
@@ -166,63 +174,7 @@ static int rdsx_qp_cm_handler(struct rdma_cm_id *id, struct rdma_cm_event *event
 	return 0;
 }
 
-/* The caller holds @net. */
-struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *name,
-				  const struct rdsx_cm_data *request,
-				  const struct rdsx_link_upcalls *upcalls, void *owner)
-{
-	struct rdsx_addr local = { name->local, name->scope };
-	struct rdsx_addr peer = { name->peer, name->scope };
-	struct rdsx_qp *qp = rdsx_qp_alloc();
-	union rdsx_sockaddr from, to;
-
-	if (!qp)
-		return NULL;
-
-	qp->id = rdsx_verbs_create_id(net, rdsx_qp_cm_handler, qp);
-	if (IS_ERR(qp->id)) {
-		rdsx_qp_free(qp);
-		return NULL;
-	}
-	INIT_WORK(&qp->connect, rdsx_qp_connect_work);
-	init_completion(&qp->replied);
-	qp->name = *name;
-	qp->request = *request;
-	rdsx_link_adopt(&qp->link, upcalls, owner);
-
-	rdsx_addr_to_sockaddr(&local, 0, &from);
-	rdsx_addr_to_sockaddr(&peer, rdsx_cm_port(&peer.ip), &to);
-	/* Soon over, since a neighbour that has not answered is not asked again. */
-	if (rdsx_verbs_resolve_addr(qp->id, &from.any, &to.any, rdsx_setting(handshake_timeout_ms)))
-		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
-	return &qp->link;
-}
-
-/*
- * Makes a link for a connect request, inside the listener's handler. If nobody
- * adopts it, call rdsx_qp_free() and let the core destroy @id.
- */
-struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param)
-{
-	struct rdsx_qp *qp = rdsx_qp_alloc();
-
-	if (!qp)
-		return NULL;
-
-	qp->id = id;
-	qp->incoming = true;
-	if (rdsx_qp_attach(qp)) {
-		rdsx_qp_free(qp);
-		return NULL;
-	}
-	qp->read_depth = min(qp->read_depth, rdsx_verbs_request_depth(qp->user.device, *param));
-	rdsx_qp_keep_cm_data(qp, param);
-	id->context = qp;
-	id->event_handler = rdsx_qp_cm_handler;
-	return qp;
-}
-
-void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_cm_data *answer)
+static void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_cm_data *answer)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 	struct rdma_conn_param param = rdsx_qp_param(qp, answer);
@@ -287,7 +239,7 @@ static void rdsx_qp_disconnect(struct rdsx_qp *qp)
 		WRITE_ONCE(qp->lost_completions, true);
 }
 
-/* After the last poll. */
+/* Whether the driver may have dropped completions in the flush. Call after the last poll. */
 static bool rdsx_qp_flush_dropped_completions(struct rdsx_qp *qp)
 {
 	u32 quirks = qp->user.device->quirks;
@@ -297,7 +249,7 @@ static bool rdsx_qp_flush_dropped_completions(struct rdsx_qp *qp)
 		rdsx_verbs_adapter_failed(qp->ib_qp));
 }
 
-u32 rdsx_qp_close(struct rdsx_link *link)
+static u32 rdsx_qp_close(struct rdsx_link *link)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 
@@ -310,7 +262,7 @@ u32 rdsx_qp_close(struct rdsx_link *link)
 	if (rdsx_link_failure(link) == RDSX_FAIL_DISCONNECTED && !qp->iwarp)
 		rdsx_transfers_await_status(qp);
 	rdsx_qp_disconnect(qp);
-	rdsx_poller_stop(qp);
+	rdsx_cq_stop(&qp->cq);
 	if (qp->started && rdsx_qp_flush_dropped_completions(qp))
 		WRITE_ONCE(qp->lost_completions, true);
 
@@ -318,7 +270,78 @@ u32 rdsx_qp_close(struct rdsx_link *link)
 	if (qp->answered && !qp->iwarp)
 		synchronize_rcu_expedited();
 	if (qp->incoming && qp->iwarp && !rdsx_link_established(link))
-		rdsx_listeners_quiesce(qp->rdma);
+		qp->quiesce(qp->rdma);
 	rdsx_verbs_destroy_id(qp->id);
 	return rdsx_qp_free(qp);
+}
+
+static const struct rdsx_link_ops rdsx_qp_ops = {
+	.accept		= rdsx_qp_accept,
+	.start		= rdsx_qp_start,
+	.close		= rdsx_qp_close,
+	.trim		= rdsx_recv_ring_trim,
+	.report		= rdsx_qp_report,
+	.poll_soon	= rdsx_qp_poll_soon,
+	.poll_now	= rdsx_qp_poll_now,
+	.refill		= rdsx_recv_ring_refill,
+	.open_frame	= rdsx_send_ring_open_frame,
+	.add_frame	= rdsx_send_ring_add_frame,
+	.post		= rdsx_send_ring_post,
+	.transfer	= rdsx_transfers_post,
+};
+
+/* &rdsx_transport.connect, for a caller that holds @net. */
+struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *name,
+				  const struct rdsx_cm_data *request,
+				  const struct rdsx_link_upcalls *upcalls, void *owner)
+{
+	struct rdsx_addr local = { name->local, name->scope };
+	struct rdsx_addr peer = { name->peer, name->scope };
+	struct rdsx_qp *qp = rdsx_qp_alloc(&rdsx_qp_ops);
+	union rdsx_sockaddr from, to;
+
+	if (!qp)
+		return NULL;
+
+	qp->id = rdsx_verbs_create_id(net, rdsx_qp_cm_handler, qp);
+	if (IS_ERR(qp->id)) {
+		rdsx_qp_free(qp);
+		return NULL;
+	}
+	INIT_WORK(&qp->connect, rdsx_qp_connect_work);
+	init_completion(&qp->replied);
+	qp->name = *name;
+	qp->request = *request;
+	rdsx_link_adopt(&qp->link, upcalls, owner);
+
+	rdsx_addr_to_sockaddr(&local, 0, &from);
+	rdsx_addr_to_sockaddr(&peer, rdsx_cm_port(&peer.ip), &to);
+	/* A short time-out, since a neighbour that has not answered is not asked again. */
+	if (rdsx_verbs_resolve_addr(qp->id, &from.any, &to.any, rdsx_setting(handshake_timeout_ms)))
+		rdsx_link_fail(&qp->link, RDSX_FAIL_UNREACHABLE);
+	return &qp->link;
+}
+
+/*
+ * Makes a link for a connect request, inside the listener's handler. If nobody
+ * adopts it, call rdsx_qp_free() and let the core destroy @id.
+ */
+struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param)
+{
+	struct rdsx_qp *qp = rdsx_qp_alloc(&rdsx_qp_ops);
+
+	if (!qp)
+		return NULL;
+
+	qp->id = id;
+	qp->incoming = true;
+	if (rdsx_qp_attach(qp)) {
+		rdsx_qp_free(qp);
+		return NULL;
+	}
+	qp->read_depth = min(qp->read_depth, rdsx_verbs_request_depth(qp->user.device, *param));
+	rdsx_qp_keep_cm_data(qp, param);
+	id->context = qp;
+	id->event_handler = rdsx_qp_cm_handler;
+	return qp;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * A frame under construction: one SEND, gathered from spans. Headers and small
- * payloads are copied into room that the link lends; the rest is sent from
+ * payloads are copied into the link's copy buffer; the rest is sent from
  * where it lies.
  */
 #ifndef _RDSX_FRAME_H
@@ -16,9 +16,9 @@
 #define RDSX_FRAME_MIN_ROOM	(SZ_4K + 64)
 
 /**
- * struct rdsx_frame - see above
+ * struct rdsx_frame - the gather list of one SEND, while it is being built
  * @device: the adapter that must be able to reach the spans, if there is one
- * @room: what is left of the lent room
+ * @room: the free part of the link's copy buffer that this frame may use
  * @len: bytes so far
  * @nr_spans: used entries of @spans
  * @max_spans: what the adapter can gather, at least RDSX_FRAME_MIN_SPANS

@@ -4,7 +4,7 @@
  * for frames. This is all that a conn knows of it, so a test can stand in for
  * the adapter.
  *
- * A link keeps its own news, @established and @failure, and only tells its
+ * A link keeps its own state, @established and @failure, and only tells its
  * owner that something changed. An old link's event can therefore never be
  * taken for a new one's.
  */
@@ -34,6 +34,8 @@ enum rdsx_link_cap {
 	RDSX_LINK_VAGUE_ERRORS		= BIT(2),
 	/* An attempt cannot be cancelled: closing it waits for the peer or the driver. */
 	RDSX_LINK_NO_CANCEL		= BIT(3),
+	/* Only siw: a READ goes on after its key has died, so the MR queue asks for acks. */
+	RDSX_LINK_READS_OUTLAST_KEYS	= BIT(4),
 };
 
 /* What closing a link has shown. */
@@ -64,6 +66,7 @@ enum rdsx_failure {
 	RDSX_FAIL_REPLACED,
 	RDSX_FAIL_RESET,
 	RDSX_FAIL_CLOSED,
+	RDSX_FAIL_IDLE,
 };
 
 struct rdsx_link_report {
@@ -82,7 +85,7 @@ struct rdsx_link;
 
 /**
  * struct rdsx_link_upcalls - from a link to its owner, with no lock held
- * @changed: the link has asked, was established or has failed. Any context
+ * @changed: the link has sent its request, was established or has failed. Any context
  * @received: a frame of @len bytes came. To keep @buf, call rdsx_recv_buf_lend()
  * @polled: a batch of completions is over
  *
@@ -136,16 +139,16 @@ struct rdsx_link_ops {
 };
 
 /**
- * struct rdsx_link - see above
+ * struct rdsx_link - one connection attempt, as its owner sees it
  * @ops: its methods
  * @upcalls: its owner's; NULL before it has one
  * @owner: for the upcalls
  * @failure: the first thing that went wrong
  * @established: frames can flow. Set, with release, after @cm_data
- * @asked: our request is leaving, so it is the peer that we wait for
+ * @asked: address and route are resolved, and our connect request is being sent
  * @from_in_tree: an in-tree peer asked for it. Set by whoever takes the request
  * @probed: the first frame has reached the peer's adapter, if @probe_len is set
- * @caps: bits of enum rdsx_link_cap; known once the link has asked, or been asked for
+ * @caps: bits of enum rdsx_link_cap; known once a request has been sent or received
  * @probe_len: if the path may lose long packets, how long a first frame finds that out; else 0
  * @max_frame: the longest frame that it can receive
  * @mr_queue: for registering regions on this link, if it can

@@ -13,7 +13,7 @@
 #include "link/neighbour.h"
 #include "rdsx.h"
 
-/* Referenced, or NULL. */
+/* The neighbour entry for the next hop to @addr, referenced, or NULL. */
 static struct neighbour *rdsx_neighbour_get(const struct rdma_addr *addr)
 {
 	const union rdsx_sockaddr *from = (const union rdsx_sockaddr *)&addr->src_addr;
@@ -51,7 +51,10 @@ static struct neighbour *rdsx_neighbour_get(const struct rdma_addr *addr)
 	return neighbour;
 }
 
-/* When it was last known to be there, in jiffies. One that cannot be checked counts as there. */
+/*
+ * When the neighbour of @addr was last confirmed, in jiffies; now, if it cannot be checked.
+ * Process context.
+ */
 unsigned long rdsx_neighbour_seen(const struct rdma_addr *addr)
 {
 	struct neighbour *neighbour = rdsx_neighbour_get(addr);
@@ -65,7 +68,10 @@ unsigned long rdsx_neighbour_seen(const struct rdma_addr *addr)
 	return seen;
 }
 
-/* Broadcasts one request for it. An answer confirms or corrects the entry; silence leaves it. */
+/*
+ * Sends one ARP request or neighbour solicitation for the neighbour of @addr. An answer confirms
+ * or corrects the entry; silence leaves it. Process context.
+ */
 void rdsx_neighbour_solicit(const struct rdma_addr *addr)
 {
 	const union rdsx_sockaddr *from = (const union rdsx_sockaddr *)&addr->src_addr;

@@ -11,6 +11,8 @@
 /* Besides its frames, the send queue holds RDMA and the pool's chains. Each has its own share. */
 #define RDSX_RESERVED_SLOTS	(RDSX_RDMA_CTXS * RDSX_RDMA_CTX_WRS + RDSX_MR_LINK_SLOTS)
 
+static_assert(RDSX_POLL_BUDGET == RDSX_CQ_BUDGET);
+
 /*
  * With credits shallow rings are enough, and they are most of what an idle conn costs.
  * Adapters round a queue up to a power of two with an entry to spare: these each fill 64.
@@ -19,7 +21,8 @@
 #define RDSX_SHALLOW_RECEIVES	63
 static_assert(RDSX_SHALLOW_SEND_DEPTH + RDSX_RESERVED_SLOTS == 63);
 
-static void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)
+/* &rdsx_link_ops.report. */
+void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 	const struct sa_path_rec *path = qp->id->route.path_rec;
@@ -37,20 +40,46 @@ static void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *repo
 	strscpy(report->device, qp->id->device->name, sizeof(report->device));
 }
 
-static const struct rdsx_link_ops rdsx_qp_ops = {
-	.accept		= rdsx_qp_accept,
-	.start		= rdsx_poller_start,
-	.close		= rdsx_qp_close,
-	.trim		= rdsx_recv_ring_trim,
-	.report		= rdsx_qp_report,
-	.poll_soon	= rdsx_poller_kick,
-	.poll_now	= rdsx_poller_run_now,
-	.refill		= rdsx_recv_ring_refill,
-	.open_frame	= rdsx_send_ring_open_frame,
-	.add_frame	= rdsx_send_ring_add_frame,
-	.post		= rdsx_send_ring_post,
-	.transfer	= rdsx_transfers_post,
-};
+/* &rdsx_link_ops.start. */
+void rdsx_qp_start(struct rdsx_link *link)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+
+	qp->started = true;
+	qp->must_listen = qp->iwarp && qp->incoming;
+	if (!qp->must_listen)
+		rdsx_mr_queue_start(link->mr_queue);
+	rdsx_cq_start(&qp->cq);
+}
+
+/* &rdsx_link_ops.poll_soon. */
+void rdsx_qp_poll_soon(struct rdsx_link *link)
+{
+	rdsx_cq_kick(&rdsx_qp_of(link)->cq);
+}
+
+/* &rdsx_link_ops.poll_now. */
+void rdsx_qp_poll_now(struct rdsx_link *link)
+{
+	rdsx_cq_poll_now(&rdsx_qp_of(link)->cq);
+}
+
+static void rdsx_qp_polled(struct rdsx_cq *cq)
+{
+	struct rdsx_link *link = &container_of(cq, struct rdsx_qp, cq)->link;
+
+	link->upcalls->polled(link);
+}
+
+static void rdsx_qp_cq_failed(struct rdsx_cq *cq, bool in_batch)
+{
+	struct rdsx_qp *qp = container_of(cq, struct rdsx_qp, cq);
+
+	if (in_batch)
+		qp->recv.broken = true;
+	WRITE_ONCE(qp->lost_completions, true);
+	rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+}
 
 static void rdsx_qp_evict(struct rdsx_device_user *user)
 {
@@ -68,20 +97,24 @@ static void rdsx_qp_port_lost(struct rdsx_port_user *user, enum rdsx_port_loss h
 	rdsx_link_fail(&container_of(user, struct rdsx_qp, port)->link, failures[how]);
 }
 
-struct rdsx_qp *rdsx_qp_alloc(void)
+/* Returns a link that has no id yet, for rdsx_qp_free() to end, or NULL. Sleeps. */
+struct rdsx_qp *rdsx_qp_alloc(const struct rdsx_link_ops *ops)
 {
 	struct rdsx_qp *qp = kvzalloc(sizeof(*qp), GFP_KERNEL);
 
 	if (qp) {
-		qp->link.ops = &rdsx_qp_ops;
+		qp->link.ops = ops;
 		qp->user.evict = rdsx_qp_evict;
 		qp->port.lost = rdsx_qp_port_lost;
-		rdsx_poller_init(qp);
+		rdsx_cq_init(&qp->cq, rdsx_qp_polled, rdsx_qp_cq_failed);
 	}
 	return qp;
 }
 
-/* Claims the adapter and the port that the id is bound to. */
+/*
+ * Claims the adapter and the port that the id is bound to. rdsx_qp_free() releases them. For an
+ * rdma_cm handler.
+ */
 int rdsx_qp_attach(struct rdsx_qp *qp)
 {
 	const struct ib_device_attr *attr;
@@ -98,6 +131,8 @@ int rdsx_qp_attach(struct rdsx_qp *qp)
 	if (qp->iwarp)
 		WRITE_ONCE(qp->link.caps, RDSX_LINK_NEEDS_CREDITS | RDSX_LINK_EARLY_COMPLETION |
 					  RDSX_LINK_VAGUE_ERRORS | RDSX_LINK_NO_CANCEL);
+	if (qp->user.device->quirks & RDSX_QUIRK_READS_OUTLAST_KEYS)
+		WRITE_ONCE(qp->link.caps, qp->link.caps | RDSX_LINK_READS_OUTLAST_KEYS);
 	/* One number for both ways, since iWARP drivers disagree on which is which. */
 	qp->read_depth = min3(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom,
 			      qp->iwarp ? RDSX_SINKS : RDSX_MAX_READ_DEPTH);
@@ -117,17 +152,15 @@ static void rdsx_qp_event(struct ib_event *event, void *context)
 		rcu_read_unlock();
 		break;
 	case IB_EVENT_QP_ACCESS_ERR:
-		/* Elsewhere the peer gets a NAK, and bnxt_re and irdma raise this for more. */
+		/* Only iWARP: elsewhere the peer gets a NAK, and drivers overuse this event. */
 		WRITE_ONCE(qp->refused_key, qp->iwarp);
 		fallthrough;
 	case IB_EVENT_QP_REQ_ERR:	/* on siw, any READ response that could not be sent */
 	case IB_EVENT_QP_FATAL:
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 		break;
-	case IB_EVENT_CQ_ERR:
 	case IB_EVENT_DEVICE_FATAL:
-		WRITE_ONCE(qp->lost_completions, true);
-		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
+		rdsx_qp_cq_failed(&qp->cq, false);
 		break;
 	default:
 		break;
@@ -179,7 +212,10 @@ static int rdsx_qp_create_ib_qp(struct rdsx_qp *qp, const struct ib_qp_init_attr
 	}
 }
 
-/* Makes the queues and posts the first receives. On failure rdsx_qp_free() cleans up. */
+/*
+ * Creates the CQ, QP and rings, and posts the first receives. Sleeps. On failure rdsx_qp_free()
+ * cleans up.
+ */
 int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 {
 	struct rdsx_device *device = qp->user.device;
@@ -190,7 +226,6 @@ int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 		.qp_type = IB_QPT_RC,
 	};
 	u32 send_sges = min(device->attr.max_send_sge, RDSX_RDMA_CTX_SGES);
-	struct ib_cq *cq;
 	int err;
 
 	qp->send.depth = rdsx_qp_depth(device, rdsx_setting(max_send_wr), RDSX_MIN_SEND_DEPTH);
@@ -214,14 +249,12 @@ int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 	attr.cap.max_recv_wr = qp->link.max_receives;
 	attr.cap.max_recv_sge = qp->recv.max_sges;
 
-	cq = rdsx_verbs_create_cq(device, attr.cap.max_send_wr + attr.cap.max_recv_wr,
-				  rdsx_poller_interrupt, rdsx_qp_event, qp);
-	if (IS_ERR(cq))
-		return PTR_ERR(cq);
-	qp->cq = cq;
+	err = rdsx_cq_create(&qp->cq, device, attr.cap.max_send_wr + attr.cap.max_recv_wr);
+	if (err)
+		return err;
 
-	attr.send_cq = cq;
-	attr.recv_cq = cq;
+	attr.send_cq = qp->cq.ib_cq;
+	attr.recv_cq = qp->cq.ib_cq;
 	err = rdsx_qp_create_ib_qp(qp, &attr, &send_sges);
 	if (err)
 		return err;
@@ -234,8 +267,7 @@ int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 /* The QP must be gone. */
 static void rdsx_qp_free_queues(struct rdsx_qp *qp)
 {
-	if (qp->cq)
-		rdsx_verbs_destroy_cq(qp->cq);
+	rdsx_cq_destroy(&qp->cq);
 	rdsx_recv_ring_free(qp);
 	rdsx_send_ring_free(qp);
 }

@@ -4,15 +4,13 @@
 #define _RDSX_QP_H
 
 #include <linux/types.h>
-#include <linux/irq_poll.h>
 
 #include "device/verbs.h"
 #include "link/tx_copybuf.h"
 #include "link/link.h"
 
-/* Work requests behind one doorbell, and completions in one poll. */
+/* Work requests behind one doorbell. */
 #define RDSX_CHAIN_MAX		8
-#define RDSX_POLL_BATCH		16
 
 /* The largest path MTU that fits an Ethernet frame of 1500 bytes. */
 #define RDSX_SAFE_MTU		IB_MTU_1024
@@ -35,19 +33,19 @@ struct rdsx_rdma_ctx {
 
 /**
  * struct rdsx_transfers - RDMA that the adapter has
- * @ctxs: see transfer.c
- * @busy: a bit for each. The sender sets it, and the poller clears it
- * @failed: one has completed with an error
+ * @ctxs: each tracks one posted chain of work requests
+ * @busy: a bit for each of @ctxs. The sender sets it, and the poller clears it
+ * @failed: a context has completed with an error
  * @next_is_refused: a SEND was given the error of the next context that fails
  * @posting: the transfer that is partly posted
  * @write_sges: gather entries in a WRITE
  * @read_sges: scatter entries in a READ
  * @sink_pages: the size of a sink
  * @sure_read_len: the longest READ whose own completion can be believed
- * @rdma: scratch for a context
- * @atomic: likewise
- * @sink: likewise
- * @sges: likewise
+ * @rdma: scratch READ or WRITE work requests, for the chain being built
+ * @atomic: scratch atomic work request
+ * @sink: scratch REG_MR work request, for the sink of an iWARP READ
+ * @sges: scratch scatter/gather entries for @rdma and @atomic
  */
 struct rdsx_transfers {
 	struct rdsx_rdma_ctx ctxs[RDSX_RDMA_CTXS];
@@ -81,7 +79,7 @@ struct rdsx_send_slot {
  * @signalled_head: where the copy buffer's head was at the last signalled frame
  * @chained: frames in @wrs that are not posted yet
  * @wrs: their work requests
- * @sges: and gather lists
+ * @sges: the gather lists of @wrs
  */
 struct rdsx_send_ring {
 	struct rdsx_send_slot *slots;
@@ -108,8 +106,8 @@ struct rdsx_send_ring {
  * @nr_spare: entries of @spare
  * @spare: completed buffers that nobody borrowed
  * @replenish: finds memory when the poller could not
- * @wrs: scratch for a refill
- * @sges: likewise
+ * @wrs: scratch work requests for a refill
+ * @sges: the scatter lists of @wrs
  *
  * The poller owns all of it.
  */
@@ -130,33 +128,31 @@ struct rdsx_recv_ring {
 };
 
 /**
- * struct rdsx_qp - see above
- * @link: the face that it shows its owner
- * @rcu: the poller looks at @poll_again after it has been seen to stop
+ * struct rdsx_qp - a link made of an rdma_cm id and an RC queue pair
+ * @link: the part that its owner sees
+ * @rcu: pollers find @cq under RCU
  * @id: the rdma_cm id
  * @user: its claim on the adapter
- * @port: and on the port there
+ * @port: its claim on the adapter's port
  * @ib_qp: NULL until made
  * @cq: for both queues
- * @iwarp: its fabric is
+ * @iwarp: the port is an iWARP one
  * @incoming: the peer asked for it
- * @rdma: and this heard it
+ * @rdma: if @incoming, the rdma_net whose listener got the request
+ * @quiesce: waits until the listeners of @rdma have finished handing over requests
  * @answered: we have accepted
- * @started: the poller is enabled
+ * @started: @cq has been started
  * @must_listen: it has accepted on iWARP, and may send nothing before it has received
  * @refused_key: the adapter has refused a key or range that the peer named
  * @lost_completions: the CQ may not have shown all that the adapter did
  * @name: of the conn, if we connect
  * @read_depth: READs in flight, each way
  * @path: its entry in the path cache, if we connect over InfiniBand
- * @request: what we say when we connect
+ * @request: the private data of our connect request
  * @connect: makes the QP of an outgoing link, and connects
  * @dialler: on iWARP, the thread that connects
  * @dialled_at: when it was started
  * @replied: the connect has had an outcome, even if the link failed before
- * @poll: the poller
- * @poll_again: it was asked for while it ran
- * @wcs: its scratch
  * @send: the send ring
  * @recv: the receive ring
  * @transfers: its RDMA
@@ -168,10 +164,11 @@ struct rdsx_qp {
 	struct rdsx_device_user user;
 	struct rdsx_port_user port;
 	struct ib_qp *ib_qp;
-	struct ib_cq *cq;
+	struct rdsx_cq cq;
 	bool iwarp;
 	bool incoming;
 	struct rdsx_rdma_net *rdma;
+	void (*quiesce)(struct rdsx_rdma_net *rdma);
 	bool answered;
 	bool started;
 	bool must_listen;
@@ -185,9 +182,6 @@ struct rdsx_qp {
 	struct task_struct *dialler;
 	unsigned long dialled_at;
 	struct completion replied;
-	struct irq_poll poll;
-	bool poll_again;
-	struct ib_wc wcs[RDSX_POLL_BATCH];
 	struct rdsx_send_ring send;
 	struct rdsx_recv_ring recv;
 	struct rdsx_transfers transfers;
@@ -198,13 +192,23 @@ static inline struct rdsx_qp *rdsx_qp_of(struct rdsx_link *link)
 	return container_of(link, struct rdsx_qp, link);
 }
 
+/* For the handler of a completion. */
+static inline struct rdsx_qp *rdsx_qp_of_cq(struct ib_cq *ib_cq)
+{
+	return container_of(ib_cq->cq_context, struct rdsx_qp, cq);
+}
+
 static inline u16 rdsx_cm_port(const struct in6_addr *ip)
 {
 	return ipv6_addr_v4mapped(ip) ? 18634 : 16385;
 }
 
 /* qp.c */
-struct rdsx_qp *rdsx_qp_alloc(void);
+struct rdsx_qp *rdsx_qp_alloc(const struct rdsx_link_ops *ops);
+void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report);
+void rdsx_qp_start(struct rdsx_link *link);
+void rdsx_qp_poll_soon(struct rdsx_link *link);
+void rdsx_qp_poll_now(struct rdsx_link *link);
 int rdsx_qp_attach(struct rdsx_qp *qp);
 int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours);
 u32 rdsx_qp_free(struct rdsx_qp *qp);
@@ -214,8 +218,6 @@ struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *
 				  const struct rdsx_cm_data *request,
 				  const struct rdsx_link_upcalls *upcalls, void *owner);
 struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param);
-void rdsx_qp_accept(struct rdsx_link *link, const struct rdsx_cm_data *answer);
-u32 rdsx_qp_close(struct rdsx_link *link);
 void rdsx_cm_reject(struct rdma_cm_id *id);
 
 /* route.c */
@@ -225,14 +227,6 @@ void rdsx_route_answered(struct rdsx_qp *qp, int reason);
 void rdsx_route_release(struct rdsx_qp *qp);
 bool rdsx_route_fits(struct rdsx_qp *qp, bool small_packets);
 void rdsx_route_learn(struct rdsx_qp *qp, const struct rdsx_conn_name *name);
-
-/* completion.c */
-void rdsx_poller_init(struct rdsx_qp *qp);
-void rdsx_poller_start(struct rdsx_link *link);
-void rdsx_poller_kick(struct rdsx_link *link);
-void rdsx_poller_run_now(struct rdsx_link *link);
-void rdsx_poller_stop(struct rdsx_qp *qp);
-void rdsx_poller_interrupt(struct ib_cq *cq, void *context);
 
 /* send_ring.c */
 int rdsx_send_ring_init(struct rdsx_qp *qp);

@@ -19,7 +19,7 @@ static void rdsx_recv_buf_discard(struct rdsx_recv_buf *recv)
 
 static void rdsx_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct rdsx_qp *qp = cq->cq_context;
+	struct rdsx_qp *qp = rdsx_qp_of_cq(cq);
 	struct rdsx_recv_ring *ring = &qp->recv;
 	struct rdsx_recv_buf *recv;
 
@@ -123,7 +123,7 @@ static int rdsx_recv_ring_post(struct rdsx_qp *qp, u32 count, u32 size, gfp_t gf
 	return i == count ? 0 : -ENOMEM;
 }
 
-/* @size must not grow from one call to the next: the spares would be too small. */
+/* &rdsx_link_ops.refill. @size must not grow between calls: the spares would be too small. */
 void rdsx_recv_ring_refill(struct rdsx_link *link, u32 count, u32 size)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
@@ -150,14 +150,19 @@ static void rdsx_recv_ring_replenish(struct work_struct *work)
 	if (rdsx_recv_pool_fill(qp->recv.pool, READ_ONCE(qp->recv.size), RDSX_CHAIN_MAX))
 		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
 	else
-		rdsx_poller_kick(&qp->link);
+		rdsx_cq_kick(&qp->cq);
 }
 
+/* &rdsx_link_ops.trim. */
 void rdsx_recv_ring_trim(struct rdsx_link *link)
 {
 	rdsx_recv_pool_trim(rdsx_qp_of(link)->recv.pool);
 }
 
+/*
+ * Allocates the receive ring, and posts RDSX_FIRST_RECEIVES. Sleeps. On failure
+ * rdsx_recv_ring_free() cleans up.
+ */
 int rdsx_recv_ring_init(struct rdsx_qp *qp)
 {
 	struct rdsx_recv_ring *ring = &qp->recv;
@@ -183,7 +188,7 @@ int rdsx_recv_ring_init(struct rdsx_qp *qp)
 	return rdsx_recv_ring_post(qp, RDSX_FIRST_RECEIVES, qp->link.max_frame, RDSX_GFP_RING);
 }
 
-/* The QP must be gone. */
+/* Frees the receive ring and its posted buffers. The QP must have been destroyed. Sleeps. */
 void rdsx_recv_ring_free(struct rdsx_qp *qp)
 {
 	struct rdsx_recv_ring *ring = &qp->recv;

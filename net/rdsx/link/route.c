@@ -39,7 +39,10 @@ static void rdsx_route_changed(struct rdsx_path_user *user, int err)
 		rdsx_link_fail(&qp->link, RDSX_FAIL_PATH_CHANGED);
 }
 
-/* In the id's handler, once the address is resolved. Unless it fails, the connect work follows. */
+/*
+ * Starts resolving the route; unless that fails, the connect work follows. In the id's handler,
+ * once the address is resolved.
+ */
 enum rdsx_failure rdsx_route_resolve(struct rdsx_qp *qp)
 {
 	struct rdsx_path_key key;
@@ -91,7 +94,9 @@ bool rdsx_route_ready(struct rdsx_qp *qp)
 	return false;
 }
 
-/* In the id's handler: our request has been accepted, or rejected for that @reason. */
+/*
+ * Tells the path cache that our request was accepted (@reason 0) or rejected. In the id's handler.
+ */
 void rdsx_route_answered(struct rdsx_qp *qp, int reason)
 {
 	enum rdsx_path_outcome outcome = RDSX_PATH_ANSWERED;
@@ -125,7 +130,10 @@ void rdsx_route_release(struct rdsx_qp *qp)
 	rdsx_path_detach(&qp->path);
 }
 
-/* In the listener's handler, for the request of a peer that the conn @name has been offered. */
+/*
+ * Adds the path of an incoming request for the conn @name to the path cache, on InfiniBand. In the
+ * listener's handler.
+ */
 void rdsx_route_learn(struct rdsx_qp *qp, const struct rdsx_conn_name *name)
 {
 	struct rdsx_path_key key;
@@ -138,9 +146,9 @@ void rdsx_route_learn(struct rdsx_qp *qp, const struct rdsx_conn_name *name)
 }
 
 /*
- * Whether the packets that an incoming request has chosen fit our interface, and are small if the
- * path needs @small_packets. On RoCE each initiator takes its own MTU for the path's, so the end
- * that knows better has to call back.
+ * Whether the path MTU of an incoming request fits our interface, and with @small_packets is at
+ * most RDSX_SAFE_MTU. On RoCE the initiator takes its own MTU for the path's, so the end with the
+ * smaller one has to reject and connect back. Does not sleep.
  */
 bool rdsx_route_fits(struct rdsx_qp *qp, bool small_packets)
 {

@@ -15,7 +15,7 @@
 static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdsx_send_slot *slot = container_of(wc->wr_cqe, struct rdsx_send_slot, cqe);
-	struct rdsx_qp *qp = cq->cq_context;
+	struct rdsx_qp *qp = rdsx_qp_of_cq(cq);
 
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
 		/* No SEND names a key. irdma gives an error to the oldest request not retired. */
@@ -33,6 +33,7 @@ static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 	}
 }
 
+/* Allocates the send slots and the copy buffer. Sleeps. rdsx_send_ring_free() undoes a failure. */
 int rdsx_send_ring_init(struct rdsx_qp *qp)
 {
 	struct rdsx_send_ring *ring = &qp->send;
@@ -58,6 +59,7 @@ int rdsx_send_ring_init(struct rdsx_qp *qp)
 	return 0;
 }
 
+/* Frees the send ring, even a partly made one. The QP must have been destroyed. May sleep. */
 void rdsx_send_ring_free(struct rdsx_qp *qp)
 {
 	struct rdsx_send_ring *ring = &qp->send;
@@ -68,6 +70,7 @@ void rdsx_send_ring_free(struct rdsx_qp *qp)
 	kvfree(ring->slots);
 }
 
+/* &rdsx_link_ops.open_frame. */
 bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
 {
 	struct rdsx_send_ring *ring = &rdsx_qp_of(link)->send;
@@ -168,6 +171,7 @@ static void rdsx_send_ring_doorbell(struct rdsx_qp *qp)
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 }
 
+/* &rdsx_link_ops.add_frame. */
 void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *frame)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
@@ -198,6 +202,7 @@ void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *f
 		rdsx_send_ring_signal_last(qp);
 }
 
+/* &rdsx_link_ops.post. */
 void rdsx_send_ring_post(struct rdsx_link *link, bool signal)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);

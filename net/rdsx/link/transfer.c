@@ -38,7 +38,7 @@ static void rdsx_transfer_put(struct rdsx_qp *qp, struct rdsx_transfer *transfer
 	smp_store_release(&transfer->state, READ_ONCE(transfer->outcome));
 }
 
-/* Keeps the most definite news. */
+/* Records @outcome, unless the transfer already has a definite error. */
 static void rdsx_transfer_fail(struct rdsx_transfer *transfer, enum rdsx_transfer_state outcome)
 {
 	if (READ_ONCE(transfer->outcome) < RDSX_TRANSFER_REFUSED)
@@ -64,7 +64,7 @@ static void rdsx_rdma_ctx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdsx_rdma_ctx *ctx = container_of(wc->wr_cqe, struct rdsx_rdma_ctx, cqe);
 	struct rdsx_transfer *transfer = ctx->transfer;
-	struct rdsx_qp *qp = cq->cq_context;
+	struct rdsx_qp *qp = rdsx_qp_of_cq(cq);
 
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
 		/* An iWARP WRITE completes before the peer sees it: the error may be another's. */
@@ -276,6 +276,7 @@ static void rdsx_transfer_begin(struct rdsx_qp *qp, struct rdsx_transfer *transf
 	}
 }
 
+/* &rdsx_link_ops.transfer. */
 void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
@@ -296,8 +297,8 @@ void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer)
 }
 
 /*
- * A peer that refuses an operation also disconnects, and on rxe that news can overtake the
- * refusal. Breaking the QP at once would turn a definite error into a doubt. Sleeps.
+ * Waits up to RDSX_STATUS_WAIT_MS for posted RDMA to complete. On rxe a peer's disconnect can
+ * overtake its NAK, and breaking the QP at once would lose the error status. Sleeps.
  */
 void rdsx_transfers_await_status(struct rdsx_qp *qp)
 {
@@ -308,7 +309,10 @@ void rdsx_transfers_await_status(struct rdsx_qp *qp)
 		usleep_range(USEC_PER_MSEC, USEC_PER_MSEC + 200);
 }
 
-/* On failure rdsx_transfers_free() cleans up. */
+/*
+ * Sets up the RDMA contexts, and on iWARP their sink MRs. Sleeps. On failure rdsx_transfers_free()
+ * cleans up.
+ */
 int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
 {
 	const struct ib_device_attr *attr = &qp->user.device->attr;
@@ -336,8 +340,8 @@ int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
 }
 
 /*
- * Unless the QP is gone, and so has @fenced them, the pages of transfers in flight stay pinned for
- * good. The sinks go first, since their keys would work on any other QP.
+ * Deregisters the sink MRs, whose keys would work on any other QP, and then fails the transfers in
+ * flight. Unless the QP was destroyed (@fenced), their pages stay pinned for good. Sleeps.
  */
 void rdsx_transfers_free(struct rdsx_qp *qp, bool fenced)
 {

@@ -6,11 +6,14 @@
  * fails, or the QP goes first, any of them may or may not have happened, and all
  * of the chain's regions are dropped when the QP has been destroyed.
  */
-#include <linux/delay.h>
 #include <trace/events/rdsx.h>
 
 #include "mr/pool.h"
 
+/*
+ * Allocates an empty chain for regions of @shard, or returns NULL. The caller owns its one
+ * reference. Sleeps if @gfp allows.
+ */
 struct rdsx_chain *rdsx_chain_alloc(struct rdsx_shard *shard, gfp_t gfp)
 {
 	struct rdsx_chain *chain = kzalloc(sizeof(*chain), gfp);
@@ -28,12 +31,44 @@ static void rdsx_chain_free(struct kref *kref)
 	kfree(container_of(kref, struct rdsx_chain, kref));
 }
 
+/* Drops a reference to @chain, and frees it with the last. Any context. */
 void rdsx_chain_put(struct rdsx_chain *chain)
 {
 	kref_put(&chain->kref, rdsx_chain_free);
 }
 
-/* The pool has waited long enough. The inv_mrs stay pinned until the chain ends. */
+/*
+ * Adds dirty regions to @chain until it has @most to invalidate; with @only, just those that were
+ * registered on that queue. The caller holds the shard's lock until it has posted the chain.
+ */
+void rdsx_chain_fill(struct rdsx_chain *chain, u32 most, const struct rdsx_mr_queue *only)
+{
+	struct rdsx_shard *shard = chain->shard;
+	struct rdsx_region *region;
+
+	most = min_t(u32, most, RDSX_CHAIN_INV_MRS);
+	list_for_each_entry(region, &shard->lists[RDSX_REGION_DIRTY], node) {
+		if (chain->nr_inv_mrs == most)
+			break;
+		if (!only || region->last_queue == only)
+			chain->inv_mrs[chain->nr_inv_mrs++] = region;
+	}
+}
+
+/*
+ * Adds LOCAL_INVs of dirty regions to a registration's chain. It takes only regions that were
+ * registered on the same QP, so that a stalled peer delays no other peer's regions.
+ */
+static void rdsx_chain_add_dirty(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue)
+{
+	if (rdsx_invalidations_ride())
+		rdsx_chain_fill(chain, (queue->slots - RDSX_REG_SLOTS) / 2, queue);
+}
+
+/*
+ * Drops the regions whose LOCAL_INV in @chain has timed out. They stay pinned until the chain has
+ * ended and the GC has destroyed their MRs. The caller holds the shard's lock.
+ */
 void rdsx_chain_give_up(struct rdsx_chain *chain)
 {
 	u32 i;
@@ -56,7 +91,7 @@ static void rdsx_shard_record_time(struct rdsx_shard *shard, ktime_t took)
 	shard->stats.histogram[bucket]++;
 }
 
-/* Returns whether @region is still of use. */
+/* Detaches @region from its ended chain. Returns false if it is dropped, and so left to the GC. */
 static bool rdsx_chain_let_go(struct rdsx_region *region, int status)
 {
 	region->chain = NULL;
@@ -69,7 +104,11 @@ static bool rdsx_chain_let_go(struct rdsx_region *region, int status)
 	return false;
 }
 
-/* Takes the locks. */
+/*
+ * Ends a posted chain: cleans the regions that it invalidated, or with an error @status drops all
+ * its regions. Wakes waiters and drops the queue's reference. Process or softirq context; takes the
+ * locks of the shard, the pool and the queue.
+ */
 void rdsx_chain_end(struct rdsx_chain *chain, int status)
 {
 	struct rdsx_mr_queue *queue = chain->queue;
@@ -110,61 +149,6 @@ void rdsx_chain_end(struct rdsx_chain *chain, int status)
 	rdsx_chain_put(chain);
 }
 
-#ifdef RDSX_TEST
-u32 rdsx_hold_invalidation_us;
-
-static bool rdsx_chain_hold(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
-{
-	u32 us = READ_ONCE(rdsx_hold_invalidation_us);
-
-	if (!us || !chain->invalidates)
-		return false;
-	if (us != RDSX_HOLD_FOR_EVER) {
-		WRITE_ONCE(chain->held_until, ktime_add_us(ktime_get(), us));
-		queue_work(rdsx_wq, &queue->hold_work);
-	}
-	return true;
-}
-
-/* The held chain that is to end first, or NULL. */
-static struct rdsx_chain *rdsx_chain_first_held(struct rdsx_mr_queue *queue)
-{
-	struct rdsx_chain *chain, *first = NULL;
-
-	spin_lock_bh(&queue->lock);
-	list_for_each_entry(chain, &queue->chains, node) {
-		ktime_t until = READ_ONCE(chain->held_until);
-
-		if (until && (!first || until < first->held_until))
-			first = chain;
-	}
-	spin_unlock_bh(&queue->lock);
-	return first;
-}
-
-void rdsx_chains_release_held(struct work_struct *work)
-{
-	struct rdsx_mr_queue *queue = container_of(work, struct rdsx_mr_queue, hold_work);
-	struct rdsx_chain *chain;
-
-	while (READ_ONCE(queue->running) && (chain = rdsx_chain_first_held(queue))) {
-		if (ktime_get() >= chain->held_until)
-			rdsx_chain_end(chain, 0);
-		else
-			usleep_range(500, 600);
-	}
-}
-#else
-static bool rdsx_chain_hold(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
-{
-	return false;
-}
-
-void rdsx_chains_release_held(struct work_struct *work)
-{
-}
-#endif
-
 static void rdsx_chain_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdsx_chain *chain = container_of(wc->wr_cqe, struct rdsx_chain, cqe);
@@ -175,7 +159,7 @@ static void rdsx_chain_done(struct ib_cq *cq, struct ib_wc *wc)
 		spin_lock_bh(&queue->lock);
 		rdsx_mr_queue_break(queue);
 		spin_unlock_bh(&queue->lock);
-	} else if (!rdsx_chain_hold(chain, queue)) {
+	} else if (!rdsx_verbs_hold_chain(chain)) {
 		rdsx_chain_end(chain, 0);
 	}
 }
@@ -188,8 +172,8 @@ static void rdsx_unsignalled_done(struct ib_cq *cq, struct ib_wc *wc)
 static struct ib_cqe rdsx_unsignalled_cqe = { .done = rdsx_unsignalled_done };
 
 /*
- * No local request uses a region, so this needs no fence. On siw a fenced request
- * also holds back READ responses, and two peers that are both reading deadlock.
+ * No local work request uses a region, so the LOCAL_INV needs no IB_SEND_FENCE. On siw a fenced
+ * request also holds back READ responses, and two peers that are both reading would deadlock.
  */
 static struct ib_send_wr *rdsx_region_invalidate_wr(struct rdsx_region *region)
 {
@@ -294,12 +278,13 @@ static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *qu
 
 /**
  * rdsx_chain_post - post a chain, if its QP is usable
- * @chain: has inv_mrs to invalidate, or else a reg_mr to register. That takes inv_mrs along,
- *	and a LOCAL_INV of its own if it is being reused
- * @queue: may be NULL
+ * @chain: has MRs to invalidate, or else one to register. A registration may take LOCAL_INVs of
+ *	dirty regions along, and has one for its own old key if the MR is reused
+ * @queue: the QP to post on; may be NULL
  *
- * Context: under the lock of the chain's shard.
- * Return: whether it was posted. If so it will end, whatever happens.
+ * Context: under the lock of the chain's shard. Takes the queue's lock.
+ * Return: whether it was posted. If so the queue holds a reference until rdsx_chain_end(),
+ * which follows even if the adapter refused the work requests.
  */
 bool rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
 {
@@ -320,6 +305,10 @@ bool rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
 	return usable;
 }
 
+/*
+ * Posts @chain on the registration QP, as rdsx_chain_post() does. Returns false if that QP is down
+ * or full. The caller holds the shard's lock; takes the pool's.
+ */
 bool rdsx_chain_post_reg_qp(struct rdsx_chain *chain)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
@@ -329,4 +318,29 @@ bool rdsx_chain_post_reg_qp(struct rdsx_chain *chain)
 	posted = rdsx_chain_post(chain, pool->reg_qp.queue);
 	spin_unlock(&pool->lock);
 	return posted;
+}
+
+/*
+ * Fails the chains still on @queue, whose QP and CQ polling have ended, takes the queue out of its
+ * pool and drops the opener's reference. May sleep.
+ */
+void rdsx_mr_queue_close(struct rdsx_mr_queue *queue)
+{
+	struct rdsx_mr_pool *pool = queue->pool;
+	struct rdsx_chain *chain, *next;
+
+	/* After this, nobody else changes the list. */
+	rdsx_verbs_forget_held_chains(queue);
+	list_for_each_entry_safe(chain, next, &queue->chains, node)
+		rdsx_chain_end(chain, -EIO);
+
+	spin_lock_bh(&pool->lock);
+	list_del(&queue->node);
+	if (queue->shard)
+		queue->shard->nr_links--;
+	if (pool->gone || pool->fence.pins)
+		rdsx_mr_gc_wake_in(pool, 0);
+	spin_unlock_bh(&pool->lock);
+	wake_up_all(&pool->changed);
+	rdsx_mr_queue_put(queue);
 }

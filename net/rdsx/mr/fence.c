@@ -5,7 +5,10 @@
  * siw checks a key only when it starts to answer a READ, and then goes on through the MR's page
  * list whatever happens to the key. But it sends one thing at a time on each QP. So once a key is
  * dead, a fence is posted on the links: a WRITE of no bytes. When that has completed on a link, or
- * its QP has been destroyed, no READ of the key is running there.
+ * its QP has been destroyed, siw is done with the MR there. (It cannot answer an empty READ.)
+ *
+ * TCP's queue may still hold references to the pages then. So before a program gets its buffer
+ * back, the peer must also acknowledge a message that the link's owner sends after the fence.
  *
  * Fences are asked for in numbered rounds. A link has one fence out at a time, which serves all
  * rounds up to the one for which it was posted, so a stalled link holds up no other.
@@ -15,28 +18,9 @@
  */
 #include "mr/pool.h"
 
-/* Keys that die within this time share a round. */
-#define RDSX_FENCE_DELAY	DIV_ROUND_UP(HZ, 100)
-
-/*
- * Takes the mapped @pin of a region whose key is dead, and returns the batch that will release
- * it. Under the lock of the region's shard.
- */
-unsigned long rdsx_fence_add(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
-{
-	unsigned long batch;
-
-	spin_lock(&pool->lock);
-	__llist_add(&pin->node, &pool->fence.waiting);
-	batch = pool->fence.batches_begun + 1;
-	rdsx_mr_gc_wake_in(pool, RDSX_FENCE_DELAY);
-	spin_unlock(&pool->lock);
-	return batch;
-}
-
 static void rdsx_fence_done(struct ib_cq *cq, struct ib_wc *wc);
 
-/* Posts the fence that @queue owes, unless it has one out. Under its lock. */
+/* Posts the fence that is due on @queue, unless one is in flight. Under the queue's lock. */
 static void rdsx_fence_post(struct rdsx_mr_queue *queue)
 {
 	struct rdsx_queue_fence *fence = &queue->fence;
@@ -70,17 +54,44 @@ static void rdsx_fence_done(struct ib_cq *cq, struct ib_wc *wc)
 	wake_up_all(&queue->pool->changed);
 }
 
+/*
+ * For the poller of a link, after each batch: whether it is to send a message now, and to call
+ * rdsx_mr_queue_acked() when the peer has acknowledged that. Takes the queue's lock.
+ */
+bool rdsx_mr_queue_wants_ack(struct rdsx_mr_queue *queue)
+{
+	struct rdsx_queue_fence *fence = &queue->fence;
+	bool wants;
+
+	spin_lock(&queue->lock);
+	wants = fence->ack_asked == fence->acked &&
+		fence->acked < min(fence->ack_due, fence->passed);
+	if (wants)
+		fence->ack_asked = fence->passed;
+	spin_unlock(&queue->lock);
+	return wants;
+}
+
+/* For the poller: the ack that rdsx_mr_queue_wants_ack() asked for has come. */
+void rdsx_mr_queue_acked(struct rdsx_mr_queue *queue)
+{
+	spin_lock(&queue->lock);
+	queue->fence.acked = queue->fence.ack_asked;
+	spin_unlock(&queue->lock);
+	wake_up_all(&queue->pool->changed);
+}
+
 static bool rdsx_fence_concerns(const struct rdsx_mr_queue *queue, struct rdsx_readers readers)
 {
 	if (!queue->peer)
 		return false;
 	if (readers.peer)
 		return queue->peer == readers.peer;
-	return !readers.peers || xa_load(readers.peers, queue->peer);
+	return !readers.peers || rdsx_id_set_has(readers.peers, queue->peer);
 }
 
-/* Begins a round on the links to @readers. Under the pool's lock. */
-static u64 rdsx_fence_begin(struct rdsx_mr_pool *pool, struct rdsx_readers readers)
+/* Begins a round on the links to @readers, for a program with @ack. Under the pool's lock. */
+static u64 rdsx_fence_begin(struct rdsx_mr_pool *pool, struct rdsx_readers readers, bool ack)
 {
 	struct rdsx_mr_queue *queue;
 
@@ -91,15 +102,20 @@ static u64 rdsx_fence_begin(struct rdsx_mr_pool *pool, struct rdsx_readers reade
 		spin_lock(&queue->lock);
 		if (queue->started)
 			queue->fence.due = pool->fence.round;
+		if (queue->started && ack)
+			queue->fence.ack_due = pool->fence.round;
 		rdsx_fence_post(queue);
 		spin_unlock(&queue->lock);
 	}
 	return pool->fence.round;
 }
 
-/* Whether @round has passed on the links to @readers. With @force, ends those where it has not. */
+/*
+ * Whether the fences of @round have completed on all links to @readers. With @ack, the peers must
+ * have acknowledged too. With @force, has the QPs destroyed on which that is not so.
+ */
 static bool __rdsx_fence_passed(struct rdsx_mr_pool *pool, u64 round, struct rdsx_readers readers,
-				bool force)
+				bool ack, bool force)
 {
 	struct rdsx_mr_queue *queue;
 	bool passed = true;
@@ -109,7 +125,8 @@ static bool __rdsx_fence_passed(struct rdsx_mr_pool *pool, u64 round, struct rds
 		if (!rdsx_fence_concerns(queue, readers))
 			continue;
 		spin_lock(&queue->lock);
-		if (queue->fence.due >= round && queue->fence.passed < round) {
+		if (ack ? queue->fence.ack_due >= round && queue->fence.acked < round :
+			  queue->fence.due >= round && queue->fence.passed < round) {
 			passed = false;
 			if (force)
 				rdsx_mr_queue_break(queue);
@@ -125,12 +142,15 @@ static bool rdsx_fence_passed(struct rdsx_mr_pool *pool, u64 round, struct rdsx_
 	bool passed;
 
 	spin_lock_bh(&pool->lock);
-	passed = __rdsx_fence_passed(pool, round, readers, force);
+	passed = __rdsx_fence_passed(pool, round, readers, true, force);
 	spin_unlock_bh(&pool->lock);
 	return passed;
 }
 
-/* For the GC, with no lock held: begins a round for the pins that wait, or releases them. */
+/*
+ * Starts a round of fences for the waiting pins if none is in flight, and releases the pins whose
+ * round has completed. Called by the GC with no lock held; takes the pool's lock.
+ */
 void rdsx_fence_run(struct rdsx_mr_pool *pool)
 {
 	struct rdsx_fence *fence = &pool->fence;
@@ -140,10 +160,11 @@ void rdsx_fence_run(struct rdsx_mr_pool *pool)
 	spin_lock_bh(&pool->lock);
 	if (!fence->pins && !llist_empty(&fence->waiting)) {
 		fence->pins = __llist_del_all(&fence->waiting);
-		fence->pins_round = rdsx_fence_begin(pool, RDSX_ANY_READER);
+		fence->pins_round = rdsx_fence_begin(pool, RDSX_ANY_READER, false);
 		fence->batches_begun++;
 	}
-	if (fence->pins && __rdsx_fence_passed(pool, fence->pins_round, RDSX_ANY_READER, false)) {
+	if (fence->pins &&
+	    __rdsx_fence_passed(pool, fence->pins_round, RDSX_ANY_READER, false, false)) {
 		swap(released, fence->pins);
 		WRITE_ONCE(fence->batches_ended, fence->batches_begun);
 		if (!llist_empty(&fence->waiting))
@@ -162,50 +183,67 @@ static u64 rdsx_fence_begin_for(struct rdsx_mr_pool *pool, struct rdsx_readers r
 	u64 round;
 
 	spin_lock_bh(&pool->lock);
-	round = rdsx_fence_begin(pool, readers);
+	round = rdsx_fence_begin(pool, readers, true);
 	spin_unlock_bh(&pool->lock);
 	return round;
 }
 
 /**
  * rdsx_mr_pool_await_reads - wait for the end of READs whose keys are dead by now
- * @pool: of those keys
- * @readers: who may have had them
+ * @pool: the pool that the keys came from
+ * @readers: the peers that may have had the keys
  *
- * Context: process.
- * Return: 0, -EINTR, or after mr_invalidate_timeout_ms -ETIMEDOUT.
+ * Context: process; sleeps. Returns at once unless the pool has reads_outlast_keys.
+ * Return: 0, -EINTR, or after mr_register_timeout_ms, which allows for a round trip, -ETIMEDOUT.
  */
 int rdsx_mr_pool_await_reads(struct rdsx_mr_pool *pool, struct rdsx_readers readers)
 {
 	u64 round;
-	int err;
+	long left;
 
 	if (!pool->reads_outlast_keys)
 		return 0;
 	round = rdsx_fence_begin_for(pool, readers);
-	err = wait_event_interruptible_hrtimeout(pool->changed,
-						 rdsx_fence_passed(pool, round, readers, false),
-						 rdsx_invalidate_timeout());
-	if (err)
-		return err == -ETIME ? -ETIMEDOUT : -EINTR;
+	left = wait_event_interruptible_timeout(pool->changed,
+						rdsx_fence_passed(pool, round, readers, false),
+						rdsx_setting_jiffies(mr_register_timeout_ms));
+	if (left <= 0)
+		return left ? -EINTR : -ETIMEDOUT;
 	return 0;
 }
 
-/*
- * The same for close, which waits for @timeout jiffies or until it is killed. Unless the process
- * is exiting, and so will not use its buffers again, the links that are still busy are then ended.
- */
-void rdsx_mr_pool_end_reads(struct rdsx_mr_pool *pool, struct rdsx_readers readers, long timeout)
+static bool rdsx_fence_wait(struct rdsx_mr_pool *pool, u64 round, struct rdsx_readers readers,
+			    bool force, long timeout)
 {
+	return wait_event_killable_timeout(pool->changed,
+					   rdsx_fence_passed(pool, round, readers, force), timeout);
+}
+
+/**
+ * rdsx_mr_pool_end_reads - rdsx_mr_pool_await_reads() for close, which cannot fail
+ * @pool: the pool that the socket's keys came from
+ * @peers: the peers that were sent a key. Their QPs are destroyed if the fence does not complete,
+ *	unless the process is exiting and so will not use its buffers again
+ * @others: any other peer may have one too. Those get connect_timeout_ms, and keep their links
+ * @timeout: in jiffies. Before a link is ended, it has had connect_timeout_ms at least
+ *
+ * Context: process; sleeps. A fatal signal ends the wait.
+ */
+void rdsx_mr_pool_end_reads(struct rdsx_mr_pool *pool, struct rdsx_id_set *peers, bool others,
+			    long timeout)
+{
+	long patience = rdsx_setting_jiffies(connect_timeout_ms);
+	struct rdsx_readers holders = { .peers = peers };
+	bool exiting = current->flags & PF_EXITING;
 	u64 round;
 
 	if (!pool->reads_outlast_keys)
 		return;
-	round = rdsx_fence_begin_for(pool, readers);
-	if (wait_event_killable_timeout(pool->changed,
-					rdsx_fence_passed(pool, round, readers, false), timeout) ||
-	    (current->flags & PF_EXITING))
-		return;
-	wait_event_killable_timeout(pool->changed, rdsx_fence_passed(pool, round, readers, true),
-				    rdsx_setting_jiffies(connect_timeout_ms));
+	round = rdsx_fence_begin_for(pool, others ? RDSX_ANY_READER : holders);
+	if (!rdsx_fence_wait(pool, round, holders, false, exiting ? timeout :
+			     max(timeout, patience)) &&
+	    !exiting)
+		rdsx_fence_wait(pool, round, holders, true, patience);
+	if (others && !exiting)
+		rdsx_fence_wait(pool, round, RDSX_ANY_READER, false, patience);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * When freed regions are invalidated, and the work that sees to it. It also
+ * A pool's garbage collector, the GC. It invalidates freed regions. It also
  * gives up on late invalidations, destroys what is dropped or long unused, and
  * empties the pool when its adapter goes. It never waits for a completion.
  */
@@ -8,108 +8,17 @@
 
 #define RDSX_CLEAN_LIFETIME	(5 * HZ)
 
-/* Even a sick adapter answers within this time, or never. */
+/* The registration QP is destroyed if a chain on it has not completed after this long. */
 #define RDSX_REG_QP_PATIENCE_MS	60000
-
-/**
- * struct rdsx_preset - how lazily to invalidate
- * @regions: flush a shard when this many are dirty
- * @bytes: or they cover this much
- * @age_ms: or the oldest has waited this long
- * @ride: before then, a registration takes along those of its QP
- */
-struct rdsx_preset {
-	u32 regions;
-	u32 bytes;
-	u32 age_ms;
-	bool ride;
-};
-
-static const struct rdsx_preset rdsx_presets[] = {
-	[RDSX_MR_FRMR]	= { 64, SZ_32M, 10, true },
-	[RDSX_MR_FMR]	= { 1024, SZ_256M, 1000, false },
-};
-
-static const struct rdsx_preset *rdsx_preset(void)
-{
-	return &rdsx_presets[rdsx_setting(mr_mode)];
-}
 
 static struct rdsx_region *rdsx_oldest(struct list_head *regions)
 {
 	return list_first_entry_or_null(regions, struct rdsx_region, node);
 }
 
-static bool rdsx_mr_gc_comes_by(const struct rdsx_mr_gc *gc, unsigned long latest)
-{
-	unsigned long due = READ_ONCE(gc->due);
-
-	return due && !time_before(latest, due);
-}
-
-/*
- * Makes sure that the GC runs within @delay jiffies. Call it under the lock of what has
- * changed: a run clears @due before it takes that lock, so either one sees the other.
- */
-void rdsx_mr_gc_wake_in(struct rdsx_mr_pool *pool, unsigned long delay)
-{
-	/* The timer wheel may be this late. */
-	unsigned long latest = jiffies + delay + delay / 8;
-	struct rdsx_mr_gc *gc = &pool->gc;
-
-	if (rdsx_mr_gc_comes_by(gc, latest))
-		return;
-	spin_lock_bh(&gc->lock);
-	if (!gc->retired && !rdsx_mr_gc_comes_by(gc, latest)) {
-		WRITE_ONCE(gc->due, latest ?: 1);
-		mod_delayed_work(rdsx_wq, &gc->work, delay);
-	}
-	spin_unlock_bh(&gc->lock);
-}
-
 static void rdsx_mr_gc_wake_at(struct rdsx_mr_pool *pool, unsigned long when)
 {
 	rdsx_mr_gc_wake_in(pool, max_t(long, when - jiffies, 0));
-}
-
-/* How long a freed region may wait, in jiffies. */
-unsigned long rdsx_mr_gc_patience(void)
-{
-	return msecs_to_jiffies(rdsx_preset()->age_ms);
-}
-
-/* A region has become dirty. */
-void rdsx_mr_gc_note_dirty(struct rdsx_shard *shard, bool urgent)
-{
-	const struct rdsx_preset *preset = rdsx_preset();
-
-	shard->flush |= urgent || shard->stats.counts[RDSX_REGION_DIRTY] >= preset->regions ||
-			shard->dirty_bytes >= preset->bytes;
-	rdsx_mr_gc_wake_in(shard->pool, shard->flush ? 0 : rdsx_mr_gc_patience());
-}
-
-static void rdsx_chain_fill(struct rdsx_chain *chain, u32 most, const struct rdsx_mr_queue *only)
-{
-	struct rdsx_shard *shard = chain->shard;
-	struct rdsx_region *region;
-
-	most = min_t(u32, most, RDSX_CHAIN_INV_MRS);
-	list_for_each_entry(region, &shard->lists[RDSX_REGION_DIRTY], node) {
-		if (chain->nr_inv_mrs == most)
-			break;
-		if (!only || region->last_queue == only)
-			chain->inv_mrs[chain->nr_inv_mrs++] = region;
-	}
-}
-
-/*
- * Adds dirty regions to a registration's chain. Only those that were
- * registered on the same QP: if its peer stalls, no other peer's regions wait.
- */
-void rdsx_chain_add_dirty(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue)
-{
-	if (rdsx_preset()->ride)
-		rdsx_chain_fill(chain, (queue->slots - RDSX_REG_SLOTS) / 2, queue);
 }
 
 static void rdsx_mr_gc_drop_all(struct list_head *regions)
@@ -150,7 +59,7 @@ static void rdsx_mr_gc_time_out(struct rdsx_shard *shard)
 	}
 }
 
-/* For how long the registration QP has owed a completion; 0 if it owes none, or has stopped. */
+/* The age of the oldest chain on the registration QP; 0 if there is none, or it has stopped. */
 static ktime_t rdsx_reg_qp_delay(struct rdsx_mr_pool *pool)
 {
 	struct rdsx_mr_queue *queue = pool->reg_qp.queue;
@@ -194,7 +103,7 @@ static void rdsx_mr_gc_trim(struct rdsx_shard *shard, enum rdsx_shrink shrink)
 	if (shrink == RDSX_SHRINK_DIRTY)
 		rdsx_mr_gc_drop_all(&shard->lists[RDSX_REGION_DIRTY]);
 	if (shard->stats.counts[RDSX_REGION_CLEAN] || shard->stats.counts[RDSX_REGION_RETIRED])
-		rdsx_mr_gc_wake_in(shard->pool, HZ);
+		rdsx_trim_enlist(&shard->pool->trim);
 }
 
 static bool rdsx_mr_gc_flush_due(struct rdsx_shard *shard)
@@ -214,8 +123,8 @@ static bool rdsx_mr_gc_flush_due(struct rdsx_shard *shard)
 }
 
 /*
- * Posts one chain on the registration QP, and returns whether there is more to do. Without that QP,
- * or memory, destroying the MRs does the job.
+ * Posts one chain of LOCAL_INVs on the registration QP, and returns whether more are due. Without
+ * that QP or a @chain, it drops the dirty regions: destroying an MR revokes its key too.
  */
 static bool rdsx_mr_gc_flush_some(struct rdsx_shard *shard, struct rdsx_chain *chain)
 {
@@ -294,7 +203,7 @@ static void rdsx_mr_gc_visit(struct rdsx_shard *shard, enum rdsx_shrink shrink)
 		rdsx_mr_gc_flush(shard);
 }
 
-/* With no QP left nothing can reach a region, whoever still holds its key. */
+/* Destroys all regions, even those in use: the pool has no QP left by which a peer reaches one. */
 static void rdsx_mr_gc_retire(struct rdsx_mr_pool *pool)
 {
 	struct rdsx_region *region;
@@ -322,12 +231,14 @@ static void rdsx_mr_gc_retire(struct rdsx_mr_pool *pool)
 	rdsx_fence_run(pool);
 	rdsx_fence_run(pool);
 	cancel_delayed_work(&pool->gc.work);
-	rdsx_mr_pool_retire(pool);
 }
 
-static void rdsx_mr_gc_work(struct work_struct *work)
+/*
+ * Runs one GC pass over all shards, from the pool's work item. Sleeps. Returns true once the
+ * adapter is being removed and the pool is empty: the caller then releases the pool.
+ */
+bool rdsx_mr_gc_run(struct rdsx_mr_pool *pool)
 {
-	struct rdsx_mr_pool *pool = container_of(work, struct rdsx_mr_pool, gc.work.work);
 	enum rdsx_shrink shrink;
 	bool gone, unreachable;
 	u32 count, i;
@@ -348,21 +259,16 @@ static void rdsx_mr_gc_work(struct work_struct *work)
 	if (gone) {
 		if (unreachable)
 			rdsx_mr_gc_retire(pool);
-		return;
+		return unreachable;
 	}
 	if (pool->reads_outlast_keys)
 		rdsx_fence_run(pool);
-	/* The shards take turns to have the first pick of the registration QP's room. */
+	/* Rotate the first shard, so that all get a share of the registration QP's send queue. */
 	pool->gc.first = (pool->gc.first + 1) % count;
 	for (i = 0; i < count; i++)
 		rdsx_mr_gc_visit(&pool->shards[(pool->gc.first + i) % count], shrink);
-	/* Destroying takes long, and must not make another shard's keys outlive their time. */
+	/* Deregistering MRs is slow, so it comes after the LOCAL_INVs of all shards. */
 	for (i = 0; i < count; i++)
 		rdsx_mr_gc_destroy_dropped(&pool->shards[i]);
-}
-
-void rdsx_mr_gc_init(struct rdsx_mr_gc *gc)
-{
-	INIT_DELAYED_WORK(&gc->work, rdsx_mr_gc_work);
-	spin_lock_init(&gc->lock);
+	return false;
 }

@@ -6,21 +6,24 @@
 #include "mr/pin.h"
 #include "rdsx.h"
 
-/* What every DMA mapping layer takes in one entry. */
+/* The longest scatterlist entry that every DMA mapping layer accepts. */
 #define RDSX_SEGMENT_MAX	SZ_64K
 
 static void rdsx_reap_work(struct work_struct *work);
 
 /*
- * Pins end in softirqs, and unpinning may sleep. So they wait here, for the
- * next task that pins anything or else for the work: steady traffic wakes no worker.
+ * Pins are released in softirqs, but unpinning may sleep. So they wait on this list for the next
+ * task that pins memory, or else for the delayed work: steady traffic wakes no worker.
  */
 static LLIST_HEAD(rdsx_released_pins);
 static DECLARE_DELAYED_WORK(rdsx_reaper, rdsx_reap_work);
 /* Held for reading while a list is being unpinned. */
 static DECLARE_RWSEM(rdsx_reaping);
 
-/* Counts @pages against the current process's RLIMIT_MEMLOCK, as the RDMA core does. */
+/*
+ * Charges @pages to the current process's RLIMIT_MEMLOCK, as the RDMA core does. Process context.
+ * Returns 0, -ENOMEM over the limit, or -EFAULT if the task has no mm.
+ */
 int rdsx_memlock_charge(u32 pages)
 {
 	u64 limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
@@ -34,12 +37,16 @@ int rdsx_memlock_charge(u32 pages)
 	return -ENOMEM;
 }
 
+/* Undoes rdsx_memlock_charge() for @mm, which the caller keeps alive. Any context. */
 void rdsx_memlock_uncharge(struct mm_struct *mm, u32 pages)
 {
 	atomic64_sub(pages, &mm->pinned_vm);
 }
 
-/* Unpins at once. May sleep. Unless the pages were @used, nobody has written to them. */
+/*
+ * Unpins and uncharges the pages, and frees @pin. Writable pages are dirtied if they were @used.
+ * The pages of an unfenced pin are leaked on purpose. May sleep.
+ */
 void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
 {
 	if (likely(!pin->unfenced)) {
@@ -52,7 +59,7 @@ void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
 	kvfree(pin);
 }
 
-/* Unpins what has been released and is not being unpinned already. May sleep. */
+/* Destroys the released pins, except those that another task is destroying. May sleep. */
 void rdsx_pins_reap(void)
 {
 	struct rdsx_pin *pin, *next;
@@ -71,14 +78,17 @@ static void rdsx_reap_work(struct work_struct *work)
 	rdsx_pins_reap();
 }
 
-/* Unpins soon. Any context. No adapter may be able to reach the pages. */
+/*
+ * Takes over @pin, and has it destroyed soon in process context. No adapter may still be able to
+ * reach its pages. Any context.
+ */
 void rdsx_pin_release(struct rdsx_pin *pin)
 {
 	if (llist_add(&pin->node, &rdsx_released_pins))
 		queue_delayed_work(rdsx_wq, &rdsx_reaper, DIV_ROUND_UP(HZ, 100));
 }
 
-/* Returns once all that has been released is unpinned. */
+/* Sleeps until every pin that was released before the call has been destroyed. */
 void rdsx_pins_flush(void)
 {
 	flush_delayed_work(&rdsx_reaper);
@@ -129,12 +139,14 @@ static int rdsx_pin_range(struct rdsx_pin *pin, const struct rds_iovec *range)
 /**
  * rdsx_pin_create - pin all of the current process's @ranges, or none
  * @ranges: none empty or wrapping, and at most a GiB in all
- * @count: how many
+ * @count: entries of @ranges
  * @writable: the adapter will write
  *
  * Before the pin outlives the system call it must pass rdsx_pin_charge().
  *
- * Return: the pin, or -EFAULT, -ENOMEM, -EINTR or -EOPNOTSUPP (DAX) as a pointer.
+ * Context: process; sleeps.
+ * Return: the pin, which the caller ends with rdsx_pin_destroy() or rdsx_pin_release(); or
+ * -EFAULT, -ENOMEM, -EINTR or -EOPNOTSUPP (DAX) as a pointer.
  */
 struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool writable)
 {
@@ -169,6 +181,10 @@ struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool
 	return pin;
 }
 
+/*
+ * Charges @pin to RLIMIT_MEMLOCK until it is destroyed. Call it in the process that created the
+ * pin. Returns as rdsx_memlock_charge() does.
+ */
 int rdsx_pin_charge(struct rdsx_pin *pin)
 {
 	int err = rdsx_memlock_charge(pin->nr_pages);
@@ -177,7 +193,7 @@ int rdsx_pin_charge(struct rdsx_pin *pin)
 	return err;
 }
 
-/* Whether two pins of one range each hold the same bytes for the same process. */
+/* Whether two single-range pins cover the same bytes of the same process. Any context. */
 bool rdsx_pin_same(const struct rdsx_pin *a, const struct rdsx_pin *b)
 {
 	return a->mm == b->mm && a->len == b->len && a->sg[0].offset == b->sg[0].offset &&

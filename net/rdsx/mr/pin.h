@@ -13,17 +13,17 @@
 /**
  * struct rdsx_pin - all the pages of some ranges
  * @node: waiting for a fence, or to be unpinned
- * @mm: whose they are
+ * @mm: the address space that the pages belong to
  * @writable: the adapter may write, so the pages are dirtied afterwards
  * @charged: they count against RLIMIT_MEMLOCK
- * @unfenced: an adapter has failed to let go of them, so they are never unpinned
+ * @unfenced: a QP or MR that may reach the pages could not be destroyed, so they stay pinned
  * @len: the bytes that were asked for
  * @nr_pages: entries of @pages
  * @nr_sg: entries of @sg
- * @nr_mapped: for a region, how many the adapter sees
+ * @nr_mapped: for a region, the entries of @sg after DMA mapping
  * @pages: one for each page of each range
  * @segs: NULL, unless this is only a slice of a umem: then the segment of each entry of @sg
- * @sg: exactly those bytes, with adjacent pages merged
+ * @sg: exactly the bytes of the ranges, with adjacent pages merged
  */
 struct rdsx_pin {
 	struct llist_node node;
@@ -45,7 +45,7 @@ static inline bool rdsx_range_wraps(const struct rds_iovec *range)
 	return range->addr > ULONG_MAX || range->bytes > ULONG_MAX - range->addr;
 }
 
-/* For a range of at most a GiB. */
+/* The number of pages that @range touches. It must be at most a GiB long. */
 static inline u32 rdsx_range_pages(const struct rds_iovec *range)
 {
 	return DIV_ROUND_UP(offset_in_page(range->addr) + (u32)range->bytes, PAGE_SIZE);

@@ -24,42 +24,30 @@
 
 #include "device/verbs.h"
 #include "mr/mr.h"
+#include "trim.h"
 
 #define RDSX_SHARDS		64
 #define RDSX_REGION_CLASSES	8
 #define RDSX_CHAIN_INV_MRS	14
 #define RDSX_REG_SLOTS	2	/* a reused region needs a LOCAL_INV and a REG_MR */
-#define RDSX_HISTOGRAM_BUCKETS	6
-
-enum rdsx_region_state {
-	RDSX_REGION_CLEAN,
-	RDSX_REGION_RETIRED,		/* clean, and never to be used again */
-	RDSX_REGION_REGISTERING,	/* a task is working on it */
-	RDSX_REGION_IN_USE,
-	RDSX_REGION_GRACE,		/* freed, but a peer may still be reading */
-	RDSX_REGION_DIRTY,
-	RDSX_REGION_INVALIDATING,
-	RDSX_REGION_DROP,
-	RDSX_REGION_STATES
-};
 
 /**
  * struct rdsx_region - one fast-registration MR, and what it covers
  * @shard: fixed; its lock guards the rest
  * @node: in the list of its state
  * @reuse_node: in the shard's hash, while it may be mapped again
- * @state: see there
+ * @state: the stage of its life; changed by rdsx_region_move()
  * @since: when it entered @state, in jiffies
- * @class: how many pages @mr holds
- * @mr: the adapter's
+ * @class: the size class of @mr, an index into the pool's class_pages
+ * @mr: the verbs MR
  * @pin: the pages, DMA-mapped; NULL while clean
- * @user_addr: where the program has them
+ * @user_addr: the program's address of the first byte
  * @valid: its key has been registered, and not seen invalidated
  * @reused: its previous key is still to be invalidated, by its registration
  * @fence_batch: on siw, the batch of fenced pins after which @mr may be given other pages
- * @keys_left: registrations that it can have before a key would come round again
+ * @keys_left: registrations left before its 8-bit key would repeat
  * @peer: who was sent its key
- * @owner: who last registered it; only ever compared
+ * @owner: who last registered it. It may be gone unless the region is in use
  * @user: who is charged for it while it is in use
  * @use_once: free it when a message says that it has been used
  * @urgent: invalidate it as soon as it is freed
@@ -67,9 +55,9 @@ enum rdsx_region_state {
  * @grace_until: no invalidation before, unless asked for
  * @last_queue: where it was registered; only ever compared
  * @chain: the chain that names it, if any
- * @invalidate_wr: its work requests
- * @register_wr: likewise
- * @rcu: a key leads to its shard under RCU
+ * @invalidate_wr: its LOCAL_INV work request
+ * @register_wr: its REG_MR work request
+ * @rcu: frees it, since lookups by key run under RCU
  */
 struct rdsx_region {
 	struct rdsx_shard *shard;
@@ -86,7 +74,7 @@ struct rdsx_region {
 	unsigned long fence_batch;
 	u8 keys_left;
 	u32 peer;
-	const void *owner;
+	struct rdsx_mr_owner *owner;
 	struct rdsx_user *user;
 	bool use_once;
 	bool urgent;
@@ -102,20 +90,19 @@ struct rdsx_region {
 /**
  * struct rdsx_chain - work requests behind one doorbell and one completion
  * @cqe: of the last request
- * @kref: the queue's hold, and a waiter's
+ * @kref: one for the task that built it, and one for the queue while it is posted
  * @node: in the queue's list, until it ends
  * @shard: of all its regions; its lock guards the rest
  * @queue: where it is posted
- * @on_reg_qp: that is the registration QP
- * @posted_at: when
- * @slots: how many requests
- * @invalidates: some of them are LOCAL_INV
+ * @on_reg_qp: @queue is the registration QP's
+ * @posted_at: when it was posted
+ * @slots: the send queue entries that it takes
+ * @invalidates: it has at least one LOCAL_INV
  * @reg_mr: the region to register, or NULL
  * @nr_inv_mrs: entries of @inv_mrs
  * @inv_mrs: the regions to invalidate
  * @status: 0 or -EIO, once @ended
- * @ended: see invariant 2
- * @held_until: in a test build, when its completion will be believed
+ * @ended: completed when the adapter is done with the chain (invariant 2)
  */
 struct rdsx_chain {
 	struct ib_cqe cqe;
@@ -132,7 +119,6 @@ struct rdsx_chain {
 	struct rdsx_region *inv_mrs[RDSX_CHAIN_INV_MRS];
 	int status;
 	struct completion ended;
-	ktime_t held_until;
 };
 
 enum rdsx_remote_atomic {
@@ -149,34 +135,39 @@ enum rdsx_shrink {
 
 /**
  * struct rdsx_queue_fence - a link's part in the rounds of fence.c
- * @cqe: of the fence that is out
- * @due: the last round that concerns it
- * @posted: the last for which a fence was posted
- * @passed: and has completed
+ * @cqe: of the fence in flight
+ * @due: the latest round that needs a fence on this link
+ * @posted: the latest round for which a fence was posted
+ * @passed: the latest round whose fence has completed
+ * @ack_due: the latest round for which a program waits, which needs the peer's ack too
+ * @ack_asked: the latest round for which the link has been asked to get one
+ * @acked: the latest round for which it has come
  */
 struct rdsx_queue_fence {
 	struct ib_cqe cqe;
 	u64 due;
 	u64 posted;
 	u64 passed;
+	u64 ack_due;
+	u64 ack_asked;
+	u64 acked;
 };
 
 /**
- * struct rdsx_mr_queue - a QP's room for chains
+ * struct rdsx_mr_queue - the part of a QP's send queue that is set aside for chains
  * @kref: its opener's hold, and those of tasks that mean to post
- * @pool: which it holds
+ * @pool: its pool, of which it holds a reference
  * @node: in the pool's list, until closed
  * @shard: where a link's regions come from; NULL for the registration QP
  * @qp: the QP
  * @peer: who is at its other end, or RDSX_NO_PEER for the registration QP
  * @fail: asks the opener to destroy the QP. Called under @lock
  * @context: for @fail
- * @hold_work: in a test build, lets held completions go
  * @lock: guards the rest, and posting
  * @started: the QP has been able to send
  * @running: chains may be posted
- * @stopped: and never will be again
- * @fence: has a send queue entry of its own
+ * @stopped: it will never run again
+ * @fence: the state of its fence, which has a send queue entry of its own
  * @slots: free send queue entries
  * @chains: in flight, the oldest first
  */
@@ -189,7 +180,6 @@ struct rdsx_mr_queue {
 	u32 peer;
 	void (*fail)(void *context);
 	void *context;
-	struct work_struct hold_work;
 
 	spinlock_t lock; /* bottom halves off */
 	bool started;
@@ -205,7 +195,7 @@ struct rdsx_mr_queue {
  * @work: builds and destroys it
  * @addr: the local address to build it on
  * @wanted: build it, if there is none
- * @late_at: while there is none, from when callers stop waiting for it; else 0
+ * @late_at: while it is being built, when callers stop waiting for it; else 0
  * @retry_at: after a failed build, the earliest time for the next; else 0
  * @queue: NULL unless it is up. Once it has stopped running, @work destroys it
  * @pair: its verbs objects, which @work owns
@@ -222,12 +212,12 @@ struct rdsx_reg_qp {
 
 /**
  * struct rdsx_fence - the pins that wait for fences: see fence.c
- * @round: the last that has begun
+ * @round: the number of the latest round that has begun
  * @waiting: the next batch of pins
- * @pins: the batch whose round is out, or NULL
- * @pins_round: that round
- * @batches_begun: how many have had their round begun
- * @batches_ended: and have been released. Read without the lock
+ * @pins: the batch whose round is in flight, or NULL
+ * @pins_round: the round that @pins waits for
+ * @batches_begun: how many batches have had their round begun
+ * @batches_ended: how many batches have been released. Read without the lock
  */
 struct rdsx_fence {
 	u64 round;
@@ -239,27 +229,15 @@ struct rdsx_fence {
 };
 
 /**
- * struct rdsx_pool_stats - of a shard, or of all
- * @counts: regions by state
- * @pinned_pages: what they hold
- * @histogram: how long invalidations took, by powers of ten from 100 us
- */
-struct rdsx_pool_stats {
-	u32 counts[RDSX_REGION_STATES];
-	size_t pinned_pages;
-	u64 histogram[RDSX_HISTOGRAM_BUCKETS];
-};
-
-/**
  * struct rdsx_shard - some of a pool's regions
  * @pool: fixed
  * @nr_links: the queues that register here; under the pool's lock
  * @lock: guards the rest, and its regions and chains
  * @lists: regions by state, the oldest first; clean ones are in @clean
  * @clean: by class
- * @lost: the keys of regions that were in use when the adapter went
- * @stats: see there
- * @dirty_bytes: what the dirty ones cover
+ * @lost: the keys of regions that were in use when the adapter was removed
+ * @stats: its regions by state, their pinned pages, and invalidation times
+ * @dirty_bytes: the total length of its dirty regions
  * @flush: invalidate all that are dirty now
  * @reusable: the freed ones that may be mapped again, by user address
  */
@@ -278,9 +256,9 @@ struct rdsx_shard {
 } ____cacheline_aligned_in_smp;
 
 /**
- * struct rdsx_mr_gc - see gc.c
+ * struct rdsx_mr_gc - a pool's garbage collector, which invalidates and destroys regions
  * @work: visits the shards
- * @first: where it last began
+ * @first: the shard with which the last pass began
  * @lock: guards the rest, and the arming of @work
  * @due: by when @work will run, or 0
  * @retired: the pool's last QP has gone, and @work is on its last run
@@ -297,7 +275,7 @@ struct rdsx_mr_gc {
  * struct rdsx_mr_pool - the regions of one adapter
  * @kref: held by the list of pools, by sockets and by queues
  * @rcu: sockets find their pool under RCU
- * @node: in that list
+ * @node: in the list of pools
  * @user: its claim on the adapter, until it is @gone and emptied
  * @limits: fixed
  * @class_pages: the sizes of its MRs; fixed
@@ -307,15 +285,16 @@ struct rdsx_mr_gc {
  * @by_key: every region, by the part of its key that does not roll
  * @changed: woken when a region is let go, a chain ends or the registration QP changes
  * @uncharged_pages: of freed regions, which no longer count against RLIMIT_MEMLOCK
- * @gc: see there
+ * @gc: invalidates and destroys regions
+ * @trim: enlisted while it has idle regions
  * @lock: guards the fields from here to @nr_shards
- * @gone: the adapter is going; nothing new begins
+ * @gone: the adapter is being removed; nothing new begins
  * @shrink: which idle regions to destroy now
  * @nr_regions: in all, with those being made
- * @queues: the open ones
- * @reg_qp: see there
+ * @queues: the open MR queues
+ * @reg_qp: the registration QP, and the state of building it
  * @fence: used if @reads_outlast_keys
- * @nr_shards: how many have been used; it only grows
+ * @nr_shards: how many of @shards have been used; it only grows
  * @shards: the first also serves registrations that have no link
  */
 struct rdsx_mr_pool {
@@ -332,6 +311,7 @@ struct rdsx_mr_pool {
 	wait_queue_head_t changed;
 	atomic_long_t uncharged_pages;
 	struct rdsx_mr_gc gc;
+	struct rdsx_trim trim;
 
 	spinlock_t lock; /* bottom halves off */
 	bool gone;
@@ -381,7 +361,7 @@ bool rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue);
 bool rdsx_chain_post_reg_qp(struct rdsx_chain *chain);
 void rdsx_chain_give_up(struct rdsx_chain *chain);
 void rdsx_chain_end(struct rdsx_chain *chain, int status);
-void rdsx_chains_release_held(struct work_struct *work);
+void rdsx_chain_fill(struct rdsx_chain *chain, u32 most, const struct rdsx_mr_queue *only);
 
 /* queue.c */
 ktime_t rdsx_mr_queue_delay(struct rdsx_mr_queue *queue);
@@ -389,7 +369,9 @@ bool rdsx_mr_queue_usable(struct rdsx_mr_queue *queue, u32 slots);
 void rdsx_mr_queue_break(struct rdsx_mr_queue *queue);
 
 /* fence.c */
-unsigned long rdsx_fence_add(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
+/* Keys that die within this time share a round of fences. */
+#define RDSX_FENCE_DELAY	DIV_ROUND_UP(HZ, 100)
+
 void rdsx_fence_run(struct rdsx_mr_pool *pool);
 
 static inline bool rdsx_fence_batch_ended(const struct rdsx_mr_pool *pool, unsigned long batch)
@@ -398,14 +380,15 @@ static inline bool rdsx_fence_batch_ended(const struct rdsx_mr_pool *pool, unsig
 }
 
 /* gc.c */
-void rdsx_mr_gc_init(struct rdsx_mr_gc *gc);
+bool rdsx_mr_gc_run(struct rdsx_mr_pool *pool);
+
+/* schedule.c */
 void rdsx_mr_gc_wake_in(struct rdsx_mr_pool *pool, unsigned long delay);
 unsigned long rdsx_mr_gc_patience(void);
 void rdsx_mr_gc_note_dirty(struct rdsx_shard *shard, bool urgent);
-void rdsx_chain_add_dirty(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue);
+bool rdsx_invalidations_ride(void);
 
 /* pool.c */
-void rdsx_mr_pool_retire(struct rdsx_mr_pool *pool);
 void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool, enum rdsx_shrink which);
 struct rdsx_pool_stats rdsx_pool_stats(struct rdsx_mr_pool *pool);
 bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The QPs that chains ride on. */
+/* MR queues: the part of a QP's send queue that is set aside for REG_MR and LOCAL_INV. */
 #include "mr/pool.h"
 
-/* For how long its oldest chain has been in flight; 0 only if there is none. */
+/* The age of the oldest chain in flight on @queue; 0 only if there is none. Under its lock. */
 ktime_t rdsx_mr_queue_delay(struct rdsx_mr_queue *queue)
 {
 	const struct rdsx_chain *oldest;
@@ -13,7 +13,10 @@ ktime_t rdsx_mr_queue_delay(struct rdsx_mr_queue *queue)
 	return oldest ? max_t(s64, ktime_get() - oldest->posted_at, 1) : 0;
 }
 
-/* Whether @queue has @slots free, and is not stuck behind a peer that takes nothing. */
+/*
+ * Whether @queue is running and has @slots free. A link's queue counts as stalled, and unusable,
+ * once a chain has been in flight for mr_register_timeout_ms. The caller holds the queue's lock.
+ */
 bool rdsx_mr_queue_usable(struct rdsx_mr_queue *queue, u32 slots)
 {
 	lockdep_assert_held(&queue->lock);
@@ -23,7 +26,7 @@ bool rdsx_mr_queue_usable(struct rdsx_mr_queue *queue, u32 slots)
 		rdsx_mr_queue_delay(queue) < ms_to_ktime(rdsx_setting(mr_register_timeout_ms)));
 }
 
-/* Stops @queue, and has its QP destroyed. */
+/* Stops a running @queue, and asks its opener to destroy the QP. Under the queue's lock. */
 void rdsx_mr_queue_break(struct rdsx_mr_queue *queue)
 {
 	lockdep_assert_held(&queue->lock);
@@ -35,7 +38,7 @@ void rdsx_mr_queue_break(struct rdsx_mr_queue *queue)
 	}
 }
 
-/* Gives a link the first of the shards that the fewest links have. */
+/* Assigns a new link to the first shard that has the fewest links. Under the pool's lock. */
 static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
 {
 	u32 best = 0, i;
@@ -51,9 +54,9 @@ static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
 
 /**
  * rdsx_mr_queue_open - let the pool use a QP
- * @pool: that of the QP's adapter
+ * @pool: the pool of the QP's adapter; the queue takes a reference
  * @qp: its completions must go to the handler in wr_cqe, and not from a hard interrupt
- * @peer: names who is at its other end, as in &struct rdsx_map_request; none if private
+ * @peer: the number of the peer at its other end, or RDSX_NO_PEER for the registration QP
  * @slots: send queue and CQ entries that are set aside
  * @fail: a chain has gone wrong, and the QP must be destroyed. Must not block
  * @context: for @fail
@@ -61,7 +64,9 @@ static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
  * Start the queue when the QP can send. Stop it before destroying the QP, and
  * close it after the QP and its poller are gone.
  *
- * Return: the queue, or NULL if out of memory or the adapter is going.
+ * Context: process; sleeps.
+ * Return: the queue, held until rdsx_mr_queue_close(); or NULL if out of memory or the adapter
+ * is being removed.
  */
 struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp,
 					 u32 peer, u32 slots,
@@ -79,7 +84,6 @@ struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp
 	queue->peer = peer;
 	queue->fail = fail;
 	queue->context = context;
-	INIT_WORK(&queue->hold_work, rdsx_chains_release_held);
 	spin_lock_init(&queue->lock);
 	queue->slots = slots - (peer && pool->reads_outlast_keys);
 	INIT_LIST_HEAD(&queue->chains);
@@ -99,7 +103,7 @@ struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp
 	return NULL;
 }
 
-/* Does nothing to a queue that has been stopped. Does not sleep. */
+/* Allows posting on @queue, unless it has been stopped. Takes its lock; does not sleep. */
 void rdsx_mr_queue_start(struct rdsx_mr_queue *queue)
 {
 	spin_lock_bh(&queue->lock);
@@ -108,7 +112,7 @@ void rdsx_mr_queue_start(struct rdsx_mr_queue *queue)
 	spin_unlock_bh(&queue->lock);
 }
 
-/* Afterwards nothing is posted. Does not sleep. */
+/* Ends posting on @queue for good; posted chains stay. Takes its lock; does not sleep. */
 void rdsx_mr_queue_stop(struct rdsx_mr_queue *queue)
 {
 	spin_lock_bh(&queue->lock);
@@ -117,27 +121,7 @@ void rdsx_mr_queue_stop(struct rdsx_mr_queue *queue)
 	spin_unlock_bh(&queue->lock);
 }
 
-void rdsx_mr_queue_close(struct rdsx_mr_queue *queue)
-{
-	struct rdsx_mr_pool *pool = queue->pool;
-	struct rdsx_chain *chain, *next;
-
-	/* After this, nobody else changes the list. */
-	cancel_work_sync(&queue->hold_work);
-	list_for_each_entry_safe(chain, next, &queue->chains, node)
-		rdsx_chain_end(chain, -EIO);
-
-	spin_lock_bh(&pool->lock);
-	list_del(&queue->node);
-	if (queue->shard)
-		queue->shard->nr_links--;
-	if (pool->gone || pool->fence.pins)
-		rdsx_mr_gc_wake_in(pool, 0);
-	spin_unlock_bh(&pool->lock);
-	wake_up_all(&pool->changed);
-	rdsx_mr_queue_put(queue);
-}
-
+/* Takes another reference, which keeps @queue and its pool but not its QP. Any context. */
 struct rdsx_mr_queue *rdsx_mr_queue_get(struct rdsx_mr_queue *queue)
 {
 	kref_get(&queue->kref);
@@ -152,13 +136,14 @@ static void rdsx_mr_queue_free(struct kref *kref)
 	kfree(queue);
 }
 
-/* @queue may be NULL. */
+/* Drops a reference to @queue, which may be NULL. The last frees it. Does not sleep. */
 void rdsx_mr_queue_put(struct rdsx_mr_queue *queue)
 {
 	if (queue)
 		kref_put(&queue->kref, rdsx_mr_queue_free);
 }
 
+/* Returns the limits of the queue's adapter, valid as long as @queue is held. Any context. */
 const struct rdsx_mr_limits *rdsx_mr_queue_limits(const struct rdsx_mr_queue *queue)
 {
 	return &queue->pool->limits;

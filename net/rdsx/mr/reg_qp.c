@@ -9,7 +9,6 @@
  * adapter's addresses to itself: an iWARP QP cannot send without one.
  */
 #include <linux/random.h>
-#include <linux/irq_poll.h>
 #include <rdma/ib_cache.h>
 
 #include "mr/pool.h"
@@ -28,7 +27,7 @@
  * @ids: the end that connects and posts, and the one that accepts
  * @qps: theirs
  * @cq: for both
- * @poll: takes its completions. Unlike the core's poller, it can be stopped before the QPs go
+ * @rcu: pollers find @cq under RCU
  */
 struct rdsx_qp_pair {
 	struct rdsx_mr_pool *pool;
@@ -37,32 +36,16 @@ struct rdsx_qp_pair {
 	struct rdma_cm_id *listener;
 	struct rdma_cm_id *ids[2];
 	struct ib_qp *qps[2];
-	struct ib_cq *cq;
-	struct irq_poll poll;
+	struct rdsx_cq cq;
+	struct rcu_head rcu;
 };
 
 #define RDSX_GOOD_EVENTS (BIT(RDMA_CM_EVENT_ADDR_RESOLVED) | BIT(RDMA_CM_EVENT_ROUTE_RESOLVED) | \
 			  BIT(RDMA_CM_EVENT_CONNECT_REQUEST) | BIT(RDMA_CM_EVENT_ESTABLISHED))
 
-static int rdsx_pair_poll(struct irq_poll *poll, int budget)
+/* Nothing to do: chains whose completions are lost time out, and the QP is then destroyed. */
+static void rdsx_pair_cq_failed(struct rdsx_cq *cq, bool in_batch)
 {
-	struct rdsx_qp_pair *pair = container_of(poll, struct rdsx_qp_pair, poll);
-	struct ib_wc wc;
-	int done;
-
-	for (done = 0; done < budget && rdsx_verbs_poll_cq(pair->cq, 1, &wc) > 0; done++)
-		wc.wr_cqe->done(pair->cq, &wc);
-	if (done < budget) {
-		irq_poll_complete(poll);
-		if (rdsx_verbs_arm_cq(pair->cq))
-			irq_poll_sched(poll);
-	}
-	return done;
-}
-
-static void rdsx_pair_interrupt(struct ib_cq *cq, void *poll)
-{
-	irq_poll_sched(poll);
 }
 
 static int rdsx_pair_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
@@ -126,8 +109,8 @@ static int rdsx_pair_create_id(struct rdsx_qp_pair *pair, struct rdma_cm_id **sl
 static struct ib_qp_init_attr rdsx_pair_qp_attr(struct rdsx_qp_pair *pair, int end)
 {
 	return (struct ib_qp_init_attr){
-		.send_cq = pair->cq,
-		.recv_cq = pair->cq,
+		.send_cq = pair->cq.ib_cq,
+		.recv_cq = pair->cq.ib_cq,
 		.cap = { end ? 1 : RDSX_REG_QP_SLOTS, 1, 1, 1 },
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
@@ -156,6 +139,32 @@ static int rdsx_pair_accept(struct rdsx_qp_pair *pair)
 	return rdsx_verbs_accept(pair->ids[1], &param, true);
 }
 
+/* Listens on a free port of @from, and finds the route from another port to that. */
+static int rdsx_pair_resolve(struct rdsx_qp_pair *pair, struct sockaddr *from)
+{
+	unsigned int timeout = rdsx_setting(connect_timeout_ms);
+	int err;
+
+	err = rdsx_pair_create_id(pair, &pair->listener);
+	if (err)
+		return err;
+	err = rdsx_verbs_try(rdma_bind_addr(pair->listener, from)) ?:
+	      rdsx_verbs_try(rdma_listen(pair->listener, 1));
+	if (err)
+		return err;
+
+	err = rdsx_pair_create_id(pair, &pair->ids[0]);
+	if (err)
+		return err;
+	err = rdsx_verbs_resolve_addr(pair->ids[0], from,
+				      (void *)&pair->listener->route.addr.src_addr, timeout) ?:
+	      rdsx_pair_await(pair, RDMA_CM_EVENT_ADDR_RESOLVED);
+	if (err)
+		return err;
+	return rdsx_verbs_try(rdma_resolve_route(pair->ids[0], timeout)) ?:
+	       rdsx_pair_await(pair, RDMA_CM_EVENT_ROUTE_RESOLVED);
+}
+
 static int rdsx_pair_connect(struct rdsx_qp_pair *pair, const struct rdsx_addr *addr)
 {
 	struct rdma_conn_param param = {
@@ -164,25 +173,21 @@ static int rdsx_pair_connect(struct rdsx_qp_pair *pair, const struct rdsx_addr *
 		.responder_resources = 1,
 		.initiator_depth = 1,
 	};
-	unsigned int timeout = rdsx_setting(connect_timeout_ms);
 	union rdsx_sockaddr any_port;
+	int err;
 
 	rdsx_addr_to_sockaddr(addr, 0, &any_port);
-	return rdsx_pair_create_id(pair, &pair->listener) ?:
-	       rdsx_verbs_try(rdma_bind_addr(pair->listener, &any_port.any)) ?:
-	       rdsx_verbs_try(rdma_listen(pair->listener, 1)) ?:
-	       rdsx_pair_create_id(pair, &pair->ids[0]) ?:
-	       rdsx_verbs_resolve_addr(pair->ids[0], &any_port.any,
-				       (void *)&pair->listener->route.addr.src_addr, timeout) ?:
-	       rdsx_pair_await(pair, RDMA_CM_EVENT_ADDR_RESOLVED) ?:
-	       rdsx_verbs_try(rdma_resolve_route(pair->ids[0], timeout)) ?:
-	       rdsx_pair_await(pair, RDMA_CM_EVENT_ROUTE_RESOLVED) ?:
-	       rdsx_pair_create_qp(pair, 0) ?:
-	       rdsx_verbs_connect(pair->ids[0], &param) ?:
-	       rdsx_pair_await(pair, RDMA_CM_EVENT_CONNECT_REQUEST) ?:
-	       rdsx_pair_create_qp(pair, 1) ?:
-	       rdsx_pair_accept(pair) ?:
-	       rdsx_pair_await(pair, RDMA_CM_EVENT_ESTABLISHED);
+	err = rdsx_pair_resolve(pair, &any_port.any) ?: rdsx_pair_create_qp(pair, 0);
+	if (err)
+		return err;
+	err = rdsx_verbs_connect(pair->ids[0], &param) ?:
+	      rdsx_pair_await(pair, RDMA_CM_EVENT_CONNECT_REQUEST);
+	if (err)
+		return err;
+	err = rdsx_pair_create_qp(pair, 1);
+	if (err)
+		return err;
+	return rdsx_pair_accept(pair) ?: rdsx_pair_await(pair, RDMA_CM_EVENT_ESTABLISHED);
 }
 
 /* An active InfiniBand port of the adapter; else any, if it has no other kind; else NULL. */
@@ -252,7 +257,7 @@ static int rdsx_pair_loop_back(struct rdsx_qp_pair *pair, const struct rdsx_port
 	return err;
 }
 
-/* Frees @context, a pair that has no ids, if its QPs can be destroyed. */
+/* Destroys the QPs and CQ of the pair @context and frees it. False if a QP cannot be destroyed. */
 static bool rdsx_pair_destroy_qps(void *context)
 {
 	struct rdsx_qp_pair *pair = context;
@@ -263,8 +268,8 @@ static bool rdsx_pair_destroy_qps(void *context)
 			return false;
 		pair->qps[end] = NULL;
 	}
-	rdsx_verbs_destroy_cq(pair->cq);
-	kfree(pair);
+	rdsx_cq_destroy(&pair->cq);
+	kfree_rcu(pair, rcu);
 	return true;
 }
 
@@ -275,8 +280,7 @@ static void rdsx_pair_destroy(struct rdsx_qp_pair *pair)
 
 	if (pair->ids[0])
 		rdsx_verbs_stop_resolving(pair->ids[0]);
-	irq_poll_disable(&pair->poll);
-	synchronize_rcu_expedited(); /* for the end of its last run */
+	rdsx_cq_stop(&pair->cq);
 
 	for (end = 1; end >= 0; end--) {
 		if (pair->ids[end])
@@ -297,15 +301,13 @@ static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
 		return NULL;
 	pair->pool = pool;
 	pair->token = get_random_u64();
-	irq_poll_init(&pair->poll, RDSX_REG_QP_SLOTS, rdsx_pair_poll);
-	pair->cq = rdsx_verbs_create_cq(pool->user.device, RDSX_REG_QP_SLOTS + 3,
-					rdsx_pair_interrupt, NULL, &pair->poll);
-	if (IS_ERR(pair->cq)) {
+	rdsx_cq_init(&pair->cq, NULL, rdsx_pair_cq_failed);
+	if (rdsx_cq_create(&pair->cq, pool->user.device, RDSX_REG_QP_SLOTS + 3)) {
 		kfree(pair);
 		return NULL;
 	}
 
-	rdsx_verbs_arm_cq(pair->cq);
+	rdsx_cq_start(&pair->cq);
 	err = port ? rdsx_pair_loop_back(pair, port) : rdsx_pair_connect(pair, addr);
 	if (pair->listener)
 		rdma_destroy_id(pair->listener);
@@ -348,6 +350,10 @@ static void rdsx_reg_qp_build(struct rdsx_mr_pool *pool, const struct rdsx_addr 
 	wake_up_all(&pool->changed);
 }
 
+/*
+ * The work item that destroys a registration QP that has stopped, and builds one if it is wanted.
+ * It alone owns the QP, its CQ and its rdma_cm ids. Sleeps.
+ */
 void rdsx_reg_qp_work(struct work_struct *work)
 {
 	struct rdsx_mr_pool *pool = container_of(work, struct rdsx_mr_pool, reg_qp.work);
@@ -374,7 +380,10 @@ void rdsx_reg_qp_work(struct work_struct *work)
 		rdsx_reg_qp_build(pool, &addr);
 }
 
-/* Starts building the registration QP if need be. Returns whether it is up or on its way. */
+/*
+ * Has the registration QP built unless it is running. Returns false if none is to be expected: the
+ * adapter is being removed, or a build has just failed. The caller holds the pool's lock.
+ */
 bool rdsx_reg_qp_request(struct rdsx_mr_pool *pool)
 {
 	struct rdsx_reg_qp *reg_qp = &pool->reg_qp;
@@ -392,7 +401,10 @@ bool rdsx_reg_qp_request(struct rdsx_mr_pool *pool)
 	return true;
 }
 
-/* Whether the registration QP has been wanted, and not there, for longer than callers wait. */
+/*
+ * Whether building the registration QP has taken longer than rdsx_reg_qp_patience(), so that
+ * callers should do without it. The caller holds the pool's lock.
+ */
 bool rdsx_reg_qp_late(const struct rdsx_mr_pool *pool)
 {
 	lockdep_assert_held(&pool->lock);
@@ -400,7 +412,7 @@ bool rdsx_reg_qp_late(const struct rdsx_mr_pool *pool)
 	return pool->reg_qp.late_at && time_after_eq(jiffies, pool->reg_qp.late_at);
 }
 
-/* Has the registration QP destroyed. */
+/* Stops the registration QP, and has the work item destroy it. Under the pool's lock. */
 void rdsx_reg_qp_break(struct rdsx_mr_pool *pool)
 {
 	lockdep_assert_held(&pool->lock);

@@ -51,12 +51,16 @@ static void rdsx_region_unlink(struct rdsx_region *region)
 	region->shard->stats.counts[region->state]--;
 }
 
-/* The only place where a region's state changes. */
+/*
+ * Moves @region to @state and its list; a dropped region stays dropped. Leaving IN_USE uncharges
+ * its user. Every change of state goes through here. The caller holds the shard's lock.
+ */
 void rdsx_region_move(struct rdsx_region *region, enum rdsx_region_state state)
 {
 	lockdep_assert_held(&region->shard->lock);
 
-	/* Invariant 4. */
+	/* Invariant 4. Dropping a region twice is no mistake. */
+	WARN_ON_ONCE(region->state == RDSX_REGION_DROP && state == RDSX_REGION_IN_USE);
 	if (region->state == RDSX_REGION_DROP)
 		return;
 	if (state == RDSX_REGION_DROP && region->valid)
@@ -65,7 +69,10 @@ void rdsx_region_move(struct rdsx_region *region, enum rdsx_region_state state)
 	rdsx_region_link(region, state);
 }
 
-/* Under the shard's lock. Without memory the key is left out. */
+/*
+ * Appends a record of the region's key to @keys, for the caller to free with
+ * rdsx_region_keys_free(). Without memory the key is left out. The caller holds the shard's lock.
+ */
 void rdsx_region_list_key(const struct rdsx_region *region, struct list_head *keys)
 {
 	struct rdsx_region_key *key = kmalloc(sizeof(*key), GFP_ATOMIC | __GFP_NOWARN);
@@ -78,16 +85,7 @@ void rdsx_region_list_key(const struct rdsx_region *region, struct list_head *ke
 	list_add_tail(&key->node, keys);
 }
 
-/* Frees a list of &struct rdsx_region_key. Any context. */
-void rdsx_region_keys_free(struct list_head *keys)
-{
-	struct rdsx_region_key *key, *next;
-
-	list_for_each_entry_safe(key, next, keys, node)
-		kfree(key);
-}
-
-/* The shard in which to look for @key. Any will do for one that no region has. */
+/* Returns the shard to lock for rdsx_region_find(); the first if no MR has @key. Any context. */
 struct rdsx_shard *rdsx_key_shard(struct rdsx_mr_pool *pool, u32 key)
 {
 	struct rdsx_region *region;
@@ -100,7 +98,7 @@ struct rdsx_shard *rdsx_key_shard(struct rdsx_mr_pool *pool, u32 key)
 	return shard;
 }
 
-/* The region of @shard that is in use and has @key, or NULL. */
+/* The region of @shard that is in use with @key, or NULL. Valid while the shard's lock is held. */
 struct rdsx_region *rdsx_region_find(struct rdsx_shard *shard, u32 key)
 {
 	struct rdsx_region *region;
@@ -134,7 +132,10 @@ static bool rdsx_pool_count_region(struct rdsx_mr_pool *pool)
 	return room;
 }
 
-/* Under verbs_sem. Returns a region in state REGISTERING, -ENOMEM, or -ENOSPC at the limit. */
+/*
+ * Allocates a region and its MR of size @class. Returns it in state REGISTERING, which reserves it
+ * for the caller; or -ENOMEM, or -ENOSPC at mr_max. Sleeps; verbs_sem is held for reading.
+ */
 struct rdsx_region *rdsx_region_create(struct rdsx_shard *shard, u8 class)
 {
 	struct rdsx_mr_pool *pool = shard->pool;
@@ -150,7 +151,7 @@ struct rdsx_region *rdsx_region_create(struct rdsx_shard *shard, u8 class)
 	region->mr = rdsx_verbs_alloc_mr(pool->user.device, pool->class_pages[class]);
 	if (IS_ERR(region->mr))
 		goto free_region;
-	/* So that a key of an earlier MR with this index is unlikely to fit. */
+	/* Start at a random key, so that a stale one for this MR index is unlikely to match. */
 	ib_update_fast_reg_key(region->mr, get_random_u8());
 	region->keys_left = U8_MAX;
 	if (xa_is_err(xa_store(&pool->by_key, rdsx_key_index(region->mr->rkey), region,
@@ -180,14 +181,15 @@ static int rdsx_region_list_pages(struct rdsx_region *region, struct rdsx_pin *p
 
 	if (taken != pin->nr_mapped || mr->length != pin->len)
 		return taken == -ENOMEM ? taken : -EMSGSIZE;
-	/* It was a DMA address, on soft adapters a kernel pointer. All need its low bits. */
+	/* Keep only the page offset: the rest is a DMA address, or a kernel pointer. */
 	mr->iova = offset_in_page(mr->iova);
 	return 0;
 }
 
 /*
- * For a region that is to be registered again with the pages that it has. Its page
- * list is left alone where that is possible: on some adapters the old key still uses it.
+ * Prepares a region for another REG_MR of the same pages. The page list is rebuilt only if the
+ * driver spoils it, since on some adapters the old key still uses it. Called under verbs_sem by the
+ * registering task. Returns 0, -ENOMEM or -EMSGSIZE.
  */
 int rdsx_region_reuse_pages(struct rdsx_region *region)
 {
@@ -235,8 +237,9 @@ static void rdsx_pin_unmap_pages(struct rdsx_pin *pin, struct rdsx_device *devic
 }
 
 /*
- * Gives a region whose key is dead (invariant 3) the pages of @pin, which it
- * takes on success. Returns 0, -ENOMEM, or -EMSGSIZE if the MR cannot hold them.
+ * DMA-maps @pin and loads it into the MR of a region with no valid key (invariant 3). On success
+ * the region owns @pin. Called under verbs_sem by the registering task; takes the shard's lock.
+ * Returns 0, -ENOMEM, or -EMSGSIZE if the MR cannot hold the pages.
  */
 int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 {
@@ -244,6 +247,8 @@ int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 	struct rdsx_shard *shard = region->shard;
 	int err;
 
+	if (WARN_ON_ONCE(region->valid))
+		return -EINVAL;
 	err = rdsx_pin_map_pages(pin, device);
 	if (err)
 		return err;
@@ -262,7 +267,7 @@ int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 	return 0;
 }
 
-/* Matters only where DMA is not coherent. */
+/* DMA-syncs the region's pages for the CPU, or else for the adapter. Under the shard's lock. */
 void rdsx_region_sync(struct rdsx_region *region, bool for_cpu)
 {
 	rdsx_verbs_sync_sg(rdsx_region_device(region), region->pin->sg, region->pin->nr_sg,
@@ -271,8 +276,9 @@ void rdsx_region_sync(struct rdsx_region *region, bool for_cpu)
 }
 
 /*
- * For the pin of a freed region that has to wait for a peer. That is not the program's doing, and
- * its memlock limit would cap its rate. So the pool bears the pages, up to a sixteenth of memory.
+ * Moves the charge for a freed region's @pin from RLIMIT_MEMLOCK to the pool, which bears up to
+ * 1/16 of RAM. Otherwise pins that wait for a peer would cap the program's registration rate. The
+ * caller holds the lock of the region's shard.
  */
 void rdsx_pool_uncharge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 {
@@ -286,7 +292,10 @@ void rdsx_pool_uncharge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 	pin->charged = false;
 }
 
-/* The adapter must be done with @pin. The program may have reused the pages, so no sync. */
+/*
+ * DMA-unmaps and releases @pin, which the adapter must be done with. There is no sync for the CPU,
+ * because the program may have reused the pages. Does not sleep.
+ */
 void rdsx_pool_unpin(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 {
 	rdsx_pin_unmap_pages(pin, pool->user.device);
@@ -295,7 +304,23 @@ void rdsx_pool_unpin(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 	rdsx_pin_release(pin);
 }
 
-/* The key must be dead (invariant 1). */
+/*
+ * Takes the mapped @pin of a region whose key is dead, and returns the batch that will release
+ * it. Under the lock of the region's shard.
+ */
+static unsigned long rdsx_fence_add(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
+{
+	unsigned long batch;
+
+	spin_lock(&pool->lock);
+	__llist_add(&pin->node, &pool->fence.waiting);
+	batch = pool->fence.batches_begun + 1;
+	rdsx_mr_gc_wake_in(pool, RDSX_FENCE_DELAY);
+	spin_unlock(&pool->lock);
+	return batch;
+}
+
+/* Releases the region's pin, on siw after a fence. Its key must be invalid (invariant 1). */
 static void rdsx_region_put_pages(struct rdsx_region *region)
 {
 	struct rdsx_mr_pool *pool = region->shard->pool;
@@ -315,26 +340,32 @@ static void rdsx_region_put_pages(struct rdsx_region *region)
 		wake_up_all(&pool->changed);
 }
 
-/* For a region that is not dropped, and whose key is dead. */
+/*
+ * Releases the pages of a region whose key is invalid, and makes it clean, or retired if it has no
+ * keys left. Not for a dropped region. The caller holds the shard's lock.
+ */
 void rdsx_region_clean(struct rdsx_region *region)
 {
 	rdsx_region_move(region, region->keys_left ? RDSX_REGION_CLEAN : RDSX_REGION_RETIRED);
 	rdsx_region_put_pages(region);
-	rdsx_mr_gc_wake_in(region->shard->pool, HZ);
+	rdsx_trim_enlist(&region->shard->pool->trim);
 }
 
 /*
- * For the GC, without a lock: destroys a dropped region that no chain
- * names (invariant 2). If the adapter refuses, the key may live on: the region
- * waits for another try, and its pages are lost if the adapter goes first.
+ * Deregisters the MR of a dropped region that is in no chain (invariant 2), and frees the region.
+ * If the adapter refuses, the key may still be valid: the GC tries again, and leaks the pages if
+ * the adapter is removed first. Called by the GC with no spinlock held; sleeps.
  */
 void rdsx_region_destroy(struct rdsx_region *region)
 {
 	struct rdsx_shard *shard = region->shard;
 	struct rdsx_mr_pool *pool = shard->pool;
+	u32 index;
 	int err;
 
-	xa_cmpxchg(&pool->by_key, rdsx_key_index(region->mr->rkey), region, NULL, 0);
+	if (WARN_ON_ONCE(region->chain))
+		return;
+	index = rdsx_key_index(region->mr->rkey);
 	err = rdsx_verbs_try(rdsx_verbs_dereg_mr(region->mr));
 	if (err)
 		pr_err_ratelimited("%s cannot destroy a region (%d): its pages stay pinned\n",
@@ -344,6 +375,8 @@ void rdsx_region_destroy(struct rdsx_region *region)
 		return;
 	}
 
+	/* Only now, so that a closing owner finds the region for as long as its key may live. */
+	xa_cmpxchg(&pool->by_key, index, region, NULL, 0);
 	rdsx_pool_uncount_region(pool);
 	spin_lock_bh(&shard->lock);
 	rdsx_region_unlink(region);

@@ -8,7 +8,7 @@
 
 #include "mr/pool.h"
 
-/* One on the conn's QP, one on a registration QP that turns out to be dead, and one on its heir. */
+/* One on the link's QP, one on a registration QP that proves dead, one on its replacement. */
 #define RDSX_REGISTER_ATTEMPTS	3
 
 /* For how long a caller waits for freed regions to be let go, in jiffies. */
@@ -22,7 +22,10 @@ static bool rdsx_region_charged_to(const struct rdsx_region *region, const void 
 	return region->pin->mm == mm && region->pin->charged;
 }
 
-/* rdsx_pin_charge(), but what the process has already freed does not count against it. */
+/*
+ * Charges @pin as rdsx_pin_charge() does. Over the limit, it waits for the regions that the process
+ * has freed to be unpinned, and tries again. Sleeps; may return -ERESTARTSYS.
+ */
 int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 {
 	if (!rdsx_pin_charge(pin))
@@ -62,7 +65,7 @@ static struct rdsx_region *rdsx_region_take_reusable(struct rdsx_shard *shard,
 	return region;
 }
 
-/* The one that has been clean for longest, so that a key is slow to come round. */
+/* Takes the region that has been clean for longest, so that keys repeat as late as possible. */
 static struct rdsx_region *rdsx_region_take_clean(struct rdsx_shard *shard, u8 class)
 {
 	struct rdsx_region *region;
@@ -94,7 +97,7 @@ static bool rdsx_pool_has_room(const struct rdsx_mr_pool *pool)
 	return data_race(pool->nr_regions) < rdsx_setting(mr_max);
 }
 
-/* Hurries idle regions on their way to be destroyed. Returns false if there are none. */
+/* Has the GC destroy or invalidate idle regions. Returns false if there are none to wait for. */
 static bool rdsx_pool_make_room(struct rdsx_mr_pool *pool)
 {
 	struct rdsx_pool_stats stats = rdsx_pool_stats(pool);
@@ -185,7 +188,10 @@ unpin:
 	return region;
 }
 
-/* On the conn's QP, else the registration QP, else any link's. Under the pool's lock too. */
+/*
+ * Posts on the @preferred QP, else on the registration QP, else on any link's. The caller holds the
+ * locks of the shard and of the pool.
+ */
 static int rdsx_chain_post_anywhere(struct rdsx_chain *chain, struct rdsx_mr_queue *preferred)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
@@ -250,7 +256,10 @@ static int rdsx_chain_submit(struct rdsx_chain *chain, const struct rdsx_map_req
 	return err;
 }
 
-/* Puts the chain's reg_mr to use. Returns -EAGAIN if this QP did not register it in time. */
+/*
+ * Waits for the REG_MR of @chain, and gives the region to its owner. Returns -EAGAIN if the
+ * registration failed or timed out on this QP.
+ */
 static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_request *request,
 			    u64 *cookie)
 {
@@ -290,7 +299,7 @@ static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_requ
 	return err;
 }
 
-/* Consumes @pin. */
+/* Registers the pages of @pin through @chain. Consumes @pin. Under verbs_sem. */
 static int rdsx_region_register(struct rdsx_chain *chain, struct rdsx_pin *pin,
 				const struct rdsx_map_request *request, u64 *cookie)
 {
@@ -348,13 +357,51 @@ static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_
 	return err;
 }
 
+struct rdsx_ownership {
+	struct rdsx_mr_pool *pool;
+	const struct rdsx_mr_owner *owner;
+};
+
+static bool rdsx_mr_still_owned(void *context, unsigned long id)
+{
+	const struct rdsx_ownership *ownership = context;
+	const struct rdsx_region *region;
+	bool owned;
+
+	/* The address has moved meanwhile, and the numbers are another adapter's. */
+	if (READ_ONCE(ownership->owner->pool) != ownership->pool)
+		return true;
+	rcu_read_lock();
+	region = xa_load(&ownership->pool->by_key, id - 1);
+	owned = region &&
+		data_race(region->owner) == ownership->owner; /* the set's lock orders it */
+	rcu_read_unlock();
+	return owned;
+}
+
+/* Lets @owner find its new region at close. On failure the region is freed. */
+static int rdsx_owner_add(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key)
+{
+	struct rdsx_ownership ownership = { pool, owner };
+	int err = rdsx_id_set_add(&owner->mrs, rdsx_key_index(key) + 1, rdsx_mr_still_owned,
+				  &ownership);
+
+	if (err)
+		rdsx_region_free(pool, owner, key, false, NULL);
+	return err;
+}
+
 /**
  * rdsx_region_map - register exactly some bytes of the current process
- * @pool: of the adapter
- * @request: what, and for whom
+ * @pool: the adapter's pool
+ * @request: the range to register, and its owner
  * @cookie: gets the key, and in its high half the address of the first byte
  *
+ * The region belongs to the request's owner until it is freed.
+ *
+ * Context: process; sleeps until the REG_MR has completed.
  * Return: 0; -EINVAL, -EPERM, -EMSGSIZE, -ENOMEM or -EFAULT for the range;
+ * -EOPNOTSUPP without fast registration, or for DAX; -ERESTARTSYS or -EINTR on a signal;
  * -ENODEV if the adapter has no QP to do it on; -ETIMEDOUT if it did not answer.
  */
 int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request, u64 *cookie)
@@ -384,7 +431,8 @@ int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *re
 		err = rdsx_region_attempt(pool, &attempt, cookie);
 		attempt.queue = NULL;
 	} while (err == -EAGAIN && --left);
-	if (err)
-		rdsx_user_uncharge(request->user, RDSX_SHARE_REGIONS, 1);
+	if (!err)
+		return rdsx_owner_add(pool, request->owner, *cookie);
+	rdsx_user_uncharge(request->user, RDSX_SHARE_REGIONS, 1);
 	return err == -EAGAIN ? -ETIMEDOUT : err;
 }

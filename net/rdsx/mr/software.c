@@ -18,7 +18,7 @@ static struct rdsx_pin *rdsx_region_reach(struct rdsx_shard *shard, u32 key, u64
 	return region->pin;
 }
 
-/* The old value is left in @value. */
+/* Does the masked atomic of @transfer on @target, and stores the old value in @value. */
 static void rdsx_apply_atomic(const struct rdsx_transfer *transfer, atomic64_t *target, void *value)
 {
 	u64 mask = transfer->compare_add_mask;
@@ -72,8 +72,9 @@ static u32 rdsx_transfer_part(struct rdsx_mr_pool *pool, const struct rdsx_trans
 }
 
 /*
- * Returns false for a bad key or range. The key is looked up again for each
- * page, so nothing is touched once the region has been freed.
+ * Carries out @transfer with the CPU, on a region of @pool. Returns false for a bad key, range or
+ * alignment. The key is looked up for each page, under the shard's lock, so a region is not touched
+ * once it is freed. May sleep.
  */
 bool rdsx_transfer_in_software(struct rdsx_mr_pool *pool, const struct rdsx_transfer *transfer)
 {

@@ -23,28 +23,28 @@ enum rdsx_transfer_state {
 	RDSX_TRANSFER_SENT,	/* an iWARP WRITE: only the peer's ack shows that it landed */
 	RDSX_TRANSFER_LOST,	/* the link ended, and it may or may not have happened */
 	RDSX_TRANSFER_REFUSED,	/* a bad key or range; nothing posted after it happened */
-	RDSX_TRANSFER_FAILED,	/* another definite error; likewise */
+	RDSX_TRANSFER_FAILED,	/* another definite error; nothing later happened either */
 };
 
 /**
- * struct rdsx_transfer - see above
+ * struct rdsx_transfer - one RDMA READ, WRITE or atomic, and the link's progress with it
  * @kind: what to do
- * @key: the peer's region
- * @remote: the address in it
+ * @key: the rkey of the peer's region
+ * @remote: the address in that region
  * @pin: the local side; for an atomic, where the old value lands
  * @masked: an atomic that needs its masks
  * @follows_read: an atomic that must not run before the READ ahead of it has ended
- * @compare_add: operands, named as in the verbs
- * @compare_add_mask: for an add, the bits that do not carry
- * @swap: see @compare_add
- * @swap_mask: likewise
- * @state: read it with rdsx_transfer_state(). The rest is the link's
+ * @compare_add: the value to compare with, or to add, as in &struct ib_atomic_wr
+ * @compare_add_mask: the bits to compare; for an add, the bits that do not carry
+ * @swap: the value that a compare-and-swap stores
+ * @swap_mask: the bits of @swap that are stored
+ * @state: read it with rdsx_transfer_state(). The fields below belong to the link
  * @outcome: what @state will be
- * @ctxs: posted chains that have not completed, plus one while posting
- * @nr_mapped: entries of the pin's list, as mapped
- * @next: the first of them that is not posted
- * @next_offset: how much of that one is
- * @posted: bytes so far
+ * @ctxs: its rdma_ctxs that are posted and have not completed, plus one while posting
+ * @nr_mapped: entries of the pin's scatterlist after DMA mapping
+ * @next: the first of those entries that is not wholly posted
+ * @next_offset: the bytes of that entry that are posted
+ * @posted: the bytes posted in all
  */
 struct rdsx_transfer {
 	enum rdsx_transfer_kind kind;

@@ -23,7 +23,11 @@ static struct rdsx_pin *rdsx_umem_pin(const struct rds_iovec *range, bool writab
 	return pin;
 }
 
-/* Pins and charges @range, which is as for rdsx_pin_create(), and fails as that does. */
+/*
+ * Pins @range and charges it to RLIMIT_MEMLOCK. The range and the errors are those of
+ * rdsx_pin_create(). The caller ends the umem with rdsx_umem_destroy() or rdsx_umem_release().
+ * Sleeps.
+ */
 struct rdsx_umem *rdsx_umem_create(const struct rds_iovec *range, bool writable)
 {
 	struct rdsx_pin *pin = rdsx_umem_pin(range, writable);
@@ -51,7 +55,7 @@ struct rdsx_umem *rdsx_umem_create(const struct rds_iovec *range, bool writable)
 	return umem;
 }
 
-/* Returns the pin, which is all that is left. */
+/* DMA-unmaps and frees @umem. Returns its pin, which the caller then owns. */
 static struct rdsx_pin *rdsx_umem_unmap(struct rdsx_umem *umem)
 {
 	struct rdsx_pin *pin = umem->pin;
@@ -63,13 +67,13 @@ static struct rdsx_pin *rdsx_umem_unmap(struct rdsx_umem *umem)
 	return pin;
 }
 
-/* Unpins at once, and may sleep. No adapter may be using the umem. */
+/* DMA-unmaps, unpins and frees @umem, which no adapter may be using. May sleep. */
 void rdsx_umem_destroy(struct rdsx_umem *umem)
 {
 	rdsx_pin_destroy(rdsx_umem_unmap(umem), true);
 }
 
-/* The same for a caller that cannot sleep. */
+/* Like rdsx_umem_destroy(), but unpins later, so that it may be called with bottom halves off. */
 void rdsx_umem_release(struct rdsx_umem *umem)
 {
 	rdsx_pin_release(rdsx_umem_unmap(umem));
@@ -93,7 +97,10 @@ static struct rdsx_umem_seg *rdsx_umem_seek(struct rdsx_umem *umem, u32 *offset)
 	return &umem->segs[low];
 }
 
-/* Describes bytes that lie within the umem. Returns how many @spans that took. */
+/*
+ * Fills @spans for @len bytes at @offset, which lie within @umem. Returns how many it took, at most
+ * rdsx_umem_max_spans(). The spans hold no reference to the umem. Any context.
+ */
 u32 rdsx_umem_spans(struct rdsx_umem *umem, u32 offset, u32 len, struct rdsx_send_span *spans)
 {
 	struct rdsx_umem_seg *seg = rdsx_umem_seek(umem, &offset);
@@ -109,8 +116,9 @@ u32 rdsx_umem_spans(struct rdsx_umem *umem, u32 offset, u32 len, struct rdsx_sen
 }
 
 /*
- * Makes @slice, of rdsx_umem_slice_size(), the local side of a transfer. It holds nothing:
- * the umem must outlive it, and learn if it ends up unfenced.
+ * Makes @slice, of rdsx_umem_slice_size() bytes, describe part of @umem as the local side of a
+ * transfer. It holds no reference: the caller keeps the umem, and marks the umem's pin unfenced if
+ * the slice becomes so. Any context.
  */
 void rdsx_umem_slice(struct rdsx_umem *umem, u32 offset, u32 len, struct rdsx_pin *slice)
 {
@@ -127,7 +135,11 @@ void rdsx_umem_slice(struct rdsx_umem *umem, u32 offset, u32 len, struct rdsx_pi
 	sg_mark_end(&slice->sg[slice->nr_sg - 1]);
 }
 
-/* Gives @pin's list to the adapter. Returns how many entries it sees, or 0 on failure. */
+/*
+ * DMA-maps @pin for one transfer; a slice uses its umem's lasting mappings and is only synced.
+ * Returns the number of mapped entries, or 0 on failure. Process or softirq context; does not
+ * sleep.
+ */
 u32 rdsx_pin_dma_begin(struct rdsx_pin *pin, struct rdsx_device *device,
 		       enum dma_data_direction dir)
 {
@@ -150,6 +162,10 @@ u32 rdsx_pin_dma_begin(struct rdsx_pin *pin, struct rdsx_device *device,
 	return pin->nr_sg;
 }
 
+/*
+ * Undoes rdsx_pin_dma_begin() once the adapter is done: syncs @pin for the CPU, and unmaps it
+ * unless it is a slice. The caller keeps the pin. Does not sleep.
+ */
 void rdsx_pin_dma_end(struct rdsx_pin *pin, struct rdsx_device *device,
 		      enum dma_data_direction dir)
 {

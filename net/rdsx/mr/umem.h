@@ -10,7 +10,7 @@
 #include "device/buffer.h"
 #include "mr/pin.h"
 
-/* @start counts from the beginning of the umem's first page. */
+/* Physically adjacent pages of a umem. @start counts from the start of the umem's first page. */
 struct rdsx_umem_seg {
 	struct rdsx_send_buf send;
 	u32 start;

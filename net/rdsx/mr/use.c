@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A region in use: passing it on, hearing that it was used, and freeing it. */
+/* A region in use: sending its key to a peer, learning that the peer used it, and freeing it. */
 #include <linux/sched/signal.h>
 
 #include "mr/pool.h"
 
-static struct rdsx_region *rdsx_region_find_owned(struct rdsx_shard *shard, const void *owner,
+static struct rdsx_region *rdsx_region_find_owned(struct rdsx_shard *shard,
+						  struct rdsx_mr_owner *owner,
 						  u32 key)
 {
 	struct rdsx_region *region = rdsx_region_find(shard, key);
@@ -13,10 +14,11 @@ static struct rdsx_region *rdsx_region_find_owned(struct rdsx_shard *shard, cons
 }
 
 /*
- * The owner is about to send the key to @peer. Returns 1 for a use-once region, 0 for another,
- * or -EINVAL if it has none with that key. Does not sleep.
+ * Records that @owner is about to send @key to @peer, and syncs the region for the adapter. Returns
+ * 1 for a use-once region, 0 for another, or -EINVAL if @owner has none with @key. Takes the
+ * shard's lock; does not sleep.
  */
-int rdsx_region_pass(struct rdsx_mr_pool *pool, const void *owner, u32 key, u32 peer)
+int rdsx_region_pass(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key, u32 peer)
 {
 	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
 	struct rdsx_region *region;
@@ -39,11 +41,16 @@ static void rdsx_region_disown(struct rdsx_region *region)
 		rdsx_region_sync(region, true);
 }
 
-/* A READ that may be running gets its time, since invalidating under it would break the QP. */
+/*
+ * Takes @region from its owner, to be invalidated by the GC. While a peer's READ may be running it
+ * waits in state GRACE, because a LOCAL_INV under that READ would break the QP.
+ */
 static void rdsx_region_release(struct rdsx_region *region, bool closing)
 {
 	struct rdsx_shard *shard = region->shard;
 
+	if (region->peer == RDSX_NO_PEER)
+		WRITE_ONCE(region->owner->keys_at_large, true);
 	rdsx_region_disown(region);
 	if (!region->urgent && time_before(jiffies, region->grace_until)) {
 		rdsx_pool_uncharge(shard->pool, region->pin);
@@ -56,10 +63,12 @@ static void rdsx_region_release(struct rdsx_region *region, bool closing)
 }
 
 /*
- * A message for @owner says that an operation on @key came before it. An
- * in-tree sender does not wait for its READ, and so @may_be_reading. Does not sleep.
+ * Handles a message that reports an RDMA operation on @key: syncs the region for the CPU, and frees
+ * it if it is use-once. @may_be_reading gives it mr_grace_ms before invalidation, since an in-tree
+ * peer sends the message before its READ ends. Takes the shard's lock; does not sleep.
  */
-void rdsx_region_used(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool may_be_reading)
+void rdsx_region_used(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key,
+		      bool may_be_reading)
 {
 	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
 	struct rdsx_region *region;
@@ -77,19 +86,52 @@ void rdsx_region_used(struct rdsx_mr_pool *pool, const void *owner, u32 key, boo
 	spin_unlock_bh(&shard->lock);
 }
 
-/* Adds to @keys those that @owner has in use, or had when the adapter went. Does not sleep. */
-void rdsx_regions_list(struct rdsx_mr_pool *pool, const void *owner, struct list_head *keys)
+/*
+ * Calls @visit, under the lock of its shard, for each region that @owner was the last to register,
+ * until that returns true. Returns whether it did. Does not sleep.
+ */
+static bool rdsx_owner_visit(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner,
+			     bool (*visit)(struct rdsx_region *region, void *arg), void *arg)
+{
+	unsigned long id = 0;
+	bool found = false;
+
+	while (!found && rdsx_id_set_next(&owner->mrs, &id)) {
+		struct rdsx_region *region;
+
+		rcu_read_lock();
+		region = xa_load(&pool->by_key, id - 1);
+		if (region) {
+			spin_lock_bh(&region->shard->lock);
+			found = region->owner == owner && visit(region, arg);
+			spin_unlock_bh(&region->shard->lock);
+		}
+		rcu_read_unlock();
+	}
+	return found;
+}
+
+static bool rdsx_region_list_if_in_use(struct rdsx_region *region, void *keys)
+{
+	if (region->state == RDSX_REGION_IN_USE)
+		rdsx_region_list_key(region, keys);
+	return false;
+}
+
+/*
+ * Appends to @keys the keys that @owner has in use, or had when the adapter was removed. The caller
+ * frees them with rdsx_region_keys_free(). Takes the shards' locks; does not sleep.
+ */
+void rdsx_regions_list(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner,
+		       struct list_head *keys)
 {
 	struct rdsx_region_key *key, *next;
-	const struct rdsx_region *region;
 	struct rdsx_shard *shard;
 
-	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
+	rdsx_owner_visit(pool, owner, rdsx_region_list_if_in_use, keys);
+	for (shard = pool->shards; rdsx_mr_pool_gone(pool) &&
+	     shard < rdsx_shards_end(pool); shard++) {
 		spin_lock_bh(&shard->lock);
-		list_for_each_entry(region, &shard->lists[RDSX_REGION_IN_USE], node) {
-			if (region->owner == owner)
-				rdsx_region_list_key(region, keys);
-		}
 		list_for_each_entry_safe(key, next, &shard->lost, node) {
 			if (key->owner == owner)
 				list_move_tail(&key->node, keys);
@@ -98,35 +140,36 @@ void rdsx_regions_list(struct rdsx_mr_pool *pool, const void *owner, struct list
 	}
 }
 
-static bool rdsx_region_live_key_of(const struct rdsx_region *region, const void *owner)
+static bool rdsx_region_close(struct rdsx_region *region, void *revoked)
 {
-	return region->owner == owner && region->valid;
+	if (region->state == RDSX_REGION_DIRTY)
+		rdsx_mr_gc_note_dirty(region->shard, true);
+	if (region->state != RDSX_REGION_IN_USE)
+		return false;
+	if (*(bool *)revoked)
+		region->keys_left = 0;
+	rdsx_region_release(region, true);
+	return false;
+}
+
+/* Whether @region has been freed, and the key that it then had may still work. */
+static bool rdsx_region_key_lingers(struct rdsx_region *region, void *unused)
+{
+	return region->valid && region->pin && region->state != RDSX_REGION_IN_USE &&
+	       (region->state != RDSX_REGION_REGISTERING || region->reused);
 }
 
 /*
- * Frees all regions of @owner, and waits for its keys to die, those freed earlier too. If they
- * are @revoked, their MRs are retired. Returns false if connect_timeout_ms was not enough.
+ * Frees all regions of @owner, and sleeps until its keys are invalid, including those freed
+ * earlier. If the keys were @revoked at the peers, the MRs in use are retired. Returns false if
+ * connect_timeout_ms was not enough.
  */
-bool rdsx_regions_free_all(struct rdsx_mr_pool *pool, const void *owner, bool revoked)
+bool rdsx_regions_free_all(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, bool revoked)
 {
-	struct rdsx_region *region, *next;
-	struct rdsx_shard *shard;
-
-	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
-		spin_lock_bh(&shard->lock);
-		list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_IN_USE], node) {
-			if (region->owner != owner)
-				continue;
-			if (revoked)
-				region->keys_left = 0;
-			rdsx_region_release(region, true);
-		}
-		spin_unlock_bh(&shard->lock);
-	}
-	if (rdsx_pool_has_freed(pool, rdsx_region_live_key_of, owner))
-		rdsx_regions_flush(pool, false);
+	rdsx_owner_visit(pool, owner, rdsx_region_close, &revoked);
 	return wait_event_idle_timeout(pool->changed,
-				       !rdsx_pool_has_freed(pool, rdsx_region_live_key_of, owner),
+				       !rdsx_owner_visit(pool, owner, rdsx_region_key_lingers,
+							 NULL),
 				       rdsx_setting_jiffies(connect_timeout_ms));
 }
 
@@ -147,7 +190,7 @@ static bool rdsx_reg_qp_settled(struct rdsx_mr_pool *pool)
 	return settled;
 }
 
-/* Whether a dropped region, which may be freed and so is only compared, has lost its key. */
+/* Whether the key of the dropped region @gone is invalid. It may be freed, so is only compared. */
 static bool rdsx_region_destroyed(struct rdsx_shard *shard, const struct rdsx_region *gone)
 {
 	const struct rdsx_region *region;
@@ -161,8 +204,8 @@ static bool rdsx_region_destroyed(struct rdsx_shard *shard, const struct rdsx_re
 }
 
 /*
- * Waits for the key of a region that the caller has freed to die, by @chain if
- * it was posted. The region is no longer ours, so a signal cannot restart the call.
+ * Waits until the key of a region that the caller has freed is invalid: by @chain if that was
+ * posted, else by the MR's destruction. The free cannot be repeated, so a signal gives -EINTR.
  */
 static int rdsx_region_await_death(const struct rdsx_region *region, struct rdsx_chain *chain)
 {
@@ -191,7 +234,7 @@ static int rdsx_region_await_death(const struct rdsx_region *region, struct rdsx
 	return 0;
 }
 
-/* Takes @region from its owner and kills its key: by @chain, or else by destroying its MR. */
+/* Takes @region from its owner, and posts its LOCAL_INV in @chain or else has its MR destroyed. */
 static void rdsx_region_kill(struct rdsx_region *region, struct rdsx_chain *chain)
 {
 	rdsx_region_disown(region);
@@ -202,7 +245,7 @@ static void rdsx_region_kill(struct rdsx_region *region, struct rdsx_chain *chai
 	}
 }
 
-static int rdsx_region_free_now(struct rdsx_shard *shard, const void *owner, u32 key)
+static int rdsx_region_free_now(struct rdsx_shard *shard, struct rdsx_mr_owner *owner, u32 key)
 {
 	struct rdsx_mr_pool *pool = shard->pool;
 	struct rdsx_region *region;
@@ -233,13 +276,15 @@ static int rdsx_region_free_now(struct rdsx_shard *shard, const void *owner, u32
  * @pool: its pool
  * @owner: who registered it
  * @key: its key
- * @invalidate: wait for the key to die
+ * @invalidate: post the LOCAL_INV now, and wait until the key is invalid
  * @peer: if not NULL, gets the peer that the key was sent to
  *
+ * Context: takes the shard's lock. Sleeps only with @invalidate.
  * Return: 0 or -EINVAL. When waiting, also -ETIMEDOUT or -EINTR if the region
  * is freed but its key may live on, and -ENOMEM or -ERESTARTSYS if it is not freed.
  */
-int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool invalidate,
+int rdsx_region_free(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key,
+		     bool invalidate,
 		     u32 *peer)
 {
 	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
@@ -258,13 +303,15 @@ int rdsx_region_free(struct rdsx_mr_pool *pool, const void *owner, u32 key, bool
 	return invalidate ? rdsx_region_free_now(shard, owner, key) : 0;
 }
 
-/* With an @mm, that process's regions get no more grace. */
+/* Has the dirty regions of @shard invalidated now, and with an @mm its regions in grace too. */
 static void rdsx_shard_flush(struct rdsx_shard *shard, const struct mm_struct *mm)
 {
 	struct rdsx_region *region, *next;
 
 	spin_lock_bh(&shard->lock);
 	list_for_each_entry_safe(region, next, &shard->lists[RDSX_REGION_GRACE], node) {
+		if (!mm)
+			break;
 		if (region->pin->mm == mm)
 			rdsx_region_move(region, RDSX_REGION_DIRTY);
 	}
@@ -278,7 +325,11 @@ static bool rdsx_region_of_process(const struct rdsx_region *region, const void 
 	return region->pin->mm == mm;
 }
 
-/* Invalidates all dirty regions. With @wait, succeeds once the current process has none left. */
+/*
+ * Has the GC invalidate all dirty regions now. With @wait it also ends the grace of the current
+ * process's regions, and sleeps until none that it freed has pages; it may then return -ETIMEDOUT
+ * or -ERESTARTSYS. Takes the shards' locks.
+ */
 int rdsx_regions_flush(struct rdsx_mr_pool *pool, bool wait)
 {
 	struct rdsx_shard *shard;

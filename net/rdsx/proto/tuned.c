@@ -1,22 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The protocol between two rdsx nodes: large frames, packed with datagrams and paid by credits. */
-#include "conn/conn.h"
+/* The protocol between two rdsx hosts: large frames, packed with datagrams and paid by credits. */
+#include "flow/congestion.h"
+#include "flow/queue.h"
+#include "flow/rdma.h"
+#include "flow/rx.h"
+#include "flow/tx.h"
+#include "proto/proto.h"
+
+/* After this long without data to send, we let the peer shrink its receive ring. */
+#define RDSX_RETURN_AFTER_MS	5000
 
 static bool rdsx_tuned_spends_data(u8 type)
 {
 	return type == RDSX_TUNED_DATA || type == RDSX_TUNED_RETURN;
 }
 
-static void rdsx_tuned_fill_hello(struct rdsx_conn *conn, struct rdsx_frame *frame)
+static void rdsx_tuned_fill_hello(struct rdsx_flow *flow, struct rdsx_frame *frame)
 {
-	const struct rdsx_link *link = conn->tx.session.link;
+	const struct rdsx_link *link = flow->link;
 	struct rdsx_hello hello = {
-		.incarnation = conn->incarnation,
-		.seen = conn->peer_incarnation,
+		.incarnation = flow->identity->incarnation,
+		.seen = flow->identity->peer_incarnation,
 		.max_frame = link->max_frame,
 		.features = RDSX_FEATURES,
-		.flags = READ_ONCE(conn->rx.hello_flags),
-		.epoch = conn->epoch,
+		.flags = READ_ONCE(flow->rx.hello_flags),
+		.epoch = flow->identity->epoch,
+		.boot_id = flow->laddr->net->boot_id,
 	};
 
 	rdsx_hello_encode(rdsx_frame_put(frame, RDSX_TUNED_HELLO_LEN), &hello);
@@ -25,20 +34,21 @@ static void rdsx_tuned_fill_hello(struct rdsx_conn *conn, struct rdsx_frame *fra
 
 		memset(rdsx_frame_put(frame, padding), 0, padding);
 	}
-	conn->tx.session.hello_due = false;
+	flow->session.tuned.hello_due = false;
 }
 
-static void rdsx_tuned_fill_map(struct rdsx_conn *conn, struct rdsx_frame *frame)
+static void rdsx_tuned_fill_map(struct rdsx_flow *flow, struct rdsx_frame *frame)
 {
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_session *session = &flow->session;
 	u8 *range = rdsx_frame_put(frame, RDSX_TUNED_RANGE_LEN);
 	u32 room = min(rdsx_frame_room(frame), session->max_frame - frame->len);
-	u16 index;
+	unsigned long index;
 
 	if (!session->map_word)
 		session->map_due = false;
-	for (index = session->map_word; index < RDSX_MAP_WORDS; index++) {
-		u64 word = READ_ONCE(conn->laddr->map->words[index]);
+	index = session->map_word;
+	for_each_set_bit_from(index, flow->laddr->map_words, RDSX_MAP_WORDS) {
+		u64 word = READ_ONCE(flow->laddr->map->words[index]);
 
 		if (!word)
 			continue;
@@ -52,22 +62,22 @@ static void rdsx_tuned_fill_map(struct rdsx_conn *conn, struct rdsx_frame *frame
 }
 
 /* Starts the next message in @frame, if its record fits and its number follows on. */
-static struct rdsx_tx_msg *rdsx_tuned_add_record(struct rdsx_conn *conn, struct rdsx_frame *frame,
+static struct rdsx_tx_msg *rdsx_tuned_add_record(struct rdsx_flow *flow, struct rdsx_frame *frame,
 						 bool first)
 {
-	struct rdsx_tx_msg *message = rdsx_queue_peek(conn);
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_tx_msg *message = rdsx_queue_peek(flow);
+	struct rdsx_session *session = &flow->session;
 	u32 len;
 
 	if (!message)
 		return NULL;
 	len = rdsx_record_len(&message->envelope);
 	if (len > rdsx_frame_room(frame) || len > session->max_frame - frame->len ||
-	    (!first && (message->envelope.seq ?: conn->tx.next_seq) != session->last_sent + 1))
+	    (!first && (message->envelope.seq ?: flow->tx.next_seq) != session->last_sent + 1))
 		return NULL;
 
-	session->signal |= !list_empty(&conn->tx.messages[RDSX_UNACKED]) && first;
-	rdsx_tx_begin(conn, message);
+	session->signal |= !list_empty(&flow->tx.messages[RDSX_UNACKED]) && first;
+	rdsx_tx_begin(flow, message);
 	if (unlikely(!(session->features & RDSX_FEATURE_KEYS)))
 		message->envelope.options &= ~RDSX_ENVELOPE_USE_ONCE;
 	rdsx_record_encode(rdsx_frame_put(frame, len), &message->envelope);
@@ -78,176 +88,230 @@ static struct rdsx_tx_msg *rdsx_tuned_add_record(struct rdsx_conn *conn, struct 
  * Between two messages of a frame: adds a run of small, plain ones, at a third of
  * the cost of adding each by itself. Returns whether one of them wants an ack.
  */
-static bool rdsx_tuned_add_run(struct rdsx_conn *conn, struct rdsx_frame *frame)
+static bool rdsx_tuned_add_run(struct rdsx_flow *flow, struct rdsx_frame *frame)
 {
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_session *session = &flow->session;
 	u32 room = min(rdsx_frame_room(frame), session->max_frame - frame->len), len;
 	struct rdsx_tx_msg *message;
 	bool ack_now = false;
 	u8 *out;
 
-	if (rdsx_stage_first(conn, RDSX_RESEND) || conn->tx.next_seq != session->last_sent + 1)
+	if (rdsx_stage_first(flow, RDSX_RESEND) || flow->tx.next_seq != session->last_sent + 1)
 		return false;
-	message = rdsx_queue_begin_run(conn, room, &len);
+	message = rdsx_queue_begin_run(flow, room, &len);
 	if (!message)
 		return false;
 
 	out = rdsx_frame_put(frame, len);
-	list_for_each_entry_from(message, rdsx_stage(conn, RDSX_UNACKED), node) {
+	list_for_each_entry_from(message, rdsx_stage(flow, RDSX_UNACKED), node) {
 		rdsx_record_encode(out, &message->envelope);
 		memcpy(out + RDSX_TUNED_RECORD_LEN, message->bytes, message->envelope.len);
 		out += RDSX_TUNED_RECORD_LEN + message->envelope.len;
 		ack_now |= message->ack_now;
 	}
-	session->last_sent = conn->tx.next_seq - 1;
+	session->last_sent = flow->tx.next_seq - 1;
 	return ack_now;
 }
 
-static void rdsx_tuned_fill_data(struct rdsx_conn *conn, struct rdsx_frame *frame,
+static void rdsx_tuned_fill_data(struct rdsx_flow *flow, struct rdsx_frame *frame,
 				 struct rdsx_tuned_header *header)
 {
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_session *session = &flow->session;
 	struct rdsx_tx_msg *message = session->sending;
 
 	if (message)
 		header->flags |= RDSX_TUNED_CONTINUES;
 	else
-		message = rdsx_tuned_add_record(conn, frame, true);
+		message = rdsx_tuned_add_record(flow, frame, true);
 	header->seq = message->envelope.seq;
 
-	while (message && rdsx_tx_emit(conn, frame, session->max_frame - frame->len)) {
+	while (message && rdsx_tx_emit(flow, frame, session->max_frame - frame->len)) {
 		if (message->ack_now)
 			header->flags |= RDSX_TUNED_ACK_NOW;
-		if (!rdsx_queue_head(conn))
+		if (!rdsx_queue_head(flow))
 			break;
-		if (rdsx_tuned_add_run(conn, frame))
+		if (rdsx_tuned_add_run(flow, frame))
 			header->flags |= RDSX_TUNED_ACK_NOW;
-		message = rdsx_tuned_add_record(conn, frame, false);
+		message = rdsx_tuned_add_record(flow, frame, false);
 	}
 	if (header->flags & RDSX_TUNED_ACK_NOW)
 		rdsx_count(send_ack_required);
 }
 
 /* With @hold, whether there is a full frame of data; otherwise, whether there is any. */
-static bool rdsx_tuned_has_data(struct rdsx_conn *conn, bool hold)
+static bool rdsx_tuned_has_data(struct rdsx_flow *flow, bool hold)
 {
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_session *session = &flow->session;
 	size_t bytes;
 
-	rdsx_rdma_run(conn);
-	if (!session->sending && !rdsx_queue_peek(conn))
+	rdsx_rdma_run(flow);
+	if (!session->sending && !rdsx_queue_peek(flow))
 		return false;
 	/* RDMA that is queued behind held data would wait with it. */
-	if (!hold || conn->tx.nr_reqs || !list_empty(&conn->tx.messages[RDSX_RESEND]))
+	if (!hold || flow->tx.nr_reqs || !list_empty(&flow->tx.messages[RDSX_RESEND]))
 		return true;
 
-	bytes = RDSX_TUNED_HEADER_LEN + conn->tx.backlog;
+	bytes = RDSX_TUNED_HEADER_LEN + flow->tx.backlog;
 	if (session->sending)
 		bytes += session->sending->envelope.len - session->offset;
 	return bytes >= session->max_frame;
 }
 
-/* Returns the type of frame to send next, or 0. */
-static u8 rdsx_tuned_next_type(struct rdsx_conn *conn, bool hold)
+/* A link may close while nothing waits for it, or for news of its peer. */
+static bool rdsx_tuned_may_close(struct rdsx_flow *flow)
 {
-	struct rdsx_tx_session *session = &conn->tx.session;
-	struct rdsx_credits *credits = &session->credits;
+	return !rdsx_flow_needs_link(flow) && !READ_ONCE(flow->rx.stalled) &&
+	       !atomic_read(&flow->laddr->watchers);
+}
+
+static bool rdsx_tuned_ask_to_close(struct rdsx_flow *flow)
+{
+	struct rdsx_session *session = &flow->session;
+
+	if (!(session->features & RDSX_FEATURE_CLOSE))
+		return false;
+	if (!session->close)
+		WRITE_ONCE(session->close, RDSX_CLOSE_ASK_DUE);
+	return true;
+}
+
+/* The frame that takes the closing of the link a step further, or 0. */
+static u8 rdsx_tuned_next_close_type(struct rdsx_flow *flow)
+{
+	struct rdsx_session *session = &flow->session;
+
+	if (session->close == RDSX_CLOSE_ASK_DUE && !rdsx_tuned_may_close(flow))
+		WRITE_ONCE(session->close, RDSX_CLOSE_NONE);
+	/* New data needs the next link, and does not wait for the peer to end this one. */
+	if (session->close == RDSX_CLOSE_AGREED && !rdsx_queue_empty(flow))
+		rdsx_link_fail(flow->link, RDSX_FAIL_IDLE);
+
+	if (!rdsx_credits_allow_control(&session->tuned.credits))
+		return 0;
+	if (session->tuned.stay_due)
+		return RDSX_TUNED_STAY;
+	if (session->close == RDSX_CLOSE_ASK_DUE || session->close == RDSX_CLOSE_AGREE_DUE)
+		return RDSX_TUNED_CLOSE;
+	return 0;
+}
+
+/* Returns the type of frame to send next, or 0. */
+static u8 rdsx_tuned_next_type(struct rdsx_flow *flow, bool hold)
+{
+	struct rdsx_session *session = &flow->session;
+	struct rdsx_credits *credits = &session->tuned.credits;
 	bool answer_due;
 
-	if (unlikely(session->hello_due))
+	if (unlikely(session->tuned.hello_due))
 		return rdsx_credits_allow_control(credits) ? RDSX_TUNED_HELLO : 0;
 	if (unlikely(!session->open))
 		return 0;
 	if ((session->map_due || session->map_word) && rdsx_credits_allow_control(credits))
 		return RDSX_TUNED_CONGESTION;
+	if (unlikely(session->close || session->tuned.stay_due)) {
+		u8 type = rdsx_tuned_next_close_type(flow);
+
+		if (type)
+			return type;
+	}
 
 	/* If a frame must go anyway, it takes along what was being held. */
 	answer_due = session->ack_due || rdsx_credits_due(credits);
-	if (rdsx_tuned_has_data(conn, hold && !answer_due)) {
+	if (session->close < RDSX_CLOSE_ASKED && rdsx_tuned_has_data(flow, hold && !answer_due)) {
 		if (credits->ours.data)
 			return RDSX_TUNED_DATA;
-		if (!session->starved)
+		if (!session->tuned.starved)
 			rdsx_count(ib_tx_throttle);
-		session->starved = true;
+		session->tuned.starved = true;
 	}
-	if (unlikely(session->returning) && credits->ours.data > RDSX_WINDOW_IDLE)
+	if (unlikely(session->tuned.returning) && credits->ours.data > RDSX_WINDOW_IDLE)
 		return RDSX_TUNED_RETURN;
 	/* An operation that has just come to the head may be waiting to be announced. */
 	answer_due |= session->ack_due;
 	return answer_due && rdsx_credits_allow_control(credits) ? RDSX_TUNED_ACK : 0;
 }
 
-static void rdsx_tuned_fill(struct rdsx_conn *conn, struct rdsx_frame *frame, u8 type)
+static void rdsx_tuned_fill(struct rdsx_flow *flow, struct rdsx_frame *frame, u8 type)
 {
 	u8 *raw = rdsx_frame_put(frame, RDSX_TUNED_HEADER_LEN);
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_session *session = &flow->session;
 	struct rdsx_tuned_header header = { .type = type };
 	struct rdsx_credit_pair grant;
 
 	switch (type) {
 	case RDSX_TUNED_DATA:
-		header.flags = session->starved ? RDSX_TUNED_STARVED : 0;
-		session->starved = false;
-		session->returning = false;
-		session->quiet_ms = 0;
-		rdsx_tuned_fill_data(conn, frame, &header);
+		header.flags = session->tuned.starved ? RDSX_TUNED_STARVED : 0;
+		session->tuned.starved = false;
+		session->tuned.returning = false;
+		session->tuned.quiet_ms = 0;
+		rdsx_tuned_fill_data(flow, frame, &header);
 		break;
 	case RDSX_TUNED_HELLO:
-		rdsx_tuned_fill_hello(conn, frame);
+		rdsx_tuned_fill_hello(flow, frame);
 		break;
 	case RDSX_TUNED_CONGESTION:
-		rdsx_tuned_fill_map(conn, frame);
+		rdsx_tuned_fill_map(flow, frame);
 		break;
 	case RDSX_TUNED_ACK:
 		rdsx_count(ib_ack_sent);
 		break;
+	case RDSX_TUNED_CLOSE:
+		WRITE_ONCE(session->close, session->close == RDSX_CLOSE_ASK_DUE ?
+			   RDSX_CLOSE_ASKED : RDSX_CLOSE_AGREED);
+		break;
+	case RDSX_TUNED_STAY:
+		session->tuned.stay_due = false;
+		break;
 	}
 
-	if (unlikely(session->beat_due))
+	if (unlikely(session->hb.answer_wanted))
 		header.flags |= RDSX_TUNED_ACK_NOW;
-	session->beat_due = false;
-	if (session->bulk)
+	session->hb.answer_wanted = false;
+	if (session->hb.bulk)
 		header.flags |= RDSX_TUNED_BULK;
-	session->bulk_told = session->bulk;
-	grant = rdsx_credits_spend(&session->credits, rdsx_tuned_spends_data(type));
+	session->hb.bulk_told = session->hb.bulk;
+	grant = rdsx_credits_spend(&session->tuned.credits, rdsx_tuned_spends_data(type));
 	header.data_credits = grant.data;
 	header.control_credits = grant.control;
-	header.ack = rdsx_tx_take_ack(conn);
+	header.ack = rdsx_tx_take_ack(flow);
 	rdsx_tuned_encode(raw, &header);
 }
 
-/* With @hold, data that does not fill a frame stays behind. */
-void rdsx_tuned_transmit(struct rdsx_conn *conn, bool hold)
+static bool rdsx_tuned_transmit(struct rdsx_flow *flow, bool more)
 {
-	struct rdsx_link *link = conn->tx.session.link;
-	struct rdsx_frame *frame = &conn->tx.session.frame;
+	struct rdsx_link *link = flow->link;
+	struct rdsx_frame *frame = &flow->session.frame;
+	/* Data that does not fill a frame stays behind if something is sure to send it. */
+	bool hold = more || rdsx_link_busy(link);
 	u8 type;
 
-	while ((type = rdsx_tuned_next_type(conn, hold)) && link->ops->open_frame(link, frame)) {
-		rdsx_tuned_fill(conn, frame, type);
+	while ((type = rdsx_tuned_next_type(flow, hold)) && link->ops->open_frame(link, frame)) {
+		rdsx_tuned_fill(flow, frame, type);
 		link->ops->add_frame(link, frame);
 	}
+	return false;
 }
 
 /*
  * Whether a peer that has not restarted has dropped its record of what it received from us.
  * It does when our address has been another host's, and each time begins a new epoch.
  */
-static bool rdsx_tuned_peer_forgot(struct rdsx_conn *conn, const struct rdsx_hello *hello)
+static bool rdsx_tuned_peer_forgot(struct rdsx_flow *flow, const struct rdsx_hello *hello)
 {
 	/* If its record is not for us now, it begins the next when it reads our HELLO. */
-	u32 epoch = hello->epoch + (hello->seen != conn->incarnation);
-	bool forgot = (hello->features & RDSX_FEATURE_EPOCH) && conn->met &&
-		      conn->peer_incarnation == hello->incarnation && conn->peer_epoch != epoch;
+	u32 epoch = hello->epoch + (hello->seen != flow->identity->incarnation);
+	bool forgot = (hello->features & RDSX_FEATURE_EPOCH) && flow->identity->peer_known &&
+		      flow->identity->peer_incarnation == hello->incarnation &&
+		      flow->identity->peer_epoch != epoch;
 
-	conn->peer_epoch = epoch;
+	flow->identity->peer_epoch = epoch;
 	return forgot;
 }
 
-static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ack, const u8 *body,
+static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body,
 						  u32 len)
 {
-	struct rdsx_tx_session *session = &conn->tx.session;
+	struct rdsx_session *session = &flow->session;
 	enum rdsx_wire_fault fault;
 	struct rdsx_hello hello;
 	LIST_HEAD(done);
@@ -256,32 +320,32 @@ static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_conn *conn, u64 ac
 	fault = rdsx_hello_decode(&hello, body, len);
 	if (fault)
 		return fault;
-	if (hello.seen != conn->incarnation)
+	if (hello.seen != flow->identity->incarnation)
 		ack = 0;
-	fault = rdsx_rx_take_ack(conn, ack);
+	fault = rdsx_rx_take_ack(flow, ack);
 	if (fault)
 		return fault;
 
-	exact = hello.seen == conn->incarnation && !(hello.flags & RDSX_HELLO_DISCARDED);
-	conn->rx.got_hello = true;
-	spin_lock(&conn->lock);
-	rdsx_queue_drop_resends(conn, ack, RDS_RDMA_SUCCESS, &done);
-	restarted = rdsx_tuned_peer_forgot(conn, &hello);
+	exact = hello.seen == flow->identity->incarnation && !(hello.flags & RDSX_HELLO_DISCARDED);
+	flow->rx.got_hello = true;
+	spin_lock(&flow->lock);
+	rdsx_queue_drop_resends(flow, ack, RDS_RDMA_SUCCESS, &done);
+	restarted = rdsx_tuned_peer_forgot(flow, &hello);
 	if (restarted)
-		rdsx_queue_lose_begun(conn, false, &done);
-	restarted |= rdsx_conn_meet(conn, hello.incarnation, &done);
-	rdsx_rdma_resolve(conn, exact ? ack : U64_MAX, hello.flags & RDSX_HELLO_BAD_ACCESS,
+		rdsx_queue_lose_begun(flow, false, &done);
+	restarted |= rdsx_flow_meet(flow, hello.incarnation, hello.boot_id, &done);
+	rdsx_rdma_resolve(flow, exact ? ack : U64_MAX, hello.flags & RDSX_HELLO_BAD_ACCESS,
 			  &done);
-	session->ack = conn->rx.kept.ack;
+	session->ack = flow->rx.kept.ack;
 	session->max_frame = min_t(u32, hello.max_frame, RDSX_BUF_SIZE);
 	session->features = hello.features & RDSX_FEATURES;
-	session->hello_due |= !conn->outgoing;
-	spin_unlock(&conn->lock);
+	session->tuned.hello_due |= !session->outgoing;
+	spin_unlock(&flow->lock);
 	if (restarted)
-		rdsx_conn_tell(conn, RDSX_PEER_RESTARTED);
+		rdsx_flow_tell(flow, RDSX_PEER_RESTARTED);
 
-	rdsx_queue_finish(conn, &done);
-	rdsx_conn_kick(conn);
+	rdsx_queue_finish(flow, &done);
+	rdsx_flow_kick(flow);
 	return RDSX_WIRE_OK;
 }
 
@@ -290,35 +354,36 @@ static u64 rdsx_tuned_map_word(void *range, u16 index)
 	return rdsx_map_range_next(range, index);
 }
 
-static enum rdsx_wire_fault rdsx_tuned_take_map(struct rdsx_conn *conn, const u8 *body, u32 len)
+static enum rdsx_wire_fault rdsx_tuned_take_map(struct rdsx_flow *flow, const u8 *body, u32 len)
 {
 	struct rdsx_map_range range;
 	enum rdsx_wire_fault fault = rdsx_map_range_decode(&range, body, len);
 
-	if (!fault) {
-		rdsx_peer_map_replace(conn, range.first, range.end, rdsx_tuned_map_word, &range);
-		rdsx_count(cong_update_received);
-	}
-	return fault;
+	if (fault)
+		return fault;
+	if (rdsx_peer_map_replace(flow, range.first, range.end, rdsx_tuned_map_word, &range))
+		rdsx_rx_break(flow, RDSX_FAIL_NO_RESOURCES);
+	rdsx_count(cong_update_received);
+	return RDSX_WIRE_OK;
 }
 
 /* Takes from the front of @body as much as the message being received still lacks. */
-static void rdsx_tuned_take_payload(struct rdsx_conn *conn, struct rdsx_recv_span *body)
+static void rdsx_tuned_take_payload(struct rdsx_flow *flow, struct rdsx_recv_span *body)
 {
 	struct rdsx_recv_span part = *body;
 
-	part.len = min_t(u32, body->len, conn->rx.envelope.len - conn->rx.offset);
-	rdsx_rx_payload(conn, part);
+	part.len = min_t(u32, body->len, flow->rx.envelope.len - flow->rx.offset);
+	rdsx_rx_payload(flow, part);
 	body->offset += part.len;
 	body->len -= part.len;
 }
 
-static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
+static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_flow *flow,
 						 const struct rdsx_tuned_header *header,
 						 struct rdsx_recv_span body)
 {
 	const u8 *bytes = rdsx_buf_data(&body.from->buf);
-	struct rdsx_rx *rx = &conn->rx;
+	struct rdsx_rx *rx = &flow->rx;
 	u64 seq = header->seq;
 
 	if (unlikely(rx->window < RDSX_WINDOW_MIN))
@@ -328,9 +393,9 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
 		return RDSX_WIRE_BAD_FRAGMENT;
 	if (rx->receiving) {
 		if (body.len < min3(rx->envelope.len - rx->offset, RDSX_TUNED_PIECE_MIN,
-				    conn->link->max_frame - RDSX_TUNED_HEADER_LEN))
+				    flow->link->max_frame - RDSX_TUNED_HEADER_LEN))
 			return RDSX_WIRE_SHORT;
-		rdsx_tuned_take_payload(conn, &body);
+		rdsx_tuned_take_payload(flow, &body);
 		seq++;
 	} else if (!body.len) {
 		return RDSX_WIRE_SHORT;
@@ -348,36 +413,60 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_conn *conn,
 		body.offset += len;
 		body.len -= len;
 		rx->envelope.seq = seq;
-		if (rdsx_rx_take_whole(conn, bytes + body.offset, body.len)) {
+		if (rdsx_rx_take_whole(flow, bytes + body.offset, body.len)) {
 			body.offset += rx->envelope.len;
 			body.len -= rx->envelope.len;
 		} else {
 			if (rx->envelope.options & RDSX_ENVELOPE_COOKIE)
-				rdsx_keys_note_cookie(&conn->keys, rx->envelope.cookie,
+				rdsx_keys_note_cookie(&flow->keys, rx->envelope.cookie,
 						      rx->envelope.options &
 						      RDSX_ENVELOPE_USE_ONCE);
-			rdsx_rx_begin(conn, seq < rx->seen.next);
-			rdsx_tuned_take_payload(conn, &body);
+			rdsx_rx_begin(flow, seq < rx->seen.next);
+			rdsx_tuned_take_payload(flow, &body);
 		}
 	}
 	return RDSX_WIRE_OK;
 }
 
-/* The frame has used up a buffer, which will not be replaced. */
-static enum rdsx_wire_fault rdsx_tuned_take_return(struct rdsx_conn *conn)
+/* A RETURN frame hands back a data credit: shrinks the window, so its buffer is not reposted. */
+static enum rdsx_wire_fault rdsx_tuned_take_return(struct rdsx_flow *flow)
 {
-	if (!(conn->tx.session.features & RDSX_FEATURE_RETURN))
+	if (!(flow->session.features & RDSX_FEATURE_RETURN))
 		return RDSX_WIRE_BAD_FRAME;
-	WRITE_ONCE(conn->rx.window, RDSX_WINDOW_IDLE);
+	WRITE_ONCE(flow->rx.window, RDSX_WINDOW_IDLE);
 	return RDSX_WIRE_OK;
 }
 
-static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_conn *conn,
+/* A CLOSE is the peer's answer if we have asked, and else its own offer. A STAY declines ours. */
+static enum rdsx_wire_fault rdsx_tuned_take_close(struct rdsx_flow *flow, u8 type)
+{
+	struct rdsx_session *session = &flow->session;
+	enum rdsx_wire_fault fault = RDSX_WIRE_OK;
+	bool asked;
+
+	spin_lock(&flow->lock);
+	asked = session->close == RDSX_CLOSE_ASKED;
+	if (!(session->features & RDSX_FEATURE_CLOSE) || session->close > RDSX_CLOSE_ASKED ||
+	    (type == RDSX_TUNED_STAY && !asked))
+		fault = RDSX_WIRE_BAD_FRAME;
+	else if (type == RDSX_TUNED_STAY)
+		WRITE_ONCE(session->close, RDSX_CLOSE_NONE);
+	else if (asked)
+		rdsx_link_fail(flow->link, RDSX_FAIL_IDLE);
+	else if (rdsx_tuned_may_close(flow))
+		WRITE_ONCE(session->close, RDSX_CLOSE_AGREE_DUE);
+	else
+		session->tuned.stay_due = true;
+	spin_unlock(&flow->lock);
+	return fault;
+}
+
+static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_flow *flow,
 						    const struct rdsx_tuned_header *header)
 {
-	/* Senders only add to this, and do so before the peer can know. */
-	struct rdsx_credit_pair allowed = data_race(conn->tx.session.credits.theirs);
-	struct rdsx_rx_summary *summary = &conn->rx.summary;
+	/* No lock: senders only raise the granted credits, and before the peer can spend them. */
+	struct rdsx_credit_pair allowed = data_race(flow->session.tuned.credits.theirs);
+	struct rdsx_rx_summary *summary = &flow->rx.summary;
 
 	if (rdsx_tuned_spends_data(header->type)) {
 		if (summary->spent.data >= allowed.data)
@@ -390,7 +479,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_conn *conn,
 	}
 	summary->granted.data += header->data_credits;
 	summary->granted.control += header->control_credits;
-	WRITE_ONCE(conn->rx.peer_bulk, header->flags & RDSX_TUNED_BULK);
+	WRITE_ONCE(flow->rx.peer_bulk, header->flags & RDSX_TUNED_BULK);
 	summary->starved |= !!(header->flags & RDSX_TUNED_STARVED);
 	if (header->flags & RDSX_TUNED_ACK_NOW) {
 		summary->ack_now = true;
@@ -399,7 +488,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_conn *conn,
 	return RDSX_WIRE_OK;
 }
 
-enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_conn *conn, struct rdsx_recv_span frame)
+static enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_flow *flow, struct rdsx_recv_span frame)
 {
 	const u8 *bytes = rdsx_buf_data(&frame.from->buf);
 	struct rdsx_tuned_header header;
@@ -411,30 +500,98 @@ enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_conn *conn, struct rdsx_recv
 	if (unlikely(fault))
 		return fault;
 	hello = header.type == RDSX_TUNED_HELLO;
-	if (unlikely(hello == conn->rx.got_hello))
+	if (unlikely(hello == flow->rx.got_hello))
 		return RDSX_WIRE_BAD_FRAME;
 
 	body = (struct rdsx_recv_span){
 		frame.from, RDSX_TUNED_HEADER_LEN, frame.len - RDSX_TUNED_HEADER_LEN
 	};
-	fault = rdsx_tuned_take_credits(conn, &header);
+	fault = rdsx_tuned_take_credits(flow, &header);
 	if (unlikely(hello))
-		return fault ?: rdsx_tuned_take_hello(conn, header.ack, bytes + body.offset,
+		return fault ?: rdsx_tuned_take_hello(flow, header.ack, bytes + body.offset,
 						      body.len);
-	fault = fault ?: rdsx_rx_take_ack(conn, header.ack);
+	fault = fault ?: rdsx_rx_take_ack(flow, header.ack);
 	if (unlikely(fault))
 		return fault;
 
 	/* Only a peer that has had our HELLO sends anything else. */
-	if (unlikely(conn->rx.hello_flags))
-		WRITE_ONCE(conn->rx.hello_flags, 0);
+	if (unlikely(flow->rx.hello_flags))
+		WRITE_ONCE(flow->rx.hello_flags, 0);
 
 	if (header.type == RDSX_TUNED_DATA)
-		return rdsx_tuned_take_data(conn, &header, body);
+		return rdsx_tuned_take_data(flow, &header, body);
 	if (header.type == RDSX_TUNED_CONGESTION)
-		return rdsx_tuned_take_map(conn, bytes + body.offset, body.len);
+		return rdsx_tuned_take_map(flow, bytes + body.offset, body.len);
 	if (header.type == RDSX_TUNED_RETURN)
-		return rdsx_tuned_take_return(conn);
+		return rdsx_tuned_take_return(flow);
+	if (unlikely(header.type != RDSX_TUNED_ACK))
+		return rdsx_tuned_take_close(flow, header.type);
 	rdsx_count(ib_ack_received);
 	return RDSX_WIRE_OK;
 }
+
+/* Posts receives, and doubles the window if the peer was short of credits. */
+static void rdsx_tuned_refill(struct rdsx_flow *flow)
+{
+	struct rdsx_link *link = flow->link;
+	struct rdsx_rx *rx = &flow->rx;
+	/* Unspent data credits; may exceed a shrunk window. Senders grant only posted receives. */
+	u32 promised = data_race(flow->session.tuned.credits.theirs.data) - rx->summary.spent.data;
+	/* At the minimum window, two frames in flight already force a separate credit update. */
+	bool tight = rx->window == RDSX_WINDOW_MIN && rx->summary.spent.data &&
+		     promised <= RDSX_WINDOW_MIN / 2;
+
+	if ((rx->summary.starved || tight) && !rx->stalled)
+		WRITE_ONCE(rx->window, min3(rx->window * 2, (u32)RDSX_WINDOW_MAX,
+					    link->max_receives - RDSX_CONTROL_CREDITS));
+	link->ops->refill(link, max(rx->window, promised) + RDSX_CONTROL_CREDITS, link->max_frame);
+}
+
+static void rdsx_tuned_settle(struct rdsx_flow *flow)
+{
+	struct rdsx_credits *credits = &flow->session.tuned.credits;
+
+	rdsx_credits_settle(credits, flow->rx.summary.spent, flow->rx.summary.granted,
+			    flow->link->receives);
+	credits->withheld = flow->rx.stalled;
+}
+
+/* Who the peer is shows only in its HELLO. */
+static bool rdsx_tuned_start(struct rdsx_flow *flow, struct list_head *done)
+{
+	struct rdsx_session *session = &flow->session;
+
+	WRITE_ONCE(flow->rx.window, RDSX_WINDOW_MIN);
+	rdsx_credits_init(&session->tuned.credits);
+	session->tuned.hello_due = session->outgoing;
+	session->packs = true;
+	return false;
+}
+
+static bool rdsx_tuned_can_probe(struct rdsx_flow *flow)
+{
+	return flow->session.features & RDSX_FEATURE_HEARTBEAT;
+}
+
+static bool rdsx_tuned_beat(struct rdsx_flow *flow, u32 ms)
+{
+	struct rdsx_tuned_session *tuned = &flow->session.tuned;
+
+	tuned->returning = tuned->quiet_ms >= RDSX_RETURN_AFTER_MS &&
+			   (flow->session.features & RDSX_FEATURE_RETURN);
+	if (tuned->quiet_ms < RDSX_RETURN_AFTER_MS)
+		tuned->quiet_ms += ms;
+	return tuned->returning;
+}
+
+const struct rdsx_proto rdsx_tuned_proto = {
+	.name		= "tuned",
+	.start		= rdsx_tuned_start,
+	.transmit	= rdsx_tuned_transmit,
+	.receive	= rdsx_tuned_receive,
+	.refill		= rdsx_tuned_refill,
+	.settle		= rdsx_tuned_settle,
+	.can_probe	= rdsx_tuned_can_probe,
+	.beat		= rdsx_tuned_beat,
+	.ask_to_close	= rdsx_tuned_ask_to_close,
+};

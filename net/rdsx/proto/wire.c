@@ -50,6 +50,7 @@ struct rdsx_raw_hello {
 	__be32 features;
 	__be32 flags;
 	__be32 epoch;
+	__be64 boot_id;
 } __packed;
 
 static_assert(sizeof(struct rdsx_raw_legacy) == RDSX_LEGACY_HEADER_LEN);
@@ -96,6 +97,7 @@ static u64 rdsx_cookie_decode(const u8 *in)
 	return (u64)get_unaligned_be32(in + 4) << 32 | get_unaligned_be32(in);
 }
 
+/* Builds the rdma_cm private data of a request or accept. Any context, like all of this file. */
 void rdsx_cm_data_encode(struct rdsx_cm_data *out, const struct rdsx_cm_params *in)
 {
 	u32 addr_len = ipv6_addr_v4mapped(&in->from) ? 4 : 16;
@@ -114,7 +116,7 @@ void rdsx_cm_data_encode(struct rdsx_cm_data *out, const struct rdsx_cm_params *
 	out->len = 2 * addr_len + sizeof(raw);
 }
 
-/* False if @in is short. A 32-bit in-tree node leaves out the bytes of the mark. */
+/* Parses private data; false if it is short. A 32-bit in-tree peer omits the mark's bytes. */
 bool rdsx_cm_data_decode(struct rdsx_cm_params *out, const struct rdsx_cm_data *in,
 			 bool ipv4)
 {
@@ -151,6 +153,7 @@ u16 rdsx_cm_version_to_accept(const struct rdsx_cm_params *request)
 	return 0;
 }
 
+/* Writes a legacy header of RDSX_LEGACY_HEADER_LEN bytes, with extensions and checksum. */
 void rdsx_legacy_encode(u8 *out, const struct rdsx_legacy_header *in)
 {
 	const struct rdsx_envelope *envelope = &in->envelope;
@@ -197,7 +200,10 @@ static void rdsx_extensions_decode(struct rdsx_envelope *out, const u8 *in, cons
 	}
 }
 
-/* Leaves the message's length unchecked: in an ack-only frame it means nothing. */
+/*
+ * Checks and parses the header of a legacy frame of @len bytes. Leaves the message's length
+ * unchecked: in an ack-only frame it means nothing.
+ */
 enum rdsx_wire_fault rdsx_legacy_decode(struct rdsx_legacy_header *out, const u8 *in, u32 len)
 {
 	const struct rdsx_raw_legacy *raw = (const void *)in;
@@ -221,6 +227,7 @@ enum rdsx_wire_fault rdsx_legacy_decode(struct rdsx_legacy_header *out, const u8
 	return RDSX_WIRE_OK;
 }
 
+/* Writes a tuned header of RDSX_TUNED_HEADER_LEN bytes, with its checksum. */
 void rdsx_tuned_encode(u8 *out, const struct rdsx_tuned_header *in)
 {
 	struct rdsx_raw_tuned *raw = (void *)out;
@@ -236,6 +243,7 @@ void rdsx_tuned_encode(u8 *out, const struct rdsx_tuned_header *in)
 	raw->checksum = htons(rdsx_checksum(out, sizeof(*raw)));
 }
 
+/* Parses the header of a tuned frame of @len bytes, checking length, checksum and type. */
 enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *in, u32 len)
 {
 	const struct rdsx_raw_tuned *raw = (const void *)in;
@@ -244,7 +252,7 @@ enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *
 		return RDSX_WIRE_SHORT;
 	if (rdsx_checksum(in, sizeof(*raw)))
 		return RDSX_WIRE_BAD_CHECKSUM;
-	if (raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_RETURN)
+	if (raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_STAY)
 		return RDSX_WIRE_BAD_FRAME;
 
 	*out = (struct rdsx_tuned_header){
@@ -258,6 +266,7 @@ enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *
 	return RDSX_WIRE_OK;
 }
 
+/* Writes a HELLO body of RDSX_TUNED_HELLO_LEN bytes. */
 void rdsx_hello_encode(u8 *out, const struct rdsx_hello *in)
 {
 	*(struct rdsx_raw_hello *)out = (struct rdsx_raw_hello){
@@ -267,14 +276,16 @@ void rdsx_hello_encode(u8 *out, const struct rdsx_hello *in)
 		.features = htonl(in->features),
 		.flags = htonl(in->flags),
 		.epoch = htonl(in->epoch),
+		.boot_id = cpu_to_be64(in->boot_id),
 	};
 }
 
+/* Checks and parses a HELLO body of @len bytes. Only RDSX_FEATURE_CLOSE brings a boot id. */
 enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32 len)
 {
 	const struct rdsx_raw_hello *raw = (const void *)in;
 
-	if (len < sizeof(*raw))
+	if (len < offsetof(struct rdsx_raw_hello, boot_id))
 		return RDSX_WIRE_SHORT;
 
 	out->incarnation = be64_to_cpu(raw->incarnation);
@@ -283,11 +294,18 @@ enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32
 	out->features = ntohl(raw->features);
 	out->flags = ntohl(raw->flags);
 	out->epoch = ntohl(raw->epoch);
+	out->boot_id = 0;
+	if (out->features & RDSX_FEATURE_CLOSE) {
+		if (len < sizeof(*raw))
+			return RDSX_WIRE_SHORT;
+		out->boot_id = be64_to_cpu(raw->boot_id);
+	}
 	if (!out->incarnation || out->max_frame < RDSX_TUNED_FRAME_MIN)
 		return RDSX_WIRE_BAD_FRAME;
 	return RDSX_WIRE_OK;
 }
 
+/* Writes the rkey and cookie, where present, that follow a record's fixed part. */
 void rdsx_record_encode_options(u8 *out, const struct rdsx_envelope *in)
 {
 	if (in->options & RDSX_ENVELOPE_RDMA_KEY) {
@@ -298,6 +316,7 @@ void rdsx_record_encode_options(u8 *out, const struct rdsx_envelope *in)
 		rdsx_cookie_encode(out, in->cookie);
 }
 
+/* Checks out->options, and reads the rkey and cookie of the record that starts at @in. */
 enum rdsx_wire_fault rdsx_record_decode_options(struct rdsx_envelope *out, const u8 *in, u32 len)
 {
 	if (out->options & ~(RDSX_ENVELOPE_RDMA_KEY | RDSX_ENVELOPE_COOKIE | RDSX_ENVELOPE_SILENT |
@@ -316,18 +335,21 @@ enum rdsx_wire_fault rdsx_record_decode_options(struct rdsx_envelope *out, const
 	return RDSX_WIRE_OK;
 }
 
+/* Starts a CONGESTION body that covers the map's words @first to @end - 1. */
 void rdsx_map_range_encode(u8 *out, u16 first, u16 end)
 {
 	put_unaligned_be16(first, out);
 	put_unaligned_be16(end, out + 2);
 }
 
+/* Writes one entry of a CONGESTION body: a non-zero @word of the map, and its @index. */
 void rdsx_map_word_encode(u8 *out, u16 index, u64 word)
 {
 	put_unaligned_be16(index, out);
 	put_unaligned_be64(word, out + 2);
 }
 
+/* Checks a CONGESTION body of @len bytes, for rdsx_map_range_next(). @out points into @in. */
 enum rdsx_wire_fault rdsx_map_range_decode(struct rdsx_map_range *out, const u8 *in, u32 len)
 {
 	u32 i, least;

@@ -74,7 +74,7 @@ struct rdsx_legacy_header {
 };
 
 #define RDSX_TUNED_HEADER_LEN	24
-#define RDSX_TUNED_HELLO_LEN	32
+#define RDSX_TUNED_HELLO_LEN	40
 #define RDSX_TUNED_FRAME_MIN	4096
 /* A frame in the middle of a datagram holds at least this much of it, or is full. */
 #define RDSX_TUNED_PIECE_MIN	4096U
@@ -88,6 +88,8 @@ enum rdsx_tuned_type {
 	RDSX_TUNED_ACK,
 	RDSX_TUNED_CONGESTION,
 	RDSX_TUNED_RETURN,
+	RDSX_TUNED_CLOSE,
+	RDSX_TUNED_STAY,
 };
 
 #define RDSX_TUNED_ACK_NOW	0x01
@@ -108,7 +110,8 @@ struct rdsx_tuned_header {
 #define RDSX_FEATURE_RETURN	0x02
 #define RDSX_FEATURE_EPOCH	0x04
 #define RDSX_FEATURE_KEYS	0x08
-#define RDSX_FEATURES		0x0f
+#define RDSX_FEATURE_CLOSE	0x10
+#define RDSX_FEATURES		0x1f
 
 #define RDSX_HELLO_BAD_ACCESS	0x01
 #define RDSX_HELLO_DISCARDED	0x02
@@ -120,6 +123,7 @@ struct rdsx_hello {
 	u32 features;
 	u32 flags;
 	u32 epoch;
+	u64 boot_id;	/* 0 without RDSX_FEATURE_CLOSE */
 };
 
 /* A checked CONGESTION body: words @first to @end - 1, of which @count are listed. */

@@ -7,19 +7,22 @@
 #include <linux/sched/signal.h>
 #include <linux/wait_bit.h>
 
-#include "socket/ring/ring.h"
+#include "socket/charge.h"
+#include "socket/close.h"
+#include "socket/region.h"
+#include "socket/route.h"
 
 /* How soon a wait notices a signal, or a peer that has gone. */
 #define RDSX_CLOSE_TICK	(HZ / 10)
 
 static bool rdsx_sock_has_messages(struct rdsx_sock *rs)
 {
-	return atomic_read(&rs->send_charge) || !list_empty(&rs->deferred.conns);
+	return atomic_read(&rs->send_charge) || !RB_EMPTY_ROOT(&rs->deferred.conns);
 }
 
 static bool rdsx_sock_has_memory_back(struct rdsx_sock *rs)
 {
-	return !atomic_read(&rs->cancelling);
+	return !atomic_read(&rs->sender.awaited);
 }
 
 /* A process that is killed waits only for as long as a healthy link needs. */
@@ -39,7 +42,7 @@ static void rdsx_close_linger(struct rdsx_sock *rs)
 {
 	unsigned long start = jiffies;
 
-	rdsx_laddr_survey(rs->laddr, rs, &rs->cancelling);
+	rdsx_sender_survey(&rs->sender);
 	while (rdsx_sock_has_messages(rs) && jiffies - start < rs->sk.sk_lingertime &&
 	       !(current->flags & PF_EXITING) && !task_sigpending(current))
 		wait_var_event_timeout(rs, !rdsx_sock_has_messages(rs), RDSX_CLOSE_TICK);
@@ -51,9 +54,9 @@ static void rdsx_close_drain(struct rdsx_sock *rs)
 	unsigned long start = jiffies;
 
 	for (;;) {
-		struct rdsx_leftovers left = rdsx_laddr_survey(rs->laddr, rs, &rs->cancelling);
+		struct rdsx_leftovers left = rdsx_sender_survey(&rs->sender);
 		bool fits = !left.footprint ||
-			    rdsx_node_make_room(rs->laddr->node, rs->user, left.footprint);
+			    rdsx_net_make_room(rs->laddr->net, rs->sender.user, left.footprint);
 
 		if ((fits && !left.pins_memory) || jiffies - start >= rdsx_close_patience())
 			return;
@@ -70,23 +73,23 @@ static void rdsx_close_await_posted(struct rdsx_sock *rs)
 
 	if (wait_var_event_timeout(rs, rdsx_sock_has_memory_back(rs), patience))
 		return;
-	rdsx_laddr_recall(rs->laddr, rs);
+	rdsx_sender_recall(&rs->sender);
 	wait_var_event_timeout(rs, rdsx_sock_has_memory_back(rs), patience);
 }
 
 static void rdsx_close_sends(struct rdsx_sock *rs)
 {
-	struct rdsx_cancel all = { .sender = rs, .awaited = &rs->cancelling };
+	struct rdsx_cancel all = {};
 
 	if (!rdsx_sock_has_messages(rs) && !atomic_read(&rs->nr_notifiers) && !rs->ring)
 		return;
 
 	if (sock_flag(&rs->sk, SOCK_LINGER) && !rs->sk.sk_lingertime)
-		rdsx_send_uncharge(rs, rdsx_laddr_cancel(rs->laddr, &all));
+		rdsx_send_uncharge(rs, rdsx_sender_cancel(&rs->sender, &all));
 	else if (sock_flag(&rs->sk, SOCK_LINGER))
 		rdsx_close_linger(rs);
 	rdsx_close_drain(rs);
-	rdsx_send_uncharge(rs, rdsx_laddr_orphan(rs->laddr, rs, rs->user));
+	rdsx_send_uncharge(rs, rdsx_sender_orphan(&rs->sender));
 	rdsx_close_await_posted(rs);
 }
 
@@ -98,18 +101,35 @@ static bool rdsx_close_revoke_at(struct rdsx_sock *rs, struct list_head *keys,
 	struct rdsx_tx_msg *message;
 	bool told = false;
 
+	if (rdsx_sender_add_conn(&rs->sender, conn))
+		return false;
 	list_for_each_entry(key, keys, node) {
-		if (key->peer != conn->id && key->peer != RDSX_NO_PEER &&
+		if (key->peer != conn->peer_id && key->peer != RDSX_NO_PEER &&
 		    key->peer != RDSX_SEVERAL_PEERS)
 			continue;
-		message = rdsx_conn_revocation(conn, key->key);
+		message = rdsx_flow_revocation(&conn->flow, key->key);
 		if (!message)
 			break;
 		rdsx_send_charge(rs, message);
-		rdsx_conn_send(conn, message, false);
+		rdsx_flow_send(&conn->flow, message, false);
 		told = true;
 	}
 	return told;
+}
+
+/* A key that no cmsg has carried may have gone in a payload, to any peer that @rs has sent to. */
+static void rdsx_close_guess_holders(struct rdsx_sock *rs, struct list_head *keys)
+{
+	const struct rdsx_region_key *key;
+	struct rdsx_conn *conn = NULL;
+	bool unsent = false;
+
+	list_for_each_entry(key, keys, node)
+		unsent |= key->peer == RDSX_NO_PEER;
+	if (!unsent)
+		return;
+	while ((conn = rdsx_sender_next_conn(&rs->sender, conn)))
+		rdsx_sock_note_key_holder(rs, conn);
 }
 
 /*
@@ -119,40 +139,43 @@ static bool rdsx_close_revoke_at(struct rdsx_sock *rs, struct list_head *keys,
 static bool rdsx_close_revoke(struct rdsx_sock *rs, struct list_head *keys)
 {
 	bool told = false, heard_soon = false;
-	unsigned long id;
-	void *entry;
+	unsigned long id = 0;
 
-	xa_for_each(&rs->key_holders, id, entry) {
-		struct rdsx_conn *conn = rdsx_conn_find_id(rs->laddr->node, id);
+	rdsx_close_guess_holders(rs, keys);
+	while (!list_empty(keys) && rdsx_id_set_next(&rs->regions.key_holders, &id)) {
+		struct rdsx_conn *conn = NULL;
 
-		if (!conn)
-			continue;
-		if (rdsx_close_revoke_at(rs, keys, conn)) {
-			told = true;
-			heard_soon |= READ_ONCE(conn->state) == RDSX_CONN_UP;
+		/* The peer can use a key at any TOS. */
+		while ((conn = rdsx_peer_next_conn(rs->sender.net, id, conn))) {
+			if (rdsx_close_revoke_at(rs, keys, conn)) {
+				told = true;
+				heard_soon |= rdsx_conn_is_up(conn);
+			}
 		}
-		rdsx_conn_put(conn);
 		cond_resched();
 	}
 	if (heard_soon)
 		wait_var_event_timeout(rs, !rdsx_sock_has_messages(rs),
 				       rdsx_setting_jiffies(handshake_timeout_ms));
 	if (rdsx_sock_has_messages(rs))
-		rdsx_send_uncharge(rs, rdsx_laddr_orphan(rs->laddr, rs, rs->user));
+		rdsx_send_uncharge(rs, rdsx_sender_orphan(&rs->sender));
 	return told;
 }
 
-/* For release, once a bound socket is marked dead and its inbox is closed. Sleeps. */
+/*
+ * Drains or orphans the sends of @rs, revokes its rkeys and frees its regions. For release, once a
+ * bound socket is marked dead and its inbox is closed. Sleeps.
+ */
 void rdsx_close_traffic(struct rdsx_sock *rs)
 {
-	struct rdsx_mr_pool *pool = rcu_dereference_protected(rs->pool, true);
+	struct rdsx_mr_pool *pool = rcu_dereference_protected(rs->regions.pool, true);
 	bool revoked = false;
 	LIST_HEAD(keys);
 
 	rdsx_send_drop_conn(rs);
 	rdsx_close_sends(rs);
 	if (pool) {
-		rdsx_regions_list(pool, rs, &keys);
+		rdsx_regions_list(pool, &rs->regions.owner, &keys);
 		revoked = rdsx_close_revoke(rs, &keys);
 		rdsx_region_keys_free(&keys);
 	}

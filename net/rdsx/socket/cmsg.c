@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Turns a send's control messages into a tx_req and the options of an envelope. */
 #include "socket/cmsg.h"
+#include "socket/memlock.h"
+#include "socket/notifier.h"
+#include "socket/region.h"
 
 #define RDSX_RANGES_MAX		1024
 #define RDSX_RANGES_ON_STACK	8
@@ -41,7 +44,10 @@ static bool rdsx_cmsg_note(struct rdsx_cmsgs *cmsgs, const struct cmsghdr *cmsg)
 	}
 }
 
-/* Checks the shape of the control buffer. Touches no user memory, and holds nothing. */
+/*
+ * Checks the control buffer of @msg, and points @cmsgs into it. Touches no user memory, and takes
+ * no references. Under the socket's mutex.
+ */
 int rdsx_cmsgs_parse(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_cmsgs *cmsgs)
 {
 	struct cmsghdr *cmsg;
@@ -178,16 +184,12 @@ static int rdsx_cmsgs_add_atomic(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 	return rdsx_tx_req_add_op(rs, cmsgs, &result, 1, args->flags, args->user_token);
 }
 
-/* Makes a tx_req with nothing to do, unless there is one. */
+/* Allocates an empty cmsgs->req, unless there is one. Under the socket's mutex; sleeps. */
 int rdsx_cmsgs_need_req(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 {
-	if (cmsgs->req)
-		return 0;
-	cmsgs->req = rdsx_send_pool_alloc(&rs->conn->pool, RDSX_TX_REQ_SIZE, GFP_KERNEL_ACCOUNT);
 	if (!cmsgs->req)
-		return -ENOMEM;
-	rdsx_tx_req_init(cmsgs->req);
-	return 0;
+		cmsgs->req = rdsx_tx_req_alloc(&rs->conn->flow.pool);
+	return cmsgs->req ? 0 : -ENOMEM;
 }
 
 static int rdsx_cmsgs_make_req(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
@@ -243,7 +245,10 @@ static int rdsx_cmsgs_add_cookie(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 	return err;
 }
 
-/* Pins and registers, for a send on rs->conn. Whatever it returns, call rdsx_cmsgs_finish(). */
+/*
+ * Pins and registers the memory that @cmsgs name, for a send on rs->conn. Under the socket's
+ * mutex; sleeps. Whatever it returns, call rdsx_cmsgs_finish().
+ */
 int rdsx_cmsgs_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 		       struct rdsx_envelope *envelope)
 {
@@ -258,7 +263,7 @@ int rdsx_cmsgs_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 	       rdsx_cmsgs_add_cookie(rs, cmsgs, envelope);
 }
 
-/* For a tx_req that no conn has seen. */
+/* For a tx_req that no flow has seen. */
 static void rdsx_tx_req_discard(struct rdsx_tx_req *req)
 {
 	struct rdsx_op *op;
@@ -266,18 +271,21 @@ static void rdsx_tx_req_discard(struct rdsx_tx_req *req)
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		rdsx_pin_destroy(op->transfer.pin, op->transfer.state != RDSX_TRANSFER_NEW);
 		if (op->notifier)
-			rdsx_notifier_free(op->notifier);
+			op->notifier->free(op->notifier);
 	}
 	if (req->umem)
 		rdsx_umem_destroy(req->umem);
 	if (req->sent)
-		rdsx_notifier_free(req->sent);
+		req->sent->free(req->sent);
 	if (req->returned)
-		rdsx_notifier_free(req->returned);
+		req->returned->free(req->returned);
 	kfree(req);
 }
 
-/* Lets go of what rdsx_cmsgs_prepare() took, and undoes it unless the message was @sent. */
+/*
+ * Lets go of what rdsx_cmsgs_prepare() took, and undoes it unless the message was @sent. Under the
+ * socket's mutex; sleeps.
+ */
 void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent)
 {
 	if (cmsgs->req)
@@ -285,9 +293,9 @@ void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent
 	if (cmsgs->cookie && sent)
 		rdsx_notifier_deliver_now(&cmsgs->cookie, RDS_RDMA_SUCCESS);
 	else if (cmsgs->cookie)
-		rdsx_notifier_free(cmsgs->cookie);
+		cmsgs->cookie->free(cmsgs->cookie);
 	if (cmsgs->mapped && !sent)
-		rdsx_region_free(cmsgs->pool, rs, cmsgs->mapped, false, NULL);
+		rdsx_region_free(cmsgs->pool, &rs->regions.owner, cmsgs->mapped, false, NULL);
 	if (cmsgs->pool)
 		rdsx_mr_pool_put(cmsgs->pool);
 }

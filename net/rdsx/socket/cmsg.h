@@ -3,23 +3,25 @@
 #ifndef _RDSX_CMSG_H
 #define _RDSX_CMSG_H
 
-#include "socket/socket.h"
+#include "socket/sock.h"
 
 /**
  * struct rdsx_cmsgs - what a sendmsg asked for, and then what that was made into
- * @any: there is something here
- * @rdma: these point into the kernel's copy of the control buffer, or are NULL
- * @atomic: see @rdma
- * @map: see @rdma
- * @dest: see @rdma
- * @async: see @rdma
- * @zerocopy: see @rdma
+ * @any: there was a cmsg at level SOL_RDS
+ * @rdma: the body of RDS_CMSG_RDMA_ARGS
+ * @atomic: the body of one of the four atomic cmsgs
+ * @map: the body of RDS_CMSG_RDMA_MAP
+ * @dest: the body of RDS_CMSG_RDMA_DEST
+ * @async: the body of RDSX_CMSG_ASYNC_SEND
+ * @zerocopy: the body of RDS_CMSG_ZCOPY_COOKIE
  * @atomic_type: the cmsg type of @atomic
  * @pool: held from rdsx_cmsgs_prepare() to rdsx_cmsgs_finish(), if needed
  * @req: for the message. Clear it once something has taken it
  * @cookie: the notifier for @zerocopy, unless @req has it
  * @umem_offset: where in the payload the tx_req's umem begins
  * @mapped: the key of the region that @map made, if it did
+ *
+ * The bodies lie in the kernel's copy of the control buffer, and are NULL if absent.
  */
 struct rdsx_cmsgs {
 	bool any;

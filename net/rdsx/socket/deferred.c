@@ -6,22 +6,26 @@
  */
 #include <linux/wait_bit.h>
 
-#include "socket/socket.h"
+#include "socket/charge.h"
+#include "socket/congestion.h"
+#include "socket/deferred.h"
+#include "socket/memlock.h"
 
 /* In send buffers. Half is kept for messages that were accepted before they had to wait. */
 #define RDSX_DEFERRED_BUDGET	64
 
 /* What a socket has deferred on one conn, which its messages keep alive. It holds the socket. */
 struct rdsx_deferral {
-	struct list_head node;
+	struct rb_node node;
 	const struct rdsx_conn_name *name;
 	u64 charge;
 };
 
+/* Initialises the deferred accounts of a new, zeroed socket. */
 void rdsx_deferred_init(struct rdsx_deferred *deferred)
 {
 	spin_lock_init(&deferred->lock);
-	INIT_LIST_HEAD(&deferred->conns);
+	deferred->conns = RB_ROOT;
 }
 
 static u64 rdsx_deferred_budget(const struct rdsx_sock *rs)
@@ -29,16 +33,24 @@ static u64 rdsx_deferred_budget(const struct rdsx_sock *rs)
 	return (u64)RDSX_DEFERRED_BUDGET * rdsx_send_limit(rs);
 }
 
+/* A conn's name is a part of it, so its address tells conns apart. */
+static int rdsx_deferral_compare(const void *name, const struct rb_node *node)
+{
+	const void *other = rb_entry(node, struct rdsx_deferral, node)->name;
+
+	return (name > other) - (name < other);
+}
+
+static bool rdsx_deferral_less(struct rb_node *a, const struct rb_node *b)
+{
+	return rdsx_deferral_compare(rb_entry(a, struct rdsx_deferral, node)->name, b) < 0;
+}
+
 static struct rdsx_deferral *rdsx_deferral_find(struct rdsx_deferred *deferred,
 						const struct rdsx_conn_name *name)
 {
-	struct rdsx_deferral *deferral;
-
-	list_for_each_entry(deferral, &deferred->conns, node) {
-		if (deferral->name == name)
-			return deferral;
-	}
-	return NULL;
+	return rb_entry_safe(rb_find(name, &deferred->conns, rdsx_deferral_compare),
+			     struct rdsx_deferral, node);
 }
 
 static struct rdsx_deferral *rdsx_deferral_create(struct rdsx_sock *rs,
@@ -48,13 +60,13 @@ static struct rdsx_deferral *rdsx_deferral_create(struct rdsx_sock *rs,
 
 	if (deferral) {
 		deferral->name = name;
-		list_add(&deferral->node, &rs->deferred.conns);
+		rb_add(&deferral->node, &rs->deferred.conns, rdsx_deferral_less);
 		sock_hold(&rs->sk);
 	}
 	return deferral;
 }
 
-/* &rdsx_node_upcalls.defer. Without room or memory, @message stays in the send buffer. */
+/* &rdsx_net_upcalls.defer. Without room or memory, @message stays in the send buffer. */
 void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message)
 {
 	struct rdsx_sock *rs = message->sender;
@@ -77,7 +89,7 @@ void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *mess
 		rdsx_send_uncharge(rs, message->charge);
 }
 
-/* &rdsx_node_upcalls.undefer. May drop the last reference to the message's socket. */
+/* &rdsx_net_upcalls.undefer. May drop the last reference to the message's socket. */
 void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message)
 {
 	struct rdsx_sock *rs = message->sender;
@@ -85,7 +97,7 @@ void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *me
 	struct rdsx_deferral *deferral;
 	bool last;
 
-	/* Once our part is lifted, another's may be the last. */
+	/* Once our charge is lifted, another CPU may drop the last reference. */
 	sock_hold(&rs->sk);
 	spin_lock_bh(&deferred->lock);
 	deferral = rdsx_deferral_find(deferred, name);
@@ -94,7 +106,7 @@ void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *me
 	message->deferred = false;
 	last = !deferral->charge;
 	if (last)
-		list_del(&deferral->node);
+		rb_erase(&deferral->node, &deferred->conns);
 	spin_unlock_bh(&deferred->lock);
 
 	rdsx_port_wait_wake_all(rs);

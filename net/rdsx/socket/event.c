@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* RDSX_PEER_EVENTS: news of peers, and of the sends that a restart has failed. */
-#include "socket/socket.h"
+#include "socket/event.h"
+#include "socket/inbox.h"
 
 #define RDSX_EVENTS_MAX	4096
 
@@ -10,15 +11,16 @@ static void rdsx_events_watch(struct rdsx_sock *rs, bool on)
 
 	if (on != list_empty(&rs->watcher))
 		return;
-	spin_lock_bh(&net->waiters_lock);
+	spin_lock_bh(&net->sockets.waiters_lock);
 	if (on)
-		list_add(&rs->watcher, &net->watchers);
+		list_add(&rs->watcher, &net->sockets.watchers);
 	else
 		list_del_init(&rs->watcher);
-	spin_unlock_bh(&net->waiters_lock);
+	spin_unlock_bh(&net->sockets.waiters_lock);
 	rdsx_laddr_watch(rs->laddr, on);
 }
 
+/* Sets RDSX_PEER_EVENTS on a bound socket. Sleeps; takes the socket's mutex. */
 int rdsx_events_enable(struct rdsx_sock *rs, bool on)
 {
 	if (!rdsx_sock_laddr(rs))
@@ -38,9 +40,15 @@ static bool rdsx_event_extends(const struct rdsx_peer_event *last,
 	       !memcmp(last, next, offsetof(struct rdsx_peer_event, first));
 }
 
+static void rdsx_event_free(struct rdsx_notifier *notifier)
+{
+	kfree(container_of(notifier, struct rdsx_event, notifier));
+}
+
 static void rdsx_events_add_locked(struct rdsx_inbox *inbox, const struct rdsx_peer_event *body)
 {
-	struct rdsx_event *event = list_last_entry(&inbox->events, struct rdsx_event, node);
+	struct rdsx_event *event = list_last_entry(&inbox->notifiers[RDSX_NOTIFIER_EVENT],
+						   struct rdsx_event, notifier.node);
 
 	/* The reader may be copying the first. */
 	if (!inbox->events_lost && inbox->nr_events > 1 && rdsx_event_extends(&event->body, body)) {
@@ -55,8 +63,9 @@ static void rdsx_events_add_locked(struct rdsx_inbox *inbox, const struct rdsx_p
 		rdsx_count(conn_events_lost);
 		return;
 	}
+	event->notifier.free = rdsx_event_free;
 	event->body = *body;
-	list_add_tail(&event->node, &inbox->events);
+	list_add_tail(&event->notifier.node, &inbox->notifiers[RDSX_NOTIFIER_EVENT]);
 	inbox->nr_events++;
 }
 
@@ -76,26 +85,30 @@ static void rdsx_events_add(struct rdsx_sock *rs, const struct rdsx_conn_name *n
 	rs->sk.sk_data_ready(&rs->sk);
 }
 
+/* &rdsx_net_upcalls.peer_changed. Takes the waiters' lock, and inbox locks inside it. */
 void rdsx_events_peer_changed(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
-			      enum rdsx_peer_state news)
+			      enum rdsx_peer_state state)
 {
 	static const u8 events[] = {
 		[RDSX_PEER_UP]		= RDSX_EVENT_PEER_UP,
 		[RDSX_PEER_DOWN]	= RDSX_EVENT_PEER_DOWN,
 		[RDSX_PEER_RESTARTED]	= RDSX_EVENT_PEER_RESTARTED,
 	};
-	struct rdsx_net *net = container_of(laddr->node, struct rdsx_net, node);
+	struct rdsx_net *net = laddr->net;
 	struct rdsx_sock *rs;
 
-	spin_lock_bh(&net->waiters_lock);
-	list_for_each_entry(rs, &net->watchers, watcher) {
+	spin_lock_bh(&net->sockets.waiters_lock);
+	list_for_each_entry(rs, &net->sockets.watchers, watcher) {
 		if (rs->laddr == laddr)
-			rdsx_events_add(rs, name, (struct rdsx_peer_event){ events[news] });
+			rdsx_events_add(rs, name, (struct rdsx_peer_event){ events[state] });
 	}
-	spin_unlock_bh(&net->waiters_lock);
+	spin_unlock_bh(&net->sockets.waiters_lock);
 }
 
-/* For a message that is still charged to @rs. */
+/*
+ * Queues RDSX_EVENT_SENDS_FAILED for @message, which is still charged to @rs, if the socket wants
+ * events. Takes the inbox's lock.
+ */
 void rdsx_events_send_failed(struct rdsx_sock *rs, const struct rdsx_conn_name *name,
 			     const struct rdsx_tx_msg *message)
 {
@@ -119,7 +132,8 @@ int rdsx_events_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 	int err;
 
 	spin_lock_bh(&inbox->lock);
-	event = list_first_entry_or_null(&inbox->events, struct rdsx_event, node);
+	event = list_first_entry_or_null(&inbox->notifiers[RDSX_NOTIFIER_EVENT], struct rdsx_event,
+					 notifier.node);
 	spin_unlock_bh(&inbox->lock);
 	if (event)
 		body = event->body;
@@ -129,7 +143,7 @@ int rdsx_events_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 
 	spin_lock_bh(&inbox->lock);
 	if (event) {
-		list_del(&event->node);
+		list_del(&event->notifier.node);
 		inbox->nr_events--;
 		rdsx_inbox_account(rs);
 	} else {
@@ -140,12 +154,8 @@ int rdsx_events_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 	return 0;
 }
 
-/* The inbox must be closed. */
+/* For release: @rs watches its peers no more. Sleeps. */
 void rdsx_events_close(struct rdsx_sock *rs)
 {
-	struct rdsx_event *event, *next;
-
 	rdsx_events_watch(rs, false);
-	list_for_each_entry_safe(event, next, &rs->inbox.events, node)
-		kfree(event);
 }

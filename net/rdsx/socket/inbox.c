@@ -13,7 +13,9 @@
  * An in-tree peer sends all that its sockets had queued, which may be far more. What it
  * brings is counted by memory alone, at the rate that allows the most for the same bound.
  */
-#include "socket/socket.h"
+#include "socket/inbox.h"
+#include "socket/notifier.h"
+#include "socket/region.h"
 
 /* A reader keeps this much in used datagrams for good, and more for a second. */
 #define RDSX_INBOX_KEEPS	SZ_2K
@@ -81,18 +83,18 @@ static bool rdsx_inbox_forgive(struct rdsx_sock *rs)
 	return resumes;
 }
 
-static void rdsx_inbox_trim(struct timer_list *timer)
+static bool rdsx_inbox_trim(struct rdsx_trim *trim, bool pressure)
 {
-	struct rdsx_sock *rs = timer_container_of(rs, timer, inbox.trim);
+	struct rdsx_sock *rs = container_of(trim, struct rdsx_sock, inbox.trim);
 
-	if (rdsx_keep_caches)
-		return;
 	rdsx_obj_cache_empty_unlocked(&rs->inbox.used_datagrams, &rs->inbox.lock);
-	spin_lock(&rs->inbox.lock);
+	spin_lock_bh(&rs->inbox.lock);
 	rdsx_inbox_account(rs);
-	spin_unlock(&rs->inbox.lock);
+	spin_unlock_bh(&rs->inbox.lock);
+	return false;
 }
 
+/* Initialises the inbox of a new, zeroed socket. */
 void rdsx_inbox_init(struct rdsx_inbox *inbox)
 {
 	int kind;
@@ -101,9 +103,8 @@ void rdsx_inbox_init(struct rdsx_inbox *inbox)
 	INIT_LIST_HEAD(&inbox->datagrams);
 	for (kind = 0; kind < RDSX_NOTIFIER_KINDS; kind++)
 		INIT_LIST_HEAD(&inbox->notifiers[kind]);
-	INIT_LIST_HEAD(&inbox->events);
 	INIT_LIST_HEAD(&inbox->overruns);
-	timer_setup(&inbox->trim, rdsx_inbox_trim, 0);
+	rdsx_trim_init(&inbox->trim, rdsx_inbox_trim);
 }
 
 /*
@@ -155,7 +156,7 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 	list_splice_tail_init(datagrams, &inbox->datagrams);
 }
 
-/* A conn gets the larger of the two object caches, and is remembered for busy polling. */
+/* Notes the conn for busy polling, and swaps its @spares for our object cache if ours is larger. */
 static void rdsx_inbox_note_sender(struct rdsx_sock *rs, struct list_head *datagrams,
 				   struct rdsx_obj_cache *spares)
 {
@@ -195,16 +196,17 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 	inbox->full |= verdict != RDSX_TAKEN;
 	if (congests) {
 		inbox->congested = true;
-		rdsx_laddr_mark_port(rs->laddr, rs->port, true);
+		rdsx_laddr_mark_port(rs->laddr, rs->sender.port, true);
 	}
 	spin_unlock_bh(&inbox->lock);
 
 	if (congests)
-		rdsx_laddr_announce(rs->laddr, rs->port, true);
+		rdsx_laddr_announce(rs->laddr, rs->sender.port, true);
 	rs->sk.sk_data_ready(&rs->sk);
 	return verdict;
 }
 
+/* &rdsx_net_upcalls.deliver. Takes the inbox's lock. */
 enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
 				     struct list_head *datagrams, struct rdsx_obj_cache *spares)
 {
@@ -231,24 +233,28 @@ static void rdsx_inbox_unlock_and_relieve(struct rdsx_sock *rs)
 
 	if (clears) {
 		inbox->congested = false;
-		rdsx_laddr_mark_port(rs->laddr, rs->port, false);
+		rdsx_laddr_mark_port(rs->laddr, rs->sender.port, false);
 	}
 	rdsx_inbox_account(rs);
 	spin_unlock_bh(&inbox->lock);
 
 	if (clears)
-		rdsx_laddr_announce(rs->laddr, rs->port, false);
+		rdsx_laddr_announce(rs->laddr, rs->sender.port, false);
 	if (resumes)
 		rdsx_laddr_resume(rs->laddr);
 }
 
-/* What a full buffer can hold, but no more than a conn should end up with. */
+/* The limit of the rx_msg cache: a full receive buffer's worth, capped at what a flow may keep. */
 static size_t rdsx_inbox_cache_limit(const struct rdsx_sock *rs)
 {
 	return min_t(u32, rdsx_recv_limit(rs), RDSX_POOL_MAX_BYTES / RDSX_CHARGE_RATIO) *
 	       RDSX_CHARGE_RATIO;
 }
 
+/*
+ * Unlinks a @datagram that has been read, and caches or frees it. That may uncongest the port.
+ * Under the read mutex; takes the inbox's lock.
+ */
 void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_rx_msg *datagram)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
@@ -265,15 +271,18 @@ void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_rx_msg *datagram)
 	if (keep)
 		rdsx_obj_cache_put(&inbox->used_datagrams, datagram, datagram->obj_size,
 				   rdsx_inbox_cache_limit(rs));
-	if (inbox->used_datagrams.bytes > RDSX_INBOX_KEEPS && !timer_pending(&inbox->trim))
-		mod_timer(&inbox->trim, jiffies + HZ);
+	if (inbox->used_datagrams.bytes > RDSX_INBOX_KEEPS)
+		rdsx_trim_enlist(&inbox->trim);
 	rdsx_inbox_unlock_and_relieve(rs);
 
 	if (!keep)
 		rdsx_rx_msg_free(datagram);
 }
 
-/* For a reader that cannot fail: moves up to @most to the empty list, and returns how many. */
+/*
+ * Moves up to @most datagrams to the empty list @datagrams, and returns how many. The caller owns
+ * them, and cannot put them back. Under the read mutex; takes the inbox's lock.
+ */
 u32 rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
@@ -297,7 +306,10 @@ u32 rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most)
 	return count;
 }
 
-/* Keeps datagrams that have an object cache size and no spans, for as long as the ring lives. */
+/*
+ * Frees @datagrams from rdsx_inbox_take() into the inbox's object cache. Each must have an
+ * obj_size and no spans. Takes the inbox's lock.
+ */
 void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams)
 {
 	size_t limit = rdsx_inbox_cache_limit(rs);
@@ -309,6 +321,7 @@ void rdsx_inbox_recycle(struct rdsx_sock *rs, struct list_head *datagrams)
 	spin_unlock_bh(&rs->inbox.lock);
 }
 
+/* For release: stops delivery, frees what is unread, and uncongests the port. Sleeps. */
 void rdsx_inbox_close(struct rdsx_sock *rs)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
@@ -316,7 +329,7 @@ void rdsx_inbox_close(struct rdsx_sock *rs)
 	LIST_HEAD(unread);
 	int kind;
 
-	timer_delete_sync(&inbox->trim);
+	rdsx_trim_cancel(&inbox->trim);
 	spin_lock_bh(&inbox->lock);
 	inbox->closed = true;
 	list_splice_init(&inbox->datagrams, &unread);

@@ -4,7 +4,7 @@
  * fill a kernel buffer of that size, so no lock is held over user memory.
  */
 #include "conn/inspect.h"
-#include "socket/socket.h"
+#include "socket/info.h"
 
 /**
  * struct rdsx_info - one walk
@@ -80,7 +80,7 @@ static void rdsx_info_conn(void *arg, const struct rdsx_conn_report *conn)
 
 static void rdsx_info_conns(struct rdsx_net *net, struct rdsx_info *info)
 {
-	rdsx_node_report_conns(&net->node, rdsx_info_conn, info);
+	rdsx_net_report_conns(net, rdsx_info_conn, info);
 }
 
 /* The two forms differ only in their addresses, which come first. */
@@ -122,7 +122,7 @@ static void rdsx_info_rdma_conn(void *arg, const struct rdsx_conn_report *conn)
 
 static void rdsx_info_rdma_conns(struct rdsx_net *net, struct rdsx_info *info)
 {
-	rdsx_node_report_conns(&net->node, rdsx_info_rdma_conn, info);
+	rdsx_net_report_conns(net, rdsx_info_rdma_conn, info);
 }
 
 /* @envelope is as if this host had sent it. */
@@ -156,12 +156,12 @@ static void rdsx_info_message(void *arg, const struct rdsx_conn_name *name,
 
 static void rdsx_info_unsent(struct rdsx_net *net, struct rdsx_info *info)
 {
-	rdsx_node_report_messages(&net->node, false, rdsx_info_message, info);
+	rdsx_net_report_messages(net, false, rdsx_info_message, info);
 }
 
 static void rdsx_info_unacked(struct rdsx_net *net, struct rdsx_info *info)
 {
-	rdsx_node_report_messages(&net->node, true, rdsx_info_message, info);
+	rdsx_net_report_messages(net, true, rdsx_info_message, info);
 }
 
 static void rdsx_info_each_socket(struct rdsx_net *net, struct rdsx_info *info,
@@ -169,12 +169,12 @@ static void rdsx_info_each_socket(struct rdsx_net *net, struct rdsx_info *info,
 {
 	struct rdsx_sock *rs;
 
-	mutex_lock(&net->sockets_mutex);
-	list_for_each_entry(rs, &net->sockets, net_entry) {
+	mutex_lock(&net->sockets.mutex);
+	list_for_each_entry(rs, &net->sockets.all, net_entry) {
 		visit(info, rs);
 		cond_resched();
 	}
-	mutex_unlock(&net->sockets_mutex);
+	mutex_unlock(&net->sockets.mutex);
 }
 
 static void rdsx_info_inbox(struct rdsx_info *info, struct rdsx_sock *rs)
@@ -207,8 +207,8 @@ static void rdsx_info_socket(struct rdsx_info *info, struct rdsx_sock *rs)
 	const struct in6_addr bound = laddr ? laddr->addr.ip : (struct in6_addr){};
 	/* Without the socket's mutex, which its owner can hold for ever: this may be torn. */
 	const struct in6_addr peer = data_race(rs->peer.ip);
-	__be16 peer_port = htons(data_race(rs->peer_port)); /* likewise */
-	__be16 port = laddr ? htons(rs->port) : 0;
+	__be16 peer_port = htons(data_race(rs->peer_port)); /* may not match @peer */
+	__be16 port = laddr ? htons(rs->sender.port) : 0;
 	void *record = rdsx_info_next(info, &bound);
 
 	if (record && info->ipv6)
@@ -285,7 +285,10 @@ static int rdsx_info_collect(struct rdsx_net *net, const struct rdsx_info_source
 	}
 }
 
-/* Returns the size of a record. On -ENOSPC, @len is set to what is needed. */
+/*
+ * getsockopt for the RDS_INFO options. Returns the size of a record, or an error; on -ENOSPC, @len
+ * is set to what is needed. Sleeps.
+ */
 int rdsx_info_get(struct rdsx_net *net, int name, char __user *value, int __user *len)
 {
 	const struct rdsx_info_source *source = rdsx_info_sources;

@@ -4,7 +4,8 @@
  * until it ends. A call that finds the limit reached while its process has such pins waits for
  * one to end, as it would for room in the send buffer.
  */
-#include "socket/socket.h"
+#include "socket/charge.h"
+#include "socket/memlock.h"
 
 /*
  * Makes @rs unwritable until some pin ends, and returns true, if the current process has one that
@@ -16,16 +17,16 @@ bool rdsx_memlock_watch(struct rdsx_sock *rs)
 	const struct rdsx_sock *other;
 	bool expected = false;
 
-	spin_lock_bh(&net->waiters_lock);
+	spin_lock_bh(&net->sockets.waiters_lock);
 	if (list_empty(&rs->pin_waiter))
-		list_add_tail(&rs->pin_waiter, &net->pin_waiters);
-	spin_unlock_bh(&net->waiters_lock);
+		list_add_tail(&rs->pin_waiter, &net->sockets.pin_waiters);
+	spin_unlock_bh(&net->sockets.waiters_lock);
 	smp_mb(); /* pairs with rdsx_memlock_pin_ended() */
 
-	mutex_lock(&net->sockets_mutex);
-	list_for_each_entry(other, &net->sockets, net_entry)
+	mutex_lock(&net->sockets.mutex);
+	list_for_each_entry(other, &net->sockets.all, net_entry)
 		expected |= READ_ONCE(other->pinner) == current->mm && atomic_read(&other->nr_pins);
-	mutex_unlock(&net->sockets_mutex);
+	mutex_unlock(&net->sockets.mutex);
 
 	if (!expected)
 		rdsx_memlock_unwatch(rs);
@@ -38,17 +39,17 @@ static void rdsx_memlock_wake(struct rdsx_sock *rs)
 	rdsx_send_write_space(&rs->sk);
 }
 
-/* Ends the wait of @rs, if it has one. Does not sleep. */
+/* Ends any wait of @rs for RLIMIT_MEMLOCK, and wakes its writers. Takes the waiters' lock. */
 void rdsx_memlock_unwatch(struct rdsx_sock *rs)
 {
 	struct rdsx_net *net = rdsx_sock_net(rs);
 
-	spin_lock_bh(&net->waiters_lock);
+	spin_lock_bh(&net->sockets.waiters_lock);
 	rdsx_memlock_wake(rs);
-	spin_unlock_bh(&net->waiters_lock);
+	spin_unlock_bh(&net->sockets.waiters_lock);
 }
 
-/* For the sender: the current process has pinned pages that go when @notifier is given. */
+/* Counts a pin of the current process that ends with @notifier. Under the socket's mutex. */
 void rdsx_memlock_pin_begun(struct rdsx_sock *rs, struct rdsx_notifier *notifier)
 {
 	notifier->ends_pin = true;
@@ -56,7 +57,10 @@ void rdsx_memlock_pin_begun(struct rdsx_sock *rs, struct rdsx_notifier *notifier
 	atomic_inc(&rs->nr_pins);
 }
 
-/* The pin of @notifier, if it has one, has been released. Does not sleep. */
+/*
+ * Stops counting the pin of @notifier, if any, and wakes the sockets that wait for RLIMIT_MEMLOCK.
+ * Does not sleep.
+ */
 void rdsx_memlock_pin_ended(struct rdsx_notifier *notifier)
 {
 	struct rdsx_sock *rs = notifier->sender, *waiter, *next;
@@ -67,16 +71,19 @@ void rdsx_memlock_pin_ended(struct rdsx_notifier *notifier)
 	notifier->ends_pin = false;
 	atomic_dec(&rs->nr_pins);
 	smp_mb__after_atomic(); /* pairs with rdsx_memlock_watch() */
-	if (likely(list_empty(&net->pin_waiters)))
+	if (likely(list_empty(&net->sockets.pin_waiters)))
 		return;
 
-	spin_lock_bh(&net->waiters_lock);
-	list_for_each_entry_safe(waiter, next, &net->pin_waiters, pin_waiter)
+	spin_lock_bh(&net->sockets.waiters_lock);
+	list_for_each_entry_safe(waiter, next, &net->sockets.pin_waiters, pin_waiter)
 		rdsx_memlock_wake(waiter);
-	spin_unlock_bh(&net->waiters_lock);
+	spin_unlock_bh(&net->sockets.waiters_lock);
 }
 
-/* Under its conn's lock: @req may wait for ever, so nobody is to wait for its pins. */
+/*
+ * Stops counting the pins of a deferred @req, which may never end, so that no sender waits for
+ * them. Under the flow's lock.
+ */
 void rdsx_memlock_expect_nothing(struct rdsx_tx_req *req)
 {
 	struct rdsx_op *op;

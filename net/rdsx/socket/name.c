@@ -4,11 +4,13 @@
 #include <net/addrconf.h>
 #include <net/route.h>
 
-#include "socket/socket.h"
+#include "socket/name.h"
+#include "socket/netns.h"
 
 /* Port 0 is for pings, and port 1 belongs to the in-tree TCP transport's handshake. */
 #define RDSX_FIRST_PORT	2
 
+/* Whether @addr is a loopback address, or is assigned to an interface of @net. Does not sleep. */
 bool rdsx_addr_is_local(struct net *net, const struct rdsx_addr *addr)
 {
 	if (rdsx_ip_is_loopback(&addr->ip))
@@ -65,7 +67,7 @@ static int rdsx_bind_locked(struct rdsx_sock *rs, const struct rdsx_addr *addr, 
 	if (err)
 		return err;
 
-	laddr = rdsx_laddr_get(&net->node, addr);
+	laddr = rdsx_laddr_get(net, addr);
 	if (!laddr) {
 		err = -ENOMEM;
 		goto unuse_rdma;
@@ -77,7 +79,7 @@ static int rdsx_bind_locked(struct rdsx_sock *rs, const struct rdsx_addr *addr, 
 	}
 
 	WRITE_ONCE(rs->transport, loopback ? RDSX_TRANS_LOOPBACK : RDS_TRANS_IB);
-	rs->port = port;
+	rs->sender.port = port;
 	/* Pairs with rdsx_sock_laddr(). */
 	smp_store_release(&rs->laddr, laddr);
 	/* Cannot fail: the entry is reserved. */
@@ -92,6 +94,7 @@ unuse_rdma:
 	return err;
 }
 
+/* &proto_ops.bind. */
 int rdsx_bind(struct socket *sock, struct sockaddr_unsized *name, int len)
 {
 	struct rdsx_sock *rs = rdsx_sk(sock->sk);
@@ -110,15 +113,19 @@ int rdsx_bind(struct socket *sock, struct sockaddr_unsized *name, int len)
 	return err;
 }
 
-/* The inbox must be closed, so that the port's next owner finds its bit clear. */
+/*
+ * For release: gives up the port and the laddr. The inbox must be closed, so that the port's next
+ * owner finds it uncongested. Sleeps.
+ */
 void rdsx_unbind(struct rdsx_sock *rs)
 {
-	xa_erase(&rs->laddr->ports, rs->port);
+	xa_erase(&rs->laddr->ports, rs->sender.port);
 	rdsx_laddr_put(rs->laddr);
 	if (rs->transport == RDS_TRANS_IB)
 		rdsx_net_unuse_rdma(rdsx_sock_net(rs));
 }
 
+/* &proto_ops.connect: only sets the default destination. */
 int rdsx_connect(struct socket *sock, struct sockaddr_unsized *name, int len, int flags)
 {
 	struct rdsx_sock *rs = rdsx_sk(sock->sk);
@@ -163,6 +170,7 @@ static int rdsx_name_unbound(const struct rdsx_sock *rs, union rdsx_sockaddr *sa
 	return sizeof(sa->v6);
 }
 
+/* &proto_ops.getname. */
 int rdsx_getname(struct socket *sock, struct sockaddr *name, int peer)
 {
 	union rdsx_sockaddr *sa = (union rdsx_sockaddr *)name;
@@ -175,7 +183,7 @@ int rdsx_getname(struct socket *sock, struct sockaddr *name, int peer)
 		len = rs->connected ? rdsx_addr_to_sockaddr(&rs->peer, rs->peer_port, sa) :
 				      -ENOTCONN;
 	else if (rs->laddr)
-		len = rdsx_addr_to_sockaddr(&rs->laddr->addr, rs->port, sa);
+		len = rdsx_addr_to_sockaddr(&rs->laddr->addr, rs->sender.port, sa);
 	else
 		len = rdsx_name_unbound(rs, sa);
 	mutex_unlock(&rs->mutex);

@@ -47,4 +47,12 @@ static inline bool rdsx_addr_usable(const struct rdsx_addr *addr)
 	return rdsx_addr_is_unicast(addr) && (addr->scope || !rdsx_ip_is_link_local(&addr->ip));
 }
 
+struct rdsx_sock;
+
+bool rdsx_addr_is_local(struct net *net, const struct rdsx_addr *addr);
+int rdsx_bind(struct socket *sock, struct sockaddr_unsized *name, int len);
+void rdsx_unbind(struct rdsx_sock *rs);
+int rdsx_connect(struct socket *sock, struct sockaddr_unsized *name, int len, int flags);
+int rdsx_getname(struct socket *sock, struct sockaddr *name, int peer);
+
 #endif

@@ -2,9 +2,25 @@
 /* Notifiers: one for each RDMA operation, and each asynchronous or zero-copy send, until read. */
 #include <linux/wait_bit.h>
 
-#include "socket/ring/ring.h"
+#include "socket/charge.h"
+#include "socket/memlock.h"
+#include "socket/notifier.h"
 
-/* For an operation of @rs that is about to be queued. NULL if out of memory. */
+static void rdsx_status_free(struct rdsx_notifier *notifier)
+{
+	struct rdsx_sock *rs = notifier->sender;
+
+	rdsx_memlock_pin_ended(notifier);
+	kfree(notifier);
+	if (atomic_dec_return(&rs->nr_notifiers) == RDSX_NOTIFIERS_MAX - 1)
+		rdsx_send_write_space(&rs->sk);
+	sock_put(&rs->sk);
+}
+
+/*
+ * Allocates a notifier, which holds @rs until its free method is called. If @wanted, success is
+ * reported too. Sleeps. NULL if out of memory.
+ */
 struct rdsx_notifier *rdsx_notifier_create(struct rdsx_sock *rs, u64 token, bool wanted)
 {
 	struct rdsx_notifier *notifier = kmalloc(sizeof(*notifier), GFP_KERNEL_ACCOUNT);
@@ -14,6 +30,7 @@ struct rdsx_notifier *rdsx_notifier_create(struct rdsx_sock *rs, u64 token, bool
 
 	*notifier = (struct rdsx_notifier){
 		.sender = rs,
+		.free = rdsx_status_free,
 		.token = token,
 		.on_success = wanted,
 		.on_error = wanted || READ_ONCE(rs->recverr),
@@ -21,21 +38,6 @@ struct rdsx_notifier *rdsx_notifier_create(struct rdsx_sock *rs, u64 token, bool
 	sock_hold(&rs->sk);
 	atomic_inc(&rs->nr_notifiers);
 	return notifier;
-}
-
-void rdsx_notifier_free(struct rdsx_notifier *notifier)
-{
-	struct rdsx_sock *rs = notifier->sender;
-
-	if (notifier->kind == RDSX_NOTIFIER_RING) {
-		rdsx_ring_abandon(notifier);
-		return;
-	}
-	rdsx_memlock_pin_ended(notifier);
-	kfree(notifier);
-	if (atomic_dec_return(&rs->nr_notifiers) == RDSX_NOTIFIERS_MAX - 1)
-		rdsx_send_write_space(&rs->sk);
-	sock_put(&rs->sk);
 }
 
 /* Queues a notifier that has its status, or frees it if nobody wants it. Does not sleep. */
@@ -55,18 +57,18 @@ static void rdsx_notifier_deliver(struct rdsx_notifier *notifier)
 		list_add_tail(&notifier->node, &rs->inbox.notifiers[notifier->kind]);
 	spin_unlock_bh(&rs->inbox.lock);
 
-	if (awaited && atomic_dec_and_test(&rs->cancelling)) {
+	if (awaited && atomic_dec_and_test(&rs->sender.awaited)) {
 		rs->sk.sk_state_change(&rs->sk);
 		wake_up_var(rs);
 	}
 	if (wanted)
 		rs->sk.sk_data_ready(&rs->sk);
 	else
-		rdsx_notifier_free(notifier);
+		notifier->free(notifier);
 	rcu_read_unlock();
 }
 
-/* For a notifier that no conn has had. */
+/* Delivers a notifier that no flow has had, with @status, and clears *@notifier. Does not sleep. */
 void rdsx_notifier_deliver_now(struct rdsx_notifier **notifier, int status)
 {
 	(*notifier)->status = status;
@@ -74,6 +76,7 @@ void rdsx_notifier_deliver_now(struct rdsx_notifier **notifier, int status)
 	*notifier = NULL;
 }
 
+/* &rdsx_net_upcalls.notify. */
 void rdsx_notifiers_deliver(struct list_head *notifiers)
 {
 	struct rdsx_notifier *notifier, *next;
@@ -82,12 +85,13 @@ void rdsx_notifiers_deliver(struct list_head *notifiers)
 		rdsx_notifier_deliver(notifier);
 }
 
+/* Frees @notifiers without reporting them. The list head is left stale. Does not sleep. */
 void rdsx_notifiers_free(struct list_head *notifiers)
 {
 	struct rdsx_notifier *notifier, *next;
 
 	list_for_each_entry_safe(notifier, next, notifiers, node)
-		rdsx_notifier_free(notifier);
+		notifier->free(notifier);
 }
 
 /* The last of up to @most notifiers. They are added only at the tail, so those keep their links. */
@@ -149,7 +153,10 @@ int rdsx_notifiers_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 	return err;
 }
 
-/* Likewise for zero-copy cookies, but they stay unless there is room. -EAGAIN if none is given. */
+/*
+ * Gives the reader, who holds the read mutex, the cookies of finished zero-copy sends. They stay
+ * queued if there is no room. Returns -EAGAIN if it gives none.
+ */
 int rdsx_cookies_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek)
 {
 	struct list_head *notifiers = &rs->inbox.notifiers[RDSX_NOTIFIER_COOKIE];

@@ -1,5 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Options at SOL_RDS, and the ioctls. */
+#include "socket/charge.h"
+#include "socket/congestion.h"
+#include "socket/event.h"
+#include "socket/info.h"
+#include "socket/name.h"
+#include "socket/option.h"
+#include "socket/region.h"
 #include "socket/ring/ring.h"
 
 static int rdsx_set_tos(struct rdsx_sock *rs, const u8 __user *arg)
@@ -22,6 +29,7 @@ static int rdsx_set_tos(struct rdsx_sock *rs, const u8 __user *arg)
 	return err;
 }
 
+/* &proto_ops.ioctl. */
 int rdsx_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 {
 	struct rdsx_sock *rs = rdsx_sk(sock->sk);
@@ -54,7 +62,7 @@ static int rdsx_get_bool(sockptr_t value, unsigned int len, bool *on)
 static int rdsx_await_cancelled(struct rdsx_sock *rs)
 {
 	long left = wait_event_interruptible_timeout(*sk_sleep(&rs->sk),
-						     !atomic_read(&rs->cancelling),
+						     !atomic_read(&rs->sender.awaited),
 						     rdsx_setting_jiffies(connect_timeout_ms));
 
 	return left > 0 ? 0 : left ?: -ETIMEDOUT;
@@ -63,7 +71,7 @@ static int rdsx_await_cancelled(struct rdsx_sock *rs)
 static int rdsx_cancel_sent_to(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rdsx_laddr *laddr = rdsx_sock_laddr(rs);
-	struct rdsx_cancel which = { .sender = rs, .awaited = &rs->cancelling };
+	struct rdsx_cancel which = {};
 	union rdsx_sockaddr sa = {};
 	struct rdsx_addr addr;
 
@@ -82,10 +90,13 @@ static int rdsx_cancel_sent_to(struct rdsx_sock *rs, sockptr_t value, unsigned i
 		if (rdsx_name_parse(&sa, len, &addr, &which.port))
 			return -EINVAL;
 		which.peer = &addr.ip;
+		which.name = (struct rdsx_conn_name){
+			laddr->addr.ip, addr.ip, laddr->addr.scope, READ_ONCE(rs->tos)
+		};
 	}
 	if (rdsx_sock_ring(rs) && rdsx_ring_cancel(rs->ring, &which))
 		return -ERESTARTSYS;
-	rdsx_send_uncharge(rs, rdsx_laddr_cancel(laddr, &which));
+	rdsx_send_uncharge(rs, rdsx_sender_cancel(&rs->sender, &which));
 	return rdsx_await_cancelled(rs);
 }
 
@@ -142,7 +153,7 @@ static int rdsx_reset_conns(struct rdsx_sock *rs, sockptr_t value, unsigned int 
 		filter.peer = &name.peer;
 		filter.tos = &name.tos;
 	}
-	rdsx_node_reset(&rdsx_sock_net(rs)->node, &filter);
+	rdsx_net_reset(rdsx_sock_net(rs), &filter);
 	return 0;
 }
 
@@ -162,7 +173,7 @@ static int rdsx_set_latency(struct rdsx_sock *rs, sockptr_t value, unsigned int 
 
 	if (mutex_lock_interruptible(&rs->read_mutex))
 		return -ERESTARTSYS;
-	atomic_add(!!trace.rx_traces - !!rs->trace.rx_traces, &rdsx_sock_net(rs)->node.tracers);
+	atomic_add(!!trace.rx_traces - !!rs->trace.rx_traces, &rdsx_sock_net(rs)->tracers);
 	memcpy(rs->trace.rx_trace_pos, trace.rx_trace_pos, sizeof(trace.rx_trace_pos));
 	WRITE_ONCE(rs->trace.rx_traces, trace.rx_traces);
 	mutex_unlock(&rs->read_mutex);
@@ -183,6 +194,7 @@ static int rdsx_set_timestamp(struct sock *sk, sockptr_t value, unsigned int len
 	return 0;
 }
 
+/* &proto_ops.setsockopt. */
 int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len)
 {
 	struct rdsx_sock *rs = rdsx_sk(sock->sk);
@@ -247,6 +259,7 @@ static int rdsx_put_int(int number, char __user *value, int __user *len)
 	return 0;
 }
 
+/* &proto_ops.getsockopt. */
 int rdsx_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *len)
 {
 	struct rdsx_sock *rs = rdsx_sk(sock->sk);

@@ -3,8 +3,13 @@
 #include <linux/sched/signal.h>
 #include <trace/events/rdsx.h>
 
-#include "socket/socket.h"
+#include "socket/congestion.h"
+#include "socket/event.h"
+#include "socket/inbox.h"
+#include "socket/notifier.h"
+#include "socket/recv.h"
 
+/* Whether recvmsg has a datagram or notification to return, cookies aside. Needs no lock. */
 bool rdsx_sock_readable(const struct rdsx_sock *rs)
 {
 	return !list_empty(&rs->inbox.datagrams) ||
@@ -13,8 +18,8 @@ bool rdsx_sock_readable(const struct rdsx_sock *rs)
 }
 
 /*
- * For SO_BUSY_POLL: until @ready, polls the link that last brought @rs a datagram.
- * Gives up when the option's time or @most_ns is over, or on a signal.
+ * For SO_BUSY_POLL: until @ready, polls the link that last brought @rs a datagram. Gives up when
+ * the option's time or @most_ns is over, or on a signal. Returns whether @ready. May sleep.
  */
 bool rdsx_busy_poll(struct rdsx_sock *rs, u64 most_ns, bool (*ready)(const void *arg),
 		    const void *arg)
@@ -27,10 +32,10 @@ bool rdsx_busy_poll(struct rdsx_sock *rs, u64 most_ns, bool (*ready)(const void 
 	spin_lock_bh(&rs->inbox.lock);
 	name = rs->inbox.last_heard;
 	spin_unlock_bh(&rs->inbox.lock);
-	conn = rdsx_conn_find(&rdsx_sock_net(rs)->node, &name);
+	conn = rdsx_conn_find(rdsx_sock_net(rs), &name);
 	do {
 		if (conn)
-			rdsx_conn_busy_poll(conn);
+			rdsx_flow_busy_poll(&conn->flow);
 		cond_resched();
 		cpu_relax();
 		found = ready(arg);
@@ -203,6 +208,7 @@ static long rdsx_recv_spin(struct rdsx_sock *rs, long timeout)
 	return max_t(long, timeout - (jiffies - start), 1);
 }
 
+/* &proto_ops.recvmsg. */
 int rdsx_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)
 {
 	struct rdsx_sock *rs = rdsx_sk(sock->sk);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A socket's memory regions: the options that make and free them, and finding its pool. */
-#include "socket/socket.h"
+#include "socket/memlock.h"
+#include "socket/name.h"
+#include "socket/region.h"
 
 /* The pool that @rs last used, referenced, or NULL. Its adapter may have gone. */
 static struct rdsx_mr_pool *rdsx_sock_last_pool(struct rdsx_sock *rs)
@@ -8,7 +10,7 @@ static struct rdsx_mr_pool *rdsx_sock_last_pool(struct rdsx_sock *rs)
 	struct rdsx_mr_pool *pool;
 
 	rcu_read_lock();
-	pool = rcu_dereference(rs->pool);
+	pool = rcu_dereference(rs->regions.pool);
 	if (pool && !rdsx_mr_pool_tryget(pool))
 		pool = NULL;
 	rcu_read_unlock();
@@ -22,10 +24,11 @@ static void rdsx_sock_lose_regions(struct rdsx_sock *rs, struct rdsx_mr_pool *po
 	LIST_HEAD(keys);
 	bool dead;
 
-	rdsx_regions_list(pool, rs, &keys);
-	dead = rdsx_regions_free_all(pool, rs, false);
+	rdsx_regions_list(pool, &rs->regions.owner, &keys);
+	dead = rdsx_regions_free_all(pool, &rs->regions.owner, false) &&
+	       !rdsx_mr_pool_await_reads(pool, RDSX_ANY_READER);
 	list_for_each_entry(key, &keys, node)
-		xa_store(&rs->lost_keys, key->key, xa_mk_value(dead ? 0 : ETIMEDOUT),
+		xa_store(&rs->regions.lost_keys, key->key, xa_mk_value(dead ? 0 : ETIMEDOUT),
 			 GFP_KERNEL_ACCOUNT);
 	rdsx_region_keys_free(&keys);
 }
@@ -34,16 +37,22 @@ static void rdsx_sock_set_pool(struct rdsx_sock *rs, struct rdsx_mr_pool *pool)
 {
 	struct rdsx_mr_pool *old;
 
-	mutex_lock(&rs->pool_mutex);
-	old = unrcu_pointer(xchg(&rs->pool, RCU_INITIALIZER(pool)));
+	mutex_lock(&rs->regions.mutex);
+	/* Neither pool's numbers may be dropped from the owner's set meanwhile. */
+	WRITE_ONCE(rs->regions.owner.pool, NULL);
+	old = unrcu_pointer(xchg(&rs->regions.pool, RCU_INITIALIZER(pool)));
 	if (old && old != pool)
 		rdsx_sock_lose_regions(rs, old);
-	mutex_unlock(&rs->pool_mutex);
+	WRITE_ONCE(rs->regions.owner.pool, pool);
+	mutex_unlock(&rs->regions.mutex);
 	if (old)
 		rdsx_mr_pool_put(old);
 }
 
-/* The pool of the bound address's adapter, referenced, or an error. */
+/*
+ * The MR pool of the bound address's adapter, referenced, or an error. If the adapter has changed,
+ * the socket's regions in the old pool are freed. Sleeps.
+ */
 struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs)
 {
 	struct rdsx_laddr *laddr = rdsx_sock_laddr(rs);
@@ -56,79 +65,78 @@ struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs)
 		return ERR_PTR(-EOPNOTSUPP);
 
 	/* A key of the adapter that the address has left could name another's region here. */
-	changes = atomic_read(&laddr->node->transport->changes);
-	pool = changes == READ_ONCE(rs->pool_changes) ? rdsx_sock_last_pool(rs) : NULL;
+	changes = atomic_read(&laddr->net->transport->changes);
+	pool = changes == READ_ONCE(rs->regions.pool_changes) ? rdsx_sock_last_pool(rs) : NULL;
 	if (likely(pool && !rdsx_mr_pool_gone(pool)))
 		return pool;
 	if (pool)
 		rdsx_mr_pool_put(pool);
 
-	pool = laddr->node->transport->pool(laddr->node->transport, &laddr->addr);
+	pool = laddr->net->transport->pool(laddr->net->transport, &laddr->addr);
 	if (!IS_ERR(pool) && rdsx_mr_pool_tryget(pool)) {
 		rdsx_sock_set_pool(rs, pool);
-		WRITE_ONCE(rs->pool_changes, changes);
+		WRITE_ONCE(rs->regions.pool_changes, changes);
 	}
 	return pool;
 }
 
-/* The peer of @conn may be getting a key of @rs. Sleeps. Without memory, any peer may have one. */
-void rdsx_sock_note_key_holder(struct rdsx_sock *rs, const struct rdsx_conn *conn)
+/* Records that the peer of @conn may have an rkey of @rs. May sleep. Returns 0 or -ENOMEM. */
+int rdsx_sock_note_key_holder(struct rdsx_sock *rs, const struct rdsx_conn *conn)
 {
-	if (!xa_load(&rs->key_holders, conn->id) &&
-	    xa_is_err(xa_store(&rs->key_holders, conn->id, xa_mk_value(0), GFP_KERNEL_ACCOUNT)))
-		WRITE_ONCE(rs->keys_at_large, true);
+	if (likely(rdsx_id_set_has(&rs->regions.key_holders, conn->peer_id)))
+		return 0;
+	return rdsx_id_set_add(&rs->regions.key_holders, conn->peer_id, NULL, NULL);
 }
 
-/* The peers that may have a key of @rs. */
-static struct rdsx_readers rdsx_sock_key_holders(struct rdsx_sock *rs)
-{
-	if (READ_ONCE(rs->keys_at_large))
-		return RDSX_ANY_READER;
-	return (struct rdsx_readers){ .peers = &rs->key_holders };
-}
-
-/* Registers on the QP of @conn, if that is given and up, and tells the program the cookie. */
+/*
+ * Registers a region that @rs then owns, on the QP of @conn if that is given and up. Stores the
+ * cookie in @cookie and at args->cookie_addr, if set. Sleeps.
+ */
 int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
 		  const struct rds_get_mr_args *args, u64 *cookie)
 {
 	struct rdsx_map_request request = {
-		.owner = rs,
-		.user = rs->user,
+		.owner = &rs->regions.owner,
+		.user = rs->sender.user,
 		.range = args->vec,
 		.flags = args->flags,
 		.addr = &rs->laddr->addr,
-		.peer = conn ? conn->id : RDSX_NO_PEER,
-		.queue = conn ? rdsx_conn_mr_queue(conn) : NULL,
+		.peer = conn ? conn->peer_id : RDSX_NO_PEER,
+		.queue = conn ? rdsx_flow_mr_queue(&conn->flow) : NULL,
 	};
 	int err;
 
-	if (conn)
-		rdsx_sock_note_key_holder(rs, conn);
-	err = rdsx_region_map(pool, &request, cookie);
+	err = conn ? rdsx_sock_note_key_holder(rs, conn) : 0;
+	if (!err)
+		err = rdsx_region_map(pool, &request, cookie);
 	rdsx_mr_queue_put(request.queue);
 	if (err)
 		return err;
 
 	/* If another thread has found the address on another adapter, close would miss this. */
-	if (rcu_access_pointer(rs->pool) != pool)
+	if (rcu_access_pointer(rs->regions.pool) != pool)
 		err = -ENODEV;
 	else if (args->cookie_addr &&
 		 copy_to_user(u64_to_user_ptr(args->cookie_addr), cookie, sizeof(*cookie)))
 		err = -EFAULT;
 	if (err)
-		rdsx_region_free(pool, rs, *cookie, false, NULL);
+		rdsx_region_free(pool, &rs->regions.owner, *cookie, false, NULL);
 	return err;
 }
 
-/* Puts a @cookie of @rs in @envelope, for @conn's peer. Returns -EINVAL if it has no such key. */
+/*
+ * Puts a @cookie of @rs in @envelope, for @conn's peer. Returns -EINVAL if it has no such key. May
+ * sleep.
+ */
 int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
 			  u64 cookie, struct rdsx_envelope *envelope)
 {
-	int use_once = rdsx_region_pass(pool, rs, cookie, conn->id);
+	int use_once = rdsx_region_pass(pool, &rs->regions.owner, cookie, conn->peer_id);
 
 	if (use_once < 0)
 		return use_once;
-	rdsx_sock_note_key_holder(rs, conn);
+	if (rdsx_sock_note_key_holder(rs, conn))
+		return -ENOMEM;
 	envelope->cookie = cookie;
 	envelope->options = RDSX_ENVELOPE_COOKIE | (use_once ? RDSX_ENVELOPE_USE_ONCE : 0);
 	return 0;
@@ -166,7 +174,7 @@ static struct rdsx_conn *rdsx_conn_for_dest(struct rdsx_sock *rs, const void *de
 		return NULL;
 	name.peer = addr.ip;
 	name.scope = addr.scope ?: rs->laddr->addr.scope;
-	return rdsx_conn_find(rs->laddr->node, &name);
+	return rdsx_conn_find(rs->laddr->net, &name);
 }
 
 static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *args,
@@ -179,7 +187,6 @@ static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *ar
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 
-	WRITE_ONCE(rs->keys_at_large, true);
 	conn = dest ? rdsx_conn_for_dest(rs, dest) : NULL;
 	err = rdsx_sock_map_patiently(rs, pool, conn, args);
 	if (conn)
@@ -188,6 +195,7 @@ static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *ar
 	return err;
 }
 
+/* setsockopt RDS_GET_MR: registers a region, which @rs owns. Sleeps. */
 int rdsx_get_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_get_mr_args args;
@@ -196,6 +204,7 @@ int rdsx_get_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 	       rdsx_get_mr_on(rs, &args, NULL);
 }
 
+/* setsockopt RDS_GET_MR_FOR_DEST: RDS_GET_MR, on the destination's QP if that is up. Sleeps. */
 int rdsx_get_mr_for_dest(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_get_mr_for_dest_args full;
@@ -212,7 +221,8 @@ int rdsx_get_mr_for_dest(struct rdsx_sock *rs, sockptr_t value, unsigned int len
 /* Frees what is left of a region that ended with its adapter or address: only its key. */
 static int rdsx_free_lost_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
 {
-	void *entry = xa_empty(&rs->lost_keys) ? NULL : xa_erase(&rs->lost_keys, key);
+	void *entry = xa_empty(&rs->regions.lost_keys) ? NULL :
+		      xa_erase(&rs->regions.lost_keys, key);
 
 	if (!entry)
 		return -EINVAL;
@@ -232,24 +242,25 @@ static int rdsx_free_one_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
 	if (!pool)
 		return -EINVAL;
 
-	err = rdsx_region_free(pool, rs, key, invalidate, &peer);
+	err = rdsx_region_free(pool, &rs->regions.owner, key, invalidate, &peer);
 	if (unlikely(err == -EINVAL)) {
-		mutex_lock(&rs->pool_mutex);
+		mutex_lock(&rs->regions.mutex);
 		if (rdsx_mr_pool_gone(pool))
 			rdsx_sock_lose_regions(rs, pool);
-		mutex_unlock(&rs->pool_mutex);
+		mutex_unlock(&rs->regions.mutex);
 		err = rdsx_free_lost_mr(rs, key, invalidate);
 	} else if (!err && invalidate) {
 		struct rdsx_readers readers = { .peer = peer };
 
 		if (peer == RDSX_SEVERAL_PEERS)
-			readers = (struct rdsx_readers){ .peers = &rs->key_holders };
+			readers = (struct rdsx_readers){ .peers = &rs->regions.key_holders };
 		err = rdsx_mr_pool_await_reads(pool, readers);
 	}
 	rdsx_mr_pool_put(pool);
 	return err;
 }
 
+/* setsockopt RDS_FREE_MR: frees one region, or with a cookie of 0 flushes the pool. Sleeps. */
 int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_free_mr_args args;
@@ -278,34 +289,39 @@ int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 	return err;
 }
 
-/* Before @datagrams are queued: acts on the keys that they name. Under RCU. */
+/*
+ * Calls rdsx_region_used() for each rkey that @datagrams name, before they are queued. Under RCU.
+ */
 void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams)
 {
-	struct rdsx_mr_pool *pool = rcu_dereference(rs->pool);
+	struct rdsx_mr_pool *pool = rcu_dereference(rs->regions.pool);
 	const struct rdsx_rx_msg *datagram;
 
 	if (!pool)
 		return;
 	list_for_each_entry(datagram, datagrams, node) {
 		if (datagram->envelope.options & RDSX_ENVELOPE_RDMA_KEY)
-			rdsx_region_used(pool, rs, datagram->envelope.rdma_key,
+			rdsx_region_used(pool, &rs->regions.owner, datagram->envelope.rdma_key,
 					 datagram->from_in_tree);
 	}
 }
 
 /*
- * For close: frees all regions, and waits for their keys to die and for up to @patience jiffies for
- * READs that outlast those. Peers have been told of the keys if they are @revoked.
+ * For close: frees all regions, and waits for their keys to die and for up to @patience jiffies
+ * for READs that outlast those. Peers have been told of the keys if they are @revoked. Sleeps.
  */
 void rdsx_sock_regions_close(struct rdsx_sock *rs, bool revoked, long patience)
 {
-	struct rdsx_mr_pool *pool = unrcu_pointer(xchg(&rs->pool, NULL));
+	struct rdsx_mr_pool *pool = unrcu_pointer(xchg(&rs->regions.pool, NULL));
 
 	if (pool) {
-		rdsx_regions_free_all(pool, rs, revoked);
-		rdsx_mr_pool_end_reads(pool, rdsx_sock_key_holders(rs), patience);
+		rdsx_regions_free_all(pool, &rs->regions.owner, revoked);
+		rdsx_mr_pool_end_reads(pool, &rs->regions.key_holders,
+				       rs->regions.owner.keys_at_large,
+				       patience);
 		rdsx_mr_pool_put(pool);
 	}
-	xa_destroy(&rs->key_holders);
-	xa_destroy(&rs->lost_keys);
+	rdsx_id_set_destroy(&rs->regions.owner.mrs);
+	rdsx_id_set_destroy(&rs->regions.key_holders);
+	xa_destroy(&rs->regions.lost_keys);
 }

@@ -6,7 +6,19 @@
 #include <linux/module.h>
 #include <linux/poll.h>
 
+#include "socket/charge.h"
+#include "socket/close.h"
+#include "socket/congestion.h"
+#include "socket/deferred.h"
+#include "socket/event.h"
+#include "socket/inbox.h"
+#include "socket/memlock.h"
+#include "socket/name.h"
+#include "socket/option.h"
+#include "socket/recv.h"
 #include "socket/ring/ring.h"
+#include "socket/send.h"
+#include "socket/socket.h"
 
 /* The kernel's accounts of socket memory, which inbox.c uses to charge cgroups. No limit here. */
 static atomic_long_t rdsx_memory_allocated;
@@ -48,20 +60,21 @@ static int rdsx_release(struct socket *sock)
 		rdsx_close_traffic(rs);
 	}
 
-	mutex_lock(&net->sockets_mutex);
+	mutex_lock(&net->sockets.mutex);
 	list_del(&rs->net_entry);
-	mutex_unlock(&net->sockets_mutex);
+	mutex_unlock(&net->sockets.mutex);
 	if (rs->laddr) {
 		if (rs->ring)
 			rdsx_ring_close(rs->ring);
 		rdsx_unbind(rs);
 	}
 	if (rs->trace.rx_traces)
-		atomic_dec(&net->node.tracers);
+		atomic_dec(&net->tracers);
 
 	if (rs->sk.sk_forward_alloc)
 		__sk_mem_reclaim(&rs->sk, rs->sk.sk_forward_alloc);
-	rdsx_user_put(rs->user);
+	rdsx_id_set_destroy(&rs->sender.conns);
+	rdsx_user_put(rs->sender.user);
 	sock->sk = NULL;
 	sock_put(&rs->sk);
 	return 0;
@@ -147,19 +160,23 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 	rs->transport = RDS_TRANS_NONE;
 	mutex_init(&rs->mutex);
 	mutex_init(&rs->read_mutex);
-	mutex_init(&rs->pool_mutex);
-	xa_init(&rs->lost_keys);
-	xa_init(&rs->key_holders);
+	mutex_init(&rs->regions.mutex);
+	xa_init(&rs->regions.lost_keys);
+	rdsx_id_set_init(&rs->regions.key_holders);
+	rdsx_id_set_init(&rs->regions.owner.mrs);
+	rdsx_id_set_init(&rs->sender.conns);
+	rs->sender.sock = rs;
+	rs->sender.net = rdsx;
 	rdsx_inbox_init(&rs->inbox);
 	rdsx_deferred_init(&rs->deferred);
 	INIT_LIST_HEAD(&rs->pin_waiter);
 	INIT_LIST_HEAD(&rs->wait.node);
 	INIT_LIST_HEAD(&rs->watcher);
-	rs->user = user;
+	rs->sender.user = user;
 
-	mutex_lock(&rdsx->sockets_mutex);
-	list_add_tail(&rs->net_entry, &rdsx->sockets);
-	mutex_unlock(&rdsx->sockets_mutex);
+	mutex_lock(&rdsx->sockets.mutex);
+	list_add_tail(&rs->net_entry, &rdsx->sockets.all);
+	mutex_unlock(&rdsx->sockets.mutex);
 	return 0;
 }
 
@@ -190,17 +207,22 @@ static int __init rdsx_family_claim(const struct net_proto_family *family)
 	return err == -EEXIST ? -EBUSY : err;
 }
 
+/* Registers AF_RDS, after which sockets can be made. -EBUSY if another module has it. Sleeps. */
 int __init rdsx_family_register(void)
 {
 	return rdsx_family_claim(&rdsx_family);
 }
 
+/* Unregisters AF_RDS. Sleeps. */
 void rdsx_family_unregister(void)
 {
 	sock_unregister(AF_RDS);
 }
 
-/* The first step of loading. Beside another RDS, later ones would fail with no hint of why. */
+/*
+ * Checks that AF_RDS is free, and registers the proto. This is the first step of loading, since
+ * beside another RDS module the later steps would fail with no hint of why. Sleeps.
+ */
 int __init rdsx_sockets_init(void)
 {
 	int err = rdsx_family_claim(&rdsx_placeholder);

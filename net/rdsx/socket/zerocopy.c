@@ -5,6 +5,8 @@
  * be done, the payload is copied and the cookie comes back at once.
  */
 #include "socket/cmsg.h"
+#include "socket/memlock.h"
+#include "socket/notifier.h"
 
 /* Returns the longest segment, and in @at its place in the payload. */
 static struct rds_iovec rdsx_longest_segment(const struct iov_iter *payload, u32 *at)
@@ -24,7 +26,7 @@ static struct rds_iovec rdsx_longest_segment(const struct iov_iter *payload, u32
 	return longest;
 }
 
-/* What to lend, as rdsx_tx_msg_around_umem() needs it; empty if nothing. */
+/* The range of @payload to pin, aligned as rdsx_tx_msg_around_umem() needs; empty if none. */
 static struct rds_iovec rdsx_zerocopy_range(const struct iov_iter *payload, u32 *at)
 {
 	struct rds_iovec segment = rdsx_longest_segment(payload, at);
@@ -40,7 +42,10 @@ static struct rds_iovec rdsx_zerocopy_range(const struct iov_iter *payload, u32 
 	return (struct rds_iovec){ start, end - start };
 }
 
-/* Follows rdsx_cmsgs_prepare(), for a send on rs->conn. */
+/*
+ * Makes the notifier of a MSG_ZEROCOPY send on rs->conn, and pins the payload if that pays.
+ * Follows rdsx_cmsgs_prepare(); @cmsgs owns both. Under the socket's mutex; sleeps.
+ */
 int rdsx_zerocopy_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 			  const struct iov_iter *payload)
 {

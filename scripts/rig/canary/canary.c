@@ -12,7 +12,7 @@
 #include <net/net_namespace.h>
 #include <rdma/rdma_cm.h>
 
-#include "stock.h"
+#include "obj_cache.h"
 
 static DEFINE_MUTEX(first);
 static DEFINE_MUTEX(second);
@@ -47,16 +47,16 @@ static void use_after_free(void)
 /* As rdsx recycles its messages and datagrams. */
 static noinline void use_after_recycling(void)
 {
-	struct rdsx_stock stock = {};
-	char *object = rdsx_stock_get(&stock, 128, GFP_KERNEL);
+	struct rdsx_obj_cache cache = {};
+	char *object = rdsx_obj_cache_get(&cache, 128, GFP_KERNEL);
 	char *stale = object;
 
 	if (!object)
 		return;
 	OPTIMIZER_HIDE_VAR(stale);
-	rdsx_stock_put(&stock, object, 128, SIZE_MAX);
+	rdsx_obj_cache_put(&cache, object, 128, SIZE_MAX);
 	READ_ONCE(stale[64]);
-	rdsx_stock_empty(&stock);
+	rdsx_obj_cache_empty(&cache);
 }
 
 /* What the kernel allocates for a module is not counted as the module's. */

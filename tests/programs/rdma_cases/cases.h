@@ -188,7 +188,7 @@ void path_mend(void);
 int peer_serve(void);
 /* A channel whose connection is up. */
 struct channel channel_open(void);
-/* The same, for each of @count. No two share a lane of the connection's queue. */
+/* The same, for each of @count. */
 void channels_open(struct channel *chs, int count);
 /* The same between other_here and other_there, and so on another connection. */
 struct channel other_channel_open(void);

@@ -216,16 +216,8 @@ struct channel channel_open(void)
 
 void channels_open(struct channel *chs, int count)
 {
-	uint32_t lanes = 0;
-
-	for (int i = 0; i < count;) {
-		struct channel ch = channel_open();
-		uint32_t lane = 1U << addr_port(ch.addr) % 32;
-
-		if (!(lanes & lane))
-			chs[i++] = ch;
-		lanes |= lane;
-	}
+	for (int i = 0; i < count; i++)
+		chs[i] = channel_open();
 }
 
 struct channel other_channel_open(void)

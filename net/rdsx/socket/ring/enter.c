@@ -1,33 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* RDSX_RING_ENTER, and the only code that touches the shared memory. */
+/* RDSX_RING_ENTER, and the only code that writes to the shared memory. */
 #include <linux/sched/signal.h>
 
+#include "socket/recv.h"
 #include "socket/ring/ring.h"
-
-/* Completions that the program has not read. Above the ring's size if its head is bad. */
-static u32 rdsx_ring_unread(const struct rdsx_ring *ring)
-{
-	return READ_ONCE(ring->cq_tail) - smp_load_acquire(&ring->cq->indices.head); /* D */
-}
-
-/* Whether a run would get further than the last. Needs no lock. */
-static bool rdsx_ring_has_work(const struct rdsx_ring *ring)
-{
-	const struct rdsx_sock *rs = ring->rs;
-
-	if (!list_empty(&ring->done) || rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_RING) ||
-	    (!list_empty(&ring->receives) && !list_empty(&rs->inbox.datagrams)))
-		return true;
-	return !list_empty(&ring->holding) &&
-	       (READ_ONCE(ring->wakes) != READ_ONCE(rs->wait.wakes) ||
-		(READ_ONCE(ring->awaits_room) && rdsx_sock_writable(rs)));
-}
-
-/* For poll. */
-bool rdsx_ring_readable(const struct rdsx_ring *ring)
-{
-	return rdsx_ring_unread(ring) || rdsx_ring_has_work(ring);
-}
 
 /* Starts the entries up to @tail, for as long as there are requests. */
 static void rdsx_ring_read_entries(struct rdsx_ring *ring, u32 tail)
@@ -40,7 +16,8 @@ static void rdsx_ring_read_entries(struct rdsx_ring *ring, u32 tail)
 	list_for_each_entry_safe(request, next, &taken, node) {
 		request->sqe = ring->sq->entries[ring->sq_head++ & mask];
 		barrier(); /* so that no check looks at the original */
-		rdsx_request_start(ring, request);
+		if (rdsx_request_start(ring, request))
+			rdsx_ring_send(ring, request);
 	}
 	smp_store_release(&ring->sq->indices.head, ring->sq_head); /* B */
 	rdsx_count_add(ring_entries, ring->sq_head - first);
@@ -138,6 +115,10 @@ static int rdsx_ring_wait(const struct rdsx_ring_waiter *waiter, ktime_t deadlin
 						  rdsx_time_left(deadline));
 }
 
+/*
+ * ioctl RDSX_RING_ENTER: submits entries, and waits for min_complete completions. Sleeps; takes
+ * the socket's mutex, but not while it waits.
+ */
 int rdsx_ring_enter(struct rdsx_sock *rs, const struct rdsx_ring_enter __user *arg)
 {
 	struct rdsx_ring *ring = rdsx_sock_ring(rs);

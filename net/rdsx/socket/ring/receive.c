@@ -2,6 +2,7 @@
 /* Copying the socket's datagrams into the buffers that the program has posted. */
 #include <trace/events/rdsx.h>
 
+#include "socket/inbox.h"
 #include "socket/ring/ring.h"
 
 /* Datagrams for each visit to the inbox. */
@@ -55,7 +56,10 @@ static void rdsx_ring_receive_batch(struct rdsx_ring *ring)
 	rdsx_inbox_recycle(ring->rs, &datagrams);
 }
 
-/* Fails only on a signal. */
+/*
+ * Copies unread datagrams into posted receives, and completes those. Under the socket's mutex;
+ * takes the read mutex. Fails only on a signal.
+ */
 int rdsx_ring_receive(struct rdsx_ring *ring)
 {
 	struct rdsx_sock *rs = ring->rs;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A request's beginning and end: checking its entry, and holding and returning its buffers. */
 #include <linux/nospec.h>
+#include <linux/vmalloc.h>
 
 #include "socket/ring/ring.h"
 
@@ -65,8 +66,11 @@ static __always_inline int rdsx_ring_hold_buffer(struct rdsx_ring *ring, u32 ind
 	return 0;
 }
 
-/* For a request that is in no list, and has a fresh copy of an entry. */
-void rdsx_request_start(struct rdsx_ring *ring, struct rdsx_request *request)
+/*
+ * For a request that is in no list, and has a fresh copy of an entry: checks that, and holds its
+ * buffers. Returns true if it is to be passed to rdsx_ring_send(). Under the socket's mutex.
+ */
+bool rdsx_request_start(struct rdsx_ring *ring, struct rdsx_request *request)
 {
 	struct rdsx_sqe *sqe = &request->sqe;
 	int err;
@@ -88,8 +92,18 @@ void rdsx_request_start(struct rdsx_ring *ring, struct rdsx_request *request)
 		ring->nr_receives++;
 	} else {
 		sqe->destination = array_index_nospec(sqe->destination, ring->params.destinations);
-		rdsx_ring_send(ring, request);
+		return true;
 	}
+	return false;
+}
+
+/* Unmaps, unpins and frees @buffer. Under the socket's mutex, or as the ring is freed. Sleeps. */
+void rdsx_user_buffer_destroy(struct rdsx_user_buffer *buffer)
+{
+	list_del(&buffer->node);
+	vunmap(buffer->bytes - offset_in_page(buffer->bytes));
+	rdsx_umem_destroy(buffer->umem);
+	kfree(buffer);
 }
 
 static void rdsx_ring_put_buffer(struct rdsx_user_buffer **held)
@@ -113,7 +127,10 @@ static noinline void rdsx_request_put_rdma(struct rdsx_ring *ring, struct rdsx_r
 	rdsx_ring_put_buffer(&request->note);
 }
 
-/* For a request that is in no list, and whose memory no conn has. */
+/*
+ * Queues the completion of @request, and puts its buffers. It must be in no list, and no flow may
+ * have its memory. Under the socket's mutex; may sleep.
+ */
 void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request, int result)
 {
 	if (unlikely(result < 0))
@@ -141,7 +158,7 @@ static int rdsx_request_result(const struct rdsx_request *request)
 	}
 }
 
-/* Completes the requests that conns have given back. */
+/* Completes the requests whose notifiers have come back from flows. Under the socket's mutex. */
 void rdsx_requests_collect(struct rdsx_ring *ring)
 {
 	struct rdsx_inbox *inbox = &ring->rs->inbox;

@@ -24,7 +24,7 @@
 #ifndef _RDSX_RING_H
 #define _RDSX_RING_H
 
-#include "socket/socket.h"
+#include "socket/sock.h"
 
 struct rdsx_shared_sq {
 	struct rdsx_ring_indices indices;
@@ -68,13 +68,13 @@ struct rdsx_destination {
 
 /**
  * struct rdsx_request - an entry, from when it is read until its completion is written
- * @node: in one of the lists above, unless a conn has @notifier
- * @sqe: the copy
+ * @node: in a list of the ring or of a destination, unless a flow has @notifier
+ * @sqe: the kernel's copy of the submission entry
  * @cqe: what will be written
- * @buffer: which it holds, or NULL
- * @note: likewise
+ * @buffer: the registered buffer with its data, which it holds; or NULL
+ * @note: the registered buffer with the datagram that follows its RDMA, held; or NULL
  * @slice: the local side of its RDMA, or NULL
- * @notifier: comes back when the conn is done with @buffer
+ * @notifier: comes back when the flow is done with @buffer
  */
 struct rdsx_request {
 	struct list_head node;
@@ -87,30 +87,30 @@ struct rdsx_request {
 };
 
 /**
- * struct rdsx_ring - see above
+ * struct rdsx_ring - a socket's submission and completion rings, and the requests between them
  * @rs: its socket, which it holds
  * @params: as set up
  * @users: the open socket, and each notifier that has not been collected
  * @destroy: for a last user who cannot sleep
  * @mm: who is charged for it
- * @pages: and how much
- * @sq: shared with the program
- * @cq: likewise
- * @requests: all of them
+ * @pages: how many pages are charged to @mm
+ * @sq: the submission ring, shared with the program
+ * @cq: the completion ring, shared with the program
+ * @requests: one for each entry of @cq
  * @sq_head: the next entry to read. From here on the socket's mutex guards all,
  *	though poll peeks
  * @cq_tail: the next to write
- * @free: requests
- * @done: those that wait for room in the completion ring
- * @receives: those that wait for a datagram
- * @nr_receives: how many
+ * @free: unused requests
+ * @done: requests that wait for room in the completion ring
+ * @receives: requests that wait for a datagram
+ * @nr_receives: the length of @receives
  * @holding: destinations that hold requests, in the order of their turns
  * @awaits_room: one of them met a full send buffer
  * @wakes: the socket's count of cleared ports, from before they were last tried
  * @batch: messages for @batch_conn that it has not been given yet
- * @batch_conn: see there
- * @batch_bytes: their charge
- * @objs: used slices
+ * @batch_conn: the conn whose flow gets @batch
+ * @batch_bytes: the charge of @batch
+ * @objs: an object cache of umem slices
  * @buffers: by index
  * @all_buffers: those, and removed ones that requests still hold
  * @destinations: by index
@@ -159,7 +159,11 @@ int rdsx_ring_cancel(struct rdsx_ring *ring, const struct rdsx_cancel *which);
 
 /* enter.c */
 int rdsx_ring_enter(struct rdsx_sock *rs, const struct rdsx_ring_enter __user *arg);
+
+/* status.c */
 bool rdsx_ring_readable(const struct rdsx_ring *ring);
+bool rdsx_ring_has_work(const struct rdsx_ring *ring);
+u32 rdsx_ring_unread(const struct rdsx_ring *ring);
 
 /* send.c */
 bool rdsx_ring_is_ahead(struct rdsx_ring *ring, const struct rdsx_conn *conn, u16 port);
@@ -167,7 +171,7 @@ bool rdsx_ring_is_ahead(struct rdsx_ring *ring, const struct rdsx_conn *conn, u1
 /* The rest is private to socket/ring/, and needs the socket's mutex. */
 void rdsx_user_buffer_destroy(struct rdsx_user_buffer *buffer);
 
-void rdsx_request_start(struct rdsx_ring *ring, struct rdsx_request *request);
+bool rdsx_request_start(struct rdsx_ring *ring, struct rdsx_request *request);
 void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request, int result);
 void rdsx_requests_collect(struct rdsx_ring *ring);
 

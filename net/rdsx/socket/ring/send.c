@@ -7,6 +7,9 @@
  */
 #include <linux/sched/signal.h>
 
+#include "socket/admit.h"
+#include "socket/local.h"
+#include "socket/region.h"
 #include "socket/ring/ring.h"
 
 /* A conn gets a batch once it would fill a few frames. */
@@ -70,13 +73,13 @@ static void rdsx_request_fill_req(struct rdsx_ring *ring, struct rdsx_request *r
 
 	request->notifier = (struct rdsx_notifier){
 		.sender = ring->rs,
+		.free = rdsx_ring_abandon,
 		.kind = RDSX_NOTIFIER_RING,
 		.on_success = true,
 		.on_error = true,
 	};
 	refcount_inc(&ring->users);
 
-	rdsx_tx_req_init(req);
 	if (!rdsx_request_is_rdma(request)) {
 		req->sent = &request->notifier;
 		return;
@@ -91,7 +94,7 @@ static void rdsx_request_fill_req(struct rdsx_ring *ring, struct rdsx_request *r
 	};
 }
 
-/* These two return 0 once the request is complete, or is sure to come back. */
+/* Sends on a loopback conn. Returns 0 if the request's notifier has been delivered. */
 static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *request,
 				   struct rdsx_conn *conn, const struct rdsx_envelope *envelope)
 {
@@ -109,6 +112,7 @@ static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *
 		return PTR_ERR(pool);
 
 	iov_iter_kvec(&from, WRITE, &payload, 1, payload.iov_len);
+	rdsx_tx_req_init(&req);
 	rdsx_request_fill_req(ring, request, &req);
 	err = rdsx_send_local(conn, envelope, &from, &req, pool);
 	if (err)
@@ -129,19 +133,16 @@ static struct rdsx_tx_msg *rdsx_request_message(struct rdsx_conn *conn,
 	u32 len = envelope->len, room;
 
 	room = zerocopy ? rdsx_umem_max_spans(len) * sizeof(message->spans[0]) : len;
-	message = rdsx_tx_msg_alloc(&conn->pool, room, GFP_KERNEL_ACCOUNT);
+	message = rdsx_tx_msg_alloc(&conn->flow.pool, room, GFP_KERNEL_ACCOUNT);
 	if (unlikely(!message))
 		return NULL;
 
 	message->envelope = *envelope;
 	message->charge = rdsx_charge(len, message->footprint);
-	if (zerocopy) {
+	if (zerocopy)
 		rdsx_tx_msg_add_zcopy(message, request->buffer->umem, request->sqe.offset, len);
-		rdsx_count_add(send_zerocopy_bytes, len);
-	} else if (len) {
+	else if (len)
 		memcpy(message->bytes, rdsx_request_payload(request), len);
-		rdsx_count_add(copy_from_user, len);
-	}
 	return message;
 }
 
@@ -154,9 +155,8 @@ static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *reque
 		return -ENOMEM;
 	if (rdsx_request_is_rdma(request) || rdsx_request_is_zerocopy(request) ||
 	    (request->sqe.flags & RDSX_SQE_ACKED)) {
-		struct rdsx_tx_req *req;
+		struct rdsx_tx_req *req = rdsx_tx_req_alloc(&conn->flow.pool);
 
-		req = rdsx_send_pool_alloc(&conn->pool, RDSX_TX_REQ_SIZE, GFP_KERNEL_ACCOUNT);
 		if (!req) {
 			kvfree(message);
 			return -ENOMEM;
@@ -169,7 +169,7 @@ static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *reque
 		rdsx_request_complete(ring, request, envelope->len);
 	}
 
-	rdsx_send_charge(ring->rs, message);
+	rdsx_send_accept(ring->rs, message, message->nr_zcopy ? envelope->len : 0);
 	if (conn != ring->batch_conn || ring->batch_bytes >= RDSX_BATCH_BYTES)
 		rdsx_ring_flush(ring);
 	ring->batch_conn = conn;
@@ -183,7 +183,7 @@ static void rdsx_request_issue(struct rdsx_ring *ring, struct rdsx_request *requ
 {
 	struct rdsx_envelope envelope = {
 		.len = request->sqe.len,
-		.from_port = ring->rs->port,
+		.from_port = ring->rs->sender.port,
 		.to_port = destination->port,
 	};
 	struct rdsx_conn *conn = destination->conn;
@@ -207,21 +207,25 @@ static void rdsx_request_issue(struct rdsx_ring *ring, struct rdsx_request *requ
 	rdsx_count(send_queued);
 }
 
-/* If not, the socket will be woken when that may have changed. */
+/* Whether a send to @to is admitted now. If not, the socket is woken when it may be. */
 static __always_inline bool rdsx_destination_open(struct rdsx_ring *ring,
 						  const struct rdsx_destination *to)
 {
-	if (unlikely(rdsx_send_congested(ring->rs, to->conn, to->port)) &&
-	    rdsx_port_watch(ring->rs, to->conn, to->port, true))
+	int err = rdsx_send_admit(ring->rs, to->conn, to->port, true);
+
+	if (unlikely(err == -ENOBUFS))
 		return false;
 	/* A task that is being killed leaves the rest to whoever shares the ring. */
-	if (likely(rdsx_sock_writable(ring->rs) && !fatal_signal_pending(current)))
+	if (likely(!err && !fatal_signal_pending(current)))
 		return true;
 	WRITE_ONCE(ring->awaits_room, true);
 	return false;
 }
 
-/* For a checked request that is in no list. Call rdsx_ring_flush() before dropping the mutex. */
+/*
+ * Issues a checked @request that is in no list, or holds it if its destination must wait. Under
+ * the socket's mutex; sleeps. Call rdsx_ring_flush() before dropping the mutex.
+ */
 void rdsx_ring_send(struct rdsx_ring *ring, struct rdsx_request *request)
 {
 	struct rdsx_destination *destination = &ring->destinations[request->sqe.destination];
@@ -237,7 +241,10 @@ void rdsx_ring_send(struct rdsx_ring *ring, struct rdsx_request *request)
 	rdsx_count(ring_entries_held);
 }
 
-/* Issues the held requests that can go. Whoever fills the send buffer loses its turn. */
+/*
+ * Issues the held requests that can go; a destination that fills the send buffer moves to the
+ * back. Under the socket's mutex; sleeps. Call rdsx_ring_flush() before dropping the mutex.
+ */
 void rdsx_ring_resume(struct rdsx_ring *ring)
 {
 	struct rdsx_destination *destination, *next;
@@ -261,10 +268,13 @@ void rdsx_ring_resume(struct rdsx_ring *ring)
 	}
 }
 
+/*
+ * Hands the batched messages over to their flow. Under the socket's mutex; takes the flow's lock.
+ */
 void rdsx_ring_flush(struct rdsx_ring *ring)
 {
 	if (!list_empty(&ring->batch))
-		rdsx_conn_send_batch(ring->batch_conn, &ring->batch);
+		rdsx_flow_send_batch(&ring->batch_conn->flow, &ring->batch);
 	ring->batch_bytes = 0;
 }
 

@@ -129,6 +129,7 @@ static struct rdsx_ring *rdsx_ring_create(struct rdsx_sock *rs,
 	return err ? ERR_PTR(err) : ring;
 }
 
+/* setsockopt RDSX_RING_SETUP: creates the socket's one ring. Sleeps; takes the socket's mutex. */
 int rdsx_ring_setup(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rdsx_ring_params params;
@@ -148,7 +149,7 @@ int rdsx_ring_setup(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 	return PTR_ERR_OR_ZERO(ring);
 }
 
-/* The sizes are 0 until there is a ring. */
+/* getsockopt RDSX_RING_SETUP. The sizes are 0 until there is a ring. May sleep. */
 int rdsx_ring_describe(struct rdsx_sock *rs, char __user *value, int __user *len)
 {
 	const struct rdsx_ring *ring = rdsx_sock_ring(rs);
@@ -167,7 +168,10 @@ int rdsx_ring_describe(struct rdsx_sock *rs, char __user *value, int __user *len
 	return 0;
 }
 
-/* Takes no mutex, since those are held over page faults. The mapping keeps the socket open. */
+/*
+ * &proto_ops.mmap. Takes no mutex, since those are held over page faults. The mapping keeps the
+ * socket open.
+ */
 int rdsx_ring_mmap(struct file *file, struct socket *sock, struct vm_area_struct *vma)
 {
 	const struct rdsx_ring *ring = rdsx_sock_ring(rdsx_sk(sock->sk));
@@ -188,7 +192,10 @@ int rdsx_ring_mmap(struct file *file, struct socket *sock, struct vm_area_struct
 	return err;
 }
 
-/* The inbox must be closed. What conns have of its memory drains as any message does. */
+/*
+ * For release, once the inbox is closed: puts the ring's conns and the socket's reference to it.
+ * Requests that flows still have keep the ring until they come back. Sleeps.
+ */
 void rdsx_ring_close(struct rdsx_ring *ring)
 {
 	u32 i;
@@ -201,7 +208,7 @@ void rdsx_ring_close(struct rdsx_ring *ring)
 		rdsx_ring_destroy(ring);
 }
 
-/* A request has come back to a socket that is closed. Does not sleep. */
+/* &rdsx_notifier.free of a request whose socket has closed: puts the ring. Does not sleep. */
 void rdsx_ring_abandon(struct rdsx_notifier *notifier)
 {
 	struct rdsx_sock *rs = notifier->sender;

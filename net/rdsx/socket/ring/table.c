@@ -4,6 +4,7 @@
 #include <linux/vmalloc.h>
 
 #include "socket/ring/ring.h"
+#include "socket/route.h"
 
 /* Returns the ring with the socket's mutex held, or an error. */
 static struct rdsx_ring *rdsx_ring_lock(struct rdsx_sock *rs)
@@ -45,7 +46,10 @@ static void rdsx_destination_cancel(struct rdsx_ring *ring, struct rdsx_destinat
 		list_del_init(&destination->node);
 }
 
-/* The ring's part of RDS_CANCEL_SENT_TO. Fails only on a signal. */
+/*
+ * The ring's part of RDS_CANCEL_SENT_TO: cancels held requests. Takes the socket's mutex, and
+ * fails only on a signal.
+ */
 int rdsx_ring_cancel(struct rdsx_ring *ring, const struct rdsx_cancel *which)
 {
 	struct rdsx_destination *destination, *next;
@@ -59,14 +63,6 @@ int rdsx_ring_cancel(struct rdsx_ring *ring, const struct rdsx_cancel *which)
 	}
 	rdsx_ring_unlock(ring);
 	return 0;
-}
-
-void rdsx_user_buffer_destroy(struct rdsx_user_buffer *buffer)
-{
-	list_del(&buffer->node);
-	vunmap(buffer->bytes - offset_in_page(buffer->bytes));
-	rdsx_umem_destroy(buffer->umem);
-	kfree(buffer);
 }
 
 static int rdsx_ring_add_buffer(struct rdsx_ring *ring, struct rdsx_user_buffer **slot,
@@ -129,6 +125,7 @@ static int rdsx_ring_remove_buffer(struct rdsx_ring *ring, struct rdsx_user_buff
 	return 0;
 }
 
+/* setsockopt RDSX_RING_BUFFER: pins or removes a buffer. Sleeps; takes the socket's mutex. */
 int rdsx_ring_set_buffer(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rdsx_ring_buffer args;
@@ -193,6 +190,7 @@ static int rdsx_ring_remove_destination(struct rdsx_ring *ring,
 	return 0;
 }
 
+/* setsockopt RDSX_RING_DESTINATION: adds or removes one. Sleeps; takes the socket's mutex. */
 int rdsx_ring_set_destination(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rdsx_ring_destination args;

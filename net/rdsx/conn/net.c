@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A namespace's conns as a whole: making them, for sockets and for peers, and acting on all. */
+#include <linux/random.h>
+#include <linux/wait_bit.h>
+
+#include "conn/dial.h"
+#include "conn/forget.h"
+#include "conn/table.h"
+
+/* Others may take the room that an eviction has made. */
+#define RDSX_EVICTIONS_MAX	8
+
+static int rdsx_net_retime(struct notifier_block *block, unsigned long event, void *unused)
+{
+	struct rdsx_net *net = container_of(block, struct rdsx_net, times_changed);
+	struct rdsx_conn *conn;
+	unsigned long id;
+
+	mutex_lock(&net->mutex);
+	xa_for_each(&net->conns_by_id, id, conn)
+		rdsx_dialer_retime(conn);
+	mutex_unlock(&net->mutex);
+	return NOTIFY_OK;
+}
+
+/* For a zeroed @net, of which it leaves the socket layer's part alone. Sleeps. May be -ENOMEM. */
+int rdsx_net_init(struct rdsx_net *net, const struct rdsx_net_upcalls *upcalls,
+		  struct rdsx_transport *transport)
+{
+	int err = rdsx_tables_init(net);
+
+	if (err)
+		return err;
+	net->upcalls = upcalls;
+	net->transport = transport;
+	net->boot_id = get_random_u64() | 1;
+	net->crowded_until = jiffies;
+	mutex_init(&net->mutex);
+	INIT_LIST_HEAD(&net->tombstones.by_age);
+	INIT_LIST_HEAD(&net->linkless);
+	rdsx_budget_init(&net->budget);
+	net->times_changed.notifier_call = rdsx_net_retime;
+	blocking_notifier_chain_register(&rdsx_times_changed, &net->times_changed);
+	return 0;
+}
+
+/* The sockets must be closed, and no more requests may come. Drops what is still queued. Sleeps. */
+void rdsx_net_destroy(struct rdsx_net *net)
+{
+	struct rdsx_conn *conn;
+	unsigned long id;
+
+	blocking_notifier_chain_unregister(&rdsx_times_changed, &net->times_changed);
+	mutex_lock(&net->mutex);
+	WRITE_ONCE(net->closing, true);
+	xa_for_each(&net->conns_by_id, id, conn)
+		rdsx_flow_kick(&conn->flow);
+	mutex_unlock(&net->mutex);
+
+	wait_var_event(&net->nr_alive, !atomic_read_acquire(&net->nr_alive));
+	rdsx_budget_destroy(&net->budget);
+	rdsx_tombstones_trim(net, 0);
+	rdsx_tables_destroy(net);
+}
+
+/* Adds or removes a watcher. While there is one, conns keep trying for their peers. Sleeps. */
+void rdsx_laddr_watch(struct rdsx_laddr *laddr, bool on)
+{
+	struct rdsx_conn *conn;
+
+	if (atomic_add_return(on ? 1 : -1, &laddr->watchers) != 1 || !on)
+		return;
+	mutex_lock(&laddr->net->mutex);
+	list_for_each_entry(conn, &laddr->conns, laddr_entry)
+		rdsx_flow_kick(&conn->flow);
+	mutex_unlock(&laddr->net->mutex);
+}
+
+static void rdsx_conn_init(struct rdsx_conn *conn)
+{
+	const struct rdsx_conn_name *name = &conn->name;
+
+	conn->loopback = rdsx_ip_is_loopback(&name->local) || rdsx_ip_is_loopback(&name->peer) ||
+			 ipv6_addr_equal(&name->local, &name->peer);
+	conn->identity.incarnation = get_random_u64() | 1;
+	INIT_LIST_HEAD(&conn->linkless);
+	INIT_LIST_HEAD(&conn->user_linkless);
+	conn->flow.name = name;
+	conn->flow.laddr = conn->laddr;
+	conn->flow.identity = &conn->identity;
+	rdsx_flow_init(&conn->flow);
+	rdsx_dialer_init(conn);
+}
+
+static struct rdsx_conn *rdsx_conn_create(struct rdsx_laddr *laddr,
+					  const struct rdsx_conn_name *name, struct rdsx_user *user)
+{
+	u32 limit = rdsx_setting(max_connections);
+	struct rdsx_net *net = laddr->net;
+	struct rdsx_conn *conn;
+
+	/* An idle peer is to cost less than a page, with its entries in the tables. */
+	BUILD_BUG_ON(!IS_ENABLED(CONFIG_DEBUG_SPINLOCK) && sizeof(*conn) > SZ_2K);
+
+	if (net->nr_conns >= limit || !rdsx_user_has_room(user, RDSX_SHARE_CONNS, 1, limit) ||
+	    !rdsx_user_charge(user, RDSX_SHARE_CONNS, 1, limit))
+		return ERR_PTR(-ENOSPC);
+	conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
+	if (!conn)
+		goto uncharge;
+	conn->name = *name;
+	conn->laddr = laddr;
+	conn->user = user;
+	rdsx_conn_init(conn);
+	rdsx_conn_recall_tombstone(conn);
+	if (rdsx_conn_insert(conn))
+		goto free;
+
+	rdsx_conn_drop_tombstone(conn);
+	rdsx_user_hold(user);
+	refcount_inc(&laddr->users);
+	atomic_inc(&net->nr_alive);
+	smp_wmb(); /* for whoever now succeeds in taking a reference */
+	refcount_set(&conn->users, 2);
+	/* Eviction looks at the state too, should another user have had it connect already. */
+	rdsx_conn_set_linkless(conn, true);
+	return conn;
+
+free:
+	kfree_rcu(conn, rcu);
+uncharge:
+	rdsx_user_uncharge(user, RDSX_SHARE_CONNS, 1);
+	return ERR_PTR(-ENOMEM);
+}
+
+/**
+ * rdsx_conn_get - find a conn, or make it
+ * @laddr: its local address, which the caller holds
+ * @name: its name
+ * @user: whose share a new one counts against
+ *
+ * Context: process; may sleep.
+ * Return: the conn, referenced; -ENOMEM; or -ENOSPC at a limit, if no conn could make room.
+ */
+struct rdsx_conn *rdsx_conn_get(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
+				struct rdsx_user *user)
+{
+	struct rdsx_net *net = laddr->net;
+	struct rdsx_conn *conn = rdsx_conn_find(net, name);
+	int evictions = 0;
+
+	if (conn)
+		return conn;
+	do {
+		mutex_lock(&net->mutex);
+		conn = rdsx_conn_find(net, name) ?: rdsx_conn_create(laddr, name, user);
+		mutex_unlock(&net->mutex);
+		if (conn != ERR_PTR(-ENOSPC))
+			return conn;
+	} while (evictions++ < RDSX_EVICTIONS_MAX && rdsx_net_evict_for(net, user));
+
+	rdsx_count(conn_limit_reached);
+	if (!rdsx_user_has_room(user, RDSX_SHARE_CONNS, 1, rdsx_setting(max_connections)))
+		rdsx_count(user_share_reached);
+	return conn;
+}
+
+/* Whether @link's request is one that we can accept. Fills in the TOS of @name, and who asks. */
+static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *link)
+{
+	struct rdsx_cm_params request;
+
+	if (!rdsx_cm_data_decode(&request, &link->cm_data, ipv6_addr_v4mapped(&name->local)))
+		return false;
+
+	name->tos = request.tos;
+	link->from_in_tree = !request.marked;
+	return rdsx_cm_version_to_accept(&request) &&
+	       (request.marked || !rdsx_link_has(link, RDSX_LINK_NEEDS_CREDITS)) &&
+	       ipv6_addr_equal(&request.from, &name->peer) &&
+	       ipv6_addr_equal(&request.to, &name->local) &&
+	       !ipv6_addr_equal(&name->peer, &name->local) && !rdsx_ip_is_loopback(&name->peer);
+}
+
+/* An rdsx_request_fn, whose context is a struct rdsx_net. */
+int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_link *link)
+{
+	struct rdsx_addr addr = rdsx_addr_make(&name->local, name->scope);
+	struct rdsx_laddr *laddr;
+	struct rdsx_conn *conn;
+	int err;
+
+	if (!rdsx_request_valid(name, link)) {
+		rdsx_count(conn_bad_request);
+		return -EPROTO;
+	}
+
+	laddr = rdsx_laddr_get(net, &addr);
+	if (!laddr)
+		return -ENOMEM;
+	conn = rdsx_conn_get(laddr, name, &rdsx_peers);
+	rdsx_laddr_put(laddr);
+	if (IS_ERR(conn))
+		return PTR_ERR(conn);
+
+	err = rdsx_dialer_offer(conn, link);
+	rdsx_conn_put(conn);
+	return err;
+}
+
+static bool rdsx_conn_matches(const struct rdsx_conn *conn, const struct rdsx_conn_filter *filter)
+{
+	return (!filter->local || ipv6_addr_equal(&conn->name.local, filter->local)) &&
+	       (!filter->peer || ipv6_addr_equal(&conn->name.peer, filter->peer)) &&
+	       (!filter->tos || conn->name.tos == *filter->tos);
+}
+
+/* Breaks the links of the conns that match. Returns whether any does, linked or not. Sleeps. */
+bool rdsx_net_reset(struct rdsx_net *net, const struct rdsx_conn_filter *filter)
+{
+	struct rdsx_conn *conn;
+	bool found = false;
+	unsigned long id;
+
+	mutex_lock(&net->mutex);
+	xa_for_each(&net->conns_by_id, id, conn) {
+		if (!rdsx_conn_matches(conn, filter))
+			continue;
+		found = true;
+		rdsx_flow_break_link(&conn->flow, RDSX_FAIL_RESET);
+	}
+	mutex_unlock(&net->mutex);
+	return found;
+}

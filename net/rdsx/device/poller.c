@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Polling completion queues.
+ *
+ * An adapter has a poller for each interrupt vector that is near it, and a new CQ goes to the one
+ * that has the fewest. A poller gives the CQs that are ready a batch each, in turn.
+ *
+ * Each QP keeps a CQ of its own, so that destroying both ends a link with nothing left to drain.
+ * We poll them ourselves, and not through ib_alloc_cq(), to learn where a batch ends: acks,
+ * credits, refills and wake-ups happen once for each batch.
+ */
+#include "device/poller.h"
+#include "device/verbs.h"
+#include "rdsx.h"
+
+static int rdsx_cq_take(struct rdsx_cq *cq)
+{
+	int done = 0, count, i;
+
+	do {
+		count = rdsx_verbs_poll_cq(cq->ib_cq, RDSX_CQ_POLL_WCS, cq->wcs);
+		if (unlikely(count < 0)) {
+			/* cxgb4 has then consumed the good completions of that call. */
+			cq->failed(cq, true);
+			break;
+		}
+		for (i = 0; i < count; i++)
+			cq->wcs[i].wr_cqe->done(cq->ib_cq, &cq->wcs[i]);
+		done += count;
+	} while (count == RDSX_CQ_POLL_WCS && done < RDSX_CQ_BUDGET);
+	return done;
+}
+
+static int rdsx_cq_batch(struct rdsx_cq *cq)
+{
+	int done = rdsx_cq_take(cq);
+
+	if (cq->polled)
+		cq->polled(cq);
+	return done;
+}
+
+/* Schedules a batch for a started @cq in softirq, even if nothing has completed. Any context. */
+void rdsx_cq_kick(struct rdsx_cq *cq)
+{
+	struct rdsx_poller *poller;
+	unsigned long flags;
+
+	rcu_read_lock();
+	/* Pairs with rdsx_cq_set_started(). The poller outlives a started CQ by a grace period. */
+	if (smp_load_acquire(&cq->started)) {
+		poller = cq->poller;
+		spin_lock_irqsave(&poller->lock, flags);
+		if (cq->started && list_empty(&cq->ready))
+			list_add_tail(&cq->ready, &poller->ready);
+		spin_unlock_irqrestore(&poller->lock, flags);
+		smp_mb(); /* pairs with rdsx_poller_run() */
+		irq_poll_sched(&poller->poll);
+	}
+	rcu_read_unlock();
+}
+
+static struct rdsx_cq *rdsx_poller_next(struct rdsx_poller *poller)
+{
+	unsigned long flags;
+	struct rdsx_cq *cq;
+
+	if (list_empty(&poller->ready))
+		return NULL;
+	spin_lock_irqsave(&poller->lock, flags);
+	cq = list_first_entry_or_null(&poller->ready, struct rdsx_cq, ready);
+	if (cq)
+		list_del_init(&cq->ready);
+	spin_unlock_irqrestore(&poller->lock, flags);
+	return cq;
+}
+
+static int rdsx_poller_run(struct irq_poll *poll, int budget)
+{
+	struct rdsx_poller *poller = container_of(poll, struct rdsx_poller, poll);
+	struct rdsx_cq *cq;
+	int done = 0;
+
+	rcu_read_lock();
+	while (done < budget && (cq = rdsx_poller_next(poller))) {
+		int count = 0;
+
+		spin_lock(&cq->run_lock);
+		if (likely(cq->started)) {
+			count = rdsx_cq_batch(cq);
+			if (count >= RDSX_CQ_BUDGET || rdsx_verbs_arm_cq(cq->ib_cq))
+				rdsx_cq_kick(cq);
+		}
+		spin_unlock(&cq->run_lock);
+		done += max(count, 1);
+	}
+	if (done < budget) {
+		/* A kick cannot schedule a poller that is running, so look for one that tried. */
+		irq_poll_complete(poll);
+		smp_mb(); /* pairs with rdsx_cq_kick() */
+		if (!list_empty(&poller->ready))
+			irq_poll_sched(poll);
+	}
+	rcu_read_unlock();
+	return min(done, budget);
+}
+
+/*
+ * Polls @cq in the caller's process context and runs the handlers, unless a batch is running. The
+ * caller need only keep @cq from being freed, for which RCU is enough. Does not sleep.
+ */
+void rdsx_cq_poll_now(struct rdsx_cq *cq)
+{
+	if (!spin_trylock_bh(&cq->run_lock))
+		return;
+	/* The CQ stays armed, or in the poller's list, so nothing is left behind. */
+	if (cq->started && rdsx_cq_take(cq) && cq->polled)
+		cq->polled(cq);
+	spin_unlock_bh(&cq->run_lock);
+}
+
+/* Soft adapters call this with their own locks held, even from inside a post. */
+static void rdsx_cq_interrupt(struct ib_cq *ib_cq, void *cq)
+{
+	rdsx_count(ib_interrupts);
+	rdsx_cq_kick(cq);
+}
+
+static void rdsx_cq_event(struct ib_event *event, void *context)
+{
+	struct rdsx_cq *cq = context;
+
+	cq->failed(cq, false);
+}
+
+/*
+ * Initialises a zeroed @cq. It may then be stopped and destroyed even if it was never created or
+ * started. Any context.
+ */
+void rdsx_cq_init(struct rdsx_cq *cq, void (*polled)(struct rdsx_cq *cq),
+		  void (*failed)(struct rdsx_cq *cq, bool in_batch))
+{
+	INIT_LIST_HEAD(&cq->ready);
+	spin_lock_init(&cq->run_lock);
+	cq->polled = polled;
+	cq->failed = failed;
+}
+
+/*
+ * Creates the verbs CQ on the completion vector that has the fewest. The caller stays attached to
+ * @device until rdsx_cq_destroy(). Sleeps. Returns 0 or an errno.
+ */
+int rdsx_cq_create(struct rdsx_cq *cq, struct rdsx_device *device, u32 entries)
+{
+	struct rdsx_poller *pollers = device->pollers;
+	struct ib_cq *ib_cq;
+	u32 vector = 0, i;
+
+	for (i = 1; i < device->nr_pollers; i++) {
+		if (atomic_read(&pollers[i].nr_cqs) < atomic_read(&pollers[vector].nr_cqs))
+			vector = i;
+	}
+	cq->poller = &pollers[vector];
+	atomic_inc(&cq->poller->nr_cqs);
+	ib_cq = rdsx_verbs_create_cq(device, entries, vector, rdsx_cq_interrupt, rdsx_cq_event, cq);
+	if (IS_ERR(ib_cq)) {
+		atomic_dec(&cq->poller->nr_cqs);
+		return PTR_ERR(ib_cq);
+	}
+	cq->ib_cq = ib_cq;
+	return 0;
+}
+
+static void rdsx_cq_set_started(struct rdsx_cq *cq, bool started)
+{
+	lockdep_assert_held(&cq->run_lock);
+
+	spin_lock_irq(&cq->poller->lock);
+	smp_store_release(&cq->started, started); /* pairs with rdsx_cq_kick() */
+	list_del_init(&cq->ready);
+	spin_unlock_irq(&cq->poller->lock);
+}
+
+/* Starts polling @cq, and schedules a first batch. Process context, with no spinlock held. */
+void rdsx_cq_start(struct rdsx_cq *cq)
+{
+	spin_lock_bh(&cq->run_lock);
+	rdsx_cq_set_started(cq, true);
+	rdsx_cq_kick(cq);
+	spin_unlock_bh(&cq->run_lock);
+}
+
+/*
+ * Stops polling @cq, and handles the completions left in it; afterwards no handler runs. Its QP is
+ * in the error state, or has nothing that can still complete. Process context, no spinlock held.
+ */
+void rdsx_cq_stop(struct rdsx_cq *cq)
+{
+	bool more = cq->started;
+
+	while (more) {
+		spin_lock_bh(&cq->run_lock);
+		rdsx_cq_set_started(cq, false);
+		more = rdsx_cq_batch(cq) >= RDSX_CQ_BUDGET;
+		spin_unlock_bh(&cq->run_lock);
+	}
+}
+
+/*
+ * Destroys the verbs CQ, if one was created. @cq is not started, and its QP is gone. The caller
+ * frees @cq only after an RCU grace period. Sleeps.
+ */
+void rdsx_cq_destroy(struct rdsx_cq *cq)
+{
+	if (!cq->ib_cq)
+		return;
+	rdsx_verbs_destroy_cq(cq->ib_cq);
+	atomic_dec(&cq->poller->nr_cqs);
+}
+
+/*
+ * Allocates a poller for each completion vector of a new @device, but no more than its NUMA node
+ * has CPUs: drivers give their first vectors to those. Sleeps. Returns 0 or -ENOMEM.
+ */
+int rdsx_pollers_create(struct rdsx_device *device)
+{
+	int node = ibdev_to_node(device->ib);
+	u32 near = node == NUMA_NO_NODE ? 0 : cpumask_weight(cpumask_of_node(node));
+	u32 i;
+
+	device->nr_pollers = clamp_t(u32, device->ib->num_comp_vectors, 1, near ?:
+				     num_online_cpus());
+	device->pollers = kvzalloc_node(array_size(device->nr_pollers, sizeof(*device->pollers)),
+					GFP_KERNEL, node);
+	if (!device->pollers)
+		return -ENOMEM;
+	for (i = 0; i < device->nr_pollers; i++) {
+		irq_poll_init(&device->pollers[i].poll, RDSX_CQ_BUDGET, rdsx_poller_run);
+		spin_lock_init(&device->pollers[i].lock);
+		INIT_LIST_HEAD(&device->pollers[i].ready);
+	}
+	return 0;
+}
+
+/* Stops and frees the pollers of @device, which has no started CQ. Sleeps. */
+void rdsx_pollers_destroy(struct rdsx_device *device)
+{
+	u32 i;
+
+	for (i = 0; i < device->nr_pollers; i++)
+		irq_poll_disable(&device->pollers[i].poll);
+	synchronize_rcu_expedited(); /* for the end of the last run, and of late kicks */
+	kvfree(device->pollers);
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Telling the open rdma_nets when to look at their addresses. */
+#include <linux/inetdevice.h>
+#include <net/addrconf.h>
+
+#include "link/rdma_net.h"
+#include "rdsx.h"
+
+/* A new address is usable only once it has a GID and is known to be unique. */
+#define RDSX_SCAN_RETRIES	8
+
+static DEFINE_SPINLOCK(rdsx_rdma_nets_lock); /* for changes to the list */
+static LIST_HEAD(rdsx_open_rdma_nets);
+
+static void rdsx_rdma_nets_notify(struct net *net, const struct rdsx_ifaddr *changed)
+{
+	struct rdsx_rdma_net *rdma;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(rdma, &rdsx_open_rdma_nets, node) {
+		if (net && !net_eq(rdma->net, net))
+			continue;
+		if (changed &&
+		    !kfifo_in_spinlocked(&rdma->changed, changed, 1, &rdma->changed_lock))
+			atomic_set(&rdma->scan_all, 1);
+		atomic_set(&rdma->scan_retries, RDSX_SCAN_RETRIES);
+		mod_delayed_work(rdsx_wq, &rdma->scan, 0);
+	}
+	rcu_read_unlock();
+}
+
+/* Schedules an address scan of the open rdma_net of @net, or with NULL of all. Any context. */
+void rdsx_rdma_nets_rescan(struct net *net)
+{
+	rdsx_rdma_nets_notify(net, NULL);
+}
+
+/* From now on, scans are scheduled for @rdma. Process context. */
+void rdsx_rdma_nets_add(struct rdsx_rdma_net *rdma)
+{
+	spin_lock(&rdsx_rdma_nets_lock);
+	list_add_tail_rcu(&rdma->node, &rdsx_open_rdma_nets);
+	spin_unlock(&rdsx_rdma_nets_lock);
+}
+
+/* Undoes rdsx_rdma_nets_add(). A scan may still be pending, but no other is scheduled. Sleeps. */
+void rdsx_rdma_nets_remove(struct rdsx_rdma_net *rdma)
+{
+	spin_lock(&rdsx_rdma_nets_lock);
+	list_del_rcu(&rdma->node);
+	spin_unlock(&rdsx_rdma_nets_lock);
+	synchronize_rcu();
+}
+
+static int rdsx_inet_event(struct notifier_block *block, unsigned long event, void *arg)
+{
+	const struct in_ifaddr *ifa = arg;
+	struct rdsx_ifaddr changed = { .ifindex = ifa->ifa_dev->dev->ifindex };
+
+	ipv6_addr_set_v4mapped(ifa->ifa_local, &changed.ip);
+	rdsx_rdma_nets_notify(dev_net(ifa->ifa_dev->dev), &changed);
+	return NOTIFY_DONE;
+}
+
+static int rdsx_inet6_event(struct notifier_block *block, unsigned long event, void *arg)
+{
+	const struct inet6_ifaddr *ifa = arg;
+	struct rdsx_ifaddr changed = { .ip = ifa->addr, .ifindex = ifa->idev->dev->ifindex };
+
+	rdsx_rdma_nets_notify(dev_net(ifa->idev->dev), &changed);
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block rdsx_inet_notifier = { .notifier_call = rdsx_inet_event };
+static struct notifier_block rdsx_inet6_notifier = { .notifier_call = rdsx_inet6_event };
+
+/* Registers the IPv4 and IPv6 address notifiers, at module load. Sleeps. */
+int __init rdsx_rdma_nets_init(void)
+{
+	int err = register_inetaddr_notifier(&rdsx_inet_notifier);
+
+	if (err)
+		return err;
+	err = register_inet6addr_notifier(&rdsx_inet6_notifier);
+	if (err)
+		unregister_inetaddr_notifier(&rdsx_inet_notifier);
+	return err;
+}
+
+/* Undoes rdsx_rdma_nets_init(). Sleeps. */
+void rdsx_rdma_nets_exit(void)
+{
+	unregister_inet6addr_notifier(&rdsx_inet6_notifier);
+	unregister_inetaddr_notifier(&rdsx_inet_notifier);
+}

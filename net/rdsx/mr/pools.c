@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The pools: one for each adapter, from its first use until it is removed. */
+#include "mr/pool.h"
+
+static DEFINE_MUTEX(rdsx_pools_mutex);
+static LIST_HEAD(rdsx_pools);
+
+static void rdsx_mr_pool_evict(struct rdsx_device_user *user)
+{
+	struct rdsx_mr_pool *pool = container_of(user, struct rdsx_mr_pool, user);
+
+	spin_lock_bh(&pool->lock);
+	WRITE_ONCE(pool->gone, true);
+	rdsx_reg_qp_break(pool);
+	rdsx_mr_gc_wake_in(pool, 0);
+	spin_unlock_bh(&pool->lock);
+	wake_up_all(&pool->changed);
+}
+
+static void rdsx_mr_pool_set_limits(struct rdsx_mr_pool *pool, const struct rdsx_device *device)
+{
+	/*
+	 * The small sizes are one page over a common length, for a buffer that is not aligned.
+	 * The large ones each fill a page list of some order, which mlx5 needs in one piece.
+	 */
+	static const u32 class_bytes[] = {
+		SZ_8K + 1, SZ_128K + 1, SZ_1M + 1, SZ_2M, SZ_4M, SZ_8M, RDSX_PIN_MAX_BYTES,
+		RDSX_PIN_MAX_BYTES + 1,
+	};
+	const struct ib_device_attr *attr = &device->attr;
+	u32 most = attr->max_fast_reg_page_list_len;
+	int class;
+
+	BUILD_BUG_ON(ARRAY_SIZE(class_bytes) != RDSX_REGION_CLASSES);
+	if (!(attr->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS))
+		most = 0;
+	for (class = 0; class < RDSX_REGION_CLASSES; class++)
+		pool->class_pages[class] = min_t(u32, PFN_UP(class_bytes[class]), most);
+
+	pool->limits.region_pages = pool->class_pages[RDSX_REGION_CLASSES - 1];
+	pool->limits.max_bytes = clamp_t(u32, pool->limits.region_pages << PAGE_SHIFT, SZ_1M,
+					 RDSX_PIN_MAX_BYTES);
+	pool->reads_outlast_keys = device->quirks & RDSX_QUIRK_READS_OUTLAST_KEYS;
+	if (attr->atomic_cap == IB_ATOMIC_NONE)
+		return;
+	pool->remote_atomic = device->quirks & RDSX_QUIRK_TRY_REMOTE_ATOMIC ?
+			      RDSX_REMOTE_ATOMIC_UNTRIED : RDSX_REMOTE_ATOMIC_YES;
+	pool->limits.atomics = !(device->quirks & RDSX_QUIRK_NO_ATOMICS);
+	pool->limits.masked_atomics = attr->masked_atomic_cap != IB_ATOMIC_NONE &&
+				      (device->quirks & RDSX_QUIRK_MASKED_ATOMICS);
+}
+
+static void rdsx_shard_init(struct rdsx_shard *shard, struct rdsx_mr_pool *pool)
+{
+	int i;
+
+	shard->pool = pool;
+	spin_lock_init(&shard->lock);
+	for (i = 0; i < RDSX_REGION_STATES; i++)
+		INIT_LIST_HEAD(&shard->lists[i]);
+	for (i = 0; i < RDSX_REGION_CLASSES; i++)
+		INIT_LIST_HEAD(&shard->clean[i]);
+	INIT_LIST_HEAD(&shard->lost);
+	hash_init(shard->reusable);
+}
+
+/* Runs the GC, and frees the pool once its adapter is going and it is empty. */
+static void rdsx_mr_pool_work(struct work_struct *work)
+{
+	struct rdsx_mr_pool *pool = container_of(to_delayed_work(work), struct rdsx_mr_pool,
+						 gc.work);
+
+	if (!rdsx_mr_gc_run(pool))
+		return;
+	rdsx_trim_cancel(&pool->trim);
+	mutex_lock(&rdsx_pools_mutex);
+	list_del(&pool->node);
+	mutex_unlock(&rdsx_pools_mutex);
+
+	rdsx_device_detach(&pool->user);
+	rdsx_mr_pool_put(pool);
+}
+
+/* The GC does the work, and enlists again if idle regions are left. */
+static bool rdsx_mr_pool_trim(struct rdsx_trim *trim, bool pressure)
+{
+	rdsx_mr_pool_shrink(container_of(trim, struct rdsx_mr_pool, trim),
+			    pressure ? RDSX_SHRINK_DIRTY : RDSX_SHRINK_NONE);
+	return false;
+}
+
+static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
+{
+	struct rdsx_mr_pool *pool = kvzalloc(sizeof(*pool), GFP_KERNEL);
+	int i;
+
+	if (!pool)
+		return ERR_PTR(-ENOMEM);
+
+	kref_init(&pool->kref);
+	rdsx_mr_pool_set_limits(pool, device);
+	init_rwsem(&pool->verbs_sem);
+	xa_init(&pool->by_key);
+	init_waitqueue_head(&pool->changed);
+	INIT_DELAYED_WORK(&pool->gc.work, rdsx_mr_pool_work);
+	spin_lock_init(&pool->gc.lock);
+	rdsx_trim_init(&pool->trim, rdsx_mr_pool_trim);
+	spin_lock_init(&pool->lock);
+	INIT_LIST_HEAD(&pool->queues);
+	INIT_WORK(&pool->reg_qp.work, rdsx_reg_qp_work);
+	pool->nr_shards = 1;
+	for (i = 0; i < RDSX_SHARDS; i++)
+		rdsx_shard_init(&pool->shards[i], pool);
+
+	pool->user.evict = rdsx_mr_pool_evict;
+	if (rdsx_device_attach(&pool->user, device->ib, device->net)) {
+		kvfree(pool);
+		return ERR_PTR(-ENODEV);
+	}
+	list_add_tail(&pool->node, &rdsx_pools);
+	return pool;
+}
+
+/*
+ * Returns the pool of @device, created on first use, with a reference for the caller; or -ENOMEM or
+ * -ENODEV as a pointer. The caller is attached to @device. Sleeps.
+ */
+struct rdsx_mr_pool *rdsx_mr_pool_get(struct rdsx_device *device)
+{
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		if (pool->user.device == device)
+			goto found;
+	}
+	pool = rdsx_mr_pool_create(device);
+found:
+	if (!IS_ERR(pool))
+		kref_get(&pool->kref);
+	mutex_unlock(&rdsx_pools_mutex);
+	return pool;
+}
+
+/* Calls @visit with a report on each pool of @net, under the mutex of the pool list. Sleeps. */
+void rdsx_mr_pools_report(const struct net *net,
+			  void (*visit)(void *arg, const struct rdsx_pool_report *pool), void *arg)
+{
+	struct rdsx_pool_report report;
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		if (!net_eq(pool->user.device->net, net))
+			continue;
+		report.device = pool->user.device->ib->name;
+		report.stats = rdsx_pool_stats(pool);
+		report.has_reg_qp = READ_ONCE(pool->reg_qp.queue);
+		visit(arg, &report);
+	}
+	mutex_unlock(&rdsx_pools_mutex);
+}
+
+static void rdsx_mr_pools_visit(const struct net *net, void (*visit)(struct rdsx_mr_pool *pool))
+{
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	list_for_each_entry(pool, &rdsx_pools, node) {
+		if (net_eq(pool->user.device->net, net))
+			visit(pool);
+	}
+	mutex_unlock(&rdsx_pools_mutex);
+}
+
+static void rdsx_mr_pool_reset(struct rdsx_mr_pool *pool)
+{
+	spin_lock_bh(&pool->lock);
+	if (pool->reg_qp.queue)
+		rdsx_reg_qp_break(pool);
+	spin_unlock_bh(&pool->lock);
+}
+
+/* Has the registration QPs of @net destroyed; they are rebuilt on demand. For debugfs. Sleeps. */
+void rdsx_mr_pools_reset(const struct net *net)
+{
+	rdsx_mr_pools_visit(net, rdsx_mr_pool_reset);
+}
+
+static void rdsx_mr_pool_flush(struct rdsx_mr_pool *pool)
+{
+	rdsx_mr_pool_shrink(pool, RDSX_SHRINK_DIRTY);
+}
+
+/* Has the GC destroy the clean, retired and dirty MRs of @net. May sleep, but not for the GC. */
+void rdsx_mr_pools_flush(const struct net *net)
+{
+	rdsx_mr_pools_visit(net, rdsx_mr_pool_flush);
+}

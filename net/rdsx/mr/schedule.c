@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* When freed regions are due for invalidation, and scheduling the GC of gc.c. */
+#include "mr/pool.h"
+
+/**
+ * struct rdsx_preset - how lazily to invalidate
+ * @regions: flush a shard when this many are dirty
+ * @bytes: or they cover this much
+ * @age_ms: or the oldest has waited this long
+ * @ride: until then, a REG_MR takes along the LOCAL_INVs of regions registered on its QP
+ */
+struct rdsx_preset {
+	u32 regions;
+	u32 bytes;
+	u32 age_ms;
+	bool ride;
+};
+
+static const struct rdsx_preset rdsx_presets[] = {
+	[RDSX_MR_FRMR]	= { 64, SZ_32M, 10, true },
+	[RDSX_MR_FMR]	= { 1024, SZ_256M, 1000, false },
+};
+
+static const struct rdsx_preset *rdsx_preset(void)
+{
+	return &rdsx_presets[rdsx_setting(mr_mode)];
+}
+
+static bool rdsx_mr_gc_comes_by(const struct rdsx_mr_gc *gc, unsigned long latest)
+{
+	unsigned long due = READ_ONCE(gc->due);
+
+	return due && !time_before(latest, due);
+}
+
+/*
+ * Makes sure that the GC runs within @delay jiffies. Call it under the lock of the state that has
+ * changed: the GC clears gc->due before it takes that lock, so it either sees the change or is
+ * scheduled again. Process or softirq context; takes the GC's lock.
+ */
+void rdsx_mr_gc_wake_in(struct rdsx_mr_pool *pool, unsigned long delay)
+{
+	/* The timer wheel may be this late. */
+	unsigned long latest = jiffies + delay + delay / 8;
+	struct rdsx_mr_gc *gc = &pool->gc;
+
+	if (rdsx_mr_gc_comes_by(gc, latest))
+		return;
+	spin_lock_bh(&gc->lock);
+	if (!gc->retired && !rdsx_mr_gc_comes_by(gc, latest)) {
+		WRITE_ONCE(gc->due, latest ?: 1);
+		mod_delayed_work(rdsx_wq, &gc->work, delay);
+	}
+	spin_unlock_bh(&gc->lock);
+}
+
+/* How long a dirty region may wait for its LOCAL_INV, in jiffies. Any context. */
+unsigned long rdsx_mr_gc_patience(void)
+{
+	return msecs_to_jiffies(rdsx_preset()->age_ms);
+}
+
+/*
+ * Schedules the invalidation of the dirty regions of @shard: at once if @urgent or over the limits
+ * of mr_mode, else after rdsx_mr_gc_patience(). The caller holds the shard's lock.
+ */
+void rdsx_mr_gc_note_dirty(struct rdsx_shard *shard, bool urgent)
+{
+	const struct rdsx_preset *preset = rdsx_preset();
+
+	shard->flush |= urgent || shard->stats.counts[RDSX_REGION_DIRTY] >= preset->regions ||
+			shard->dirty_bytes >= preset->bytes;
+	rdsx_trim_enlist(&shard->pool->trim);
+	rdsx_mr_gc_wake_in(shard->pool, shard->flush ? 0 : rdsx_mr_gc_patience());
+}
+
+/* Whether mr_mode has LOCAL_INVs of dirty regions posted along with a REG_MR. Any context. */
+bool rdsx_invalidations_ride(void)
+{
+	return rdsx_preset()->ride;
+}

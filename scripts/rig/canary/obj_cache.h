@@ -1,0 +1,1 @@
+../../../net/rdsx/obj_cache.h

@@ -1,1 +1,0 @@
-../../../net/rdsx/stock.h
