@@ -200,7 +200,7 @@ def test_links_that_break_at_once_all_come_back(pair: Pair, conns: int) -> None:
         assert failed() - before < conns
 
 
-@pytest.mark.parametrize("pair", ["stock"], indirect=True)
+@pytest.mark.parametrize("pair", [soak("stock")], indirect=True)
 def test_departed_peers_cost_little_and_delay_no_live_one(pair: Pair) -> None:
     a, b = pair
 
