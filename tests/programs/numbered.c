@@ -189,6 +189,12 @@ static uint32_t least(uint32_t a, uint32_t b)
 	return a < b ? a : b;
 }
 
+/* The first flow must meet ENOBUFS, so it slows down rather than finish before the map comes. */
+static bool awaits_congestion(uint32_t i)
+{
+	return pause_reader && !i && !first_congested && per_flow - flows[i].sent <= 8 * BATCH;
+}
+
 /* The number of datagrams that flow @i may send now. */
 static uint32_t allowance(uint32_t i)
 {
@@ -196,6 +202,8 @@ static uint32_t allowance(uint32_t i)
 
 	if (flows[i].full || flows[i].retry_at || (second && !received))
 		return 0;
+	if (awaits_congestion(i))
+		return least(room, 1);
 	/* Half of the other flows' traffic must pass while the first is congested. */
 	if (pause_reader)
 		return i && !first_congested && flows[i].sent >= per_flow / 2 ? 0 : room;
@@ -270,6 +278,8 @@ static bool send_some(uint32_t i)
 		CHECK_EQ(msgs[k].msg_len, iov[k].iov_len);
 	flow->sent += done;
 	sent += done;
+	if (awaits_congestion(i))
+		flow->retry_at = now_ms() + 50;
 	if (cut_is_due() && may_cut())
 		lead_cut();
 	return true;
