@@ -5,18 +5,23 @@ import argparse
 import json
 import re
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from ..rig import FABRICS, Node, RigError, boot_pair, remote
-from . import clock, growth, locks, recovery, saved, subnet
-from .measure import KERNEL, boot, measure, warm_up
-from .profile import own_share, profile
+from . import clock, growth, locks, recovery, saved, share, subnet
+from .measure import KERNEL, counting
+from .profile import profile
 from .report import Results, document, tables
-from .rows import CONTENDERS, ROWS, on_fabric, row_for
+from .rows import CONTENDERS, ROWS, Row, on_fabric, row_for
 
 CHOICES = [*ROWS, "share", "clock", "growth", "recovery", "subnet", "locks"]
 REPEATS = 2  # after a fault of the emulator
+
+Measured = TypeVar("Measured")
 
 
 def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -41,6 +46,8 @@ def parse() -> argparse.Namespace:
                              "but release, or rdsx with --profile")
     parser.add_argument("--fabric", choices=FABRICS,
                         help="default rxe, with siw's instructions and InfiniBand's row subnet")
+    parser.add_argument("--share-rows", type=names_from(ROWS), default=share.ROWS,
+                        metavar="ROW,...", help=f"for share; default {', '.join(share.ROWS)}")
     parser.add_argument("--scale", type=int, default=1, metavar="N",
                         help="run N times as many operations, for steadier figures")
     parser.add_argument("--debug-kernel", action="store_true",
@@ -90,53 +97,42 @@ def emulator_failed(error: RigError) -> bool:
     return struck
 
 
-def run_contender(results: Results, contender: str) -> None:
-    """Measure its rows. After a failure the remaining ones get fresh guests."""
-    todo = list(dict.fromkeys(filter(None, (row_for(contender, row) for row in results.rows))))
-    repeats = REPEATS
+def run_rows(contender: str, rows: Sequence[Row],
+             start: Callable[[str], AbstractContextManager[Callable[[Row], Measured]]],
+             ) -> dict[tuple[str, Row], Measured | str]:
+    """Measure its rows on guests from `start`. After a failure the remaining ones get new ones."""
+    outcomes: dict[tuple[str, Row], Measured | str] = {}
+    todo = list(dict.fromkeys(filter(None, (row_for(contender, row) for row in rows))))
+    title, repeats = CONTENDERS[contender].title, REPEATS
     while todo:
-        say(f"{CONTENDERS[contender].title}: booting two guests")
+        say(f"{title}: booting two guests")
         booted = False
         try:
-            with boot(contender) as pair:
+            with start(contender) as measure_row:
                 booted = True
-                warm = None
                 while todo:
-                    row = todo[0]
-                    if (row.workload, row.environment) != warm:
-                        warm_up(pair, contender, row)
-                        warm = row.workload, row.environment
-                    figure = measure(pair, contender, row, results.scale)
-                    say(f"{CONTENDERS[contender].title}, {row.title}: {figure.total:,.0f}")
-                    results.outcomes[contender, todo.pop(0)] = figure
+                    outcome = measure_row(todo[0])
+                    say(f"{title}, {todo[0].title}: {outcome}")
+                    outcomes[contender, todo.pop(0)] = outcome
         except RigError as error:
             if repeats and emulator_failed(error):
                 repeats -= 1
                 continue
             for row in todo[:1] if booted else todo[:]:
-                say(f"{CONTENDERS[contender].title}, {row.title}: failed")
-                results.outcomes[contender, row] = str(error)
+                say(f"{title}, {row.title}: failed")
+                outcomes[contender, row] = str(error)
                 todo.remove(row)
-
-
-def run_share(contender: str, scale: int, repeats: int = REPEATS) -> int:
-    say(f"{CONTENDERS[contender].title}: sampling its own share of the echo")
-    try:
-        with boot(contender) as pair:
-            return own_share(pair, contender, scale)
-    except RigError as error:
-        if not (repeats and emulator_failed(error)):
-            raise
-    return run_share(contender, scale, repeats - 1)
+    return outcomes
 
 
 def run_profiles(args: argparse.Namespace) -> None:
     for contender in args.contenders:
+        title = CONTENDERS[contender].title
         if not (row := row_for(contender, ROWS[args.profile])):
-            raise RigError(f"the row {args.profile} has no form for {CONTENDERS[contender].title}")
-        say(f"{CONTENDERS[contender].title}: booting two guests")
-        with boot(contender) as pair:
-            print(profile(pair, contender, row, args.scale), end="\n\n")
+            raise RigError(f"the row {args.profile} has no form for {title}")
+        say(f"{title}: booting two guests")
+        with share.counting(contender, args.scale) as measure_row:
+            print(profile(f"{title}, {row.title}", measure_row(row)), end="\n\n")
 
 
 def run_clock(args: argparse.Namespace, modules: list[str]) -> clock.Samples:
@@ -160,11 +156,14 @@ def main() -> int:
     results = Results([ROWS[name] for name in args.rows if name in ROWS], args.contenders,
                       args.scale, args.fabric)
     for contender in args.contenders:
-        run_contender(results, contender)
+        results.outcomes |= run_rows(contender, results.rows, partial(counting, scale=args.scale))
     modules = [name for name in ("rdsx", "intree")
                if on_fabric(name, args.fabric) in args.contenders]
-    for module in modules if "share" in args.rows else ():
-        results.own_shares[module] = run_share(on_fabric(module, args.fabric), args.scale)
+    if "share" in args.rows:
+        results.share_rows = [ROWS[name] for name in args.share_rows]
+        for contender in results.sharers:
+            results.shares |= run_rows(contender, results.share_rows,
+                                       partial(share.counting, scale=args.scale))
     if "clock" in args.rows:
         results.by_clock = run_clock(args, modules)
     if "growth" in args.rows and "rdsx" in modules:

@@ -4,9 +4,10 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..rig import (CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_pair, release,
                    wait_until)
@@ -46,11 +47,14 @@ class Figure:
     def total(self) -> float:
         return self.client + self.server
 
+    def __str__(self) -> str:
+        return f"{self.total:,.0f}"
+
 
 @contextmanager
-def boot(contender: str) -> Iterator[Pair]:
+def boot(contender: str, plugin: Path | None = None) -> Iterator[Pair]:
     who = CONTENDERS[contender]
-    a, b = (Node(KERNEL, module, cpus=1, icount=True, mitigations=True)
+    a, b = (Node(KERNEL, module, cpus=1, icount=True, mitigations=True, plugin=plugin)
             for module in (who.client, who.server))
     tree = release.build() if contender == "release" else None
     with boot_pair(a, b, who.fabric) as pair:
@@ -175,3 +179,19 @@ def measure(pair: Pair, contender: str, row: Row, scale: int) -> Figure:
     for guest in pair:
         guest.check_log()
     return figure
+
+
+@contextmanager
+def counting(contender: str, scale: int) -> Iterator[Callable[[Row], Figure]]:
+    """Guests, and a function that measures a row on them."""
+    warm: tuple[str, str] | None = None
+
+    def measure_row(row: Row) -> Figure:
+        nonlocal warm
+        if (row.workload, row.environment) != warm:
+            warm_up(pair, contender, row)
+            warm = row.workload, row.environment
+        return measure(pair, contender, row, scale)
+
+    with boot(contender) as pair:
+        yield measure_row

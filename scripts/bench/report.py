@@ -7,7 +7,8 @@ from statistics import median
 
 from . import clock, growth, locks, recovery, subnet
 from .measure import ADAPTER_WORK, KERNEL, Figure
-from .rows import CONTENDERS, STAND_IN_NOTE, Row, on_fabric, row_for
+from .rows import CONTENDERS, ROWS, STAND_IN_NOTE, Row, on_fabric, row_for
+from .share import Share
 
 JSON_VERSION = 1
 
@@ -23,7 +24,8 @@ class Results:
     recoveries: dict[str, dict[str, recovery.Outcome]] = field(default_factory=dict)
     by_clock: clock.Samples = field(default_factory=dict)
     by_size: growth.Costs = field(default_factory=dict)
-    own_shares: dict[str, int] = field(default_factory=dict)
+    share_rows: Sequence[Row] = ()
+    shares: dict[tuple[str, Row], Share | str] = field(default_factory=dict)
     contended: locks.Contended = field(default_factory=dict)
     without_manager: dict[str, subnet.Outcomes] = field(default_factory=dict)
 
@@ -31,6 +33,17 @@ class Results:
     def lead(self) -> str:
         """The contender that the others are there to be compared with."""
         return on_fabric("rdsx", self.fabric)
+
+    @property
+    def sharers(self) -> list[str]:
+        """The contenders whose own share is counted."""
+        return [name for module in ("rdsx", "release", "intree")
+                if (name := on_fabric(module, self.fabric)) in self.contenders]
+
+    def share(self, contender: str, row: Row) -> dict[str, int] | None:
+        ran = row_for(contender, row)
+        counted = self.shares.get((contender, ran)) if ran else None
+        return counted.summary() if isinstance(counted, Share) else None
 
     def outcome(self, contender: str, row: Row) -> Figure | str | None:
         ran = row_for(contender, row)
@@ -42,6 +55,9 @@ class Results:
         for (contender, row), outcome in self.outcomes.items():
             if isinstance(outcome, str):
                 reasons.setdefault(outcome, []).append(f"{contender}/{row.name}")
+        for (contender, row), counted in self.shares.items():
+            if isinstance(counted, str):
+                reasons.setdefault(counted, []).append(f"{contender}/share/{row.name}")
         for load, modules in self.by_clock.items():
             for sample in modules.get("rdsx", []):
                 if "error" in sample:
@@ -136,12 +152,26 @@ def _clock_table(results: Results) -> str:
                       "rounds", "", *aligned(grid)])
 
 
-def _share_table(shares: dict[str, int]) -> str:
-    grid = [[CONTENDERS[module].title, f"{share:,}"] for module, share in shares.items()]
-    if len(shares) == 2:
-        grid.append(["rdsx / in-tree", f"{shares['rdsx'] / shares['intree']:.2f}"])
-    return "\n".join(["The module's own instructions in a 64 B echo, by sampling", "",
-                      *aligned(grid)])
+def _share_table(results: Results) -> str:
+    grid = [["Workload", "Module", "Own share", "In its text", "Waking", "Total",
+             "Own / in-tree", "With waking"]]
+    for row in results.share_rows:
+        theirs = results.share(on_fabric("intree", results.fabric), row)
+        for name in results.sharers:
+            if not row_for(name, row):
+                continue
+            ours = results.share(name, row)
+            cells = [f"{count:,}" for count in ours.values()] if ours else ["failed"]
+            if ours and theirs and CONTENDERS[name].server == "rdsx":
+                cells += [f"{sum(ours[k] for k in keys) / sum(theirs[k] for k in keys):.3f}"
+                          for keys in (["own"], ["own", "waking"])]
+            title = CONTENDERS[name].title + "*" * (row_for(name, row) != row)
+            grid.append([row.title, title, *cells, *[""] * (6 - len(cells))])
+    lines = ["The RDS module's own instructions per operation, both nodes added up", "",
+             *aligned(grid)]
+    if any(cells[1].endswith("*") for cells in grid):
+        lines += ["", f"* {STAND_IN_NOTE}"]
+    return "\n".join(lines)
 
 
 def _growth_table(costs: growth.Costs) -> str:
@@ -171,8 +201,8 @@ def tables(results: Results) -> str:
                   for name in results.contenders if name not in compared]
         if results.lead in results.contenders:
             parts.append(_adapter_table(results))
-    if results.own_shares:
-        parts.append(_share_table(results.own_shares))
+    if results.shares:
+        parts.append(_share_table(results))
     if results.by_clock:
         parts.append(_clock_table(results))
     if results.by_size:
@@ -216,7 +246,10 @@ def document(results: Results) -> dict[str, object]:
         "subnet": results.without_manager,
         "clock": results.by_clock,
         "growth": results.by_size,
-        "own_share": results.own_shares,
+        "own_share": {CONTENDERS[name].server: echo["own"] for name in results.sharers
+                      if name != "release" and (echo := results.share(name, ROWS["echo"]))},
+        "shares": {row.name: {name: results.share(name, row) for name in results.sharers}
+                   for row in results.share_rows},
         "locks": results.contended,
         "ok": not results.failures(),
     }

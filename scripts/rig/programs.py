@@ -66,6 +66,14 @@ def test_programs() -> dict[str, bytes]:
         return dict(zip(programs, pool.map(link_one, programs)))
 
 
+def host_library(source: Path) -> Path:
+    """A shared object for the host, made of one source and the headers beside it."""
+    target = _folder() / f"{source.stem}.so"
+    with host.locked(_folder()):
+        return _make(target, [source, *source.parent.glob("*.h")],
+                     "gcc", *CFLAGS, "-shared", "-fPIC", source, "-o", target)
+
+
 def _folder() -> Path:
     return host.build_root() / "programs"
 

@@ -6,8 +6,10 @@ import os
 import re
 import socket
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from . import arm64, host, initramfs, kernels, leaks
 from .adapter import Adapter
@@ -75,6 +77,7 @@ class Qemu:
         self.initrd = folder / f"{name}.cpio"
         initramfs.write(node, {adapter.fabric for adapter in adapters}, self.initrd)
         self.line, theirs = socket.socketpair()
+        self.plugin_line, plugins = socket.socketpair()
         root = arm64.root() if node.kernel == "arm64" else node.root or "/"
         argv = [
             "setpriv", "--pdeathsig", "KILL", *_machine(node),
@@ -96,6 +99,7 @@ class Qemu:
             "-device", "virtserialport,chardev=spare,name=spare",
             "-qmp", f"unix:{self._monitor},server=on,wait=off",
             *(["-icount", "shift=0"] if node.icount else []),
+            *(["-plugin", f"{node.plugin},fd={plugins.fileno()}"] if node.plugin else []),
         ]
         cables = [adapter.port.far_end.fileno() for adapter in adapters]
         for adapter, cable in zip(adapters, cables):
@@ -104,15 +108,13 @@ class Qemu:
                 "-netdev", f"dgram,id={nic}-cable,local.type=fd,local.str={cable}",
                 "-device", f"virtio-net-pci,id={nic},netdev={nic}-cable,mac={adapter.mac},romfile=,"
                            f"rx_queue_size=1024,multifunction=on,addr={8 + slot:x}.{function}"]
-        with theirs, self._console.open("ab") as log:
+        with theirs, plugins, self._console.open("ab") as log:
             self.process = subprocess.Popen(
                 argv, env=host.environment(), stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                pass_fds=[theirs.fileno(), *cables], start_new_session=True)
+                pass_fds=[theirs.fileno(), plugins.fileno(), *cables], start_new_session=True)
 
-    def set_link(self, nic: str, up: bool) -> None:
-        """Give the guest's NIC its carrier, or take it away."""
-        commands = [{"execute": "qmp_capabilities"},
-                    {"execute": "set_link", "arguments": {"name": nic, "up": up}}]
+    def _execute(self, name: str, /, **arguments: object) -> Any:
+        commands = [{"execute": "qmp_capabilities"}, {"execute": name, "arguments": arguments}]
         with socket.socket(socket.AF_UNIX) as monitor, monitor.makefile() as replies:
             monitor.settimeout(MONITOR_SECONDS)
             monitor.connect(str(self._monitor))
@@ -122,6 +124,23 @@ class Qemu:
                              if reply.keys() & {"return", "error"})
                 if "error" in reply:
                     raise GuestError(f"QEMU refuses {command}: {reply['error']}")
+        return reply["return"]
+
+    def set_link(self, nic: str, up: bool) -> None:
+        """Give the guest's NIC its carrier, or take it away."""
+        self._execute("set_link", name=nic, up=up)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._execute("stop")
+        try:
+            yield
+        finally:
+            self._execute("cont")
+
+    def icount(self) -> int:
+        """How many instructions a guest with `icount` has executed."""
+        return int(self._execute("query-replay")["icount"])
 
     def console(self) -> str:
         """The kernel's log, with any complaints of QEMU's own."""
@@ -130,3 +149,4 @@ class Qemu:
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
+        self.plugin_line.close()
