@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..rig import FABRICS, Node, RigError, boot_pair, remote
-from . import clock, growth, locks, recovery, saved, share, subnet
+from . import clock, growth, inflight, locks, recovery, saved, share, subnet
 from .measure import KERNEL, counting
 from .profile import profile
 from .report import Results, document, tables
 from .rows import CONTENDERS, ROWS, Row, on_fabric, row_for
 
-CHOICES = [*ROWS, "share", "clock", "growth", "recovery", "subnet", "locks"]
+CHOICES = [*ROWS, "share", "inflight", "clock", "growth", "recovery", "subnet", "locks"]
 REPEATS = 2  # after a fault of the emulator
 
 Measured = TypeVar("Measured")
@@ -45,9 +45,17 @@ def parse() -> argparse.Namespace:
                         help=f"from {', '.join(CONTENDERS)}; default all of the fabric "
                              "but release, or rdsx with --profile")
     parser.add_argument("--fabric", choices=FABRICS,
-                        help="default rxe, with siw's instructions and InfiniBand's row subnet")
+                        help="default rxe, with siw's instructions, InfiniBand's row subnet, "
+                             "and inflight on all three")
     parser.add_argument("--share-rows", type=names_from(ROWS), default=share.ROWS,
                         metavar="ROW,...", help=f"for share; default {', '.join(share.ROWS)}")
+    parser.add_argument("--inflight-rows", type=names_from(inflight.ROWS), metavar="ROW,...",
+                        default=list(inflight.ROWS),
+                        help=f"for inflight; from {', '.join(inflight.ROWS)}; default all")
+    parser.add_argument("--calls", type=names_from(inflight.CALLS), default=inflight.CALLS,
+                        metavar="NAME,...", help="for inflight: classic, ring or by default both")
+    parser.add_argument("--round-trip", type=int, default=300, metavar="MS",
+                        help="for inflight; default 300. Streams have four times that")
     parser.add_argument("--scale", type=int, default=1, metavar="N",
                         help="run N times as many operations, for steadier figures")
     parser.add_argument("--debug-kernel", action="store_true",
@@ -68,8 +76,8 @@ def parse() -> argparse.Namespace:
     output.add_argument("--chart", type=Path, metavar="FILE",
                         help="print an SVG chart of a saved run, and run nothing")
     args = parser.parse_args()
-    if min(args.scale, args.rounds, args.seconds) < 1:
-        parser.error("--scale, --rounds and --seconds are at least 1")
+    if min(args.scale, args.rounds, args.seconds, args.round_trip) < 1:
+        parser.error("--scale, --rounds, --seconds and --round-trip are at least 1")
     if args.rows == ["locks"]:
         args.debug_kernel = True
     if args.hosts:
@@ -77,11 +85,14 @@ def parse() -> argparse.Namespace:
     fabrics = [args.fabric] if args.fabric else ["rxe", "siw"]
     if args.fabric not in (None, "ib") and args.rows is CHOICES:
         args.rows = [row for row in CHOICES if row != "subnet"]
+    args.in_flight = args.contenders or [
+        name for name, contender in CONTENDERS.items()
+        if args.fabric in (None, contender.fabric) and not contender.released]
     args.fabric = fabrics[0]
     args.contenders = args.contenders or (
         [on_fabric("rdsx", args.fabric)] if args.profile else
         [name for name, contender in CONTENDERS.items()
-         if contender.fabric in fabrics and name != "release"])
+         if contender.fabric in fabrics and not contender.released])
     return args
 
 
@@ -135,6 +146,18 @@ def run_profiles(args: argparse.Namespace) -> None:
             print(profile(f"{title}, {row.title}", measure_row(row)), end="\n\n")
 
 
+def run_inflight(args: argparse.Namespace) -> inflight.Outcomes:
+    outcomes: inflight.Outcomes = {}
+    for fabric in FABRICS:
+        contenders = [name for name in args.in_flight if CONTENDERS[name].fabric == fabric
+                      and CONTENDERS[name].client == CONTENDERS[name].server]
+        if contenders:
+            say(f"{fabric}: measuring what is kept in flight")
+            outcomes |= inflight.measure(contenders, args.inflight_rows, args.calls,
+                                         args.round_trip, say)
+    return outcomes
+
+
 def run_clock(args: argparse.Namespace, modules: list[str]) -> clock.Samples:
     if not modules:
         return {}
@@ -164,6 +187,8 @@ def main() -> int:
         for contender in results.sharers:
             results.shares |= run_rows(contender, results.share_rows,
                                        partial(share.counting, scale=args.scale))
+    if "inflight" in args.rows:
+        results.in_flight = run_inflight(args)
     if "clock" in args.rows:
         results.by_clock = run_clock(args, modules)
     if "growth" in args.rows and "rdsx" in modules:

@@ -6,14 +6,14 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from ..rig import (CommandError, Guest, Job, Node, Pair, RigError, Timeout, boot_pair, release,
                    wait_until)
 from .rows import CONTENDERS, Commands, Row, commands
 
 KERNEL = "6.12"
+COUNTED = Node(KERNEL, cpus=1, icount=True, mitigations=True)
 RUN_SECONDS = 180
 WARM_UP_COUNT = 8
 
@@ -52,11 +52,10 @@ class Figure:
 
 
 @contextmanager
-def boot(contender: str, plugin: Path | None = None) -> Iterator[Pair]:
+def boot(contender: str, node: Node = COUNTED) -> Iterator[Pair]:
     who = CONTENDERS[contender]
-    a, b = (Node(KERNEL, module, cpus=1, icount=True, mitigations=True, plugin=plugin)
-            for module in (who.client, who.server))
-    tree = release.build() if contender == "release" else None
+    a, b = (replace(node, module=module) for module in (who.client, who.server))
+    tree = release.build() if who.released else None
     with boot_pair(a, b, who.fabric) as pair:
         if tree:
             for guest in pair:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from . import clock, growth, locks, recovery, subnet
+from ..rig import FABRICS
+from . import clock, growth, inflight, locks, recovery, subnet
 from .measure import ADAPTER_WORK, KERNEL, Figure
 from .rows import CONTENDERS, ROWS, STAND_IN_NOTE, Row, on_fabric, row_for
 from .share import Share
@@ -26,6 +27,7 @@ class Results:
     by_size: growth.Costs = field(default_factory=dict)
     share_rows: Sequence[Row] = ()
     shares: dict[tuple[str, Row], Share | str] = field(default_factory=dict)
+    in_flight: inflight.Outcomes = field(default_factory=dict)
     contended: locks.Contended = field(default_factory=dict)
     without_manager: dict[str, subnet.Outcomes] = field(default_factory=dict)
 
@@ -58,6 +60,12 @@ class Results:
         for (contender, row), counted in self.shares.items():
             if isinstance(counted, str):
                 reasons.setdefault(counted, []).append(f"{contender}/share/{row.name}")
+        for contender, rows in self.in_flight.items():
+            for name, carriers in rows.items():
+                for carrier, kept in carriers.items():
+                    if "error" in kept:
+                        reasons.setdefault(kept["error"], []).append(
+                            f"{contender}/inflight/{name}/{carrier}")
         for load, modules in self.by_clock.items():
             for sample in modules.get("rdsx", []):
                 if "error" in sample:
@@ -174,6 +182,37 @@ def _share_table(results: Results) -> str:
     return "\n".join(lines)
 
 
+def _inflight_table(outcomes: inflight.Outcomes, fabric: str) -> str:
+    columns: dict[str, dict[str, inflight.Outcome]] = {}
+    for contender, rows in outcomes.items():
+        for name, carriers in rows.items() if CONTENDERS[contender].fabric == fabric else ():
+            for carrier, kept in carriers.items():
+                title = CONTENDERS[contender].title.removesuffix(" on siw").removesuffix(" on IB")
+                columns.setdefault(title + ", ring" * (carrier == "ring"), {})[name] = kept
+    grid = [["Load", "Round trip, ms", "Offered", *columns]]
+    for name, row in inflight.ROWS.items():
+        if cells := [column[name] for column in columns.values() if name in column]:
+            unit, digits = (1e6, 2) if row.stream else (1, 1)
+            good = next((kept for kept in cells if "error" not in kept), None)
+            grid.append([row.title + ", MB" * row.stream,
+                         *([str(good["round_trip_ms"]), f"{good['offered'] / unit:.3g}"]
+                           if good else ["-", "-"]),
+                         *("failed" if "error" in kept else f"{kept['in_flight'] / unit:.{digits}f}"
+                           for kept in cells)])
+    return "\n".join([f"Operations for each round trip, from one socket ({fabric})", "",
+                      *aligned(grid)]) if columns else ""
+
+
+def _memory_table(outcomes: inflight.Outcomes) -> str:
+    grid = [[f"{CONTENDERS[contender].title}, {carrier}, {inflight.ROWS[name].title}",
+             *(f"{kib:,} ({count:,})" for kib, count in zip(kept["memory_kib"], kept["buffers"]))]
+            for contender, rows in outcomes.items() for name, carriers in rows.items()
+            for carrier, kept in carriers.items() if "buffers" in kept]
+    heading = ["Stream", "Before", "During", f"{inflight.REST_SECONDS} s after"]
+    return "\n".join(["KiB of kernel memory since the module was loaded (and its buffers), both "
+                      "nodes added up", "", *aligned([heading, *grid])]) if grid else ""
+
+
 def _growth_table(costs: growth.Costs) -> str:
     grid = [["Operation", "N", "Cost", "10 N", "Cost", "Ratio"]]
     for name, sizes in costs.items():
@@ -203,6 +242,8 @@ def tables(results: Results) -> str:
             parts.append(_adapter_table(results))
     if results.shares:
         parts.append(_share_table(results))
+    parts += filter(None, [*(_inflight_table(results.in_flight, fabric) for fabric in FABRICS),
+                           _memory_table(results.in_flight)])
     if results.by_clock:
         parts.append(_clock_table(results))
     if results.by_size:
@@ -247,9 +288,11 @@ def document(results: Results) -> dict[str, object]:
         "clock": results.by_clock,
         "growth": results.by_size,
         "own_share": {CONTENDERS[name].server: echo["own"] for name in results.sharers
-                      if name != "release" and (echo := results.share(name, ROWS["echo"]))},
+                      if not CONTENDERS[name].released
+                      and (echo := results.share(name, ROWS["echo"]))},
         "shares": {row.name: {name: results.share(name, row) for name in results.sharers}
                    for row in results.share_rows},
+        "inflight": results.in_flight,
         "locks": results.contended,
         "ok": not results.failures(),
     }

@@ -16,17 +16,20 @@ class Contender:
     server: str
     fabric: str = "rxe"
     baselines: tuple[str, ...] = ()  # what it is compared with
+    released: bool = False  # its rdsx is the last release
 
 
 CONTENDERS = {
     "rdsx": Contender("rdsx", "rdsx", "rdsx", baselines=("intree", "raw", "release")),
-    "release": Contender("last release", "rdsx", "rdsx"),
+    "release": Contender("last release", "rdsx", "rdsx", released=True),
     "intree": Contender("in-tree", "intree", "intree"),
     "raw": Contender("raw verbs", "none", "none"),
     "mixed": Contender("rdsx to in-tree", "rdsx", "intree", baselines=("intree",)),
-    "rdsx-siw": Contender("rdsx on siw", "rdsx", "rdsx", "siw", ("raw-siw",)),
+    "rdsx-siw": Contender("rdsx on siw", "rdsx", "rdsx", "siw", ("raw-siw", "release-siw")),
+    "release-siw": Contender("last release on siw", "rdsx", "rdsx", "siw", released=True),
     "raw-siw": Contender("raw verbs on siw", "none", "none", "siw"),
-    "rdsx-ib": Contender("rdsx on IB", "rdsx", "rdsx", "ib", ("intree-ib", "raw-ib")),
+    "rdsx-ib": Contender("rdsx on IB", "rdsx", "rdsx", "ib", ("intree-ib", "raw-ib", "release-ib")),
+    "release-ib": Contender("last release on IB", "rdsx", "rdsx", "ib", released=True),
     "intree-ib": Contender("in-tree on IB", "intree", "intree", "ib"),
     "raw-ib": Contender("raw verbs on IB", "none", "none", "ib"),
     "mixed-ib": Contender("rdsx to in-tree on IB", "rdsx", "intree", "ib", ("intree-ib",)),

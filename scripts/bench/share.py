@@ -4,11 +4,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..rig import Pair, RigError
-from .measure import boot, prepare, sharing_a_cpu, warm_up
+from .measure import COUNTED, boot, prepare, sharing_a_cpu, warm_up
 from .owners import MODULE, WAKE, Meter, Place, plugin
 from .rows import Row
 
@@ -80,5 +80,5 @@ class MeteredPair:
 @contextmanager
 def counting(contender: str, scale: int) -> Iterator[Callable[[Row], Share]]:
     """Guests, and a function that measures a row on them."""
-    with boot(contender, plugin()) as pair:
+    with boot(contender, replace(COUNTED, plugin=plugin())) as pair:
         yield partial(MeteredPair(pair, contender).measure, scale=scale)

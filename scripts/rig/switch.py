@@ -100,6 +100,14 @@ class Switch:
                     port.far_end.recv(1, socket.MSG_DONTWAIT)
             self.link_changed(port)
 
+    def end_shaping(self) -> None:
+        """On every port. The frames that are being delayed leave at once, and in order."""
+        with self._lock:
+            for port in self.ports:
+                port.shape()
+            while self._delayed:
+                self.forward(*heapq.heappop(self._delayed)[2:])
+
     def send(self, port: Port, frame: bytes) -> None:
         if port.silent or not port.connected or len(port.backlog) >= QUEUE_FRAMES:
             return
