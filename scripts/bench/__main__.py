@@ -52,6 +52,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--inflight-rows", type=names_from(inflight.ROWS), metavar="ROW,...",
                         default=list(inflight.ROWS),
                         help=f"for inflight; from {', '.join(inflight.ROWS)}; default all")
+    parser.add_argument("--clock-rows", type=names_from(clock.LOADS), metavar="ROW,...",
+                        default=list(clock.LOADS),
+                        help=f"for clock; from {', '.join(clock.LOADS)}; default all")
     parser.add_argument("--calls", type=names_from(inflight.CALLS), default=inflight.CALLS,
                         metavar="NAME,...", help="for inflight: classic, ring or by default both")
     parser.add_argument("--round-trip", type=int, default=300, metavar="MS",
@@ -164,7 +167,8 @@ def run_clock(args: argparse.Namespace, modules: list[str]) -> clock.Samples:
     node = Node(KERNEL, mitigations=True)
     with (remote.connect_pair(args.hosts) if args.hosts else
           boot_pair(node, node, args.fabric)) as pair:
-        return clock.measure(pair, modules, args.rounds, args.seconds, say)
+        return clock.measure(pair, modules, [clock.LOADS[name] for name in args.clock_rows],
+                             args.rounds, args.seconds, say)
 
 
 def main() -> int:
@@ -184,7 +188,7 @@ def main() -> int:
                if on_fabric(name, args.fabric) in args.contenders]
     if "share" in args.rows:
         results.share_rows = [ROWS[name] for name in args.share_rows]
-        for contender in results.sharers:
+        for contender in results.modules:
             results.shares |= run_rows(contender, results.share_rows,
                                        partial(share.counting, scale=args.scale))
     if "inflight" in args.rows:
@@ -195,8 +199,7 @@ def main() -> int:
         say("rdsx: measuring how costs grow")
         results.by_size = growth.measure(results.lead)
     if "locks" in args.rows and args.debug_kernel:
-        say("rdsx: taking lock statistics")
-        results.contended = locks.measure()
+        results.contended = locks.measure(say)
     for column, (title, node, fabric) in recovery.COLUMNS.items():
         chosen = (args.debug_kernel and on_fabric("rdsx", fabric) in args.contenders
                   if node.kernel == "debug" else column in args.contenders)

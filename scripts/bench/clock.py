@@ -3,18 +3,30 @@
 
 import itertools
 import json
+import math
+import time
 from collections.abc import Callable, Sequence
+from statistics import mean
 
 from ..rig import Pair, RigError
+from .offer import Load, offering
+from .rows import MIB
 
-# Options of rdsx stress.
-STRESS = ("-t 1 -d 1", "-t 1 -d 16", "-t 4 -d 4", "-t 16 -d 1", "-t 16 -d 16")
+STRESS = ((1, 1), (1, 16), (4, 4), (16, 1), (16, 16))  # tasks and depth
 BESIDE_STREAM = "64 B beside a 1 MiB stream"
-LOADS = (*STRESS, *(f"{options} -D 8K" for options in STRESS), BESIDE_STREAM)
+BESIDE_RDMA = "64 B beside 1 MiB WRITEs"
+# By the name that chooses it. The first are options of rdsx stress.
+LOADS = {f"t{tasks}d{depth}{suffix}": f"-t {tasks} -d {depth}{rdma}"
+         for suffix, rdma in (("", ""), ("-rdma", " -D 8K")) for tasks, depth in STRESS
+         } | {"beside-stream": BESIDE_STREAM, "beside-rdma": BESIDE_RDMA}
 PERCENTILES = ("p50", "p99", "p99.9")
+BULK = Load("write", MIB, 4)
+PACE_MS = 30
+ECHOES = 250  # for each of --seconds
 PATIENCE = 120
 
-# By load and module, for each round: `rate` and the percentiles in microseconds, or `error`.
+# By load and module, for each round: `rate`, and `mean` and the percentiles in microseconds;
+# or `error`.
 Sample = dict[str, float | str]
 Samples = dict[str, dict[str, list[Sample]]]
 
@@ -33,7 +45,7 @@ def _stress(pair: Pair, load: str, seconds: int) -> Sample:
         passive.wait(PATIENCE)
     finally:
         passive.kill()
-    return {"rate": report["average"]["tx_per_s"],
+    return {"rate": report["average"]["tx_per_s"], "mean": report["rtt_us"]["avg"],
             **{name: report["rtt_us"][name] for name in PERCENTILES}}
 
 
@@ -52,24 +64,48 @@ def _beside_stream(pair: Pair, seconds: int) -> Sample:
         server.kill()
 
 
+def _beside_rdma(pair: Pair, seconds: int) -> Sample:
+    """The rate is that of the WRITEs, which a quick echo must not starve."""
+    a, b = pair
+    count = ECHOES * seconds
+    duration = count * PACE_MS / 1000
+    server = b.spawn(f"exec workload echo_server {b.ipv4} {a.ipv4} 64 {count}")
+    try:
+        server.wait_for("ready")
+        with offering(pair, "classic", BULK, next(_ports), 1, duration) as bulk:
+            bulk.start()
+            time.sleep(1)
+            text = a.run(f"PACE_MS={PACE_MS} exec workload paced_client {a.ipv4} {b.ipv4} 64 "
+                         f"{count}", duration + PATIENCE).stdout
+            rate = bulk.rate()
+            bulk.stop()
+    finally:
+        server.kill()
+    trips = sorted(map(int, text.splitlines()[:count]))
+    return {"rate": rate, "mean": round(mean(trips)), "samples": count,
+            **{name: trips[math.ceil(count * float(name[1:]) / 100) - 1] for name in PERCENTILES}}
+
+
 def _sample(pair: Pair, load: str, seconds: int) -> Sample:
+    if load == BESIDE_RDMA:
+        return _beside_rdma(pair, seconds)
     return _beside_stream(pair, seconds) if load == BESIDE_STREAM else _stress(pair, load, seconds)
 
 
-def measure(pair: Pair, modules: Sequence[str], rounds: int, seconds: int,
+def measure(pair: Pair, modules: Sequence[str], loads: Sequence[str], rounds: int, seconds: int,
             say: Callable[[str], None]) -> Samples:
     """Leaves rdsx loaded."""
-    samples: Samples = {load: {module: [] for module in modules} for load in LOADS}
+    samples: Samples = {load: {module: [] for module in modules} for load in loads}
     for turn in range(rounds):
         # Neither always goes first.
         for module in modules[::-1] if turn % 2 else modules:
             say(f"{module}: by the clock, round {turn + 1} of {rounds}")
             try:
                 pair.each(lambda guest: guest.switch_module(module))
-                for load in LOADS:
+                for load in loads:
                     samples[load][module].append(_sample(pair, load, seconds))
             except RigError as error:
-                for load in LOADS:
+                for load in loads:
                     if len(samples[load][module]) == turn:
                         samples[load][module].append({"error": str(error)})
     try:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple, TypedDict
 
 from ..rig import Guest, Node, Pair, RigError
@@ -42,7 +42,7 @@ class Timing(NamedTuple):
 
     stretch: int
     warm_up: int
-    count: int
+    counted: int
 
 
 # An emulator needs seconds to move a stream's megabytes.
@@ -105,7 +105,7 @@ def _measure(pair: Pair, carrier: str, row: Row, round_trip_ms: int, idle_kib: i
             outcome.setdefault("buffers", []).append(sum(map(memory.buffers, pair)))
 
     with offering(pair, carrier, load, next(_ports), timing.warm_up * round_trip,
-                  timing.count * round_trip) as offer:
+                  timing.counted * round_trip) as offer:
         read_memory()
         with _delayed(pair, round_trip):
             offer.start()
@@ -148,7 +148,9 @@ def measure(contenders: Sequence[str], rows: Sequence[str], calls: Sequence[str]
                     booted.abort()
                     while todo:
                         name, carrier = todo[0]
-                        with busy if ROWS[name].load.kind == "request" else nullcontext():
+                        with ExitStack() as held:
+                            if ROWS[name].load.kind == "request":
+                                held.enter_context(busy)
                             outcome = _measure(pair, carrier, ROWS[name], round_trip_ms, idle_kib)
                         say(f"{who.title}, {carrier}, {ROWS[name].title}: "
                             f"{outcome['in_flight']:,} in flight")

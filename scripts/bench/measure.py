@@ -30,8 +30,11 @@ ADAPTER_WORK = {
     "doorbells": ("ib_tx_doorbells", "mr_chains"),
     "completions": ("ib_tx_completions", "ib_rx_frames", "mr_chains"),
     "interrupts": ("ib_interrupts",),
-    "mappings": ("buffer_mapped", "mr_dma_mapped"),
+    "mappings": ("dma_mapped",),
+    "inline": ("ib_tx_inline",),
     "buffers": ("buffer_allocated",),
+    "user_bytes": ("copy_from_user", "copy_to_user"),
+    "kernel_bytes": ("copy_in_kernel",),
 }
 
 
@@ -41,7 +44,7 @@ class Figure:
 
     client: float
     server: float
-    adapter: dict[str, float]  # ADAPTER_WORK per operation, on the guests that run rdsx
+    adapter: dict[str, float]  # per operation: the programs' sleeps, and what rdsx has counted
 
     @property
     def total(self) -> float:
@@ -103,8 +106,8 @@ class Run:
     commands: Commands
     server: Job
 
-    def drive(self) -> None:
-        """Run the client, and return once both ends have confirmed every operation."""
+    def drive(self) -> str:
+        """Run the client until both ends have confirmed every operation. Returns their output."""
         client = self.pair.a.spawn(self.commands.client)
         deadline = time.monotonic() + RUN_SECONDS
         try:
@@ -121,6 +124,7 @@ class Run:
             self.server.wait()
         else:
             self.server.wait_for("complete")
+        return client.stdout + self.server.stdout
 
 
 @contextmanager
@@ -151,19 +155,25 @@ def warm_up(pair: Pair, contender: str, row: Row) -> None:
         busy(guest)
 
 
-def adapter_work(pair: Pair) -> list[int]:
+def adapter_work(pair: Pair) -> dict[str, int]:
+    """Without what needs a counter that the module lacks."""
     counters = [guest.counters() for guest in pair if guest.node.module == "rdsx"]
-    return [sum(side[name] for side in counters for name in names)
-            for names in ADAPTER_WORK.values() if counters]
+    return {work: sum(side[name] for side in counters for name in names)
+            for work, names in ADAPTER_WORK.items()
+            if counters and all(name in side for side in counters for name in names)}
 
 
-def cost(pair: Pair, contender: str, row: Row, count: int) -> list[int]:
-    """Each guest's instructions, and then the adapters' work."""
+def cost(pair: Pair, contender: str, row: Row, count: int) -> dict[str, int]:
+    """Each guest's instructions, the adapters' work and the programs' sleeps."""
+    def instructions() -> dict[str, int]:
+        return {"client": busy(pair.a), "server": busy(pair.b)}
+
     with prepare(pair, contender, row, count) as run:
-        work = adapter_work(pair)
-        before = [*map(busy, pair), *work]
-        run.drive()
-        return [end - start for start, end in zip(before, [*map(busy, pair), *adapter_work(pair)])]
+        before = adapter_work(pair) | instructions()
+        sleeps = re.findall(r"^sleeps (\d+)$", run.drive(), re.M)
+        after = instructions() | adapter_work(pair)
+    return ({name: after[name] - start for name, start in before.items()}
+            | ({"sleeps": sum(map(int, sleeps))} if sleeps else {}))
 
 
 def measure(pair: Pair, contender: str, row: Row, scale: int) -> Figure:
@@ -171,8 +181,9 @@ def measure(pair: Pair, contender: str, row: Row, scale: int) -> Figure:
     few, many = (count * scale for count in row.counts)
     with sharing_a_cpu(pair, row.one_host_cpu):
         short, long = cost(pair, contender, row, few), cost(pair, contender, row, many)
-    client, server, *work = ((more - less) / (many - few) for less, more in zip(short, long))
-    figure = Figure(client, server, {name: max(n, 0) for name, n in zip(ADAPTER_WORK, work)})
+    each = {name: (long[name] - less) / (many - few) for name, less in short.items()}
+    figure = Figure(each.pop("client"), each.pop("server"),
+                    {name: max(count, 0) for name, count in each.items()})
     if min(figure.client, figure.server) <= 0:
         raise CommandError("the longer run cost no more than the shorter: try a larger --scale")
     for guest in pair:

@@ -44,7 +44,7 @@ class Offer:
 
     def rate(self) -> float:
         """Operations a second. The load goes on."""
-        return float(self._await("a second", self.seconds + PATIENCE).split()[2])
+        return float(self._await("a second", 2 * self.seconds + 20).split()[2])
 
     def stop(self) -> None:
         """Returns when every operation has finished."""

@@ -37,8 +37,8 @@ class Results:
         return on_fabric("rdsx", self.fabric)
 
     @property
-    def sharers(self) -> list[str]:
-        """The contenders whose own share is counted."""
+    def modules(self) -> list[str]:
+        """The contenders on its fabric that have one RDS module at both ends."""
         return [name for module in ("rdsx", "release", "intree")
                 if (name := on_fabric(module, self.fabric)) in self.contenders]
 
@@ -63,7 +63,7 @@ class Results:
         for contender, rows in self.in_flight.items():
             for name, carriers in rows.items():
                 for carrier, kept in carriers.items():
-                    if "error" in kept:
+                    if "error" in kept and CONTENDERS[contender].client != "intree":
                         reasons.setdefault(kept["error"], []).append(
                             f"{contender}/inflight/{name}/{carrier}")
         for load, modules in self.by_clock.items():
@@ -136,28 +136,37 @@ def _cost_table(results: Results, contender: str, baselines: list[str]) -> str:
 
 
 def _adapter_table(results: Results) -> str:
-    grid = [["Workload", *ADAPTER_WORK]]
+    columns = [*ADAPTER_WORK, "sleeps"]
+    grid = [["Workload", "Module", *columns]]
     for row in results.rows:
-        if isinstance(figure := results.outcome(results.lead, row), Figure):
-            grid.append([row.title, *(f"{count:.3f}" for count in figure.adapter.values())])
-    return "\n".join(["The adapters' work per operation with rdsx, both nodes added up", "",
-                      *aligned(grid)])
+        for name in results.modules:
+            if row_for(name, row) == row and isinstance(ran := results.outcome(name, row), Figure):
+                counts = (ran.adapter.get(column) for column in columns)
+                grid.append([row.title, CONTENDERS[name].title,
+                             *("" if count is None else f"{count:,.{3 * (count < 100)}f}"
+                               for count in counts)])
+    return "\n".join(["What an adapter would feel per operation, both nodes added up. A blank is "
+                      "not counted", "", *aligned(grid)])
 
 
 def _spread(samples: list[clock.Sample], key: str) -> str:
     values = [float(sample[key]) for sample in samples if key in sample]
     if len(values) < len(samples):
         return "failed"
-    return f"{median(values):,.0f} ({min(values):,.0f}-{max(values):,.0f})"
+    middle, least, most = (f"{value:,.{int(value < 10)}f}"
+                           for value in (median(values), min(values), max(values)))
+    return f"{middle} ({least}-{most})"
 
 
 def _clock_table(results: Results) -> str:
-    grid = [["Load", "Module", "Requests per second", *clock.PERCENTILES]]
+    grid = [["Load", "Module", "Requests per second", "mean", *clock.PERCENTILES]]
     grid += [[load, CONTENDERS[module].title,
-              *(_spread(samples, key) for key in ("rate", *clock.PERCENTILES))]
+              *(_spread(samples, key) for key in ("rate", "mean", *clock.PERCENTILES))]
              for load, modules in results.by_clock.items() for module, samples in modules.items()]
     return "\n".join(["rdsx stress by the clock; round trips in us; median (least-most) of the "
-                      "rounds", "", *aligned(grid)])
+                      "rounds", "", *aligned(grid),
+                      *["", f"In the row '{clock.BESIDE_RDMA}' the rate is of the WRITEs"]
+                      * (clock.BESIDE_RDMA in results.by_clock)])
 
 
 def _share_table(results: Results) -> str:
@@ -165,7 +174,7 @@ def _share_table(results: Results) -> str:
              "Own / in-tree", "With waking"]]
     for row in results.share_rows:
         theirs = results.share(on_fabric("intree", results.fabric), row)
-        for name in results.sharers:
+        for name in results.modules:
             if not row_for(name, row):
                 continue
             ours = results.share(name, row)
@@ -224,12 +233,16 @@ def _growth_table(costs: growth.Costs) -> str:
 
 
 def _lock_table(contended: locks.Contended) -> str:
-    grid = [["Load", "Lock", "Shared", "Acquisitions", "Waits in rdsx"]]
+    grid = [["Load", "Class", "Acquisitions", "Waits in rdsx", "Locks", "Programs on one",
+             "Shared"]]
     for load, classes in contended.items():
-        grid += [[load, name, "yes" if lock["shared"] else "no", f"{lock['acquisitions']:,}",
-                  f"{lock['contentions']:,}"] for name, lock in classes.items()]
-    return "\n".join([f"Contended locks on one node, with {locks.CONNECTIONS} connections busy",
-                      "", *aligned(grid)])
+        grid += [[load, name, *(f"{lock[key]:,}" for key in
+                                ("acquisitions", "contentions", "locks", "programs")),
+                  "yes" if lock["shared"] else "no"] for name, lock in classes.items()]
+        if not classes:
+            grid.append([load, "none", *[""] * 5])
+    return "\n".join([f"Contended locks on one node, with {locks.SOCKETS} programs busy between "
+                      "one pair of addresses", "", *aligned(grid)])
 
 
 def tables(results: Results) -> str:
@@ -238,7 +251,7 @@ def tables(results: Results) -> str:
         compared = {name for each in results.contenders for name in results.baselines(each)}
         parts += [_cost_table(results, name, results.baselines(name))
                   for name in results.contenders if name not in compared]
-        if results.lead in results.contenders:
+        if results.modules:
             parts.append(_adapter_table(results))
     if results.shares:
         parts.append(_share_table(results))
@@ -287,10 +300,10 @@ def document(results: Results) -> dict[str, object]:
         "subnet": results.without_manager,
         "clock": results.by_clock,
         "growth": results.by_size,
-        "own_share": {CONTENDERS[name].server: echo["own"] for name in results.sharers
+        "own_share": {CONTENDERS[name].server: echo["own"] for name in results.modules
                       if not CONTENDERS[name].released
                       and (echo := results.share(name, ROWS["echo"]))},
-        "shares": {row.name: {name: results.share(name, row) for name in results.sharers}
+        "shares": {row.name: {name: results.share(name, row) for name in results.modules}
                    for row in results.share_rows},
         "inflight": results.in_flight,
         "locks": results.contended,

@@ -5,13 +5,15 @@
  * Each workload has a server and a client. Every payload carries its number at both ends,
  * and whoever receives it checks that and the length. The client exits once the server has
  * confirmed the last operation. The server then waits to be killed, because closing an
- * in-tree socket cancels what it has just sent.
+ * in-tree socket cancels what it has just sent. Each prints how often it slept.
  */
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <librdsx.h>
@@ -65,8 +67,17 @@ static void server_start(void)
 	say("ready");
 }
 
+static void say_sleeps(void)
+{
+	struct rusage usage;
+
+	CHECK_SYS(getrusage(RUSAGE_SELF, &usage));
+	printf("sleeps %ld\n", usage.ru_nvcsw);
+}
+
 static void server_finish(void)
 {
+	say_sleeps();
 	say("complete");
 	pause();
 }
@@ -146,6 +157,42 @@ CASE(echo_server)
 		send_numbered(buf, bytes, i);
 	}
 	server_finish();
+}
+
+static long long now_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+}
+
+/*
+ * For echo_server. Sends every $PACE_MS whether or not the echoes have come, so that slow round
+ * trips are not rare among the samples for being slow. Prints each in microseconds.
+ */
+CASE(paced_client)
+{
+	long long pace = from_environment("PACE_MS", 30) * 1000LL, first = now_us(), *sent_at;
+	__u64 sent = 0, received = 0;
+	char *buf;
+
+	client_start();
+	buf = buffer(bytes);
+	sent_at = (long long *)buffer(count * sizeof(*sent_at));
+	while (received < count) {
+		long long early = first + sent * pace - now_us();
+
+		/* The in-tree module also says POLLIN for news of congestion. */
+		if (sock_poll(fd, POLLIN, sent == count ? -1 : early > 0 ? early / 1000 + 1 : 0) &&
+		    recv(fd, buf, bytes, MSG_PEEK | MSG_DONTWAIT) >= 0) {
+			receive_numbered(buf, bytes, received);
+			printf("%lld\n", now_us() - sent_at[received++]);
+		} else if (sent < count) {
+			sent_at[sent] = now_us();
+			send_numbered(buf, bytes, sent++);
+		}
+	}
 }
 
 /*
@@ -442,5 +489,9 @@ CASE(rdma_server)
 
 int main(int argc, char **argv)
 {
-	return case_main(argc, argv);
+	int status = case_main(argc, argv);
+
+	if (fd)
+		say_sleeps();
+	return status;
 }

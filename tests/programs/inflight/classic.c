@@ -71,7 +71,7 @@ static void send_rdma(uint64_t op, uint64_t cookie, size_t offset, uint64_t flag
 		.user_token = op,
 	};
 
-	stamp(data_slot(op), run.bytes, op + 1);
+	stamp_local(op);
 	send_control(NOTE_BYTES, op, RDS_CMSG_RDMA_ARGS, &args, sizeof(args));
 }
 

@@ -56,8 +56,10 @@ bool uses_lent_region(void);
 bool is_write(uint64_t op);
 size_t lent_offset(uint64_t op);
 size_t inbound_bytes(void);
+void stamp_local(uint64_t op);
 void check_lent_region(uint64_t op);
 void check_result(uint64_t op);
+void check_reads(void);
 
 /* classic.c. Both return a socket that has exchanged greetings. */
 int greet_client(void);

@@ -79,6 +79,12 @@ size_t inbound_bytes(void)
 	return run.load == LOAD_CYCLE ? REQUEST_BYTES : run.bytes;
 }
 
+void stamp_local(uint64_t op)
+{
+	if (is_write(op) || op < run.depth)
+		stamp(data_slot(op), run.bytes, op + 1);
+}
+
 /* On the server. A later WRITE may have landed there too. */
 void check_lent_region(uint64_t op)
 {
@@ -95,6 +101,12 @@ void check_result(uint64_t op)
 		check_stamp(note_in(op), NOTE_BYTES, op);
 	if (run.load == LOAD_CYCLE)
 		check_stamp(data_slot(op), run.bytes, op + 1);
-	else if (!is_write(op))
-		check_stamp(data_slot(op), run.bytes, 0);
+}
+
+/* Only at the end: the in-tree module can report a READ before its data is in place. */
+void check_reads(void)
+{
+	for (uint64_t op = 0; op < run.depth; op++)
+		if (!is_write(op))
+			check_stamp(data_slot(op), run.bytes, 0);
 }

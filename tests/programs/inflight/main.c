@@ -156,6 +156,7 @@ CASE(client)
 		step();
 	while (finished < started)
 		finish_one(true);
+	check_reads();
 	say("complete");
 	pause();
 }

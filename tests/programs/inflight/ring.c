@@ -52,7 +52,7 @@ static void queue_rdma(uint64_t op, uint64_t cookie, size_t offset)
 	struct rdsx_slice local = slice_of(data_slot(op), run.bytes);
 	struct rdsx_sqe *sqe = next_entry();
 
-	stamp(data_slot(op), run.bytes, op + 1);
+	stamp_local(op);
 	stamp(note_out(op), NOTE_BYTES, op);
 	if (is_write(op))
 		rdsx_prep_write(sqe, 0, local, cookie, offset, op);

@@ -90,7 +90,7 @@ static struct key key_in(const char *buf)
 
 static void post_rdma(uint64_t op, struct key key, size_t offset, int flags)
 {
-	stamp(data_slot(op), run.bytes, op + 1);
+	stamp_local(op);
 	CHECK_SYS((is_write(op) ? rdma_post_write : rdma_post_read)
 		  (id, NULL, data_slot(op), run.bytes, data_mr, flags, key.address + offset,
 		   key.rkey));
