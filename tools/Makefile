@@ -11,7 +11,8 @@ soname := librdsx.so.1
 shared := librdsx.so.$(lib-version)
 
 rdsx-objs := $(patsubst %.c,%.o,$(wildcard rdsx/*.c rdsx/*/*.c))
-objs := $(rdsx-objs) lib/librdsx.o
+lib-objs := $(patsubst %.c,%.o,$(wildcard lib/*.c))
+objs := $(rdsx-objs) $(lib-objs)
 products := rdsx/rdsx lib/librdsx.a lib/$(shared)
 
 .PHONY: all install uninstall clean
@@ -21,14 +22,15 @@ all: $(products)
 rdsx/rdsx: $(rdsx-objs) lib/librdsx.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-lib/librdsx.o: override CFLAGS += -fPIC -fno-semantic-interposition
+$(lib-objs): override CFLAGS += -fPIC -fno-semantic-interposition
 
-lib/librdsx.a: lib/librdsx.o
+lib/librdsx.a: $(lib-objs)
+	$(RM) $@
 	$(AR) rcs $@ $^
 
-lib/$(shared): lib/librdsx.o lib/librdsx.map
+lib/$(shared): $(lib-objs) lib/librdsx.map
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(soname),--version-script,lib/librdsx.map \
-		-o $@ $<
+		-o $@ $(lib-objs)
 
 install: all
 	install -D -t '$(DESTDIR)$(BINDIR)' rdsx/rdsx

@@ -10,7 +10,7 @@ from .errors import BuildError
 
 PROGRAMS = host.CHECKOUT / "tests/programs"
 EXAMPLES = host.CHECKOUT / "Documentation/examples"
-LIBRDSX = host.CHECKOUT / "tools/lib/librdsx.c"
+LIBRDSX = sorted((host.CHECKOUT / "tools/lib").glob("*.c"))
 AGENT = Path(__file__).with_name("guest") / "agent.c"
 CFLAGS = ("-O2", "-g", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", "-D_GNU_SOURCE=",
           "-Iinclude/uapi", "-Itests/programs", "-Itests/programs/lib", "-Itools/lib")
@@ -41,7 +41,7 @@ def test_programs() -> dict[str, bytes]:
     programs = {path.stem: [path] for path in (*PROGRAMS.glob("*.c"), *EXAMPLES.glob("*.c"))}
     for path in sorted(PROGRAMS.glob("*/*.c")):
         programs.setdefault(path.parent.name, []).append(path)
-    helpers = [*programs.pop("lib", []), LIBRDSX]
+    helpers = [*programs.pop("lib", []), *LIBRDSX]
     objects: dict[Path, Path] = {}
     errors: dict[Path, BuildError] = {}
 

@@ -32,7 +32,7 @@ def built() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=host.build_root()) as folder:
         for name in "abi", "rdma_cases":
             sources = [*(programs.PROGRAMS / name).glob("*.c"),
-                       *(programs.PROGRAMS / "lib").glob("*.c"), programs.LIBRDSX]
+                       *(programs.PROGRAMS / "lib").glob("*.c"), *programs.LIBRDSX]
             host.run("gcc", *M32, *programs.CFLAGS, "-O0", "-g0", "-DWITHOUT_LIBURING", *sources,
                      "-lpthread", "-o", f"{folder}/{name}", cwd=host.CHECKOUT)
         yield Path(folder)

@@ -63,7 +63,7 @@ def test_blocks_example_from_32_bits_to_64(pair: Pair, installed: Path) -> None:
     a, b = pair
     program = installed / f"ring_blocks32-{pair.fabric}"
     host.run("gcc", *M32, f"-I{installed}/include", EXAMPLES / "ring_blocks.c",
-             host.CHECKOUT / "tools/lib/librdsx.c", "-o", program)
+             host.CHECKOUT / "tools/lib/ring.c", "-o", program)
     b.run("for n in 0 1 2; do printf \"000000$n\\n%.0s\" {1..1024}; done >/tmp/blocks")
     with watched(pair):
         for serving, fetching in (("ring_blocks", program), (program, "ring_blocks")):

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* The letters on the barriers are those of Documentation/ring.md. */
+/* The shared ring. The letters on the barriers are those of Documentation/ring.md. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
