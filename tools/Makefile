@@ -6,7 +6,7 @@ CFLAGS ?= -O2 -g
 override CFLAGS += -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -pthread
 override CPPFLAGS += -D_GNU_SOURCE -iquote rdsx -Ilib -I../include/uapi -MMD -MP
 
-lib-version := 1.0.0
+lib-version := 1.1.0
 soname := librdsx.so.1
 shared := librdsx.so.$(lib-version)
 

@@ -22,6 +22,9 @@ from scripts.rig.guest import DEBUGFS
 EXAMPLES = host.CHECKOUT / "Documentation/examples"
 TRACING = "/sys/kernel/tracing"
 ALLOCATORS = ("kmalloc", "kmem_cache_alloc")
+RELEASED = ["rdsx_cqe_sender", *(f"rdsx_ring_{name}" for name in (
+    "open", "close", "add_buffer", "remove_buffer", "add_destination", "remove_destination",
+    "get_sqe", "submit", "submit_and_wait", "peek_cqe", "cqe_seen"))]
 
 
 @pytest.fixture(scope="session")
@@ -34,16 +37,33 @@ def installed() -> Iterator[Path]:
         yield Path(folder)
 
 
+def exported(installed: Path) -> dict[str, str]:
+    """The version of each function of the shared library."""
+    symbols = host.run("nm", "-D", "--defined-only", installed / "lib/librdsx.so")
+    return dict(name.partition("@@")[::2] for name in re.findall(r" T (\S+)", symbols))
+
+
 def test_library_exports_its_header_with_versions(installed: Path) -> None:
     declared = re.findall(r"^(?!static)\w[\w *]*\b(rdsx_\w+)\(",
                           (installed / "include/librdsx.h").read_text(), re.M)
-    symbols = host.run("nm", "-D", "--defined-only", installed / "lib/librdsx.so")
-    assert sorted(re.findall(r" T (\S+)", symbols)) == sorted(
-        f"{name}@@LIBRDSX_1.0" for name in declared)
-    manual = (installed / "share/man/man3/librdsx.3").read_text()
-    assert declared and all(f".Fn {name} " in manual for name in declared)
+    assert exported(installed) == (dict.fromkeys(declared, "LIBRDSX_1.1")
+                                   | dict.fromkeys(RELEASED, "LIBRDSX_1.0"))
     static = host.run("nm", installed / "lib/librdsx.a")
     assert sorted(re.findall(r" T (\S+)", static)) == sorted(declared)
+
+
+def test_library_manual_is_complete(installed: Path) -> None:
+    manual = (installed / "share/man/man3/librdsx.3").read_text()
+    synopsis, text = manual.split(".Sh DESCRIPTION")
+    for part in synopsis, text:
+        assert not exported(installed).keys() - re.findall(r"^\.Fn (\w+)", part, re.M)
+
+    library = "".join(path.read_text() for path in (host.CHECKOUT / "tools/lib").glob("*.[ch]"))
+    constants = re.findall(r"#define (RDSX_\w+)", library) + re.findall(
+        r"#define (RDSX_EVENT_(?!MASK)\w+)", (installed / "include/linux/rdsx.h").read_text())
+    assert constants and not set(constants) - set(re.findall(r"\w+", manual))
+    errors = re.findall(r"-(E[A-Z]+)\b", library)
+    assert errors and not set(errors) - set(re.findall(r"Er (\w+)", text.split(".Sh ERRORS")[1]))
 
 
 def test_echo_example_with_the_shared_library(fast_pair: Pair, installed: Path) -> None:

@@ -1,22 +1,151 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /*
- * The shared ring of an AF_RDS socket: see librdsx(3).
+ * Datagrams, RDMA, events and the shared ring of an AF_RDS socket: see librdsx(3).
  *
- * A function that returns int gives 0 or a negative errno. One thread at a time may use a ring.
+ * A function that returns int gives 0 or a negative errno, unless it says otherwise.
  */
 #ifndef LIBRDSX_H
 #define LIBRDSX_H
 
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 #include <linux/rdsx.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* Addresses */
+
+/* An IPv4 or IPv6 address and a port. */
+struct rdsx_addr {
+	union {
+		struct sockaddr sa;
+		struct sockaddr_in in;
+		struct sockaddr_in6 in6;
+	};
+};
+
+#define RDSX_ADDR_STRLEN	72
+
+/* @host is numeric: "192.0.2.1", "2001:db8::1" or "fe80::1%ib0". Ports are in host order. */
+int rdsx_addr_parse(const char *host, uint16_t port, struct rdsx_addr *addr);
+/* Returns @text: "192.0.2.1:4000" or "[2001:db8::1]:4000", or for port 0 the host alone. */
+const char *rdsx_addr_format(const struct rdsx_addr *addr, char text[RDSX_ADDR_STRLEN]);
+uint16_t rdsx_addr_port(const struct rdsx_addr *addr);
+bool rdsx_addr_equal(const struct rdsx_addr *a, const struct rdsx_addr *b);
+bool rdsx_addr_same_host(const struct rdsx_addr *a, const struct rdsx_addr *b);
+
+/* Flags. A call fails with -EINVAL if it is given one that is not its own. */
+
+#define RDSX_WATCH_PEERS	0x01	/* open: receive events */
+#define RDSX_WATCH_CONGESTION	0x02	/* open: receive congestion updates */
+#define RDSX_DONTWAIT		0x04	/* sends and operations: fail rather than wait for room */
+#define RDSX_UNSIGNALED		0x08	/* operations: no status on success */
+#define RDSX_USE_ONCE		0x10	/* regions: freed when the note of an operation arrives */
+#define RDSX_INVALIDATE		0x20	/* regions: the key dies as soon as it is freed */
+
+/* Sockets. These calls keep no state, so threads may share a socket. */
+
+/* Returns a socket that is bound to @local, or a negative errno. End it with close(). */
+int rdsx_open(const struct rdsx_addr *local, unsigned int flags);
+int rdsx_local_addr(int fd, struct rdsx_addr *local);
+
+/* Sending. The datagram is copied, whole or not at all. */
+
+int rdsx_send(int fd, const struct rdsx_addr *to, const void *buf, size_t len, unsigned int flags);
+/* A status with @token follows, when the peer has acknowledged the datagram or it has failed. */
+int rdsx_send_acked(int fd, const struct rdsx_addr *to, const void *buf, size_t len,
+		    uint64_t token, unsigned int flags);
+/* The datagram brings @cookie, of one of the socket's regions. */
+int rdsx_send_cookie(int fd, const struct rdsx_addr *to, const void *buf, size_t len,
+		     uint64_t cookie, unsigned int flags);
+
+/* Regions */
+
+int rdsx_register_region(int fd, void *region, size_t len, unsigned int flags, uint64_t *cookie);
+/* Registers @region, and sends a datagram that brings its cookie. @cookie may be NULL. */
+int rdsx_send_region(int fd, const struct rdsx_addr *to, const void *buf, size_t len,
+		     void *region, size_t region_len, unsigned int flags, uint64_t *cookie);
+int rdsx_free_region(int fd, uint64_t cookie, unsigned int flags);
+
+/* Operations. The local memory is the adapter's until the status comes. */
+
+/* What all operations take. A field that is added later is read only under a new flag. */
+struct rdsx_op {
+	uint64_t cookie;	/* of the peer's region */
+	uint64_t offset;	/* in that region */
+	uint64_t token;		/* comes back in the status */
+	const void *note;	/* unless NULL, a datagram that the peer gets after the operation */
+	size_t note_len;
+	unsigned int flags;
+};
+
+int rdsx_read(int fd, const struct rdsx_addr *peer, void *into, size_t len,
+	      const struct rdsx_op *op);
+int rdsx_write(int fd, const struct rdsx_addr *peer, const void *from, size_t len,
+	       const struct rdsx_op *op);
+int rdsx_readv(int fd, const struct rdsx_addr *peer, const struct iovec *into, size_t count,
+	       const struct rdsx_op *op);
+int rdsx_writev(int fd, const struct rdsx_addr *peer, const struct iovec *from, size_t count,
+		const struct rdsx_op *op);
+
+/* The former value lands in @old. Both it and the remote word must be aligned to 8 bytes. */
+int rdsx_fetch_add(int fd, const struct rdsx_addr *peer, uint64_t add, uint64_t *old,
+		   const struct rdsx_op *op);
+int rdsx_compare_swap(int fd, const struct rdsx_addr *peer, uint64_t compare, uint64_t swap,
+		      uint64_t *old, const struct rdsx_op *op);
+int rdsx_masked_fetch_add(int fd, const struct rdsx_addr *peer, uint64_t add,
+			  uint64_t nocarry_mask, uint64_t *old, const struct rdsx_op *op);
+int rdsx_masked_compare_swap(int fd, const struct rdsx_addr *peer, uint64_t compare,
+			     uint64_t compare_mask, uint64_t swap, uint64_t swap_mask,
+			     uint64_t *old, const struct rdsx_op *op);
+
+/* Receiving */
+
+/* Pass over a kind, or an event, that you do not know. */
+#define RDSX_MSG_DATAGRAM	1
+#define RDSX_MSG_STATUS		2
+#define RDSX_MSG_CONGESTION	3
+#define RDSX_MSG_EVENT		4
+
+struct rdsx_datagram {
+	size_t len;		/* the bytes in the buffer */
+	size_t sent_len;	/* more than @len if the buffer was short */
+	uint64_t cookie;	/* 0 if it brought none */
+};
+
+struct rdsx_status {
+	uint64_t token;
+	int code;		/* RDS_RDMA_SUCCESS, which is 0, or another RDS_RDMA_ status */
+};
+
+/* Its size never changes. What a kind does not use is zero. */
+struct rdsx_msg {
+	uint32_t kind;
+	struct rdsx_addr peer;	/* a datagram's sender, or whom an event is about */
+	union {
+		struct rdsx_datagram datagram;
+		struct rdsx_status status;
+		uint64_t uncongested;	/* RDS_CONG_MONITOR_MASK() of each port to try again */
+		struct rdsx_peer_event event;
+		uint64_t reserved[12];
+	};
+};
+
+/* Takes one message. A datagram's bytes go to @buf. A negative @timeout_ms is for ever. */
+int rdsx_recv(int fd, void *buf, size_t size, struct rdsx_msg *msg, int timeout_ms);
+
+/* Words for a log, such as "remote error" and "peer down". Never NULL. */
+const char *rdsx_status_name(int code);
+const char *rdsx_event_name(int event);
+
+/* The shared ring. One thread at a time may use it. */
 
 struct rdsx_ring;
 
