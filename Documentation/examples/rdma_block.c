@@ -8,142 +8,84 @@
  * The client sends a request that carries a cookie for its buffer. The server
  * writes the block into that buffer, and its reply arrives behind the data.
  *
- * It needs only the kernel's headers: cc -o rdma_block rdma_block.c
+ *   cc -o rdma_block rdma_block.c $(pkg-config --cflags --libs librdsx)
  */
-#include <arpa/inet.h>
 #include <err.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include <linux/rds.h>
+#include <librdsx.h>
 
 #define PORT		4500
-#define BLOCK_BYTES	8192
+#define TIMEOUT_MS	30000
 
-static char block[BLOCK_BYTES];
+static char block[8192];
 
-/* Room for the largest control message that is used here. */
-union control {
-	char bytes[CMSG_SPACE(sizeof(struct rds_rdma_args))];
-	size_t align;
-};
-
-static struct sockaddr_in endpoint(const char *host, int port)
+static int check(int result, const char *what)
 {
-	struct sockaddr_in addr = { .sin_family = AF_INET, .sin_port = htons(port) };
-
-	if (inet_pton(AF_INET, host, &addr.sin_addr) != 1)
-		errx(1, "%s is not an IPv4 address", host);
-	return addr;
+	if (result < 0)
+		errx(1, "%s: %s", what, strerror(-result));
+	return result;
 }
 
-static int bound_socket(struct sockaddr_in addr)
+static void fetch(const char *local_host, const char *server_host, uint32_t number)
 {
-	int fd = socket(AF_RDS, SOCK_SEQPACKET, 0);
+	uint32_t request = htonl(number), reply;
+	struct rdsx_addr local, server;
+	struct rdsx_msg msg;
+	int fd;
 
-	if (fd < 0 || bind(fd, (struct sockaddr *)&addr, sizeof(addr)))
-		err(1, "no RDS socket");
-	return fd;
-}
+	check(rdsx_addr_parse(local_host, 0, &local), local_host);
+	check(rdsx_addr_parse(server_host, PORT, &server), server_host);
+	fd = check(rdsx_open(&local, 0), "opening a socket");
 
-/* Sends a number, with one control message. */
-static void send_number(int fd, struct sockaddr_in to, uint32_t number, int type,
-			const void *args, size_t len)
-{
-	uint32_t payload = htonl(number);
-	struct iovec iov = { &payload, sizeof(payload) };
-	union control control = {};
-	struct msghdr msg = {
-		.msg_name = &to, .msg_namelen = sizeof(to),
-		.msg_iov = &iov, .msg_iovlen = 1,
-		.msg_control = &control, .msg_controllen = CMSG_SPACE(len),
-	};
-	struct cmsghdr *cmsg = CMSG_FIRSTHDR(&msg);
-
-	cmsg->cmsg_level = SOL_RDS;
-	cmsg->cmsg_type = type;
-	cmsg->cmsg_len = CMSG_LEN(len);
-	memcpy(CMSG_DATA(cmsg), args, len);
-	if (sendmsg(fd, &msg, 0) < 0)
-		err(1, "sendmsg");
-}
-
-/* Receives a number or a status. Unless @type is 0, that control message must come with it. */
-static uint32_t receive(int fd, struct sockaddr_in *from, int type, void *data, size_t len)
-{
-	uint32_t payload = 0;
-	struct iovec iov = { &payload, sizeof(payload) };
-	union control control;
-	struct msghdr msg = {
-		.msg_name = from, .msg_namelen = from ? sizeof(*from) : 0,
-		.msg_iov = &iov, .msg_iovlen = 1,
-		.msg_control = &control, .msg_controllen = sizeof(control),
-	};
-	struct cmsghdr *cmsg;
-
-	if (recvmsg(fd, &msg, 0) < 0)
-		err(1, "recvmsg");
-	if (type) {
-		cmsg = CMSG_FIRSTHDR(&msg);
-		if (!cmsg || cmsg->cmsg_level != SOL_RDS || cmsg->cmsg_type != type)
-			errx(1, "expected control message %d", type);
-		memcpy(data, CMSG_DATA(cmsg), len);
-	}
-	return ntohl(payload);
-}
-
-static void fetch(const char *local, const char *server, uint32_t number)
-{
 	/* USE_ONCE frees the region when the reply arrives, and INVALIDATE then kills its key. */
-	struct rds_get_mr_args region = {
-		.vec = { (uintptr_t)block, sizeof(block) },
-		.flags = RDS_RDMA_USE_ONCE | RDS_RDMA_INVALIDATE,
-	};
-	int fd = bound_socket(endpoint(local, 0));
+	check(rdsx_send_region(fd, &server, &request, sizeof(request), block, sizeof(block),
+			       RDSX_USE_ONCE | RDSX_INVALIDATE, NULL), "sending the request");
 
-	/* One call registers the buffer, and sends its cookie with the request. */
-	send_number(fd, endpoint(server, PORT), number, RDS_CMSG_RDMA_MAP, &region, sizeof(region));
-
-	/* A failed WRITE takes its reply with it, so a real client would time out and ask again. */
-	if (receive(fd, NULL, 0, NULL, 0) != number)
+	/* A failed WRITE takes its reply with it, so a real client would ask again. */
+	check(rdsx_recv(fd, &reply, sizeof(reply), &msg, TIMEOUT_MS), "waiting for the reply");
+	if (msg.kind != RDSX_MSG_DATAGRAM || msg.datagram.len != sizeof(reply) || reply != request)
 		errx(1, "the reply is for another block");
 	if (write(STDOUT_FILENO, block, sizeof(block)) != sizeof(block))
 		err(1, "write");
 }
 
-static void serve(const char *local)
+static void serve(const char *local_host)
 {
-	struct rds_iovec source = { (uintptr_t)block, sizeof(block) };
-	struct rds_rdma_args op = {
-		.remote_vec = { 0, sizeof(block) },	/* from the start of the client's buffer */
-		.local_vec_addr = (uintptr_t)&source,
-		.nr_local = 1,
-		.flags = RDS_RDMA_READWRITE | RDS_RDMA_NOTIFY_ME,	/* a WRITE, with a status */
-	};
-	int fd = bound_socket(endpoint(local, PORT));
-	struct rds_rdma_notify done;
-	struct sockaddr_in client;
-	uint32_t number;
+	uint32_t request, number;
+	struct rdsx_op op = { .note = &request, .note_len = sizeof(request) };
+	struct rdsx_addr local;
+	struct rdsx_msg msg;
+	int fd;
 
+	check(rdsx_addr_parse(local_host, PORT, &local), local_host);
+	fd = check(rdsx_open(&local, 0), "opening a socket");
 	puts("ready");
 	fflush(stdout);
-	number = receive(fd, &client, RDS_CMSG_RDMA_DEST, &op.cookie, sizeof(op.cookie));
-	if (pread(STDIN_FILENO, block, sizeof(block), (off_t)number * BLOCK_BYTES) != BLOCK_BYTES)
+
+	check(rdsx_recv(fd, &request, sizeof(request), &msg, -1), "waiting for a request");
+	if (msg.kind != RDSX_MSG_DATAGRAM || msg.datagram.len != sizeof(request) ||
+	    !msg.datagram.cookie)
+		errx(1, "that was no request");
+	number = ntohl(request);
+	if (pread(STDIN_FILENO, block, sizeof(block), (off_t)number * sizeof(block)) !=
+	    sizeof(block))
 		errx(1, "the file has no block %u", number);
 
-	/* One call queues the WRITE and the reply. */
-	op.user_token = number;
-	send_number(fd, client, number, RDS_CMSG_RDMA_ARGS, &op, sizeof(op));
+	/* One call queues the WRITE and its note, which is the reply. */
+	op.cookie = msg.datagram.cookie;
+	check(rdsx_write(fd, &msg.peer, block, sizeof(block), &op), "writing");
 
 	/* The buffer is the adapter's until the status comes. */
-	receive(fd, NULL, RDS_CMSG_RDMA_STATUS, &done, sizeof(done));
-	if (done.status != RDS_RDMA_SUCCESS)
-		errx(1, "block %u: status %d", number, done.status);
-	printf("shipped block %llu\n", done.user_token);
+	do
+		check(rdsx_recv(fd, NULL, 0, &msg, -1), "waiting for the status");
+	while (msg.kind != RDSX_MSG_STATUS);
+	if (msg.status.code != RDS_RDMA_SUCCESS)
+		errx(1, "block %u: %s", number, rdsx_status_name(msg.status.code));
+	printf("shipped block %u\n", number);
 }
 
 int main(int argc, char **argv)

@@ -148,7 +148,8 @@ def test_example_ships_a_block(pair: Pair) -> None:
     blocks = [f"{number:07}\n" * 1024 for number in range(3)]
     b.run("for n in 0 1 2; do printf \"000000$n\\n%.0s\" {1..1024}; done >/tmp/blocks")
     with watched(pair):
-        server = b.spawn(f"exec rdma_block serve {b.ipv4} </tmp/blocks")
-        server.wait_for("ready")
-        assert a.run(f"rdma_block fetch {a.ipv4} {b.ipv4} 1").stdout == blocks[1]
-        assert "shipped block 1" in server.wait().stdout
+        for serving, fetching in ("rdma_block", "rdma_block_raw"), ("rdma_block_raw", "rdma_block"):
+            server = b.spawn(f"exec {serving} serve {b.ipv4} </tmp/blocks")
+            server.wait_for("ready")
+            assert a.run(f"{fetching} fetch {a.ipv4} {b.ipv4} 1").stdout == blocks[1]
+            assert "shipped block 1" in server.wait().stdout
