@@ -102,3 +102,18 @@ class ForeignSuite(Suite):
 
 SYSTEM = Suite()
 BACKPORTS = ForeignSuite("trixie-backports")
+
+
+def unpacked(package: str, libraries: str = "") -> Path:
+    """A package's files in the cache, since installing it would start a service here.
+
+    Its dependencies whose names start with `libraries` come with it.
+    """
+    folder = host.CACHE / package
+    with host.locked(folder):
+        if not folder.exists():
+            more = SYSTEM.depends(package, libraries) if libraries else []
+            with tempfile.TemporaryDirectory(dir=host.CACHE) as work:
+                SYSTEM.unpack([package, *more], Path(work, "root"))
+                Path(work, "root").rename(folder)
+    return folder

@@ -4,10 +4,8 @@
 import functools
 import itertools
 import signal
-import tempfile
-from pathlib import Path
 
-from . import apt, host
+from . import apt
 from .adapter import Adapter
 from .guest import BOOT_SECONDS, Guest
 from .job import Job
@@ -21,14 +19,8 @@ Second={SECOND_PKEY & 0x7fff:#x},ipoib,mtu=5:ALL=full;
 
 @functools.cache
 def opensm() -> str:
-    """The command. The package is only unpacked: installing it would start a service here."""
-    folder = host.CACHE / "opensm"
-    with host.locked(folder):
-        if not folder.exists():
-            with tempfile.TemporaryDirectory(dir=host.CACHE) as work:
-                apt.SYSTEM.unpack(["opensm", *apt.SYSTEM.depends("opensm", "libo")],
-                                  Path(work, "root"))
-                Path(work, "root").rename(folder)
+    """The command."""
+    folder = apt.unpacked("opensm", libraries="libo")
     return f"env LD_LIBRARY_PATH={folder}/usr/lib/x86_64-linux-gnu {folder}/usr/sbin/opensm"
 
 
