@@ -62,6 +62,12 @@ install:
 	install -D -t '$(DESTDIR)$(LIBEXECDIR)/rdsx' packaging/load
 	sed 's|@LIBEXECDIR@|$(LIBEXECDIR)|' packaging/modprobe.conf.in | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(MODPROBEDIR)/rdsx.conf'
+	install -D -t '$(DESTDIR)$(LIBEXECDIR)/rdsx' packaging/monitoring/write-metrics
+	sed 's|@LIBEXECDIR@|$(LIBEXECDIR)|; s|@BINDIR@|$(BINDIR)|' \
+		packaging/monitoring/rdsx-metrics.service.in | \
+		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/rdsx-metrics.service'
+	install -m 644 -t '$(DESTDIR)$(UNITDIR)' packaging/monitoring/rdsx-metrics.timer
+	install -D -m 644 -t '$(DESTDIR)$(DATADIR)/rdsx' packaging/monitoring/alerts.yml
 	$(live) packaging/dkms-setup remove
 	sed 's/#MODULE_VERSION#/$(version)/' dkms.conf | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(dkms-source)/dkms.conf'
@@ -71,10 +77,13 @@ install:
 
 uninstall:
 	$(live) packaging/dkms-setup remove
+	$(live) systemctl disable --now rdsx-metrics.timer 2>/dev/null || :
+	$(RM) '$(DESTDIR)$(UNITDIR)/rdsx-metrics.service' '$(DESTDIR)$(UNITDIR)/rdsx-metrics.timer'
+	$(RM) '$(DESTDIR)$(DATADIR)/rdsx/alerts.yml'
 	$(RM) -r '$(DESTDIR)$(dkms-source)' '$(DESTDIR)$(LIBEXECDIR)/rdsx'
 	$(RM) '$(DESTDIR)$(MODPROBEDIR)/rdsx.conf' '$(DESTDIR)$(MANDIR)/man7/rdsx.7'
 	$(MAKE) -C tools uninstall
-	@$(call prune,$(LIBEXECDIR) $(MANDIR)/man7)
+	@$(call prune,$(LIBEXECDIR) $(MANDIR)/man7 $(DATADIR)/rdsx $(UNITDIR) $(dir $(UNITDIR)))
 	$(live) ldconfig
 
 deb:
