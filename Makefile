@@ -18,6 +18,7 @@ LINT :=
 
 include packaging/paths.mk
 DEB_DIR ?= dist
+RPM_DIR ?= dist
 version := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' debian/changelog)
 dkms-source := /usr/src/rdsx-$(version)
 dkms-files = Kbuild packaging/version.c \
@@ -41,7 +42,7 @@ side_by_side = $(if $(filter-out 1,$(JOBS)),-n $(JOBS) --dist loadgroup)
 btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
 .PHONY: module tools install uninstall deb demo check test soak coverage fuzz shell bench lint clean help
-.PHONY: test-cross test-hardware
+.PHONY: rpm test-cross test-hardware
 
 module:
 	@test -f '$(KDIR)/Makefile' || { \
@@ -90,6 +91,10 @@ deb:
 	@scripts/install-deps deb
 	@packaging/build-deb '$(DEB_DIR)'
 
+rpm:
+	@scripts/install-deps rpm
+	@packaging/build-rpm '$(RPM_DIR)' $(version)
+
 demo:
 	@scripts/install-deps demo $(ib_deps)
 	@$(PYTHON) -m scripts.demo $(fabric)
@@ -104,7 +109,7 @@ test:
 		-m 'not soak and not cross $(if $(FABRIC),,and not extra) $(on_kernel)'
 
 soak:
-	@scripts/install-deps test $(if $(FABRIC),,deb install-test ssh-test)
+	@scripts/install-deps test $(if $(FABRIC),,deb rpm install-test ssh-test)
 	@RDSX_PARALLEL=$${RDSX_PARALLEL-1} RDSX_KMEMLEAK=$${RDSX_KMEMLEAK-1} $(pytest) \
 		-m '(soak or extra) $(on_kernel)'
 
@@ -156,6 +161,7 @@ help:
 	@echo '                 PREFIX=/usr/local DESTDIR='
 	@echo 'make uninstall   remove them'
 	@echo 'make deb         build Debian packages of the same, in dist/'
+	@echo 'make rpm         or RPM packages'
 	@echo 'make demo        ping and stress between two QEMU guests'
 	@echo 'make check       a verdict in about two minutes: KUnit and the main cases'
 	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some;'

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Both ways to install, on a clean Debian 12.
+"""Each way to install, on a clean Debian 12.
 
 Compiling the module in an emulated guest would take very long. So the installing, and with it the
 build by DKMS, runs natively in a chroot of a clean root, and guests then boot from the result.
@@ -15,16 +15,24 @@ from pathlib import Path
 import pytest
 from debian_root import FIRST, NEXT_KERNEL, SECOND, Root, kernel_packages
 
-from scripts.rig import Node, boot_pair, host, kernels
+from scripts.rig import Guest, Node, boot_pair, host, kernels, wait_until
 
 pytestmark = pytest.mark.soak
 
-# The records of apt, dpkg, depmod and the kernel's packages, and the key that DKMS signs with.
-NOT_OURS = re.compile(r"/var/(log|cache|lib/apt|lib/dpkg)/|/var/lib/dkms/mok\.|/srv/"
+# The records of apt, dpkg, rpm, systemd-analyze, depmod and the kernel's packages, and the key that
+# DKMS signs with.
+NOT_OURS = re.compile(r"/var/(log|cache|lib/apt|lib/dpkg)/|/root/\.rpmdb|/var/lib/dkms/mok\.|/srv/"
+                      r"|/run/systemd"
                       r"|/usr/lib/modules/[^/]+/(modules\.|\.fresh-install)|/(vmlinuz|initrd\.img)")
 USES_LIBRARY = """#include <librdsx.h>
 int main(void) { struct rdsx_ring_params params = {}; struct rdsx_ring *ring;
                  return rdsx_ring_open(-1, &params, &ring) >= 0; }"""
+TEXTFILES = "/var/lib/prometheus/node-exporter"
+NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
+RPMS = "rdsx-dkms rdsx-tools rdsx-libs rdsx-devel"
+# What an RPM distribution would provide.
+RPM_BASE = re.compile(r"dkms|gcc|make|glibc-devel|/bin/sh|/sbin/ldconfig|/usr/bin/pkg-config"
+                      r"|(libc\.so\.6|rtld)\(.*")
 
 
 @pytest.fixture
@@ -51,13 +59,43 @@ def clone(root: Root) -> None:
                 git clone -q file:///srv/origin /srv/rdsx""")
 
 
+def check_timer(guest: Guest, peer: Guest) -> None:
+    """A systemd that knows only our units has the metrics written in full, again and again."""
+    prom = f"{TEXTFILES}/rdsx.prom"
+    guest.run(f"""set -e; install -d -o nobody {TEXTFILES} /run/units
+                  find /usr/lib/systemd /usr/local -name 'rdsx-metrics.*' | xargs cp -t /run/units
+                  echo [Unit] >/run/units/sysinit.target""")
+    # Another user's socket, whose process the service must be able to name.
+    systemd = guest.spawn(f"""exec unshare --mount-proc --pid --kill-child bash -c '
+        {NOBODY} rdsx ping -q {peer.ipv4} &
+        container=rig SYSTEMD_UNIT_PATH=/run/units \\
+            exec /lib/systemd/systemd --unit=rdsx-metrics.timer --log-target=kmsg'""")
+    written = set()
+
+    def written_twice() -> bool:
+        written.update(guest.run(f"sleep 2; stat -c %Y {prom}", check=False).stdout.split())
+        return len(written) > 1
+
+    wait_until(written_twice, "the timer has run twice", 240)
+    text = guest.run(f"{NOBODY} cat {prom}").stdout
+    assert "\nrdsx_up 1\n" in text and "rdsx_missing_info" not in text
+    assert '\nrdsx_sockets{process="rdsx"} 1\n' in text
+    assert f'rdsx_connection_up{{local="{guest.ipv4}",peer="{peer.ipv4}",tos="0"}} 1' in text
+    systemd.kill()
+    wait_until(lambda: guest.read("/sys/module/rdsx/refcnt").strip() == "0", "no socket is left")
+
+
 def check_installed(root: Root, prefix: str) -> None:
     """A new kernel gets the module too, and two nodes work, one on each kernel."""
     root.run(f"dpkg -i {NEXT_KERNEL}/*.deb")
     version = host.run("dpkg-parsechangelog", "-S", "Version", cwd=host.CHECKOUT).strip()
     root.run(f"gcc -x c - -lrdsx -o /srv/program <<<'{USES_LIBRARY}'; /srv/program")
     root.run(f"cd {prefix}/share; ls man/man3/librdsx.3* man/man7/rdsx.7* man/man8/rdsx.8* "
-             "bash-completion/completions/rdsx")
+             "bash-completion/completions/rdsx rdsx/alerts.yml")
+    # It only warns of a setting that it does not know.
+    assert not root.run("systemd-analyze verify --man=no rdsx-metrics.service rdsx-metrics.timer")
+    assert root.attempt("systemctl is-enabled rdsx-metrics.timer").stdout == "disabled\n"
+    root.run("systemctl enable rdsx-metrics.timer")  # which removal must undo
 
     with boot_pair(*(Node(kernel, "none", root=root.path) for kernel in (FIRST, SECOND))) as pair:
         a, b = pair
@@ -73,6 +111,7 @@ def check_installed(root: Root, prefix: str) -> None:
         passive = b.spawn(f"rdsx stress -r {b.ipv4}")
         a.run(f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -q 8K -T 2 -v")
         passive.wait()
+        check_timer(b, a)
         for guest in pair:
             guest.run("modprobe -r rdsx")
         pair.check()
@@ -89,6 +128,13 @@ def check_removed(root: Root, before: set[str]) -> None:
     assert "rdsx" not in root.run("cat /lib/modules/*/modules.dep; ldconfig -p; dkms status")
 
 
+def check_clone_refuses(root: Root) -> None:
+    clone(root)
+    for target in ("install", "uninstall"):
+        refused = root.attempt(f"make -C /srv/rdsx {target}")
+        assert refused.returncode and "installed from packages" in refused.stdout
+
+
 def test_packages(root: Root) -> None:
     debs, status = root.path / "srv/debs", git("status", "--porcelain", "--ignored")
     host.run("make", "-C", host.CHECKOUT, "deb", f"DEB_DIR={debs}", doing="make deb")
@@ -98,11 +144,52 @@ def test_packages(root: Root) -> None:
     before = root.paths()
     root.run("apt-get install -y /srv/debs/*.deb")
     check_installed(root, "/usr")
-    clone(root)
-    for target in ("install", "uninstall"):
-        refused = root.attempt(f"make -C /srv/rdsx {target}")
-        assert refused.returncode and "installed from packages" in refused.stdout
+    check_clone_refuses(root)
     root.run("apt-get purge -y rdsx-dkms rdsx-tools librdsx1 librdsx-dev")
+    check_removed(root, before)
+
+
+def test_rpm_packages(root: Root) -> None:
+    """Debian's rpm runs the scriptlets, but knows nothing of what dpkg has installed."""
+    rpms, status = root.path / "srv/rpms", git("status", "--porcelain", "--ignored")
+    host.run("make", "-C", host.CHECKOUT, "rpm", f"RPM_DIR={rpms}", doing="make rpm")
+    assert git("status", "--porcelain", "--ignored") == status
+    verdict = host.run("rpmlint", "--strict", "--config", host.CHECKOUT / "packaging/rpmlint.toml",
+                       *rpms.rglob("*.rpm"))
+    assert "5 packages and 0 specfiles checked; 0 errors, 0 warnings" in verdict
+
+    def unmet(packages: str) -> set[str]:
+        output = root.attempt(f"cd /srv/rpms; rpm -i --test {packages}").stdout
+        return set(re.findall(r"^\t(\S+).* is needed by ", output, re.MULTILINE))
+
+    assert "dkms" in unmet("rdsx-dkms-*.rpm")
+    assert "rdsx-libs(x86-64)" in unmet("rdsx-devel-*.rpm")
+    assert not [name for name in unmet("*.rpm") if not RPM_BASE.fullmatch(name)]
+
+    # As on an RPM distribution.
+    root.run("""echo /usr/lib64 >/etc/ld.so.conf.d/lib64.conf
+                mkdir /usr/lib64/pkgconfig /usr/share/licenses""")
+    before = root.paths()
+
+    # A kernel that is too old, by its name, gets the command and no module.
+    release, old = kernels.get(FIRST).release, "5.14.0-1"
+    root.run(f"mv /lib/modules/{release} /lib/modules/{old}")
+    assert f"Not for {old}: rdsx needs" in root.attempt("rpm -i --nodeps /srv/rpms/*.rpm").stdout
+    assert "installed" not in root.run("rdsx --help >/dev/null; dkms status rdsx")
+    root.run(f"rpm -e {RPMS}; mv /lib/modules/{old} /lib/modules/{release}")
+
+    root.run(f"rpm -i --nodeps /srv/rpms/*.rpm; rpm -V --nodeps {RPMS}")
+    check_installed(root, "/usr")
+    check_clone_refuses(root)
+
+    # As in an update, the old packages' scriptlets run after the new files have come.
+    modules = f"stat -c %Y $(modinfo -k {release} -n rdsx)"
+    built = int(root.run(modules))
+    root.run("rpm --reinstall --nodeps /srv/rpms/*.rpm; systemctl is-enabled rdsx-metrics.timer")
+    assert int(root.run(modules)) > built
+    assert root.run("dkms status rdsx").count(": installed") == 2
+
+    root.run(f"rpm -e {RPMS}")
     check_removed(root, before)
 
 
@@ -127,6 +214,8 @@ def test_make_install_names_what_is_missing_and_stages_without_it(root: Root) ->
     staging = "DESTDIR='/srv/a stage' PREFIX=/opt/rdsx"
     root.run(f"make -C /srv/rdsx install {staging}; '/srv/a stage/opt/rdsx/bin/rdsx' --help")
     assert " /opt/rdsx/libexec/rdsx/load " in root.run("cat /srv/a*/lib/modprobe.d/rdsx.conf")
+    assert re.search(r"^ExecStart=/opt/rdsx/libexec/rdsx/write-metrics .* /opt/rdsx/bin/rdsx$",
+                     root.run("cat /srv/a*/opt/rdsx/lib/systemd/system/*.service"), re.MULTILINE)
     assert all(path.startswith("/srv/") for path in root.paths() ^ before)
     root.run(f"make -C /srv/rdsx uninstall {staging}")
     assert not root.run("find '/srv/a stage' ! -type d")
