@@ -33,16 +33,16 @@ rdsx-y := $(addprefix net/rdsx/, \
 	$(addprefix socket/ring/, enter.o receive.o request.o send.o setup.o status.o \
 		table.o) \
 	$(addprefix conn/, attempt.o budget.o dial.o forget.o inspect.o loopback.o net.o \
-		orphan.o table.o) \
-	$(addprefix proto/, legacy.o tuned.o wire.o) \
-	$(addprefix flow/, congestion.o flow.o heartbeat.o keys.o queue.o rdma.o rx.o \
-		rx_msg.o tx.o tx_msg.o tx_req.o) \
-	$(addprefix link/, connect.o listen.o neighbour.o notifier.o qp.o rdma_net.o \
-		recv_ring.o route.o scan.o send_ring.o transfer.o) \
+		orphan.o spread.o table.o verdict.o) \
+	$(addprefix proto/, legacy.o tuned.o window.o wire.o) \
+	$(addprefix flow/, congestion.o cork.o doubt.o flow.o heartbeat.o keys.o queue.o \
+		rdma.o rx.o rx_msg.o set.o tx.o tx_msg.o tx_req.o) \
+	$(addprefix link/, connect.o copybuf.o listen.o neighbour.o notifier.o qp.o \
+		rdma_net.o recv_ring.o route.o scan.o send_ring.o sink.o transfer.o) \
 	$(addprefix mr/, chain.o fence.o gc.o pin.o pool.o pools.o queue.o reg_qp.o \
 		region.o register.o schedule.o software.o umem.o use.o) \
-	$(addprefix device/, buffer.o device.o paths.o poller.o port.o quirks.o retry.o \
-		sa.o))
+	$(addprefix device/, buffer.o device.o dma.o paths.o poller.o port.o quirks.o \
+		retry.o sa.o))
 
 # DKMS has no changelog, and passes the version.
 RDSX_VERSION ?= $(shell sed -n '1s/.*(\(.*\)).*/\1/p' $(src)/debian/changelog)

@@ -6,6 +6,7 @@
 #ifndef _RDSX_COMPAT_H
 #define _RDSX_COMPAT_H
 
+#include <linux/hrtimer.h>
 #include <linux/list.h>
 #include <linux/shrinker.h>
 #include <linux/slab.h>
@@ -17,6 +18,16 @@
 #include <linux/unaligned.h>
 #else
 #include <asm/unaligned.h>
+#endif
+
+#ifndef RDSX_HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
 #endif
 
 #ifndef RDSX_HAVE_ITER_IOV_ADDR

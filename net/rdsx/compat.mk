@@ -13,6 +13,7 @@ rdsx-open := (
 
 rdsx-features := \
 	$(call rdsx-probe,CONST_CTL_TABLE,linux/sysctl.h,proc_handler$(rdsx-open)const) \
+	$(call rdsx-probe,HRTIMER_SETUP,linux/hrtimer.h,hrtimer_setup$(rdsx-open)) \
 	$(call rdsx-probe,ITER_IOV_ADDR,linux/uio.h,iter_iov_addr) \
 	$(call rdsx-probe,LINUX_UNALIGNED_H,linux/unaligned.h,get_unaligned) \
 	$(call rdsx-probe,LIST_COUNT_NODES,linux/list.h,list_count_nodes) \

@@ -37,7 +37,9 @@ static void rdsx_show_ip(struct seq_file *file, const char *key, const struct in
 
 static void rdsx_show_features(struct seq_file *file, unsigned long features)
 {
-	static const char * const names[] = { "heartbeat", "return", "epoch", "keys", "close" };
+	static const char * const names[] = {
+		"heartbeat", "return", "epoch", "keys", "close", "flows", "large"
+	};
 	int bit;
 
 	BUILD_BUG_ON(RDSX_FEATURES >> ARRAY_SIZE(names));
@@ -46,7 +48,8 @@ static void rdsx_show_features(struct seq_file *file, unsigned long features)
 		seq_printf(file, "%s%c", names[bit], features >> bit == 1 ? ' ' : ',');
 }
 
-static void rdsx_show_conn(void *file, const struct rdsx_conn_report *conn)
+/* The words that a conn and a flow have in common. */
+static void rdsx_show_traffic(struct seq_file *file, const struct rdsx_conn_report *conn)
 {
 	rdsx_show_ip(file, "local", &conn->name.local);
 	rdsx_show_ip(file, "peer", &conn->name.peer);
@@ -62,10 +65,30 @@ static void rdsx_show_conn(void *file, const struct rdsx_conn_report *conn)
 		   conn->credits, conn->window, conn->stalled, conn->parked, conn->peer_congested);
 	seq_printf(file, "tx_messages=%llu tx_bytes=%llu rx_messages=%llu rx_bytes=%llu ",
 		   conn->tx_messages, conn->tx_bytes, conn->rx_messages, conn->rx_bytes);
-	seq_printf(file, "resends=%llu congested_sends=%llu links=%u rtt_us=%llu last_failure=%s\n",
+	seq_printf(file, "resends=%llu congested_sends=%llu links=%u rtt_us=%llu last_failure=%s ",
 		   conn->resends, conn->congested_sends, conn->links, conn->round_trip_us,
 		   conn->last_failure);
 }
+
+static void rdsx_show_conn(void *file, const struct rdsx_conn_report *conn)
+{
+	rdsx_show_traffic(file, conn);
+	seq_printf(file, "sockets=%u flows=%u\n", conn->sockets, conn->flow);
+}
+
+static void rdsx_show_flow(void *file, const struct rdsx_conn_report *flow)
+{
+	rdsx_show_traffic(file, flow);
+	seq_printf(file, "sockets=%u flow=%u vector=%u\n", flow->sockets, flow->flow,
+		   flow->link.vector);
+}
+
+static int rdsx_flows_show(struct seq_file *file, void *unused)
+{
+	rdsx_net_report_flows(rdsx_net(rdsx_caller_net()), rdsx_show_flow, file);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(rdsx_flows);
 
 static int rdsx_conns_show(struct seq_file *file, void *unused)
 {
@@ -293,6 +316,7 @@ void __init rdsx_debugfs_init(void)
 
 	debugfs_create_file("counters", 0444, dir, NULL, &rdsx_counters_fops);
 	debugfs_create_file("conns", 0444, dir, NULL, &rdsx_conns_fops);
+	debugfs_create_file("flows", 0444, dir, NULL, &rdsx_flows_fops);
 	debugfs_create_file("devices", 0444, dir, NULL, &rdsx_devices_fops);
 	debugfs_create_file("addresses", 0444, dir, NULL, &rdsx_addresses_fops);
 	debugfs_create_file("pools", 0444, dir, NULL, &rdsx_pools_fops);

@@ -19,6 +19,7 @@ static int __init rdsx_init(void)
 	if (err)
 		return err;
 
+	rdsx_pins_init();
 	rdsx_wq = alloc_workqueue("rdsx", WQ_UNBOUND, 0);
 	if (!rdsx_wq) {
 		err = -ENOMEM;

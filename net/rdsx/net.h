@@ -26,6 +26,20 @@ enum rdsx_verdict {
 	RDSX_REFUSED,
 };
 
+/**
+ * struct rdsx_source - what a socket is told of the flow that brings it datagrams
+ * @spares: used rx_msgs, which the socket may add to
+ * @deep_bytes: the size of the flow's window if that is deep, else 0
+ * @flow: its index
+ * @more: more deliveries follow in this batch, so readers need not be woken yet
+ */
+struct rdsx_source {
+	struct rdsx_obj_cache spares;
+	u32 deep_bytes;
+	u8 flow;
+	bool more;
+};
+
 enum rdsx_peer_state {
 	RDSX_PEER_UNKNOWN,
 	RDSX_PEER_UP,
@@ -35,8 +49,9 @@ enum rdsx_peer_state {
 
 /**
  * struct rdsx_net_upcalls - from conns and flows to the sockets. None may sleep
- * @deliver: move @datagrams to the socket at @port. The socket may put used rx_msgs in @spares.
- *	Local delivery passes no @spares, and may not be refused. The caller frees what is left
+ * @deliver: move @datagrams to the socket at @port. Local delivery passes no @source, and may not
+ *	be refused. The caller frees what is left
+ * @wake_readers: a batch with &rdsx_source.more is over. Bottom halves have been off throughout
  * @finished: these messages are over, so lift their charge. The caller frees them
  * @defer: @message has to wait for its peer or port, so take it out of the send buffer
  * @undefer: a deferred @message is leaving its socket, so lift its charge
@@ -48,7 +63,8 @@ enum rdsx_peer_state {
  */
 struct rdsx_net_upcalls {
 	enum rdsx_verdict (*deliver)(struct rdsx_laddr *laddr, u16 port,
-				     struct list_head *datagrams, struct rdsx_obj_cache *spares);
+				     struct list_head *datagrams, struct rdsx_source *source);
+	void (*wake_readers)(void);
 	void (*finished)(const struct rdsx_conn_name *name, struct list_head *messages);
 	void (*defer)(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message);
 	void (*undefer)(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message);
@@ -110,6 +126,7 @@ struct rdsx_net_sockets {
  * @nr_conns: how many the tables hold
  * @tombstones: of the conns that were evicted
  * @nr_alive: conns that have yet to be freed, evicted ones too
+ * @further_flows: the flows of its conns, besides the first of each
  * @linkless: conns that have no link, the oldest first; under the lock in conn/forget.c
  * @crowded_until: a new conn has found no room, so until then idle links close early
  * @budget: paces its attempts to connect
@@ -134,6 +151,7 @@ struct rdsx_net {
 	u32 nr_conns;
 	struct rdsx_tombstones tombstones;
 	atomic_t nr_alive;
+	atomic_t further_flows;
 	struct list_head linkless;
 	unsigned long crowded_until;
 	struct rdsx_budget budget;
@@ -164,7 +182,7 @@ static inline bool rdsx_port_map_test(const struct rdsx_port_map *map, u16 port)
  * @users: its sockets and conns
  * @ports: its sockets, which only socket/ looks into
  * @conns: its conns; under the mutex of @net
- * @flows: those of their flows that have a link, by the number of the conn; RCU
+ * @flows: those of their flows that have a link, by number; RCU
  * @nr_flows: how many entries @flows has
  * @announce: sends @map to them, when they are many
  * @map_lock: serialises changes to the next two, which are read without it

@@ -24,6 +24,9 @@
  */
 #define RDSX_COPY_MAX		1792
 
+/* The most flows to one peer. */
+#define RDSX_FLOWS_MAX		16
+
 /* A datagram's charge is its length, but at least this fraction of the memory it holds. */
 #define RDSX_CHARGE_RATIO	16
 

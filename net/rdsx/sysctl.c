@@ -14,6 +14,7 @@ struct rdsx_settings rdsx_settings __read_mostly = {
 	.heartbeat_interval_ms	= 1000,
 	.heartbeat_timeout_ms	= 3000,
 	.idle_timeout_ms	= 300000,
+	.max_window_bytes	= SZ_4M,
 	.max_connections	= 16384,
 	.user_share_percent	= 50,
 	.max_unacked_packets	= 8,
@@ -66,6 +67,8 @@ static struct ctl_table rdsx_sysctls[] = {
 	RDSX_SYSCTL_TIME(heartbeat_interval_ms, 0),
 	RDSX_SYSCTL_TIME(heartbeat_timeout_ms, 10),
 	RDSX_SYSCTL(idle_timeout_ms, 0, INT_MAX),
+	RDSX_SYSCTL(flows, 1, RDSX_FLOWS_MAX),
+	RDSX_SYSCTL(max_window_bytes, SZ_1M, SZ_128M),
 	RDSX_SYSCTL(max_connections, 1, SZ_1M),
 	RDSX_SYSCTL(user_share_percent, 1, 100),
 	RDSX_SYSCTL(max_unacked_packets, 0, INT_MAX),
@@ -118,6 +121,8 @@ static struct ctl_table_header *rdsx_sysctl_header, *rdsx_ib_sysctl_header;
 /* Registers net.rds and net.rds.ib in init_net, at module load. Sleeps. Returns 0 or -ENOMEM. */
 int __init rdsx_sysctl_init(void)
 {
+	/* More flows than CPUs could not run side by side. */
+	rdsx_settings.flows = min(num_online_cpus(), 8U);
 	rdsx_settings.max_recv_allocation = totalram_pages() / 3 * (PAGE_SIZE / SZ_4K);
 
 	rdsx_sysctl_header = register_net_sysctl(&init_net, "net/rds", rdsx_sysctls);

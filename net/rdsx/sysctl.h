@@ -14,6 +14,8 @@ struct rdsx_settings {
 	unsigned int heartbeat_interval_ms;
 	unsigned int heartbeat_timeout_ms;
 	unsigned int idle_timeout_ms;
+	unsigned int flows;
+	unsigned int max_window_bytes;
 	unsigned int max_connections;
 	unsigned int user_share_percent;
 	unsigned int max_unacked_packets;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * DMA as it is behind an IOMMU that also bounces. The adapter gets a copy of the
- * memory, and bytes cross only at map, sync and unmap. Neighbouring entries of a
+ * memory, and bytes cross only at map and sync. Neighbouring entries of a
  * list are merged. As with swiotlb, an entry loses its offset in the page.
  * An address is no pointer, but four fields:
  *
@@ -257,7 +257,7 @@ void rdsx_strict_unmap_page(struct rdsx_device *device, u64 dma, size_t size,
 }
 
 void rdsx_strict_unmap_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
-			  enum dma_data_direction dir, bool sync)
+			  enum dma_data_direction dir)
 {
 	struct rdsx_mapping *mapping = rdsx_mapping_take(device->pd, sg_dma_address(sg));
 
@@ -266,8 +266,6 @@ void rdsx_strict_unmap_sg(struct rdsx_device *device, struct scatterlist *sg, in
 	if (sg != mapping->sg || count != mapping->nr_sg || dir != mapping->dir)
 		rdsx_violation(bad_unmap, "%d entries, direction %d; mapped as %d, direction %d",
 			       count, dir, mapping->nr_sg, mapping->dir);
-	else if (sync)
-		rdsx_mapping_bounce(mapping, dir, true);
 	rdsx_mapping_free(&mapping->shadow);
 }
 
@@ -308,12 +306,12 @@ void rdsx_strict_sync(struct rdsx_device *device, u64 dma, size_t size,
 }
 
 void rdsx_strict_sync_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
-			 bool for_cpu)
+			 enum dma_data_direction dir, bool for_cpu)
 {
 	u64 seen = sg_dma_address(sg);
 	struct rdsx_mapping *mapping;
 
-	mapping = rdsx_mapping_to_sync(device->pd, &seen, 0, DMA_BIDIRECTIONAL, for_cpu);
+	mapping = rdsx_mapping_to_sync(device->pd, &seen, 0, dir, for_cpu);
 	if (!mapping)
 		return;
 	if (sg != mapping->sg || count != mapping->nr_sg)
@@ -321,5 +319,5 @@ void rdsx_strict_sync_sg(struct rdsx_device *device, struct scatterlist *sg, int
 	else if (seen - (uintptr_t)mapping->segments->seen != sg->offset - mapping->first_offset)
 		rdsx_violation(bad_sync, "the first entry and its address disagree");
 	else
-		rdsx_mapping_bounce(mapping, DMA_BIDIRECTIONAL, for_cpu);
+		rdsx_mapping_bounce(mapping, dir, for_cpu);
 }

@@ -45,7 +45,7 @@ static void unmap_the_merged_count(struct rdsx_mock *mock)
 {
 	int count = rdsx_verbs_map_sg(&mock->device, mock->sg, RDSX_MOCK_PAGES, DMA_TO_DEVICE);
 
-	rdsx_verbs_unmap_sg(&mock->device, mock->sg, count, DMA_TO_DEVICE, true);
+	rdsx_verbs_unmap_sg(&mock->device, mock->sg, count, DMA_TO_DEVICE);
 }
 
 static void unmap_under_a_send(struct rdsx_mock *mock)
@@ -61,7 +61,7 @@ static void unmap_before_the_key_is_dead(struct rdsx_mock *mock)
 	rdsx_mock_register(mock, 0);
 	rdsx_mock_invalidate(mock, mock->mr.rkey);
 	rdsx_mock_complete(mock, IB_WC_WR_FLUSH_ERR);
-	rdsx_verbs_unmap_sg(&mock->device, mock->sg, RDSX_MOCK_PAGES, DMA_BIDIRECTIONAL, false);
+	rdsx_verbs_unmap_sg(&mock->device, mock->sg, RDSX_MOCK_PAGES, DMA_BIDIRECTIONAL);
 }
 
 static void sync_past_the_end(struct rdsx_mock *mock)
@@ -82,7 +82,7 @@ static void sync_the_merged_count(struct rdsx_mock *mock)
 {
 	int count = rdsx_verbs_map_sg(&mock->device, mock->sg, RDSX_MOCK_PAGES, DMA_BIDIRECTIONAL);
 
-	rdsx_verbs_sync_sg(&mock->device, mock->sg, count, true);
+	rdsx_verbs_sync_sg(&mock->device, mock->sg, count, DMA_BIDIRECTIONAL, true);
 }
 
 static void read_before_the_completion(struct rdsx_mock *mock)

@@ -84,15 +84,28 @@ static int rdsx_check_data(struct rdsx_slot *slot, struct ib_send_wr *copy, u32 
 	return rdsx_check_sges(slot, list, copy->num_sge, most, access);
 }
 
+static u32 rdsx_wr_len(const struct ib_send_wr *wr)
+{
+	u32 len = 0;
+	int i;
+
+	for (i = 0; i < wr->num_sge; i++)
+		len += wr->sg_list[i].length;
+	return len;
+}
+
 /* A responder may run a WRITE or an atomic before an earlier READ has read its data. */
-static int rdsx_check_order(const struct rdsx_slot *slot, const struct ib_send_wr *wr)
+static int rdsx_check_order(const struct rdsx_slot *slot, const struct ib_send_wr *wr, u32 rkey,
+			    u64 remote_addr)
 {
 	const struct rdsx_slot *earlier;
 
 	if (!wr->num_sge || (wr->send_flags & IB_SEND_FENCE))
 		return 0;
 	list_for_each_entry(earlier, &slot->queue->pending, node) {
-		if (earlier->reads)
+		if (earlier->reads && earlier->rkey == rkey &&
+		    earlier->remote_addr < remote_addr + rdsx_wr_len(wr) &&
+		    remote_addr < earlier->remote_addr + earlier->len)
 			return rdsx_violation(overtakes_read, "opcode %d has no fence", wr->opcode);
 	}
 	return 0;
@@ -104,6 +117,9 @@ static int rdsx_check_read(struct rdsx_slot *slot, struct ib_send_wr *copy)
 	int access = IB_ACCESS_LOCAL_WRITE;
 
 	slot->reads = true;
+	slot->rkey = rdma_wr(copy)->rkey;
+	slot->remote_addr = rdma_wr(copy)->remote_addr;
+	slot->len = rdsx_wr_len(copy);
 	if (rdsx_strict_is_iwarp(device))
 		access |= IB_ACCESS_REMOTE_WRITE;
 	return rdsx_check_data(slot, copy, device->attr.max_sge_rd, access);
@@ -127,7 +143,8 @@ static int rdsx_check_send(struct rdsx_slot *slot, const struct ib_send_wr *wr,
 		return rdsx_check_data(slot, &copy->wr, U32_MAX, 0);
 	case IB_WR_RDMA_WRITE:
 		copy->rdma = *rdma_wr(wr);
-		return rdsx_check_order(slot, wr) ?: rdsx_check_data(slot, &copy->wr, U32_MAX, 0);
+		return rdsx_check_order(slot, wr, copy->rdma.rkey, copy->rdma.remote_addr) ?:
+		       rdsx_check_data(slot, &copy->wr, U32_MAX, 0);
 	case IB_WR_RDMA_READ:
 		copy->rdma = *rdma_wr(wr);
 		return rdsx_check_read(slot, &copy->wr);
@@ -142,7 +159,7 @@ static int rdsx_check_send(struct rdsx_slot *slot, const struct ib_send_wr *wr,
 		if (device->attr.atomic_cap == IB_ATOMIC_NONE)
 			break;
 		copy->atomic = *atomic_wr(wr);
-		return rdsx_check_order(slot, wr) ?:
+		return rdsx_check_order(slot, wr, copy->atomic.rkey, copy->atomic.remote_addr) ?:
 		       rdsx_check_data(slot, &copy->wr, 1, IB_ACCESS_LOCAL_WRITE);
 	case IB_WR_REG_MR:
 		copy->reg = *reg_wr(wr);

@@ -306,9 +306,11 @@ void rdsx_strict_track_qp(const struct rdsx_device *device, struct ib_qp *ib_qp,
 int rdsx_strict_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,
 			  struct ib_qp_init_attr *attr)
 {
-	const struct ib_qp_cap asked = attr->cap;
+	struct ib_qp_cap asked = attr->cap;
 	int err = rdsx_strict_admit_qp(device, attr) ?: rdma_create_qp(id, device->pd, attr);
 
+	/* Of inline data, all that is granted may be used. */
+	asked.max_inline_data = attr->cap.max_inline_data;
 	if (!err)
 		rdsx_strict_track_qp(device, id->qp, &asked);
 	return err;

@@ -185,7 +185,10 @@ struct rdsx_shadow_mr {
  * @position: counts the requests of its queue, from 1
  * @mr: the MR that it names, or NULL
  * @invalidates: it ends a registration of @mr
- * @reads: it is a READ
+ * @reads: it is a READ, of the @len bytes at @remote_addr of @rkey
+ * @rkey: see @reads
+ * @remote_addr: likewise
+ * @len: likewise
  * @signalled: it retires only by its own completion, since siw reorders them
  * @pending: it has not retired
  */
@@ -199,6 +202,9 @@ struct rdsx_slot {
 	struct rdsx_shadow_mr *mr;
 	bool invalidates;
 	bool reads;
+	u32 rkey;
+	u64 remote_addr;
+	u32 len;
 	bool signalled;
 	bool pending;
 };

@@ -44,9 +44,9 @@ void rdsx_strict_sync(struct rdsx_device *device, u64 dma, size_t size,
 int rdsx_strict_map_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
 		       enum dma_data_direction dir);
 void rdsx_strict_unmap_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
-			  enum dma_data_direction dir, bool sync);
+			  enum dma_data_direction dir);
 void rdsx_strict_sync_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
-			 bool for_cpu);
+			 enum dma_data_direction dir, bool for_cpu);
 
 /* mr.c */
 struct ib_mr *rdsx_strict_alloc_mr(struct rdsx_device *device, u32 pages);

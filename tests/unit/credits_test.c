@@ -152,7 +152,7 @@ static void model_wander(struct model *model)
 		else if (action < 31)
 			end->stalled = !end->stalled;
 		else if (amount % 4 == 0)
-			end->window = min_t(u32, 2 * end->window, RDSX_WINDOW_MAX);
+			end->window = min_t(u32, 2 * end->window, RDSX_WINDOW_SHALLOW);
 	}
 }
 

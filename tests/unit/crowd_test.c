@@ -18,7 +18,7 @@ static u32 served;
 static atomic_t pongs;
 
 static enum rdsx_verdict crowd_deliver(struct rdsx_laddr *laddr, u16 port,
-				       struct list_head *datagrams, struct rdsx_obj_cache *spares)
+				       struct list_head *datagrams, struct rdsx_source *source)
 {
 	atomic_add(list_count_nodes(datagrams), &pongs);
 	return RDSX_TAKEN;
@@ -49,10 +49,10 @@ static void ping_from(struct kunit *test, u32 number)
 	rdsx_laddr_put(laddr);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, conn);
 
-	ping = rdsx_tx_msg_alloc(&conn->flow.pool, 0, GFP_KERNEL);
+	ping = rdsx_tx_msg_alloc(&conn->first.flow.pool, 0, GFP_KERNEL);
 	if (ping) {
 		ping->envelope.from_port = 1;
-		rdsx_flow_send(&conn->flow, ping, false);
+		rdsx_flow_send(&conn->first.flow, ping, false);
 	}
 	rdsx_conn_put(conn);
 }
@@ -60,9 +60,7 @@ static void ping_from(struct kunit *test, u32 number)
 /* A link that breaks before its work item has seen it come up counts as a failed attempt. */
 static bool is_settled(struct rdsx_flow *flow)
 {
-	const struct rdsx_conn *conn = container_of(flow, struct rdsx_conn, flow);
-
-	return READ_ONCE(conn->dialer.state) == RDSX_CONN_UP && rdsx_queue_empty(flow);
+	return READ_ONCE(rdsx_dialer_of(flow)->state) == RDSX_CONN_UP && rdsx_queue_empty(flow);
 }
 
 static bool all_settled(void)

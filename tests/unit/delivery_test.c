@@ -42,8 +42,9 @@ static struct fake_config schedule_config(struct kunit *test, u32 seed, struct r
 
 	config.ipv6 = fake_below(random, 2);
 	config.short_refills = fake_below(random, 2);
+	config.flows = 1 + seed % 4;
 	config.depth = 2 << seed % 5;
-	config.receives = RDSX_FIRST_RECEIVES << seed % 3;
+	config.receives = RDSX_FIRST_RECEIVES << (seed + 2) % 5;
 	config.max_spans = seed % 2 ? 3 : RDSX_FRAME_MAX_SPANS;
 	config.delay = fake_below(random, 4);
 	config.completion_delay = fake_below(random, 2) ? 12 : 0;
@@ -142,7 +143,7 @@ static void largest_datagram_survives_a_cut(struct kunit *test)
 	fake_start(test, &config);
 	fake_send(test, 0, 1, RDSX_MAX_DATAGRAM, 0);
 	fake_send(test, 0, 1, 0, 0);
-	fake_run_until(test, READ_ONCE(b->conn->flow.rx.offset) > SZ_64K);
+	fake_run_until(test, READ_ONCE(b->conn->first.flow.rx.offset) > SZ_64K);
 	fake_fabric_break();
 	fake_finish(test);
 	KUNIT_EXPECT_EQ(test, atomic_read(&a->delivered), 2);
@@ -160,8 +161,8 @@ static void crossing_requests(struct kunit *test)
 	fake_send(test, 1, 1, 100, 0);
 	fake_drain(test);
 	KUNIT_EXPECT_GE(test, fake_counted(ib_connect_raced), 1);
-	KUNIT_EXPECT_EQ(test, a->conn->flow.proto->in_tree, config.legacy);
-	KUNIT_EXPECT_NE(test, a->conn->dialer.outgoing, b->conn->dialer.outgoing);
+	KUNIT_EXPECT_EQ(test, a->conn->first.flow.proto->in_tree, config.legacy);
+	KUNIT_EXPECT_NE(test, a->conn->first.outgoing, b->conn->first.outgoing);
 	fake_finish(test);
 }
 
@@ -172,7 +173,7 @@ static void attempt_without_a_route_wins_no_race(struct kunit *test)
 	fake_start(test, &config);
 	fake_fabric.sides[0].no_route = true;
 	fake_send(test, 0, 1, 100, 0);
-	fake_run_until(test, READ_ONCE(a->conn->dialer.state) == RDSX_CONN_CONNECTING);
+	fake_run_until(test, READ_ONCE(a->conn->first.state) == RDSX_CONN_CONNECTING);
 	fake_send(test, 1, 1, 100, 0);
 	fake_finish(test);
 	KUNIT_EXPECT_EQ(test, fake_counted(ib_connect_raced), 0);
@@ -199,10 +200,10 @@ static void acked_message_waits_for_its_completion(struct kunit *test)
 	u64 acked;
 
 	fake_start_connected(test);
-	acked = a->conn->flow.tx.acked;
+	acked = a->conn->first.flow.tx.acked;
 	fake_fabric.sides[0].completions_held = true;
 	entry = fake_send(test, 0, 1, 5000, FAKE_ACK_NOW);
-	fake_run_until(test, a->conn->flow.tx.acked > acked);
+	fake_run_until(test, a->conn->first.flow.tx.acked > acked);
 	KUNIT_EXPECT_FALSE(test, entry->finished);
 
 	fake_fabric.sides[0].completions_held = false;
@@ -250,7 +251,7 @@ static void restarted_sender_is_heard(struct kunit *test)
 	fake_start_connected(test);
 	fake_restart(test, 0);
 	/* As if its clock had gone back. */
-	a->conn->flow.tx.next_seq = 1;
+	a->conn->first.flow.tx.next_seq = 1;
 	fake_send(test, 0, 1, 100, 0);
 	fake_finish(test);
 	KUNIT_EXPECT_EQ(test, atomic_read(&a->delivered), 2);
@@ -259,7 +260,9 @@ static void restarted_sender_is_heard(struct kunit *test)
 static u32 cancel_port(u16 port)
 {
 	struct rdsx_cancel which = { &a->conn->name.peer, port, a->conn->name };
-	struct rdsx_sender sender = { .sock = a, .net = a->laddr->net, .port = 2 * port };
+	struct rdsx_sender sender = {
+		.sock = a, .net = a->laddr->net, .port = 2 * port, .slot = fake_slot(0, port),
+	};
 
 	return rdsx_sender_cancel(&sender, &which);
 }

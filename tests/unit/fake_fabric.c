@@ -58,10 +58,12 @@ static void fake_link_cut(struct fake_link *fake)
 		fake->peer->cut = true;
 }
 
-static void fake_link_set_live(int side, struct fake_link *fake)
+static void fake_link_set_live(struct fake_link *fake, bool live)
 {
+	const struct rdsx_flow *flow = fake->link.owner;
+
 	spin_lock_bh(&fake_fabric.lock);
-	fake_fabric.sides[side].live = fake;
+	fake_fabric.sides[fake->side].live[flow->index] = live ? fake : NULL;
 	spin_unlock_bh(&fake_fabric.lock);
 }
 
@@ -93,7 +95,7 @@ static void fake_link_start(struct rdsx_link *link)
 	struct fake_link *fake = fake_link_of(link);
 
 	mutex_lock(&fake_fabric.mutex);
-	fake_link_set_live(fake->side, fake);
+	fake_link_set_live(fake, true);
 	fake->started = true;
 	WRITE_ONCE(fake->kicked, true);
 	mutex_unlock(&fake_fabric.mutex);
@@ -107,7 +109,7 @@ static u32 fake_link_close(struct rdsx_link *link)
 	rdsx_link_fail(link, RDSX_FAIL_CLOSED);
 	if (fake->started) {
 		fake_rings_poll(fake, fake->landed);
-		fake_link_set_live(fake->side, NULL);
+		fake_link_set_live(fake, false);
 	}
 	fake_link_free(fake);
 	mutex_unlock(&fake_fabric.mutex);
@@ -185,8 +187,15 @@ struct rdsx_transport fake_fabric_ops = {
 static void fake_link_offer(struct fake_link *fake)
 {
 	struct rdsx_conn_name name = { .local = fake->name.peer, .peer = fake->name.local };
-	struct fake_link *peer = fake_link_new(!fake->side);
+	const struct rdsx_flow *flow = fake->link.owner;
+	struct fake_link *peer;
 
+	if (flow->index && (fake_fabric.config.legacy || fake_fabric.config.no_flows)) {
+		rdsx_link_fail(&fake->link, RDSX_FAIL_REJECTED);
+		fake_link_cut(fake);
+		return;
+	}
+	peer = fake_link_new(!fake->side);
 	if (!peer) {
 		fake_link_cut(fake);
 		return;
@@ -283,12 +292,15 @@ void fake_fabric_break(void)
 /* Whether the adapter of @side may still read @buf. */
 bool fake_fabric_reads(int side, const struct rdsx_send_buf *buf)
 {
-	struct fake_link *live;
-	bool reads;
+	bool reads = false;
+	int i;
 
 	spin_lock_bh(&fake_fabric.lock);
-	live = fake_fabric.sides[side].live;
-	reads = live && fake_rings_read(live, buf);
+	for (i = 0; i < RDSX_FLOWS_MAX; i++) {
+		struct fake_link *live = fake_fabric.sides[side].live[i];
+
+		reads |= live && fake_rings_read(live, buf);
+	}
 	spin_unlock_bh(&fake_fabric.lock);
 	return reads;
 }

@@ -14,17 +14,19 @@
 #include "conn/orphan.h"
 #include "flow/heartbeat.h"
 #include "flow/queue.h"
-#include "link/tx_copybuf.h"
+#include "link/copybuf.h"
 
 #define FAKE_DEPTH_MAX		32
-#define FAKE_RECEIVES_MAX	32
+#define FAKE_RECEIVES_MAX	128
 
 /**
  * struct fake_config - what kind of fabric it is
  * @seed: of the schedule
  * @legacy: strip the mark from requests
  * @ipv6: the family of both addresses
+ * @no_flows: both sides pass for a release that knows of only one flow
  * @short_refills: post fewer receives than asked for, and the rest later
+ * @flows: the setting of both sides; 0 for 1
  * @depth: of a send ring, at least 2
  * @receives: the depth of a receive queue
  * @max_spans: gather entries
@@ -37,7 +39,9 @@ struct fake_config {
 	u32 seed;
 	bool legacy;
 	bool ipv6;
+	bool no_flows;
 	bool short_refills;
+	u32 flows;
 	u32 depth;
 	u32 receives;
 	u32 max_spans;
@@ -49,7 +53,6 @@ struct fake_config {
 
 struct fake_send {
 	struct rdsx_frame frame;
-	u32 copybuf_end;
 	bool signalled;
 };
 
@@ -72,8 +75,7 @@ struct fake_receive {
  * @cut: nothing passes any more; the owner hears so later
  * @started: the poller may run
  * @kicked: the poller must run
- * @segments: the copy buffer's memory
- * @copybuf: its accounts
+ * @copybuf: for its frames
  * @sends: by frame number
  * @posted: the last frame that was posted
  * @sent: the last that reached the peer
@@ -95,8 +97,7 @@ struct fake_link {
 	bool started;
 	bool kicked;
 
-	struct rdsx_send_buf *segments[RDSX_TX_COPYBUF_SEGMENTS];
-	struct rdsx_tx_copybuf copybuf;
+	struct rdsx_copybuf copybuf;
 	struct fake_send sends[FAKE_DEPTH_MAX];
 	unsigned long posted;
 	unsigned long sent;
@@ -111,22 +112,24 @@ struct fake_link {
 /**
  * struct fake_side - one node's place on the fabric
  * @net: has the address. Any other finds no route
- * @live: its link that has started; guarded by the fabric's lock
+ * @live: its links that have started, by flow; guarded by the fabric's lock
  * @no_route: its attempts wait for a route, and send no request
  * @muted: its frames stay in flight
  * @completions_held: its sends do not complete
  * @posted: how many frames it has posted
  * @data_frames: how many tuned DATA frames of its have arrived
+ * @large_frames: how many of those needed a large receive
  * @map_frames: and how many CONGESTION frames
  */
 struct fake_side {
 	struct rdsx_net *net;
-	struct fake_link *live;
+	struct fake_link *live[RDSX_FLOWS_MAX];
 	bool no_route;
 	bool muted;
 	bool completions_held;
 	atomic_t posted;
 	u32 data_frames;
+	u32 large_frames;
 	u32 map_frames;
 };
 

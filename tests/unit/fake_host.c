@@ -25,8 +25,13 @@ static u16 fake_from_port(int side, u16 port)
 	return 2 * port + side;
 }
 
-/* The entry of @side whose message has the number @seq, or -1. */
-static int fake_id(int side, u64 seq)
+u8 fake_slot(int side, u16 port)
+{
+	return rdsx_port_slot(fake_from_port(side, port));
+}
+
+/* The entry of @side whose message to @port has the number @seq, or -1. */
+static int fake_id(int side, u16 port, u64 seq)
 {
 	const struct fake_host *host = &fake_hosts[side];
 	int id;
@@ -35,7 +40,8 @@ static int fake_id(int side, u64 seq)
 	for (id = host->sent - 1; id >= 0; id--) {
 		const struct fake_entry *entry = &host->ledger[id];
 
-		if ((entry->message ? READ_ONCE(entry->message->envelope.seq) : entry->seq) == seq)
+		if (entry->port == port &&
+		    (entry->message ? READ_ONCE(entry->message->envelope.seq) : entry->seq) == seq)
 			break;
 	}
 	spin_unlock_bh(&fake_fabric.lock);
@@ -57,7 +63,7 @@ static const char *fake_book(int side, u16 port, const struct rdsx_rx_msg *datag
 {
 	const struct rdsx_envelope *envelope = &datagram->envelope;
 	struct fake_host *sender = &fake_hosts[side];
-	int id = fake_id(side, envelope->seq);
+	int id = fake_id(side, port, envelope->seq);
 	struct fake_entry *entry;
 
 	if (id < 0 || envelope->from_port != fake_from_port(side, port))
@@ -87,7 +93,7 @@ static struct fake_host *fake_host_of(const struct rdsx_net *net)
 }
 
 static enum rdsx_verdict fake_deliver(struct rdsx_laddr *laddr, u16 port,
-				      struct list_head *datagrams, struct rdsx_obj_cache *spares)
+				      struct list_head *datagrams, struct rdsx_source *source)
 {
 	struct fake_host *host = fake_host_of(laddr->net);
 	struct rdsx_rx_msg *datagram;
@@ -101,7 +107,7 @@ static enum rdsx_verdict fake_deliver(struct rdsx_laddr *laddr, u16 port,
 
 		if (wrong)
 			fake_fault("datagram %d of side %d %s",
-				   fake_id(from, datagram->envelope.seq), from, wrong);
+				   fake_id(from, port, datagram->envelope.seq), from, wrong);
 	}
 	return host->verdict;
 }
@@ -149,6 +155,10 @@ static void fake_defer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *me
 {
 }
 
+static void fake_wake_readers(void)
+{
+}
+
 static void fake_peer_changed(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
 			      enum rdsx_peer_state state)
 {
@@ -160,9 +170,18 @@ static const struct rdsx_net_upcalls fake_upcalls = {
 	.peer_changed	= fake_peer_changed,
 	.defer		= fake_defer,
 	.deliver	= fake_deliver,
+	.wake_readers	= fake_wake_readers,
 	.finished	= fake_finished,
 	.ports_cleared	= fake_ports_cleared,
 };
+
+static void fake_host_attach(int side)
+{
+	u16 port;
+
+	for (port = 1; port <= FAKE_PORTS; port++)
+		rdsx_conn_attach(fake_hosts[side].conn, fake_slot(side, port), 0);
+}
 
 static void fake_host_up(struct kunit *test, int side)
 {
@@ -180,6 +199,7 @@ static void fake_host_up(struct kunit *test, int side)
 	conn = rdsx_conn_get(host->laddr, &name, NULL);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, conn);
 	host->conn = conn;
+	fake_host_attach(side);
 }
 
 static void fake_host_down(int side)
@@ -259,6 +279,7 @@ void fake_start(struct kunit *test, const struct fake_config *config)
 	for (counter = 0; counter < RDSX_NR_COUNTERS; counter++)
 		fake_baseline[counter] = rdsx_counter_read(counter);
 	memset(fake_hosts, 0, sizeof(fake_hosts));
+	WRITE_ONCE(rdsx_settings.flows, config->flows ?: 1);
 	fake_fabric_init(config);
 	fake_host_up(test, 0);
 	fake_host_up(test, 1);
@@ -305,7 +326,10 @@ bool fake_forget(struct kunit *test, int side, bool wholly)
 		rdsx_tombstones_trim(host->laddr->net, 0);
 	host->conn = rdsx_conn_get(host->laddr, &name, NULL);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, host->conn);
-	return fake_counted(conn_evicted) > before;
+	if (fake_counted(conn_evicted) == before)
+		return false;
+	fake_host_attach(side);
+	return true;
 }
 
 /* Lets all that was sent arrive and the conns fall silent, then stops them and audits. */
@@ -342,18 +366,19 @@ struct fake_entry *fake_send(struct kunit *test, int side, u16 port, u32 len, u3
 
 	KUNIT_ASSERT_LT(test, host->sent, FAKE_LEDGER_MAX);
 	iov_iter_kvec(&from, WRITE, &vec, 1, len);
-	message = rdsx_tx_msg_from_iter(&host->conn->flow.pool, &from, len);
+	message = rdsx_tx_msg_from_iter(&host->conn->first.flow.pool, &from, len);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, message);
 
 	message->envelope.from_port = from_port;
 	message->envelope.to_port = port;
 	message->sender = host;
+	message->slot = fake_slot(side, port);
 	message->ack_now = flags & FAKE_ACK_NOW;
 	entry = &host->ledger[host->sent++];
 	*entry = (struct fake_entry){
 		.message = message, .len = len, .charge = message->charge, .port = port,
 	};
-	rdsx_flow_send(&host->conn->flow, message, flags & FAKE_MORE);
+	rdsx_flow_send(&host->conn->first.flow, message, flags & FAKE_MORE);
 	return entry;
 }
 
@@ -365,16 +390,29 @@ void fake_congest(int side, u16 port, bool congested)
 	rdsx_laddr_announce(fake_hosts[side].laddr, port, congested);
 }
 
+bool fake_queues_empty(int side)
+{
+	struct rdsx_flow *flow;
+
+	rdsx_for_each_flow(flow, index, &fake_hosts[side].conn->flows) {
+		if (!rdsx_queue_empty(flow))
+			return false;
+	}
+	return true;
+}
+
 /* Lets the conns react to what they have been told, while the fabric stands still. */
 void fake_settle(void)
 {
 	int side;
 
 	for (side = 0; side < 2; side++) {
-		struct work_struct *work = &fake_hosts[side].conn->dialer.work.work;
+		struct rdsx_flow *flow;
 
-		if (work_busy(work))
-			flush_work(work);
+		rdsx_for_each_flow(flow, index, &fake_hosts[side].conn->flows) {
+			if (work_busy(&flow->work->work))
+				flush_work(&flow->work->work);
+		}
 	}
 }
 

@@ -101,9 +101,11 @@ void fake_move(struct kunit *test, int side);
 bool fake_forget(struct kunit *test, int side, bool wholly);
 void fake_finish(struct kunit *test);
 
+u8 fake_slot(int side, u16 port);
 struct fake_entry *fake_send(struct kunit *test, int side, u16 port, u32 len, u32 flags);
 void fake_congest(int side, u16 port, bool congested);
 
+bool fake_queues_empty(int side);
 void fake_settle(void);
 void fake_step(struct kunit *test);
 void fake_step_before(struct kunit *test, unsigned long deadline, const char *awaited);

@@ -5,6 +5,9 @@
  */
 #include "fake_fabric.h"
 
+/* Where a HELLO frame has the lowest byte of its features. */
+#define FAKE_HELLO_FEATURES	(RDSX_TUNED_HEADER_LEN + 23)
+
 static struct fake_send *fake_send_slot(struct fake_link *fake, unsigned long frame)
 {
 	return &fake->sends[frame % FAKE_DEPTH_MAX];
@@ -30,20 +33,15 @@ static int fake_rings_stock(struct fake_link *fake, u32 count, u32 size, gfp_t g
 			return -ENOMEM;
 		*fake_receive_slot(fake, fake->link.receives++) =
 			(struct fake_receive){ .buf = buf, .size = size };
+		fake->link.large_receives = size < RDSX_LARGE_BUF_SIZE ? 0 :
+			min(fake->link.large_receives + 1, fake->link.receives);
 	}
 	return 0;
 }
 
 int fake_rings_init(struct fake_link *fake)
 {
-	int i;
-
-	for (i = 0; i < RDSX_TX_COPYBUF_SEGMENTS; i++) {
-		fake->segments[i] = rdsx_send_buf_get(NULL, RDSX_BUF_SIZE, RDSX_OWNER_SEND_RING,
-						      GFP_KERNEL);
-		if (!fake->segments[i])
-			return -ENOMEM;
-	}
+	rdsx_copybuf_init(&fake->copybuf);
 	fake->pool = rdsx_recv_pool_create(false);
 	if (!fake->pool)
 		return -ENOMEM;
@@ -52,10 +50,7 @@ int fake_rings_init(struct fake_link *fake)
 
 void fake_rings_free(struct fake_link *fake)
 {
-	int i;
-
-	for (i = 0; i < RDSX_TX_COPYBUF_SEGMENTS && fake->segments[i]; i++)
-		rdsx_send_buf_put(NULL, fake->segments[i], RDSX_OWNER_SEND_RING);
+	rdsx_copybuf_destroy(&fake->copybuf);
 	while (fake->link.receives) {
 		struct rdsx_recv_buf *buf = fake_receive_slot(fake, --fake->link.receives)->buf;
 
@@ -69,17 +64,21 @@ void fake_rings_free(struct fake_link *fake)
 bool fake_rings_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
 {
 	struct fake_link *fake = fake_link_of(link);
-	struct rdsx_send_span room = {};
-
 	/* Pairs with fake_rings_poll(). */
-	if (link->frames - smp_load_acquire(&link->retired) < fake_fabric.config.depth)
-		room.len = rdsx_tx_copybuf_room(&fake->copybuf);
-	if (!room.len || rdsx_link_failure(link))
+	unsigned long retired = smp_load_acquire(&link->retired);
+	struct rdsx_copybuf *copybuf = &fake->copybuf;
+
+	if (link->frames - retired >= fake_fabric.config.depth || rdsx_link_failure(link))
 		return false;
 
-	room.from = fake->segments[rdsx_tx_copybuf_segment(fake->copybuf.head)];
-	room.offset = rdsx_tx_copybuf_offset(fake->copybuf.head);
-	rdsx_frame_init(frame, room, fake_fabric.config.max_spans);
+	rdsx_copybuf_retire(copybuf, retired);
+	if (rdsx_copybuf_exhausted(copybuf) && !rdsx_copybuf_advance(copybuf, link->frames) &&
+	    (rdsx_copybuf_grow(copybuf, NULL, RDSX_BUF_SIZE, GFP_ATOMIC) ||
+	     !rdsx_copybuf_advance(copybuf, link->frames))) {
+		rdsx_link_fail(link, RDSX_FAIL_NO_RESOURCES);
+		return false;
+	}
+	rdsx_frame_init(frame, copybuf->room, fake_fabric.config.max_spans);
 	return true;
 }
 
@@ -97,13 +96,10 @@ void fake_rings_add_frame(struct rdsx_link *link, const struct rdsx_frame *frame
 		fake_fault("a frame has %u spans and ends at %u", frame->nr_spans,
 			   frame->room.offset);
 
-	*fake_send_slot(fake, ++link->frames) = (struct fake_send){
-		.frame = *frame,
-		.copybuf_end = rdsx_tx_copybuf_take(&fake->copybuf, frame->room.offset),
-	};
-	/* Neither the ring nor the copy buffer may fill without a completion on its way. */
-	if (link->frames - link->awaited >= fake_fabric.config.depth / 2 ||
-	    fake->copybuf.head - READ_ONCE(fake->copybuf.tail) >= RDSX_TX_COPYBUF_SIZE / 2)
+	*fake_send_slot(fake, ++link->frames) = (struct fake_send){ .frame = *frame };
+	rdsx_copybuf_take(&fake->copybuf, frame);
+	/* The ring may not fill without a completion on its way. */
+	if (link->frames - link->awaited >= fake_fabric.config.depth / 2)
 		fake_rings_signal_last(fake);
 }
 
@@ -172,6 +168,9 @@ void fake_rings_carry(struct fake_link *fake)
 
 	if (rdsx_link_has(&fake->link, RDSX_LINK_NEEDS_CREDITS)) {
 		side->data_frames += bytes[0] == RDSX_TUNED_DATA;
+		side->large_frames += receive->len > RDSX_BUF_SIZE;
+		if (bytes[0] == RDSX_TUNED_HELLO && fake_fabric.config.no_flows)
+			bytes[FAKE_HELLO_FEATURES] &= ~RDSX_FEATURE_FLOWS;
 		side->map_frames += bytes[0] == RDSX_TUNED_CONGESTION;
 	}
 }
@@ -208,12 +207,8 @@ void fake_rings_poll(struct fake_link *fake, u32 count)
 
 	local_bh_disable();
 	smp_store_mb(fake->kicked, false); /* this run sees what a kick announced */
-	if (link->retired != fake->completed) {
-		rdsx_tx_copybuf_release(&fake->copybuf,
-					fake_send_slot(fake, fake->completed)->copybuf_end);
-		/* Pairs with fake_rings_open_frame(). */
-		smp_store_release(&link->retired, fake->completed);
-	}
+	/* Pairs with fake_rings_open_frame(). */
+	smp_store_release(&link->retired, fake->completed);
 	while (count--) {
 		struct fake_receive receive = *fake_receive_slot(fake, 0);
 

@@ -16,8 +16,8 @@ static void parking_holds_up_one_port_only(struct kunit *test)
 
 	fake_start_connected(test);
 	fake_congest(1, 1, true);
-	fake_run_until(test, rdsx_conn_congested(a->conn, 1));
-	KUNIT_EXPECT_FALSE(test, rdsx_conn_congested(a->conn, 2));
+	fake_run_until(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, 1));
+	KUNIT_EXPECT_FALSE(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, 2));
 
 	/* Well over what a congested port is still sent. */
 	for (i = 0; i < 24; i++) {
@@ -78,9 +78,9 @@ static void announce_map(struct kunit *test, u64 even_words, u64 odd_words)
 		assign_bit(i, b->laddr->map_words, map->words[i]);
 	}
 	rdsx_laddr_announce(b->laddr, 0, true);
-	fake_run_until(test, READ_ONCE(a->conn->flow.peer_map) &&
-		       !memcmp(a->conn->flow.peer_map, map, sizeof(*map)));
-	KUNIT_EXPECT_EQ(test, a->conn->flow.congested_words,
+	fake_run_until(test, READ_ONCE(a->conn->first.flow.peer_map) &&
+		       !memcmp(a->conn->first.flow.peer_map, map, sizeof(*map)));
+	KUNIT_EXPECT_EQ(test, a->conn->first.flow.congested_words,
 			(!!even_words + !!odd_words) * RDSX_MAP_WORDS / 2);
 }
 
@@ -91,8 +91,8 @@ static void full_congestion_map(struct kunit *test)
 	fake_start_connected(test);
 	frames = fake_fabric.sides[1].map_frames;
 	announce_map(test, U64_MAX, U64_MAX);
-	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, 0));
-	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, U16_MAX));
+	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, 0));
+	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, U16_MAX));
 	KUNIT_EXPECT_EQ(test, atomic64_read(&a->cleared), 0);
 
 	/* What is left of the copy buffer's segment cannot hold this one. */
@@ -178,7 +178,7 @@ static void pack_stream(struct kunit *test, u32 flags)
 	before = fake_fabric.sides[0].data_frames;
 	for (i = 0; i < 500; i++)
 		fake_send(test, 0, 1 + i % FAKE_PORTS, 64, flags);
-	rdsx_flow_flush(&a->conn->flow);
+	rdsx_flow_flush(&a->conn->first.flow);
 	fake_finish(test);
 	KUNIT_EXPECT_EQ(test, atomic_read(&a->delivered), 501);
 	/* The first window may go in small frames. The rest fills three, or parts of four. */
@@ -204,15 +204,15 @@ static void lone_datagram_is_never_held(struct kunit *test)
 	/* Requests and replies, for several turns of the send ring and the credits. */
 	for (i = 0; i < 4 * FAKE_DEPTH_MAX; i++) {
 		struct rdsx_conn *conn = fake_hosts[i % 2].conn;
-		u64 seq = READ_ONCE(conn->flow.tx.next_seq);
+		u64 seq = READ_ONCE(conn->first.flow.tx.next_seq);
 		struct fake_entry *entry;
 
 		entry = fake_send(test, i % 2, 1, lens[i / 2 % ARRAY_SIZE(lens)], 0);
-		spin_lock_bh(&conn->flow.lock);
-		if (conn->flow.session.last_sent != seq ||
-		    fake_link_of(conn->flow.link)->posted != conn->flow.link->frames)
+		spin_lock_bh(&conn->first.flow.lock);
+		if (conn->first.flow.session.last_sent != seq ||
+		    fake_link_of(conn->first.flow.link)->posted != conn->first.flow.link->frames)
 			fake_fault("datagram %d was held", i);
-		spin_unlock_bh(&conn->flow.lock);
+		spin_unlock_bh(&conn->first.flow.lock);
 		fake_run_until(test, entry->delivered && !fake_fabric_step());
 	}
 	fake_finish(test);
@@ -245,12 +245,12 @@ static void busy_conn_gives_back_spares(struct kunit *test)
 
 	fake_start_connected(test);
 	/* This thread is the poller, which owns them. No short datagram takes this one. */
-	spares = &b->conn->flow.rx.spares;
+	spares = &b->conn->first.flow.rx.source.spares;
 	spare = kmalloc(RDSX_OBJ_MAX_SIZE, GFP_KERNEL);
 	KUNIT_ASSERT_NOT_NULL(test, spare);
 	rdsx_obj_cache_put(spares, spare, RDSX_OBJ_MAX_SIZE, SIZE_MAX);
 	/* The next trim is the one in many that trims a busy conn. */
-	WRITE_ONCE(b->conn->flow.busy_trims, -1);
+	WRITE_ONCE(b->conn->first.flow.busy_trims, -1);
 
 	while (spares->bytes && time_before(jiffies, deadline)) {
 		fake_send(test, 0, 1, 64, FAKE_ACK_NOW);

@@ -8,7 +8,7 @@ static struct fake_host *const a = &fake_hosts[0], *const b = &fake_hosts[1];
 
 static bool in_state(int side, enum rdsx_conn_state state)
 {
-	return READ_ONCE(fake_hosts[side].conn->dialer.state) == state;
+	return READ_ONCE(fake_hosts[side].conn->first.state) == state;
 }
 
 /* As the work item does, and in its place, since only that keeps the link from ending. */
@@ -16,11 +16,11 @@ static void offer_to_close(int side)
 {
 	struct rdsx_conn *conn = fake_hosts[side].conn;
 
-	disable_delayed_work_sync(&conn->dialer.work);
+	disable_delayed_work_sync(&conn->first.work);
 	if (in_state(side, RDSX_CONN_UP))
-		rdsx_flow_idle(&conn->flow);
-	enable_delayed_work(&conn->dialer.work);
-	rdsx_flow_kick(&conn->flow);
+		rdsx_flow_idle(&conn->first.flow);
+	enable_delayed_work(&conn->first.work);
+	rdsx_flow_kick(&conn->first.flow);
 }
 
 static void close_idle_link(struct kunit *test)
@@ -79,7 +79,7 @@ static void watched_link_stays(struct kunit *test)
 		rdsx_laddr_watch(fake_hosts[side].laddr, true);
 		offer_to_close(0);
 		fake_run_until_silent(test);
-		KUNIT_EXPECT_EQ(test, a->conn->flow.session.close, RDSX_CLOSE_NONE);
+		KUNIT_EXPECT_EQ(test, a->conn->first.flow.session.close, RDSX_CLOSE_NONE);
 		rdsx_laddr_watch(fake_hosts[side].laddr, false);
 	}
 	fake_send(test, 0, 1, 100, 0);
@@ -124,12 +124,12 @@ static void conn_with_a_congested_port_stays(struct kunit *test)
 {
 	fake_start_connected(test);
 	fake_congest(1, 1, true);
-	fake_run_until(test, rdsx_conn_congested(a->conn, 1));
+	fake_run_until(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, 1));
 	/* Its attempts fail, and for a long time it only waits. */
-	WRITE_ONCE(a->conn->dialer.abandoned, U8_MAX);
+	WRITE_ONCE(a->conn->first.abandoned, U8_MAX);
 	fake_fabric_break();
 	KUNIT_EXPECT_FALSE(test, fake_forget(test, 0, false));
-	WRITE_ONCE(a->conn->dialer.abandoned, 0);
+	WRITE_ONCE(a->conn->first.abandoned, 0);
 	fake_congest(1, 1, false);
 	fake_run_until(test, atomic64_read(&a->cleared));
 	fake_finish(test);
@@ -192,6 +192,7 @@ static void eviction_races_with_broken_links(struct kunit *test)
 
 	prandom_seed_state(&random, config.seed);
 	config.delay = config.seed % 3;
+	config.flows = 1 + config.seed / 2 % 2;
 	config.cut_odds = 30;
 	config.handshake_cut_odds = 12;
 	fake_start(test, &config);
@@ -199,13 +200,13 @@ static void eviction_races_with_broken_links(struct kunit *test)
 		int side = fake_below(&random, 2), before;
 
 		send_and_step(test, &random);
-		fake_run_until(test, rdsx_queue_empty(&fake_hosts[side].conn->flow));
+		fake_run_until(test, fake_queues_empty(side));
 		before = atomic_read(&fake_hosts[!side].delivered);
 		fake_send(test, !side, 1, 100, 0);
-		fake_send(test, !side, 1, 5000, 0);
+		fake_send(test, !side, 2, 5000, 0);
 		if (fake_below(&random, 4))
 			fake_run_until(test, atomic_read(&fake_hosts[!side].delivered) > before ||
-				       rdsx_queue_empty(&fake_hosts[!side].conn->flow));
+				       fake_queues_empty(!side));
 		fake_fabric_break();
 		fake_forget(test, side, wholly);
 	}

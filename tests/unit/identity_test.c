@@ -57,7 +57,7 @@ static const void *seeds(const void *previous, char *description)
 
 static bool all_sent(int side)
 {
-	return rdsx_queue_empty(&fake_hosts[side].conn->flow);
+	return fake_queues_empty(side);
 }
 
 /* The ledger fails the test for a datagram that comes twice, or is lost with no failure. */
@@ -68,6 +68,7 @@ static void addresses_move_and_nodes_forget(struct kunit *test)
 	int move, steps;
 
 	prandom_seed_state(&random, config.seed);
+	config.flows = 1 + config.seed % 2 * 3;
 	config.delay = config.seed % 3;
 	config.cut_odds = 20;
 	config.handshake_cut_odds = 8;
@@ -104,7 +105,7 @@ static void first_datagram_after_a_reload_is_cut_off(struct kunit *test)
 	fake_start_connected(test);
 	fake_restart(test, 0);
 	/* As if its clock had gone back. */
-	a->conn->flow.tx.next_seq = 1;
+	a->conn->first.flow.tx.next_seq = 1;
 	before = atomic_read(&fake_fabric.sides[0].posted);
 	fake_fabric.sides[0].muted = true;
 	fake_send(test, 0, 1, 100, 0);
@@ -126,7 +127,7 @@ static void hung_peer_is_given_up(struct kunit *test)
 	WRITE_ONCE(rdsx_settings.heartbeat_interval_ms, 10);
 	fake_fabric.sides[1].muted = true;
 	fake_send(test, 0, 1, 100, 0);
-	while (READ_ONCE(a->conn->dialer.last_failure) == RDSX_FAIL_NONE &&
+	while (READ_ONCE(a->conn->first.last_failure) == RDSX_FAIL_NONE &&
 	       time_before(jiffies, deadline))
 		fake_step(test);
 	rdsx_settings = usual;

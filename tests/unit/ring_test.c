@@ -3,7 +3,7 @@
 #include <kunit/test.h>
 #include <linux/prandom.h>
 
-#include "link/tx_copybuf.h"
+#include "link/copybuf.h"
 
 #define MIN_ROOM	RDSX_FRAME_MIN_ROOM
 #define SEGMENT		RDSX_BUF_SIZE
@@ -14,85 +14,65 @@
 static_assert(!__builtin_types_compatible_p(struct rdsx_send_buf, struct rdsx_recv_buf));
 static_assert(!__builtin_types_compatible_p(struct rdsx_send_pool, struct rdsx_recv_pool));
 
-static void copybuf_edges(struct kunit *test)
-{
-	static const struct {
-		u32 head, tail, room, moved_head;
-	} rows[] = {
-		{ 0, 0, SEGMENT, 0 },
-		{ SEGMENT - MIN_ROOM, 0, MIN_ROOM, SEGMENT - MIN_ROOM },
-		{ SEGMENT - MIN_ROOM + 1, 0, SEGMENT, SEGMENT },
-		{ RDSX_TX_COPYBUF_SIZE, 0, 0, RDSX_TX_COPYBUF_SIZE },
-		{ RDSX_TX_COPYBUF_SIZE, MIN_ROOM - 1, 0, RDSX_TX_COPYBUF_SIZE },
-		{ RDSX_TX_COPYBUF_SIZE, MIN_ROOM, MIN_ROOM, RDSX_TX_COPYBUF_SIZE },
-		/* What is skipped does not count as room. */
-		{ RDSX_TX_COPYBUF_SIZE - 8, MIN_ROOM - 1, 0, RDSX_TX_COPYBUF_SIZE - 8 },
-		{ RDSX_TX_COPYBUF_SIZE - 8, MIN_ROOM, MIN_ROOM, RDSX_TX_COPYBUF_SIZE },
-	};
-	/* From the second, the head wraps before the tail. */
-	static const u32 bases[] = { 0, -RDSX_TX_COPYBUF_SIZE, -SEGMENT };
-	int i, j;
-
-	for (i = 0; i < ARRAY_SIZE(rows); i++) {
-		for (j = 0; j < ARRAY_SIZE(bases); j++) {
-			struct rdsx_tx_copybuf copybuf = {
-				.head = bases[j] + rows[i].head,
-				.tail = bases[j] + rows[i].tail,
-			};
-
-			KUNIT_EXPECT_EQ_MSG(test, rdsx_tx_copybuf_room(&copybuf), rows[i].room,
-					    "row %d, base %d", i, j);
-			KUNIT_EXPECT_EQ_MSG(test, copybuf.head - bases[j], rows[i].moved_head,
-					    "row %d, base %d", i, j);
-		}
-	}
-}
-
 struct copybuf_use {
+	const struct rdsx_send_buf *segment;
 	u32 start;
 	u32 len;
-	u32 end;
 };
 
-/* Room is checked against the bytes that frames in flight really hold. */
+static u64 live_buffers(void)
+{
+	return rdsx_counter_read(RDSX_COUNTER_buffer_allocated) -
+	       rdsx_counter_read(RDSX_COUNTER_buffer_freed);
+}
+
+/* Room is checked against the bytes that frames in flight really hold. Their numbers wrap. */
 static void copybuf_never_lends_a_byte_twice(struct kunit *test)
 {
-	struct rdsx_tx_copybuf copybuf = { .head = -5 * RDSX_TX_COPYBUF_SIZE,
-					 .tail = -5 * RDSX_TX_COPYBUF_SIZE };
+	unsigned long added = -1000, retired = added, i;
 	struct copybuf_use frames[COPYBUF_FRAMES];
-	u32 added = 0, retired = 0, refusals = 0, i;
+	struct rdsx_copybuf copybuf;
+	u64 live = live_buffers();
 	struct rnd_state random;
+	u32 refusals = 0;
 
 	prandom_seed_state(&random, 1);
-	while (added < 2000) {
+	rdsx_copybuf_init(&copybuf);
+	for (i = 0; i < 3; i++)
+		KUNIT_ASSERT_EQ(test, rdsx_copybuf_grow(&copybuf, NULL, SEGMENT << i % 2, GFP_KERNEL),
+				0);
+	while (added != 1000) {
+		bool room = !rdsx_copybuf_exhausted(&copybuf) ||
+			    rdsx_copybuf_advance(&copybuf, added);
+		struct rdsx_send_span span = copybuf.room;
 		u32 dice = prandom_u32_state(&random);
-		u32 room = rdsx_tx_copybuf_room(&copybuf);
-		u32 offset = rdsx_tx_copybuf_offset(copybuf.head);
-		u32 start = rdsx_tx_copybuf_segment(copybuf.head) * SEGMENT + offset;
-		struct copybuf_use *frame;
+		struct rdsx_frame frame;
 
 		if (!room || added - retired == COPYBUF_FRAMES) {
-			KUNIT_ASSERT_NE_MSG(test, added, retired, "an empty arena has no room");
+			KUNIT_ASSERT_NE_MSG(test, added, retired, "an empty buffer has no room");
 			refusals += !room;
 			retired += 1 + dice % (added - retired);
-			rdsx_tx_copybuf_release(&copybuf,
-						frames[(retired - 1) % COPYBUF_FRAMES].end);
+			rdsx_copybuf_retire(&copybuf, retired);
 			continue;
 		}
 
-		KUNIT_ASSERT_TRUE(test, room >= MIN_ROOM && offset + room <= SEGMENT);
-		for (i = retired; i < added; i++) {
-			frame = &frames[i % COPYBUF_FRAMES];
-			KUNIT_ASSERT_TRUE(test, start + room <= frame->start ||
-					  frame->start + frame->len <= start);
+		KUNIT_ASSERT_TRUE(test, span.len >= MIN_ROOM &&
+				  span.offset + span.len <= span.from->buf.size);
+		for (i = retired; i != added; i++) {
+			const struct copybuf_use *use = &frames[i % COPYBUF_FRAMES];
+
+			KUNIT_ASSERT_TRUE(test, use->segment != span.from ||
+					  use->start + use->len <= span.offset);
 		}
-		frame = &frames[added++ % COPYBUF_FRAMES];
-		frame->start = start;
-		frame->len = dice % 8 ? 1 + dice / 8 % MIN_ROOM : room;
-		frame->end = rdsx_tx_copybuf_take(&copybuf, offset + frame->len);
+		rdsx_frame_init(&frame, span, RDSX_FRAME_MIN_SPANS);
+		rdsx_frame_put(&frame, dice % 8 ? 1 + dice / 8 % MIN_ROOM : span.len);
+		KUNIT_ASSERT_EQ(test, rdsx_copybuf_take(&copybuf, &frame), frame.len);
+		frames[added++ % COPYBUF_FRAMES] =
+			(struct copybuf_use){ span.from, span.offset, frame.len };
 	}
 	KUNIT_EXPECT_GT(test, refusals, 0);
-	KUNIT_EXPECT_LT_MSG(test, copybuf.head, (u32)S32_MAX, "the positions did not wrap");
+	rdsx_copybuf_destroy(&copybuf);
+	KUNIT_EXPECT_EQ(test, live_buffers(), live);
 }
 
 static void frame_merges_room_and_counts_spans(struct kunit *test)
@@ -128,12 +108,6 @@ static void frame_merges_room_and_counts_spans(struct kunit *test)
 static u64 misuses(void)
 {
 	return rdsx_counter_read(RDSX_COUNTER_buffer_misused);
-}
-
-static u64 live_buffers(void)
-{
-	return rdsx_counter_read(RDSX_COUNTER_buffer_allocated) -
-	       rdsx_counter_read(RDSX_COUNTER_buffer_freed);
 }
 
 static void hand_over_between_all_owners(struct kunit *test)
@@ -258,7 +232,6 @@ static void send_pool_reuses_and_trims(struct kunit *test)
 }
 
 static struct kunit_case ring_cases[] = {
-	KUNIT_CASE(copybuf_edges),
 	KUNIT_CASE(copybuf_never_lends_a_byte_twice),
 	KUNIT_CASE(frame_merges_room_and_counts_spans),
 	KUNIT_CASE(hand_over_between_all_owners),

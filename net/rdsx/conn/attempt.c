@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Making, answering and ending a conn's links. All of it runs in the conn's work item. */
+/* Making, answering and ending a flow's links. All of it runs in the work item of its dialer. */
 #include <linux/random.h>
 #include <trace/events/rdsx.h>
 
@@ -9,7 +9,7 @@
 #include "flow/heartbeat.h"
 #include "proto/proto.h"
 
-/* A conn makes no attempt while the driver has yet to end this many that it has given up. */
+/* A dialer makes no attempt while the driver has yet to end this many that it has given up. */
 #define RDSX_ABANDONED_MAX	3
 /* Nor one to a new peer, while there are this many for such peers. Each holds a QP. */
 #define RDSX_ABANDONED_UNREACHED_MAX 256
@@ -18,7 +18,7 @@
 
 struct rdsx_abandoned {
 	struct work_struct work;
-	struct rdsx_conn *conn;
+	struct rdsx_dialer *dialer;
 	struct rdsx_link *link;
 	bool unreached;
 };
@@ -34,17 +34,33 @@ static unsigned long rdsx_dialer_back_off(struct rdsx_dialer *dialer)
 	return dialer->attempt_began + msecs_to_jiffies(delay);
 }
 
-/* The only place where the state of a conn changes. */
-void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
+/* Tells the conn that the flow of @dialer has come to be in @state. */
+static void rdsx_conn_note_state(struct rdsx_dialer *dialer, enum rdsx_conn_state state)
 {
+	u16 bit = BIT(dialer->flow.index), linked, up;
+	struct rdsx_conn *conn = dialer->conn;
+
+	mutex_lock(&conn->mutex);
+	linked = state >= RDSX_CONN_HELLO_WAIT ? conn->flows_linked | bit : conn->flows_linked & ~bit;
+	up = state == RDSX_CONN_UP ? conn->flows_up | bit : conn->flows_up & ~bit;
+	if (!linked != !conn->flows_linked)
+		rdsx_conn_set_linkless(conn, !linked);
+	if (conn->flows_up)
+		WRITE_ONCE(conn->up_until, jiffies);
+	conn->flows_linked = linked;
+	WRITE_ONCE(conn->flows_up, up);
+	mutex_unlock(&conn->mutex);
+}
+
+/* The only place where the state of a dialer changes. */
+void rdsx_dialer_enter(struct rdsx_dialer *dialer, enum rdsx_conn_state state)
+{
+	struct rdsx_conn *conn = dialer->conn;
 	struct rdsx_budget *budget = &conn->laddr->net->budget;
-	struct rdsx_dialer *dialer = &conn->dialer;
-	bool was_linkless = dialer->state < RDSX_CONN_HELLO_WAIT;
-	bool linkless = state < RDSX_CONN_HELLO_WAIT;
 
 	if (dialer->state == RDSX_CONN_UP || dialer->state == RDSX_CONN_IDLE) {
 		WRITE_ONCE(dialer->down_since, jiffies);
-		smp_wmb(); /* pairs with rdsx_conn_gone() */
+		smp_wmb(); /* pairs with rdsx_flow_gone() */
 		dialer->attempt_began = jiffies;
 		dialer->long_timeout_until = jiffies;
 	}
@@ -65,6 +81,7 @@ void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 		break;
 	case RDSX_CONN_UP:
 		dialer->lid_changed = false;
+		dialer->must_ask = false;
 		dialer->next_beat = jiffies;
 		dialer->idle_since = jiffies;
 		dialer->closing_ms = 0;
@@ -77,8 +94,8 @@ void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 	}
 	if (state != RDSX_CONN_CONNECTING && state != RDSX_CONN_HELLO_WAIT)
 		rdsx_budget_return(budget, &dialer->ticket, state >= RDSX_CONN_ACCEPTING);
-	if (linkless != was_linkless)
-		rdsx_conn_set_linkless(conn, linkless);
+	if (max(state, dialer->state) >= RDSX_CONN_HELLO_WAIT)
+		rdsx_conn_note_state(dialer, state);
 	if (state != dialer->state) {
 		trace_rdsx_conn_state(&conn->name, rdsx_conn_state_name(state));
 		WRITE_ONCE(dialer->state_since, jiffies);
@@ -86,9 +103,9 @@ void rdsx_conn_enter(struct rdsx_conn *conn, enum rdsx_conn_state state)
 	WRITE_ONCE(dialer->state, state);
 }
 
-static void rdsx_dialer_set_link(struct rdsx_conn *conn, struct rdsx_link *link)
+static void rdsx_dialer_set_link(struct rdsx_dialer *dialer, struct rdsx_link *link)
 {
-	smp_store_release(&conn->flow.link, link); /* pairs with rdsx_flow_busy_poll() */
+	WRITE_ONCE(dialer->flow.link, link);
 }
 
 /* The peer has shown that it hears us, so if it is slow that is not for a lost packet. */
@@ -98,13 +115,12 @@ static void rdsx_dialer_use_long_timeout(struct rdsx_dialer *dialer)
 }
 
 /* Our request has left. rdma_cm would wait seconds before it repeated a packet, so we do not. */
-void rdsx_attempt_shorten_deadline(struct rdsx_conn *conn)
+void rdsx_attempt_shorten_deadline(struct rdsx_dialer *dialer)
 {
-	const struct rdsx_budget *budget = &conn->laddr->net->budget;
+	const struct rdsx_budget *budget = &dialer->conn->laddr->net->budget;
 	unsigned long alone = rdsx_setting_jiffies(handshake_timeout_ms);
 	unsigned long time = rdsx_budget_allow_for_queue(budget, alone);
 	unsigned long soon = jiffies + time - get_random_u32_below(time / 4 + 1);
-	struct rdsx_dialer *dialer = &conn->dialer;
 
 	dialer->short_deadline_set = true;
 	if (time_after_eq(jiffies, dialer->long_timeout_until) &&
@@ -115,7 +131,8 @@ void rdsx_attempt_shorten_deadline(struct rdsx_conn *conn)
 static void rdsx_attempt_close_abandoned(struct work_struct *work)
 {
 	struct rdsx_abandoned *abandoned = container_of(work, struct rdsx_abandoned, work);
-	struct rdsx_conn *conn = abandoned->conn;
+	struct rdsx_dialer *dialer = abandoned->dialer;
+	struct rdsx_conn *conn = dialer->conn;
 
 	abandoned->link->ops->close(abandoned->link);
 	if (abandoned->unreached) {
@@ -125,50 +142,51 @@ static void rdsx_attempt_close_abandoned(struct work_struct *work)
 	kfree(abandoned);
 
 	/* The lock keeps rdsx_conn_expire() out until the work is queued. */
-	spin_lock_bh(&conn->flow.lock);
-	WRITE_ONCE(conn->dialer.abandoned, conn->dialer.abandoned - 1);
-	rdsx_flow_kick(&conn->flow);
-	spin_unlock_bh(&conn->flow.lock);
+	spin_lock_bh(&dialer->flow.lock);
+	WRITE_ONCE(dialer->abandoned, dialer->abandoned - 1);
+	rdsx_flow_kick(&dialer->flow);
+	spin_unlock_bh(&dialer->flow.lock);
 }
 
 /*
  * Returns the epilogue of @link. An attempt that cannot be cancelled may take minutes to close.
  * It has carried nothing of the conn's, so it is left to another workqueue.
  */
-static u32 rdsx_attempt_close_link(struct rdsx_conn *conn, struct rdsx_link *link)
+static u32 rdsx_attempt_close_link(struct rdsx_dialer *dialer, struct rdsx_link *link)
 {
+	struct rdsx_conn *conn = dialer->conn;
 	struct rdsx_abandoned *abandoned;
 
-	if (conn->dialer.state != RDSX_CONN_CONNECTING ||
+	if (dialer->state != RDSX_CONN_CONNECTING ||
 	    !rdsx_link_has(link, RDSX_LINK_NO_CANCEL) ||
 	    rdsx_link_failure(link) == RDSX_FAIL_REJECTED)
 		return link->ops->close(link);
 
 	abandoned = kmalloc(sizeof(*abandoned), GFP_KERNEL | __GFP_NOFAIL);
-	abandoned->conn = conn;
+	abandoned->dialer = dialer;
 	abandoned->link = link;
-	abandoned->unreached = !conn->reached &&
+	abandoned->unreached = !READ_ONCE(conn->reached) &&
 			       rdsx_user_charge(conn->user, RDSX_SHARE_ABANDONED, 1, U32_MAX);
 	atomic_add(abandoned->unreached, &conn->laddr->net->budget.abandoned);
 	INIT_WORK(&abandoned->work, rdsx_attempt_close_abandoned);
-	spin_lock_bh(&conn->flow.lock);
-	WRITE_ONCE(conn->dialer.abandoned, conn->dialer.abandoned + 1);
-	spin_unlock_bh(&conn->flow.lock);
+	spin_lock_bh(&dialer->flow.lock);
+	WRITE_ONCE(dialer->abandoned, dialer->abandoned + 1);
+	spin_unlock_bh(&dialer->flow.lock);
 	queue_work(rdsx_close_wq, &abandoned->work);
 	return 0;
 }
 
 /* Whether the link has been established for a while, and its first long packet has not arrived. */
-static bool rdsx_attempt_probe_lost(const struct rdsx_conn *conn)
+static bool rdsx_attempt_probe_lost(const struct rdsx_dialer *dialer)
 {
 	/* The QP or the attempt may be set to give up sooner. */
 	u32 ms = min3(RDSX_PROBE_MS, 3 * rdsx_setting(ack_timeout_ms),
 		      rdsx_setting(connect_timeout_ms) / 2);
-	const struct rdsx_link *link = conn->flow.link;
+	const struct rdsx_link *link = dialer->flow.link;
 
-	return conn->dialer.state == RDSX_CONN_HELLO_WAIT && link->probe_len && link->frames &&
+	return dialer->state == RDSX_CONN_HELLO_WAIT && link->probe_len && link->frames &&
 	       !READ_ONCE(link->probed) &&
-	       time_after_eq(jiffies, conn->dialer.state_since + msecs_to_jiffies(ms));
+	       time_after_eq(jiffies, dialer->state_since + msecs_to_jiffies(ms));
 }
 
 /* Plans the next attempt, after one that never came up has ended for that reason. */
@@ -183,6 +201,8 @@ static void rdsx_dialer_after_failure(struct rdsx_dialer *dialer, enum rdsx_fail
 	dialer->next_kind = dialer->connect_back ? RDSX_ATTEMPT_RECONNECT : RDSX_ATTEMPT_RETRY;
 	if (why == RDSX_FAIL_PATH_CHANGED)
 		dialer->backoff_ms = 0;
+	if (why == RDSX_FAIL_REJECTED && dialer->outgoing && dialer->flow.index)
+		rdsx_dialer_tell(&dialer->conn->first, RDSX_NEWS_REJECTED);
 }
 
 /* The same after a link that was up. It was @useful if it lasted, or got a message across. */
@@ -200,11 +220,10 @@ static void rdsx_dialer_after_reset(struct rdsx_dialer *dialer, enum rdsx_failur
 		dialer->backoff_ms = 0;
 }
 
-/* Closes the link, for the reason @why unless it has failed already. Leaves the conn waiting. */
-void rdsx_attempt_end(struct rdsx_conn *conn, enum rdsx_failure why)
+/* Closes the link, for the reason @why unless it has failed already. Leaves the dialer waiting. */
+void rdsx_attempt_end(struct rdsx_dialer *dialer, enum rdsx_failure why)
 {
-	struct rdsx_dialer *dialer = &conn->dialer;
-	struct rdsx_flow *flow = &conn->flow;
+	struct rdsx_flow *flow = &dialer->flow;
 	struct rdsx_link *link = flow->link;
 	bool progressed;
 	u32 epilogue;
@@ -215,9 +234,9 @@ void rdsx_attempt_end(struct rdsx_conn *conn, enum rdsx_failure why)
 	/* Attempts that only met the peer's own say nothing about the path. */
 	if (why != RDSX_FAIL_REJECTED && why != RDSX_FAIL_REPLACED)
 		dialer->small_packets = false;
-	dialer->small_packets |= rdsx_attempt_probe_lost(conn);
-	epilogue = rdsx_attempt_close_link(conn, link);
-	rdsx_dialer_set_link(conn, NULL);
+	dialer->small_packets |= rdsx_attempt_probe_lost(dialer);
+	epilogue = rdsx_attempt_close_link(dialer, link);
+	rdsx_dialer_set_link(dialer, NULL);
 
 	if (flow->session.close >= RDSX_CLOSE_ASKED && why != RDSX_FAIL_SILENT)
 		why = RDSX_FAIL_IDLE;
@@ -227,25 +246,26 @@ void rdsx_attempt_end(struct rdsx_conn *conn, enum rdsx_failure why)
 		rdsx_peer_map_provide(flow);
 
 	WRITE_ONCE(dialer->last_failure, why);
-	trace_rdsx_link_end(&conn->name, rdsx_failure_name(why));
+	trace_rdsx_link_end(&dialer->conn->name, rdsx_failure_name(why));
 	if (dialer->state == RDSX_CONN_UP)
 		rdsx_dialer_after_reset(dialer, why,
 					progressed ||
 					time_after(jiffies, dialer->attempt_began + HZ));
 	else
 		rdsx_dialer_after_failure(dialer, why);
-	rdsx_conn_enter(conn, RDSX_CONN_WAITING);
+	rdsx_dialer_enter(dialer, RDSX_CONN_WAITING);
 }
 
-static struct rdsx_cm_data rdsx_attempt_our_cm_data(const struct rdsx_conn *conn, u16 version,
+static struct rdsx_cm_data rdsx_attempt_our_cm_data(const struct rdsx_dialer *dialer, u16 version,
 						    bool marked, bool deep_rings)
 {
-	const struct rdsx_dialer *dialer = &conn->dialer;
+	struct rdsx_conn *conn = dialer->conn;
 	struct rdsx_cm_params ours = {
 		.from = conn->name.local,
 		.to = conn->name.peer,
 		.version = version,
 		.tos = conn->name.tos,
+		.flow = dialer->flow.index,
 		.marked = marked,
 		.connects_back = marked && dialer->connect_back,
 	};
@@ -254,6 +274,8 @@ static struct rdsx_cm_data rdsx_attempt_our_cm_data(const struct rdsx_conn *conn
 		.small_frames = !deep_rings && dialer->last_failure == RDSX_FAIL_NO_RESOURCES,
 		.small_packets = dialer->small_packets,
 		.peer = conn->peer_id,
+		/* The flows of a conn are on different pollers, and stay there. */
+		.vector = conn->id + dialer->flow.index,
 	};
 
 	rdsx_cm_data_encode(&cm_data, &ours);
@@ -261,59 +283,62 @@ static struct rdsx_cm_data rdsx_attempt_our_cm_data(const struct rdsx_conn *conn
 }
 
 /* Private data that is too short reads as unmarked. */
-static struct rdsx_cm_params rdsx_attempt_their_params(const struct rdsx_conn *conn,
+static struct rdsx_cm_params rdsx_attempt_their_params(const struct rdsx_dialer *dialer,
 						       const struct rdsx_link *link)
 {
 	struct rdsx_cm_params theirs = {};
 
-	rdsx_cm_data_decode(&theirs, &link->cm_data, ipv6_addr_v4mapped(&conn->name.local));
+	rdsx_cm_data_decode(&theirs, &link->cm_data, ipv6_addr_v4mapped(&dialer->conn->name.local));
 	return theirs;
 }
 
-static bool rdsx_attempt_too_many_abandoned(const struct rdsx_conn *conn)
+static bool rdsx_attempt_too_many_abandoned(const struct rdsx_dialer *dialer)
 {
-	if (READ_ONCE(conn->dialer.abandoned) >= RDSX_ABANDONED_MAX)
+	struct rdsx_conn *conn = dialer->conn;
+
+	if (READ_ONCE(dialer->abandoned) >= RDSX_ABANDONED_MAX)
 		return true;
-	return !conn->reached &&
+	return !READ_ONCE(conn->reached) &&
 	       (atomic_read(&conn->laddr->net->budget.abandoned) >= RDSX_ABANDONED_UNREACHED_MAX ||
 		!rdsx_user_has_room(conn->user, RDSX_SHARE_ABANDONED, 1,
 				    RDSX_ABANDONED_UNREACHED_MAX));
 }
 
 /*
- * For a conn that has no link: asks the peer for one. Returns false if it has to wait for the
+ * For a dialer that has no link: asks the peer for one. Returns false if it has to wait for the
  * budget, which will then run the work item.
  */
-bool rdsx_attempt_connect(struct rdsx_conn *conn)
+bool rdsx_attempt_connect(struct rdsx_dialer *dialer)
 {
+	struct rdsx_conn *conn = dialer->conn;
 	struct rdsx_net *net = conn->laddr->net;
 	struct rdsx_transport *transport = net->transport;
-	struct rdsx_dialer *dialer = &conn->dialer;
 	/* The rings are made before the peer says what it is. Either size works with both. */
-	bool in_tree = conn->reached ? !conn->identity.peer_incarnation &&
-		       conn->identity.peer_known :
-				       READ_ONCE(net->met_legacy);
+	bool in_tree = READ_ONCE(conn->flows.peer.known) ? !READ_ONCE(conn->flows.peer.life) :
+							    READ_ONCE(net->met_legacy);
+	u16 version = dialer->flow.index ? RDSX_VERSION_JOIN : RDSX_VERSION_PROPOSED;
 	struct rdsx_cm_data request;
 
 	if (dialer->state == RDSX_CONN_IDLE) {
 		u32 backoff_ms = dialer->backoff_ms;
 
 		/* Waiting for the budget is no failure, and does not lengthen the next delay. */
-		rdsx_conn_enter(conn, RDSX_CONN_WAITING);
+		rdsx_dialer_enter(dialer, RDSX_CONN_WAITING);
 		dialer->backoff_ms = backoff_ms;
 		dialer->deadline = jiffies;
 	}
 	if (!rdsx_budget_take(&net->budget, &dialer->ticket, dialer->next_kind, dialer->down_since))
 		return false;
 
-	request = rdsx_attempt_our_cm_data(conn, RDSX_VERSION_PROPOSED, true, in_tree);
+	request = rdsx_attempt_our_cm_data(dialer, version, true, in_tree);
 	dialer->connect_back = false;
+	dialer->must_ask = false;
 	dialer->attempt_began = jiffies;
 	dialer->next_kind = RDSX_ATTEMPT_RETRY;
-	if (!rdsx_attempt_too_many_abandoned(conn))
-		rdsx_dialer_set_link(conn, transport->connect(transport, &conn->name, &request,
-							      &rdsx_flow_upcalls, &conn->flow));
-	rdsx_conn_enter(conn, conn->flow.link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
+	if (!rdsx_attempt_too_many_abandoned(dialer))
+		rdsx_dialer_set_link(dialer, transport->connect(transport, &conn->name, &request,
+							      &rdsx_flow_upcalls, &dialer->flow));
+	rdsx_dialer_enter(dialer, dialer->flow.link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
 	return true;
 }
 
@@ -321,11 +346,11 @@ bool rdsx_attempt_connect(struct rdsx_conn *conn)
  * Whether a request of ours is out. If not, none will leave any more: two iWARP ends that each
  * yielded to the other's would wait for each other until the driver gave up.
  */
-static bool rdsx_attempt_raced(struct rdsx_conn *conn)
+static bool rdsx_attempt_raced(struct rdsx_dialer *dialer)
 {
-	struct rdsx_link *link = conn->flow.link;
+	struct rdsx_link *link = dialer->flow.link;
 
-	if (!link || !conn->dialer.outgoing || conn->dialer.state == RDSX_CONN_UP)
+	if (!link || !dialer->outgoing || dialer->state == RDSX_CONN_UP)
 		return false;
 	if (!READ_ONCE(link->asked)) {
 		rdsx_link_fail(link, RDSX_FAIL_REPLACED);
@@ -339,12 +364,12 @@ static bool rdsx_attempt_raced(struct rdsx_conn *conn)
  * first that would replace a live link is refused, and the link is tried: returns true. If the peer
  * has lost that link it now ends and we call back, or else stays silent until the next request.
  */
-static bool rdsx_attempt_maybe_stale(struct rdsx_conn *conn)
+static bool rdsx_attempt_maybe_stale(struct rdsx_dialer *dialer)
 {
-	if (conn->dialer.state != RDSX_CONN_UP ||
-	    !rdsx_link_has(conn->flow.link, RDSX_LINK_NO_CANCEL) ||
-	    READ_ONCE(conn->flow.session.close) >= RDSX_CLOSE_ASKED ||
-	    !rdsx_flow_challenge(&conn->flow))
+	if (dialer->state != RDSX_CONN_UP ||
+	    !rdsx_link_has(dialer->flow.link, RDSX_LINK_NO_CANCEL) ||
+	    READ_ONCE(dialer->flow.session.close) >= RDSX_CLOSE_ASKED ||
+	    !rdsx_flow_challenge(&dialer->flow))
 		return false;
 	rdsx_count(conn_refused_while_closing);
 	return true;
@@ -355,11 +380,11 @@ static bool rdsx_attempt_maybe_stale(struct rdsx_conn *conn)
  * never yields, so we do. Between two of us the lower address wins, if its request has left: until
  * then it may be waiting for a route. If the peer has only lost our link, we soon hear so.
  */
-void rdsx_attempt_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
+void rdsx_attempt_answer(struct rdsx_dialer *dialer, struct rdsx_link *offer)
 {
-	struct rdsx_cm_params request = rdsx_attempt_their_params(conn, offer);
-	bool raced = !rdsx_link_failure(offer) && rdsx_attempt_raced(conn);
-	struct rdsx_dialer *dialer = &conn->dialer;
+	struct rdsx_conn *conn = dialer->conn;
+	struct rdsx_cm_params request = rdsx_attempt_their_params(dialer, offer);
+	bool raced = !rdsx_link_failure(offer) && rdsx_attempt_raced(dialer);
 	struct rdsx_cm_data answer;
 
 	if (raced)
@@ -368,38 +393,38 @@ void rdsx_attempt_answer(struct rdsx_conn *conn, struct rdsx_link *offer)
 		rdsx_dialer_use_long_timeout(dialer);
 	if (rdsx_link_failure(offer) || rdsx_conn_closing(conn) ||
 	    (raced && request.marked && ipv6_addr_cmp(&conn->name.local, &conn->name.peer) < 0) ||
-	    rdsx_attempt_maybe_stale(conn)) {
+	    rdsx_attempt_maybe_stale(dialer)) {
 		offer->ops->close(offer);
 		return;
 	}
 
 	if (dialer->state == RDSX_CONN_UP)
 		rdsx_count(ib_listen_closed_stale);
-	if (conn->flow.link)
-		rdsx_attempt_end(conn, RDSX_FAIL_REPLACED);
+	if (dialer->flow.link)
+		rdsx_attempt_end(dialer, RDSX_FAIL_REPLACED);
 	dialer->connect_back = false;
-	rdsx_dialer_set_link(conn, offer);
-	rdsx_conn_enter(conn, RDSX_CONN_ACCEPTING);
-	answer = rdsx_attempt_our_cm_data(conn, rdsx_cm_version_to_accept(&request), request.marked,
+	rdsx_dialer_set_link(dialer, offer);
+	rdsx_dialer_enter(dialer, RDSX_CONN_ACCEPTING);
+	answer = rdsx_attempt_our_cm_data(dialer, rdsx_cm_version_to_accept(&request), request.marked,
 					  !request.marked);
 	offer->ops->accept(offer, &answer);
 }
 
 /* The link is established: picks the protocol and begins a session, or else ends the link. */
-void rdsx_attempt_established(struct rdsx_conn *conn)
+void rdsx_attempt_established(struct rdsx_dialer *dialer)
 {
-	struct rdsx_flow *flow = &conn->flow;
-	bool tuned = rdsx_attempt_their_params(conn, flow->link).marked;
+	struct rdsx_flow *flow = &dialer->flow;
+	bool tuned = rdsx_attempt_their_params(dialer, flow->link).marked;
 
-	if (!tuned && (rdsx_link_has(flow->link, RDSX_LINK_NEEDS_CREDITS) ||
+	if (!tuned && (flow->index || rdsx_link_has(flow->link, RDSX_LINK_NEEDS_CREDITS) ||
 		       flow->link->max_frame < RDSX_LEGACY_FRAME_MAX)) {
-		rdsx_attempt_end(conn, RDSX_FAIL_REJECTED);
+		rdsx_attempt_end(dialer, RDSX_FAIL_REJECTED);
 		return;
 	}
 	if (!tuned)
-		WRITE_ONCE(conn->laddr->net->met_legacy, true);
-	rdsx_conn_enter(conn, RDSX_CONN_HELLO_WAIT);
+		WRITE_ONCE(dialer->conn->laddr->net->met_legacy, true);
+	rdsx_dialer_enter(dialer, RDSX_CONN_HELLO_WAIT);
 	if (rdsx_flow_begin_session(flow, tuned ? &rdsx_tuned_proto : &rdsx_legacy_proto,
-				    conn->dialer.outgoing))
-		rdsx_attempt_end(conn, RDSX_FAIL_NO_RESOURCES);
+				    dialer->outgoing))
+		rdsx_attempt_end(dialer, RDSX_FAIL_NO_RESOURCES);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * A conn is all that a namespace knows of one peer address, as seen from one local address at one
- * TOS. It finds the links, and its flow carries the traffic. This header is what socket/ uses.
+ * TOS. Its flows carry the traffic, and each has a dialer that finds its links.
+ * This header is what socket/ uses.
  */
 #ifndef _RDSX_CONN_CONN_H
 #define _RDSX_CONN_CONN_H
@@ -9,6 +10,8 @@
 #include "flow/congestion.h"
 #include "flow/rx.h"
 #include "flow/tx.h"
+
+#define RDSX_TIDY_PERIOD	HZ
 
 enum rdsx_conn_state {
 	RDSX_CONN_IDLE,		/* no link, and no need of one */
@@ -19,9 +22,19 @@ enum rdsx_conn_state {
 	RDSX_CONN_UP,
 };
 
+enum rdsx_dialer_news {
+	/* A setting has changed, so the deadlines may be too late. */
+	RDSX_NEWS_SETTINGS	= BIT(0),
+	/* Another flow has reached the peer. */
+	RDSX_NEWS_PEER_UP	= BIT(1),
+	/* Another flow was rejected. Only the first can ask a peer that knows of no others. */
+	RDSX_NEWS_REJECTED	= BIT(2),
+};
+
 /**
- * struct rdsx_dialer - the state machine that finds links for a flow
- * @work: runs it, and owns all fields but the last three
+ * struct rdsx_dialer - a flow, and the state machine that finds its links
+ * @conn: whose it is
+ * @work: runs it, and owns the fields from here to @closing_ms
  * @state: read by others without a lock
  * @state_since: when @state was entered
  * @deadline: of @state
@@ -31,6 +44,7 @@ enum rdsx_conn_state {
  * @outgoing: we asked for the present link
  * @short_deadline_set: our request has left, and @deadline has been brought forward for that
  * @connect_back: the peer's attempt failed, and we have not made one since
+ * @must_ask: another flow was rejected, and we have made no attempt since
  * @lid_changed: our port has another LID, which the peer learns only from a request of ours
  * @small_packets: the last link lost its first long packet
  * @gave_up: the peer has been away for so long that nothing waits for it but datagrams
@@ -46,9 +60,12 @@ enum rdsx_conn_state {
  * @closing_ms: for how long the link has been closing by agreement, counted in tidyings
  * @offer: a request that @work has not yet seen; under the flow's lock
  * @abandoned: attempts that were given up, and that the driver has yet to end; under that lock
- * @retime: a setting has changed, so the deadlines may be too late; under that lock
+ * @news: bits of enum rdsx_dialer_news, which @work has not yet seen; under that lock
+ * @flow: what it finds links for
+ * @rcu: for freeing
  */
 struct rdsx_dialer {
+	struct rdsx_conn *conn;
 	struct delayed_work work;
 	enum rdsx_conn_state state;
 	unsigned long state_since;
@@ -59,6 +76,7 @@ struct rdsx_dialer {
 	bool outgoing;
 	bool short_deadline_set;
 	bool connect_back;
+	bool must_ask;
 	bool lid_changed;
 	bool small_packets;
 	bool gave_up;
@@ -75,7 +93,9 @@ struct rdsx_dialer {
 
 	struct rdsx_link *offer;
 	u8 abandoned;
-	bool retime;
+	u8 news;
+	struct rdsx_flow flow;
+	struct rcu_head rcu;
 };
 
 /**
@@ -94,15 +114,19 @@ struct rdsx_dialer {
  * @user: whose share it counts against, which it holds
  * @loopback: served in software; it never has a link or a message
  * @reached: a link was once established, so the sequence state is worth keeping
- * @evicted: it has left the tables to make room, and only waits to be freed; under the flow's lock
- * @reported_state: the last of RDSX_PEER_UP and RDSX_PEER_DOWN that sockets heard
+ * @evicted: it has left the tables to make room, and only waits to be freed; under all flows' locks
  * @congested_sends: sends that found their port congested
- * @identity: of both ends
- * @dialer: finds the links of @flow
- * @flow: carries the traffic
+ * @mutex: guards the fields from here to @sockets, the making of flows and the moving of slots
+ * @reported_state: the last of RDSX_PEER_UP and RDSX_PEER_DOWN that sockets heard
+ * @flows_linked: a bit for each flow that has a link
+ * @flows_up: and for each that is up
+ * @up_until: when a flow was last up, in jiffies
+ * @sockets: for each slot, the open sockets that have sent on it
+ * @flows: carry the traffic
+ * @first: the flow that every peer knows of
  * @rcu: for freeing
  *
- * The work item of @dialer frees it: see forget.c.
+ * The work item of @first frees it: see forget.c.
  */
 struct rdsx_conn {
 	struct rdsx_conn_name name;
@@ -119,11 +143,17 @@ struct rdsx_conn {
 	bool loopback;
 	bool reached;
 	bool evicted;
-	enum rdsx_peer_state reported_state;
 	atomic_long_t congested_sends;
-	struct rdsx_identity identity;
-	struct rdsx_dialer dialer;
-	struct rdsx_flow flow;
+
+	struct mutex mutex; /* inside the namespace's, outside the flows' locks */
+	enum rdsx_peer_state reported_state;
+	u16 flows_linked;
+	u16 flows_up;
+	unsigned long up_until;
+	u16 sockets[RDSX_SLOTS];
+
+	struct rdsx_flow_set flows;
+	struct rdsx_dialer first;
 	struct rcu_head rcu;
 };
 
@@ -153,6 +183,11 @@ struct rdsx_conn *rdsx_peer_next_conn(struct rdsx_net *net, u32 peer_id, struct 
 bool rdsx_conn_id_in_use(void *net, unsigned long id);
 void rdsx_conn_put(struct rdsx_conn *conn);
 
+/* Its sockets. */
+void rdsx_conn_attach(struct rdsx_conn *conn, u8 slot, u8 wanted);
+void rdsx_conn_detach(struct rdsx_conn *conn, u8 slot);
+bool __rdsx_conn_congested(struct rdsx_conn *conn, u16 port);
+
 /* Local delivery. */
 void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram);
 bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port);
@@ -164,16 +199,28 @@ static inline struct rdsx_conn *rdsx_conn_hold(struct rdsx_conn *conn)
 	return conn;
 }
 
-static inline bool rdsx_conn_is_up(const struct rdsx_conn *conn)
+static inline struct rdsx_dialer *rdsx_dialer_of(struct rdsx_flow *flow)
 {
-	return READ_ONCE(conn->dialer.state) == RDSX_CONN_UP;
+	return container_of(flow, struct rdsx_dialer, flow);
 }
 
-/* Whether a send to @port of the peer has to wait. Not under the flow's lock. */
-static inline bool rdsx_conn_congested(struct rdsx_conn *conn, u16 port)
+/* The flow of @slot. Without the conn's mutex that may change, which the calls that send allow for. */
+static inline struct rdsx_flow *rdsx_conn_flow(const struct rdsx_conn *conn, u8 slot)
 {
-	return conn->loopback ? rdsx_loopback_congested(conn, port) :
-				rdsx_flow_congested(&conn->flow, port);
+	return rdsx_set_flow(&conn->flows, slot);
+}
+
+static inline bool rdsx_conn_is_up(const struct rdsx_conn *conn)
+{
+	return READ_ONCE(conn->flows_up);
+}
+
+/* Whether a send on @flow to @port of the peer has to wait. Not under a flow's lock. */
+static inline bool rdsx_conn_congested(struct rdsx_conn *conn, struct rdsx_flow *flow, u16 port)
+{
+	if (unlikely(!data_race(flow->session.open))) /* a stale value costs one more datagram */
+		return __rdsx_conn_congested(conn, port);
+	return rdsx_flow_congested(flow, port);
 }
 
 #endif

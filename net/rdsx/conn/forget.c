@@ -13,6 +13,7 @@
 #include <linux/wait_bit.h>
 
 #include "conn/forget.h"
+#include "conn/spread.h"
 #include "conn/table.h"
 #include "flow/queue.h"
 
@@ -24,15 +25,22 @@
 /* Guards the lists of linkless conns, of all namespaces and users. Innermost; process context. */
 static DEFINE_SPINLOCK(rdsx_linkless_lock);
 
-struct rdsx_tombstone {
-	struct rb_node by_name;
-	struct list_head by_age;
-	struct rdsx_conn_name name;
+struct rdsx_flow_numbers {
 	struct rdsx_identity identity;
 	struct rdsx_rx_mark received;
 	u64 next_seq;
 	u32 hello_flags;
+	u8 index;
+};
+
+struct rdsx_tombstone {
+	struct rb_node by_name;
+	struct list_head by_age;
+	struct rdsx_conn_name name;
+	struct rdsx_peer_identity peer;
 	enum rdsx_peer_state reported_state;
+	u32 nr_flows;
+	struct rdsx_flow_numbers flows[];
 };
 
 static int rdsx_tombstone_compare(const void *name, const struct rb_node *node)
@@ -64,21 +72,35 @@ void rdsx_tombstones_trim(struct rdsx_net *net, u32 most)
 				    list_first_entry(&all->by_age, struct rdsx_tombstone, by_age));
 }
 
+/* Has room for all flows of @conn. Under its mutex. */
+static struct rdsx_tombstone *rdsx_tombstone_alloc(struct rdsx_conn *conn)
+{
+	struct rdsx_tombstone *tombstone;
+	struct rdsx_flow *flow;
+	u32 count = 0;
+
+	rdsx_for_each_flow(flow, index, &conn->flows)
+		count++;
+	return kzalloc(struct_size(tombstone, flows, count), GFP_KERNEL);
+}
+
 /* Takes over @tombstone, and fills it in if @conn, which has no poller, needs one. */
 static void rdsx_conn_leave_tombstone(struct rdsx_conn *conn, struct rdsx_tombstone *tombstone)
 {
 	struct rdsx_net *net = conn->laddr->net;
+	struct rdsx_flow *flow;
 
-	if (!conn->identity.peer_known) {
+	if (!conn->flows.peer.known) {
 		kfree(tombstone);
 		return;
 	}
 	tombstone->name = conn->name;
-	tombstone->identity = conn->identity;
-	tombstone->received = conn->flow.rx.kept;
-	tombstone->next_seq = conn->flow.tx.next_seq;
-	tombstone->hello_flags = conn->flow.rx.hello_flags;
+	tombstone->peer = conn->flows.peer;
 	tombstone->reported_state = conn->reported_state;
+	rdsx_for_each_flow(flow, index, &conn->flows)
+		tombstone->flows[tombstone->nr_flows++] = (struct rdsx_flow_numbers){
+			flow->identity, flow->rx.kept, flow->tx.next_seq, flow->rx.hello_flags, index
+		};
 	rb_add(&tombstone->by_name, &net->tombstones.by_name, rdsx_tombstone_less);
 	list_add_tail(&tombstone->by_age, &net->tombstones.by_age);
 	net->tombstones.count++;
@@ -93,19 +115,32 @@ static struct rdsx_tombstone *rdsx_tombstone_of(const struct rdsx_conn *conn)
 			     struct rdsx_tombstone, by_name);
 }
 
-/* Has a new @conn go on from where an evicted one stood. Under the namespace's mutex. */
-void rdsx_conn_recall_tombstone(struct rdsx_conn *conn)
+/*
+ * Has a new @conn go on from where an evicted one stood. Under the namespace's mutex. After -ENOMEM
+ * the caller frees its flows.
+ */
+int rdsx_conn_recall_tombstone(struct rdsx_conn *conn)
 {
 	const struct rdsx_tombstone *tombstone = rdsx_tombstone_of(conn);
+	u32 i;
 
 	if (!tombstone)
-		return;
-	conn->identity = tombstone->identity;
-	conn->flow.rx.kept = tombstone->received;
-	conn->flow.tx.next_seq = tombstone->next_seq;
-	conn->flow.rx.hello_flags = tombstone->hello_flags;
+		return 0;
+	for (i = 0; i < tombstone->nr_flows; i++) {
+		const struct rdsx_flow_numbers *numbers = &tombstone->flows[i];
+		struct rdsx_dialer *dialer = rdsx_conn_add_flow(conn, numbers->index, true);
+
+		if (!dialer)
+			return -ENOMEM;
+		dialer->flow.identity = numbers->identity;
+		dialer->flow.rx.kept = numbers->received;
+		dialer->flow.tx.next_seq = numbers->next_seq;
+		dialer->flow.rx.hello_flags = numbers->hello_flags;
+	}
+	conn->flows.peer = tombstone->peer;
 	conn->reported_state = tombstone->reported_state;
 	conn->reached = true;
+	return 0;
 }
 
 /* The new @conn has been published, and takes its tombstone's place. Under the same mutex. */
@@ -131,42 +166,99 @@ void rdsx_conn_set_linkless(struct rdsx_conn *conn, bool linkless)
 	spin_unlock(&rdsx_linkless_lock);
 }
 
-/* Without the flow's lock, the answer is only a hint. */
+/* Without the flows' locks, the answer is only a hint. */
 static bool rdsx_conn_unused(const struct rdsx_conn *conn)
 {
-	return READ_ONCE(conn->dialer.state) <= RDSX_CONN_WAITING &&
-	       !READ_ONCE(conn->dialer.offer) && rdsx_queue_empty(&conn->flow) &&
-	       !READ_ONCE(conn->flow.congested_words);
+	struct rdsx_flow *flow;
+
+	rdsx_for_each_flow(flow, index, &conn->flows) {
+		const struct rdsx_dialer *dialer = rdsx_dialer_of(flow);
+
+		if (READ_ONCE(dialer->state) > RDSX_CONN_WAITING || READ_ONCE(dialer->offer) ||
+		    !rdsx_queue_empty(flow) || READ_ONCE(flow->congested_words))
+			return false;
+	}
+	return true;
+}
+
+/* Whether no flow of @conn has a link or wants one. That is only a hint. Needs no lock. */
+bool rdsx_conn_is_idle(struct rdsx_conn *conn)
+{
+	struct rdsx_flow *flow;
+
+	rdsx_for_each_flow(flow, index, &conn->flows) {
+		if (READ_ONCE(rdsx_dialer_of(flow)->state) != RDSX_CONN_IDLE)
+			return false;
+	}
+	return true;
+}
+
+/* Under the conn's mutex. */
+static void rdsx_conn_lock_flows(struct rdsx_conn *conn)
+{
+	struct rdsx_flow *flow;
+
+	local_bh_disable();
+	rdsx_for_each_flow(flow, index, &conn->flows)
+		spin_lock_nest_lock(&flow->lock, &conn->mutex);
+}
+
+static void rdsx_conn_unlock_flows(struct rdsx_conn *conn)
+{
+	struct rdsx_flow *flow;
+
+	rdsx_for_each_flow(flow, index, &conn->flows)
+		spin_unlock(&flow->lock);
+	local_bh_enable();
 }
 
 /*
  * Takes @conn out of the tables, if it is unused and has no references but the table's and the
- * one that the caller has @held, which is dropped. Its work item then frees it. Under the
- * namespace's mutex.
+ * one that the caller has @held, which is dropped. The work item of its first flow then frees it.
+ * Under the mutexes of the namespace and of @conn.
  */
 static bool rdsx_conn_unpublish(struct rdsx_conn *conn, bool held)
 {
+	struct rdsx_flow *flow;
 	bool unused;
 
-	spin_lock_bh(&conn->flow.lock);
+	rdsx_conn_lock_flows(conn);
 	unused = rdsx_conn_unused(conn);
 	if (held)
 		refcount_dec(&conn->users);
 	unused = unused && refcount_dec_if_one(&conn->users);
 	WRITE_ONCE(conn->evicted, conn->evicted || unused);
-	spin_unlock_bh(&conn->flow.lock);
+	rdsx_conn_unlock_flows(conn);
 	if (!unused)
 		return false;
 
 	rdsx_conn_remove(conn);
 	rdsx_conn_set_linkless(conn, false);
 	rdsx_user_uncharge(conn->user, RDSX_SHARE_CONNS, 1);
+	rdsx_for_each_flow(flow, index, &conn->flows) {
+		if (index)
+			rdsx_flow_kick(flow);
+	}
 	return true;
 }
 
+/* Whether an evicted conn has nothing left that needs a work item. Under its mutex. */
+static bool rdsx_conn_finished(struct rdsx_conn *conn)
+{
+	struct rdsx_flow *flow;
+	bool finished;
+
+	rdsx_conn_lock_flows(conn);
+	finished = conn->evicted && rdsx_conn_is_idle(conn);
+	rdsx_for_each_flow(flow, index, &conn->flows)
+		finished &= !rdsx_dialer_of(flow)->abandoned;
+	rdsx_conn_unlock_flows(conn);
+	return finished;
+}
+
 /*
- * For the work item of an idle conn that has nothing worth keeping: frees it, unless somebody uses
- * it. Returns whether it did.
+ * For the work item of the first flow, which is idle, of a conn that has nothing worth keeping:
+ * frees the conn, unless somebody uses it. Returns whether it did.
  */
 bool rdsx_conn_expire(struct rdsx_conn *conn)
 {
@@ -176,18 +268,18 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 
 	/* The mutex also waits for whoever is evicting it. */
 	mutex_lock(&net->mutex);
+	mutex_lock(&conn->mutex);
 	if (!conn->evicted && rdsx_conn_unpublish(conn, false))
 		rdsx_count(conn_expired);
-	spin_lock_bh(&conn->flow.lock);
-	gone = conn->evicted && !conn->dialer.abandoned;
-	spin_unlock_bh(&conn->flow.lock);
+	gone = rdsx_conn_finished(conn);
+	mutex_unlock(&conn->mutex);
 	mutex_unlock(&net->mutex);
 	if (!gone)
 		return false;
 
-	/* Whoever could start the work held a reference, a link, a ticket or the mutex. */
-	cancel_delayed_work(&conn->dialer.work);
-	rdsx_flow_destroy(&conn->flow);
+	/* Whoever could start a work item held a reference, a link, a ticket or the mutex. */
+	rdsx_conn_free_flows(conn);
+	cancel_delayed_work(&conn->first.work);
 	rdsx_user_put(conn->user);
 	kfree_rcu(conn, rcu);
 	rdsx_laddr_put(laddr);
@@ -220,20 +312,26 @@ static struct rdsx_conn *rdsx_pick_victim(struct list_head *list, size_t offset)
 }
 
 /* Consumes the caller's reference. */
-static void rdsx_conn_evict(struct rdsx_conn *conn, struct rdsx_tombstone *tombstone)
+static void rdsx_conn_evict(struct rdsx_conn *conn)
 {
 	struct rdsx_net *net = conn->laddr->net;
+	struct rdsx_tombstone *tombstone;
 
 	/* The namespace may be another's, and dying. */
 	atomic_inc(&net->nr_alive);
 	mutex_lock(&net->mutex);
-	if (rdsx_conn_unpublish(conn, true)) {
+	mutex_lock(&conn->mutex);
+	tombstone = rdsx_tombstone_alloc(conn);
+	if (!tombstone) {
+		refcount_dec(&conn->users);
+	} else if (rdsx_conn_unpublish(conn, true)) {
 		rdsx_conn_leave_tombstone(conn, tombstone);
 		rdsx_count(conn_evicted);
 	} else {
 		kfree(tombstone);
 	}
-	rdsx_flow_kick(&conn->flow);
+	mutex_unlock(&conn->mutex);
+	rdsx_flow_kick(&conn->first.flow);
 	mutex_unlock(&net->mutex);
 	if (atomic_dec_and_test(&net->nr_alive))
 		wake_up_var(&net->nr_alive);
@@ -251,21 +349,17 @@ static void rdsx_conn_evict(struct rdsx_conn *conn, struct rdsx_tombstone *tombs
  */
 bool rdsx_net_evict_for(struct rdsx_net *net, struct rdsx_user *user)
 {
-	struct rdsx_tombstone *tombstone = kmalloc(sizeof(*tombstone), GFP_KERNEL);
 	struct rdsx_conn *victim;
 
-	if (!tombstone)
-		return false;
 	if (rdsx_user_has_room(user, RDSX_SHARE_CONNS, 1, rdsx_setting(max_connections)))
 		victim = rdsx_pick_victim(&net->linkless, offsetof(struct rdsx_conn, linkless));
 	else
 		victim = rdsx_pick_victim(&user->linkless,
 					  offsetof(struct rdsx_conn, user_linkless));
 	if (victim) {
-		rdsx_conn_evict(victim, tombstone);
+		rdsx_conn_evict(victim);
 		return true;
 	}
-	kfree(tombstone);
 	WRITE_ONCE(net->crowded_until, jiffies + RDSX_CROWDED_TIME);
 	return false;
 }

@@ -46,28 +46,36 @@ const char *rdsx_failure_name(enum rdsx_failure failure)
 	return rdsx_failure_names[failure];
 }
 
-static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report)
+static void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *report)
 {
-	enum rdsx_conn_state state = conn->loopback ? RDSX_CONN_UP : READ_ONCE(conn->dialer.state);
-	const struct rdsx_session *session = &conn->flow.session;
-	struct rdsx_flow *flow = &conn->flow;
+	const struct rdsx_dialer *dialer = rdsx_dialer_of(flow);
+	const struct rdsx_session *session = &flow->session;
+	const struct rdsx_conn *conn = dialer->conn;
+	enum rdsx_conn_state state = conn->loopback ? RDSX_CONN_UP : READ_ONCE(dialer->state);
+	u32 slot;
 
 	*report = (struct rdsx_conn_report){
 		.name = conn->name,
 		.state = rdsx_state_names[state],
 		.protocol = conn->loopback ? "loopback" : "none",
-		.last_failure = rdsx_failure_names[READ_ONCE(conn->dialer.last_failure)],
+		.last_failure = rdsx_failure_names[READ_ONCE(dialer->last_failure)],
+		.flow = flow->index,
 		.loopback = conn->loopback,
 		.connecting = state != RDSX_CONN_IDLE && state != RDSX_CONN_UP,
 		.up = state == RDSX_CONN_UP,
 		.stalled = READ_ONCE(flow->rx.stalled),
-		.state_ms = jiffies64_to_msecs(jiffies - READ_ONCE(conn->dialer.state_since)),
-		.links = READ_ONCE(conn->dialer.links),
+		.state_ms = jiffies64_to_msecs(jiffies - READ_ONCE(dialer->state_since)),
+		.links = READ_ONCE(dialer->links),
 		.congested_sends = atomic_long_read(&conn->congested_sends),
 		.next_rx = data_race(flow->rx.kept.next), /* the poller's */
 		.rx_messages = data_race(flow->rx.received.messages), /* the poller's */
 		.rx_bytes = data_race(flow->rx.received.bytes), /* the poller's */
 	};
+
+	for (slot = 1; slot < RDSX_SLOTS; slot++) {
+		if (READ_ONCE(conn->flows.table[slot]) == flow->index)
+			report->sockets += data_race(conn->sockets[slot]); /* only for show */
+	}
 
 	spin_lock_bh(&flow->lock);
 	report->next_tx = flow->tx.next_seq;
@@ -91,9 +99,44 @@ static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *re
 	spin_unlock_bh(&flow->lock);
 }
 
+static void rdsx_report_add(struct rdsx_conn_report *sum, const struct rdsx_conn_report *flow)
+{
+	sum->flow += flow->up;
+	sum->stalled |= flow->stalled;
+	sum->parked |= flow->parked;
+	sum->peer_congested |= flow->peer_congested;
+	sum->sockets += flow->sockets;
+	sum->links += flow->links;
+	sum->tx_messages += flow->tx_messages;
+	sum->tx_bytes += flow->tx_bytes;
+	sum->rx_messages += flow->rx_messages;
+	sum->rx_bytes += flow->rx_bytes;
+	sum->resends += flow->resends;
+	sum->backlog += flow->backlog;
+	sum->unacked += flow->unacked;
+}
+
+static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report)
+{
+	struct rdsx_flow *flow, *best = &conn->first.flow;
+	struct rdsx_conn_report other;
+
+	rdsx_for_each_flow(flow, index, &conn->flows) {
+		if (READ_ONCE(rdsx_dialer_of(flow)->state) > READ_ONCE(rdsx_dialer_of(best)->state))
+			best = flow;
+	}
+	rdsx_flow_report(best, report);
+	report->flow = report->up;
+	rdsx_for_each_flow(flow, index, &conn->flows) {
+		if (flow == best)
+			continue;
+		rdsx_flow_report(flow, &other);
+		rdsx_report_add(report, &other);
+	}
+}
+
 /* Calls @visit for each conn, under the namespace's mutex. */
-void rdsx_net_report_conns(struct rdsx_net *net,
-			   void (*visit)(void *arg, const struct rdsx_conn_report *conn), void *arg)
+void rdsx_net_report_conns(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg)
 {
 	struct rdsx_conn_report report;
 	struct rdsx_conn *conn;
@@ -103,6 +146,25 @@ void rdsx_net_report_conns(struct rdsx_net *net,
 	xa_for_each(&net->conns_by_id, id, conn) {
 		rdsx_conn_report(conn, &report);
 		visit(arg, &report);
+		cond_resched();
+	}
+	mutex_unlock(&net->mutex);
+}
+
+/* Calls @visit for each flow of each conn, under the namespace's mutex. */
+void rdsx_net_report_flows(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg)
+{
+	struct rdsx_conn_report report;
+	struct rdsx_conn *conn;
+	struct rdsx_flow *flow;
+	unsigned long id;
+
+	mutex_lock(&net->mutex);
+	xa_for_each(&net->conns_by_id, id, conn) {
+		rdsx_for_each_flow(flow, index, &conn->flows) {
+			rdsx_flow_report(flow, &report);
+			visit(arg, &report);
+		}
 		cond_resched();
 	}
 	mutex_unlock(&net->mutex);
@@ -118,7 +180,7 @@ struct rdsx_message_walk {
 static bool rdsx_tx_msg_report(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *arg)
 {
 	struct rdsx_message_walk *walk = arg;
-	bool sent = stage < RDSX_PARKED;
+	bool sent = stage < RDSX_HELD;
 
 	if (!message->cancelled && walk->sent == sent)
 		walk->visit(walk->arg, walk->name, &message->envelope);
@@ -130,14 +192,17 @@ void rdsx_net_report_messages(struct rdsx_net *net, bool sent, rdsx_envelope_fn 
 {
 	struct rdsx_message_walk walk = { .sent = sent, .visit = visit, .arg = arg };
 	struct rdsx_conn *conn;
+	struct rdsx_flow *flow;
 	unsigned long id;
 
 	mutex_lock(&net->mutex);
 	xa_for_each(&net->conns_by_id, id, conn) {
 		walk.name = &conn->name;
-		spin_lock_bh(&conn->flow.lock);
-		rdsx_queue_visit(&conn->flow, RDSX_ALL_PORTS, rdsx_tx_msg_report, &walk);
-		spin_unlock_bh(&conn->flow.lock);
+		rdsx_for_each_flow(flow, index, &conn->flows) {
+			spin_lock_bh(&flow->lock);
+			rdsx_queue_visit(flow, RDSX_ALL_PORTS, rdsx_tx_msg_report, &walk);
+			spin_unlock_bh(&flow->lock);
+		}
 		cond_resched();
 	}
 	mutex_unlock(&net->mutex);

@@ -5,11 +5,13 @@
 
 #include "conn/conn.h"
 
+/* Describes one flow, or a conn: then by the flow that has come furthest, with sums of all. */
 struct rdsx_conn_report {
 	struct rdsx_conn_name name;
 	const char *state;
 	const char *protocol;
 	const char *last_failure;
+	u8 flow;	/* its index, or for a conn how many flows are up */
 	bool loopback;
 	bool connecting;
 	bool up;
@@ -17,6 +19,7 @@ struct rdsx_conn_report {
 	bool parked;
 	bool peer_congested;
 	u64 state_ms;
+	u32 sockets;
 	u32 links;
 	u32 features;
 	u32 max_frame;
@@ -36,14 +39,14 @@ struct rdsx_conn_report {
 	struct rdsx_link_report link;	/* zero unless there is an established link */
 };
 
+typedef void (*rdsx_conn_report_fn)(void *arg, const struct rdsx_conn_report *report);
 typedef void (*rdsx_envelope_fn)(void *arg, const struct rdsx_conn_name *name,
 				 const struct rdsx_envelope *envelope);
 
 const char *rdsx_conn_state_name(enum rdsx_conn_state state);
 const char *rdsx_failure_name(enum rdsx_failure failure);
-void rdsx_net_report_conns(struct rdsx_net *net,
-			   void (*visit)(void *arg, const struct rdsx_conn_report *conn),
-			   void *arg);
+void rdsx_net_report_conns(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg);
+void rdsx_net_report_flows(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg);
 void rdsx_net_report_messages(struct rdsx_net *net, bool sent, rdsx_envelope_fn visit, void *arg);
 
 #endif

@@ -73,12 +73,12 @@ static void rdsx_loopback_ping(struct rdsx_conn *conn, struct rdsx_rx_msg *datag
 /* Numbers and delivers a datagram from rdsx_rx_msg_from_iter(), which it consumes. No lock held. */
 void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram)
 {
-	spin_lock_bh(&conn->flow.lock);
-	datagram->envelope.seq = conn->flow.tx.next_seq++;
-	conn->flow.rx.kept.next = conn->flow.tx.next_seq;
-	rdsx_traffic_add(&conn->flow.tx.sent, datagram->envelope.len);
-	conn->flow.rx.received = conn->flow.tx.sent;
-	spin_unlock_bh(&conn->flow.lock);
+	spin_lock_bh(&conn->first.flow.lock);
+	datagram->envelope.seq = conn->first.flow.tx.next_seq++;
+	conn->first.flow.rx.kept.next = conn->first.flow.tx.next_seq;
+	rdsx_traffic_add(&conn->first.flow.tx.sent, datagram->envelope.len);
+	conn->first.flow.rx.received = conn->first.flow.tx.sent;
+	spin_unlock_bh(&conn->first.flow.lock);
 	trace_rdsx_message_transmit(&conn->name, &datagram->envelope);
 
 	if (datagram->envelope.to_port)

@@ -3,12 +3,23 @@
 #include <linux/random.h>
 #include <linux/wait_bit.h>
 
+#include "conn/attempt.h"
 #include "conn/dial.h"
 #include "conn/forget.h"
+#include "conn/spread.h"
 #include "conn/table.h"
 
 /* Others may take the room that an eviction has made. */
 #define RDSX_EVICTIONS_MAX	8
+
+/* Runs the work item of each flow, with @news. Under the namespace's mutex. */
+static void rdsx_conn_tell_flows(struct rdsx_conn *conn, enum rdsx_dialer_news news)
+{
+	struct rdsx_flow *flow;
+
+	rdsx_for_each_flow(flow, index, &conn->flows)
+		rdsx_dialer_tell(rdsx_dialer_of(flow), news);
+}
 
 static int rdsx_net_retime(struct notifier_block *block, unsigned long event, void *unused)
 {
@@ -18,7 +29,7 @@ static int rdsx_net_retime(struct notifier_block *block, unsigned long event, vo
 
 	mutex_lock(&net->mutex);
 	xa_for_each(&net->conns_by_id, id, conn)
-		rdsx_dialer_retime(conn);
+		rdsx_conn_tell_flows(conn, RDSX_NEWS_SETTINGS);
 	mutex_unlock(&net->mutex);
 	return NOTIFY_OK;
 }
@@ -54,7 +65,7 @@ void rdsx_net_destroy(struct rdsx_net *net)
 	mutex_lock(&net->mutex);
 	WRITE_ONCE(net->closing, true);
 	xa_for_each(&net->conns_by_id, id, conn)
-		rdsx_flow_kick(&conn->flow);
+		rdsx_conn_tell_flows(conn, 0);
 	mutex_unlock(&net->mutex);
 
 	wait_var_event(&net->nr_alive, !atomic_read_acquire(&net->nr_alive));
@@ -72,7 +83,7 @@ void rdsx_laddr_watch(struct rdsx_laddr *laddr, bool on)
 		return;
 	mutex_lock(&laddr->net->mutex);
 	list_for_each_entry(conn, &laddr->conns, laddr_entry)
-		rdsx_flow_kick(&conn->flow);
+		rdsx_flow_kick(&conn->first.flow);
 	mutex_unlock(&laddr->net->mutex);
 }
 
@@ -82,14 +93,14 @@ static void rdsx_conn_init(struct rdsx_conn *conn)
 
 	conn->loopback = rdsx_ip_is_loopback(&name->local) || rdsx_ip_is_loopback(&name->peer) ||
 			 ipv6_addr_equal(&name->local, &name->peer);
-	conn->identity.incarnation = get_random_u64() | 1;
 	INIT_LIST_HEAD(&conn->linkless);
 	INIT_LIST_HEAD(&conn->user_linkless);
-	conn->flow.name = name;
-	conn->flow.laddr = conn->laddr;
-	conn->flow.identity = &conn->identity;
-	rdsx_flow_init(&conn->flow);
-	rdsx_dialer_init(conn);
+	mutex_init(&conn->mutex);
+	conn->up_until = jiffies;
+	rdsx_set_init(&conn->flows);
+	INIT_DELAYED_WORK(&conn->first.work, rdsx_dialer_work);
+	rdsx_dialer_init(&conn->first, conn, 0);
+	conn->flows.flows[0] = &conn->first.flow;
 }
 
 static struct rdsx_conn *rdsx_conn_create(struct rdsx_laddr *laddr,
@@ -112,8 +123,7 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_laddr *laddr,
 	conn->laddr = laddr;
 	conn->user = user;
 	rdsx_conn_init(conn);
-	rdsx_conn_recall_tombstone(conn);
-	if (rdsx_conn_insert(conn))
+	if (rdsx_conn_recall_tombstone(conn) || rdsx_conn_insert(conn))
 		goto free;
 
 	rdsx_conn_drop_tombstone(conn);
@@ -127,6 +137,7 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_laddr *laddr,
 	return conn;
 
 free:
+	rdsx_conn_free_flows(conn);
 	kfree_rcu(conn, rcu);
 uncharge:
 	rdsx_user_uncharge(user, RDSX_SHARE_CONNS, 1);
@@ -165,8 +176,8 @@ struct rdsx_conn *rdsx_conn_get(struct rdsx_laddr *laddr, const struct rdsx_conn
 	return conn;
 }
 
-/* Whether @link's request is one that we can accept. Fills in the TOS of @name, and who asks. */
-static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *link)
+/* Whether we can accept @link's request. Fills in the TOS of @name, who asks, and for which @flow. */
+static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *link, u8 *flow)
 {
 	struct rdsx_cm_params request;
 
@@ -175,7 +186,8 @@ static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *li
 
 	name->tos = request.tos;
 	link->from_in_tree = !request.marked;
-	return rdsx_cm_version_to_accept(&request) &&
+	*flow = request.flow;
+	return rdsx_cm_version_to_accept(&request) && request.flow < RDSX_FLOWS_MAX &&
 	       (request.marked || !rdsx_link_has(link, RDSX_LINK_NEEDS_CREDITS)) &&
 	       ipv6_addr_equal(&request.from, &name->peer) &&
 	       ipv6_addr_equal(&request.to, &name->local) &&
@@ -186,11 +198,13 @@ static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *li
 int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_link *link)
 {
 	struct rdsx_addr addr = rdsx_addr_make(&name->local, name->scope);
+	struct rdsx_dialer *dialer;
 	struct rdsx_laddr *laddr;
 	struct rdsx_conn *conn;
+	u8 index;
 	int err;
 
-	if (!rdsx_request_valid(name, link)) {
+	if (!rdsx_request_valid(name, link, &index)) {
 		rdsx_count(conn_bad_request);
 		return -EPROTO;
 	}
@@ -203,7 +217,10 @@ int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_li
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 
-	err = rdsx_dialer_offer(conn, link);
+	mutex_lock(&conn->mutex);
+	dialer = rdsx_conn_add_flow(conn, index, true);
+	mutex_unlock(&conn->mutex);
+	err = dialer ? rdsx_dialer_offer(dialer, link) : -ENOMEM;
 	rdsx_conn_put(conn);
 	return err;
 }
@@ -219,6 +236,7 @@ static bool rdsx_conn_matches(const struct rdsx_conn *conn, const struct rdsx_co
 bool rdsx_net_reset(struct rdsx_net *net, const struct rdsx_conn_filter *filter)
 {
 	struct rdsx_conn *conn;
+	struct rdsx_flow *flow;
 	bool found = false;
 	unsigned long id;
 
@@ -227,7 +245,8 @@ bool rdsx_net_reset(struct rdsx_net *net, const struct rdsx_conn_filter *filter)
 		if (!rdsx_conn_matches(conn, filter))
 			continue;
 		found = true;
-		rdsx_flow_break_link(&conn->flow, RDSX_FAIL_RESET);
+		rdsx_for_each_flow(flow, index, &conn->flows)
+			rdsx_flow_break_link(flow, RDSX_FAIL_RESET);
 	}
 	mutex_unlock(&net->mutex);
 	return found;

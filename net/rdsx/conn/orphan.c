@@ -4,7 +4,8 @@
  * whose socket has closed is an orphan: it is still sent, at the cost of its user, until it
  * expires. Whenever an orphan is dropped, so are all later ones of its socket to its port.
  *
- * The functions that sockets call may sleep, and take the locks of the socket's flows in turn.
+ * The functions that sockets call may sleep. They take the locks of the socket's conns and flows
+ * in turn.
  */
 #include <linux/bitmap.h>
 
@@ -34,15 +35,26 @@ struct rdsx_cancel_ctx {
 	DECLARE_BITMAP(cut, RDSX_CUT_PORTS);
 };
 
-/* Whether the peer has been out of reach for longer than one attempt may take. */
-static bool rdsx_conn_gone(const struct rdsx_conn *conn)
+/* Whether the peer has been out of reach of @flow for longer than one attempt may take. */
+static bool rdsx_flow_gone(struct rdsx_flow *flow)
 {
-	enum rdsx_conn_state state = READ_ONCE(conn->dialer.state);
+	const struct rdsx_dialer *dialer = rdsx_dialer_of(flow);
+	enum rdsx_conn_state state = READ_ONCE(dialer->state);
 
-	smp_rmb(); /* pairs with rdsx_conn_enter() */
+	smp_rmb(); /* pairs with rdsx_dialer_enter() */
 	return state != RDSX_CONN_UP && state != RDSX_CONN_IDLE &&
-	       time_after(jiffies, READ_ONCE(conn->dialer.down_since) +
+	       time_after(jiffies, READ_ONCE(dialer->down_since) +
 				   rdsx_setting_jiffies(connect_timeout_ms));
+}
+
+/* The slow path of rdsx_sender_add_conn(). */
+int __rdsx_sender_add_conn(struct rdsx_sender *sender, struct rdsx_conn *conn, u8 heard_on)
+{
+	int err = rdsx_id_set_add(&sender->conns, conn->id, rdsx_conn_id_in_use, sender->net);
+
+	if (!err)
+		rdsx_conn_attach(conn, sender->slot, heard_on);
+	return err;
 }
 
 /*
@@ -62,16 +74,31 @@ struct rdsx_conn *rdsx_sender_next_conn(struct rdsx_sender *sender, struct rdsx_
 	return conn;
 }
 
-static void rdsx_conn_detach(struct rdsx_conn *conn, struct rdsx_cancel_ctx *ctx,
+/* For a @sender that will send no more, and has no messages left: frees its set of conns. Sleeps. */
+void rdsx_sender_leave_conns(struct rdsx_sender *sender)
+{
+	struct rdsx_conn *conn = NULL;
+
+	while ((conn = rdsx_sender_next_conn(sender, conn)))
+		rdsx_conn_detach(conn, sender->slot);
+	rdsx_id_set_destroy(&sender->conns);
+}
+
+static void rdsx_conn_sift(struct rdsx_conn *conn, struct rdsx_cancel_ctx *ctx,
 			     bool (*give_up)(struct rdsx_tx_msg *message, void *ctx))
 {
+	struct rdsx_flow *flow;
+
 	ctx->conn = conn;
 	ctx->found = false;
 	bitmap_zero(ctx->cut, RDSX_CUT_PORTS);
-	rdsx_queue_sift(&conn->flow, ctx->sender->port, give_up, ctx);
+	mutex_lock(&conn->mutex);
+	flow = rdsx_conn_flow(conn, ctx->sender->slot);
+	rdsx_queue_sift(flow, ctx->sender->port, give_up, ctx);
+	mutex_unlock(&conn->mutex);
 	/* The work may have been asleep until an attempt that is now needless. */
-	if (ctx->found && !READ_ONCE(conn->flow.session.live))
-		rdsx_flow_kick(&conn->flow);
+	if (ctx->found && !READ_ONCE(flow->session.live))
+		rdsx_flow_kick(flow);
 }
 
 static bool rdsx_tx_msg_detach(struct rdsx_tx_msg *message, struct rdsx_cancel_ctx *ctx)
@@ -118,14 +145,14 @@ u32 rdsx_sender_cancel(struct rdsx_sender *sender, const struct rdsx_cancel *whi
 	if (which->peer && !rdsx_ip_is_link_local(which->peer)) {
 		conn = rdsx_conn_find(sender->net, &which->name);
 		if (conn) {
-			rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_cancel);
+			rdsx_conn_sift(conn, &ctx, rdsx_tx_msg_cancel);
 			rdsx_conn_put(conn);
 		}
 		return ctx.charge;
 	}
 	while ((conn = rdsx_sender_next_conn(sender, conn))) {
 		if (!which->peer || ipv6_addr_equal(which->peer, &conn->name.peer))
-			rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_cancel);
+			rdsx_conn_sift(conn, &ctx, rdsx_tx_msg_cancel);
 	}
 	return ctx.charge;
 }
@@ -176,11 +203,11 @@ struct rdsx_leftovers rdsx_sender_survey(struct rdsx_sender *sender)
 
 	while ((conn = rdsx_sender_next_conn(sender, conn))) {
 		struct rdsx_leftovers before = survey.left;
+		struct rdsx_flow *flow = rdsx_flow_lock_slot(&conn->first.flow, sender->slot);
 
-		spin_lock_bh(&conn->flow.lock);
-		rdsx_queue_visit(&conn->flow, sender->port, rdsx_tx_msg_survey, &survey);
-		spin_unlock_bh(&conn->flow.lock);
-		if (rdsx_conn_gone(conn))
+		rdsx_queue_visit(flow, sender->port, rdsx_tx_msg_survey, &survey);
+		spin_unlock_bh(&flow->lock);
+		if (rdsx_flow_gone(flow))
 			survey.left = before;
 	}
 	return survey.left;
@@ -207,6 +234,7 @@ bool rdsx_net_make_room(struct rdsx_net *net, struct rdsx_user *user, size_t byt
 	for (;;) {
 		bool in_share = rdsx_user_has_room(user, RDSX_SHARE_LINGER_BYTES, bytes, limit);
 		struct rdsx_conn *conn;
+		struct rdsx_flow *flow;
 
 		if (in_share && atomic_long_read(&net->orphan_bytes) + bytes <= limit)
 			return true;
@@ -215,9 +243,11 @@ bool rdsx_net_make_room(struct rdsx_net *net, struct rdsx_user *user, size_t byt
 		conn = rdsx_conn_find_id(net, id);
 		if (!conn)
 			continue;
-		if (READ_ONCE(conn->flow.tx.has_orphans) && rdsx_conn_gone(conn))
-			rdsx_queue_sift(&conn->flow, RDSX_ALL_PORTS, rdsx_orphan_evict,
-					in_share ? NULL : user);
+		rdsx_for_each_flow(flow, index, &conn->flows) {
+			if (READ_ONCE(flow->tx.has_orphans) && rdsx_flow_gone(flow))
+				rdsx_queue_sift(flow, RDSX_ALL_PORTS, rdsx_orphan_evict,
+						in_share ? NULL : user);
+		}
 		rdsx_conn_put(conn);
 		cond_resched();
 	}
@@ -268,12 +298,12 @@ u32 rdsx_sender_orphan(struct rdsx_sender *sender)
 	struct rdsx_conn *conn = NULL;
 
 	while ((conn = rdsx_sender_next_conn(sender, conn))) {
-		if (!rdsx_conn_gone(conn))
-			rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_orphan);
+		if (!rdsx_flow_gone(rdsx_conn_flow(conn, sender->slot)))
+			rdsx_conn_sift(conn, &ctx, rdsx_tx_msg_orphan);
 	}
 	/* Peers that are gone get what room is left. */
 	while ((conn = rdsx_sender_next_conn(sender, conn)))
-		rdsx_conn_detach(conn, &ctx, rdsx_tx_msg_orphan);
+		rdsx_conn_sift(conn, &ctx, rdsx_tx_msg_orphan);
 	return ctx.charge;
 }
 
@@ -291,9 +321,8 @@ void rdsx_sender_recall(struct rdsx_sender *sender)
 	struct rdsx_conn *conn = NULL;
 
 	while ((conn = rdsx_sender_next_conn(sender, conn))) {
-		struct rdsx_flow *flow = &conn->flow;
+		struct rdsx_flow *flow = rdsx_flow_lock_slot(&conn->first.flow, sender->slot);
 
-		spin_lock_bh(&flow->lock);
 		if (flow->session.live &&
 		    rdsx_queue_visit(flow, sender->port, rdsx_tx_msg_pins_memory_of, sender->sock))
 			rdsx_link_fail(flow->link, RDSX_FAIL_CLOSED);
@@ -314,12 +343,12 @@ static bool rdsx_orphan_expired(struct rdsx_tx_msg *message, void *now)
 	       rdsx_tx_msg_any(message, NULL);
 }
 
-/* For the conn's work: gives up the orphans that have drained for long enough, or @all messages. */
-void rdsx_conn_expire_orphans(struct rdsx_conn *conn, bool all)
+/* For the flow's work: gives up the orphans that have drained for long enough, or @all messages. */
+void rdsx_flow_expire_orphans(struct rdsx_flow *flow, bool all)
 {
 	unsigned long now = jiffies;
 
-	if (all || READ_ONCE(conn->flow.tx.has_orphans))
-		rdsx_queue_sift(&conn->flow, RDSX_ALL_PORTS, all ? rdsx_tx_msg_any :
-				rdsx_orphan_expired, &now);
+	if (all || READ_ONCE(flow->tx.has_orphans))
+		rdsx_queue_sift(flow, RDSX_ALL_PORTS, all ? rdsx_tx_msg_any : rdsx_orphan_expired,
+				&now);
 }

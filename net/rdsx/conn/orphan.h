@@ -11,6 +11,7 @@
  * @sock: what they have as their sender
  * @net: its namespace
  * @port: its port
+ * @slot: the slot of that port, which picks its flow on each conn
  * @user: whose shares it uses, which the socket holds
  * @conns: the numbers of the conns that it has sent on
  * @awaited: notifiers that a cancel or close is waiting for
@@ -19,6 +20,7 @@ struct rdsx_sender {
 	void *sock;
 	struct rdsx_net *net;
 	u16 port;
+	u8 slot;
 	struct rdsx_user *user;
 	struct rdsx_id_set conns;
 	atomic_t awaited;
@@ -46,20 +48,27 @@ struct rdsx_leftovers {
 	bool pins_memory;
 };
 
-/* Before @sender first sends on @conn. May sleep. Returns 0 or -ENOMEM. */
-static inline int rdsx_sender_add_conn(struct rdsx_sender *sender, const struct rdsx_conn *conn)
+int __rdsx_sender_add_conn(struct rdsx_sender *sender, struct rdsx_conn *conn, u8 heard_on);
+
+/*
+ * Before @sender first sends on @conn. @heard_on is the flow that last brought it a datagram. The
+ * socket serialises this. May sleep. Returns 0 or -ENOMEM.
+ */
+static inline int rdsx_sender_add_conn(struct rdsx_sender *sender, struct rdsx_conn *conn,
+				       u8 heard_on)
 {
 	if (likely(rdsx_id_set_has(&sender->conns, conn->id)))
 		return 0;
-	return rdsx_id_set_add(&sender->conns, conn->id, rdsx_conn_id_in_use, sender->net);
+	return __rdsx_sender_add_conn(sender, conn, heard_on);
 }
 
+void rdsx_sender_leave_conns(struct rdsx_sender *sender);
 struct rdsx_conn *rdsx_sender_next_conn(struct rdsx_sender *sender, struct rdsx_conn *last);
 u32 rdsx_sender_cancel(struct rdsx_sender *sender, const struct rdsx_cancel *which);
 struct rdsx_leftovers rdsx_sender_survey(struct rdsx_sender *sender);
 u32 rdsx_sender_orphan(struct rdsx_sender *sender);
 void rdsx_sender_recall(struct rdsx_sender *sender);
 bool rdsx_net_make_room(struct rdsx_net *net, struct rdsx_user *user, size_t bytes);
-void rdsx_conn_expire_orphans(struct rdsx_conn *conn, bool all);
+void rdsx_flow_expire_orphans(struct rdsx_flow *flow, bool all);
 
 #endif

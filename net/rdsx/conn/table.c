@@ -21,6 +21,9 @@ static const struct rhashtable_params rdsx_conn_params = {
 	.automatic_shrinking	= true,
 };
 
+/* These leave room to number each flow. */
+#define RDSX_CONN_IDS	XA_LIMIT(1, S32_MAX / RDSX_FLOWS_MAX)
+
 /* A socket keeps the set of its peers' ids for good, so there must be few. */
 #define RDSX_PEER_IDS	BIT(18)
 
@@ -143,11 +146,11 @@ int rdsx_conn_insert(struct rdsx_conn *conn)
 
 	lockdep_assert_held(&net->mutex);
 	conn->peer_id = 1 + hash % RDSX_PEER_IDS;
-	err = xa_alloc_cyclic(&net->conns_by_id, &conn->id, conn, xa_limit_31b, &net->next_id,
+	err = xa_alloc_cyclic(&net->conns_by_id, &conn->id, conn, RDSX_CONN_IDS, &net->next_id,
 			      GFP_KERNEL);
 	if (err < 0)
 		return err;
-	conn->flow.id = conn->id;
+	conn->flows.id = conn->id;
 	err = rhltable_insert(&net->conns_by_peer, &conn->peer_node, rdsx_peer_params);
 	if (err)
 		goto erase_id;
@@ -244,9 +247,9 @@ void rdsx_conn_put(struct rdsx_conn *conn)
 		return;
 	}
 	/* It may be free to go. The lock keeps it from going until the work is queued. */
-	spin_lock_bh(&conn->flow.lock);
+	spin_lock_bh(&conn->first.flow.lock);
 	refcount_dec(&conn->users);
 	if (refcount_read(&conn->users) == 1)
-		queue_delayed_work(rdsx_wq, &conn->dialer.work, HZ);
-	spin_unlock_bh(&conn->flow.lock);
+		queue_delayed_work(rdsx_wq, &conn->first.work, HZ);
+	spin_unlock_bh(&conn->first.flow.lock);
 }

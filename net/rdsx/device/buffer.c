@@ -3,17 +3,12 @@
 
 #include <linux/highmem.h>
 #include <linux/slab.h>
+#include <linux/spinlock.h>
+#include <linux/bit_spinlock.h>
 #include <linux/vmalloc.h>
 
 #include "device/buffer.h"
 #include "device/verbs.h"
-
-/*
- * Guards every buffer's mapping and every device's list of them. A buffer may
- * outlive its device, so the lock cannot be the device's. Steady traffic
- * neither maps nor unmaps, and never takes it.
- */
-static DEFINE_SPINLOCK(rdsx_mapping_lock);
 
 static const u8 rdsx_buf_moves[] = {
 	[RDSX_OWNER_SEND_POOL]	= BIT(RDSX_OWNER_MESSAGE) | BIT(RDSX_OWNER_SEND_RING),
@@ -57,65 +52,73 @@ void rdsx_buf_read(const struct rdsx_buf *buf, u32 offset, void *to, u32 len)
 	}
 }
 
-static void rdsx_buf_unmap_locked(struct rdsx_buf *buf)
+static void rdsx_buf_dma_unmap(struct rdsx_dma *dma, struct rdsx_device *device)
 {
-	lockdep_assert_held(&rdsx_mapping_lock);
+	struct rdsx_buf *buf = container_of(dma, struct rdsx_buf, dma);
 
-	if (!buf->device)
-		return;
-	rdsx_verbs_unmap_page(buf->device, buf->dma, buf->size, buf->dir);
-	list_del(&buf->mapped_node);
-	WRITE_ONCE(buf->device, NULL);
+	/* A QP that could not be destroyed may yet write to this address, which must not be reused. */
+	if (!READ_ONCE(device->has_stuck_qp) || buf->dir != DMA_FROM_DEVICE)
+		rdsx_verbs_unmap_page(device, buf->addr, buf->size, buf->dir);
+}
+
+static struct rdsx_buf *rdsx_buf_remap(struct rdsx_buf *buf, struct rdsx_device *device)
+{
+	rdsx_dma_remove(&buf->dma);
+	if (rdsx_verbs_map_page(device, buf->page, buf->size, buf->dir, &buf->addr))
+		return NULL;
+	rdsx_dma_add(&buf->dma, device, rdsx_buf_dma_unmap);
+	rdsx_count(buffer_mapped);
+	return buf;
+}
+
+/* The USER buffer @buf or the alias of it that is mapped for @device, which may be NULL. */
+static struct rdsx_buf *rdsx_buf_find_alias(struct rdsx_buf *buf, const struct rdsx_device *device)
+{
+	while (buf && rdsx_dma_device(&buf->dma) != device)
+		buf = smp_load_acquire(&buf->alias); /* pairs with rdsx_buf_add_alias() */
+	return buf;
+}
+
+static struct rdsx_buf *rdsx_buf_add_alias(struct rdsx_buf *buf, struct rdsx_device *device)
+{
+	struct rdsx_buf *alias = rdsx_buf_find_alias(buf, NULL);
+
+	if (!alias) {
+		alias = kmalloc(sizeof(*alias), GFP_ATOMIC | __GFP_NOWARN);
+		if (!alias)
+			return NULL;
+		*alias = (struct rdsx_buf){
+			.page = buf->page,
+			.size = buf->size,
+			.owner = RDSX_OWNER_USER,
+			.dir = buf->dir,
+			.alias = buf->alias,
+		};
+		smp_store_release(&buf->alias, alias); /* pairs with rdsx_buf_find_alias() */
+	}
+	return rdsx_buf_remap(alias, device);
 }
 
 /*
- * Finds or makes the alias that holds a USER buffer's mapping for @device. Links on several devices
- * may be using the buffer at once, so a mapping is never replaced. NULL without memory.
- */
-static struct rdsx_buf *rdsx_buf_alias_for(struct rdsx_buf *buf, struct rdsx_device *device)
-{
-	struct rdsx_buf *alias, *vacant = NULL;
-
-	for (alias = buf; alias; alias = alias->alias) {
-		if (alias->device == device)
-			return alias;
-		if (!alias->device && !vacant)
-			vacant = alias;
-	}
-	if (vacant)
-		return vacant;
-	alias = kmemdup(buf, sizeof(*buf), GFP_ATOMIC | __GFP_NOWARN);
-	if (alias) {
-		alias->device = NULL;
-		buf->alias = alias;
-	}
-	return alias;
-}
-
-/*
- * The slow path of rdsx_buf_map(): maps @buf or its alias for @device. Any buffer but a USER one
- * loses its mapping for another device. Takes the mapping lock; does not sleep.
+ * The slow path of rdsx_buf_map(). Links on several devices may be using a USER buffer at once, so
+ * it gets an alias for each. Any other loses its mapping for another device. Does not sleep.
  */
 struct rdsx_buf *__rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
 {
-	spin_lock_bh(&rdsx_mapping_lock);
-	if (buf->owner == RDSX_OWNER_USER)
-		buf = rdsx_buf_alias_for(buf, device);
-	if (!buf || buf->device == device)
-		goto unlock;
+	struct rdsx_buf *alias;
 
-	rdsx_buf_unmap_locked(buf);
-	if (rdsx_verbs_map_page(device, buf->page, buf->size, buf->dir, &buf->dma)) {
-		buf = NULL;
-		goto unlock;
-	}
-	list_add(&buf->mapped_node, &device->mapped);
-	/* Pairs with rdsx_buf_map(). */
-	smp_store_release(&buf->device, device);
-	rdsx_count(buffer_mapped);
-unlock:
-	spin_unlock_bh(&rdsx_mapping_lock);
-	return buf;
+	if (buf->owner != RDSX_OWNER_USER)
+		return rdsx_buf_remap(buf, device);
+	alias = rdsx_buf_find_alias(buf, device);
+	if (alias)
+		return alias;
+
+	local_bh_disable();
+	bit_spin_lock(0, &buf->alias_lock);
+	alias = rdsx_buf_find_alias(buf, device) ?: rdsx_buf_add_alias(buf, device);
+	bit_spin_unlock(0, &buf->alias_lock);
+	local_bh_enable();
+	return alias;
 }
 
 /*
@@ -133,7 +136,7 @@ u32 rdsx_buf_pieces_to_device(struct rdsx_buf *buf, struct rdsx_device *device, 
 
 		if (!piece)
 			return 0;
-		sge->addr = piece->dma + offset_in_page(offset);
+		sge->addr = piece->addr + offset_in_page(offset);
 		sge->length = min_t(u32, len, PAGE_SIZE - offset_in_page(offset));
 		sge->lkey = device->pd->local_dma_lkey;
 		rdsx_verbs_sync_for_device(device, sge->addr, sge->length, buf->dir);
@@ -147,50 +150,25 @@ void rdsx_buf_pieces_to_cpu(struct rdsx_buf *buf, struct rdsx_device *device, u3
 	u32 offset;
 
 	for (offset = 0; offset < len; offset += PAGE_SIZE)
-		rdsx_verbs_sync_for_cpu(device, buf->pieces[offset >> PAGE_SHIFT].dma,
+		rdsx_verbs_sync_for_cpu(device, buf->pieces[offset >> PAGE_SHIFT].addr,
 					min_t(u32, len - offset, PAGE_SIZE), buf->dir);
 	invalidate_kernel_vmap_range(buf->data, len);
 }
 
 /*
  * DMA-unmaps @buf, which no adapter may be using, and frees its aliases. The caller keeps the
- * buffer. Takes the mapping lock; does not sleep.
+ * buffer. Does not sleep.
  */
 void rdsx_buf_unmap(struct rdsx_buf *buf)
 {
-	spin_lock_bh(&rdsx_mapping_lock);
-	rdsx_buf_unmap_locked(buf);
+	rdsx_dma_remove(&buf->dma);
 	while (buf->owner == RDSX_OWNER_USER && buf->alias) {
 		struct rdsx_buf *alias = buf->alias;
 
 		buf->alias = alias->alias;
-		rdsx_buf_unmap_locked(alias);
+		rdsx_dma_remove(&alias->dma);
 		kfree(alias);
 	}
-	spin_unlock_bh(&rdsx_mapping_lock);
-}
-
-/*
- * DMA-unmaps every buffer from @device, which has no user left. The buffers stay with their owners,
- * so queued and unread messages survive. May sleep.
- */
-void rdsx_buffers_unmap_all(struct rdsx_device *device)
-{
-	struct rdsx_buf *buf;
-
-	do {
-		spin_lock_bh(&rdsx_mapping_lock);
-		buf = list_first_entry_or_null(&device->mapped, struct rdsx_buf, mapped_node);
-		if (buf && device->has_stuck_qp && buf->dir == DMA_FROM_DEVICE) {
-			/* That QP may yet write to this address, which must not be reused. */
-			list_del_init(&buf->mapped_node);
-			WRITE_ONCE(buf->device, NULL);
-		} else if (buf) {
-			rdsx_buf_unmap_locked(buf);
-		}
-		spin_unlock_bh(&rdsx_mapping_lock);
-		cond_resched();
-	} while (buf);
 }
 
 static void rdsx_buf_alloc_pieces(struct rdsx_buf *buf, gfp_t gfp)
@@ -225,7 +203,7 @@ static struct rdsx_buf *rdsx_buf_alloc(size_t object_size, unsigned int order,
 	buf->page = alloc_pages(effort | __GFP_COMP | __GFP_ZERO, order);
 	if (buf->page)
 		buf->data = page_address(buf->page);
-	else if (order && scatters && gfpflags_allow_blocking(gfp))
+	else if (order && scatters && buf->size <= RDSX_BUF_SIZE && gfpflags_allow_blocking(gfp))
 		rdsx_buf_alloc_pieces(buf, gfp);
 	if (!buf->data) {
 		kfree(buf->pieces);
@@ -256,7 +234,8 @@ static void rdsx_buf_free(struct rdsx_buf *buf)
 	rdsx_count(buffer_freed);
 }
 
-static void rdsx_cache_init(struct rdsx_buf_cache *cache)
+/* Initialises an empty @cache. Any context. */
+void rdsx_buf_cache_init(struct rdsx_buf_cache *cache)
 {
 	int order;
 
@@ -282,12 +261,23 @@ static struct rdsx_buf *rdsx_cache_take(struct rdsx_buf_cache *cache, unsigned i
 	return buf;
 }
 
-static void rdsx_cache_give(struct rdsx_buf_cache *cache, struct rdsx_buf *buf)
+/* Takes a buffer of the largest size that @cache has, or returns NULL. Takes its lock. */
+struct rdsx_buf *rdsx_buf_cache_take_largest(struct rdsx_buf_cache *cache)
+{
+	int order = RDSX_BUF_ORDERS - 1;
+
+	while (order && list_empty(&cache->free[order]))
+		order--;
+	return rdsx_cache_take(cache, order);
+}
+
+/* Hands @buf over to @cache, or frees it if that is full. Takes the cache's lock. */
+void rdsx_buf_cache_give(struct rdsx_buf_cache *cache, struct rdsx_buf *buf)
 {
 	bool keep;
 
 	spin_lock_bh(&cache->lock);
-	keep = cache->bytes < RDSX_POOL_MAX_BYTES;
+	keep = cache->bytes < max_t(u32, RDSX_POOL_MAX_BYTES, rdsx_setting(max_window_bytes));
 	if (keep) {
 		list_add(&buf->free_node, &cache->free[get_order(buf->size)]);
 		cache->bytes += buf->size;
@@ -298,8 +288,11 @@ static void rdsx_cache_give(struct rdsx_buf_cache *cache, struct rdsx_buf *buf)
 		rdsx_buf_free(buf);
 }
 
-/* Frees all buffers, or as many bytes as lay idle since the last call. True if some are left. */
-static bool rdsx_cache_shrink(struct rdsx_buf_cache *cache, bool all)
+/*
+ * Frees @all buffers, or as many bytes as lay idle since the last call. True if some are left. Takes
+ * the cache's lock.
+ */
+bool rdsx_buf_cache_shrink(struct rdsx_buf_cache *cache, bool all)
 {
 	struct rdsx_buf *buf, *next;
 	LIST_HEAD(victims);
@@ -328,7 +321,7 @@ static bool rdsx_cache_shrink(struct rdsx_buf_cache *cache, bool all)
 /* Initialises an empty @pool. Call rdsx_send_pool_empty() before freeing it. Any context. */
 void rdsx_send_pool_init(struct rdsx_send_pool *pool)
 {
-	rdsx_cache_init(&pool->cache);
+	rdsx_buf_cache_init(&pool->cache);
 	pool->objs = (struct rdsx_obj_cache){};
 }
 
@@ -339,14 +332,14 @@ void rdsx_send_pool_init(struct rdsx_send_pool *pool)
 bool rdsx_send_pool_trim(struct rdsx_send_pool *pool)
 {
 	rdsx_obj_cache_empty_unlocked(&pool->objs, &pool->cache.lock);
-	return rdsx_cache_shrink(&pool->cache, false);
+	return rdsx_buf_cache_shrink(&pool->cache, false);
 }
 
 /* Frees all idle buffers and objects of @pool, which stays usable. Takes the pool's lock. */
 void rdsx_send_pool_empty(struct rdsx_send_pool *pool)
 {
 	rdsx_obj_cache_empty_unlocked(&pool->objs, &pool->cache.lock);
-	rdsx_cache_shrink(&pool->cache, true);
+	rdsx_buf_cache_shrink(&pool->cache, true);
 }
 
 /*
@@ -371,15 +364,14 @@ struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 }
 
 /*
- * Allocates RDSX_BUF_SIZE bytes, perhaps in pieces, for a send ring's copy buffer; or returns NULL.
- * The ring owns them until rdsx_send_buf_put(). Sleeps.
+ * Allocates @size bytes, perhaps in pieces, for a send ring's copy buffer; or returns NULL. The ring
+ * owns them until rdsx_send_buf_put(). Sleeps if @gfp allows.
  */
-struct rdsx_send_buf *rdsx_ring_segment_get(void)
+struct rdsx_send_buf *rdsx_ring_segment_get(u32 size, gfp_t gfp)
 {
-	struct rdsx_buf *buf;
+	struct rdsx_buf *buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), get_order(size),
+					      DMA_TO_DEVICE, true, gfp);
 
-	buf = rdsx_buf_alloc(sizeof(struct rdsx_send_buf), get_order(RDSX_BUF_SIZE), DMA_TO_DEVICE,
-			     true, RDSX_GFP_RING);
 	if (!buf)
 		return NULL;
 	buf->owner = RDSX_OWNER_SEND_RING;
@@ -396,7 +388,7 @@ void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
 	if (!rdsx_buf_hand_over(&send->buf, owner, RDSX_OWNER_SEND_POOL))
 		return;
 	if (pool)
-		rdsx_cache_give(&pool->cache, &send->buf);
+		rdsx_buf_cache_give(&pool->cache, &send->buf);
 	else
 		rdsx_buf_free(&send->buf);
 }
@@ -410,7 +402,7 @@ struct rdsx_recv_pool *rdsx_recv_pool_create(bool scatters)
 	struct rdsx_recv_pool *pool = kzalloc(sizeof(*pool), GFP_KERNEL);
 
 	if (pool) {
-		rdsx_cache_init(&pool->cache);
+		rdsx_buf_cache_init(&pool->cache);
 		kref_init(&pool->kref);
 		pool->scatters = scatters;
 	}
@@ -421,7 +413,7 @@ static void rdsx_recv_pool_release(struct kref *kref)
 {
 	struct rdsx_recv_pool *pool = container_of(kref, struct rdsx_recv_pool, kref);
 
-	rdsx_cache_shrink(&pool->cache, true);
+	rdsx_buf_cache_shrink(&pool->cache, true);
 	kfree(pool);
 }
 
@@ -432,14 +424,14 @@ static void rdsx_recv_pool_release(struct kref *kref)
 void rdsx_recv_pool_close(struct rdsx_recv_pool *pool)
 {
 	WRITE_ONCE(pool->closed, true);
-	rdsx_cache_shrink(&pool->cache, true);
+	rdsx_buf_cache_shrink(&pool->cache, true);
 	kref_put(&pool->kref, rdsx_recv_pool_release);
 }
 
 /* Frees the buffers that were not needed since the last trim. Takes the pool's lock. */
 void rdsx_recv_pool_trim(struct rdsx_recv_pool *pool)
 {
-	rdsx_cache_shrink(&pool->cache, false);
+	rdsx_buf_cache_shrink(&pool->cache, false);
 }
 
 static struct rdsx_buf *rdsx_recv_buf_alloc(struct rdsx_recv_pool *pool, u32 size, gfp_t gfp)
@@ -462,7 +454,7 @@ int rdsx_recv_pool_fill(struct rdsx_recv_pool *pool, u32 size, u32 count)
 
 		if (!buf)
 			return -ENOMEM;
-		rdsx_cache_give(&pool->cache, buf);
+		rdsx_buf_cache_give(&pool->cache, buf);
 	}
 	return 0;
 }
@@ -523,6 +515,6 @@ void rdsx_recv_buf_put(struct rdsx_recv_buf *recv)
 	if (READ_ONCE(pool->closed))
 		rdsx_buf_free(&recv->buf);
 	else
-		rdsx_cache_give(&pool->cache, &recv->buf);
+		rdsx_buf_cache_give(&pool->cache, &recv->buf);
 	kref_put(&pool->kref, rdsx_recv_pool_release);
 }

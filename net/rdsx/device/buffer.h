@@ -24,11 +24,14 @@
 #include <linux/mm.h>
 #include <linux/spinlock.h>
 
+#include "device/dma.h"
 #include "rdsx.h"
 
 #define RDSX_BUF_SIZE		SZ_16K
-/* Buffers come in each page order up to the one that holds RDSX_BUF_SIZE. */
-#define RDSX_BUF_ORDERS		3
+/* For frames, once a link needs more in flight than its queues hold of ordinary ones. */
+#define RDSX_LARGE_BUF_SIZE	SZ_32K
+/* Buffers come in each page order up to the one that holds RDSX_LARGE_BUF_SIZE. */
+#define RDSX_BUF_ORDERS		4
 
 /* The most gather entries that a buffer takes. */
 #define RDSX_BUF_PIECES		DIV_ROUND_UP(RDSX_BUF_SIZE, PAGE_SIZE)
@@ -60,11 +63,12 @@ enum rdsx_buf_owner {
  * @size: in bytes
  * @owner: who may touch them
  * @dir: which way the adapter moves data
- * @device: what @dma is valid for, or NULL
- * @dma: the mapping
- * @mapped_node: in @device's list. The mapping lock guards it, @device and @dma
- * @free_node: in a pool
- * @alias: a USER buffer's mapping for one more device; under the mapping lock
+ * @in_list: a USER buffer that is mapped as part of its umem's list, and needs no sync
+ * @alias_lock: a bit lock for mapping a USER buffer or its aliases
+ * @dma: says which device @addr is valid for
+ * @addr: the DMA address
+ * @free_node: in a pool or a copy buffer
+ * @alias: a USER buffer's mapping for one more device. Once added, it stays
  */
 struct rdsx_buf {
 	struct page *page;
@@ -73,9 +77,10 @@ struct rdsx_buf {
 	u32 size;
 	enum rdsx_buf_owner owner;
 	enum dma_data_direction dir;
-	struct rdsx_device *device;
-	u64 dma;
-	struct list_head mapped_node;
+	bool in_list;
+	unsigned long alias_lock;
+	struct rdsx_dma dma;
+	u64 addr;
 	union {
 		struct list_head free_node;
 		struct rdsx_buf *alias;
@@ -98,6 +103,7 @@ struct rdsx_buf_cache {
 
 struct rdsx_send_buf {
 	struct rdsx_buf buf;
+	unsigned long last_frame;	/* that lies in this segment of a copy buffer */
 };
 
 /* One for each flow, so that flows share no lock. */
@@ -139,17 +145,15 @@ u32 rdsx_buf_pieces_to_device(struct rdsx_buf *buf, struct rdsx_device *device, 
 			      u32 len, struct ib_sge *sges);
 void rdsx_buf_pieces_to_cpu(struct rdsx_buf *buf, struct rdsx_device *device, u32 len);
 void rdsx_buf_unmap(struct rdsx_buf *buf);
-void rdsx_buffers_unmap_all(struct rdsx_device *device);
 
 /*
  * Maps @buf for @device, which the caller is attached to. Returns the buffer whose
- * @dma is then valid: @buf, or the alias of a USER one. NULL on failure. Not for a buffer
+ * @addr is then valid: @buf, or the alias of a USER one. NULL on failure. Not for a buffer
  * that has pieces. Does not sleep.
  */
 static inline struct rdsx_buf *rdsx_buf_map(struct rdsx_buf *buf, struct rdsx_device *device)
 {
-	/* Pairs with __rdsx_buf_map(): several conns may send from a USER buffer. */
-	return likely(smp_load_acquire(&buf->device) == device) ? buf : __rdsx_buf_map(buf, device);
+	return likely(rdsx_dma_device(&buf->dma) == device) ? buf : __rdsx_buf_map(buf, device);
 }
 
 /*
@@ -166,12 +170,17 @@ static inline void *rdsx_send_pool_alloc(struct rdsx_send_pool *pool, u32 size, 
 	return used ?: rdsx_obj_alloc(size, gfp);
 }
 
+void rdsx_buf_cache_init(struct rdsx_buf_cache *cache);
+struct rdsx_buf *rdsx_buf_cache_take_largest(struct rdsx_buf_cache *cache);
+void rdsx_buf_cache_give(struct rdsx_buf_cache *cache, struct rdsx_buf *buf);
+bool rdsx_buf_cache_shrink(struct rdsx_buf_cache *cache, bool all);
+
 void rdsx_send_pool_init(struct rdsx_send_pool *pool);
 bool rdsx_send_pool_trim(struct rdsx_send_pool *pool);
 void rdsx_send_pool_empty(struct rdsx_send_pool *pool);
 struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 					enum rdsx_buf_owner owner, gfp_t gfp);
-struct rdsx_send_buf *rdsx_ring_segment_get(void);
+struct rdsx_send_buf *rdsx_ring_segment_get(u32 size, gfp_t gfp);
 void rdsx_send_buf_put(struct rdsx_send_pool *pool, struct rdsx_send_buf *send,
 		       enum rdsx_buf_owner owner);
 

@@ -4,8 +4,8 @@
 #include <linux/wait_bit.h>
 #include <rdma/ib_cache.h>
 
-#include "device/buffer.h"
 #include "device/verbs.h"
+#include "rdsx.h"
 
 /* A frame may need its header and the two sides of a buffer boundary. */
 #define RDSX_MIN_SEND_SGE	3
@@ -167,9 +167,10 @@ static int rdsx_device_create(struct ib_device *ib, struct net *net)
 	rdsx_verbs_query_device(device);
 	rdsx_quirks_apply(device);
 	INIT_LIST_HEAD(&device->users);
-	INIT_LIST_HEAD(&device->mapped);
-	if (rdsx_pollers_create(device))
+	if (rdsx_dma_lists_create(device))
 		goto free;
+	if (rdsx_pollers_create(device))
+		goto destroy_dma_lists;
 	device->pd = ib_alloc_pd(ib, 0);
 	if (IS_ERR(device->pd)) {
 		err = PTR_ERR(device->pd);
@@ -191,6 +192,8 @@ static int rdsx_device_create(struct ib_device *ib, struct net *net)
 
 destroy_pollers:
 	rdsx_pollers_destroy(device);
+destroy_dma_lists:
+	rdsx_dma_lists_destroy(device);
 free:
 	kfree(device->ports);
 	kfree(device);
@@ -231,9 +234,9 @@ static void rdsx_device_destroy(struct rdsx_device *device)
 	mutex_lock(&rdsx_devices_mutex);
 	mutex_unlock(&rdsx_devices_mutex);
 
-	rdsx_pollers_destroy(device);
+	rdsx_pollers_destroy(device); /* which waits for an RCU grace period */
 	rdsx_paths_destroy(&device->paths);
-	rdsx_buffers_unmap_all(device);
+	rdsx_dma_lists_destroy(device);
 	if (!device->has_stuck_qp)
 		rdsx_verbs_dealloc_pd(device);
 	kfree(device->ports);

@@ -6,6 +6,7 @@
 #include <linux/list.h>
 #include <rdma/ib_verbs.h>
 
+#include "device/dma.h"
 #include "device/paths.h"
 #include "device/poller.h"
 #include "device/port.h"
@@ -19,6 +20,7 @@
  * @attr: its limits. Use these, not @ib's: a test build narrows them
  * @driver: the driver whose quirks apply. A test build may name another than @ib's
  * @quirks: bits of enum rdsx_quirk
+ * @max_inline: the inline data to ask for when a QP is made; 0 to send none
  * @has_stuck_qp: a QP could not be destroyed, so @pd cannot be either
  * @profile: in a test build, the adapter that it imitates
  * @pollers: one for each interrupt vector that is used
@@ -27,7 +29,7 @@
  * @paths: its cache of InfiniBand path records
  * @node: in the list of devices, while it takes new users
  * @users: the claims that keep it; guarded by the device list's mutex
- * @mapped: the buffers that are mapped for it; see buffer.c
+ * @dma_lists: what is mapped for it, and may outlive it
  * @ports: use rdsx_device_port()
  *
  * The device of init_net lives as long as the adapter. Others live from rdsx_device_open() until
@@ -40,6 +42,7 @@ struct rdsx_device {
 	struct ib_device_attr attr;
 	enum rdma_driver_id driver;
 	u32 quirks;
+	u32 max_inline;
 	bool has_stuck_qp;
 #ifdef RDSX_TEST
 	const struct rdsx_profile *profile;
@@ -50,7 +53,7 @@ struct rdsx_device {
 	struct rdsx_paths paths;
 	struct list_head node;
 	struct list_head users;
-	struct list_head mapped;
+	struct rdsx_dma_list __percpu *dma_lists;
 	struct rdsx_port *ports;
 };
 

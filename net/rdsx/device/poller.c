@@ -2,8 +2,8 @@
 /*
  * Polling completion queues.
  *
- * An adapter has a poller for each interrupt vector that is near it, and a new CQ goes to the one
- * that has the fewest. A poller gives the CQs that are ready a batch each, in turn.
+ * An adapter has a poller for each interrupt vector that is near it. A poller gives the CQs that
+ * are ready a batch each, in turn.
  *
  * Each QP keeps a CQ of its own, so that destroying both ends a link with nothing left to drain.
  * We poll them ourselves, and not through ib_alloc_cq(), to learn where a batch ends: acks,
@@ -88,7 +88,8 @@ static int rdsx_poller_run(struct irq_poll *poll, int budget)
 		spin_lock(&cq->run_lock);
 		if (likely(cq->started)) {
 			count = rdsx_cq_batch(cq);
-			if (count >= RDSX_CQ_BUDGET || rdsx_verbs_arm_cq(cq->ib_cq))
+			if (count >= RDSX_CQ_BUDGET ||
+			    rdsx_verbs_arm_cq(cq->ib_cq, cq->solicited_only))
 				rdsx_cq_kick(cq);
 		}
 		spin_unlock(&cq->run_lock);
@@ -147,28 +148,19 @@ void rdsx_cq_init(struct rdsx_cq *cq, void (*polled)(struct rdsx_cq *cq),
 }
 
 /*
- * Creates the verbs CQ on the completion vector that has the fewest. The caller stays attached to
+ * Creates the verbs CQ on the poller @vector, modulo their number. The caller stays attached to
  * @device until rdsx_cq_destroy(). Sleeps. Returns 0 or an errno.
  */
-int rdsx_cq_create(struct rdsx_cq *cq, struct rdsx_device *device, u32 entries)
+int rdsx_cq_create(struct rdsx_cq *cq, struct rdsx_device *device, u32 entries, u32 vector)
 {
-	struct rdsx_poller *pollers = device->pollers;
 	struct ib_cq *ib_cq;
-	u32 vector = 0, i;
 
-	for (i = 1; i < device->nr_pollers; i++) {
-		if (atomic_read(&pollers[i].nr_cqs) < atomic_read(&pollers[vector].nr_cqs))
-			vector = i;
-	}
-	cq->poller = &pollers[vector];
-	atomic_inc(&cq->poller->nr_cqs);
+	vector %= device->nr_pollers;
+	cq->poller = &device->pollers[vector];
 	ib_cq = rdsx_verbs_create_cq(device, entries, vector, rdsx_cq_interrupt, rdsx_cq_event, cq);
-	if (IS_ERR(ib_cq)) {
-		atomic_dec(&cq->poller->nr_cqs);
-		return PTR_ERR(ib_cq);
-	}
-	cq->ib_cq = ib_cq;
-	return 0;
+	if (!IS_ERR(ib_cq))
+		cq->ib_cq = ib_cq;
+	return PTR_ERR_OR_ZERO(ib_cq);
 }
 
 static void rdsx_cq_set_started(struct rdsx_cq *cq, bool started)
@@ -212,10 +204,8 @@ void rdsx_cq_stop(struct rdsx_cq *cq)
  */
 void rdsx_cq_destroy(struct rdsx_cq *cq)
 {
-	if (!cq->ib_cq)
-		return;
-	rdsx_verbs_destroy_cq(cq->ib_cq);
-	atomic_dec(&cq->poller->nr_cqs);
+	if (cq->ib_cq)
+		rdsx_verbs_destroy_cq(cq->ib_cq);
 }
 
 /*

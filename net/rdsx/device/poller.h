@@ -16,13 +16,11 @@ struct rdsx_device;
 /**
  * struct rdsx_poller - serves, in a softirq, all CQs of one adapter that use one interrupt vector
  * @poll: the softirq
- * @nr_cqs: how many use it
  * @lock: guards @ready
  * @ready: CQs that wait for their turn
  */
 struct rdsx_poller {
 	struct irq_poll poll;
-	atomic_t nr_cqs;
 	spinlock_t lock; /* innermost; interrupts off */
 	struct list_head ready;
 } ____cacheline_aligned_in_smp;
@@ -33,6 +31,7 @@ struct rdsx_poller {
  * @poller: serves it
  * @ready: in the poller's list
  * @started: it is being served. Changed under both @run_lock and the poller's lock
+ * @solicited_only: set by @polled: the next batch can wait for a solicited receive
  * @run_lock: held for each batch, over the handlers of its completions and over @polled
  * @polled: a batch is over; may be NULL
  * @failed: completions have been lost. Any context; with @in_batch, under @run_lock
@@ -43,6 +42,7 @@ struct rdsx_cq {
 	struct rdsx_poller *poller;
 	struct list_head ready;
 	bool started;
+	bool solicited_only;
 	spinlock_t run_lock; /* outermost spinlock; bottom halves off */
 	void (*polled)(struct rdsx_cq *cq);
 	void (*failed)(struct rdsx_cq *cq, bool in_batch);
@@ -54,7 +54,7 @@ void rdsx_pollers_destroy(struct rdsx_device *device);
 
 void rdsx_cq_init(struct rdsx_cq *cq, void (*polled)(struct rdsx_cq *cq),
 		  void (*failed)(struct rdsx_cq *cq, bool in_batch));
-int rdsx_cq_create(struct rdsx_cq *cq, struct rdsx_device *device, u32 entries);
+int rdsx_cq_create(struct rdsx_cq *cq, struct rdsx_device *device, u32 entries, u32 vector);
 void rdsx_cq_start(struct rdsx_cq *cq);
 void rdsx_cq_kick(struct rdsx_cq *cq);
 void rdsx_cq_poll_now(struct rdsx_cq *cq);

@@ -58,16 +58,41 @@ static u32 rdsx_driver_quirks(enum rdma_driver_id driver)
 	}
 }
 
+/*
+ * No attribute says how much inline data a driver takes, and some log an error when asked for more.
+ * Those that can take more than this say so as they make a QP.
+ */
+static u32 rdsx_driver_max_inline(enum rdma_driver_id driver, bool iwarp)
+{
+	switch (driver) {
+	case RDMA_DRIVER_IRDMA:
+		return iwarp ? 48 : 96; /* only the first generation has so little */
+	case RDMA_DRIVER_SIW:
+		return 80;
+	case RDMA_DRIVER_MLX5:
+	case RDMA_DRIVER_BNXT_RE:
+	case RDMA_DRIVER_CXGB4:
+	case RDMA_DRIVER_ERDMA:
+	case RDMA_DRIVER_RXE:
+		return 96;
+	default:
+		return 0; /* mlx4 has none for the kernel */
+	}
+}
+
 /* Sets the quirks of a new @device, and narrows its limits to what is safe. Takes no lock. */
 void rdsx_quirks_apply(struct rdsx_device *device)
 {
 	struct ib_device_attr *attr = &device->attr;
 	struct ib_device *ib = device->ib;
+	bool iwarp = rdma_protocol_iwarp(ib, rdma_start_port(ib));
 
 	/* The two differ where a test build has a soft adapter imitate another. */
 	device->quirks = rdsx_driver_quirks(device->driver) | rdsx_driver_quirks(ib->ops.driver_id);
+	device->max_inline = min(rdsx_driver_max_inline(device->driver, iwarp),
+				 rdsx_driver_max_inline(ib->ops.driver_id, iwarp));
 	/* iWARP drivers make their sockets, and find their routes, in the initial namespace. */
-	if (rdma_protocol_iwarp(ib, rdma_start_port(ib)))
+	if (iwarp)
 		device->quirks |= RDSX_QUIRK_INIT_NET_ONLY;
 
 	if (device->quirks & RDSX_QUIRK_SHORT_PAGE_LIST)

@@ -9,6 +9,7 @@
 
 #include <rdma/rdma_cm.h>
 
+#include "counters.h"
 #include "device/device.h"
 
 #ifdef RDSX_TEST
@@ -149,6 +150,7 @@ static inline int rdsx_verbs_map_page(struct rdsx_device *device, struct page *p
 {
 	if (rdsx_verbs_fault())
 		return -ENOMEM;
+	rdsx_count(dma_mapped);
 	return rdsx_or_strict(__rdsx_verbs_map_page(device->ib, page, size, dir, dma), device->ib,
 			      rdsx_strict_map_page(device, page, size, dir, dma));
 }
@@ -183,29 +185,30 @@ static inline int rdsx_verbs_map_sg(struct rdsx_device *device, struct scatterli
 {
 	if (rdsx_verbs_fault())
 		return 0;
+	rdsx_count(dma_mapped);
 	return rdsx_or_strict(ib_dma_map_sg(device->ib, sg, count, dir), device->ib,
 			      rdsx_strict_map_sg(device, sg, count, dir));
 }
 
-/* @count is what was given to rdsx_verbs_map_sg(), not what that returned. */
+/* Does not sync. @count is what was given to rdsx_verbs_map_sg(), not what that returned. */
 static inline void rdsx_verbs_unmap_sg(struct rdsx_device *device, struct scatterlist *sg,
-				       int count, enum dma_data_direction dir, bool sync)
+				       int count, enum dma_data_direction dir)
 {
-	rdsx_strict_too(device->ib, rdsx_strict_unmap_sg(device, sg, count, dir, sync));
-	ib_dma_unmap_sg_attrs(device->ib, sg, count, dir, sync ? 0 : DMA_ATTR_SKIP_CPU_SYNC);
+	rdsx_strict_too(device->ib, rdsx_strict_unmap_sg(device, sg, count, dir));
+	ib_dma_unmap_sg_attrs(device->ib, sg, count, dir, DMA_ATTR_SKIP_CPU_SYNC);
 }
 
-/* For a mapping that goes both ways. The RDMA core has no wrapper for these. */
+/* The RDMA core has no wrapper for these. */
 static inline void rdsx_verbs_sync_sg(struct rdsx_device *device, struct scatterlist *sg,
-				      int count, bool for_cpu)
+				      int count, enum dma_data_direction dir, bool for_cpu)
 {
-	rdsx_strict_too(device->ib, rdsx_strict_sync_sg(device, sg, count, for_cpu));
+	rdsx_strict_too(device->ib, rdsx_strict_sync_sg(device, sg, count, dir, for_cpu));
 	if (ib_uses_virt_dma(device->ib))
 		return;
 	if (for_cpu)
-		dma_sync_sg_for_cpu(device->ib->dma_device, sg, count, DMA_BIDIRECTIONAL);
+		dma_sync_sg_for_cpu(device->ib->dma_device, sg, count, dir);
 	else
-		dma_sync_sg_for_device(device->ib->dma_device, sg, count, DMA_BIDIRECTIONAL);
+		dma_sync_sg_for_device(device->ib->dma_device, sg, count, dir);
 }
 
 static inline struct ib_mr *rdsx_verbs_alloc_mr(struct rdsx_device *device, u32 pages)
@@ -259,12 +262,13 @@ static inline int rdsx_verbs_poll_cq(struct ib_cq *cq, int count, struct ib_wc *
 }
 
 /*
- * Asks for an interrupt at the next completion.
+ * Asks for an interrupt at the next completion, or at the next that is @solicited or has failed.
  * True if one may have been missed: bnxt_re has then not armed the CQ.
  */
-static inline bool rdsx_verbs_arm_cq(struct ib_cq *cq)
+static inline bool rdsx_verbs_arm_cq(struct ib_cq *cq, bool solicited)
 {
-	return ib_req_notify_cq(cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0;
+	return ib_req_notify_cq(cq, (solicited ? IB_CQ_SOLICITED : IB_CQ_NEXT_COMP) |
+				    IB_CQ_REPORT_MISSED_EVENTS) > 0;
 }
 
 static inline int rdsx_verbs_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,

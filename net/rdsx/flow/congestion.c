@@ -31,13 +31,18 @@ void rdsx_laddr_mark_port(struct rdsx_laddr *laddr, u16 port, bool congested)
 	trace_rdsx_port_congestion(&laddr->addr, port, congested);
 }
 
+static unsigned long rdsx_flow_id(const struct rdsx_flow *flow)
+{
+	return flow->set->id * RDSX_FLOWS_MAX + flow->index;
+}
+
 /*
  * Subscribes @flow to changes of its laddr's congestion map. For the conn's work item; sleeps.
  * Returns 0 or -ENOMEM.
  */
 int rdsx_laddr_add_flow(struct rdsx_flow *flow)
 {
-	int err = xa_insert(&flow->laddr->flows, flow->id, flow, GFP_KERNEL);
+	int err = xa_insert(&flow->laddr->flows, rdsx_flow_id(flow), flow, GFP_KERNEL);
 
 	if (err)
 		return err;
@@ -49,7 +54,7 @@ int rdsx_laddr_add_flow(struct rdsx_flow *flow)
 /* Undoes rdsx_laddr_add_flow(). For the conn's work item; does not sleep. */
 void rdsx_laddr_remove_flow(struct rdsx_flow *flow)
 {
-	xa_erase(&flow->laddr->flows, flow->id);
+	xa_erase(&flow->laddr->flows, rdsx_flow_id(flow));
 	atomic_dec(&flow->laddr->nr_flows);
 }
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The life of a flow, and the beginning and end of each of its sessions. */
 #include "flow/congestion.h"
+#include "flow/doubt.h"
 #include "flow/queue.h"
-#include "flow/rdma.h"
 #include "flow/rx.h"
 #include "flow/tx.h"
 
@@ -44,6 +44,7 @@ void rdsx_flow_init(struct rdsx_flow *flow)
 	rdsx_queue_init(flow);
 	rdsx_tx_init(flow);
 	INIT_LIST_HEAD(&flow->rx.batch);
+	flow->rx.source.flow = flow->index;
 	rdsx_trim_init(&flow->trim, rdsx_flow_trim);
 }
 
@@ -57,7 +58,6 @@ void rdsx_flow_shrink(struct rdsx_flow *flow, bool keep_map)
 
 	rdsx_send_pool_empty(&flow->pool);
 	spin_lock_bh(&flow->lock);
-	rdsx_keys_forget(&flow->keys);
 	rdsx_queue_shrink(flow);
 	if (!flow->congested_words && !keep_map)
 		swap(map, flow->peer_map);
@@ -69,55 +69,64 @@ void rdsx_flow_shrink(struct rdsx_flow *flow, bool keep_map)
 void rdsx_flow_destroy(struct rdsx_flow *flow)
 {
 	timer_delete_sync(&flow->timer);
+	hrtimer_cancel(&flow->cork.timer);
 	rdsx_flow_shrink(flow, false);
 	kvfree(flow->peer_map);
 }
 
 /**
- * rdsx_flow_meet - learn who is at the other end of a new link, and open it for datagrams
- * @flow: the flow
+ * rdsx_flow_meet - learn whose sequence state is at the other end of a new link, and open it
+ * @flow: the flow, whose set has met the peer
  * @incarnation: names the peer's sequence state
- * @boot_id: the peer's, or 0
  * @done: gets the messages that are given up
  *
  * If the peer has a new sequence state, what it may have delivered before must not be sent again,
- * and its old numbers mean nothing. If it has restarted as well, so have its rkeys.
+ * and its old numbers mean nothing.
  *
  * Context: under the flow's lock, from the poller or before that starts.
- * Return: whether the peer has restarted.
  */
-bool rdsx_flow_meet(struct rdsx_flow *flow, u64 incarnation, u64 boot_id, struct list_head *done)
+void rdsx_flow_meet(struct rdsx_flow *flow, u64 incarnation, struct list_head *done)
 {
-	struct rdsx_identity *identity = flow->identity;
+	struct rdsx_identity *identity = &flow->identity;
 	bool forgot = identity->peer_known && identity->peer_incarnation != incarnation;
-	bool restarted = forgot && (!boot_id || boot_id != identity->peer_boot_id);
 
 	lockdep_assert_held(&flow->lock);
-	if (restarted)
-		rdsx_keys_forget(&flow->keys);
 	if (forgot) {
-		rdsx_queue_lose_begun(flow, restarted, done);
+		rdsx_queue_lose_begun(flow, done);
 		flow->rx.seen = (struct rdsx_rx_mark){};
 		flow->rx.kept = flow->rx.seen;
 	}
 	identity->epoch += forgot || !identity->peer_known;
 	identity->peer_known = true;
 	identity->peer_incarnation = incarnation;
-	identity->peer_boot_id = boot_id;
-	flow->session.open = true;
+	WRITE_ONCE(flow->session.paused,
+		   rdsx_set_agreed(flow->set) != READ_ONCE(flow->set->spread));
+	WRITE_ONCE(flow->session.open, true);
 	flow->session.map_due = true;
-	return restarted;
 }
 
-/* Reports the peer's @state to sockets with RDSX_PEER_EVENTS. No lock held; does not sleep. */
-void rdsx_flow_tell(struct rdsx_flow *flow, enum rdsx_peer_state state)
+/* For the work item: the sockets have been spread, so a paused session goes on. Takes the lock. */
+void rdsx_flow_resume(struct rdsx_flow *flow)
 {
-	struct rdsx_laddr *laddr = flow->laddr;
+	spin_lock_bh(&flow->lock);
+	WRITE_ONCE(flow->session.paused, false);
+	rdsx_tx_run(flow);
+	spin_unlock_bh(&flow->lock);
+}
 
-	if (state == RDSX_PEER_RESTARTED)
-		rdsx_count(conn_peer_restarted);
-	if (atomic_read(&laddr->watchers))
-		laddr->net->upcalls->peer_changed(laddr, flow->name, state);
+/*
+ * For the work item of a flow without a link, whose peer has restarted and now knows only of the
+ * first: fails what was begun, so that the other messages can move there. Takes the lock.
+ */
+void rdsx_flow_abandon(struct rdsx_flow *flow)
+{
+	LIST_HEAD(done);
+
+	spin_lock_bh(&flow->lock);
+	rdsx_queue_lose_begun(flow, &done);
+	spin_unlock_bh(&flow->lock);
+	rdsx_queue_finish(flow, &done);
+	rdsx_flow_give_up(flow);
 }
 
 /*
@@ -128,10 +137,11 @@ int rdsx_flow_begin_session(struct rdsx_flow *flow, const struct rdsx_proto *pro
 {
 	struct rdsx_session *session = &flow->session;
 	LIST_HEAD(done);
-	bool restarted;
 
 	if (rdsx_laddr_add_flow(flow))
 		return -ENOMEM;
+	if (proto->in_tree)
+		rdsx_set_meet(flow, 0, 0);
 
 	spin_lock_bh(&flow->lock);
 	WRITE_ONCE(flow->proto, proto);
@@ -139,11 +149,11 @@ int rdsx_flow_begin_session(struct rdsx_flow *flow, const struct rdsx_proto *pro
 	session->outgoing = outgoing;
 	session->max_frame = RDSX_BUF_SIZE;
 	session->hb.heard = true;
-	restarted = proto->start(flow, &done);
-	WRITE_ONCE(session->live, true);
+	flow->link->window = rdsx_setting(max_window_bytes);
+	proto->start(flow, &done);
+	WRITE_ONCE(flow->device, flow->link->device);
+	smp_store_release(&session->live, true); /* pairs with rdsx_flow_busy_poll() */
 	spin_unlock_bh(&flow->lock);
-	if (restarted)
-		rdsx_flow_tell(flow, RDSX_PEER_RESTARTED);
 	rdsx_queue_finish(flow, &done);
 
 	flow->link->ops->start(flow->link);
@@ -161,6 +171,7 @@ void rdsx_flow_stop_session(struct rdsx_flow *flow)
 		return;
 	spin_lock_bh(&flow->lock);
 	WRITE_ONCE(flow->session.live, false);
+	WRITE_ONCE(flow->device, NULL);
 	spin_unlock_bh(&flow->lock);
 	rdsx_laddr_remove_flow(flow);
 	rdsx_trim_cancel(&flow->trim);
@@ -179,6 +190,8 @@ bool rdsx_flow_end_session(struct rdsx_flow *flow, u32 epilogue)
 	rdsx_rx_end_session(flow, epilogue);
 
 	spin_lock_bh(&flow->lock);
+	if (flow->proto && flow->proto->end)
+		flow->proto->end(flow);
 	rdsx_queue_rewind(flow, &done);
 	rdsx_rdma_link_down(flow, &done);
 	rdsx_queue_drop_cancelled(flow, &done);

@@ -36,15 +36,16 @@ static void rdsx_flow_end_bulk(struct rdsx_flow *flow)
 {
 	struct rdsx_heartbeat *hb = &flow->session.hb;
 
-	if (hb->bulk && !hb->bulk_begun && !rdsx_rdma_bulk(flow)) {
+	if ((hb->bulk || flow->tx.bulk_slot) && !hb->bulk_begun && !rdsx_rdma_bulk(flow)) {
+		flow->tx.bulk_slot = 0;
+		flow->session.ack_due |= hb->bulk;
 		hb->bulk = false;
-		flow->session.ack_due = true;
 	}
 	hb->bulk_begun = false;
 }
 
 /*
- * For the work item, while the conn is up: asks a silent peer for an answer, and fails the link of
+ * For the work item, while the flow is up: asks a silent peer for an answer, and fails the link of
  * one that has given none. Time counts in beats, so our own stalls kill no peer. Takes the lock.
  */
 void rdsx_flow_beat(struct rdsx_flow *flow)
@@ -61,6 +62,7 @@ void rdsx_flow_beat(struct rdsx_flow *flow)
 	hb->answer_wanted = asks;
 	session->ack_due |= asks || (!hb->heard && rdsx_flow_needs_link(flow));
 	rdsx_flow_end_bulk(flow);
+	rdsx_tx_restore_window(flow);
 	hb->heard = false;
 	hb->timing_due = !hb->timed_at;
 	if (asks && hb->timing_due)
@@ -77,8 +79,17 @@ void rdsx_flow_beat(struct rdsx_flow *flow)
 	}
 }
 
+/* For the work item, while the flow is up: sends a frame, so that a dead QP fails. Takes the lock. */
+void rdsx_flow_nudge(struct rdsx_flow *flow)
+{
+	spin_lock_bh(&flow->lock);
+	flow->session.ack_due = true;
+	rdsx_tx_run(flow);
+	spin_unlock_bh(&flow->lock);
+}
+
 /*
- * For the work item, while the conn is up: asks the peer for an answer at once. Returns false,
+ * For the work item, while the flow is up: asks the peer for an answer at once. Returns false,
  * and does nothing, if it was challenged before and no frame has come since. Takes the lock.
  */
 bool rdsx_flow_challenge(struct rdsx_flow *flow)
@@ -99,7 +110,7 @@ bool rdsx_flow_challenge(struct rdsx_flow *flow)
 }
 
 /*
- * For the work item, when the conn is up and has long been idle: offers the peer to close the link.
+ * For the work item, when the flow is up and has long been idle: offers the peer to close the link.
  * A peer that knows of no such thing is only probed, in case it has gone. Takes the lock.
  */
 void rdsx_flow_idle(struct rdsx_flow *flow)

@@ -7,6 +7,7 @@
 
 u32 rdsx_beat_ms(void);
 void rdsx_flow_beat(struct rdsx_flow *flow);
+void rdsx_flow_nudge(struct rdsx_flow *flow);
 bool rdsx_flow_challenge(struct rdsx_flow *flow);
 void rdsx_flow_idle(struct rdsx_flow *flow);
 

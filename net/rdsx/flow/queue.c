@@ -2,16 +2,17 @@
 /*
  * A flow's messages, from sendmsg until they are acknowledged or given up.
  *
- *   buckets --> QUEUED <-> PARKED
- *                 |    \  (its RDMA begins)
- *                 v     v
- *               UNACKED <-> RESEND --> buckets (its READ is running)
+ *   buckets <-> QUEUED <-> PARKED
+ *                 |    \  (its RDMA begins, or an earlier one of its socket is held)
+ *                 |    HELD
+ *                 v    /  \
+ *               UNACKED <-> RESEND
  *
- * Behind a backlog, messages wait in their socket's bucket, and the buckets take turns.
- * Messages behind a READ or an atomic wait there too, so that it holds up no other socket.
+ * Behind a backlog, messages wait in their socket's bucket, and the buckets take turns. A message
+ * whose RDMA cannot begin goes back there, so that it holds up no other socket.
  *
- * A message is numbered when it leaves QUEUED, so one that is parked holds up
- * no other port. One that is UNACKED may still be read by the adapter: it goes
+ * A message is numbered when it becomes UNACKED or RESEND, so one that waits holds up
+ * no other. One that is UNACKED may still be read by the adapter: it goes
  * only when it is acknowledged and its frames have retired, or with the link.
  *
  * Functions that take a list of @done messages run under the flow's lock, and
@@ -53,6 +54,7 @@ void rdsx_queue_init(struct rdsx_flow *flow)
 	for (stage = 0; stage < RDSX_NR_STAGES; stage++)
 		INIT_LIST_HEAD(&flow->tx.messages[stage]);
 	INIT_LIST_HEAD(&flow->tx.turns);
+	INIT_LIST_HEAD(&flow->tx.blocked);
 	INIT_LIST_HEAD(&flow->tx.reqs);
 	INIT_LIST_HEAD(&flow->tx.notifiers);
 	/* An in-tree peer would take low numbers for duplicates of our previous life's. */
@@ -113,6 +115,7 @@ void rdsx_queue_shrink(struct rdsx_flow *flow)
 {
 	struct rdsx_bucket *bucket, *next;
 
+	rdsx_queue_unblock(flow);
 	list_for_each_entry_safe(bucket, next, &flow->tx.turns, turn)
 		rdsx_bucket_put_if_empty(&flow->tx, bucket);
 	kfree(flow->tx.spare_bucket);
@@ -125,7 +128,7 @@ static __always_inline struct list_head *rdsx_queue_entrance(struct rdsx_flow *f
 	struct rdsx_bucket *bucket = NULL;
 	struct rdsx_tx *tx = &flow->tx;
 
-	if (!list_empty(&tx->turns) ||
+	if (!RB_EMPTY_ROOT(&tx->buckets) ||
 	    tx->backlog >= (flow->session.open ? RDSX_TURN_BYTES : RDSX_LINKLESS_BYTES))
 		bucket = rdsx_bucket_get(tx, port);
 	return bucket ? &bucket->messages : rdsx_stage(flow, RDSX_QUEUED);
@@ -168,8 +171,8 @@ static bool rdsx_queue_visit_bucket(struct rdsx_tx *tx, struct rdsx_bucket *buck
  */
 bool rdsx_queue_visit(struct rdsx_flow *flow, int port, rdsx_visit_fn visit, void *arg)
 {
-	struct rdsx_bucket *bucket, *next;
 	struct rdsx_tx *tx = &flow->tx;
+	struct rb_node *node, *next;
 	int stage;
 
 	for (stage = 0; stage < RDSX_NR_STAGES; stage++) {
@@ -180,8 +183,9 @@ bool rdsx_queue_visit(struct rdsx_flow *flow, int port, rdsx_visit_fn visit, voi
 	if (port != RDSX_ALL_PORTS)
 		return rdsx_queue_visit_bucket(tx, rdsx_bucket_find(tx, port), visit, arg) ||
 		       (port && rdsx_queue_visit_bucket(tx, rdsx_bucket_find(tx, 0), visit, arg));
-	list_for_each_entry_safe(bucket, next, &tx->turns, turn) {
-		if (rdsx_queue_visit_bucket(tx, bucket, visit, arg))
+	for (node = rb_first(&tx->buckets); node; node = next) {
+		next = rb_next(node);
+		if (rdsx_queue_visit_bucket(tx, rb_entry(node, struct rdsx_bucket, node), visit, arg))
 			return true;
 	}
 	return false;
@@ -209,6 +213,7 @@ static __always_inline void rdsx_queue_book(struct rdsx_flow *flow, struct rdsx_
 {
 	flow->tx.backlog += rdsx_tx_msg_wire_len(message);
 	flow->tx.nr_reqs += !!message->req;
+	flow->tx.pongs += !message->envelope.from_port;
 	if (unlikely(flow->tx.peer_down))
 		rdsx_queue_defer(flow, message);
 	trace_rdsx_message_queue(flow->name, &message->envelope);
@@ -232,36 +237,72 @@ void rdsx_queue_add_batch(struct rdsx_flow *flow, struct list_head *messages)
 	list_splice_tail_init(messages, entrance);
 }
 
-/* Refills the empty QUEUED list from @bucket, unless that waits for a READ or atomic. */
+struct rdsx_slot_move {
+	struct rdsx_flow *from;
+	struct rdsx_flow *to;
+	u8 slot;
+};
+
+static bool rdsx_queue_move_one(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *arg)
+{
+	struct rdsx_slot_move *move = arg;
+	struct rdsx_tx *from = &move->from->tx, *to = &move->to->tx;
+
+	if (message->slot != move->slot)
+		return false;
+	/* Those that have been begun are visited first. */
+	if (stage < RDSX_PARKED)
+		return true;
+
+	if (stage == RDSX_QUEUED)
+		from->backlog -= rdsx_tx_msg_wire_len(message);
+	from->nr_reqs -= !!message->req;
+	from->pongs -= !message->envelope.from_port;
+	if (message->orphan)
+		WRITE_ONCE(to->has_orphans, true);
+	list_del(&message->node);
+	rdsx_queue_add(move->to, message);
+	return false;
+}
+
+/* Moves the messages of @slot, unless one has been begun. Under the locks of both flows. */
+bool rdsx_queue_move_slot(struct rdsx_flow *from, struct rdsx_flow *to, u8 slot)
+{
+	struct rdsx_slot_move move = { from, to, slot };
+
+	return !rdsx_queue_visit(from, RDSX_ALL_PORTS, rdsx_queue_move_one, &move);
+}
+
+/* Refills the empty QUEUED list from @bucket. */
 static void rdsx_queue_take_turn(struct rdsx_flow *flow, struct rdsx_bucket *bucket)
 {
 	struct rdsx_tx_msg *message;
 	u32 bytes = 0;
 
 	list_for_each_entry(message, &bucket->messages, node) {
-		if (bytes >= RDSX_TURN_BYTES || rdsx_tx_msg_busy(message))
+		if (bytes >= RDSX_TURN_BYTES)
 			break;
 		bytes += rdsx_tx_msg_wire_len(message);
-		/* RDMA ends a turn: what follows a READ would only have to come back. */
+		/* RDMA ends a turn, however long it is. */
 		if (message->req && message->req->nr_ops)
 			bytes = RDSX_TURN_BYTES;
 	}
 	list_cut_before(rdsx_stage(flow, RDSX_QUEUED), &bucket->messages, &message->node);
-	if (bytes)
-		list_move_tail(&bucket->turn, &flow->tx.turns);
+	list_move_tail(&bucket->turn, &flow->tx.turns);
 	rdsx_bucket_put_if_empty(&flow->tx, bucket);
 }
 
 static struct rdsx_tx_msg *rdsx_queue_first(struct rdsx_flow *flow)
 {
-	struct rdsx_bucket *bucket, *next;
-
-	list_for_each_entry_safe(bucket, next, &flow->tx.turns, turn) {
-		if (!list_empty(rdsx_stage(flow, RDSX_QUEUED)))
-			break;
-		rdsx_queue_take_turn(flow, bucket);
-	}
+	while (list_empty(rdsx_stage(flow, RDSX_QUEUED)) && !list_empty(&flow->tx.turns))
+		rdsx_queue_take_turn(flow,
+				     list_first_entry(&flow->tx.turns, struct rdsx_bucket, turn));
 	return rdsx_stage_first(flow, RDSX_QUEUED);
+}
+
+static u32 *rdsx_queue_held(struct rdsx_flow *flow, const struct rdsx_tx_msg *message)
+{
+	return &flow->tx.held[message->slot % RDSX_HELD_CLASSES];
 }
 
 /* Ends the accounting of @message, which is at @stage and not busy. Notifiers get @status. */
@@ -270,9 +311,12 @@ static __always_inline void rdsx_queue_write_off(struct rdsx_flow *flow, enum rd
 {
 	if (message->req) {
 		rdsx_tx_req_end(flow, message->req, status);
-		flow->tx.nr_reqs--;
+		if (!--flow->tx.nr_reqs)
+			rdsx_queue_end_waits(flow);
 	}
-	if (stage == RDSX_QUEUED)
+	if (stage == RDSX_HELD)
+		--*rdsx_queue_held(flow, message);
+	if (stage == RDSX_QUEUED || stage == RDSX_HELD)
 		flow->tx.backlog -= rdsx_tx_msg_wire_len(message);
 	else if (stage == RDSX_UNACKED)
 		flow->tx.unacked -= message->footprint;
@@ -296,23 +340,51 @@ static bool rdsx_queue_port_congested(const struct rdsx_flow *flow,
 	       rdsx_port_map_test(flow->peer_map, message->envelope.to_port);
 }
 
+static void rdsx_queue_note_overrun(struct rdsx_flow *flow, const struct rdsx_tx_msg *message)
+{
+	if (rdsx_queue_port_congested(flow, message))
+		flow->tx.overrun += message->charge;
+}
+
 /*
- * rdsx_queue_head() for when there are buckets or congested ports. Parks messages for such ports
- * as it meets them. Under the lock.
+ * Moves the head @message, which has no number, behind those that are held. It can no longer be
+ * parked. Under the lock.
+ */
+void rdsx_queue_hold(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+{
+	rdsx_queue_note_overrun(flow, message);
+	message->held = true;
+	++*rdsx_queue_held(flow, message);
+	list_move_tail(&message->node, rdsx_stage(flow, RDSX_HELD));
+}
+
+static void rdsx_queue_park(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+{
+	flow->tx.backlog -= rdsx_tx_msg_wire_len(message);
+	list_move_tail(&message->node, rdsx_stage(flow, RDSX_PARKED));
+	rdsx_queue_defer(flow, message);
+	rdsx_count(send_parked);
+	trace_rdsx_message_park(flow->name, &message->envelope);
+}
+
+/*
+ * rdsx_queue_head() for when there are held messages, buckets or congested ports. Parks and holds
+ * messages as it meets them. Under the lock.
  */
 struct rdsx_tx_msg *__rdsx_queue_head(struct rdsx_flow *flow)
 {
-	struct rdsx_tx_msg *message;
+	struct rdsx_tx_msg *message = rdsx_stage_first(flow, RDSX_HELD);
+
+	if (message && (!message->req || rdsx_tx_req_ready(message->req)))
+		return message;
 
 	while ((message = rdsx_queue_first(flow))) {
-		if (flow->tx.overrun < RDSX_OVERRUN_MAX ||
-		    !rdsx_queue_port_congested(flow, message))
+		if (flow->tx.overrun >= RDSX_OVERRUN_MAX && rdsx_queue_port_congested(flow, message))
+			rdsx_queue_park(flow, message);
+		else if (*rdsx_queue_held(flow, message) && (!message->req || message->req->issued))
+			rdsx_queue_hold(flow, message);
+		else
 			break;
-		flow->tx.backlog -= rdsx_tx_msg_wire_len(message);
-		list_move_tail(&message->node, rdsx_stage(flow, RDSX_PARKED));
-		rdsx_queue_defer(flow, message);
-		rdsx_count(send_parked);
-		trace_rdsx_message_park(flow->name, &message->envelope);
 	}
 	return message;
 }
@@ -329,47 +401,30 @@ static void rdsx_queue_assign_number(struct rdsx_flow *flow, struct rdsx_tx_msg 
 	tx->backlog -= rdsx_tx_msg_wire_len(message);
 	if (!tx->backlog)
 		rdsx_count(send_queue_empty);
-	if (rdsx_queue_port_congested(flow, message))
-		tx->overrun += message->charge;
+	if (message->held)
+		--*rdsx_queue_held(flow, message);
+	else
+		rdsx_queue_note_overrun(flow, message);
 }
 
 /*
- * Gives @message its number, if it has none, because its RDMA is about to be posted. It then goes
- * before every message without a number, and can no longer be parked. Under the lock.
+ * Lets other sockets go ahead of the head @message, which is queued and whose RDMA cannot begin. It
+ * returns to its bucket with its socket's other queued messages, until rdsx_queue_unblock(). Returns
+ * false if memory is short. Under the lock.
  */
-void rdsx_queue_number(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
-{
-	if (message->envelope.seq)
-		return;
-	rdsx_queue_assign_number(flow, message);
-	list_move_tail(&message->node, rdsx_stage(flow, RDSX_RESEND));
-}
-
-/*
- * Lets other sockets go ahead of the head message, which only waits for its READ or atomic. It
- * returns to its bucket, with its socket's queued messages, and gives up its number. Returns false
- * if it cannot, because later messages have numbers or memory is short. Under the lock.
- */
-bool rdsx_queue_yield(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+bool rdsx_queue_step_aside(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 {
 	u16 port = message->envelope.from_port;
+	struct rdsx_bucket *bucket = rdsx_bucket_get(&flow->tx, port);
 	struct rdsx_tx_msg *other, *next;
-	struct rdsx_bucket *bucket;
 
-	if (!list_is_singular(rdsx_stage(flow, RDSX_RESEND)))
-		return false;
-	bucket = rdsx_bucket_get(&flow->tx, port);
 	if (!bucket)
 		return false;
-
 	list_for_each_entry_safe_reverse(other, next, rdsx_stage(flow, RDSX_QUEUED), node) {
 		if (other->envelope.from_port == port)
 			list_move(&other->node, &bucket->messages);
 	}
-	list_move(&message->node, &bucket->messages);
-	list_move_tail(&bucket->turn, &flow->tx.turns);
-	message->envelope.seq = 0;
-	flow->tx.backlog += rdsx_tx_msg_wire_len(message);
+	list_move_tail(&bucket->turn, &flow->tx.blocked);
 	return true;
 }
 
@@ -407,7 +462,7 @@ bool rdsx_queue_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 
 /**
  * rdsx_queue_begin_run - rdsx_queue_begin() for the small, plain messages at the head
- * @flow: which has nothing to send again
+ * @flow: which has nothing to send again, and holds nothing
  * @room: the most that their records and payloads may take
  * @len: gets what they do take
  *
@@ -535,7 +590,7 @@ u32 rdsx_queue_drop_resends(struct rdsx_flow *flow, u64 up_to, int status, struc
 struct rdsx_sweep {
 	struct rdsx_flow *flow;
 	struct list_head *done;
-	bool rdma_too;
+	bool queued_rdma;
 	bool (*give_up)(struct rdsx_tx_msg *message, void *arg);
 	void *arg;
 	bool look_again;
@@ -545,8 +600,8 @@ static bool rdsx_queue_lose_one(struct rdsx_tx_msg *message, enum rdsx_stage sta
 {
 	struct rdsx_sweep *sweep = arg;
 
-	if (stage == RDSX_RESEND ||
-	    (stage != RDSX_UNACKED && sweep->rdma_too && message->req && message->req->nr_ops)) {
+	if (sweep->queued_rdma ? stage >= RDSX_PARKED && message->req && message->req->nr_ops :
+				 stage == RDSX_RESEND) {
 		message->lost = true;
 		rdsx_queue_remove(sweep->flow, stage, message, RDS_RDMA_DROPPED, sweep->done);
 		rdsx_count(send_failed_peer_restart);
@@ -554,13 +609,19 @@ static bool rdsx_queue_lose_one(struct rdsx_tx_msg *message, enum rdsx_stage sta
 	return false;
 }
 
-/*
- * The peer has lost its record of what it received: fails every message that an earlier link had
- * begun. If it has restarted, its rkeys are new, so pass @rdma_too to fail all queued RDMA as well.
- */
-void rdsx_queue_lose_begun(struct rdsx_flow *flow, bool rdma_too, struct list_head *done)
+/* The peer has lost its record of what it received: fails what an earlier link had begun. */
+void rdsx_queue_lose_begun(struct rdsx_flow *flow, struct list_head *done)
 {
-	struct rdsx_sweep sweep = { .flow = flow, .done = done, .rdma_too = rdma_too };
+	struct rdsx_sweep sweep = { .flow = flow, .done = done };
+
+	rdsx_queue_visit_list(rdsx_stage(flow, RDSX_RESEND), RDSX_RESEND, rdsx_queue_lose_one,
+			      &sweep);
+}
+
+/* The peer has restarted, so its rkeys are new: fails the RDMA that has not begun. */
+void rdsx_queue_lose_rdma(struct rdsx_flow *flow, struct list_head *done)
+{
+	struct rdsx_sweep sweep = { .flow = flow, .done = done, .queued_rdma = true };
 
 	rdsx_queue_visit(flow, RDSX_ALL_PORTS, rdsx_queue_lose_one, &sweep);
 }
@@ -584,12 +645,18 @@ void rdsx_queue_drop_cancelled(struct rdsx_flow *flow, struct list_head *done)
 }
 
 /*
- * After a link has closed: requeues unacknowledged messages for retransmission, and moves
+ * After a link has closed: requeues unacknowledged and held messages for retransmission, and moves
  * acknowledged ones to @done. Under the flow's lock.
  */
 void rdsx_queue_rewind(struct rdsx_flow *flow, struct list_head *done)
 {
+	struct rdsx_tx_msg *message;
+
+	list_for_each_entry(message, rdsx_stage(flow, RDSX_HELD), node)
+		rdsx_queue_assign_number(flow, message);
+	list_splice_tail_init(rdsx_stage(flow, RDSX_HELD), rdsx_stage(flow, RDSX_RESEND));
 	list_splice_init(rdsx_stage(flow, RDSX_UNACKED), rdsx_stage(flow, RDSX_RESEND));
+	rdsx_queue_end_waits(flow);
 	flow->tx.unacked = 0;
 	rdsx_queue_drop_resends(flow, flow->tx.acked, RDS_RDMA_SUCCESS, done);
 }
@@ -652,9 +719,7 @@ static bool rdsx_queue_sift_one(struct rdsx_tx_msg *message, enum rdsx_stage sta
 		sweep->look_again |= message->orphan;
 	} else if (stage == RDSX_UNACKED || rdsx_tx_msg_busy(message)) {
 		message->cancelled = true;
-		/* A message whose datagram is unsent may be parked once its RDMA has finished. */
-		sweep->look_again |= rdsx_queue_reclaim_umem(sweep->flow, message) ||
-				     stage != RDSX_UNACKED;
+		sweep->look_again |= rdsx_queue_reclaim_umem(sweep->flow, message);
 	} else if (!message->cancelled || stage != RDSX_RESEND) {
 		rdsx_queue_remove(sweep->flow, stage, message, RDS_RDMA_CANCELED, sweep->done);
 	}
@@ -680,14 +745,16 @@ void rdsx_queue_sift(struct rdsx_flow *flow, int port,
 	sweep.look_again = port != RDSX_ALL_PORTS && flow->tx.has_orphans;
 	rdsx_queue_visit(flow, port, rdsx_queue_sift_one, &sweep);
 	WRITE_ONCE(flow->tx.has_orphans, sweep.look_again);
+	/* Others may have been waiting behind what has gone. */
+	if (!list_empty(&done) && flow->session.live)
+		flow->link->ops->poll_soon(flow->link);
 	spin_unlock_bh(&flow->lock);
 	rdsx_queue_finish(flow, &done);
 }
 
 static bool rdsx_tx_msg_is_pong(struct rdsx_tx_msg *message, void *unused)
 {
-	return !message->envelope.from_port &&
-	       !(message->envelope.options & RDSX_ENVELOPE_RDMA_KEY);
+	return !message->slot;
 }
 
 /* Drops the pongs that are waiting to go. Takes the lock. */

@@ -16,12 +16,13 @@ void rdsx_queue_init(struct rdsx_flow *flow);
 void rdsx_queue_shrink(struct rdsx_flow *flow);
 void rdsx_queue_add(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 void rdsx_queue_add_batch(struct rdsx_flow *flow, struct list_head *messages);
+bool rdsx_queue_move_slot(struct rdsx_flow *from, struct rdsx_flow *to, u8 slot);
 bool rdsx_queue_visit(struct rdsx_flow *flow, int port, rdsx_visit_fn visit, void *arg);
 
 /* On the way to the link. */
 struct rdsx_tx_msg *__rdsx_queue_head(struct rdsx_flow *flow);
-void rdsx_queue_number(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
-bool rdsx_queue_yield(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
+void rdsx_queue_hold(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
+bool rdsx_queue_step_aside(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 void rdsx_queue_advance(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 bool rdsx_queue_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 struct rdsx_tx_msg *rdsx_queue_begin_run(struct rdsx_flow *flow, u32 room, u32 *len);
@@ -35,7 +36,8 @@ void rdsx_queue_drop_cancelled(struct rdsx_flow *flow, struct list_head *done);
 void rdsx_queue_drop_resend(struct rdsx_flow *flow, struct rdsx_tx_msg *message, int status,
 			    struct list_head *done);
 u32 rdsx_queue_drop_resends(struct rdsx_flow *flow, u64 up_to, int status, struct list_head *done);
-void rdsx_queue_lose_begun(struct rdsx_flow *flow, bool rdma_too, struct list_head *done);
+void rdsx_queue_lose_begun(struct rdsx_flow *flow, struct list_head *done);
+void rdsx_queue_lose_rdma(struct rdsx_flow *flow, struct list_head *done);
 
 /* These take the lock. */
 void rdsx_queue_finish(struct rdsx_flow *flow, struct list_head *done);
@@ -70,7 +72,8 @@ static inline struct rdsx_tx_msg *rdsx_queue_head(struct rdsx_flow *flow)
 
 	if (unlikely(message || flow->tx.unacked >= RDSX_UNACKED_MAX))
 		return message;
-	if (unlikely(!list_empty(&flow->tx.turns) || flow->congested_words))
+	if (unlikely(!list_empty(rdsx_stage(flow, RDSX_HELD)) || !list_empty(&flow->tx.turns) ||
+		     flow->congested_words))
 		return __rdsx_queue_head(flow);
 	return rdsx_stage_first(flow, RDSX_QUEUED);
 }
@@ -80,7 +83,20 @@ static inline struct rdsx_tx_msg *rdsx_queue_peek(struct rdsx_flow *flow)
 {
 	struct rdsx_tx_msg *message = rdsx_queue_head(flow);
 
-	return message && message->req && !message->req->ready ? NULL : message;
+	return message && message->req && !rdsx_tx_req_ready(message->req) ? NULL : message;
+}
+
+/* Gives the buckets that have stepped aside the next turns. */
+static inline void rdsx_queue_unblock(struct rdsx_flow *flow)
+{
+	list_splice_init(&flow->tx.blocked, &flow->tx.turns);
+}
+
+/* The same, and lets any operation try to begin again. */
+static inline void rdsx_queue_end_waits(struct rdsx_flow *flow)
+{
+	flow->tx.draining = false;
+	rdsx_queue_unblock(flow);
 }
 
 #endif

@@ -1,55 +1,85 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Running a message's RDMA, and finding out what became of it. All of this is
- * under the flow's lock.
+ * Issuing the RDMA of a flow's messages. All of this is under the flow's lock.
  *
- * The operations of the message at the head of the queue are posted behind all
- * earlier datagrams. Its own datagram follows a WRITE at once, and a READ or an
- * atomic only when that has finished. Meanwhile other sockets' datagrams and READs go
- * ahead, except on iWARP, where a later request's refusal can end an earlier READ.
+ * When a message's turn comes its operations are posted, and it is held until they all are and its
+ * READs and atomics have finished. Its socket's later datagrams are held behind it, but later
+ * operations are posted at once. Other sockets' datagrams go ahead, even between the parts of a
+ * long transfer.
  *
- * When a link ends, an operation that
- *  - had finished has succeeded, and its datagram is sent again alone;
- *  - was refused fails, and those behind it, which the peer never ran, go again;
- *  - is in doubt waits for the peer's HELLO, whose ack is exact. If its datagram
- *    arrived it succeeded. If the datagram before it did not, it never began,
- *    and goes again.
- * One that may have begun is repeated if it is a READ, or a WRITE into a use-once
- * region that its owner has not released. Any other is dropped: the target may be
- * polling that memory.
+ * A responder may run a WRITE or an atomic before an earlier READ has taken its data. So a message
+ * that could be told apart that way steps aside until the READ is over.
  */
 #include "flow/queue.h"
 #include "flow/rdma.h"
 
-/*
- * How often an operation is repeated. An iWARP adapter may end a QP without saying
- * that it refused a key, so there the operation itself may be what ends each one.
- */
-#define RDSX_REPEATS		4
-#define RDSX_REPEATS_IWARP	1
+enum rdsx_go {
+	RDSX_GO,
+	RDSX_STEP_ASIDE,	/* for its own socket's operations, or the one being posted */
+	RDSX_DRAIN,		/* for others' operations, so no more may begin */
+	RDSX_AFTER_FRAME,	/* once a frame that is now due has gone */
+};
 
-static const struct rdsx_transfer *rdsx_tx_req_last(const struct rdsx_tx_req *req)
+static bool rdsx_transfer_fetching(const struct rdsx_transfer *transfer)
 {
-	return &req->ops[req->nr_ops - 1].transfer;
+	return transfer->kind != RDSX_WRITE && rdsx_transfer_state(transfer) < RDSX_TRANSFER_DONE;
+}
+
+/* Whether @later, which changes the peer's memory, must wait for the READ or atomic @running. */
+static bool rdsx_transfers_conflict(const struct rdsx_transfer *running,
+				    const struct rdsx_transfer *later)
+{
+	if (running->fenced || rdsx_pins_overlap(running->pin, later->pin))
+		return true;
+	return running->kind == RDSX_READ && running->key == later->key &&
+	       running->remote < later->remote + later->pin->len &&
+	       later->remote < running->remote + running->pin->len;
+}
+
+static bool rdsx_tx_req_conflicts(const struct rdsx_tx_req *req,
+				  const struct rdsx_transfer *running)
+{
+	const struct rdsx_op *op;
+
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
+		if (op->transfer.kind != RDSX_READ && op->notifier &&
+		    rdsx_transfers_conflict(running, &op->transfer))
+			return true;
+	}
+	return false;
 }
 
 /*
- * A READ whose response was lost can be refused when the adapter asks again, after the peer
- * has run what followed. That would then go again, which is harmless only for another READ.
+ * For a tx_req that changes the peer's memory. A READ whose response was lost can be refused when
+ * the adapter asks again, after the peer has run what followed. Only the fate of a datagram between
+ * the two shows whether it has, and an in-tree peer's acks do not tell that. On iWARP the refusal
+ * of one socket's READ could fail another's WRITE.
  */
-static bool rdsx_tx_req_may_begin(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
+static enum rdsx_go rdsx_tx_req_passes_reads(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
 {
-	const struct rdsx_tx_req *newest;
+	bool vague = rdsx_link_has(flow->link, RDSX_LINK_VAGUE_ERRORS), separated = true;
+	const struct rdsx_tx_req *other;
+	enum rdsx_go go = RDSX_GO;
+	const struct rdsx_op *op;
 
-	if (list_empty(&flow->tx.reqs))
-		return true;
-	newest = list_last_entry(&flow->tx.reqs, struct rdsx_tx_req, node);
-	/* On iWARP a repeated operation runs alone, so that a bad key fails no other. */
-	if (rdsx_link_has(flow->link, RDSX_LINK_VAGUE_ERRORS) &&
-	    (req->repeats || newest->repeats))
-		return false;
-	return rdsx_tx_req_last(req)->kind == RDSX_READ ||
-	       rdsx_tx_req_last(newest)->kind == RDSX_WRITE || !rdsx_tx_req_busy(newest);
+	list_for_each_entry(other, &flow->tx.reqs, node) {
+		bool own = other->message->slot == req->message->slot;
+
+		for (op = other->ops; op < other->ops + other->nr_ops; op++) {
+			if (!rdsx_transfer_fetching(&op->transfer))
+				continue;
+			if (own && rdsx_tx_req_conflicts(req, &op->transfer))
+				return RDSX_STEP_ASIDE;
+			if (flow->proto->in_tree || (vague && !own))
+				go = RDSX_DRAIN;
+			separated = flow->session.last_sent > other->issued_after;
+		}
+	}
+	if (go == RDSX_GO && !separated) {
+		flow->session.separator_due = true;
+		return RDSX_AFTER_FRAME;
+	}
+	return go;
 }
 
 static bool rdsx_tx_req_is_bulk(const struct rdsx_tx_req *req)
@@ -82,12 +112,31 @@ static bool rdsx_tx_req_announced(struct rdsx_flow *flow, const struct rdsx_tx_r
 	return session->hb.bulk_told;
 }
 
+static enum rdsx_go rdsx_tx_req_may_begin(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
+{
+	struct rdsx_tx *tx = &flow->tx;
+	enum rdsx_go go = RDSX_GO;
+
+	if (rdsx_link_failure(flow->link))
+		return RDSX_AFTER_FRAME;
+	if (tx->issuing || tx->draining)
+		return RDSX_STEP_ASIDE;
+
+	/* On iWARP a repeated operation runs alone, so that a bad key fails no other. */
+	if (!list_empty(&tx->reqs) && rdsx_link_has(flow->link, RDSX_LINK_VAGUE_ERRORS) &&
+	    (req->repeats || list_last_entry(&tx->reqs, struct rdsx_tx_req, node)->repeats))
+		return RDSX_DRAIN;
+	if (tx->fetches && req->ops[req->nr_ops - 1].transfer.kind != RDSX_READ)
+		go = rdsx_tx_req_passes_reads(flow, req);
+	return go == RDSX_GO && !rdsx_tx_req_announced(flow, req) ? RDSX_AFTER_FRAME : go;
+}
+
 static bool rdsx_tx_req_names_revoked_key(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
 {
 	const struct rdsx_op *op;
 
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
-		if (op->notifier && rdsx_keys_revoked(&flow->keys, op->transfer.key))
+		if (op->notifier && rdsx_keys_revoked(&flow->set->keys, op->transfer.key))
 			return true;
 	}
 	return false;
@@ -99,248 +148,153 @@ bool rdsx_rdma_use_revoked_key(struct rdsx_flow *flow)
 	const struct rdsx_tx_req *req;
 
 	list_for_each_entry(req, &flow->tx.reqs, node) {
-		if (rdsx_tx_req_busy(req) && rdsx_tx_req_names_revoked_key(flow, req))
+		if ((rdsx_tx_req_busy(req) || req == flow->tx.issuing) &&
+		    rdsx_tx_req_names_revoked_key(flow, req))
 			return true;
 	}
 	return false;
 }
 
 /* Fails the head message as the peer's adapter would, but without the loss of the QP. */
-static bool rdsx_tx_req_refuse_revoked(struct rdsx_flow *flow, struct rdsx_tx_req *req)
+static void rdsx_tx_req_refuse(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 {
 	struct rdsx_tx_msg *message = req->message;
-	struct rdsx_link *link = flow->link;
 
-	if (!list_empty(&req->node) || !rdsx_tx_req_names_revoked_key(flow, req))
-		return false;
 	rdsx_count(rdma_key_revoked);
 	rdsx_tx_req_end(flow, req, RDS_RDMA_REMOTE_ERROR);
 	message->transmitted = false;
 	message->cancelled = true;
 	rdsx_queue_advance(flow, message);
-	link->ops->poll_soon(link);
-	return true;
+	flow->link->ops->poll_soon(flow->link);
 }
 
-/* Posts what can be posted, and returns whether the datagram may go. */
-static bool rdsx_tx_req_advance(struct rdsx_flow *flow, struct rdsx_tx_req *req)
+static void rdsx_tx_req_begin(struct rdsx_flow *flow, struct rdsx_tx_req *req)
+{
+	req->after = flow->session.last_sent;
+	req->issued_after = U64_MAX;
+	req->fetches = req->ops[0].transfer.kind != RDSX_WRITE || req->nr_ops > 1;
+	flow->tx.fetches += req->fetches;
+	list_add_tail(&req->node, &flow->tx.reqs);
+	flow->tx.issuing = req;
+	if (rdsx_tx_req_is_bulk(req))
+		flow->tx.bulk_slot = req->message->slot;
+	if (!req->message->envelope.seq)
+		rdsx_queue_hold(flow, req->message);
+}
+
+/* Posts as much of the tx_req that is being issued as there is room for. */
+static void rdsx_tx_req_issue(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 {
 	struct rdsx_session *session = &flow->session;
 	struct rdsx_link *link = flow->link;
-	bool ready = true;
 	struct rdsx_op *op;
 
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		struct rdsx_transfer *transfer = &op->transfer;
-		enum rdsx_transfer_state state = rdsx_transfer_state(transfer);
 
-		if (state == RDSX_TRANSFER_NEW && list_empty(&req->node)) {
-			if (!rdsx_tx_req_may_begin(flow, req) ||
-			    !rdsx_tx_req_announced(flow, req))
-				return false;
-			req->after = session->last_sent;
-			list_add_tail(&req->node, &flow->tx.reqs);
-			rdsx_queue_number(flow, req->message);
-		}
-		if (state <= RDSX_TRANSFER_POSTING) {
-			link->ops->post(link, session->signal);
-			session->signal = false;
-			transfer->follows_read = op > req->ops &&
-						 op[-1].transfer.kind == RDSX_READ;
-			link->ops->transfer(link, transfer);
-			state = rdsx_transfer_state(transfer);
-		}
-		if (state <= RDSX_TRANSFER_POSTING || state >= RDSX_TRANSFER_LOST)
-			return false;
-
-		if (transfer->kind != RDSX_WRITE)
-			ready &= state == RDSX_TRANSFER_DONE;
-		else if (rdsx_link_has(link, RDSX_LINK_EARLY_COMPLETION))
+		if (rdsx_transfer_state(transfer) > RDSX_TRANSFER_POSTING)
+			continue;
+		link->ops->post(link, session->signal);
+		session->signal = false;
+		transfer->follows_read = op > req->ops && op[-1].transfer.kind == RDSX_READ;
+		link->ops->transfer(link, transfer);
+		if (rdsx_transfer_state(transfer) <= RDSX_TRANSFER_POSTING)
+			return;
+		if (transfer->kind == RDSX_WRITE && rdsx_link_has(link, RDSX_LINK_EARLY_COMPLETION))
 			req->message->ack_now = true;
 	}
-	return ready;
+	req->issued = true;
+	req->issued_after = session->last_sent;
+	flow->tx.issuing = NULL;
+	rdsx_queue_unblock(flow);
 }
 
-/* Whether other sockets can go ahead of a tx_req that is not ready. */
-static bool rdsx_tx_req_only_waits(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
+/* Returns whether the head of the queue has changed. */
+static bool rdsx_tx_req_try(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 {
-	return !rdsx_link_has(flow->link, RDSX_LINK_VAGUE_ERRORS) &&
-	       rdsx_transfer_state(rdsx_tx_req_last(req)) == RDSX_TRANSFER_POSTED;
+	enum rdsx_go go;
+
+	/* One that is sent again keeps the head of the queue. */
+	if (req == flow->tx.issuing)
+		return false;
+	if (unlikely(rdsx_keys_any_revoked(&flow->set->keys)) &&
+	    rdsx_tx_req_names_revoked_key(flow, req)) {
+		rdsx_tx_req_refuse(flow, req);
+		return true;
+	}
+
+	go = rdsx_tx_req_may_begin(flow, req);
+	if (likely(go == RDSX_GO)) {
+		rdsx_tx_req_begin(flow, req);
+		rdsx_tx_req_issue(flow, req);
+		return true;
+	}
+	if (go == RDSX_AFTER_FRAME || req->message->envelope.seq ||
+	    !rdsx_queue_step_aside(flow, req->message))
+		return false;
+	flow->tx.draining |= go == RDSX_DRAIN;
+	return true;
 }
 
 /*
- * Posts the operations of the messages at the head of the queue, until one has a datagram to send
- * or has to wait. For a live session, between two messages. Under the flow's lock.
+ * Issues operations until the message at the head of the queue has a datagram to send, or has to
+ * wait. For a live session, between two messages. Under the flow's lock.
  */
 void __rdsx_rdma_run(struct rdsx_flow *flow)
 {
 	struct rdsx_tx_msg *message;
 
-	while ((message = rdsx_queue_head(flow)) && message->req) {
-		struct rdsx_tx_req *req = message->req;
+	if (flow->tx.issuing)
+		rdsx_tx_req_issue(flow, flow->tx.issuing);
 
-		if (unlikely(flow->keys.revoked) && rdsx_tx_req_refuse_revoked(flow, req))
+	while ((message = rdsx_queue_head(flow)) && message->req) {
+		if (!message->req->issued) {
+			if (!rdsx_tx_req_try(flow, message->req))
+				break;
 			continue;
-		req->ready = req->ready || rdsx_tx_req_advance(flow, req);
-		if (!req->ready) {
-			if (rdsx_tx_req_only_waits(flow, req) &&
-			    rdsx_queue_yield(flow, message))
-				continue;
-			break;
 		}
 		/* Only iWARP needs a datagram, for its ack, when the peer is to hear nothing. */
 		if (!(message->envelope.options & RDSX_ENVELOPE_SILENT) ||
-		    rdsx_link_has(flow->link, RDSX_LINK_EARLY_COMPLETION))
+		    rdsx_link_has(flow->link, RDSX_LINK_EARLY_COMPLETION) ||
+		    !rdsx_tx_req_ready(message->req))
 			break;
 		rdsx_queue_advance(flow, message);
 	}
 }
 
-/* Queues the notifiers of finished operations, in posting order. Under the flow's lock. */
-void rdsx_rdma_report(struct rdsx_flow *flow)
-{
-	struct rdsx_tx_req *req, *next;
-	struct rdsx_op *op;
-
-	list_for_each_entry_safe(req, next, &flow->tx.reqs, node) {
-		for (op = req->ops; op < req->ops + req->nr_ops; op++) {
-			if (rdsx_transfer_state(&op->transfer) != RDSX_TRANSFER_DONE)
-				return;
-			if (op->notifier)
-				rdsx_op_end(flow, op, RDS_RDMA_SUCCESS);
-		}
-		list_del_init(&req->node);
-		flow->session.hb.heard = true;
-	}
-}
-
-/* The worst that has happened to any of its operations. */
-static enum rdsx_transfer_state rdsx_tx_req_outcome(const struct rdsx_tx_req *req)
-{
-	enum rdsx_transfer_state worst = RDSX_TRANSFER_NEW;
-	const struct rdsx_op *op;
-
-	for (op = req->ops; op < req->ops + req->nr_ops; op++)
-		worst = max(worst, op->transfer.state);
-	return worst;
-}
-
-static bool rdsx_tx_req_in_doubt(const struct rdsx_tx_req *req)
-{
-	return rdsx_tx_req_outcome(req) > RDSX_TRANSFER_DONE;
-}
-
-/* Takes @req off tx.reqs, and resets its unfinished operations so that they are posted again. */
-static void rdsx_tx_req_reissue(struct rdsx_flow *flow, struct rdsx_tx_req *req)
+static bool rdsx_tx_req_report(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 {
 	struct rdsx_op *op;
 
-	req->ready = false;
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
-		if (op->transfer.state > RDSX_TRANSFER_DONE) {
-			op->transfer.state = RDSX_TRANSFER_NEW;
-			rdsx_count(rdma_reissued);
-		} else if (op->notifier && op->transfer.state == RDSX_TRANSFER_DONE) {
+		enum rdsx_transfer_state state = rdsx_transfer_state(&op->transfer);
+
+		/* The peer's ack of any datagram behind an iWARP WRITE shows that it landed. */
+		if (state == RDSX_TRANSFER_SENT && flow->tx.acked > req->issued_after)
+			op->transfer.state = RDSX_TRANSFER_DONE;
+		else if (state != RDSX_TRANSFER_DONE)
+			return false;
+		if (op->notifier)
 			rdsx_op_end(flow, op, RDS_RDMA_SUCCESS);
-		}
 	}
-	list_del_init(&req->node);
-}
-
-/* Repeats a tx_req in doubt if that is safe, else drops it. @unheard: its datagram never came. */
-static void rdsx_tx_req_repeat(struct rdsx_flow *flow, struct rdsx_tx_req *req, bool unheard,
-			       u32 most, struct list_head *done)
-{
-	bool safe = req->repeats < most;
-	const struct rdsx_op *op;
-
-	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
-		const struct rdsx_transfer *transfer = &op->transfer;
-
-		if (transfer->state > RDSX_TRANSFER_DONE && transfer->kind != RDSX_READ)
-			safe &= transfer->kind == RDSX_WRITE && unheard &&
-				rdsx_keys_use_once(&flow->keys, transfer->key);
-	}
-	if (safe) {
-		req->repeats++;
-		rdsx_tx_req_reissue(flow, req);
-	} else {
-		rdsx_queue_drop_resend(flow, req->message, RDS_RDMA_DROPPED, done);
-	}
+	return true;
 }
 
 /*
- * After the link is closed and the queue rewound: fails the operation that the peer refused, and
- * reissues those that it cannot have run. The rest stay in doubt until the peer's HELLO, or with
- * an in-tree peer are repeated or dropped now. Under the flow's lock.
+ * Queues the notifiers of finished operations, in posting order, and lets the messages that have
+ * stepped aside try again. For the poller, under the flow's lock.
  */
-void rdsx_rdma_link_down(struct rdsx_flow *flow, struct list_head *done)
+void rdsx_rdma_report(struct rdsx_flow *flow)
 {
 	struct rdsx_tx_req *req, *next;
-	bool stopped = false;
+	struct rdsx_tx *tx = &flow->tx;
 
-	list_for_each_entry_safe(req, next, &flow->tx.reqs, node) {
-		enum rdsx_transfer_state outcome = rdsx_tx_req_outcome(req);
-		struct rdsx_tx_msg *message = req->message;
-
-		/* After rdsx_queue_yield(), a message is in its bucket and has no number. */
-		if (rdsx_tx_req_in_doubt(req))
-			rdsx_queue_number(flow, message);
-
-		if (outcome >= RDSX_TRANSFER_REFUSED && !stopped) {
-			stopped = true;
-			rdsx_queue_drop_resend(flow, message, outcome == RDSX_TRANSFER_REFUSED ?
-					       RDS_RDMA_REMOTE_ERROR : RDS_RDMA_OTHER_ERROR, done);
-		} else if (stopped || !rdsx_tx_req_in_doubt(req)) {
-			rdsx_tx_req_reissue(flow, req);
-		} else if (flow->proto->in_tree) {
-			rdsx_tx_req_repeat(flow, req, false, RDSX_REPEATS, done);
-		}
+	list_for_each_entry_safe(req, next, &tx->reqs, node) {
+		if (!rdsx_tx_req_report(flow, req))
+			break;
+		rdsx_tx_req_unlist(flow, req);
+		flow->session.hb.heard = true;
 	}
-}
-
-/**
- * rdsx_rdma_resolve - end the doubt over the operations of an earlier link
- * @flow: which has a new link, and from which the messages that arrived have been taken
- * @received: no later datagram reached the peer's adapter; U64_MAX if unknown
- * @refused: the peer's adapter refused a key or range
- * @done: gets the messages that are given up
- *
- * Context: the poller, under the flow's lock.
- */
-void rdsx_rdma_resolve(struct rdsx_flow *flow, u64 received, bool refused,
-		       struct list_head *done)
-{
-	u32 most = rdsx_link_has(flow->link, RDSX_LINK_VAGUE_ERRORS) ? RDSX_REPEATS_IWARP :
-								       RDSX_REPEATS;
-	struct rdsx_tx_req *req, *next;
-
-	list_for_each_entry_safe(req, next, &flow->tx.reqs, node) {
-		if (received < req->after) {
-			rdsx_tx_req_reissue(flow, req);
-			continue;
-		}
-		/* The peer's refusal is blamed on an operation only if no other may have begun. */
-		refused = refused && !flow->tx.refusal_ambiguous &&
-			  (list_is_last(&req->node, &flow->tx.reqs) ||
-			   received < next->after);
-		if (refused)
-			rdsx_queue_drop_resend(flow, req->message, RDS_RDMA_REMOTE_ERROR, done);
-		else
-			rdsx_tx_req_repeat(flow, req, received != U64_MAX, most, done);
-	}
-	rdsx_queue_drop_cancelled(flow, done);
-	flow->tx.refusal_ambiguous = false;
-}
-
-/* The peer has stayed unreachable: drops the messages whose RDMA is in doubt. Under the lock. */
-void rdsx_rdma_give_up(struct rdsx_flow *flow, struct list_head *done)
-{
-	struct rdsx_tx_req *req, *next;
-
-	if (list_empty(&flow->tx.reqs))
-		return;
-	list_for_each_entry_safe(req, next, &flow->tx.reqs, node)
-		rdsx_queue_drop_resend(flow, req->message, RDS_RDMA_DROPPED, done);
-	rdsx_queue_drop_cancelled(flow, done);
+	if (!tx->issuing)
+		rdsx_queue_end_waits(flow);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Running the RDMA of a flow's messages. All of it is under the flow's lock. */
+/* Issuing the RDMA of a flow's messages. All of it is under the flow's lock. */
 #ifndef _RDSX_FLOW_RDMA_H
 #define _RDSX_FLOW_RDMA_H
 
@@ -7,9 +7,6 @@
 
 void __rdsx_rdma_run(struct rdsx_flow *flow);
 void rdsx_rdma_report(struct rdsx_flow *flow);
-void rdsx_rdma_link_down(struct rdsx_flow *flow, struct list_head *done);
-void rdsx_rdma_resolve(struct rdsx_flow *flow, u64 received, bool refused, struct list_head *done);
-void rdsx_rdma_give_up(struct rdsx_flow *flow, struct list_head *done);
 bool rdsx_rdma_use_revoked_key(struct rdsx_flow *flow);
 bool rdsx_rdma_bulk(struct rdsx_flow *flow);
 

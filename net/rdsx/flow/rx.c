@@ -42,14 +42,14 @@ void rdsx_rx_end_session(struct rdsx_flow *flow, u32 epilogue)
 		rdsx_rx_msg_free(rx->datagram);
 	rx->datagram = NULL;
 	rx->receiving = false;
-	rdsx_obj_cache_empty(&rx->spares);
+	rdsx_obj_cache_empty(&rx->source.spares);
 }
 
 /* Has the poller free its spare rx_msgs. For a caller that keeps the session from ending. */
 void rdsx_rx_trim(struct rdsx_flow *flow)
 {
 	/* The poller owns this, and a stale value only delays the trimming. */
-	if (data_race(flow->rx.spares.bytes)) {
+	if (data_race(flow->rx.source.spares.bytes)) {
 		WRITE_ONCE(flow->rx.trim, true);
 		flow->link->ops->poll_soon(flow->link);
 	}
@@ -61,7 +61,8 @@ void rdsx_flow_busy_poll(struct rdsx_flow *flow)
 	struct rdsx_link *link;
 
 	rcu_read_lock();
-	link = smp_load_acquire(&flow->link); /* pairs with rdsx_dialer_set_link() */
+	/* A link is closed only after its session. Pairs with rdsx_flow_begin_session(). */
+	link = smp_load_acquire(&flow->session.live) ? READ_ONCE(flow->link) : NULL;
 	if (link)
 		link->ops->poll_now(link);
 	rcu_read_unlock();
@@ -85,8 +86,9 @@ static void rdsx_rx_deliver(struct rdsx_flow *flow)
 
 	if (!list_empty(&rx->batch)) {
 		verdict = laddr->net->upcalls->deliver(laddr, rx->batch_port, &rx->batch,
-						       &rx->spares);
-		rdsx_rx_msg_free_list(&rx->batch);
+						       &rx->source);
+		if (unlikely(!list_empty(&rx->batch)))
+			rdsx_rx_msg_free_list(&rx->batch);
 	}
 
 	if (unlikely(verdict != RDSX_TAKEN)) {
@@ -116,7 +118,7 @@ enum rdsx_wire_fault rdsx_rx_take_ack(struct rdsx_flow *flow, u64 ack)
 static __always_inline struct rdsx_rx_msg *rdsx_rx_new_datagram(struct rdsx_flow *flow)
 {
 	struct rdsx_rx *rx = &flow->rx;
-	struct rdsx_rx_msg *datagram = rdsx_rx_msg_begin(&rx->envelope, &rx->spares);
+	struct rdsx_rx_msg *datagram = rdsx_rx_msg_begin(&rx->envelope, &rx->source.spares);
 
 	if (unlikely(!datagram)) {
 		rdsx_rx_break(flow, RDSX_FAIL_NO_RESOURCES);
@@ -147,10 +149,8 @@ void rdsx_rx_begin(struct rdsx_flow *flow, bool duplicate)
 
 static void rdsx_rx_revocation(struct rdsx_flow *flow)
 {
-	spin_lock(&flow->lock);
-	rdsx_keys_revoke(&flow->keys, flow->rx.envelope.rdma_key);
-	flow->session.revoking = true;
-	spin_unlock(&flow->lock);
+	rdsx_keys_revoke(&flow->set->keys, flow->rx.envelope.rdma_key);
+	flow->rx.summary.revocation = true;
 }
 
 static void rdsx_rx_ping(struct rdsx_flow *flow)
@@ -188,6 +188,7 @@ static void rdsx_rx_end(struct rdsx_flow *flow)
 		rdsx_count(recv_drop_old_seq);
 	} else {
 		if (rx->batch_port != rx->envelope.to_port) {
+			rx->source.more |= !list_empty(&rx->batch);
 			rdsx_rx_deliver(flow);
 			rx->batch_port = rx->envelope.to_port;
 		}
@@ -236,6 +237,7 @@ bool rdsx_rx_take_whole(struct rdsx_flow *flow, const u8 *payload, u32 len)
 	datagram = rdsx_rx_new_datagram(flow);
 	if (likely(datagram)) {
 		memcpy(datagram->bytes, payload, envelope->len);
+		rdsx_count_add(copy_in_kernel, envelope->len);
 		list_add_tail(&datagram->node, &rx->batch);
 		rdsx_rx_note_new(flow);
 		rx->seen.ack = max(rx->seen.ack, envelope->seq);
@@ -289,56 +291,79 @@ static void rdsx_rx_serve_fences(struct rdsx_flow *flow, struct rdsx_link *link)
 		rx->fence_seq = rdsx_tx_ask_for_ack(flow);
 }
 
+/* Tells the sending half what the peer has said in this batch. Under the flow's lock. */
+static void rdsx_rx_settle(struct rdsx_flow *flow, bool revoking)
+{
+	const struct rdsx_rx_summary *summary = &flow->rx.summary;
+	struct rdsx_session *session = &flow->session;
+
+	if (flow->proto->settle)
+		flow->proto->settle(flow);
+	if (summary->frames) {
+		session->hb.heard = true;
+		session->hb.overdue = false;
+		session->hb.challenged = false;
+	}
+	session->ack_due |= summary->ack_now || (session->revoking && !revoking);
+	session->revoking = revoking;
+	if (likely(!revoking))
+		session->ack = flow->rx.kept.ack;
+	flow->tx.acked = max(flow->tx.acked, summary->ack);
+	if (unlikely(session->hb.timed_at) && summary->frames &&
+	    flow->tx.acked >= session->hb.timed_seq) {
+		flow->tx.round_trip = ktime_get() - session->hb.timed_at;
+		session->hb.timed_at = 0;
+	}
+}
+
+/* Whether the rest of a datagram is sure to come, and nothing of ours waits for a completion. */
+static bool rdsx_rx_can_wait(struct rdsx_flow *flow)
+{
+	return flow->rx.receiving && !flow->proto->in_tree &&
+	       flow->session.tuned.credits.theirs.data && !rdsx_link_busy(flow->link) &&
+	       list_empty(&flow->tx.reqs);
+}
+
 /* &rdsx_link_upcalls.polled: delivers, refills, and tells the sending half what the peer said. */
-void rdsx_rx_polled(struct rdsx_link *link)
+bool rdsx_rx_polled(struct rdsx_link *link)
 {
 	struct rdsx_flow *flow = link->owner;
 	struct rdsx_session *session = &flow->session;
 	struct rdsx_rx *rx = &flow->rx;
+	bool revoking, can_wait;
 	LIST_HEAD(done);
 
 	rdsx_rx_deliver(flow);
+	if (rx->source.more) {
+		rx->source.more = false;
+		flow->laddr->net->upcalls->wake_readers();
+	}
 	if (unlikely(READ_ONCE(rx->trim))) {
 		WRITE_ONCE(rx->trim, false);
-		rdsx_obj_cache_empty(&rx->spares);
+		rdsx_obj_cache_empty(&rx->source.spares);
 	}
 	if (unlikely(rx->stalled) && rx->stalled_at != atomic_read(&flow->laddr->resumes))
 		WRITE_ONCE(rx->stalled, false);
 	flow->proto->refill(flow);
 	if (unlikely(rdsx_link_has(link, RDSX_LINK_READS_OUTLAST_KEYS)))
 		rdsx_rx_serve_fences(flow, link);
+	/* The peer invalidates a revoked key as soon as it has our ack, so that waits for its users. */
+	revoking = unlikely(rx->summary.revocation || session->revoking) &&
+		   rdsx_set_uses_revoked_key(flow->set);
 
 	spin_lock(&flow->lock);
-	if (flow->proto->settle)
-		flow->proto->settle(flow);
-	if (rx->summary.frames) {
-		session->hb.heard = true;
-		session->hb.overdue = false;
-		session->hb.challenged = false;
-	}
-	/* The peer invalidates a revoked key as soon as it has our ack. */
-	if (unlikely(session->revoking) && !rdsx_rdma_use_revoked_key(flow)) {
-		session->revoking = false;
-		session->ack_due = true;
-	}
-	if (likely(!session->revoking))
-		session->ack = rx->kept.ack;
-	session->ack_due |= rx->summary.ack_now;
-	flow->tx.acked = max(flow->tx.acked, rx->summary.ack);
-	if (unlikely(session->hb.timed_at) && rx->summary.frames &&
-	    flow->tx.acked >= session->hb.timed_seq) {
-		flow->tx.round_trip = ktime_get() - session->hb.timed_at;
-		session->hb.timed_at = 0;
-	}
+	rdsx_rx_settle(flow, revoking);
+	if (flow->tx.nr_reqs && session->open)
+		rdsx_rdma_report(flow);
 	rdsx_queue_release_acked(flow, &done);
 	rdsx_tx_run(flow);
-	if (flow->tx.nr_reqs && session->open) {
-		rdsx_rdma_report(flow);
-		/* A silent message that the run has just moved on may be over already. */
+	/* A silent message that the run has just moved on may be over already. */
+	if (flow->tx.nr_reqs)
 		rdsx_queue_release_acked(flow, &done);
-	}
+	can_wait = rdsx_rx_can_wait(flow);
 	spin_unlock(&flow->lock);
 
 	rx->summary = (struct rdsx_rx_summary){};
 	rdsx_queue_finish(flow, &done);
+	return can_wait;
 }

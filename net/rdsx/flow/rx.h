@@ -12,7 +12,7 @@ void rdsx_rx_trim(struct rdsx_flow *flow);
 
 /* From the link. */
 void rdsx_rx_frame(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len);
-void rdsx_rx_polled(struct rdsx_link *link);
+bool rdsx_rx_polled(struct rdsx_link *link);
 
 /* For the protocols, in the poller and without the flow's lock. */
 void rdsx_rx_break(struct rdsx_flow *flow, enum rdsx_failure why);

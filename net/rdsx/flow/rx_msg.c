@@ -12,6 +12,7 @@ void rdsx_rx_msg_append(struct rdsx_rx_msg *datagram, u32 at, struct rdsx_recv_s
 	if (datagram->envelope.len <= RDSX_COPY_MAX) {
 		memcpy(datagram->bytes + at, rdsx_buf_data(&span.from->buf) + span.offset,
 		       span.len);
+		rdsx_count_add(copy_in_kernel, span.len);
 	} else if (span.len) {
 		rdsx_recv_buf_lend(span.from);
 		datagram->spans[datagram->nr_spans++] = span;

@@ -12,9 +12,9 @@ struct rdsx_flow;
  * struct rdsx_proto - a wire protocol
  * @name: as users see it
  * @in_tree: it is the in-tree module's, whose acks do not show exactly what has arrived
- * @start: begin a session on a new link. Messages that are given up go to @done. Returns whether
- *	the peer has restarted
- * @transmit: add to the link all the frames that can go. With @more, the sender has further data.
+ * @start: begin a session on a new link. Messages that are given up go to @done
+ * @end: the session's link has been closed
+ * @transmit: add to the link all the frames that can go. With @hold, data may wait to fill one.
  *	Returns whether it needs @timer called
  * @timer: some milliseconds have passed since @transmit asked for that
  * @receive: take a frame. Poller only, without the lock
@@ -24,14 +24,15 @@ struct rdsx_flow;
  * @beat: @ms have passed since the last beat. Returns whether it has something to send
  * @ask_to_close: offer the peer to end the idle link. Returns false if it would not understand
  *
- * Unless said otherwise, each is called under the flow's lock. @timer, @settle and
+ * Unless said otherwise, each is called under the flow's lock. @end, @timer, @settle and
  * @ask_to_close may be NULL.
  */
 struct rdsx_proto {
 	const char *name;
 	bool in_tree;
-	bool (*start)(struct rdsx_flow *flow, struct list_head *done);
-	bool (*transmit)(struct rdsx_flow *flow, bool more);
+	void (*start)(struct rdsx_flow *flow, struct list_head *done);
+	void (*end)(struct rdsx_flow *flow);
+	bool (*transmit)(struct rdsx_flow *flow, bool hold);
 	void (*timer)(struct rdsx_flow *flow);
 	enum rdsx_wire_fault (*receive)(struct rdsx_flow *flow, struct rdsx_recv_span frame);
 	void (*refill)(struct rdsx_flow *flow);
@@ -84,6 +85,8 @@ enum rdsx_close_state {
  * @stay_due: the peer must hear that the link is not to be closed
  * @returning: we have been quiet for long, and give data credits back
  * @starved: data has waited for credits since our last frame
+ * @large: all the receives that we have posted are large
+ * @peer_frame: the longest frame that the peer can receive while not all of its are
  * @quiet_ms: how long we have sent no data, counted in beats
  * @credits: the accounts of both directions
  */
@@ -92,6 +95,8 @@ struct rdsx_tuned_session {
 	bool stay_due;
 	bool returning;
 	bool starved;
+	bool large;
+	u32 peer_frame;
 	u32 quiet_ms;
 	struct rdsx_credits credits;
 };
@@ -122,8 +127,11 @@ struct rdsx_legacy_session {
  * struct rdsx_session - a flow's sending state that lasts for one link; under the flow's lock
  * @live: frames may be posted on the flow's link
  * @open: datagrams may be sent, since the peer's incarnation is known
+ * @paused: but not yet, since the sockets are to be spread over the flows anew
  * @outgoing: we asked for the link
  * @packs: data may wait for a completion that is on its way, to share a frame
+ * @corked: some does
+ * @separator_due: some datagram must go, even an empty one, before the next operation
  * @ack_due: the peer must hear our ack now
  * @map_due: our congestion map has changed
  * @revoking: the ack stands still until no posted operation names a revoked key
@@ -137,6 +145,8 @@ struct rdsx_legacy_session {
  * @span: the span that holds its next byte
  * @span_offset: where in that span
  * @last_sent: the number of the last message that went whole
+ * @control_at: when a frame last went that no ack will cover, in jiffies; else 0
+ * @shared_until: until then, if not 0, the link has the window RDSX_SHARED_WINDOW
  * @ack: what we can acknowledge
  * @ack_sent: what we have acknowledged
  * @ack_at_timer: @ack when the timer last ran
@@ -148,8 +158,11 @@ struct rdsx_legacy_session {
 struct rdsx_session {
 	bool live;
 	bool open;
+	bool paused;
 	bool outgoing;
 	bool packs;
+	bool corked;
+	bool separator_due;
 	bool ack_due;
 	bool map_due;
 	bool revoking;
@@ -163,6 +176,8 @@ struct rdsx_session {
 	u32 span;
 	u32 span_offset;
 	u64 last_sent;
+	unsigned long control_at;
+	unsigned long shared_until;
 	u64 ack;
 	u64 ack_sent;
 	u64 ack_at_timer;

@@ -5,7 +5,7 @@
  * A sender posts from its own context. Less than a full frame is held back in
  * two cases only, each of which is sure to end:
  *  - the program has announced more (sendmmsg): until its last message, or the timer;
- *  - a signalled SEND is in flight: until that completes.
+ *  - a signalled SEND is in flight: until that completes, or the senders pause (cork.c).
  * A frame that follows unacknowledged ones is signalled, so a stream packs
  * itself, while request and reply pay for no completion and wait for none.
  */
@@ -17,18 +17,41 @@
 
 #define RDSX_PONGS_MAX		1024
 
-static void rdsx_tx_transmit(struct rdsx_flow *flow, bool more)
+enum rdsx_push {
+	RDSX_PUSH_IF_IDLE,	/* less than a frame goes unless a completion is on its way */
+	RDSX_PUSH_FULL,		/* it waits, since the program has announced more */
+	RDSX_PUSH_ALL,
+};
+
+static u32 rdsx_tx_mark(const struct rdsx_flow *flow)
+{
+	return flow->tx.next_seq + flow->tx.backlog;
+}
+
+static void rdsx_tx_cork(struct rdsx_flow *flow)
+{
+	flow->session.corked = true;
+	if (unlikely(!flow->cork.armed))
+		rdsx_cork_arm(&flow->cork, rdsx_tx_mark(flow));
+}
+
+static void rdsx_tx_transmit(struct rdsx_flow *flow, enum rdsx_push push)
 {
 	struct rdsx_session *session = &flow->session;
+	struct rdsx_link *link = flow->link;
 	bool timed;
 
 	lockdep_assert_held(&flow->lock);
 
 	session->signal = false;
-	timed = flow->proto->transmit(flow, more);
-	flow->link->ops->post(flow->link, session->signal);
+	session->corked = false;
+	timed = flow->proto->transmit(flow, push == RDSX_PUSH_IF_IDLE ? rdsx_link_busy(link) :
+									 push == RDSX_PUSH_FULL);
+	link->ops->post(link, session->signal);
+	if (session->corked && push == RDSX_PUSH_IF_IDLE)
+		rdsx_tx_cork(flow);
 
-	timed |= session->ack != session->ack_sent && !session->ack_due;
+	timed |= (session->ack != session->ack_sent && !session->ack_due) || session->revoking;
 	if (timed && !timer_pending(&flow->timer))
 		mod_timer(&flow->timer, jiffies + RDSX_ACK_PERIOD);
 }
@@ -37,7 +60,20 @@ static void rdsx_tx_transmit(struct rdsx_flow *flow, bool more)
 void rdsx_tx_run(struct rdsx_flow *flow)
 {
 	if (flow->session.live)
-		rdsx_tx_transmit(flow, false);
+		rdsx_tx_transmit(flow, RDSX_PUSH_IF_IDLE);
+}
+
+static enum hrtimer_restart rdsx_tx_look_at_cork(struct hrtimer *timer)
+{
+	struct rdsx_flow *flow = container_of(timer, struct rdsx_flow, cork.timer);
+
+	spin_lock(&flow->lock);
+	flow->cork.armed = false;
+	if (flow->session.live && flow->session.corked &&
+	    rdsx_cork_paused(&flow->cork, rdsx_tx_mark(flow)))
+		rdsx_tx_transmit(flow, RDSX_PUSH_ALL);
+	spin_unlock(&flow->lock);
+	return HRTIMER_NORESTART;
 }
 
 static void rdsx_tx_timer(struct timer_list *timer)
@@ -52,20 +88,56 @@ static void rdsx_tx_timer(struct timer_list *timer)
 		session->ack_at_timer = session->ack;
 		if (flow->proto->timer)
 			flow->proto->timer(flow);
-		rdsx_tx_transmit(flow, false);
+		/* The operations on a revoked key may be another flow's. */
+		if (session->revoking)
+			flow->link->ops->poll_soon(flow->link);
+		rdsx_tx_transmit(flow, RDSX_PUSH_IF_IDLE);
 	}
 	spin_unlock(&flow->lock);
 }
 
-/* Sets up the flow's timer. For rdsx_flow_init(). */
+/* Sets up the flow's timers. For rdsx_flow_init(). */
 void rdsx_tx_init(struct rdsx_flow *flow)
 {
 	timer_setup(&flow->timer, rdsx_tx_timer, 0);
+	rdsx_cork_init(&flow->cork, rdsx_tx_look_at_cork);
+}
+
+/*
+ * A socket with little to send would wait behind all that the link has in flight. While there is
+ * such a socket beside another's bulk traffic, the window is kept small.
+ */
+static noinline void rdsx_tx_share_window(struct rdsx_flow *flow)
+{
+	if (!flow->session.live)
+		return;
+	flow->session.shared_until = (jiffies + HZ) | 1;
+	flow->link->window = RDSX_SHARED_WINDOW;
+}
+
+static __always_inline void rdsx_tx_note_sparse(struct rdsx_flow *flow,
+						const struct rdsx_tx_msg *message)
+{
+	const struct rdsx_tx *tx = &flow->tx;
+
+	if (message->sparse && !message->req &&
+	    unlikely(tx->unacked >= RDSX_SHARED_WINDOW / 2 ||
+		     (tx->bulk_slot && tx->bulk_slot != message->slot && tx->nr_reqs)))
+		rdsx_tx_share_window(flow);
+}
+
+/* Undoes rdsx_tx_share_window(), once its time is over. For a live session, under the lock. */
+void rdsx_tx_restore_window(struct rdsx_flow *flow)
+{
+	if (flow->session.shared_until && time_before(jiffies, flow->session.shared_until))
+		return;
+	flow->session.shared_until = 0;
+	flow->link->window = rdsx_setting(max_window_bytes);
 }
 
 /**
  * rdsx_flow_send - queue a message, and post it if it can go
- * @flow: not that of a loopback conn
+ * @flow: that which its slot has, or has had. Not that of a loopback conn
  * @message: the flow's from now on. Its sender hears through the finished upcall
  * @more: another follows at once. If none does after all, call rdsx_flow_flush()
  *
@@ -73,20 +145,24 @@ void rdsx_tx_init(struct rdsx_flow *flow)
  */
 void rdsx_flow_send(struct rdsx_flow *flow, struct rdsx_tx_msg *message, bool more)
 {
-	struct rdsx_tx *tx = &flow->tx;
+	struct rdsx_tx *tx;
 	bool blocked;
 
-	spin_lock_bh(&flow->lock);
+	flow = rdsx_flow_lock_slot(flow, message->slot);
+	tx = &flow->tx;
 	/* With a full frame waiting and no RDMA in flight, only the poller can make progress. */
 	blocked = tx->backlog >= flow->session.max_frame && list_empty(&tx->reqs);
 	if (unlikely(!flow->session.live) && rdsx_queue_empty(flow))
 		rdsx_flow_kick(flow);
+	rdsx_tx_note_sparse(flow, message);
 	rdsx_queue_add(flow, message);
 
 	if (likely(flow->session.live) && !blocked) {
 		if (tx->backlog >= flow->session.max_frame || tx->nr_reqs ||
 		    !(more || (flow->session.packs && rdsx_link_busy(flow->link))))
-			rdsx_tx_transmit(flow, more);
+			rdsx_tx_transmit(flow, more ? RDSX_PUSH_FULL : RDSX_PUSH_IF_IDLE);
+		else if (!more)
+			rdsx_tx_cork(flow);
 		if (more && !tx->flush_armed) {
 			tx->flush_armed = true;
 			timer_reduce(&flow->timer, jiffies + 1);
@@ -98,9 +174,12 @@ void rdsx_flow_send(struct rdsx_flow *flow, struct rdsx_tx_msg *message, bool mo
 /* rdsx_flow_send() for one socket's @messages, which the flow takes over. Takes the lock. */
 void rdsx_flow_send_batch(struct rdsx_flow *flow, struct list_head *messages)
 {
-	spin_lock_bh(&flow->lock);
+	const struct rdsx_tx_msg *last = list_last_entry(messages, struct rdsx_tx_msg, node);
+
+	flow = rdsx_flow_lock_slot(flow, last->slot);
 	if (unlikely(!flow->session.live) && rdsx_queue_empty(flow))
 		rdsx_flow_kick(flow);
+	rdsx_tx_note_sparse(flow, last);
 	rdsx_queue_add_batch(flow, messages);
 	rdsx_tx_run(flow);
 	spin_unlock_bh(&flow->lock);
@@ -114,15 +193,30 @@ void rdsx_flow_flush(struct rdsx_flow *flow)
 	spin_unlock_bh(&flow->lock);
 }
 
-/* The link's QP for registering regions, referenced; NULL if there is none. Takes the lock. */
-struct rdsx_mr_queue *rdsx_flow_mr_queue(struct rdsx_flow *flow)
+/* Whether the peer's adapter has had all that was posted. No ack shows that of a control frame. */
+static bool rdsx_tx_link_idle(struct rdsx_flow *flow)
+{
+	unsigned long control_at = flow->session.control_at;
+
+	return list_empty(rdsx_stage(flow, RDSX_UNACKED)) && list_empty(&flow->tx.reqs) &&
+	       (!control_at ||
+		time_after(jiffies, control_at + nsecs_to_jiffies(flow->tx.round_trip)));
+}
+
+/*
+ * The link's QP for registering regions, referenced; NULL if there is none. Sets @idle if nothing
+ * on it waits for the peer. Takes the lock.
+ */
+struct rdsx_mr_queue *rdsx_flow_mr_queue(struct rdsx_flow *flow, bool *idle)
 {
 	const struct rdsx_session *session = &flow->session;
 	struct rdsx_mr_queue *queue = NULL;
 
 	spin_lock_bh(&flow->lock);
-	if (session->live && session->open)
+	if (session->live && session->open) {
 		queue = rdsx_mr_queue_get(flow->link->mr_queue);
+		*idle = rdsx_tx_link_idle(flow);
+	}
 	spin_unlock_bh(&flow->lock);
 	return queue;
 }
@@ -143,9 +237,8 @@ struct rdsx_tx_msg *rdsx_flow_revocation(struct rdsx_flow *flow, u32 key)
 	if (flow->session.open)
 		wanted = flow->session.features & RDSX_FEATURE_KEYS;
 	else
-		wanted = flow->identity->peer_incarnation || flow->tx.has_orphans;
+		wanted = READ_ONCE(flow->set->peer.life) || flow->tx.has_orphans;
 	wanted &= flow->tx.pongs < RDSX_REVOKED_KEYS;
-	flow->tx.pongs += wanted;
 	spin_unlock_bh(&flow->lock);
 	if (!wanted) {
 		kfree(message);
@@ -182,7 +275,6 @@ u64 rdsx_tx_ask_for_ack(struct rdsx_flow *flow)
 
 	spin_lock(&flow->lock);
 	seq = flow->tx.next_seq;
-	flow->tx.pongs++;
 	rdsx_queue_add(flow, message);
 	spin_unlock(&flow->lock);
 	return seq;
@@ -201,7 +293,6 @@ void rdsx_tx_pong(struct rdsx_flow *flow, u16 port)
 		pong = rdsx_tx_msg_alloc(&flow->pool, 0, GFP_ATOMIC | __GFP_NOWARN);
 	if (pong) {
 		pong->envelope.to_port = port;
-		flow->tx.pongs++;
 		rdsx_queue_add(flow, pong);
 		rdsx_count(send_pong);
 	} else {

@@ -123,6 +123,23 @@ void rdsx_tx_msg_add_req(struct rdsx_tx_msg *message, struct rdsx_tx_req *req)
 }
 
 /*
+ * DMA-maps the memory of a @message that is not yet queued, so that this need not be done under the
+ * flow's lock. What fails is tried again there. The context is that of rdsx_dma_add().
+ */
+void rdsx_tx_msg_map(struct rdsx_tx_msg *message, struct rdsx_device *device)
+{
+	struct rdsx_tx_req *req = message->req;
+	u32 i;
+
+	for (i = 0; req && i < req->nr_ops; i++)
+		rdsx_pin_map(req->ops[i].transfer.pin, device);
+	if (req && req->umem)
+		rdsx_umem_map(req->umem, device);
+	for (i = 0; i < message->nr_spans; i++)
+		rdsx_buf_map(&message->spans[i].from->buf, device);
+}
+
+/*
  * Returns the send buffers of @message to @pool, or with NULL frees them. Zero-copy spans are left
  * alone. The adapter must be done with the message. Does not sleep.
  */

@@ -26,6 +26,9 @@
  * @first_zcopy: the first span that lies in a umem
  * @nr_zcopy: how many spans lie in a umem. They may be gone once its notifiers are queued
  * @obj_size: its own size
+ * @slot: picks its flow; 0 if it has never had a socket
+ * @sparse: its socket had next to nothing else to send
+ * @held: it is in the stage RDSX_HELD
  * @ack_now: its socket is waiting for room
  * @transmitted: a link has had its datagram, or part of it
  * @lost: the peer restarted, and may or may not have had it
@@ -55,6 +58,9 @@ struct rdsx_tx_msg {
 	u16 first_zcopy;
 	u16 nr_zcopy;
 	u16 obj_size;
+	u8 slot;
+	bool sparse;
+	bool held;
 	bool ack_now;
 	bool transmitted;
 	bool lost;
@@ -87,6 +93,7 @@ struct rdsx_tx_msg *rdsx_tx_msg_around_umem(struct rdsx_send_pool *pool, struct 
 void rdsx_tx_msg_add_zcopy(struct rdsx_tx_msg *message, struct rdsx_umem *umem, u32 offset,
 			   u32 len);
 void rdsx_tx_msg_add_req(struct rdsx_tx_msg *message, struct rdsx_tx_req *req);
+void rdsx_tx_msg_map(struct rdsx_tx_msg *message, struct rdsx_device *device);
 void rdsx_tx_msg_strip(struct rdsx_send_pool *pool, struct rdsx_tx_msg *message);
 void rdsx_tx_msgs_recycle(struct rdsx_send_pool *pool, struct list_head *messages);
 

@@ -59,6 +59,16 @@ bool rdsx_tx_req_busy(const struct rdsx_tx_req *req)
 	return false;
 }
 
+/* Takes @req out of &rdsx_tx.reqs, if it is there. Under the flow's lock. */
+void rdsx_tx_req_unlist(struct rdsx_flow *flow, struct rdsx_tx_req *req)
+{
+	list_del_init(&req->node);
+	flow->tx.fetches -= req->fetches;
+	req->fetches = false;
+	if (flow->tx.issuing == req)
+		flow->tx.issuing = NULL;
+}
+
 /*
  * For a message that is leaving @flow, and whose @req is not busy: gives all its notifiers. Those
  * of unfinished operations get @status. Under the flow's lock.
@@ -82,7 +92,7 @@ void rdsx_tx_req_end(struct rdsx_flow *flow, struct rdsx_tx_req *req, int status
 		rdsx_notifier_give(flow, &req->sent, status);
 	if (req->returned)
 		rdsx_notifier_give(flow, &req->returned, status);
-	list_del_init(&req->node);
+	rdsx_tx_req_unlist(flow, req);
 }
 
 /* Marks the operations that a cancel must wait for, and returns how many. Under the flow's lock. */

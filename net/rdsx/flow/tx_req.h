@@ -60,7 +60,9 @@ struct rdsx_op {
  * @umem: memory that the message is sent from, and that goes with it; or NULL
  * @returned: the notifier that @umem is the program's again, or NULL
  * @after: the number of the last datagram that was posted before it, on that link
- * @ready: the datagram may go
+ * @issued_after: and before the last of it was; U64_MAX until then
+ * @issued: all its operations have been posted
+ * @fetches: it is in &rdsx_tx.reqs, and has a READ or an atomic
  * @repeats: how often it was issued again after it may have begun
  * @nr_ops: entries of @ops
  * @ops: in order
@@ -72,7 +74,9 @@ struct rdsx_tx_req {
 	struct rdsx_umem *umem;
 	struct rdsx_notifier *returned;
 	u64 after;
-	bool ready;
+	u64 issued_after;
+	bool issued;
+	bool fetches;
 	u8 repeats;
 	u8 nr_ops;
 	struct rdsx_op ops[RDSX_TX_REQ_OPS];
@@ -83,7 +87,7 @@ static inline void rdsx_tx_req_init(struct rdsx_tx_req *req)
 {
 	memset(req, 0, offsetof(struct rdsx_tx_req, ops));
 	INIT_LIST_HEAD(&req->node);
-	req->ready = true;
+	req->issued = true;
 }
 
 #define RDSX_TX_REQ_SIZE	rdsx_obj_size(sizeof(struct rdsx_tx_req))
@@ -98,6 +102,20 @@ static inline struct rdsx_tx_req *rdsx_tx_req_alloc(struct rdsx_send_pool *pool)
 	return req;
 }
 
+/* Whether the datagram of @req may go: it follows a WRITE at once. Under the flow's lock. */
+static inline bool rdsx_tx_req_ready(const struct rdsx_tx_req *req)
+{
+	const struct rdsx_op *op;
+
+	for (op = req->ops; req->fetches && op < req->ops + req->nr_ops; op++) {
+		if (op->transfer.kind != RDSX_WRITE &&
+		    rdsx_transfer_state(&op->transfer) != RDSX_TRANSFER_DONE)
+			return false;
+	}
+	return req->issued;
+}
+
+void rdsx_tx_req_unlist(struct rdsx_flow *flow, struct rdsx_tx_req *req);
 void rdsx_tx_req_count(const struct rdsx_tx_req *req);
 bool rdsx_tx_req_busy(const struct rdsx_tx_req *req);
 u32 rdsx_tx_req_await(struct rdsx_tx_req *req);

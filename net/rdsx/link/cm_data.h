@@ -15,8 +15,9 @@
  * @small_frames: take no frame that would need adjacent pages
  * @small_packets: the path has lost long packets, so use an MTU that every Ethernet carries
  * @peer: the number by which regions know the peer
+ * @vector: picks the link's poller
  *
- * The last four are not sent, and are set only in our own requests and accepts.
+ * The last five are not sent, and are set only in our own requests and accepts.
  */
 struct rdsx_cm_data {
 	u8 len;
@@ -25,6 +26,7 @@ struct rdsx_cm_data {
 	bool small_frames;
 	bool small_packets;
 	u32 peer;
+	u32 vector;
 };
 
 #endif

@@ -24,6 +24,9 @@
 /* The most completions that the poller takes before it ends a batch. */
 #define RDSX_POLL_BUDGET	64
 
+/* The window of a link whose bulk traffic shares it with requests that wait for an answer. */
+#define RDSX_SHARED_WINDOW	SZ_512K
+
 /* How a link's fabric differs from InfiniBand. iWARP has all of these. */
 enum rdsx_link_cap {
 	/* A frame that finds no receive posted ends the link. */
@@ -76,6 +79,7 @@ struct rdsx_link_report {
 	u32 recv_depth;
 	u32 send_sges;
 	u32 region_pages;
+	u32 vector;
 	u8 service_level;
 	u32 mtu;		/* of the path; 0 on iWARP */
 	char device[64];
@@ -87,7 +91,8 @@ struct rdsx_link;
  * struct rdsx_link_upcalls - from a link to its owner, with no lock held
  * @changed: the link has sent its request, was established or has failed. Any context
  * @received: a frame of @len bytes came. To keep @buf, call rdsx_recv_buf_lend()
- * @polled: a batch of completions is over
+ * @polled: a batch of completions is over. Returns true if the peer is sure to send more, and
+ *	nothing needs the poller until the end of its burst
  *
  * The last two come from the link's poller: one thread at a time, with bottom
  * halves off, between &rdsx_link_ops.start and the end of &rdsx_link_ops.close.
@@ -95,7 +100,7 @@ struct rdsx_link;
 struct rdsx_link_upcalls {
 	void (*changed)(struct rdsx_link *link);
 	void (*received)(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len);
-	void (*polled)(struct rdsx_link *link);
+	bool (*polled)(struct rdsx_link *link);
 };
 
 /**
@@ -112,7 +117,8 @@ struct rdsx_link_upcalls {
  * @poll_now: run it in the caller's context, unless it is running. Needs only RCU,
  *	from before the owner began to close the link
  * @refill: have @count receives of @size bytes posted, as far as memory allows.
- *	The poller runs again when there is more. Poller only
+ *	The poller runs again when there is more. If @size is above @max_frame they
+ *	may have only that. Poller only
  * @open_frame: start a frame; false if the ring is full until a completion
  * @add_frame: queue the frame, which takes the number ++@frames
  * @post: hand the queued frames to the adapter. With @signal the poller will
@@ -151,10 +157,13 @@ struct rdsx_link_ops {
  * @caps: bits of enum rdsx_link_cap; known once a request has been sent or received
  * @probe_len: if the path may lose long packets, how long a first frame finds that out; else 0
  * @max_frame: the longest frame that it can receive
+ * @device: its adapter, if it has one. Valid from when it is established
  * @mr_queue: for registering regions on this link, if it can
  * @cm_data: what the peer said in its request or accept
  * @max_receives: the depth of the receive queue
  * @receives: receives posted and not yet passed up. Poller only
+ * @large_receives: how many of the last that were posted hold RDSX_LARGE_BUF_SIZE. Poller only
+ * @window: the bytes that it may have in flight in frames, and again in RDMA. The owner sets it
  * @frames: frames added so far
  * @awaited: the number of the last frame whose retirement will run the poller
  * @retired: the adapter is done with frames up to this number. The poller writes it
@@ -171,10 +180,13 @@ struct rdsx_link {
 	u8 caps;
 	u16 probe_len;
 	u32 max_frame;
+	struct rdsx_device *device;
 	struct rdsx_mr_queue *mr_queue;
 	struct rdsx_cm_data cm_data;
 	u32 max_receives;
 	u32 receives;
+	u32 large_receives;
+	u32 window;
 	unsigned long frames;
 	unsigned long awaited;
 	unsigned long retired;

@@ -6,20 +6,10 @@
 
 #define RDSX_MIN_SEND_DEPTH	16
 #define RDSX_MAX_QUEUE_DEPTH	4096
-#define RDSX_MAX_READ_DEPTH	16
-
-/* Besides its frames, the send queue holds RDMA and the pool's chains. Each has its own share. */
-#define RDSX_RESERVED_SLOTS	(RDSX_RDMA_CTXS * RDSX_RDMA_CTX_WRS + RDSX_MR_LINK_SLOTS)
+/* However few frames the send queue is to hold, RDMA needs room in it. */
+#define RDSX_MIN_SEND_QUEUE	64
 
 static_assert(RDSX_POLL_BUDGET == RDSX_CQ_BUDGET);
-
-/*
- * With credits shallow rings are enough, and they are most of what an idle conn costs.
- * Adapters round a queue up to a power of two with an entry to spare: these each fill 64.
- */
-#define RDSX_SHALLOW_SEND_DEPTH	32
-#define RDSX_SHALLOW_RECEIVES	63
-static_assert(RDSX_SHALLOW_SEND_DEPTH + RDSX_RESERVED_SLOTS == 63);
 
 /* &rdsx_link_ops.report. */
 void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)
@@ -35,6 +25,7 @@ void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)
 	report->recv_depth = link->max_receives;
 	report->send_sges = qp->transfers.write_sges;
 	report->region_pages = rdsx_mr_queue_limits(link->mr_queue)->region_pages;
+	report->vector = qp->cq.poller - link->device->pollers;
 	report->service_level = path ? path->sl : 0;
 	report->mtu = path ? ib_mtu_enum_to_int(path->mtu) : 0;
 	strscpy(report->device, qp->id->device->name, sizeof(report->device));
@@ -52,6 +43,17 @@ void rdsx_qp_start(struct rdsx_link *link)
 	rdsx_cq_start(&qp->cq);
 }
 
+/* &rdsx_link_ops.trim. */
+void rdsx_qp_trim(struct rdsx_link *link)
+{
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+
+	rdsx_buf_cache_shrink(&qp->send.copybuf.spares, false);
+	rdsx_recv_ring_trim(qp);
+	if (qp->transfers.sinks)
+		rdsx_sinks_trim(qp->transfers.sinks);
+}
+
 /* &rdsx_link_ops.poll_soon. */
 void rdsx_qp_poll_soon(struct rdsx_link *link)
 {
@@ -66,9 +68,10 @@ void rdsx_qp_poll_now(struct rdsx_link *link)
 
 static void rdsx_qp_polled(struct rdsx_cq *cq)
 {
-	struct rdsx_link *link = &container_of(cq, struct rdsx_qp, cq)->link;
+	struct rdsx_qp *qp = container_of(cq, struct rdsx_qp, cq);
 
-	link->upcalls->polled(link);
+	/* Peers solicit the last frame behind each doorbell, but on iWARP. */
+	cq->solicited_only = qp->link.upcalls->polled(&qp->link) && !qp->iwarp;
 }
 
 static void rdsx_qp_cq_failed(struct rdsx_cq *cq, bool in_batch)
@@ -134,8 +137,8 @@ int rdsx_qp_attach(struct rdsx_qp *qp)
 	if (qp->user.device->quirks & RDSX_QUIRK_READS_OUTLAST_KEYS)
 		WRITE_ONCE(qp->link.caps, qp->link.caps | RDSX_LINK_READS_OUTLAST_KEYS);
 	/* One number for both ways, since iWARP drivers disagree on which is which. */
-	qp->read_depth = min3(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom,
-			      qp->iwarp ? RDSX_SINKS : RDSX_MAX_READ_DEPTH);
+	qp->read_depth = min_t(int, min(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom),
+			       RDSX_MAX_READ_DEPTH);
 	return 0;
 }
 
@@ -170,7 +173,7 @@ static void rdsx_qp_event(struct ib_event *event, void *context)
 /* Both rings are powers of two, and share a CQ that has room for every request to fail. */
 static u32 rdsx_qp_depth(const struct rdsx_device *device, u32 wanted, u32 least)
 {
-	int room = min(device->attr.max_qp_wr, device->attr.max_cqe / 2) - RDSX_RESERVED_SLOTS;
+	int room = min(device->attr.max_qp_wr, device->attr.max_cqe / 2);
 	u32 most = clamp_t(int, room, least, RDSX_MAX_QUEUE_DEPTH);
 
 	return rounddown_pow_of_two(clamp(wanted, least, most));
@@ -181,14 +184,14 @@ static void rdsx_qp_chain_failed(void *link)
 	rdsx_link_fail(link, RDSX_FAIL_QP_ERROR);
 }
 
-static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp, u32 peer)
+static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 {
 	struct rdsx_mr_pool *pool = rdsx_mr_pool_get(qp->user.device);
 
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
-	qp->link.mr_queue = rdsx_mr_queue_open(pool, qp->ib_qp, peer, RDSX_MR_LINK_SLOTS,
-					       rdsx_qp_chain_failed, &qp->link);
+	qp->link.mr_queue = rdsx_mr_queue_open(pool, qp->ib_qp, ours->peer, ours->vector,
+					       RDSX_MR_LINK_SLOTS, rdsx_qp_chain_failed, &qp->link);
 	rdsx_mr_pool_put(pool);
 	return qp->link.mr_queue ? 0 : -ENOMEM;
 }
@@ -206,10 +209,31 @@ static int rdsx_qp_create_ib_qp(struct rdsx_qp *qp, const struct ib_qp_init_attr
 
 		attr.cap.max_send_sge = *send_sges;
 		err = rdsx_verbs_create_qp(qp->user.device, qp->id, &attr);
+		if (!err && wanted->cap.max_inline_data)
+			qp->send.max_inline = attr.cap.max_inline_data;
 		if (!err || *send_sges == qp->send.max_spans)
 			return err;
 		*send_sges = max_t(u32, *send_sges / 2, qp->send.max_spans);
 	}
+}
+
+/*
+ * The queues are most of what an idle link costs. With credits, they need only hold a window of
+ * large frames. Adapters round a queue up to a power of two with an entry to spare.
+ */
+static void rdsx_qp_size_queues(struct rdsx_qp *qp, bool credits)
+{
+	u32 most = credits ? DIV_ROUND_UP(rdsx_setting(max_window_bytes), RDSX_LARGE_BUF_SIZE) :
+			     RDSX_MAX_QUEUE_DEPTH;
+	struct rdsx_device *device = qp->user.device;
+	u32 receives;
+
+	most = roundup_pow_of_two(most);
+	qp->send.depth = rdsx_qp_depth(device, min(rdsx_setting(max_send_wr), most),
+				       RDSX_MIN_SEND_DEPTH);
+	qp->send_entries = max_t(u32, qp->send.depth, RDSX_MIN_SEND_QUEUE) - 1 - RDSX_MR_LINK_SLOTS;
+	receives = rdsx_qp_depth(device, rdsx_setting(max_recv_wr), RDSX_FIRST_RECEIVES);
+	qp->link.max_receives = credits ? min(receives, most - 1) : receives;
 }
 
 /*
@@ -228,15 +252,9 @@ int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 	u32 send_sges = min(device->attr.max_send_sge, RDSX_RDMA_CTX_SGES);
 	int err;
 
-	qp->send.depth = rdsx_qp_depth(device, rdsx_setting(max_send_wr), RDSX_MIN_SEND_DEPTH);
+	rdsx_qp_size_queues(qp, !ours->deep_rings || qp->iwarp);
+	qp->link.device = device;
 	qp->send.max_spans = min(device->attr.max_send_sge, RDSX_FRAME_MAX_SPANS);
-	qp->link.max_receives = rdsx_qp_depth(device, rdsx_setting(max_recv_wr),
-					      RDSX_FIRST_RECEIVES);
-
-	if (!ours->deep_rings || qp->iwarp) {
-		qp->send.depth = min_t(u32, qp->send.depth, RDSX_SHALLOW_SEND_DEPTH);
-		qp->link.max_receives = min_t(u32, qp->link.max_receives, RDSX_SHALLOW_RECEIVES);
-	}
 	qp->recv.max_sges = min_t(u32, device->attr.max_recv_sge, RDSX_BUF_PIECES);
 	qp->link.max_frame = RDSX_BUF_SIZE;
 	if (ours->small_frames)
@@ -245,11 +263,13 @@ int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 	    qp->id->route.path_rec->mtu > RDSX_SAFE_MTU)
 		qp->link.probe_len = ib_mtu_enum_to_int(qp->id->route.path_rec->mtu);
 
-	attr.cap.max_send_wr = qp->send.depth + RDSX_RESERVED_SLOTS;
+	attr.cap.max_send_wr = qp->send_entries + RDSX_MR_LINK_SLOTS;
+	attr.cap.max_inline_data = device->max_inline;
 	attr.cap.max_recv_wr = qp->link.max_receives;
 	attr.cap.max_recv_sge = qp->recv.max_sges;
 
-	err = rdsx_cq_create(&qp->cq, device, attr.cap.max_send_wr + attr.cap.max_recv_wr);
+	err = rdsx_cq_create(&qp->cq, device, attr.cap.max_send_wr + attr.cap.max_recv_wr,
+			     ours->vector);
 	if (err)
 		return err;
 
@@ -261,7 +281,7 @@ int rdsx_qp_create(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 	qp->ib_qp = qp->id->qp;
 
 	return rdsx_send_ring_init(qp) ?: rdsx_transfers_init(qp, send_sges) ?:
-	       rdsx_qp_open_mr_queue(qp, ours->peer) ?: rdsx_recv_ring_init(qp);
+	       rdsx_qp_open_mr_queue(qp, ours) ?: rdsx_recv_ring_init(qp);
 }
 
 /* The QP must be gone. */
@@ -299,6 +319,7 @@ u32 rdsx_qp_free(struct rdsx_qp *qp)
 	if (qp->started && (READ_ONCE(qp->lost_completions) || !fenced))
 		epilogue |= RDSX_LINK_LOST_FRAMES;
 
+	rdsx_send_ring_stop(qp);
 	if (fenced)
 		rdsx_qp_free_queues(qp);
 	if (qp->link.mr_queue)

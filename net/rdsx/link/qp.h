@@ -6,7 +6,7 @@
 #include <linux/types.h>
 
 #include "device/verbs.h"
-#include "link/tx_copybuf.h"
+#include "link/copybuf.h"
 #include "link/link.h"
 
 /* Work requests behind one doorbell. */
@@ -18,29 +18,73 @@
 /* Receive buffers that go straight back to the ring, without a visit to the pool. */
 #define RDSX_SPARE_MAX		16
 
-/* Chains of RDMA in flight, the work requests in each, and their gather entries. */
-#define RDSX_RDMA_CTXS		8
-#define RDSX_RDMA_CTX_WRS		2
-#define RDSX_RDMA_CTX_SGES		32
-/* How many of the contexts can serve an iWARP READ. */
-#define RDSX_SINKS		4
+/* The most READs in flight, each way. */
+#define RDSX_MAX_READ_DEPTH	64
 
+/* The most work requests in one chain of RDMA, their gather entries, and about their bytes. */
+#define RDSX_RDMA_CTX_WRS	4
+#define RDSX_RDMA_CTX_SGES	16
+#define RDSX_RDMA_CTX_BYTES	SZ_256K
+
+/* Entries of the send queue that RDMA leaves to frames. */
+#define RDSX_FRAME_RESERVE	16
+
+/**
+ * struct rdsx_rdma_ctx - one posted chain of work requests
+ * @cqe: of the last
+ * @node: among the free ones
+ * @transfer: what it is part of; NULL while it is free
+ * @bytes: what it moves
+ * @wrs: the entries of the send queue that it takes
+ * @sink: the index of its sink, or -1
+ */
 struct rdsx_rdma_ctx {
 	struct ib_cqe cqe;
+	struct llist_node node;
 	struct rdsx_transfer *transfer;
-	struct ib_mr *sink;
+	u32 bytes;
+	u16 wrs;
+	s16 sink;
+};
+
+/**
+ * struct rdsx_sinks - the MRs that the READs of an iWARP link land in
+ * @qp: the link
+ * @pages: the size of each
+ * @count: how many there are. Only @resize changes it
+ * @needed: a READ has needed more than the least number since the last trim
+ * @taken: a bit for each that is in use, or does not exist
+ * @resize: makes and frees them
+ * @mrs: the sinks
+ */
+struct rdsx_sinks {
+	struct rdsx_qp *qp;
+	u32 pages;
+	u32 count;
+	bool needed;
+	DECLARE_BITMAP(taken, RDSX_MAX_READ_DEPTH);
+	struct work_struct resize;
+	struct ib_mr *mrs[RDSX_MAX_READ_DEPTH];
+};
+
+/* Work requests and their bytes, counted from the start of a link. Both wrap. */
+struct rdsx_rdma_count {
+	u32 wrs;
+	u32 bytes;
 };
 
 /**
  * struct rdsx_transfers - RDMA that the adapter has
- * @ctxs: each tracks one posted chain of work requests
- * @busy: a bit for each of @ctxs. The sender sets it, and the poller clears it
+ * @ctxs: one for each entry of the send queue that RDMA may take
+ * @free: those that are not posted. The sender takes them, and the poller adds them
+ * @posted: by the sender
+ * @completed: by the poller
+ * @sinks: on iWARP; else NULL
  * @failed: a context has completed with an error
  * @next_is_refused: a SEND was given the error of the next context that fails
  * @posting: the transfer that is partly posted
  * @write_sges: gather entries in a WRITE
  * @read_sges: scatter entries in a READ
- * @sink_pages: the size of a sink
  * @sure_read_len: the longest READ whose own completion can be believed
  * @rdma: scratch READ or WRITE work requests, for the chain being built
  * @atomic: scratch atomic work request
@@ -48,14 +92,16 @@ struct rdsx_rdma_ctx {
  * @sges: scratch scatter/gather entries for @rdma and @atomic
  */
 struct rdsx_transfers {
-	struct rdsx_rdma_ctx ctxs[RDSX_RDMA_CTXS];
-	unsigned long busy;
+	struct rdsx_rdma_ctx *ctxs;
+	struct llist_head free;
+	struct rdsx_rdma_count posted;
+	struct rdsx_rdma_count completed;
+	struct rdsx_sinks *sinks;
 	bool failed;
 	bool next_is_refused;
 	struct rdsx_transfer *posting;
 	u32 write_sges;
 	u32 read_sges;
-	u32 sink_pages;
 	u32 sure_read_len;
 	struct ib_rdma_wr rdma[RDSX_RDMA_CTX_WRS];
 	struct ib_atomic_wr atomic;
@@ -63,10 +109,11 @@ struct rdsx_transfers {
 	struct ib_sge sges[RDSX_RDMA_CTX_WRS * RDSX_RDMA_CTX_SGES];
 };
 
+/* @frame is the low half of a frame's number, and @bytes counts all frames up to it. */
 struct rdsx_send_slot {
 	struct ib_cqe cqe;
-	unsigned long frame;
-	u32 copybuf_end;
+	u32 frame;
+	u32 bytes;
 };
 
 /**
@@ -74,9 +121,14 @@ struct rdsx_send_slot {
  * @slots: one for each, by frame number
  * @depth: how many may be out; a power of two
  * @max_spans: gather entries in a frame
+ * @max_inline: the longest frame that the adapter takes inside its work request
+ * @bytes: of all frames so far. It wraps
+ * @signalled_bytes: @bytes at the last signalled frame
+ * @retired_bytes: and at the last that has retired. The poller writes it
+ * @unsignalled_copied: what frames have taken of @copybuf since the last signalled one
  * @copybuf: the room for copied bytes
- * @segments: its memory
- * @signalled_head: where the copy buffer's head was at the last signalled frame
+ * @grow: adds segments to it
+ * @segments_wanted: how many
  * @chained: frames in @wrs that are not posted yet
  * @wrs: their work requests
  * @sges: the gather lists of @wrs
@@ -85,9 +137,14 @@ struct rdsx_send_ring {
 	struct rdsx_send_slot *slots;
 	u32 depth;
 	u8 max_spans;
-	struct rdsx_tx_copybuf copybuf;
-	struct rdsx_send_buf *segments[RDSX_TX_COPYBUF_SEGMENTS];
-	u32 signalled_head;
+	u32 max_inline;
+	u32 bytes;
+	u32 signalled_bytes;
+	u32 retired_bytes;
+	u32 unsignalled_copied;
+	struct rdsx_copybuf copybuf;
+	struct work_struct grow;
+	u32 segments_wanted;
 	u32 chained;
 	struct ib_send_wr wrs[RDSX_CHAIN_MAX];
 	struct ib_sge sges[RDSX_CHAIN_MAX][RDSX_FRAME_MAX_SPANS];
@@ -102,6 +159,7 @@ struct rdsx_send_ring {
  * @broken: a receive has failed, so later completions are not to be trusted
  * @max_sges: scatter entries in a receive
  * @size: the size of buffer that @replenish must find
+ * @no_large: it has found no large ones since the last trim
  * @pool: where buffers come from
  * @nr_spare: entries of @spare
  * @spare: completed buffers that nobody borrowed
@@ -119,6 +177,7 @@ struct rdsx_recv_ring {
 	bool broken;
 	u32 max_sges;
 	u32 size;
+	bool no_large;
 	struct rdsx_recv_pool *pool;
 	u32 nr_spare;
 	struct rdsx_recv_buf *spare[RDSX_SPARE_MAX];
@@ -146,6 +205,7 @@ struct rdsx_recv_ring {
  * @refused_key: the adapter has refused a key or range that the peer named
  * @lost_completions: the CQ may not have shown all that the adapter did
  * @name: of the conn, if we connect
+ * @send_entries: of the send queue, which frames and RDMA share
  * @read_depth: READs in flight, each way
  * @path: its entry in the path cache, if we connect over InfiniBand
  * @request: the private data of our connect request
@@ -175,6 +235,7 @@ struct rdsx_qp {
 	bool refused_key;
 	bool lost_completions;
 	struct rdsx_conn_name name;
+	u32 send_entries;
 	u8 read_depth;
 	struct rdsx_path_user path;
 	struct rdsx_cm_data request;
@@ -198,6 +259,26 @@ static inline struct rdsx_qp *rdsx_qp_of_cq(struct ib_cq *ib_cq)
 	return container_of(ib_cq->cq_context, struct rdsx_qp, cq);
 }
 
+/* The entries of the send queue that frames have. For the link's owner. */
+static inline u32 rdsx_qp_frames_out(const struct rdsx_qp *qp)
+{
+	/* Pairs with rdsx_send_done(). */
+	return qp->link.frames - smp_load_acquire(&qp->link.retired);
+}
+
+/* And those that RDMA has. */
+static inline u32 rdsx_qp_rdma_out(const struct rdsx_qp *qp)
+{
+	/* Pairs with rdsx_rdma_ctx_done(). */
+	return qp->transfers.posted.wrs - smp_load_acquire(&qp->transfers.completed.wrs);
+}
+
+/* For the poller, once the READ that had the sink @index has ended. */
+static inline void rdsx_sink_put(struct rdsx_sinks *sinks, int index)
+{
+	clear_bit_unlock(index, sinks->taken);
+}
+
 static inline u16 rdsx_cm_port(const struct in6_addr *ip)
 {
 	return ipv6_addr_v4mapped(ip) ? 18634 : 16385;
@@ -207,6 +288,7 @@ static inline u16 rdsx_cm_port(const struct in6_addr *ip)
 struct rdsx_qp *rdsx_qp_alloc(const struct rdsx_link_ops *ops);
 void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report);
 void rdsx_qp_start(struct rdsx_link *link);
+void rdsx_qp_trim(struct rdsx_link *link);
 void rdsx_qp_poll_soon(struct rdsx_link *link);
 void rdsx_qp_poll_now(struct rdsx_link *link);
 int rdsx_qp_attach(struct rdsx_qp *qp);
@@ -230,6 +312,7 @@ void rdsx_route_learn(struct rdsx_qp *qp, const struct rdsx_conn_name *name);
 
 /* send_ring.c */
 int rdsx_send_ring_init(struct rdsx_qp *qp);
+void rdsx_send_ring_stop(struct rdsx_qp *qp);
 void rdsx_send_ring_free(struct rdsx_qp *qp);
 bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame);
 void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *frame);
@@ -241,10 +324,16 @@ void rdsx_transfers_await_status(struct rdsx_qp *qp);
 void rdsx_transfers_free(struct rdsx_qp *qp, bool fenced);
 void rdsx_transfers_post(struct rdsx_link *link, struct rdsx_transfer *transfer);
 
+/* sink.c */
+int rdsx_sinks_init(struct rdsx_qp *qp);
+int rdsx_sink_get(struct rdsx_sinks *sinks);
+void rdsx_sinks_trim(struct rdsx_sinks *sinks);
+void rdsx_sinks_free(struct rdsx_sinks *sinks, unsigned long *stuck);
+
 /* recv_ring.c */
 int rdsx_recv_ring_init(struct rdsx_qp *qp);
 void rdsx_recv_ring_free(struct rdsx_qp *qp);
 void rdsx_recv_ring_refill(struct rdsx_link *link, u32 count, u32 size);
-void rdsx_recv_ring_trim(struct rdsx_link *link);
+void rdsx_recv_ring_trim(struct rdsx_qp *qp);
 
 #endif

@@ -56,7 +56,7 @@ static void rdsx_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 		if (unlikely(recv->buf.pieces))
 			rdsx_buf_pieces_to_cpu(&recv->buf, qp->user.device, wc->byte_len);
 		else
-			rdsx_verbs_sync_for_cpu(qp->user.device, recv->buf.dma, wc->byte_len,
+			rdsx_verbs_sync_for_cpu(qp->user.device, recv->buf.addr, wc->byte_len,
 						DMA_FROM_DEVICE);
 		qp->link.upcalls->received(&qp->link, recv, wc->byte_len);
 	}
@@ -73,12 +73,16 @@ static struct rdsx_recv_buf *rdsx_recv_ring_fill_wr(struct rdsx_qp *qp, struct i
 {
 	struct rdsx_device *device = qp->user.device;
 	struct rdsx_recv_ring *ring = &qp->recv;
-	struct rdsx_recv_buf *recv;
+	struct rdsx_recv_buf *recv = NULL;
 
-	if (ring->nr_spare)
+	while (ring->nr_spare && !recv) {
 		recv = ring->spare[--ring->nr_spare];
-	else
-		recv = rdsx_recv_buf_get(ring->pool, size, gfp | __GFP_NOWARN);
+		if (unlikely(recv->buf.size < size || recv->buf.size / 2 >= PAGE_ALIGN(size))) {
+			rdsx_recv_buf_discard(recv);
+			recv = NULL;
+		}
+	}
+	recv = recv ?: rdsx_recv_buf_get(ring->pool, size, gfp | __GFP_NOWARN);
 	if (!recv)
 		return NULL;
 
@@ -86,8 +90,8 @@ static struct rdsx_recv_buf *rdsx_recv_ring_fill_wr(struct rdsx_qp *qp, struct i
 	if (unlikely(recv->buf.pieces)) {
 		wr->num_sge = rdsx_buf_pieces_to_device(&recv->buf, device, 0, size, wr->sg_list);
 	} else if (likely(rdsx_buf_map(&recv->buf, device))) {
-		rdsx_verbs_sync_for_device(device, recv->buf.dma, size, DMA_FROM_DEVICE);
-		wr->sg_list->addr = recv->buf.dma;
+		rdsx_verbs_sync_for_device(device, recv->buf.addr, size, DMA_FROM_DEVICE);
+		wr->sg_list->addr = recv->buf.addr;
 		wr->sg_list->length = size;
 		wr->num_sge = 1;
 	}
@@ -115,6 +119,8 @@ static int rdsx_recv_ring_post(struct rdsx_qp *qp, u32 count, u32 size, gfp_t gf
 	if (!i)
 		return -ENOMEM;
 
+	qp->link.large_receives = size < RDSX_LARGE_BUF_SIZE ? 0 :
+				  min(qp->link.large_receives + i, qp->link.receives);
 	ring->wrs[i - 1].next = NULL;
 	if (unlikely(rdsx_verbs_post_recv(qp->ib_qp, ring->wrs))) {
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
@@ -123,12 +129,14 @@ static int rdsx_recv_ring_post(struct rdsx_qp *qp, u32 count, u32 size, gfp_t gf
 	return i == count ? 0 : -ENOMEM;
 }
 
-/* &rdsx_link_ops.refill. @size must not grow between calls: the spares would be too small. */
+/* &rdsx_link_ops.refill. */
 void rdsx_recv_ring_refill(struct rdsx_link *link, u32 count, u32 size)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 
 	count = min(count, link->max_receives);
+	if (unlikely(READ_ONCE(qp->recv.no_large)))
+		size = min(size, link->max_frame);
 	while (link->receives < count && !rdsx_link_failure(link)) {
 		u32 chain = min_t(u32, count - link->receives, RDSX_CHAIN_MAX);
 
@@ -146,17 +154,22 @@ void rdsx_recv_ring_refill(struct rdsx_link *link, u32 count, u32 size)
 static void rdsx_recv_ring_replenish(struct work_struct *work)
 {
 	struct rdsx_qp *qp = container_of(work, struct rdsx_qp, recv.replenish);
+	u32 size = READ_ONCE(qp->recv.size);
 
-	if (rdsx_recv_pool_fill(qp->recv.pool, READ_ONCE(qp->recv.size), RDSX_CHAIN_MAX))
-		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
-	else
-		rdsx_cq_kick(&qp->cq);
+	if (rdsx_recv_pool_fill(qp->recv.pool, size, RDSX_CHAIN_MAX)) {
+		if (size > qp->link.max_frame)
+			WRITE_ONCE(qp->recv.no_large, true);
+		else
+			rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
+	}
+	rdsx_cq_kick(&qp->cq);
 }
 
-/* &rdsx_link_ops.trim. */
-void rdsx_recv_ring_trim(struct rdsx_link *link)
+/* Frees the buffers that were not needed since the last call. For &rdsx_link_ops.trim. */
+void rdsx_recv_ring_trim(struct rdsx_qp *qp)
 {
-	rdsx_recv_pool_trim(rdsx_qp_of(link)->recv.pool);
+	rdsx_recv_pool_trim(qp->recv.pool);
+	WRITE_ONCE(qp->recv.no_large, false);
 }
 
 /*

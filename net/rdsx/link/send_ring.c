@@ -2,15 +2,21 @@
 /*
  * Frames on their way to the adapter.
  *
- * Few SENDs are signalled. One completion retires its frame and all before it,
- * which frees their slots and their part of the copy buffer. Besides those that the
- * owner asks for, the ring signals often enough that it never fills without a
- * completion on its way.
+ * Few SENDs are signalled. One completion retires its frame and all before it, which frees their
+ * entries of the send queue and their part of the copy buffer. Besides those that the owner asks
+ * for, the ring signals often enough that it never fills without a completion on its way.
  */
 #include "link/qp.h"
 
 /* In a segment that has pieces a frame is copied whole, into room that spans at most three. */
 #define RDSX_PIECED_ROOM	SZ_8K
+
+/* The most bytes between two signalled frames, and of those the most that are copied. */
+#define RDSX_SIGNAL_BYTES	(RDSX_SHARED_WINDOW / 2)
+#define RDSX_SIGNAL_COPIED	SZ_64K
+
+/* The copy buffer grows by large segments once it has this many in flight. */
+#define RDSX_LARGE_SEGMENTS_FROM 8
 
 static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 {
@@ -24,13 +30,30 @@ static void rdsx_send_done(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 	}
 	rdsx_count(ib_tx_completions);
-	rdsx_tx_copybuf_release(&qp->send.copybuf, slot->copybuf_end);
-	/* The slot is the sender's again. Pairs with rdsx_send_ring_open_frame(). */
-	smp_store_release(&qp->link.retired, slot->frame);
+	WRITE_ONCE(qp->send.retired_bytes, slot->bytes);
+	/* The slot is the sender's again. Pairs with rdsx_qp_frames_out(). */
+	smp_store_release(&qp->link.retired,
+			  qp->link.retired + (s32)(slot->frame - qp->link.retired));
 	if (unlikely(qp->link.probe_len && !qp->link.probed)) {
 		WRITE_ONCE(qp->link.probed, true);
 		rdsx_link_changed(&qp->link);
 	}
+}
+
+static void rdsx_send_ring_grow(struct work_struct *work)
+{
+	struct rdsx_qp *qp = container_of(work, struct rdsx_qp, send.grow);
+	u32 count = READ_ONCE(qp->send.segments_wanted), i;
+	u32 size = count < RDSX_LARGE_SEGMENTS_FROM ? RDSX_BUF_SIZE : RDSX_LARGE_BUF_SIZE;
+
+	for (i = 0; i < count && !rdsx_link_failure(&qp->link); i++) {
+		if (rdsx_copybuf_grow(&qp->send.copybuf, qp->user.device, size, RDSX_GFP_RING))
+			break;
+	}
+	if (i)
+		rdsx_cq_kick(&qp->cq);
+	else if (data_race(!rdsx_link_busy(&qp->link))) /* no completion will free a segment */
+		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
 }
 
 /* Allocates the send slots and the copy buffer. Sleeps. rdsx_send_ring_free() undoes a failure. */
@@ -44,58 +67,79 @@ int rdsx_send_ring_init(struct rdsx_qp *qp)
 		return -ENOMEM;
 	for (i = 0; i < ring->depth; i++)
 		ring->slots[i].cqe.done = rdsx_send_done;
-
-	for (i = 0; i < RDSX_TX_COPYBUF_SEGMENTS; i++) {
-		ring->segments[i] = rdsx_ring_segment_get();
-		if (!ring->segments[i] || !(ring->segments[i]->buf.pieces ||
-					    rdsx_buf_map(&ring->segments[i]->buf, qp->user.device)))
-			return -ENOMEM;
-	}
-
 	for (i = 0; i < RDSX_CHAIN_MAX; i++) {
 		ring->wrs[i].opcode = IB_WR_SEND;
 		ring->wrs[i].sg_list = ring->sges[i];
 	}
-	return 0;
+	INIT_WORK(&ring->grow, rdsx_send_ring_grow);
+	rdsx_copybuf_init(&ring->copybuf);
+	return rdsx_copybuf_grow(&ring->copybuf, qp->user.device, RDSX_BUF_SIZE, RDSX_GFP_RING);
 }
 
-/* Frees the send ring, even a partly made one. The QP must have been destroyed. May sleep. */
+/* Waits until the send ring no longer uses the adapter by itself, for a link that is closed. */
+void rdsx_send_ring_stop(struct rdsx_qp *qp)
+{
+	if (qp->send.slots)
+		cancel_work_sync(&qp->send.grow);
+}
+
+/* Frees a stopped send ring, even a partly made one. The QP must have been destroyed. May sleep. */
 void rdsx_send_ring_free(struct rdsx_qp *qp)
 {
 	struct rdsx_send_ring *ring = &qp->send;
-	u32 i;
 
-	for (i = 0; i < RDSX_TX_COPYBUF_SEGMENTS && ring->segments[i]; i++)
-		rdsx_send_buf_put(NULL, ring->segments[i], RDSX_OWNER_SEND_RING);
+	if (!ring->slots)
+		return;
+	rdsx_copybuf_destroy(&ring->copybuf);
 	kvfree(ring->slots);
+}
+
+/*
+ * Takes the next segment of the copy buffer, and has their number doubled if that was the last.
+ * Returns false if there is none until the poller runs.
+ */
+static noinline bool rdsx_send_ring_next_segment(struct rdsx_qp *qp)
+{
+	struct rdsx_copybuf *copybuf = &qp->send.copybuf;
+	bool advanced;
+
+	rdsx_copybuf_retire(copybuf, qp->link.frames - rdsx_qp_frames_out(qp));
+	/* An idle link keeps one segment, and a lone datagram is not to wait for a work item. */
+	if (!copybuf->nr_in_flight && !rdsx_copybuf_has_spare(copybuf))
+		rdsx_copybuf_grow(copybuf, qp->user.device, RDSX_BUF_SIZE, GFP_NOWAIT | __GFP_NOWARN);
+	advanced = rdsx_copybuf_advance(copybuf, qp->link.frames);
+
+	if (!advanced || (copybuf->nr_in_flight > 1 && !rdsx_copybuf_has_spare(copybuf))) {
+		WRITE_ONCE(qp->send.segments_wanted,
+			   min(copybuf->nr_in_flight + 1, qp->send.depth / 4));
+		queue_work(rdsx_wq, &qp->send.grow);
+	}
+	if (!advanced)
+		rdsx_count(ib_tx_stalled);
+	return advanced;
 }
 
 /* &rdsx_link_ops.open_frame. */
 bool rdsx_send_ring_open_frame(struct rdsx_link *link, struct rdsx_frame *frame)
 {
-	struct rdsx_send_ring *ring = &rdsx_qp_of(link)->send;
-	struct rdsx_send_span room = {};
+	struct rdsx_qp *qp = rdsx_qp_of(link);
+	struct rdsx_send_ring *ring = &qp->send;
+	u32 out = rdsx_qp_frames_out(qp);
 
 	if (unlikely(rdsx_link_failure(link)))
 		return false;
-
-	/* Pairs with rdsx_send_done(). */
-	if (link->frames - smp_load_acquire(&link->retired) == ring->depth) {
+	if (unlikely(out >= ring->depth || out + rdsx_qp_rdma_out(qp) >= qp->send_entries ||
+		     ring->bytes - READ_ONCE(ring->retired_bytes) >= link->window)) {
 		rdsx_count(ib_tx_ring_full);
 		return false;
 	}
-	room.len = rdsx_tx_copybuf_room(&ring->copybuf);
-	if (!room.len) {
-		rdsx_count(ib_tx_stalled);
+	if (unlikely(rdsx_copybuf_exhausted(&ring->copybuf)) && !rdsx_send_ring_next_segment(qp))
 		return false;
-	}
 
-	room.from = ring->segments[rdsx_tx_copybuf_segment(ring->copybuf.head)];
-	room.offset = rdsx_tx_copybuf_offset(ring->copybuf.head);
-	rdsx_frame_init(frame, room, ring->max_spans);
-	frame->device = rdsx_qp_of(link)->user.device;
-	if (unlikely(room.from->buf.pieces)) {
-		frame->room.len = min_t(u32, room.len, RDSX_PIECED_ROOM);
+	rdsx_frame_init(frame, ring->copybuf.room, ring->max_spans);
+	frame->device = link->device;
+	if (unlikely(frame->room.from->buf.pieces)) {
+		frame->room.len = min_t(u32, frame->room.len, RDSX_PIECED_ROOM);
 		frame->copies = true;
 	}
 	return true;
@@ -123,10 +167,11 @@ static u32 rdsx_send_ring_fill_sges(struct rdsx_device *device, struct ib_sge *s
 		buf = rdsx_buf_map(buf, device);
 		if (unlikely(!buf))
 			return 0;
-		sge->addr = buf->dma + span->offset;
+		sge->addr = buf->addr + span->offset;
 		sge->length = span->len;
 		sge->lkey = device->pd->local_dma_lkey;
-		rdsx_verbs_sync_for_device(device, sge->addr, sge->length, DMA_TO_DEVICE);
+		if (!buf->in_list)
+			rdsx_verbs_sync_for_device(device, sge->addr, sge->length, DMA_TO_DEVICE);
 		sge++;
 	}
 	return sge - sges;
@@ -137,7 +182,8 @@ static void rdsx_send_ring_signal_last(struct rdsx_qp *qp)
 	struct rdsx_send_ring *ring = &qp->send;
 
 	ring->wrs[ring->chained - 1].send_flags |= IB_SEND_SIGNALED;
-	ring->signalled_head = ring->copybuf.head;
+	ring->signalled_bytes = ring->bytes;
+	ring->unsignalled_copied = 0;
 	qp->link.awaited = qp->link.frames;
 }
 
@@ -151,15 +197,19 @@ static bool rdsx_send_ring_must_signal(const struct rdsx_qp *qp, u32 len)
 		return true;
 	if (unlikely(qp->link.frames == 1) && qp->link.probe_len)
 		return true;
+	if (unlikely(rdsx_copybuf_exhausted(&ring->copybuf)) &&
+	    (ring->unsignalled_copied >= RDSX_SIGNAL_COPIED ||
+	     !rdsx_copybuf_has_spare(&ring->copybuf)))
+		return true;
 	return qp->link.frames - qp->link.awaited >= most ||
-	       ring->copybuf.head - ring->signalled_head >= RDSX_TX_COPYBUF_SIZE / 2;
+	       ring->bytes - ring->signalled_bytes >= RDSX_SIGNAL_BYTES;
 }
 
 static void rdsx_send_ring_doorbell(struct rdsx_qp *qp)
 {
 	struct rdsx_send_ring *ring = &qp->send;
 
-	/* An in-tree peer wakes only for solicited frames. It has no iWARP; cxgb4 fails them. */
+	/* A peer may wake only for solicited frames. On iWARP none does; cxgb4 fails them. */
 	if (!qp->iwarp)
 		ring->wrs[ring->chained - 1].send_flags |= IB_SEND_SOLICITED;
 	ring->wrs[ring->chained - 1].next = NULL;
@@ -176,27 +226,40 @@ void rdsx_send_ring_add_frame(struct rdsx_link *link, const struct rdsx_frame *f
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 	struct rdsx_send_ring *ring = &qp->send;
+	u32 copied = rdsx_copybuf_take(&ring->copybuf, frame);
 	struct rdsx_send_slot *slot;
 	struct ib_send_wr *wr;
 
 	if (ring->chained == RDSX_CHAIN_MAX)
 		rdsx_send_ring_doorbell(qp);
 
+	rdsx_count_add(copy_in_kernel, copied);
+	ring->unsignalled_copied += copied;
+	ring->bytes += frame->len;
 	slot = &ring->slots[++link->frames & (ring->depth - 1)];
 	slot->frame = link->frames;
-	slot->copybuf_end = rdsx_tx_copybuf_take(&ring->copybuf, frame->room.offset);
+	slot->bytes = ring->bytes;
 
 	wr = &ring->wrs[ring->chained];
-	wr->num_sge = rdsx_send_ring_fill_sges(qp->user.device, wr->sg_list, frame);
-	if (unlikely(!wr->num_sge))
-		rdsx_link_fail(link, RDSX_FAIL_NO_RESOURCES);
+	if (frame->len == copied && copied <= ring->max_inline) {
+		wr->sg_list->addr = (uintptr_t)rdsx_buf_data(&frame->room.from->buf) +
+				    frame->spans->offset;
+		wr->sg_list->length = copied;
+		wr->num_sge = 1;
+		wr->send_flags = IB_SEND_INLINE;
+		rdsx_count(ib_tx_inline);
+	} else {
+		wr->num_sge = rdsx_send_ring_fill_sges(link->device, wr->sg_list, frame);
+		wr->send_flags = 0;
+		if (unlikely(!wr->num_sge))
+			rdsx_link_fail(link, RDSX_FAIL_NO_RESOURCES);
+	}
 	/* Nothing may follow a frame that was lost. */
 	if (unlikely(rdsx_link_failure(link)))
 		return;
 
 	wr->next = wr + 1;
 	wr->wr_cqe = &slot->cqe;
-	wr->send_flags = 0;
 	ring->chained++;
 	if (rdsx_send_ring_must_signal(qp, frame->len))
 		rdsx_send_ring_signal_last(qp);
@@ -207,6 +270,7 @@ void rdsx_send_ring_post(struct rdsx_link *link, bool signal)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
 
+	rdsx_copybuf_retire(&qp->send.copybuf, link->frames - rdsx_qp_frames_out(qp));
 	if (!qp->send.chained || unlikely(rdsx_link_failure(link)))
 		return;
 	if (signal)

@@ -7,9 +7,8 @@
  * completes them out of order. A context that fails stays busy: its pages are let
  * go only after the QP has been destroyed.
  *
- * On iWARP a READ's sink needs a key of its own. The first few contexts each have
- * an MR for that, which the READ invalidates as it ends. They belong to the
- * link, so a stalled peer ties up nobody else's.
+ * On iWARP a READ lands in a sink, which is registered just ahead of it and which the
+ * READ invalidates as it ends.
  *
  * rxe can complete a READ of several packets as a success with data missing, and
  * only then fails the QP. So there such a READ is not signalled, and its last
@@ -23,17 +22,12 @@
 
 #define RDSX_STATUS_WAIT_MS		20
 
-static enum dma_data_direction rdsx_transfer_dir(const struct rdsx_transfer *transfer)
-{
-	return transfer->kind == RDSX_WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
-}
-
 static void rdsx_transfer_put(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
 {
 	if (!atomic_dec_and_test(&transfer->ctxs))
 		return;
-	if (transfer->nr_mapped && likely(!transfer->pin->unfenced))
-		rdsx_pin_dma_end(transfer->pin, qp->user.device, rdsx_transfer_dir(transfer));
+	if (transfer->kind != RDSX_WRITE && transfer->nr_mapped && likely(!transfer->pin->unfenced))
+		rdsx_pin_dma_end(transfer->pin, qp->user.device);
 	/* It is its owner's again. Pairs with rdsx_transfer_state(). */
 	smp_store_release(&transfer->state, READ_ONCE(transfer->outcome));
 }
@@ -65,22 +59,29 @@ static void rdsx_rdma_ctx_done(struct ib_cq *cq, struct ib_wc *wc)
 	struct rdsx_rdma_ctx *ctx = container_of(wc->wr_cqe, struct rdsx_rdma_ctx, cqe);
 	struct rdsx_transfer *transfer = ctx->transfer;
 	struct rdsx_qp *qp = rdsx_qp_of_cq(cq);
+	struct rdsx_transfers *all = &qp->transfers;
+	u32 wrs = ctx->wrs;
 
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
 		/* An iWARP WRITE completes before the peer sees it: the error may be another's. */
 		bool ours = !qp->iwarp || transfer->kind != RDSX_WRITE;
 
-		if (qp->transfers.next_is_refused)
+		if (all->next_is_refused)
 			wc->status = IB_WC_REM_ACCESS_ERR;
-		qp->transfers.next_is_refused = false;
+		all->next_is_refused = false;
 		rdsx_transfer_fail(transfer, ours ? rdsx_outcome_of(wc->status) :
 						    RDSX_TRANSFER_LOST);
-		WRITE_ONCE(qp->transfers.failed, true);
+		WRITE_ONCE(all->failed, true);
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 		return;
 	}
 	rdsx_count(ib_tx_completions);
-	clear_bit_unlock(ctx - qp->transfers.ctxs, &qp->transfers.busy);
+	if (ctx->sink >= 0)
+		rdsx_sink_put(all->sinks, ctx->sink);
+	WRITE_ONCE(all->completed.bytes, all->completed.bytes + ctx->bytes);
+	ctx->transfer = NULL;
+	llist_add(&ctx->node, &all->free);
+	smp_store_release(&all->completed.wrs, all->completed.wrs + wrs); /* after it is free */
 	rdsx_transfer_put(qp, transfer);
 }
 
@@ -130,6 +131,7 @@ static struct ib_send_wr *rdsx_rdma_ctx_build_plain(struct rdsx_qp *qp, struct r
 	struct ib_rdma_wr *last = &all->rdma[single || splits ? 0 : RDSX_RDMA_CTX_WRS - 1];
 	struct ib_rdma_wr *wr = all->rdma;
 	struct ib_sge *sge = all->sges;
+	bool more;
 
 	for (;; wr++) {
 		*wr = (struct ib_rdma_wr){
@@ -139,17 +141,20 @@ static struct ib_send_wr *rdsx_rdma_ctx_build_plain(struct rdsx_qp *qp, struct r
 			.remote_addr = transfer->remote + transfer->posted,
 			.rkey = transfer->key,
 		};
-		for (; wr->wr.num_sge < most && transfer->next < transfer->nr_mapped;
-		     wr->wr.num_sge++)
+		do {
 			*sge++ = rdsx_transfer_take(qp, transfer);
+			more = transfer->next < transfer->nr_mapped &&
+			       transfer->posted - start < RDSX_RDMA_CTX_BYTES;
+		} while (++wr->wr.num_sge < most && more);
 
-		if (transfer->next == transfer->nr_mapped || wr == last)
+		if (!more || wr == last)
 			break;
 		wr->wr.next = &wr[1].wr;
 	}
 	if (splits && transfer->posted - start > all->sure_read_len)
 		wr = rdsx_read_split(wr, transfer->posted - start, all->sure_read_len);
 	wr->wr.send_flags = IB_SEND_SIGNALED;
+	ctx->wrs = wr + 1 - all->rdma;
 	return &all->rdma->wr;
 }
 
@@ -159,11 +164,11 @@ static struct ib_send_wr *rdsx_rdma_ctx_build_sunk_read(struct rdsx_qp *qp,
 {
 	struct rdsx_transfers *all = &qp->transfers;
 	struct rdsx_transfer *transfer = ctx->transfer;
-	struct ib_mr *sink = ctx->sink;
+	struct ib_mr *sink = all->sinks->mrs[ctx->sink];
 	int mapped;
 
 	mapped = rdsx_verbs_map_mr_sg(sink, &transfer->pin->sg[transfer->next],
-				      min(transfer->nr_mapped - transfer->next, all->sink_pages),
+				      min(transfer->nr_mapped - transfer->next, all->sinks->pages),
 				      &transfer->next_offset);
 	if (mapped < 0 || !sink->length)
 		return NULL;
@@ -190,6 +195,7 @@ static struct ib_send_wr *rdsx_rdma_ctx_build_sunk_read(struct rdsx_qp *qp,
 		.key = sink->lkey,
 		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE,
 	};
+	ctx->wrs = 2;
 	transfer->next += mapped;
 	transfer->posted += sink->length;
 	return &all->sink.wr;
@@ -221,22 +227,36 @@ static struct ib_send_wr *rdsx_rdma_ctx_build_atomic(struct rdsx_qp *qp, struct 
 	return &all->atomic.wr;
 }
 
-/* Returns false if no context is free, or the link has failed. */
+/* Whether the send queue and the window have room for any context. */
+static bool rdsx_transfers_have_room(const struct rdsx_qp *qp)
+{
+	const struct rdsx_transfers *all = &qp->transfers;
+	u32 frames = max_t(u32, rdsx_qp_frames_out(qp), RDSX_FRAME_RESERVE);
+
+	return frames + rdsx_qp_rdma_out(qp) + RDSX_RDMA_CTX_WRS <= qp->send_entries &&
+	       all->posted.bytes - READ_ONCE(all->completed.bytes) < qp->link.window;
+}
+
+/* Returns false if there is no room, or the link has failed. */
 static bool rdsx_transfer_post_ctx(struct rdsx_qp *qp, struct rdsx_transfer *transfer)
 {
 	bool sunk = qp->iwarp && transfer->kind == RDSX_READ;
-	u32 count = sunk ? RDSX_SINKS : RDSX_RDMA_CTXS;
-	u32 index = find_first_zero_bit(&qp->transfers.busy, count);
+	struct rdsx_transfers *all = &qp->transfers;
+	u32 start = transfer->posted;
 	struct rdsx_rdma_ctx *ctx;
 	struct ib_send_wr *wr;
-	int err;
+	int sink, err;
 
-	if (index == count || rdsx_link_failure(&qp->link) ||
-	    test_and_set_bit_lock(index, &qp->transfers.busy))
+	if (rdsx_link_failure(&qp->link) || !rdsx_transfers_have_room(qp))
+		return false;
+	sink = sunk ? rdsx_sink_get(all->sinks) : -1;
+	if (sunk && sink < 0)
 		return false;
 
-	ctx = &qp->transfers.ctxs[index];
+	ctx = llist_entry(llist_del_first(&all->free), struct rdsx_rdma_ctx, node);
 	ctx->transfer = transfer;
+	ctx->sink = sink;
+	ctx->wrs = 1;
 	atomic_inc(&transfer->ctxs);
 	if (rdsx_transfer_is_atomic(transfer))
 		wr = rdsx_rdma_ctx_build_atomic(qp, ctx);
@@ -244,6 +264,9 @@ static bool rdsx_transfer_post_ctx(struct rdsx_qp *qp, struct rdsx_transfer *tra
 		wr = sunk ? rdsx_rdma_ctx_build_sunk_read(qp, ctx) :
 		     rdsx_rdma_ctx_build_plain(qp, ctx);
 
+	ctx->bytes = transfer->posted - start;
+	all->posted.bytes += ctx->bytes;
+	all->posted.wrs += ctx->wrs;
 	rdsx_count(ib_tx_doorbells);
 	err = wr ? rdsx_verbs_post_send(qp->ib_qp, wr) : -EOPNOTSUPP;
 	if (likely(!err))
@@ -267,7 +290,7 @@ static void rdsx_transfer_begin(struct rdsx_qp *qp, struct rdsx_transfer *transf
 	transfer->next = 0;
 	transfer->next_offset = 0;
 	transfer->posted = 0;
-	transfer->nr_mapped = rdsx_pin_dma_begin(pin, qp->user.device, rdsx_transfer_dir(transfer));
+	transfer->nr_mapped = rdsx_pin_dma_begin(pin, qp->user.device);
 	qp->transfers.posting = transfer;
 
 	if (!transfer->nr_mapped || (transfer->kind != RDSX_WRITE && !qp->read_depth)) {
@@ -305,62 +328,67 @@ void rdsx_transfers_await_status(struct rdsx_qp *qp)
 	const struct rdsx_transfers *all = &qp->transfers;
 	int left = RDSX_STATUS_WAIT_MS;
 
-	while (left-- && READ_ONCE(all->busy) && !READ_ONCE(all->failed))
+	while (left-- && rdsx_qp_rdma_out(qp) && !READ_ONCE(all->failed))
 		usleep_range(USEC_PER_MSEC, USEC_PER_MSEC + 200);
 }
 
+static u32 rdsx_qp_nr_ctxs(const struct rdsx_qp *qp)
+{
+	return qp->send_entries - RDSX_FRAME_RESERVE;
+}
+
 /*
- * Sets up the RDMA contexts, and on iWARP their sink MRs. Sleeps. On failure rdsx_transfers_free()
- * cleans up.
+ * Sets up the RDMA contexts, and on iWARP the sinks. Sleeps. On failure rdsx_transfers_free() cleans
+ * up.
  */
 int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
 {
-	const struct ib_device_attr *attr = &qp->user.device->attr;
 	struct rdsx_transfers *all = &qp->transfers;
 	u32 i;
 
 	all->write_sges = send_sges;
-	all->read_sges = clamp_t(u32, attr->max_sge_rd, 1, send_sges);
-	all->sink_pages = min_t(u32, attr->max_fast_reg_page_list_len, PFN_UP(SZ_256K) + 1);
-	for (i = 0; i < RDSX_RDMA_CTXS; i++)
-		all->ctxs[i].cqe.done = rdsx_rdma_ctx_done;
-
+	all->read_sges = clamp_t(u32, qp->user.device->attr.max_sge_rd, 1, send_sges);
 	all->sure_read_len = U32_MAX;
 	if (qp->user.device->quirks & RDSX_QUIRK_FALSE_READ_SUCCESS)
 		all->sure_read_len = ib_mtu_enum_to_int(qp->id->route.path_rec->mtu);
 
-	for (i = 0; i < RDSX_SINKS && qp->iwarp; i++) {
-		struct ib_mr *sink = rdsx_verbs_alloc_mr(qp->user.device, all->sink_pages);
-
-		if (IS_ERR(sink))
-			return PTR_ERR(sink);
-		all->ctxs[i].sink = sink;
+	all->ctxs = kvcalloc(rdsx_qp_nr_ctxs(qp), sizeof(*all->ctxs), GFP_KERNEL);
+	if (!all->ctxs)
+		return -ENOMEM;
+	for (i = 0; i < rdsx_qp_nr_ctxs(qp); i++) {
+		all->ctxs[i].cqe.done = rdsx_rdma_ctx_done;
+		__llist_add(&all->ctxs[i].node, &all->free);
 	}
-	return 0;
+	return qp->iwarp ? rdsx_sinks_init(qp) : 0;
 }
 
 /*
- * Deregisters the sink MRs, whose keys would work on any other QP, and then fails the transfers in
- * flight. Unless the QP was destroyed (@fenced), their pages stay pinned for good. Sleeps.
+ * Frees the sinks, and then fails the transfers in flight. Unless the QP was destroyed (@fenced),
+ * their pages stay pinned for good. Sleeps.
  */
 void rdsx_transfers_free(struct rdsx_qp *qp, bool fenced)
 {
+	DECLARE_BITMAP(stuck, RDSX_MAX_READ_DEPTH) = {};
 	struct rdsx_transfers *all = &qp->transfers;
-	unsigned long i;
+	u32 i;
 
-	for (i = 0; i < RDSX_SINKS && all->ctxs[i].sink; i++) {
-		if (rdsx_verbs_dereg_mr(all->ctxs[i].sink) && test_bit(i, &all->busy))
-			all->ctxs[i].transfer->pin->unfenced = true;
-	}
+	if (all->sinks)
+		rdsx_sinks_free(all->sinks, stuck);
 
-	for_each_set_bit(i, &all->busy, RDSX_RDMA_CTXS) {
-		all->ctxs[i].transfer->pin->unfenced |= !fenced;
-		rdsx_transfer_fail(all->ctxs[i].transfer, RDSX_TRANSFER_LOST);
-		rdsx_transfer_put(qp, all->ctxs[i].transfer);
+	for (i = 0; all->ctxs && i < rdsx_qp_nr_ctxs(qp); i++) {
+		const struct rdsx_rdma_ctx *ctx = &all->ctxs[i];
+
+		if (!ctx->transfer)
+			continue;
+		if (!fenced || (ctx->sink >= 0 && test_bit(ctx->sink, stuck)))
+			ctx->transfer->pin->unfenced = true;
+		rdsx_transfer_fail(ctx->transfer, RDSX_TRANSFER_LOST);
+		rdsx_transfer_put(qp, ctx->transfer);
 	}
 	if (all->posting) {
 		rdsx_transfer_fail(all->posting,
 				   all->posting->posted ? RDSX_TRANSFER_LOST : RDSX_TRANSFER_NEW);
 		rdsx_transfer_put(qp, all->posting);
 	}
+	kvfree(all->ctxs);
 }

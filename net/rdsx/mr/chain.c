@@ -56,13 +56,13 @@ void rdsx_chain_fill(struct rdsx_chain *chain, u32 most, const struct rdsx_mr_qu
 }
 
 /*
- * Adds LOCAL_INVs of dirty regions to a registration's chain. It takes only regions that were
- * registered on the same QP, so that a stalled peer delays no other peer's regions.
+ * Adds LOCAL_INVs of dirty regions to a registration's chain. On a link it takes only regions that
+ * were registered there, so that a stalled peer delays no other peer's regions.
  */
 static void rdsx_chain_add_dirty(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue)
 {
 	if (rdsx_invalidations_ride())
-		rdsx_chain_fill(chain, (queue->slots - RDSX_REG_SLOTS) / 2, queue);
+		rdsx_chain_fill(chain, (queue->slots - RDSX_REG_SLOTS) / 2, queue->peer ? queue : NULL);
 }
 
 /*
@@ -315,7 +315,7 @@ bool rdsx_chain_post_reg_qp(struct rdsx_chain *chain)
 	bool posted;
 
 	spin_lock(&pool->lock);
-	posted = rdsx_chain_post(chain, pool->reg_qp.queue);
+	posted = rdsx_chain_post(chain, pool->reg_qps->queue);
 	spin_unlock(&pool->lock);
 	return posted;
 }

@@ -59,13 +59,13 @@ static void rdsx_mr_gc_time_out(struct rdsx_shard *shard)
 	}
 }
 
-/* The age of the oldest chain on the registration QP; 0 if there is none, or it has stopped. */
-static ktime_t rdsx_reg_qp_delay(struct rdsx_mr_pool *pool)
+/* The age of the oldest chain on a registration QP; 0 if there is none, or it has stopped. */
+static ktime_t rdsx_reg_qp_delay(struct rdsx_reg_qp *reg_qp)
 {
-	struct rdsx_mr_queue *queue = pool->reg_qp.queue;
+	struct rdsx_mr_queue *queue = reg_qp->queue;
 	ktime_t delay;
 
-	lockdep_assert_held(&pool->lock);
+	lockdep_assert_held(&reg_qp->pool->lock);
 
 	if (!queue)
 		return 0;
@@ -75,14 +75,18 @@ static ktime_t rdsx_reg_qp_delay(struct rdsx_mr_pool *pool)
 	return delay;
 }
 
-static void rdsx_mr_gc_watch_reg_qp(struct rdsx_mr_pool *pool)
+static void rdsx_mr_gc_watch_reg_qps(struct rdsx_mr_pool *pool)
 {
-	ktime_t delay = rdsx_reg_qp_delay(pool);
+	struct rdsx_reg_qp *reg_qp;
 
-	if (delay > ms_to_ktime(RDSX_REG_QP_PATIENCE_MS))
-		rdsx_reg_qp_break(pool);
-	else if (delay)
-		rdsx_mr_gc_wake_in(pool, HZ);
+	for (reg_qp = pool->reg_qps; reg_qp < rdsx_reg_qps_end(pool); reg_qp++) {
+		ktime_t delay = rdsx_reg_qp_delay(reg_qp);
+
+		if (delay > ms_to_ktime(RDSX_REG_QP_PATIENCE_MS))
+			rdsx_reg_qp_break(reg_qp);
+		else if (delay)
+			rdsx_mr_gc_wake_in(pool, HZ);
+	}
 }
 
 static void rdsx_mr_gc_trim(struct rdsx_shard *shard, enum rdsx_shrink shrink)
@@ -137,11 +141,11 @@ static bool rdsx_mr_gc_flush_some(struct rdsx_shard *shard, struct rdsx_chain *c
 
 	spin_lock(&pool->lock);
 	if (chain) {
-		delay = rdsx_reg_qp_delay(pool);
+		delay = rdsx_reg_qp_delay(pool->reg_qps);
 		rdsx_chain_fill(chain, RDSX_CHAIN_INV_MRS, NULL);
-		posted = rdsx_chain_post(chain, pool->reg_qp.queue);
+		posted = rdsx_chain_post(chain, pool->reg_qps->queue);
 	}
-	rdsx_reg_qp_request(pool);
+	rdsx_reg_qp_request(pool->reg_qps);
 	spin_unlock(&pool->lock);
 	if (posted)
 		return rdsx_mr_gc_flush_due(shard);
@@ -206,6 +210,7 @@ static void rdsx_mr_gc_visit(struct rdsx_shard *shard, enum rdsx_shrink shrink)
 /* Destroys all regions, even those in use: the pool has no QP left by which a peer reaches one. */
 static void rdsx_mr_gc_retire(struct rdsx_mr_pool *pool)
 {
+	struct rdsx_reg_qp *reg_qp;
 	struct rdsx_region *region;
 	struct rdsx_shard *shard;
 	int state;
@@ -214,7 +219,8 @@ static void rdsx_mr_gc_retire(struct rdsx_mr_pool *pool)
 	pool->gc.retired = true;
 	spin_unlock_bh(&pool->gc.lock);
 
-	cancel_work_sync(&pool->reg_qp.work);
+	for (reg_qp = pool->reg_qps; reg_qp < rdsx_reg_qps_end(pool); reg_qp++)
+		cancel_work_sync(&reg_qp->work);
 	down_write(&pool->verbs_sem);
 	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
 		spin_lock_bh(&shard->lock);
@@ -253,7 +259,7 @@ bool rdsx_mr_gc_run(struct rdsx_mr_pool *pool)
 	count = pool->nr_shards;
 	shrink = pool->shrink;
 	pool->shrink = RDSX_SHRINK_NONE;
-	rdsx_mr_gc_watch_reg_qp(pool);
+	rdsx_mr_gc_watch_reg_qps(pool);
 	spin_unlock_bh(&pool->lock);
 
 	if (gone) {

@@ -82,7 +82,9 @@ struct rdsx_mr_limits {
  * @flags: only RDS_RDMA_USE_ONCE and RDS_RDMA_INVALIDATE are looked at
  * @addr: a local address on the adapter, for the registration QP
  * @peer: who will get the key, or RDSX_NO_PEER
- * @queue: the QP to prefer, or NULL
+ * @queue: that of the link which will carry the key, or NULL
+ * @link_idle: the peer's adapter has had all that was posted there, so a REG_MR would not wait
+ * @spread: without @queue, picks a shard and a registration QP
  */
 struct rdsx_map_request {
 	struct rdsx_mr_owner *owner;
@@ -92,6 +94,8 @@ struct rdsx_map_request {
 	const struct rdsx_addr *addr;
 	u32 peer;
 	struct rdsx_mr_queue *queue;
+	bool link_idle;
+	u32 spread;
 };
 
 #define RDSX_HISTOGRAM_BUCKETS	6
@@ -172,7 +176,7 @@ void rdsx_mr_queue_close(struct rdsx_mr_queue *queue);
 
 /* queue.c */
 struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp,
-					 u32 peer, u32 slots,
+					 u32 peer, u32 vector, u32 slots,
 					 void (*fail)(void *context), void *context);
 void rdsx_mr_queue_start(struct rdsx_mr_queue *queue);
 void rdsx_mr_queue_stop(struct rdsx_mr_queue *queue);

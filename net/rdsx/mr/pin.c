@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/hash.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -9,16 +10,23 @@
 /* The longest scatterlist entry that every DMA mapping layer accepts. */
 #define RDSX_SEGMENT_MAX	SZ_64K
 
-static void rdsx_reap_work(struct work_struct *work);
+#define RDSX_REAPER_BITS	6
 
 /*
- * Pins are released in softirqs, but unpinning may sleep. So they wait on this list for the next
- * task that pins memory, or else for the delayed work: steady traffic wakes no worker.
+ * Pins are released in softirqs, but unpinning may sleep. So they wait in a list for the thread
+ * that made them to pin again, or else for the delayed work: steady traffic wakes no worker.
+ * Threads are hashed to the lists. @reaping is held for reading while one is being unpinned.
  */
-static LLIST_HEAD(rdsx_released_pins);
-static DECLARE_DELAYED_WORK(rdsx_reaper, rdsx_reap_work);
-/* Held for reading while a list is being unpinned. */
-static DECLARE_RWSEM(rdsx_reaping);
+static struct rdsx_reaper {
+	struct llist_head released;
+	struct rw_semaphore reaping;
+	struct delayed_work work;
+} ____cacheline_aligned_in_smp rdsx_reapers[BIT(RDSX_REAPER_BITS)];
+
+static u8 rdsx_current_reaper(void)
+{
+	return hash_32(current->pid, RDSX_REAPER_BITS);
+}
 
 /*
  * Charges @pages to the current process's RLIMIT_MEMLOCK, as the RDMA core does. Process context.
@@ -44,11 +52,12 @@ void rdsx_memlock_uncharge(struct mm_struct *mm, u32 pages)
 }
 
 /*
- * Unpins and uncharges the pages, and frees @pin. Writable pages are dirtied if they were @used.
- * The pages of an unfenced pin are leaked on purpose. May sleep.
+ * Unmaps, unpins and uncharges the pages, and frees @pin. Writable pages are dirtied if they were
+ * @used. The pages of an unfenced pin are leaked on purpose. May sleep.
  */
 void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
 {
+	rdsx_dma_remove(&pin->dma);
 	if (likely(!pin->unfenced)) {
 		unpin_user_pages_dirty_lock(pin->pages, pin->nr_pages, used && pin->writable);
 		rdsx_count_add(pages_unpinned, pin->nr_pages);
@@ -59,23 +68,28 @@ void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
 	kvfree(pin);
 }
 
-/* Destroys the released pins, except those that another task is destroying. May sleep. */
-void rdsx_pins_reap(void)
+static void rdsx_reap(struct rdsx_reaper *reaper)
 {
 	struct rdsx_pin *pin, *next;
 
-	if (llist_empty(&rdsx_released_pins))
+	if (llist_empty(&reaper->released))
 		return;
 
-	down_read(&rdsx_reaping);
-	llist_for_each_entry_safe(pin, next, llist_del_all(&rdsx_released_pins), node)
+	down_read(&reaper->reaping);
+	llist_for_each_entry_safe(pin, next, llist_del_all(&reaper->released), node)
 		rdsx_pin_destroy(pin, true);
-	up_read(&rdsx_reaping);
+	up_read(&reaper->reaping);
+}
+
+/* Destroys the current thread's released pins, unless another task is doing so. May sleep. */
+void rdsx_pins_reap(void)
+{
+	rdsx_reap(&rdsx_reapers[rdsx_current_reaper()]);
 }
 
 static void rdsx_reap_work(struct work_struct *work)
 {
-	rdsx_pins_reap();
+	rdsx_reap(container_of(to_delayed_work(work), struct rdsx_reaper, work));
 }
 
 /*
@@ -84,17 +98,34 @@ static void rdsx_reap_work(struct work_struct *work)
  */
 void rdsx_pin_release(struct rdsx_pin *pin)
 {
-	if (llist_add(&pin->node, &rdsx_released_pins))
-		queue_delayed_work(rdsx_wq, &rdsx_reaper, DIV_ROUND_UP(HZ, 100));
+	struct rdsx_reaper *reaper = &rdsx_reapers[pin->reaper];
+
+	if (llist_add(&pin->node, &reaper->released))
+		queue_delayed_work(rdsx_wq, &reaper->work, DIV_ROUND_UP(HZ, 100));
 }
 
 /* Sleeps until every pin that was released before the call has been destroyed. */
 void rdsx_pins_flush(void)
 {
-	flush_delayed_work(&rdsx_reaper);
-	rdsx_pins_reap();
-	down_write(&rdsx_reaping);
-	up_write(&rdsx_reaping);
+	struct rdsx_reaper *reaper;
+
+	for (reaper = rdsx_reapers; reaper < rdsx_reapers + ARRAY_SIZE(rdsx_reapers); reaper++) {
+		flush_delayed_work(&reaper->work);
+		rdsx_reap(reaper);
+		down_write(&reaper->reaping);
+		up_write(&reaper->reaping);
+	}
+}
+
+/* For loading. Call rdsx_pins_flush() before unloading. */
+void __init rdsx_pins_init(void)
+{
+	struct rdsx_reaper *reaper;
+
+	for (reaper = rdsx_reapers; reaper < rdsx_reapers + ARRAY_SIZE(rdsx_reapers); reaper++) {
+		init_rwsem(&reaper->reaping);
+		INIT_DELAYED_WORK(&reaper->work, rdsx_reap_work);
+	}
 }
 
 static void rdsx_pin_add_page(struct rdsx_pin *pin, struct page **slot, u32 offset, u32 len)
@@ -133,6 +164,8 @@ static int rdsx_pin_range(struct rdsx_pin *pin, const struct rds_iovec *range)
 		left -= len;
 	}
 	pin->len += range->bytes;
+	pin->start = min_t(unsigned long, pin->start, range->addr);
+	pin->end = max_t(unsigned long, pin->end, range->addr + range->bytes);
 	return 0;
 }
 
@@ -164,7 +197,12 @@ struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool
 	if (!pin)
 		return ERR_PTR(-ENOMEM);
 
-	*pin = (struct rdsx_pin){ .mm = current->mm, .writable = writable };
+	*pin = (struct rdsx_pin){
+		.mm = current->mm,
+		.writable = writable,
+		.reaper = rdsx_current_reaper(),
+		.start = ULONG_MAX,
+	};
 	pin->pages = (struct page **)&pin->sg[pages];
 	sg_init_table(pin->sg, pages);
 	mmgrab(pin->mm);

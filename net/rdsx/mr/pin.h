@@ -7,6 +7,8 @@
 #include <linux/rds.h>
 #include <linux/scatterlist.h>
 
+#include "device/dma.h"
+
 /* The most that a region or an operation covers, whatever the adapter could do. */
 #define RDSX_PIN_MAX_BYTES	SZ_16M
 
@@ -17,10 +19,14 @@
  * @writable: the adapter may write, so the pages are dirtied afterwards
  * @charged: they count against RLIMIT_MEMLOCK
  * @unfenced: a QP or MR that may reach the pages could not be destroyed, so they stay pinned
+ * @reaper: which list it waits in to be unpinned
+ * @start: the lowest of the program's addresses
+ * @end: and the one after the highest
+ * @dma: for a transfer, says which device @sg is mapped for
  * @len: the bytes that were asked for
  * @nr_pages: entries of @pages
  * @nr_sg: entries of @sg
- * @nr_mapped: for a region, the entries of @sg after DMA mapping
+ * @nr_mapped: the entries of @sg after DMA mapping
  * @pages: one for each page of each range
  * @segs: NULL, unless this is only a slice of a umem: then the segment of each entry of @sg
  * @sg: exactly the bytes of the ranges, with adjacent pages merged
@@ -31,6 +37,10 @@ struct rdsx_pin {
 	bool writable;
 	bool charged;
 	bool unfenced;
+	u8 reaper;
+	unsigned long start;
+	unsigned long end;
+	struct rdsx_dma dma;
 	u32 len;
 	u32 nr_pages;
 	u32 nr_sg;
@@ -51,6 +61,13 @@ static inline u32 rdsx_range_pages(const struct rds_iovec *range)
 	return DIV_ROUND_UP(offset_in_page(range->addr) + (u32)range->bytes, PAGE_SIZE);
 }
 
+/* Whether @a and @b, of one process, may have bytes in common. */
+static inline bool rdsx_pins_overlap(const struct rdsx_pin *a, const struct rdsx_pin *b)
+{
+	return a->start < b->end && b->start < a->end;
+}
+
+void rdsx_pins_init(void);
 int rdsx_memlock_charge(u32 pages);
 void rdsx_memlock_uncharge(struct mm_struct *mm, u32 pages);
 struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool writable);

@@ -27,6 +27,7 @@
 #include "trim.h"
 
 #define RDSX_SHARDS		64
+#define RDSX_REG_QPS		8
 #define RDSX_REGION_CLASSES	8
 #define RDSX_CHAIN_INV_MRS	14
 #define RDSX_REG_SLOTS	2	/* a reused region needs a LOCAL_INV and a REG_MR */
@@ -158,7 +159,9 @@ struct rdsx_queue_fence {
  * @kref: its opener's hold, and those of tasks that mean to post
  * @pool: its pool, of which it holds a reference
  * @node: in the pool's list, until closed
- * @shard: where a link's regions come from; NULL for the registration QP
+ * @rcu: registrations find a registration QP's queue under RCU
+ * @shard: where a link's regions come from; NULL for a registration QP
+ * @reg_qp: the registration QP that is on the same poller, or is this one
  * @qp: the QP
  * @peer: who is at its other end, or RDSX_NO_PEER for the registration QP
  * @fail: asks the opener to destroy the QP. Called under @lock
@@ -175,7 +178,9 @@ struct rdsx_mr_queue {
 	struct kref kref;
 	struct rdsx_mr_pool *pool;
 	struct list_head node;
+	struct rcu_head rcu;
 	struct rdsx_shard *shard;
+	struct rdsx_reg_qp *reg_qp;
 	struct ib_qp *qp;
 	u32 peer;
 	void (*fail)(void *context);
@@ -191,18 +196,18 @@ struct rdsx_mr_queue {
 };
 
 /**
- * struct rdsx_reg_qp - the pool's own QP, which no peer can stall
+ * struct rdsx_reg_qp - a QP of the pool's own, which no peer can stall; under the pool's lock
+ * @pool: fixed
  * @work: builds and destroys it
- * @addr: the local address to build it on
  * @wanted: build it, if there is none
  * @late_at: while it is being built, when callers stop waiting for it; else 0
  * @retry_at: after a failed build, the earliest time for the next; else 0
- * @queue: NULL unless it is up. Once it has stopped running, @work destroys it
+ * @queue: NULL unless it is up. Once it has stopped running, @work destroys it. RCU for readers
  * @pair: its verbs objects, which @work owns
  */
 struct rdsx_reg_qp {
+	struct rdsx_mr_pool *pool;
 	struct work_struct work;
-	struct rdsx_addr addr;
 	bool wanted;
 	unsigned long late_at;
 	unsigned long retry_at;
@@ -279,6 +284,7 @@ struct rdsx_mr_gc {
  * @user: its claim on the adapter, until it is @gone and emptied
  * @limits: fixed
  * @class_pages: the sizes of its MRs; fixed
+ * @nr_reg_qps: how many of @reg_qps may be built; fixed
  * @reads_outlast_keys: a READ that has begun goes on after its key has died (siw); fixed
  * @remote_atomic: whether its regions allow atomics
  * @verbs_sem: held for reading by a task that uses the adapter outside a shard's lock
@@ -292,10 +298,12 @@ struct rdsx_mr_gc {
  * @shrink: which idle regions to destroy now
  * @nr_regions: in all, with those being made
  * @queues: the open MR queues
- * @reg_qp: the registration QP, and the state of building it
+ * @addr: the local address to build registration QPs on
+ * @reg_qps: one for each poller. The first also invalidates, and stands in for the others, which
+ *	are built only once it has been found busy
  * @fence: used if @reads_outlast_keys
  * @nr_shards: how many of @shards have been used; it only grows
- * @shards: the first also serves registrations that have no link
+ * @shards: the first @nr_reg_qps also serve registrations that have no link
  */
 struct rdsx_mr_pool {
 	struct kref kref;
@@ -304,6 +312,7 @@ struct rdsx_mr_pool {
 	struct rdsx_device_user user;
 	struct rdsx_mr_limits limits;
 	u32 class_pages[RDSX_REGION_CLASSES];
+	u32 nr_reg_qps;
 	bool reads_outlast_keys;
 	enum rdsx_remote_atomic remote_atomic;
 	struct rw_semaphore verbs_sem;
@@ -318,7 +327,8 @@ struct rdsx_mr_pool {
 	enum rdsx_shrink shrink;
 	u32 nr_regions;
 	struct list_head queues;
-	struct rdsx_reg_qp reg_qp;
+	struct rdsx_addr addr;
+	struct rdsx_reg_qp reg_qps[RDSX_REG_QPS];
 	struct rdsx_fence fence;
 	u32 nr_shards;
 	struct rdsx_shard shards[RDSX_SHARDS];
@@ -327,6 +337,11 @@ struct rdsx_mr_pool {
 static inline struct rdsx_shard *rdsx_shards_end(struct rdsx_mr_pool *pool)
 {
 	return pool->shards + READ_ONCE(pool->nr_shards);
+}
+
+static inline struct rdsx_reg_qp *rdsx_reg_qps_end(struct rdsx_mr_pool *pool)
+{
+	return pool->reg_qps + pool->nr_reg_qps;
 }
 
 static inline ktime_t rdsx_invalidate_timeout(void)
@@ -397,8 +412,8 @@ bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
 
 /* reg_qp.c */
 void rdsx_reg_qp_work(struct work_struct *work);
-bool rdsx_reg_qp_request(struct rdsx_mr_pool *pool);
+bool rdsx_reg_qp_request(struct rdsx_reg_qp *reg_qp);
 bool rdsx_reg_qp_late(const struct rdsx_mr_pool *pool);
-void rdsx_reg_qp_break(struct rdsx_mr_pool *pool);
+void rdsx_reg_qp_break(struct rdsx_reg_qp *reg_qp);
 
 #endif

@@ -8,10 +8,12 @@ static LIST_HEAD(rdsx_pools);
 static void rdsx_mr_pool_evict(struct rdsx_device_user *user)
 {
 	struct rdsx_mr_pool *pool = container_of(user, struct rdsx_mr_pool, user);
+	struct rdsx_reg_qp *reg_qp;
 
 	spin_lock_bh(&pool->lock);
 	WRITE_ONCE(pool->gone, true);
-	rdsx_reg_qp_break(pool);
+	for (reg_qp = pool->reg_qps; reg_qp < rdsx_reg_qps_end(pool); reg_qp++)
+		rdsx_reg_qp_break(reg_qp);
 	rdsx_mr_gc_wake_in(pool, 0);
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
@@ -107,8 +109,12 @@ static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
 	rdsx_trim_init(&pool->trim, rdsx_mr_pool_trim);
 	spin_lock_init(&pool->lock);
 	INIT_LIST_HEAD(&pool->queues);
-	INIT_WORK(&pool->reg_qp.work, rdsx_reg_qp_work);
-	pool->nr_shards = 1;
+	pool->nr_reg_qps = min_t(u32, device->nr_pollers, RDSX_REG_QPS);
+	for (i = 0; i < pool->nr_reg_qps; i++) {
+		pool->reg_qps[i].pool = pool;
+		INIT_WORK(&pool->reg_qps[i].work, rdsx_reg_qp_work);
+	}
+	pool->nr_shards = pool->nr_reg_qps;
 	for (i = 0; i < RDSX_SHARDS; i++)
 		rdsx_shard_init(&pool->shards[i], pool);
 
@@ -155,7 +161,7 @@ void rdsx_mr_pools_report(const struct net *net,
 			continue;
 		report.device = pool->user.device->ib->name;
 		report.stats = rdsx_pool_stats(pool);
-		report.has_reg_qp = READ_ONCE(pool->reg_qp.queue);
+		report.has_reg_qp = READ_ONCE(pool->reg_qps->queue);
 		visit(arg, &report);
 	}
 	mutex_unlock(&rdsx_pools_mutex);
@@ -175,9 +181,13 @@ static void rdsx_mr_pools_visit(const struct net *net, void (*visit)(struct rdsx
 
 static void rdsx_mr_pool_reset(struct rdsx_mr_pool *pool)
 {
+	struct rdsx_reg_qp *reg_qp;
+
 	spin_lock_bh(&pool->lock);
-	if (pool->reg_qp.queue)
-		rdsx_reg_qp_break(pool);
+	for (reg_qp = pool->reg_qps; reg_qp < rdsx_reg_qps_end(pool); reg_qp++) {
+		if (reg_qp->queue)
+			rdsx_reg_qp_break(reg_qp);
+	}
 	spin_unlock_bh(&pool->lock);
 }
 

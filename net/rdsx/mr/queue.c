@@ -57,6 +57,7 @@ static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
  * @pool: the pool of the QP's adapter; the queue takes a reference
  * @qp: its completions must go to the handler in wr_cqe, and not from a hard interrupt
  * @peer: the number of the peer at its other end, or RDSX_NO_PEER for the registration QP
+ * @vector: picks the QP's poller
  * @slots: send queue and CQ entries that are set aside
  * @fail: a chain has gone wrong, and the QP must be destroyed. Must not block
  * @context: for @fail
@@ -69,7 +70,7 @@ static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
  * is being removed.
  */
 struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp *qp,
-					 u32 peer, u32 slots,
+					 u32 peer, u32 vector, u32 slots,
 					 void (*fail)(void *context), void *context)
 {
 	struct rdsx_mr_queue *queue = kzalloc(sizeof(*queue), GFP_KERNEL);
@@ -82,6 +83,7 @@ struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp
 	queue->pool = pool;
 	queue->qp = qp;
 	queue->peer = peer;
+	queue->reg_qp = &pool->reg_qps[vector % pool->user.device->nr_pollers % pool->nr_reg_qps];
 	queue->fail = fail;
 	queue->context = context;
 	spin_lock_init(&queue->lock);
@@ -133,7 +135,7 @@ static void rdsx_mr_queue_free(struct kref *kref)
 	struct rdsx_mr_queue *queue = container_of(kref, struct rdsx_mr_queue, kref);
 
 	rdsx_mr_pool_put(queue->pool);
-	kfree(queue);
+	kfree_rcu(queue, rcu);
 }
 
 /* Drops a reference to @queue, which may be NULL. The last frees it. Does not sleep. */

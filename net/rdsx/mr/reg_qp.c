@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The registration QP. Registration needs a QP that can send, and this one never carries
+ * Registration QPs. Registration needs a QP that can send, and such a one never carries
  * a frame, so no peer can stall it. It is disposable: destroying it fences whatever
  * was posted.
  *
@@ -21,6 +21,7 @@
 /**
  * struct rdsx_qp_pair - both ends of the connection; on InfiniBand, one QP and no id
  * @pool: whose it is
+ * @reg_qp: what it serves as
  * @token: tells our request from any other that finds the port
  * @events: a bit for each rdma_cm event seen
  * @listener: only while connecting
@@ -31,6 +32,7 @@
  */
 struct rdsx_qp_pair {
 	struct rdsx_mr_pool *pool;
+	struct rdsx_reg_qp *reg_qp;
 	u64 token;
 	unsigned long events;
 	struct rdma_cm_id *listener;
@@ -65,8 +67,8 @@ static int rdsx_pair_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 	spin_lock_bh(&pool->lock);
 	pair->events |= BIT(event->event % BITS_PER_LONG);
-	if ((pair->events & ~RDSX_GOOD_EVENTS) && pool->reg_qp.queue)
-		rdsx_reg_qp_break(pool);
+	if ((pair->events & ~RDSX_GOOD_EVENTS) && pair->reg_qp->queue)
+		rdsx_reg_qp_break(pair->reg_qp);
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
 	return 0;
@@ -290,9 +292,10 @@ static void rdsx_pair_destroy(struct rdsx_qp_pair *pair)
 		rdsx_device_retry(pair->pool->user.device, NULL, rdsx_pair_destroy_qps, pair);
 }
 
-static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
+static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_reg_qp *reg_qp,
 					     const struct rdsx_addr *addr)
 {
+	struct rdsx_mr_pool *pool = reg_qp->pool;
 	const struct rdsx_port *port = rdsx_infiniband_port(pool->user.device);
 	struct rdsx_qp_pair *pair = kzalloc(sizeof(*pair), GFP_KERNEL);
 	int err;
@@ -300,9 +303,11 @@ static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_mr_pool *pool,
 	if (!pair)
 		return NULL;
 	pair->pool = pool;
+	pair->reg_qp = reg_qp;
 	pair->token = get_random_u64();
 	rdsx_cq_init(&pair->cq, NULL, rdsx_pair_cq_failed);
-	if (rdsx_cq_create(&pair->cq, pool->user.device, RDSX_REG_QP_SLOTS + 3)) {
+	if (rdsx_cq_create(&pair->cq, pool->user.device, RDSX_REG_QP_SLOTS + 3,
+			   reg_qp - pool->reg_qps)) {
 		kfree(pair);
 		return NULL;
 	}
@@ -322,18 +327,19 @@ static void rdsx_reg_qp_failed(void *work)
 	queue_work(rdsx_wq, work);
 }
 
-static void rdsx_reg_qp_build(struct rdsx_mr_pool *pool, const struct rdsx_addr *addr)
+static void rdsx_reg_qp_build(struct rdsx_reg_qp *reg_qp, const struct rdsx_addr *addr)
 {
-	struct rdsx_reg_qp *reg_qp = &pool->reg_qp;
+	struct rdsx_mr_pool *pool = reg_qp->pool;
 	struct rdsx_mr_queue *queue = NULL;
 	int attempt;
 
 	for (attempt = 0; attempt < RDSX_REG_QP_ATTEMPTS && !queue; attempt++) {
-		reg_qp->pair = rdsx_pair_create(pool, addr);
+		reg_qp->pair = rdsx_pair_create(reg_qp, addr);
 		if (!reg_qp->pair)
 			continue;
 		queue = rdsx_mr_queue_open(pool, reg_qp->pair->qps[0], RDSX_NO_PEER,
-					   RDSX_REG_QP_SLOTS, rdsx_reg_qp_failed, &reg_qp->work);
+					   reg_qp - pool->reg_qps, RDSX_REG_QP_SLOTS,
+					   rdsx_reg_qp_failed, &reg_qp->work);
 		if (queue)
 			rdsx_mr_queue_start(queue);
 		else
@@ -341,7 +347,7 @@ static void rdsx_reg_qp_build(struct rdsx_mr_pool *pool, const struct rdsx_addr 
 	}
 
 	spin_lock_bh(&pool->lock);
-	WRITE_ONCE(reg_qp->queue, queue);
+	smp_store_release(&reg_qp->queue, queue); /* for rdsx_chain_post_privately() */
 	reg_qp->wanted = false;
 	if (queue)
 		reg_qp->late_at = 0;
@@ -356,8 +362,8 @@ static void rdsx_reg_qp_build(struct rdsx_mr_pool *pool, const struct rdsx_addr 
  */
 void rdsx_reg_qp_work(struct work_struct *work)
 {
-	struct rdsx_mr_pool *pool = container_of(work, struct rdsx_mr_pool, reg_qp.work);
-	struct rdsx_reg_qp *reg_qp = &pool->reg_qp;
+	struct rdsx_reg_qp *reg_qp = container_of(work, struct rdsx_reg_qp, work);
+	struct rdsx_mr_pool *pool = reg_qp->pool;
 	struct rdsx_mr_queue *old = NULL;
 	struct rdsx_addr addr;
 	bool build;
@@ -368,7 +374,7 @@ void rdsx_reg_qp_work(struct work_struct *work)
 		WRITE_ONCE(reg_qp->queue, NULL);
 	}
 	build = reg_qp->wanted && !reg_qp->queue && !pool->gone;
-	addr = reg_qp->addr;
+	addr = pool->addr;
 	spin_unlock_bh(&pool->lock);
 
 	if (old) {
@@ -377,16 +383,16 @@ void rdsx_reg_qp_work(struct work_struct *work)
 		rdsx_mr_queue_close(old);
 	}
 	if (build)
-		rdsx_reg_qp_build(pool, &addr);
+		rdsx_reg_qp_build(reg_qp, &addr);
 }
 
 /*
- * Has the registration QP built unless it is running. Returns false if none is to be expected: the
+ * Has @reg_qp built unless it is running. Returns false if none is to be expected: the
  * adapter is being removed, or a build has just failed. The caller holds the pool's lock.
  */
-bool rdsx_reg_qp_request(struct rdsx_mr_pool *pool)
+bool rdsx_reg_qp_request(struct rdsx_reg_qp *reg_qp)
 {
-	struct rdsx_reg_qp *reg_qp = &pool->reg_qp;
+	struct rdsx_mr_pool *pool = reg_qp->pool;
 
 	lockdep_assert_held(&pool->lock);
 
@@ -402,22 +408,22 @@ bool rdsx_reg_qp_request(struct rdsx_mr_pool *pool)
 }
 
 /*
- * Whether building the registration QP has taken longer than rdsx_reg_qp_patience(), so that
+ * Whether building the first registration QP has taken longer than rdsx_reg_qp_patience(), so that
  * callers should do without it. The caller holds the pool's lock.
  */
 bool rdsx_reg_qp_late(const struct rdsx_mr_pool *pool)
 {
 	lockdep_assert_held(&pool->lock);
 
-	return pool->reg_qp.late_at && time_after_eq(jiffies, pool->reg_qp.late_at);
+	return pool->reg_qps->late_at && time_after_eq(jiffies, pool->reg_qps->late_at);
 }
 
-/* Stops the registration QP, and has the work item destroy it. Under the pool's lock. */
-void rdsx_reg_qp_break(struct rdsx_mr_pool *pool)
+/* Stops @reg_qp, and has the work item destroy it. Under the pool's lock. */
+void rdsx_reg_qp_break(struct rdsx_reg_qp *reg_qp)
 {
-	lockdep_assert_held(&pool->lock);
+	lockdep_assert_held(&reg_qp->pool->lock);
 
-	if (pool->reg_qp.queue)
-		rdsx_mr_queue_stop(pool->reg_qp.queue);
-	queue_work(rdsx_wq, &pool->reg_qp.work);
+	if (reg_qp->queue)
+		rdsx_mr_queue_stop(reg_qp->queue);
+	queue_work(rdsx_wq, &reg_qp->work);
 }

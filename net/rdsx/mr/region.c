@@ -233,7 +233,7 @@ static int rdsx_pin_map_pages(struct rdsx_pin *pin, struct rdsx_device *device)
 static void rdsx_pin_unmap_pages(struct rdsx_pin *pin, struct rdsx_device *device)
 {
 	rdsx_pin_resize(pin, pin->sg->offset, offset_in_page(-(pin->sg->offset + pin->len)));
-	rdsx_verbs_unmap_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
+	rdsx_verbs_unmap_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL);
 }
 
 /*
@@ -271,7 +271,7 @@ int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 void rdsx_region_sync(struct rdsx_region *region, bool for_cpu)
 {
 	rdsx_verbs_sync_sg(rdsx_region_device(region), region->pin->sg, region->pin->nr_sg,
-			   for_cpu);
+			   DMA_BIDIRECTIONAL, for_cpu);
 	region->cpu_owns = for_cpu;
 }
 

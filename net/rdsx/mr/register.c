@@ -2,7 +2,9 @@
 /*
  * Registering a region, in the caller's system call. The key is returned only
  * once its REG_MR has completed, so it works on any QP by the time that anyone
- * sees it. Every wait here is bounded and interruptible.
+ * sees it. A send queue completes in order, so a link's is used only while it
+ * is idle: no registration waits for a peer. Every wait here is bounded and
+ * interruptible.
  */
 #include <linux/sched/signal.h>
 
@@ -189,23 +191,25 @@ unpin:
 }
 
 /*
- * Posts on the @preferred QP, else on the registration QP, else on any link's. The caller holds the
- * locks of the shard and of the pool.
+ * Posts on the request's idle link, else on the first registration QP, else on any other QP. The
+ * caller holds the locks of the shard and of the pool.
  */
-static int rdsx_chain_post_anywhere(struct rdsx_chain *chain, struct rdsx_mr_queue *preferred)
+static int rdsx_chain_post_anywhere(struct rdsx_chain *chain, const struct rdsx_map_request *request)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
 	/* Asked for even when not needed now: it is where regions are invalidated. */
-	bool coming = rdsx_reg_qp_request(pool);
+	bool coming = rdsx_reg_qp_request(pool->reg_qps);
 	struct rdsx_mr_queue *queue;
 
 	if (pool->gone)
 		return -ENODEV;
-	if (rdsx_chain_post(chain, preferred))
+	if (request->link_idle && rdsx_chain_post(chain, request->queue))
 		return 0;
 	if (coming && !rdsx_reg_qp_late(pool))
-		return rdsx_chain_post(chain, pool->reg_qp.queue) ? 0 : -EAGAIN;
+		return rdsx_chain_post(chain, pool->reg_qps->queue) ? 0 : -EAGAIN;
 
+	if (rdsx_chain_post(chain, request->queue))
+		return 0;
 	list_for_each_entry(queue, &pool->queues, node) {
 		if (rdsx_chain_post(chain, queue))
 			return 0;
@@ -213,17 +217,42 @@ static int rdsx_chain_post_anywhere(struct rdsx_chain *chain, struct rdsx_mr_que
 	return coming ? -EAGAIN : -ENODEV;
 }
 
+/* Posts on the request's registration QP, or on the @first. Under the shard's lock, and so RCU. */
+static bool rdsx_chain_post_privately(struct rdsx_chain *chain,
+				      const struct rdsx_map_request *request,
+				      struct rdsx_mr_queue *first)
+{
+	struct rdsx_mr_pool *pool = chain->shard->pool;
+	struct rdsx_reg_qp *own = request->queue ? request->queue->reg_qp :
+						   &pool->reg_qps[chain->shard - pool->shards];
+
+	/* Pairs with rdsx_reg_qp_build(). */
+	if (rdsx_chain_post(chain, smp_load_acquire(&own->queue)))
+		return true;
+	if (own == pool->reg_qps)
+		return false;
+	if (!list_empty(&first->chains)) {
+		spin_lock(&pool->lock);
+		rdsx_reg_qp_request(own);
+		spin_unlock(&pool->lock);
+	}
+	return rdsx_chain_post(chain, first);
+}
+
 /* Returns 0 if the chain is posted, -EAGAIN if it has to wait for a QP, or -ENODEV. */
 static int rdsx_chain_try_post(struct rdsx_chain *chain, const struct rdsx_map_request *request)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
+	struct rdsx_mr_queue *first;
 	int err = 0;
 
 	spin_lock_bh(&chain->shard->lock);
-	if (!READ_ONCE(pool->reg_qp.queue) || !rdsx_chain_post(chain, request->queue)) {
+	first = smp_load_acquire(&pool->reg_qps->queue); /* pairs with rdsx_reg_qp_build() */
+	if (!first || !((request->link_idle && rdsx_chain_post(chain, request->queue)) ||
+			rdsx_chain_post_privately(chain, request, first))) {
 		spin_lock(&pool->lock);
-		pool->reg_qp.addr = *request->addr;
-		err = rdsx_chain_post_anywhere(chain, request->queue);
+		pool->addr = *request->addr;
+		err = rdsx_chain_post_anywhere(chain, request);
 		spin_unlock(&pool->lock);
 	}
 	spin_unlock_bh(&chain->shard->lock);
@@ -290,8 +319,8 @@ static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_requ
 		} else {
 			rdsx_count(mr_register_timeout);
 			spin_lock(&pool->lock);
-			if (chain->queue == pool->reg_qp.queue)
-				rdsx_reg_qp_break(pool);
+			if (chain->queue == chain->queue->reg_qp->queue)
+				rdsx_reg_qp_break(chain->queue->reg_qp);
 			spin_unlock(&pool->lock);
 		}
 	}
@@ -336,7 +365,8 @@ static int rdsx_region_register(struct rdsx_chain *chain, struct rdsx_pin *pin,
 static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request,
 			       u64 *cookie)
 {
-	struct rdsx_shard *shard = request->queue ? request->queue->shard : pool->shards;
+	struct rdsx_shard *shard = request->queue ? request->queue->shard :
+				   &pool->shards[request->spread % pool->nr_reg_qps];
 	struct rdsx_chain *chain = rdsx_chain_alloc(shard, GFP_KERNEL);
 	struct rdsx_pin *pin;
 	int err;

@@ -33,6 +33,7 @@ enum rdsx_transfer_state {
  * @remote: the address in that region
  * @pin: the local side; for an atomic, where the old value lands
  * @masked: an atomic that needs its masks
+ * @fenced: a READ or atomic that no later WRITE or atomic of its socket may overtake
  * @follows_read: an atomic that must not run before the READ ahead of it has ended
  * @compare_add: the value to compare with, or to add, as in &struct ib_atomic_wr
  * @compare_add_mask: the bits to compare; for an add, the bits that do not carry
@@ -52,6 +53,7 @@ struct rdsx_transfer {
 	u64 remote;
 	struct rdsx_pin *pin;
 	bool masked;
+	bool fenced;
 	bool follows_read;
 	u64 compare_add;
 	u64 compare_add_mask;

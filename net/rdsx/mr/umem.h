@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * A umem is a range of a program's memory that the adapter uses in place: a
- * ring's buffer, or the payload of a MSG_ZEROCOPY send. It is pinned once, and
- * each segment of adjacent pages is DMA-mapped on first use and stays so.
+ * ring's buffer, or the payload of a MSG_ZEROCOPY send. It is pinned once. Each
+ * segment of adjacent pages is DMA-mapped on first use and stays so, unless
+ * rdsx_umem_map() has mapped them all as one list.
  */
 #ifndef _RDSX_UMEM_H
 #define _RDSX_UMEM_H
@@ -18,6 +19,7 @@ struct rdsx_umem_seg {
 
 struct rdsx_umem {
 	struct rdsx_pin *pin;
+	struct rdsx_dma dma;	/* of the whole list */
 	struct rdsx_umem_seg segs[];
 };
 
@@ -38,9 +40,10 @@ void rdsx_umem_release(struct rdsx_umem *umem);
 u32 rdsx_umem_spans(struct rdsx_umem *umem, u32 offset, u32 len, struct rdsx_send_span *spans);
 void rdsx_umem_slice(struct rdsx_umem *umem, u32 offset, u32 len, struct rdsx_pin *slice);
 
-u32 rdsx_pin_dma_begin(struct rdsx_pin *pin, struct rdsx_device *device,
-		       enum dma_data_direction dir);
-void rdsx_pin_dma_end(struct rdsx_pin *pin, struct rdsx_device *device,
-		      enum dma_data_direction dir);
+void rdsx_umem_map(struct rdsx_umem *umem, struct rdsx_device *device);
+
+bool rdsx_pin_map(struct rdsx_pin *pin, struct rdsx_device *device);
+u32 rdsx_pin_dma_begin(struct rdsx_pin *pin, struct rdsx_device *device);
+void rdsx_pin_dma_end(struct rdsx_pin *pin, struct rdsx_device *device);
 
 #endif

@@ -179,8 +179,8 @@ static bool rdsx_reg_qp_settled(struct rdsx_mr_pool *pool)
 	bool settled;
 
 	spin_lock_bh(&pool->lock);
-	settled = !rdsx_reg_qp_request(pool) || rdsx_reg_qp_late(pool);
-	queue = pool->reg_qp.queue;
+	settled = !rdsx_reg_qp_request(pool->reg_qps) || rdsx_reg_qp_late(pool);
+	queue = pool->reg_qps->queue;
 	if (!settled && queue) {
 		spin_lock(&queue->lock);
 		settled = rdsx_mr_queue_usable(queue, 1);

@@ -22,7 +22,8 @@
 #define RDSX_CONTROL_THRESHOLD	2
 #define RDSX_WINDOW_IDLE	1
 #define RDSX_WINDOW_MIN		4
-#define RDSX_WINDOW_MAX		64
+/* A window beyond this is deep. */
+#define RDSX_WINDOW_SHALLOW	64
 
 struct rdsx_credit_pair {
 	u32 data;

@@ -131,6 +131,7 @@ static bool rdsx_legacy_add_frame(struct rdsx_flow *flow)
 	header.ack = rdsx_tx_take_ack(flow);
 	rdsx_legacy_encode(raw, &header);
 	link->ops->add_frame(link, frame);
+	session->control_at = header.envelope.from_port ? 0 : jiffies | 1;
 	return true;
 }
 
@@ -143,7 +144,7 @@ static bool rdsx_legacy_needs_probe(const struct rdsx_flow *flow)
 	       session->last_sent > max(session->legacy.last_asked, flow->tx.acked);
 }
 
-static bool rdsx_legacy_transmit(struct rdsx_flow *flow, bool more)
+static bool rdsx_legacy_transmit(struct rdsx_flow *flow, bool hold)
 {
 	while (rdsx_legacy_add_frame(flow))
 		;
@@ -254,24 +255,26 @@ static void rdsx_legacy_refill(struct rdsx_flow *flow)
 	link->ops->refill(link, rx->window, RDSX_LEGACY_FRAME_MAX);
 }
 
-static bool rdsx_legacy_start(struct rdsx_flow *flow, struct list_head *done)
+static void rdsx_legacy_start(struct rdsx_flow *flow, struct list_head *done)
 {
-	bool restarted;
-
 	/* The peer may have restarted unseen, and an old ack would free its messages. */
 	flow->rx.kept.ack = 0;
 	flow->rx.seen.ack = 0;
 	WRITE_ONCE(flow->rx.window, min_t(u32, RDSX_LEGACY_WINDOW_MIN, flow->link->max_receives));
-	restarted = rdsx_flow_meet(flow, 0, 0, done);
+	rdsx_flow_meet(flow, 0, done);
 	flow->session.legacy.sync_due = !rdsx_stage_first(flow, RDSX_RESEND);
-	return restarted;
+}
+
+static void rdsx_legacy_end(struct rdsx_flow *flow)
+{
+	WRITE_ONCE(flow->rx.window, 0);
 }
 
 /* Probes only if the link is needed, watched or long idle, and not while receives are stalled. */
 static bool rdsx_legacy_can_probe(struct rdsx_flow *flow)
 {
 	return !READ_ONCE(flow->rx.stalled) &&
-	       (rdsx_flow_needs_link(flow) || atomic_read(&flow->laddr->watchers) ||
+	       (rdsx_flow_needs_link(flow) || rdsx_flow_watched(flow) ||
 		flow->session.hb.overdue);
 }
 
@@ -288,6 +291,7 @@ const struct rdsx_proto rdsx_legacy_proto = {
 	.name		= "legacy",
 	.in_tree	= true,
 	.start		= rdsx_legacy_start,
+	.end		= rdsx_legacy_end,
 	.transmit	= rdsx_legacy_transmit,
 	.timer		= rdsx_legacy_timer,
 	.receive	= rdsx_legacy_receive,

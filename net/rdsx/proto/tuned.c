@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The protocol between two rdsx hosts: large frames, packed with datagrams and paid by credits. */
 #include "flow/congestion.h"
+#include "flow/doubt.h"
 #include "flow/queue.h"
 #include "flow/rdma.h"
 #include "flow/rx.h"
 #include "flow/tx.h"
 #include "proto/proto.h"
+#include "proto/window.h"
 
 /* After this long without data to send, we let the peer shrink its receive ring. */
 #define RDSX_RETURN_AFTER_MS	5000
@@ -17,15 +19,18 @@ static bool rdsx_tuned_spends_data(u8 type)
 
 static void rdsx_tuned_fill_hello(struct rdsx_flow *flow, struct rdsx_frame *frame)
 {
+	const struct rdsx_net *net = flow->laddr->net;
 	const struct rdsx_link *link = flow->link;
+	bool crowded = atomic_read(&net->further_flows) >= rdsx_setting(max_connections);
 	struct rdsx_hello hello = {
-		.incarnation = flow->identity->incarnation,
-		.seen = flow->identity->peer_incarnation,
+		.incarnation = flow->identity.incarnation,
+		.seen = flow->identity.peer_incarnation,
 		.max_frame = link->max_frame,
 		.features = RDSX_FEATURES,
 		.flags = READ_ONCE(flow->rx.hello_flags),
-		.epoch = flow->identity->epoch,
-		.boot_id = flow->laddr->net->boot_id,
+		.epoch = flow->identity.epoch,
+		.boot_id = net->boot_id,
+		.flows = crowded ? 1 : rdsx_setting(flows),
 	};
 
 	rdsx_hello_encode(rdsx_frame_put(frame, RDSX_TUNED_HELLO_LEN), &hello);
@@ -96,7 +101,8 @@ static bool rdsx_tuned_add_run(struct rdsx_flow *flow, struct rdsx_frame *frame)
 	bool ack_now = false;
 	u8 *out;
 
-	if (rdsx_stage_first(flow, RDSX_RESEND) || flow->tx.next_seq != session->last_sent + 1)
+	if (rdsx_stage_first(flow, RDSX_RESEND) || rdsx_stage_first(flow, RDSX_HELD) ||
+	    flow->tx.next_seq != session->last_sent + 1)
 		return false;
 	message = rdsx_queue_begin_run(flow, room, &len);
 	if (!message)
@@ -113,6 +119,21 @@ static bool rdsx_tuned_add_run(struct rdsx_flow *flow, struct rdsx_frame *frame)
 	return ack_now;
 }
 
+/* An empty datagram that is only acknowledged, and has no message: it is never sent again. */
+static void rdsx_tuned_fill_separator(struct rdsx_flow *flow, struct rdsx_frame *frame,
+				      struct rdsx_tuned_header *header)
+{
+	const struct rdsx_envelope silent = { .options = RDSX_ENVELOPE_SILENT };
+
+	rdsx_record_encode(rdsx_frame_put(frame, RDSX_TUNED_RECORD_LEN), &silent);
+	header->seq = flow->tx.next_seq;
+	/* Its ack gives the status of the WRITEs before it. */
+	if (rdsx_link_has(flow->link, RDSX_LINK_EARLY_COMPLETION))
+		header->flags |= RDSX_TUNED_ACK_NOW;
+	flow->session.last_sent = header->seq;
+	WRITE_ONCE(flow->tx.next_seq, header->seq + 1);
+}
+
 static void rdsx_tuned_fill_data(struct rdsx_flow *flow, struct rdsx_frame *frame,
 				 struct rdsx_tuned_header *header)
 {
@@ -123,6 +144,10 @@ static void rdsx_tuned_fill_data(struct rdsx_flow *flow, struct rdsx_frame *fram
 		header->flags |= RDSX_TUNED_CONTINUES;
 	else
 		message = rdsx_tuned_add_record(flow, frame, true);
+	if (unlikely(!message)) {
+		rdsx_tuned_fill_separator(flow, frame, header);
+		return;
+	}
 	header->seq = message->envelope.seq;
 
 	while (message && rdsx_tx_emit(flow, frame, session->max_frame - frame->len)) {
@@ -144,9 +169,10 @@ static bool rdsx_tuned_has_data(struct rdsx_flow *flow, bool hold)
 	struct rdsx_session *session = &flow->session;
 	size_t bytes;
 
+	session->separator_due = false;
 	rdsx_rdma_run(flow);
 	if (!session->sending && !rdsx_queue_peek(flow))
-		return false;
+		return session->separator_due;
 	/* RDMA that is queued behind held data would wait with it. */
 	if (!hold || flow->tx.nr_reqs || !list_empty(&flow->tx.messages[RDSX_RESEND]))
 		return true;
@@ -154,14 +180,15 @@ static bool rdsx_tuned_has_data(struct rdsx_flow *flow, bool hold)
 	bytes = RDSX_TUNED_HEADER_LEN + flow->tx.backlog;
 	if (session->sending)
 		bytes += session->sending->envelope.len - session->offset;
-	return bytes >= session->max_frame;
+	session->corked = bytes < session->max_frame;
+	return !session->corked;
 }
 
 /* A link may close while nothing waits for it, or for news of its peer. */
 static bool rdsx_tuned_may_close(struct rdsx_flow *flow)
 {
 	return !rdsx_flow_needs_link(flow) && !READ_ONCE(flow->rx.stalled) &&
-	       !atomic_read(&flow->laddr->watchers);
+	       !rdsx_flow_watched(flow);
 }
 
 static bool rdsx_tuned_ask_to_close(struct rdsx_flow *flow)
@@ -217,7 +244,8 @@ static u8 rdsx_tuned_next_type(struct rdsx_flow *flow, bool hold)
 
 	/* If a frame must go anyway, it takes along what was being held. */
 	answer_due = session->ack_due || rdsx_credits_due(credits);
-	if (session->close < RDSX_CLOSE_ASKED && rdsx_tuned_has_data(flow, hold && !answer_due)) {
+	if (session->close < RDSX_CLOSE_ASKED && !session->paused &&
+	    rdsx_tuned_has_data(flow, hold && !answer_due)) {
 		if (credits->ours.data)
 			return RDSX_TUNED_DATA;
 		if (!session->tuned.starved)
@@ -270,6 +298,9 @@ static void rdsx_tuned_fill(struct rdsx_flow *flow, struct rdsx_frame *frame, u8
 	if (session->hb.bulk)
 		header.flags |= RDSX_TUNED_BULK;
 	session->hb.bulk_told = session->hb.bulk;
+	if (session->tuned.large)
+		header.flags |= RDSX_TUNED_LARGE;
+	session->control_at = type == RDSX_TUNED_DATA ? 0 : jiffies | 1;
 	grant = rdsx_credits_spend(&session->tuned.credits, rdsx_tuned_spends_data(type));
 	header.data_credits = grant.data;
 	header.control_credits = grant.control;
@@ -277,12 +308,10 @@ static void rdsx_tuned_fill(struct rdsx_flow *flow, struct rdsx_frame *frame, u8
 	rdsx_tuned_encode(raw, &header);
 }
 
-static bool rdsx_tuned_transmit(struct rdsx_flow *flow, bool more)
+static bool rdsx_tuned_transmit(struct rdsx_flow *flow, bool hold)
 {
 	struct rdsx_link *link = flow->link;
 	struct rdsx_frame *frame = &flow->session.frame;
-	/* Data that does not fill a frame stays behind if something is sure to send it. */
-	bool hold = more || rdsx_link_busy(link);
 	u8 type;
 
 	while ((type = rdsx_tuned_next_type(flow, hold)) && link->ops->open_frame(link, frame)) {
@@ -299,12 +328,12 @@ static bool rdsx_tuned_transmit(struct rdsx_flow *flow, bool more)
 static bool rdsx_tuned_peer_forgot(struct rdsx_flow *flow, const struct rdsx_hello *hello)
 {
 	/* If its record is not for us now, it begins the next when it reads our HELLO. */
-	u32 epoch = hello->epoch + (hello->seen != flow->identity->incarnation);
-	bool forgot = (hello->features & RDSX_FEATURE_EPOCH) && flow->identity->peer_known &&
-		      flow->identity->peer_incarnation == hello->incarnation &&
-		      flow->identity->peer_epoch != epoch;
+	u32 epoch = hello->epoch + (hello->seen != flow->identity.incarnation);
+	bool forgot = (hello->features & RDSX_FEATURE_EPOCH) && flow->identity.peer_known &&
+		      flow->identity.peer_incarnation == hello->incarnation &&
+		      flow->identity.peer_epoch != epoch;
 
-	flow->identity->peer_epoch = epoch;
+	flow->identity.peer_epoch = epoch;
 	return forgot;
 }
 
@@ -315,33 +344,39 @@ static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ac
 	enum rdsx_wire_fault fault;
 	struct rdsx_hello hello;
 	LIST_HEAD(done);
-	bool exact, restarted;
+	bool exact, restarted, forgot;
 
 	fault = rdsx_hello_decode(&hello, body, len);
 	if (fault)
 		return fault;
-	if (hello.seen != flow->identity->incarnation)
+	if (hello.seen != flow->identity.incarnation)
 		ack = 0;
 	fault = rdsx_rx_take_ack(flow, ack);
 	if (fault)
 		return fault;
 
-	exact = hello.seen == flow->identity->incarnation && !(hello.flags & RDSX_HELLO_DISCARDED);
+	exact = hello.seen == flow->identity.incarnation && !(hello.flags & RDSX_HELLO_DISCARDED);
 	flow->rx.got_hello = true;
+	restarted = rdsx_set_meet(flow, hello.boot_id ?: hello.incarnation, hello.flows);
+
 	spin_lock(&flow->lock);
 	rdsx_queue_drop_resends(flow, ack, RDS_RDMA_SUCCESS, &done);
-	restarted = rdsx_tuned_peer_forgot(flow, &hello);
-	if (restarted)
-		rdsx_queue_lose_begun(flow, false, &done);
-	restarted |= rdsx_flow_meet(flow, hello.incarnation, hello.boot_id, &done);
-	rdsx_rdma_resolve(flow, exact ? ack : U64_MAX, hello.flags & RDSX_HELLO_BAD_ACCESS,
-			  &done);
+	forgot = rdsx_tuned_peer_forgot(flow, &hello);
+	if (forgot) {
+		/* The first flow may have told of it long ago. */
+		forgot = !flow->index || rdsx_stage_first(flow, RDSX_RESEND);
+		rdsx_queue_lose_begun(flow, &done);
+	}
+	rdsx_flow_meet(flow, hello.incarnation, &done);
+	rdsx_rdma_resolve(flow, ack, exact, hello.flags & RDSX_HELLO_BAD_ACCESS, &done);
 	session->ack = flow->rx.kept.ack;
-	session->max_frame = min_t(u32, hello.max_frame, RDSX_BUF_SIZE);
+	session->last_sent = ack;
+	session->tuned.peer_frame = min_t(u32, hello.max_frame, RDSX_BUF_SIZE);
+	session->max_frame = session->tuned.peer_frame;
 	session->features = hello.features & RDSX_FEATURES;
 	session->tuned.hello_due |= !session->outgoing;
 	spin_unlock(&flow->lock);
-	if (restarted)
+	if (forgot && !restarted)
 		rdsx_flow_tell(flow, RDSX_PEER_RESTARTED);
 
 	rdsx_queue_finish(flow, &done);
@@ -387,7 +422,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_flow *flow,
 	u64 seq = header->seq;
 
 	if (unlikely(rx->window < RDSX_WINDOW_MIN))
-		WRITE_ONCE(rx->window, RDSX_WINDOW_MIN);
+		rdsx_window_set(flow, RDSX_WINDOW_MIN);
 	if (rx->receiving != !!(header->flags & RDSX_TUNED_CONTINUES) ||
 	    (rx->receiving && seq != rx->envelope.seq))
 		return RDSX_WIRE_BAD_FRAGMENT;
@@ -418,7 +453,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_flow *flow,
 			body.len -= rx->envelope.len;
 		} else {
 			if (rx->envelope.options & RDSX_ENVELOPE_COOKIE)
-				rdsx_keys_note_cookie(&flow->keys, rx->envelope.cookie,
+				rdsx_keys_note_cookie(&flow->set->keys, rx->envelope.cookie,
 						      rx->envelope.options &
 						      RDSX_ENVELOPE_USE_ONCE);
 			rdsx_rx_begin(flow, seq < rx->seen.next);
@@ -433,7 +468,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_return(struct rdsx_flow *flow)
 {
 	if (!(flow->session.features & RDSX_FEATURE_RETURN))
 		return RDSX_WIRE_BAD_FRAME;
-	WRITE_ONCE(flow->rx.window, RDSX_WINDOW_IDLE);
+	rdsx_window_set(flow, RDSX_WINDOW_IDLE);
 	return RDSX_WIRE_OK;
 }
 
@@ -480,6 +515,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_flow *flow,
 	summary->granted.data += header->data_credits;
 	summary->granted.control += header->control_credits;
 	WRITE_ONCE(flow->rx.peer_bulk, header->flags & RDSX_TUNED_BULK);
+	summary->large = header->flags & RDSX_TUNED_LARGE;
 	summary->starved |= !!(header->flags & RDSX_TUNED_STARVED);
 	if (header->flags & RDSX_TUNED_ACK_NOW) {
 		summary->ack_now = true;
@@ -530,42 +566,36 @@ static enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_flow *flow, struct rd
 	return RDSX_WIRE_OK;
 }
 
-/* Posts receives, and doubles the window if the peer was short of credits. */
-static void rdsx_tuned_refill(struct rdsx_flow *flow)
-{
-	struct rdsx_link *link = flow->link;
-	struct rdsx_rx *rx = &flow->rx;
-	/* Unspent data credits; may exceed a shrunk window. Senders grant only posted receives. */
-	u32 promised = data_race(flow->session.tuned.credits.theirs.data) - rx->summary.spent.data;
-	/* At the minimum window, two frames in flight already force a separate credit update. */
-	bool tight = rx->window == RDSX_WINDOW_MIN && rx->summary.spent.data &&
-		     promised <= RDSX_WINDOW_MIN / 2;
-
-	if ((rx->summary.starved || tight) && !rx->stalled)
-		WRITE_ONCE(rx->window, min3(rx->window * 2, (u32)RDSX_WINDOW_MAX,
-					    link->max_receives - RDSX_CONTROL_CREDITS));
-	link->ops->refill(link, max(rx->window, promised) + RDSX_CONTROL_CREDITS, link->max_frame);
-}
-
+/* The flag for large frames speaks of the receives behind the credits, so it changes with them. */
 static void rdsx_tuned_settle(struct rdsx_flow *flow)
 {
-	struct rdsx_credits *credits = &flow->session.tuned.credits;
+	const struct rdsx_rx_summary *summary = &flow->rx.summary;
+	struct rdsx_session *session = &flow->session;
+	const struct rdsx_link *link = flow->link;
 
-	rdsx_credits_settle(credits, flow->rx.summary.spent, flow->rx.summary.granted,
-			    flow->link->receives);
-	credits->withheld = flow->rx.stalled;
+	rdsx_credits_settle(&session->tuned.credits, summary->spent, summary->granted,
+			    link->receives);
+	session->tuned.credits.withheld = flow->rx.stalled;
+	session->tuned.large = link->large_receives && link->large_receives >= link->receives;
+	if (summary->frames && (session->features & RDSX_FEATURE_LARGE))
+		session->max_frame = summary->large ? RDSX_LARGE_BUF_SIZE :
+						      session->tuned.peer_frame;
 }
 
 /* Who the peer is shows only in its HELLO. */
-static bool rdsx_tuned_start(struct rdsx_flow *flow, struct list_head *done)
+static void rdsx_tuned_start(struct rdsx_flow *flow, struct list_head *done)
 {
 	struct rdsx_session *session = &flow->session;
 
-	WRITE_ONCE(flow->rx.window, RDSX_WINDOW_MIN);
+	rdsx_window_set(flow, RDSX_WINDOW_MIN);
 	rdsx_credits_init(&session->tuned.credits);
 	session->tuned.hello_due = session->outgoing;
 	session->packs = true;
-	return false;
+}
+
+static void rdsx_tuned_end(struct rdsx_flow *flow)
+{
+	rdsx_window_set(flow, 0);
 }
 
 static bool rdsx_tuned_can_probe(struct rdsx_flow *flow)
@@ -587,9 +617,10 @@ static bool rdsx_tuned_beat(struct rdsx_flow *flow, u32 ms)
 const struct rdsx_proto rdsx_tuned_proto = {
 	.name		= "tuned",
 	.start		= rdsx_tuned_start,
+	.end		= rdsx_tuned_end,
 	.transmit	= rdsx_tuned_transmit,
 	.receive	= rdsx_tuned_receive,
-	.refill		= rdsx_tuned_refill,
+	.refill		= rdsx_window_refill,
 	.settle		= rdsx_tuned_settle,
 	.can_probe	= rdsx_tuned_can_probe,
 	.beat		= rdsx_tuned_beat,

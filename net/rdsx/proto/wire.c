@@ -14,7 +14,8 @@ struct rdsx_raw_cm_data {
 	__be16 version;
 	__be16 minor_mask;
 	u8 tos;
-	u8 unused[15];
+	u8 flow;
+	u8 unused[14];
 	__be16 magic;
 	u8 revision;
 	u8 flags;
@@ -51,6 +52,8 @@ struct rdsx_raw_hello {
 	__be32 flags;
 	__be32 epoch;
 	__be64 boot_id;
+	u8 flows;
+	u8 unused[7];
 } __packed;
 
 static_assert(sizeof(struct rdsx_raw_legacy) == RDSX_LEGACY_HEADER_LEN);
@@ -105,6 +108,7 @@ void rdsx_cm_data_encode(struct rdsx_cm_data *out, const struct rdsx_cm_params *
 		.version = htons(in->version),
 		.minor_mask = htons(RDSX_MINOR_MASK),
 		.tos = in->tos,
+		.flow = in->flow,
 		.magic = in->marked ? htons(RDSX_MARK_MAGIC) : 0,
 		.revision = in->marked ? RDSX_MARK_REVISION : 0,
 		.flags = in->connects_back ? RDSX_MARK_CALLS_BACK : 0,
@@ -134,6 +138,7 @@ bool rdsx_cm_data_decode(struct rdsx_cm_params *out, const struct rdsx_cm_data *
 	out->version = ntohs(raw.version);
 	out->minor_mask = ntohs(raw.minor_mask);
 	out->tos = raw.tos;
+	out->flow = out->version == RDSX_VERSION_JOIN ? raw.flow : 0;
 	out->marked = raw.magic == htons(RDSX_MARK_MAGIC) && raw.revision;
 	out->connects_back = out->marked && (raw.flags & RDSX_MARK_CALLS_BACK);
 	return true;
@@ -146,6 +151,8 @@ u16 rdsx_cm_version_to_accept(const struct rdsx_cm_params *request)
 
 	if (request->version == RDSX_VERSION_PROPOSED)
 		return request->version;
+	if (request->version == RDSX_VERSION_JOIN)
+		return request->marked && request->flow ? request->version : 0;
 	if (major == 4 && (request->minor_mask & BIT(1)))
 		return RDSX_VERSION(4, 1);
 	if (major == 0 || (major == 4 && (request->minor_mask & BIT(0))))
@@ -277,10 +284,11 @@ void rdsx_hello_encode(u8 *out, const struct rdsx_hello *in)
 		.flags = htonl(in->flags),
 		.epoch = htonl(in->epoch),
 		.boot_id = cpu_to_be64(in->boot_id),
+		.flows = in->flows,
 	};
 }
 
-/* Checks and parses a HELLO body of @len bytes. Only RDSX_FEATURE_CLOSE brings a boot id. */
+/* Checks and parses a HELLO body of @len bytes. Its features say how long it must be. */
 enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32 len)
 {
 	const struct rdsx_raw_hello *raw = (const void *)in;
@@ -296,9 +304,18 @@ enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32
 	out->epoch = ntohl(raw->epoch);
 	out->boot_id = 0;
 	if (out->features & RDSX_FEATURE_CLOSE) {
-		if (len < sizeof(*raw))
+		if (len < offsetofend(struct rdsx_raw_hello, boot_id))
 			return RDSX_WIRE_SHORT;
 		out->boot_id = be64_to_cpu(raw->boot_id);
+	}
+	out->flows = 0;
+	if (out->features & RDSX_FEATURE_FLOWS) {
+		if (len < sizeof(*raw))
+			return RDSX_WIRE_SHORT;
+		out->flows = raw->flows;
+		/* Without a boot id, each flow would seem to be of another life. */
+		if (!out->flows || !out->boot_id)
+			return RDSX_WIRE_BAD_FRAME;
 	}
 	if (!out->incarnation || out->max_frame < RDSX_TUNED_FRAME_MIN)
 		return RDSX_WIRE_BAD_FRAME;

@@ -26,6 +26,8 @@ enum rdsx_wire_fault {
 
 #define RDSX_VERSION(major, minor)	((major) << 8 | (minor))
 #define RDSX_VERSION_PROPOSED		RDSX_VERSION(3, 1)
+/* For any flow but the first. A node that knows of no flows rejects it. */
+#define RDSX_VERSION_JOIN		RDSX_VERSION(0x80, 1)
 
 /* Private data. The family of @from picks the layout. */
 struct rdsx_cm_params {
@@ -34,6 +36,7 @@ struct rdsx_cm_params {
 	u16 version;
 	u16 minor_mask;
 	u8 tos;
+	u8 flow;	/* 0 unless @version is RDSX_VERSION_JOIN */
 	bool marked;
 	bool connects_back;
 };
@@ -74,7 +77,7 @@ struct rdsx_legacy_header {
 };
 
 #define RDSX_TUNED_HEADER_LEN	24
-#define RDSX_TUNED_HELLO_LEN	40
+#define RDSX_TUNED_HELLO_LEN	48
 #define RDSX_TUNED_FRAME_MIN	4096
 /* A frame in the middle of a datagram holds at least this much of it, or is full. */
 #define RDSX_TUNED_PIECE_MIN	4096U
@@ -96,6 +99,7 @@ enum rdsx_tuned_type {
 #define RDSX_TUNED_CONTINUES	0x02
 #define RDSX_TUNED_STARVED	0x04
 #define RDSX_TUNED_BULK		0x08
+#define RDSX_TUNED_LARGE	0x10
 
 struct rdsx_tuned_header {
 	u64 ack;
@@ -111,7 +115,9 @@ struct rdsx_tuned_header {
 #define RDSX_FEATURE_EPOCH	0x04
 #define RDSX_FEATURE_KEYS	0x08
 #define RDSX_FEATURE_CLOSE	0x10
-#define RDSX_FEATURES		0x1f
+#define RDSX_FEATURE_FLOWS	0x20
+#define RDSX_FEATURE_LARGE	0x40
+#define RDSX_FEATURES		0x7f
 
 #define RDSX_HELLO_BAD_ACCESS	0x01
 #define RDSX_HELLO_DISCARDED	0x02
@@ -124,6 +130,7 @@ struct rdsx_hello {
 	u32 flags;
 	u32 epoch;
 	u64 boot_id;	/* 0 without RDSX_FEATURE_CLOSE */
+	u8 flows;	/* 0 without RDSX_FEATURE_FLOWS */
 };
 
 /* A checked CONGESTION body: words @first to @end - 1, of which @count are listed. */

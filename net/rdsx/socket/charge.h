@@ -5,6 +5,9 @@
 
 #include "socket/sock.h"
 
+/* A socket that has no more than this unacknowledged is taken to wait for answers. */
+#define RDSX_SPARSE_CHARGE	SZ_4K
+
 void rdsx_send_uncharge(struct rdsx_sock *rs, u32 charge);
 void rdsx_send_write_space(struct sock *sk);
 
@@ -15,6 +18,8 @@ static inline void rdsx_send_charge(struct rdsx_sock *rs, struct rdsx_tx_msg *me
 
 	message->sender = rs;
 	message->serial = rs->serial;
+	message->slot = rs->sender.slot;
+	message->sparse = total <= RDSX_SPARSE_CHARGE;
 	if (total == message->charge)
 		sock_hold(&rs->sk);
 	if (total >= rdsx_send_limit(rs) / 2)

@@ -101,17 +101,17 @@ static bool rdsx_close_revoke_at(struct rdsx_sock *rs, struct list_head *keys,
 	struct rdsx_tx_msg *message;
 	bool told = false;
 
-	if (rdsx_sender_add_conn(&rs->sender, conn))
+	if (rdsx_sender_add_conn(&rs->sender, conn, 0))
 		return false;
 	list_for_each_entry(key, keys, node) {
 		if (key->peer != conn->peer_id && key->peer != RDSX_NO_PEER &&
 		    key->peer != RDSX_SEVERAL_PEERS)
 			continue;
-		message = rdsx_flow_revocation(&conn->flow, key->key);
+		message = rdsx_flow_revocation(rdsx_sock_flow(rs, conn), key->key);
 		if (!message)
 			break;
 		rdsx_send_charge(rs, message);
-		rdsx_flow_send(&conn->flow, message, false);
+		rdsx_flow_send(rdsx_sock_flow(rs, conn), message, false);
 		told = true;
 	}
 	return told;

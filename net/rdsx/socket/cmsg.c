@@ -134,6 +134,7 @@ static int rdsx_cmsgs_add_rdma(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 		.kind = args->flags & RDS_RDMA_READWRITE ? RDSX_WRITE : RDSX_READ,
 		.key = lower_32_bits(args->cookie),
 		.remote = upper_32_bits(args->cookie) + args->remote_vec.addr,
+		.fenced = args->flags & RDS_RDMA_FENCE,
 	};
 	err = rdsx_ranges_copy(ranges, args) ?:
 	      rdsx_tx_req_add_op(rs, cmsgs, ranges, args->nr_local, args->flags, args->user_token);
@@ -148,6 +149,7 @@ static struct rdsx_transfer rdsx_atomic_transfer(int type, const struct rds_atom
 	struct rdsx_transfer transfer = {
 		.key = lower_32_bits(args->cookie),
 		.remote = upper_32_bits(args->cookie) + args->remote_addr,
+		.fenced = args->flags & RDS_RDMA_FENCE,
 	};
 
 	if (type == RDS_CMSG_ATOMIC_FADD || type == RDS_CMSG_MASKED_ATOMIC_FADD) {
@@ -188,7 +190,7 @@ static int rdsx_cmsgs_add_atomic(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 int rdsx_cmsgs_need_req(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 {
 	if (!cmsgs->req)
-		cmsgs->req = rdsx_tx_req_alloc(&rs->conn->flow.pool);
+		cmsgs->req = rdsx_tx_req_alloc(&rdsx_sock_flow(rs, rs->conn)->pool);
 	return cmsgs->req ? 0 : -ENOMEM;
 }
 
@@ -223,7 +225,7 @@ static int rdsx_cmsgs_make_req(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 	}
 	if (silent)
 		envelope->options = RDSX_ENVELOPE_SILENT;
-	req->ready = !req->nr_ops;
+	req->issued = !req->nr_ops;
 	return err;
 }
 

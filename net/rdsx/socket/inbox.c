@@ -3,12 +3,13 @@
  * A socket's unread datagrams, and what holding too many of them leads to:
  *
  *   above the limit                        the port is congested, until below half
- *   above twice that, and a quarter of     it is overfull: what each conn brings from
+ *   above twice that, and a quarter of     it is overfull: what each flow brings from
  *   recv_overrun_bytes                     now on is counted
  *
- * A conn that honours congestion brings only what it had under way, so it is never
+ * A flow that honours congestion brings only what it had under way, so it is never
  * stopped, however many do the same. One that brings the other three quarters is
- * stalled, and at four times recv_overrun_bytes its datagrams are refused.
+ * stalled, and at four times recv_overrun_bytes its datagrams are refused. A flow
+ * with a deep window may bring that much more.
  *
  * An in-tree peer sends all that its sockets had queued, which may be far more. What it
  * brings is counted by memory alone, at the rate that allows the most for the same bound.
@@ -24,47 +25,62 @@ struct rdsx_overrun {
 	struct list_head node;
 	struct rdsx_addr from;
 	u8 tos;
+	u8 flow;
+	u32 deep_bytes;
 	size_t charge;
 };
+
+/* Sockets that a poller's batch has brought datagrams, and whose readers it has yet to wake. */
+struct rdsx_wakeups {
+	struct rdsx_sock *socks[16];
+	u32 count;
+};
+
+static DEFINE_PER_CPU(struct rdsx_wakeups, rdsx_wakeups);
 
 static size_t rdsx_inbox_overfull_at(const struct rdsx_sock *rs)
 {
 	return 2 * (size_t)rdsx_recv_limit(rs) + rdsx_setting(recv_overrun_bytes) / 4;
 }
 
-/* The account of the conn that brings @datagrams. NULL if it has none, and there is no memory. */
+/* The account of the flow that brings @datagrams. NULL if it has none, and there is no memory. */
 static struct rdsx_overrun *rdsx_inbox_overrun(struct rdsx_inbox *inbox,
-					       const struct list_head *datagrams)
+					       const struct list_head *datagrams, u8 flow)
 {
 	const struct rdsx_rx_msg *first = list_first_entry(datagrams, typeof(*first), node);
 	struct rdsx_overrun *overrun;
 
 	list_for_each_entry(overrun, &inbox->overruns, node) {
-		if (overrun->tos == first->tos &&
+		if (overrun->tos == first->tos && overrun->flow == flow &&
 		    !memcmp(&overrun->from, &first->from, sizeof(first->from)))
 			return overrun;
 	}
 	overrun = kmalloc(sizeof(*overrun), GFP_ATOMIC | __GFP_NOWARN);
 	if (overrun) {
-		*overrun = (struct rdsx_overrun){ .from = first->from, .tos = first->tos };
+		*overrun = (struct rdsx_overrun){ .from = first->from, .tos = first->tos, .flow = flow };
 		list_add(&overrun->node, &inbox->overruns);
 	}
 	return overrun;
 }
 
-/* Books the @datagrams that a conn brings to an overfull inbox. */
-static enum rdsx_verdict rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_head *datagrams)
+/* Books the @datagrams that a flow brings to an overfull inbox. */
+static enum rdsx_verdict rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_head *datagrams,
+					  const struct rdsx_source *source)
 {
-	struct rdsx_overrun *overrun = rdsx_inbox_overrun(inbox, datagrams);
+	struct rdsx_overrun *overrun = rdsx_inbox_overrun(inbox, datagrams, source->flow);
 	size_t allowed = rdsx_setting(recv_overrun_bytes);
 	const struct rdsx_rx_msg *datagram;
 
-	if (!overrun || overrun->charge / 4 > allowed)
+	if (!overrun)
+		return RDSX_REFUSED;
+	overrun->deep_bytes = max(overrun->deep_bytes, source->deep_bytes);
+	if (overrun->charge / 4 > allowed + overrun->deep_bytes / 2)
 		return RDSX_REFUSED;
 	list_for_each_entry(datagram, datagrams, node)
 		overrun->charge += rdsx_charge(datagram->from_in_tree ? 0 : datagram->envelope.len,
 					       datagram->footprint);
-	return overrun->charge > allowed - allowed / 4 ? RDSX_TAKEN_FULL : RDSX_TAKEN;
+	return overrun->charge > allowed - allowed / 4 + overrun->deep_bytes ? RDSX_TAKEN_FULL :
+									       RDSX_TAKEN;
 }
 
 /* Returns whether stalled conns may go on. */
@@ -156,9 +172,9 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 	list_splice_tail_init(datagrams, &inbox->datagrams);
 }
 
-/* Notes the conn for busy polling, and swaps its @spares for our object cache if ours is larger. */
+/* Notes the flow for busy polling, and swaps its spares for our object cache if ours is larger. */
 static void rdsx_inbox_note_sender(struct rdsx_sock *rs, struct list_head *datagrams,
-				   struct rdsx_obj_cache *spares)
+				   struct rdsx_source *source)
 {
 	struct rdsx_rx_msg *datagram = list_first_entry(datagrams, typeof(*datagram), node);
 	struct rdsx_inbox *inbox = &rs->inbox;
@@ -168,12 +184,40 @@ static void rdsx_inbox_note_sender(struct rdsx_sock *rs, struct list_head *datag
 			rs->laddr->addr.ip, datagram->from.ip,
 			datagram->from.scope ?: rs->laddr->addr.scope, datagram->tos
 		};
-	if (inbox->used_datagrams.bytes > spares->bytes)
-		swap(inbox->used_datagrams, *spares);
+	WRITE_ONCE(inbox->heard_on, source->flow);
+	if (inbox->used_datagrams.bytes > source->spares.bytes)
+		swap(inbox->used_datagrams, source->spares);
+}
+
+/* &rdsx_net_upcalls.wake_readers. Having bottom halves off has kept the sockets, as RCU does. */
+void rdsx_inbox_wake_readers(void)
+{
+	struct rdsx_wakeups *wakeups = this_cpu_ptr(&rdsx_wakeups);
+
+	while (wakeups->count) {
+		struct sock *sk = &wakeups->socks[--wakeups->count]->sk;
+
+		sk->sk_data_ready(sk);
+	}
+}
+
+/* A batch whose ports alternate wakes each reader once. */
+static void rdsx_inbox_wake_later(struct rdsx_sock *rs)
+{
+	struct rdsx_wakeups *wakeups = this_cpu_ptr(&rdsx_wakeups);
+	u32 i;
+
+	for (i = 0; i < wakeups->count; i++) {
+		if (wakeups->socks[i] == rs)
+			return;
+	}
+	if (wakeups->count == ARRAY_SIZE(wakeups->socks))
+		rdsx_inbox_wake_readers();
+	wakeups->socks[wakeups->count++] = rs;
 }
 
 static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head *datagrams,
-					  struct rdsx_obj_cache *spares)
+					  struct rdsx_source *source)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
 	enum rdsx_verdict verdict = RDSX_TAKEN;
@@ -182,13 +226,13 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 	rdsx_sock_regions_used(rs, datagrams);
 
 	spin_lock_bh(&inbox->lock);
-	if (unlikely(inbox->congested && spares && inbox->charge > rdsx_inbox_overfull_at(rs)))
-		verdict = rdsx_inbox_judge(inbox, datagrams);
+	if (unlikely(inbox->congested && source && inbox->charge > rdsx_inbox_overfull_at(rs)))
+		verdict = rdsx_inbox_judge(inbox, datagrams, source);
 	if (unlikely(inbox->closed)) {
 		rdsx_count_add(recv_drop_dead_sock, list_count_nodes(datagrams));
 	} else if (likely(verdict != RDSX_REFUSED)) {
-		if (spares)
-			rdsx_inbox_note_sender(rs, datagrams, spares);
+		if (source)
+			rdsx_inbox_note_sender(rs, datagrams, source);
 		rdsx_inbox_add(rs, datagrams);
 		rdsx_inbox_account(rs);
 		congests = !inbox->congested && inbox->charge > rdsx_recv_limit(rs);
@@ -202,13 +246,16 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 
 	if (congests)
 		rdsx_laddr_announce(rs->laddr, rs->sender.port, true);
-	rs->sk.sk_data_ready(&rs->sk);
+	if (source && source->more)
+		rdsx_inbox_wake_later(rs);
+	else
+		rs->sk.sk_data_ready(&rs->sk);
 	return verdict;
 }
 
 /* &rdsx_net_upcalls.deliver. Takes the inbox's lock. */
 enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
-				     struct list_head *datagrams, struct rdsx_obj_cache *spares)
+				     struct list_head *datagrams, struct rdsx_source *source)
 {
 	enum rdsx_verdict verdict = RDSX_TAKEN;
 	struct rdsx_sock *rs;
@@ -216,7 +263,7 @@ enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
 	rcu_read_lock();
 	rs = xa_load(&laddr->ports, port);
 	if (likely(rs))
-		verdict = rdsx_inbox_offer(rs, datagrams, spares);
+		verdict = rdsx_inbox_offer(rs, datagrams, source);
 	else
 		rdsx_count_add(recv_drop_no_sock, list_count_nodes(datagrams));
 	rcu_read_unlock();

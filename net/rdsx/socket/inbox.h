@@ -7,7 +7,8 @@
 
 void rdsx_inbox_init(struct rdsx_inbox *inbox);
 enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
-				     struct list_head *datagrams, struct rdsx_obj_cache *spares);
+				     struct list_head *datagrams, struct rdsx_source *source);
+void rdsx_inbox_wake_readers(void);
 void rdsx_inbox_consume(struct rdsx_sock *rs, struct rdsx_rx_msg *datagram);
 void rdsx_inbox_account(struct rdsx_sock *rs);
 u32 rdsx_inbox_take(struct rdsx_sock *rs, struct list_head *datagrams, u32 most);

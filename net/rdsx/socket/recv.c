@@ -26,16 +26,21 @@ bool rdsx_busy_poll(struct rdsx_sock *rs, u64 most_ns, bool (*ready)(const void 
 {
 	u64 end = ktime_get_ns() + min_t(u64, most_ns, (u64)rdsx_busy_poll_us(rs) * NSEC_PER_USEC);
 	struct rdsx_conn_name name;
+	struct rdsx_flow *flow = NULL;
 	struct rdsx_conn *conn;
 	bool found;
+	u32 index;
 
 	spin_lock_bh(&rs->inbox.lock);
 	name = rs->inbox.last_heard;
+	index = rs->inbox.heard_on;
 	spin_unlock_bh(&rs->inbox.lock);
 	conn = rdsx_conn_find(rdsx_sock_net(rs), &name);
+	if (conn)
+		flow = rdsx_set_next(&conn->flows, &index);
 	do {
-		if (conn)
-			rdsx_flow_busy_poll(&conn->flow);
+		if (flow)
+			rdsx_flow_busy_poll(flow);
 		cond_resched();
 		cpu_relax();
 		found = ready(arg);

@@ -102,10 +102,12 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 		.flags = args->flags,
 		.addr = &rs->laddr->addr,
 		.peer = conn ? conn->peer_id : RDSX_NO_PEER,
-		.queue = conn ? rdsx_flow_mr_queue(&conn->flow) : NULL,
+		.spread = rs->sender.port,
 	};
 	int err;
 
+	if (conn)
+		request.queue = rdsx_flow_mr_queue(rdsx_sock_flow(rs, conn), &request.link_idle);
 	err = conn ? rdsx_sock_note_key_holder(rs, conn) : 0;
 	if (!err)
 		err = rdsx_region_map(pool, &request, cookie);

@@ -7,7 +7,7 @@
 void rdsx_send_end_batch(struct rdsx_sock *rs)
 {
 	if (rs->batching)
-		rdsx_flow_flush(&rs->conn->flow);
+		rdsx_flow_flush(rdsx_sock_flow(rs, rs->conn));
 	rs->batching = false;
 }
 
@@ -36,7 +36,7 @@ int rdsx_send_reroute(struct rdsx_sock *rs, const struct rdsx_addr *to)
 	conn = rdsx_conn_get(rs->laddr, &name, rs->sender.user);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
-	if (rdsx_sender_add_conn(&rs->sender, conn)) {
+	if (rdsx_sender_add_conn(&rs->sender, conn, READ_ONCE(rs->inbox.heard_on))) {
 		rdsx_conn_put(conn);
 		return -ENOMEM;
 	}

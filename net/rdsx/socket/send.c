@@ -45,26 +45,29 @@ static __always_inline int rdsx_send_in_turn(struct rdsx_sock *rs, u16 port, boo
 	return err ?: behind ? -EINTR : 0;
 }
 
-static __always_inline void rdsx_send_queue(struct rdsx_sock *rs, struct msghdr *msg,
-					    struct rdsx_tx_msg *message, u32 zcopy_len)
+static __always_inline void rdsx_send_queue(struct rdsx_sock *rs, struct rdsx_flow *flow,
+					    struct msghdr *msg, struct rdsx_tx_msg *message,
+					    u32 zcopy_len)
 {
+	rdsx_flow_map(flow, message);
 	rdsx_send_accept(rs, message, zcopy_len);
 	rs->batching = msg->msg_flags & MSG_BATCH;
-	rdsx_flow_send(&rs->conn->flow, message, rs->batching);
+	rdsx_flow_send(flow, message, rs->batching);
 }
 
 static __always_inline int rdsx_send_plain(struct rdsx_sock *rs, struct msghdr *msg,
 					   const struct rdsx_envelope *envelope)
 {
+	struct rdsx_flow *flow = rdsx_sock_flow(rs, rs->conn);
 	struct rdsx_tx_msg *message;
 
 	if (rs->conn->loopback)
 		return rdsx_send_local(rs->conn, envelope, &msg->msg_iter, NULL, NULL);
-	message = rdsx_tx_msg_from_iter(&rs->conn->flow.pool, &msg->msg_iter, envelope->len);
+	message = rdsx_tx_msg_from_iter(&flow->pool, &msg->msg_iter, envelope->len);
 	if (IS_ERR(message))
 		return PTR_ERR(message);
 	message->envelope = *envelope;
-	rdsx_send_queue(rs, msg, message, 0);
+	rdsx_send_queue(rs, flow, msg, message, 0);
 	return 0;
 }
 
@@ -72,22 +75,21 @@ static __always_inline int rdsx_send_plain(struct rdsx_sock *rs, struct msghdr *
 static int rdsx_send_req(struct rdsx_sock *rs, struct msghdr *msg,
 			 const struct rdsx_envelope *envelope, struct rdsx_cmsgs *cmsgs)
 {
+	struct rdsx_flow *flow = rdsx_sock_flow(rs, rs->conn);
 	struct rdsx_umem *umem = cmsgs->req->umem;
 	struct rdsx_tx_msg *message;
 
 	if (umem)
-		message = rdsx_tx_msg_around_umem(&rs->conn->flow.pool, &msg->msg_iter,
-						  envelope->len,
-						  umem, cmsgs->umem_offset);
+		message = rdsx_tx_msg_around_umem(&flow->pool, &msg->msg_iter, envelope->len, umem,
+						  cmsgs->umem_offset);
 	else
-		message = rdsx_tx_msg_from_iter(&rs->conn->flow.pool, &msg->msg_iter,
-						envelope->len);
+		message = rdsx_tx_msg_from_iter(&flow->pool, &msg->msg_iter, envelope->len);
 	if (IS_ERR(message))
 		return PTR_ERR(message);
 	message->envelope = *envelope;
 	rdsx_tx_msg_add_req(message, cmsgs->req);
 	cmsgs->req = NULL;
-	rdsx_send_queue(rs, msg, message, umem ? umem->pin->len : 0);
+	rdsx_send_queue(rs, flow, msg, message, umem ? umem->pin->len : 0);
 	return 0;
 }
 

@@ -65,7 +65,8 @@ struct rdsx_event {
  * @used_datagrams: an object cache of rx_msgs that have been read, for flows to reuse
  * @trim: empties @used_datagrams
  * @last_heard: names the conn to busy-poll, if its peer is set
- * @overruns: what each conn has brought since the inbox became overfull
+ * @heard_on: the flow that last brought a datagram
+ * @overruns: what each flow has brought since the inbox became overfull
  * @charge: what the datagrams count against the receive limit
  * @bytes: their payload
  * @footprint: their memory
@@ -82,6 +83,7 @@ struct rdsx_inbox {
 	struct rdsx_obj_cache used_datagrams;
 	struct rdsx_trim trim;
 	struct rdsx_conn_name last_heard;
+	u8 heard_on;
 	struct list_head overruns;
 	size_t charge;
 	size_t bytes;
@@ -193,6 +195,13 @@ static inline struct rdsx_sock *rdsx_sk(struct sock *sk)
 static inline struct rdsx_net *rdsx_sock_net(const struct rdsx_sock *rs)
 {
 	return rs->sender.net;
+}
+
+/* The flow that @rs has on @conn; see rdsx_conn_flow(). */
+static inline struct rdsx_flow *rdsx_sock_flow(const struct rdsx_sock *rs,
+					       const struct rdsx_conn *conn)
+{
+	return rdsx_conn_flow(conn, rs->sender.slot);
 }
 
 /* The bound address, or NULL. Needs no lock. */

@@ -58,6 +58,7 @@ static int rdsx_release(struct socket *sock)
 		rdsx_inbox_close(rs);
 		rdsx_events_close(rs);
 		rdsx_close_traffic(rs);
+		rdsx_sender_leave_conns(&rs->sender);
 	}
 
 	mutex_lock(&net->sockets.mutex);
@@ -73,7 +74,6 @@ static int rdsx_release(struct socket *sock)
 
 	if (rs->sk.sk_forward_alloc)
 		__sk_mem_reclaim(&rs->sk, rs->sk.sk_forward_alloc);
-	rdsx_id_set_destroy(&rs->sender.conns);
 	rdsx_user_put(rs->sender.user);
 	sock->sk = NULL;
 	sock_put(&rs->sk);

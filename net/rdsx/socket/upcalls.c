@@ -35,6 +35,7 @@ static void rdsx_send_finished(const struct rdsx_conn_name *name, struct list_he
 
 const struct rdsx_net_upcalls rdsx_socket_upcalls = {
 	.deliver	= rdsx_inbox_deliver,
+	.wake_readers	= rdsx_inbox_wake_readers,
 	.finished	= rdsx_send_finished,
 	.defer		= rdsx_send_defer,
 	.undefer	= rdsx_send_undefer,

@@ -84,7 +84,7 @@ static void rdsx_request_fill_req(struct rdsx_ring *ring, struct rdsx_request *r
 		req->sent = &request->notifier;
 		return;
 	}
-	req->ready = false;
+	req->issued = false;
 	req->ops[req->nr_ops++] = (struct rdsx_op){
 		.transfer.kind = sqe->opcode == RDSX_OP_WRITE ? RDSX_WRITE : RDSX_READ,
 		.transfer.key = lower_32_bits(sqe->cookie),
@@ -124,7 +124,7 @@ static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *
 	return err;
 }
 
-static struct rdsx_tx_msg *rdsx_request_message(struct rdsx_conn *conn,
+static struct rdsx_tx_msg *rdsx_request_message(struct rdsx_flow *flow,
 						const struct rdsx_request *request,
 						const struct rdsx_envelope *envelope)
 {
@@ -133,7 +133,7 @@ static struct rdsx_tx_msg *rdsx_request_message(struct rdsx_conn *conn,
 	u32 len = envelope->len, room;
 
 	room = zerocopy ? rdsx_umem_max_spans(len) * sizeof(message->spans[0]) : len;
-	message = rdsx_tx_msg_alloc(&conn->flow.pool, room, GFP_KERNEL_ACCOUNT);
+	message = rdsx_tx_msg_alloc(&flow->pool, room, GFP_KERNEL_ACCOUNT);
 	if (unlikely(!message))
 		return NULL;
 
@@ -149,13 +149,14 @@ static struct rdsx_tx_msg *rdsx_request_message(struct rdsx_conn *conn,
 static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *request,
 			      struct rdsx_conn *conn, const struct rdsx_envelope *envelope)
 {
-	struct rdsx_tx_msg *message = rdsx_request_message(conn, request, envelope);
+	struct rdsx_flow *flow = rdsx_sock_flow(ring->rs, conn);
+	struct rdsx_tx_msg *message = rdsx_request_message(flow, request, envelope);
 
 	if (unlikely(!message))
 		return -ENOMEM;
 	if (rdsx_request_is_rdma(request) || rdsx_request_is_zerocopy(request) ||
 	    (request->sqe.flags & RDSX_SQE_ACKED)) {
-		struct rdsx_tx_req *req = rdsx_tx_req_alloc(&conn->flow.pool);
+		struct rdsx_tx_req *req = rdsx_tx_req_alloc(&flow->pool);
 
 		if (!req) {
 			kvfree(message);
@@ -165,6 +166,7 @@ static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *reque
 		if (request->slice)
 			message->footprint += rdsx_request_slice_size(request);
 		rdsx_tx_msg_add_req(message, req);
+		rdsx_flow_map(flow, message);
 	} else {
 		rdsx_request_complete(ring, request, envelope->len);
 	}
@@ -274,7 +276,7 @@ void rdsx_ring_resume(struct rdsx_ring *ring)
 void rdsx_ring_flush(struct rdsx_ring *ring)
 {
 	if (!list_empty(&ring->batch))
-		rdsx_flow_send_batch(&ring->batch_conn->flow, &ring->batch);
+		rdsx_flow_send_batch(rdsx_sock_flow(ring->rs, ring->batch_conn), &ring->batch);
 	ring->batch_bytes = 0;
 }
 

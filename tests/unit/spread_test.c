@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Several flows to one peer. The ledger sees a datagram that overtakes another of its socket. */
+#include "fake_host.h"
+
+static struct fake_host *const a = &fake_hosts[0], *const b = &fake_hosts[1];
+
+static void start_with_flows(struct kunit *test, u32 flows)
+{
+	struct fake_config config = fake_calm(test);
+
+	config.flows = flows;
+	fake_start(test, &config);
+}
+
+static void send_to_each_port(struct kunit *test, int side, int rounds)
+{
+	int i;
+
+	for (i = 0; i < rounds * FAKE_PORTS; i++)
+		fake_send(test, side, 1 + i % FAKE_PORTS, 700 * (i % 5), 0);
+}
+
+/* How many flows of @side have carried a datagram. */
+static int flows_used(int side)
+{
+	struct rdsx_flow *flow;
+	int count = 0;
+
+	rdsx_for_each_flow(flow, index, &fake_hosts[side].conn->flows)
+		count += !!data_race(flow->tx.sent.messages);
+	return count;
+}
+
+static void what_was_queued_before_the_hello_is_spread(struct kunit *test)
+{
+	start_with_flows(test, 3);
+	send_to_each_port(test, 0, 10);
+	fake_drain(test);
+	KUNIT_EXPECT_EQ(test, flows_used(0), fake_fabric.config.legacy ? 1 : 3);
+	fake_finish(test);
+}
+
+static void broken_flow_holds_up_no_other(struct kunit *test)
+{
+	struct fake_entry *stuck, *other;
+	struct rdsx_dialer *dialer;
+
+	start_with_flows(test, FAKE_PORTS);
+	send_to_each_port(test, 0, 1);
+	fake_drain(test);
+	fake_run_until_silent(test);
+
+	dialer = rdsx_dialer_of(rdsx_conn_flow(a->conn, fake_slot(0, 2)));
+	/* Its attempts fail. */
+	WRITE_ONCE(dialer->abandoned, U8_MAX);
+	rdsx_flow_break_link(&dialer->flow, RDSX_FAIL_RESET);
+	stuck = fake_send(test, 0, 2, 100, 0);
+	other = fake_send(test, 0, 3, 100, 0);
+	fake_run_until(test, other->finished);
+	KUNIT_EXPECT_FALSE(test, stuck->delivered);
+	KUNIT_EXPECT_TRUE(test, rdsx_conn_is_up(a->conn));
+	WRITE_ONCE(dialer->abandoned, 0);
+	fake_finish(test);
+}
+
+/* Each flow has begun a datagram, and has more queued, when the peer comes back as @config says. */
+static void restart_peer(struct kunit *test, const struct fake_config *config)
+{
+	int i, sent;
+
+	fake_drain(test);
+	fake_run_until_silent(test);
+	fake_fabric.sides[0].muted = true;
+	for (i = 1; i <= FAKE_PORTS; i++)
+		fake_send(test, 0, i, 100, 0)->doomed = true;
+	fake_run_until_silent(test);
+
+	fake_fabric.config = *config;
+	fake_fabric_break();
+	fake_settle();
+	fake_restart(test, 1);
+	sent = a->sent - atomic_read(&a->delivered);
+	send_to_each_port(test, 0, 3);
+	fake_fabric.sides[0].muted = false;
+	fake_drain(test);
+	KUNIT_EXPECT_EQ(test, a->sent - atomic_read(&a->delivered), sent);
+}
+
+static void restart_is_reported_once(struct kunit *test)
+{
+	start_with_flows(test, FAKE_PORTS);
+	send_to_each_port(test, 0, 1);
+	restart_peer(test, &fake_fabric.config);
+	KUNIT_EXPECT_EQ(test, fake_counted(conn_peer_restarted), 1);
+	KUNIT_EXPECT_EQ(test, fake_counted(send_failed_peer_restart), FAKE_PORTS);
+	fake_finish(test);
+}
+
+/* It comes back in the protocol of the parameter, knowing of one flow, and then as it was. */
+static void peer_is_rolled_back_and_upgraded(struct kunit *test)
+{
+	struct fake_config new = fake_calm(test), old = new;
+	int port;
+
+	new.legacy = false;
+	new.flows = FAKE_PORTS;
+	old.no_flows = true;
+	fake_start(test, &new);
+	send_to_each_port(test, 0, 1);
+
+	restart_peer(test, &old);
+	for (port = 1; port <= FAKE_PORTS; port++)
+		KUNIT_EXPECT_EQ(test, rdsx_conn_flow(a->conn, fake_slot(0, port))->index, 0);
+	restart_peer(test, &new);
+	KUNIT_EXPECT_EQ(test, hweight16(READ_ONCE(a->conn->flows_up)), FAKE_PORTS);
+	KUNIT_EXPECT_EQ(test, fake_counted(conn_peer_restarted), 2);
+	fake_finish(test);
+}
+
+/* The first flow has nothing to send, and yet only it can ask what the peer is now. */
+static void rejected_flow_has_the_first_ask(struct kunit *test)
+{
+	u16 port = 1;
+
+	start_with_flows(test, 2);
+	send_to_each_port(test, 0, 1);
+	fake_drain(test);
+	fake_run_until_silent(test);
+	while (!rdsx_conn_flow(a->conn, fake_slot(0, port))->index)
+		port++;
+
+	fake_fabric.config.no_flows = true;
+	fake_fabric_break();
+	fake_settle();
+	fake_restart(test, 1);
+	fake_send(test, 0, port, 100, 0);
+	fake_finish(test);
+	KUNIT_EXPECT_EQ(test, atomic_read(&a->delivered), a->sent);
+}
+
+static void slot_stays_while_it_has_begun_messages(struct kunit *test)
+{
+	start_with_flows(test, 1);
+	send_to_each_port(test, 0, 1);
+	fake_drain(test);
+	fake_run_until_silent(test);
+	fake_fabric.sides[0].muted = true;
+	fake_send(test, 0, FAKE_PORTS, 100, 0);
+
+	WRITE_ONCE(rdsx_settings.flows, FAKE_PORTS);
+	fake_fabric_break();
+	fake_settle();
+	send_to_each_port(test, 0, 3);
+	fake_fabric.sides[0].muted = false;
+	fake_drain(test);
+	KUNIT_EXPECT_EQ(test, rdsx_conn_flow(a->conn, fake_slot(0, FAKE_PORTS))->index, 0);
+	KUNIT_EXPECT_EQ(test, flows_used(0), FAKE_PORTS);
+	fake_finish(test);
+}
+
+static void congestion_is_known_before_a_flow_is_up(struct kunit *test)
+{
+	struct rdsx_flow *flow;
+
+	start_with_flows(test, 2);
+	fake_send(test, 0, 1, 100, 0);
+	fake_drain(test);
+	fake_congest(1, 1, true);
+	fake_run_until_silent(test);
+	rdsx_for_each_flow(flow, index, &a->conn->flows)
+		KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, flow, 1));
+	KUNIT_EXPECT_NOT_NULL(test, a->conn->flows.flows[1]);
+	KUNIT_EXPECT_EQ(test, hweight16(READ_ONCE(a->conn->flows_up)), 1);
+	fake_congest(1, 1, false);
+	fake_finish(test);
+}
+
+static void deep_window_has_large_frames(struct kunit *test)
+{
+	struct fake_config config = fake_calm(test);
+	int i;
+
+	config.receives = FAKE_RECEIVES_MAX;
+	config.short_refills = true;
+	fake_start(test, &config);
+	for (i = 0; i < 24; i++)
+		fake_send(test, 0, 1, SZ_256K, 0);
+	fake_drain(test);
+	KUNIT_EXPECT_GT(test, b->conn->first.flow.rx.window, RDSX_WINDOW_SHALLOW);
+	KUNIT_EXPECT_GT(test, fake_fabric.sides[0].large_frames, 0);
+	fake_finish(test);
+}
+
+static struct kunit_case spread_cases[] = {
+	KUNIT_CASE_PARAM(what_was_queued_before_the_hello_is_spread, fake_protocols),
+	KUNIT_CASE(broken_flow_holds_up_no_other),
+	KUNIT_CASE(restart_is_reported_once),
+	KUNIT_CASE_PARAM(peer_is_rolled_back_and_upgraded, fake_protocols),
+	KUNIT_CASE(rejected_flow_has_the_first_ask),
+	KUNIT_CASE(slot_stays_while_it_has_begun_messages),
+	KUNIT_CASE(congestion_is_known_before_a_flow_is_up),
+	KUNIT_CASE(deep_window_has_large_frames),
+	{}
+};
+
+static struct kunit_suite spread_suite = {
+	.name		= "rdsx_spread",
+	.suite_init	= fake_suite_init,
+	.suite_exit	= fake_suite_exit,
+	.exit		= fake_case_exit,
+	.test_cases	= spread_cases,
+};
+
+kunit_test_suite(spread_suite);
