@@ -49,6 +49,10 @@ static inline size_t list_count_nodes(struct list_head *head)
 }
 #endif
 
+#ifndef kvfree_rcu_mightsleep
+#define kvfree_rcu_mightsleep(ptr) kvfree_rcu(ptr)
+#endif
+
 #ifdef RDSX_HAVE_CONST_CTL_TABLE
 #define rdsx_ctl_table const struct ctl_table
 #else

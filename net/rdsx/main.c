@@ -39,9 +39,12 @@ static int __init rdsx_init(void)
 	err = rdsx_rdma_nets_init();
 	if (err)
 		goto exit_devices;
-	err = rdsx_netns_init(&rdsx_socket_upcalls);
+	err = rdsx_conns_init();
 	if (err)
 		goto exit_rdma;
+	err = rdsx_netns_init(&rdsx_socket_upcalls);
+	if (err)
+		goto exit_conns;
 	err = rdsx_sysctl_init();
 	if (err)
 		goto exit_netns;
@@ -56,6 +59,8 @@ static int __init rdsx_init(void)
 	rdsx_sysctl_exit();
 exit_netns:
 	rdsx_netns_exit();
+exit_conns:
+	rdsx_conns_exit();
 exit_rdma:
 	rdsx_rdma_nets_exit();
 exit_devices:
@@ -78,6 +83,7 @@ static void __exit rdsx_exit(void)
 	rdsx_debugfs_exit();
 	rdsx_sysctl_exit();
 	rdsx_netns_exit();
+	rdsx_conns_exit();
 	rdsx_rdma_nets_exit();
 	rdsx_devices_exit();
 	rdsx_pins_flush();

@@ -16,8 +16,8 @@ static void parking_holds_up_one_port_only(struct kunit *test)
 
 	fake_start_connected(test);
 	fake_congest(1, 1, true);
-	fake_run_until(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, 1));
-	KUNIT_EXPECT_FALSE(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, 2));
+	fake_run_until(test, rdsx_conn_congested(a->conn, 1));
+	KUNIT_EXPECT_FALSE(test, rdsx_conn_congested(a->conn, 2));
 
 	/* Well over what a congested port is still sent. */
 	for (i = 0; i < 24; i++) {
@@ -91,8 +91,8 @@ static void full_congestion_map(struct kunit *test)
 	fake_start_connected(test);
 	frames = fake_fabric.sides[1].map_frames;
 	announce_map(test, U64_MAX, U64_MAX);
-	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, 0));
-	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, U16_MAX));
+	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, 0));
+	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, U16_MAX));
 	KUNIT_EXPECT_EQ(test, atomic64_read(&a->cleared), 0);
 
 	/* What is left of the copy buffer's segment cannot hold this one. */

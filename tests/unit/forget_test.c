@@ -124,7 +124,7 @@ static void conn_with_a_congested_port_stays(struct kunit *test)
 {
 	fake_start_connected(test);
 	fake_congest(1, 1, true);
-	fake_run_until(test, rdsx_conn_congested(a->conn, &a->conn->first.flow, 1));
+	fake_run_until(test, rdsx_conn_congested(a->conn, 1));
 	/* Its attempts fail, and for a long time it only waits. */
 	WRITE_ONCE(a->conn->first.abandoned, U8_MAX);
 	fake_fabric_break();

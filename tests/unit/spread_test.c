@@ -160,15 +160,12 @@ static void slot_stays_while_it_has_begun_messages(struct kunit *test)
 
 static void congestion_is_known_before_a_flow_is_up(struct kunit *test)
 {
-	struct rdsx_flow *flow;
-
 	start_with_flows(test, 2);
 	fake_send(test, 0, 1, 100, 0);
 	fake_drain(test);
 	fake_congest(1, 1, true);
 	fake_run_until_silent(test);
-	rdsx_for_each_flow(flow, index, &a->conn->flows)
-		KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, flow, 1));
+	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, 1));
 	KUNIT_EXPECT_NOT_NULL(test, a->conn->flows.flows[1]);
 	KUNIT_EXPECT_EQ(test, hweight16(READ_ONCE(a->conn->flows_up)), 1);
 	fake_congest(1, 1, false);

@@ -260,30 +260,33 @@ static void tuned_faults(struct kunit *test)
 
 static void hello_vector(struct kunit *test)
 {
-	static const u8 raw[40] = {
-		1, [7] = 2, 3, [15] = 4, [18] = 0x40, [23] = 0x10, [27] = 1, [31] = 5, 6, [39] = 7
+	static const u8 raw[48] = {
+		1, [7] = 2, 3, [15] = 4, [18] = 0x40, [23] = 0x30, [27] = 1, [31] = 5, 6,
+		[39] = 7, 8
 	};
 	static const struct rdsx_hello want = {
 		.incarnation = 0x0100000000000002, .seen = 0x0300000000000004, .max_frame = 16384,
-		.features = RDSX_FEATURE_CLOSE, .flags = RDSX_HELLO_BAD_ACCESS, .epoch = 5,
-		.boot_id = 0x0600000000000007,
+		.features = RDSX_FEATURE_CLOSE | RDSX_FEATURE_FLOWS,
+		.flags = RDSX_HELLO_BAD_ACCESS, .epoch = 5, .boot_id = 0x0600000000000007,
+		.flows = 8,
 	};
+	u8 out[RDSX_TUNED_HELLO_LEN];
 	struct rdsx_hello got;
-	u8 out[40];
 
 	memset(out, 0xaa, sizeof(out));
 	rdsx_hello_encode(out, &want);
-	KUNIT_EXPECT_EQ_MSG(test, memcmp(out, raw, 40), 0, "%40ph", out);
-	KUNIT_ASSERT_EQ(test, rdsx_hello_decode(&got, exactly(test, raw, 40), 40), RDSX_WIRE_OK);
+	KUNIT_EXPECT_EQ_MSG(test, memcmp(out, raw, 48), 0, "%48ph", out);
+	KUNIT_ASSERT_EQ(test, rdsx_hello_decode(&got, exactly(test, raw, 48), 48), RDSX_WIRE_OK);
 	KUNIT_EXPECT_TRUE(test, got.incarnation == want.incarnation && got.seen == want.seen);
 	KUNIT_EXPECT_TRUE(test, got.max_frame == want.max_frame && got.flags == want.flags);
 	KUNIT_EXPECT_TRUE(test, got.epoch == want.epoch && got.boot_id == want.boot_id);
+	KUNIT_EXPECT_EQ(test, got.flows, want.flows);
 }
 
 struct body_row {
 	const char *name;
 	u32 len;
-	u8 bytes[40];
+	u8 bytes[48];
 	enum rdsx_wire_fault fault;
 };
 
@@ -294,6 +297,11 @@ static void hello_faults(struct kunit *test)
 		{ "from a later revision", 40, { 1, [18] = 0x20, [20 ... 39] = 9 }, RDSX_WIRE_OK },
 		{ "short", 31, { 1, [18] = 0x20 }, RDSX_WIRE_SHORT },
 		{ "no boot id", 39, { 1, [18] = 0x20, [23] = 0x10 }, RDSX_WIRE_SHORT },
+		{ "no count of flows", 47, { 1, [18] = 0x20, [23] = 0x30, [39] = 1, 1 },
+		  RDSX_WIRE_SHORT },
+		{ "no flows", 48, { 1, [18] = 0x20, [23] = 0x30, [39] = 1 }, RDSX_WIRE_BAD_FRAME },
+		{ "flows of no life", 48, { 1, [18] = 0x20, [23] = 0x30, [40] = 1 },
+		  RDSX_WIRE_BAD_FRAME },
 		{ "no incarnation", 32, { [18] = 0x20 }, RDSX_WIRE_BAD_FRAME },
 		{ "small frames", 32, { 1, [18] = 0x0f, 0xff }, RDSX_WIRE_BAD_FRAME },
 	};

@@ -164,6 +164,9 @@ struct rdsx_conn_filter {
 	const u32 *tos;
 };
 
+int rdsx_conns_init(void);
+void rdsx_conns_exit(void);
+
 /* A namespace and its addresses. */
 int rdsx_net_init(struct rdsx_net *net, const struct rdsx_net_upcalls *upcalls,
 		  struct rdsx_transport *transport);
@@ -186,7 +189,6 @@ void rdsx_conn_put(struct rdsx_conn *conn);
 /* Its sockets. */
 void rdsx_conn_attach(struct rdsx_conn *conn, u8 slot, u8 wanted);
 void rdsx_conn_detach(struct rdsx_conn *conn, u8 slot);
-bool __rdsx_conn_congested(struct rdsx_conn *conn, u16 port);
 
 /* Local delivery. */
 void rdsx_loopback_send(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram);
@@ -215,12 +217,12 @@ static inline bool rdsx_conn_is_up(const struct rdsx_conn *conn)
 	return READ_ONCE(conn->flows_up);
 }
 
-/* Whether a send on @flow to @port of the peer has to wait. Not under a flow's lock. */
-static inline bool rdsx_conn_congested(struct rdsx_conn *conn, struct rdsx_flow *flow, u16 port)
+/* Whether a send to @port of the peer has to wait. Needs no lock. */
+static inline bool rdsx_conn_congested(struct rdsx_conn *conn, u16 port)
 {
-	if (unlikely(!data_race(flow->session.open))) /* a stale value costs one more datagram */
-		return __rdsx_conn_congested(conn, port);
-	return rdsx_flow_congested(flow, port);
+	if (unlikely(conn->loopback))
+		return rdsx_loopback_congested(conn, port);
+	return rdsx_set_congested(&conn->flows, port);
 }
 
 #endif

@@ -281,7 +281,7 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 	rdsx_conn_free_flows(conn);
 	cancel_delayed_work(&conn->first.work);
 	rdsx_user_put(conn->user);
-	kfree_rcu(conn, rcu);
+	rdsx_conn_free(conn);
 	rdsx_laddr_put(laddr);
 	/* Last, since it lets the namespace be freed. wake_up_var() uses only the address. */
 	if (atomic_dec_and_test(&net->nr_alive))

@@ -110,13 +110,10 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_laddr *laddr,
 	struct rdsx_net *net = laddr->net;
 	struct rdsx_conn *conn;
 
-	/* An idle peer is to cost less than a page, with its entries in the tables. */
-	BUILD_BUG_ON(!IS_ENABLED(CONFIG_DEBUG_SPINLOCK) && sizeof(*conn) > SZ_2K);
-
 	if (net->nr_conns >= limit || !rdsx_user_has_room(user, RDSX_SHARE_CONNS, 1, limit) ||
 	    !rdsx_user_charge(user, RDSX_SHARE_CONNS, 1, limit))
 		return ERR_PTR(-ENOSPC);
-	conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
+	conn = rdsx_conn_alloc();
 	if (!conn)
 		goto uncharge;
 	conn->name = *name;
@@ -138,7 +135,7 @@ static struct rdsx_conn *rdsx_conn_create(struct rdsx_laddr *laddr,
 
 free:
 	rdsx_conn_free_flows(conn);
-	kfree_rcu(conn, rcu);
+	rdsx_conn_free(conn);
 uncharge:
 	rdsx_user_uncharge(user, RDSX_SHARE_CONNS, 1);
 	return ERR_PTR(-ENOMEM);

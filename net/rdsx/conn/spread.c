@@ -153,20 +153,3 @@ void rdsx_conn_detach(struct rdsx_conn *conn, u8 slot)
 	conn->sockets[slot] -= !!conn->sockets[slot];
 	mutex_unlock(&conn->mutex);
 }
-
-/*
- * rdsx_conn_congested() for a flow that has no link. It hears no news of the peer's ports, so what
- * any flow knows counts. Not under a flow's lock.
- */
-bool __rdsx_conn_congested(struct rdsx_conn *conn, u16 port)
-{
-	struct rdsx_flow *flow;
-
-	if (conn->loopback)
-		return rdsx_loopback_congested(conn, port);
-	rdsx_for_each_flow(flow, index, &conn->flows) {
-		if (rdsx_flow_congested(flow, port))
-			return true;
-	}
-	return false;
-}

@@ -35,6 +35,42 @@ static const struct rhashtable_params rdsx_peer_params = {
 	.automatic_shrinking	= true,
 };
 
+static struct kmem_cache *rdsx_conn_cache __ro_after_init;
+
+/* At module load. Returns 0 or -ENOMEM. */
+int __init rdsx_conns_init(void)
+{
+	/* An idle peer is to cost less than a page, with its entries in the tables. */
+	BUILD_BUG_ON(!IS_ENABLED(CONFIG_DEBUG_SPINLOCK) && sizeof(struct rdsx_conn) > 3 * SZ_1K);
+
+	rdsx_conn_cache = KMEM_CACHE(rdsx_conn, SLAB_ACCOUNT);
+	return rdsx_conn_cache ? 0 : -ENOMEM;
+}
+
+/* Undoes rdsx_conns_init(), once every namespace has been destroyed. Sleeps. */
+void rdsx_conns_exit(void)
+{
+	rcu_barrier();
+	kmem_cache_destroy(rdsx_conn_cache);
+}
+
+/* Returns a zeroed conn, or NULL. Sleeps. */
+struct rdsx_conn *rdsx_conn_alloc(void)
+{
+	return kmem_cache_zalloc(rdsx_conn_cache, GFP_KERNEL);
+}
+
+static void rdsx_conn_free_rcu(struct rcu_head *rcu)
+{
+	kmem_cache_free(rdsx_conn_cache, container_of(rcu, struct rdsx_conn, rcu));
+}
+
+/* Frees the memory of @conn, once no lookup can still see it. Any context. */
+void rdsx_conn_free(struct rdsx_conn *conn)
+{
+	call_rcu(&conn->rcu, rdsx_conn_free_rcu);
+}
+
 /* For rdsx_net_init(). Returns 0 or -ENOMEM. */
 int rdsx_tables_init(struct rdsx_net *net)
 {

@@ -5,6 +5,8 @@
 
 #include "conn/conn.h"
 
+struct rdsx_conn *rdsx_conn_alloc(void);
+void rdsx_conn_free(struct rdsx_conn *conn);
 int rdsx_tables_init(struct rdsx_net *net);
 void rdsx_tables_destroy(struct rdsx_net *net);
 struct rdsx_laddr *rdsx_laddr_find_rcu(struct rdsx_net *net, const struct rdsx_addr *addr);

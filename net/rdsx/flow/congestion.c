@@ -119,15 +119,32 @@ void rdsx_laddr_resume(struct rdsx_laddr *laddr)
 	rdsx_laddr_walk_flows(laddr, false, rdsx_flow_poll_soon);
 }
 
-/* Slow path of rdsx_flow_congested(): tests @port in the peer's map. Takes the flow's lock. */
-bool __rdsx_flow_congested(struct rdsx_flow *flow, u16 port)
+/*
+ * One @word of the peer's congestion map. Each flow hears the news at its own time, and a port
+ * counts as congested until all have heard that it is not. Needs no lock.
+ */
+u64 rdsx_set_congested_ports(const struct rdsx_flow_set *set, u16 word)
 {
-	bool congested;
+	struct rdsx_flow *flow;
+	u64 ports = 0;
 
-	spin_lock_bh(&flow->lock);
-	congested = flow->congested_words && rdsx_port_map_test(flow->peer_map, port);
-	spin_unlock_bh(&flow->lock);
-	return congested;
+	rcu_read_lock();
+	rdsx_for_each_flow(flow, index, set) {
+		const struct rdsx_port_map *map = READ_ONCE(flow->peer_map);
+
+		if (map)
+			ports |= READ_ONCE(map->words[word]);
+	}
+	rcu_read_unlock();
+	return ports;
+}
+
+static void rdsx_peer_map_alloc(struct rdsx_flow *flow, gfp_t gfp)
+{
+	size_t size = sizeof(*flow->peer_map);
+	void *map = gfpflags_allow_blocking(gfp) ? kvzalloc(size, gfp) : kzalloc(size, gfp);
+
+	smp_store_release(&flow->peer_map, map); /* for rdsx_set_congested_ports() */
 }
 
 /*
@@ -137,7 +154,7 @@ bool __rdsx_flow_congested(struct rdsx_flow *flow, u16 port)
 void rdsx_peer_map_provide(struct rdsx_flow *flow)
 {
 	if (!flow->peer_map)
-		WRITE_ONCE(flow->peer_map, kvzalloc(sizeof(*flow->peer_map), GFP_KERNEL));
+		rdsx_peer_map_alloc(flow, GFP_KERNEL);
 }
 
 /*
@@ -147,6 +164,7 @@ void rdsx_peer_map_provide(struct rdsx_flow *flow)
 int rdsx_peer_map_replace(struct rdsx_flow *flow, u16 first, u16 end,
 			  u64 (*word)(void *source, u16 index), void *source)
 {
+	bool unparks = false;
 	u64 cleared = 0;
 	u16 index;
 
@@ -158,15 +176,20 @@ int rdsx_peer_map_replace(struct rdsx_flow *flow, u16 first, u16 end,
 		if (old == new)
 			continue;
 		if (!flow->peer_map)
-			flow->peer_map = kzalloc(sizeof(*flow->peer_map),
-						 GFP_ATOMIC | __GFP_NOWARN);
+			rdsx_peer_map_alloc(flow, GFP_ATOMIC | __GFP_NOWARN);
 		if (!flow->peer_map)
 			break;
-		cleared |= old & ~new;
 		WRITE_ONCE(flow->congested_words, flow->congested_words + !old - !new);
-		flow->peer_map->words[index] = new;
+		/* Of two flows that clear a port at once, one sees that both have. */
+		smp_store_mb(flow->peer_map->words[index], new);
+		if (old & ~new) {
+			unparks = true;
+			cleared |= old & ~rdsx_set_congested_ports(flow->set, index);
+		}
 	}
-	if (cleared)
+	if (test_bit(flow->index, &flow->set->congested) != !!flow->congested_words)
+		change_bit(flow->index, &flow->set->congested);
+	if (unparks)
 		rdsx_queue_unpark(flow);
 	spin_unlock_bh(&flow->lock);
 

@@ -16,12 +16,13 @@ int rdsx_peer_map_replace(struct rdsx_flow *flow, u16 first, u16 end,
 			  u64 (*word)(void *source, u16 index), void *source);
 void rdsx_peer_map_provide(struct rdsx_flow *flow);
 void rdsx_peer_map_clear(struct rdsx_flow *flow);
-bool __rdsx_flow_congested(struct rdsx_flow *flow, u16 port);
+u64 rdsx_set_congested_ports(const struct rdsx_flow_set *set, u16 word);
 
-/* Whether the peer has said that @port is congested. Not under the flow's lock. */
-static inline bool rdsx_flow_congested(struct rdsx_flow *flow, u16 port)
+/* Whether the peer has said, on any flow, that @port is congested. Needs no lock. */
+static inline bool rdsx_set_congested(const struct rdsx_flow_set *set, u16 port)
 {
-	return unlikely(READ_ONCE(flow->congested_words)) && __rdsx_flow_congested(flow, port);
+	return unlikely(READ_ONCE(set->congested)) &&
+	       (rdsx_set_congested_ports(set, port / 64) & BIT_ULL(port % 64));
 }
 
 #endif

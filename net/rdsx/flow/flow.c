@@ -60,9 +60,10 @@ void rdsx_flow_shrink(struct rdsx_flow *flow, bool keep_map)
 	spin_lock_bh(&flow->lock);
 	rdsx_queue_shrink(flow);
 	if (!flow->congested_words && !keep_map)
-		swap(map, flow->peer_map);
+		map = xchg(&flow->peer_map, NULL);
 	spin_unlock_bh(&flow->lock);
-	kvfree(map);
+	if (map)
+		kvfree_rcu_mightsleep(map);
 }
 
 /* Frees all that a flow owns. It has no link and no message, and no sender can reach it. Sleeps. */

@@ -204,7 +204,7 @@ struct rdsx_identity {
  * @lock: guards the fields from here to @tx
  * @device: the adapter of @link while the session is live, else NULL; RCU for senders
  * @identity: the incarnations of both ends
- * @peer_map: the peer's congested ports; may be NULL while there are none
+ * @peer_map: the peer's congested ports; may be NULL while there are none. RCU for readers
  * @congested_words: how many words of @peer_map are not zero
  * @session: starts afresh with each link
  * @cork: sends data that has waited to share a frame

@@ -167,7 +167,7 @@ static void rdsx_rx_ping(struct rdsx_flow *flow)
 		return;
 	}
 	rdsx_count(recv_ping);
-	if (rdsx_setting(ping_enable) && !rdsx_flow_congested(flow, envelope->from_port))
+	if (rdsx_setting(ping_enable) && !rdsx_set_congested(flow->set, envelope->from_port))
 		rdsx_tx_pong(flow, envelope->from_port);
 }
 

@@ -34,6 +34,7 @@ struct rdsx_peer_identity {
  * @flows: by index. The first always exists, and others stay once they have been made
  * @table: the index of each slot's flow. An entry changes under the locks of both flows
  * @spread: how many flows the slots were last spread over
+ * @congested: a bit for each flow that has heard of congested ports
  * @keys: what the peer has said about its rkeys
  * @lock: serialises changes to @peer
  * @peer: who is at the other end
@@ -43,6 +44,7 @@ struct rdsx_flow_set {
 	struct rdsx_flow *flows[RDSX_FLOWS_MAX];
 	u8 table[RDSX_SLOTS];
 	u8 spread;
+	unsigned long congested;
 	struct rdsx_peer_keys keys;
 	spinlock_t lock; /* bottom halves off; outside the flows' */
 	struct rdsx_peer_identity peer;

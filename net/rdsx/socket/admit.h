@@ -10,10 +10,9 @@
 /* Whether a send of @rs to @port of @conn's peer has to wait for that destination. */
 static inline bool rdsx_send_congested(struct rdsx_sock *rs, struct rdsx_conn *conn, u16 port)
 {
-	struct rdsx_flow *flow = rdsx_sock_flow(rs, conn);
-
-	return rdsx_conn_congested(conn, flow, port) ||
-	       (unlikely(READ_ONCE(flow->tx.peer_down)) && rdsx_deferred_full(rs, conn));
+	return rdsx_conn_congested(conn, port) ||
+	       (unlikely(READ_ONCE(rdsx_sock_flow(rs, conn)->tx.peer_down)) &&
+		rdsx_deferred_full(rs, conn));
 }
 
 /*
