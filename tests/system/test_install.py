@@ -30,6 +30,7 @@ int main(void) { struct rdsx_ring_params params = {}; struct rdsx_ring *ring;
 TEXTFILES = "/var/lib/prometheus/node-exporter"
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 RPMS = "rdsx-dkms rdsx-tools rdsx-libs rdsx-devel"
+EXAMPLES = {path.name for path in (host.CHECKOUT / "Documentation/examples").glob("*.*")}
 # What an RPM distribution would provide.
 RPM_BASE = re.compile(r"dkms|gcc|make|glibc-devel|/bin/sh|/sbin/ldconfig|/usr/bin/pkg-config"
                       r"|(libc\.so\.6|rtld)\(.*")
@@ -45,6 +46,10 @@ def root() -> Iterator[Root]:
 
 def git(*words: str) -> str:
     return host.run("git", *words, cwd=host.CHECKOUT)
+
+
+def examples(listing: str) -> set[str]:
+    return set(re.findall(r"/examples/(\S+)", listing))
 
 
 def clone(root: Root) -> None:
@@ -144,6 +149,7 @@ def test_packages(root: Root) -> None:
     before = root.paths()
     root.run("apt-get install -y /srv/debs/*.deb")
     check_installed(root, "/usr")
+    assert examples(root.run("dpkg -L librdsx-dev")) == EXAMPLES
     check_clone_refuses(root)
     root.run("apt-get purge -y rdsx-dkms rdsx-tools librdsx1 librdsx-dev")
     check_removed(root, before)
@@ -162,6 +168,7 @@ def test_rpm_packages(root: Root) -> None:
         output = root.attempt(f"cd /srv/rpms; rpm -i --test {packages}").stdout
         return set(re.findall(r"^\t(\S+).* is needed by ", output, re.MULTILINE))
 
+    assert examples(root.run("rpm -qlp /srv/rpms/rdsx-devel-*.rpm")) == EXAMPLES
     assert "dkms" in unmet("rdsx-dkms-*.rpm")
     assert "rdsx-libs(x86-64)" in unmet("rdsx-devel-*.rpm")
     assert not [name for name in unmet("*.rpm") if not RPM_BASE.fullmatch(name)]

@@ -52,6 +52,13 @@ def test_library_exports_its_header_with_versions(installed: Path) -> None:
     assert sorted(re.findall(r" T (\S+)", static)) == sorted(declared)
 
 
+def test_each_symbol_version_has_a_debian_version(installed: Path) -> None:
+    symbols = (host.CHECKOUT / "debian/librdsx1.symbols").read_text()
+    since = dict(re.findall(r"^ \(symver\)(\S+) (\S+)$", symbols, re.M))
+    assert since.keys() == set(exported(installed).values())
+    assert len(set(since.values())) == len(since)
+
+
 def test_library_manual_is_complete(installed: Path) -> None:
     manual = (installed / "share/man/man3/librdsx.3").read_text()
     synopsis, text = manual.split(".Sh DESCRIPTION")
