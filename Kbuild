@@ -30,8 +30,8 @@ rdsx-y := $(addprefix net/rdsx/, \
 	$(addprefix socket/, charge.o close.o cmsg.o congestion.o deferred.o event.o \
 		inbox.o info.o local.o memlock.o name.o netns.o notifier.o option.o recv.o \
 		region.o route.o send.o socket.o upcalls.o zerocopy.o) \
-	$(addprefix socket/ring/, enter.o receive.o request.o send.o setup.o status.o \
-		table.o) \
+	$(addprefix socket/ring/, enter.o hold.o offer.o receive.o request.o send.o \
+		setup.o status.o table.o) \
 	$(addprefix conn/, attempt.o budget.o dial.o forget.o inspect.o loopback.o net.o \
 		orphan.o spread.o table.o verdict.o) \
 	$(addprefix proto/, legacy.o tuned.o window.o wire.o) \

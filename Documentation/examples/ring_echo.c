@@ -17,10 +17,8 @@
 
 #define SLOTS		64
 #define SLOT_BYTES	16384
-#define MAX_CLIENTS	256
 
 static char memory[SLOTS][SLOT_BYTES];
-static struct sockaddr_storage clients[MAX_CLIENTS];
 static struct rdsx_ring *ring;
 
 static void check(int result, const char *what)
@@ -35,39 +33,29 @@ static void post(uint32_t offset)
 	rdsx_prep_recv(rdsx_ring_get_sqe(ring), (struct rdsx_slice){ 0, offset, SLOT_BYTES }, 0);
 }
 
-/* The sender's index among the destinations, or -1 if it cannot have one. */
-static int destination_of(const struct rdsx_cqe *cqe)
+static void echo(const struct rdsx_cqe *cqe)
 {
-	struct sockaddr_storage name = {};
-	socklen_t len = rdsx_cqe_sender(cqe, &name);
+	struct rdsx_sqe *sqe = rdsx_ring_get_sqe(ring);
 
-	for (int i = 0; i < MAX_CLIENTS; i++) {
-		if (!clients[i].ss_family &&
-		    !rdsx_ring_add_destination(ring, i, (struct sockaddr *)&name, len))
-			clients[i] = name;
-		if (!memcmp(&clients[i], &name, len))
-			return i;
-	}
-	return -1;
+	rdsx_prep_send(sqe, 0, (struct rdsx_slice){ 0, cqe->offset, cqe->result }, 0);
+	rdsx_sqe_set_reply(sqe, cqe);
 }
 
 static void handle(const struct rdsx_cqe *cqe)
 {
-	int to = cqe->opcode == RDSX_OP_RECV && cqe->result >= 0 ? destination_of(cqe) : -1;
-
 	if (cqe->result < 0)
 		warnx("an entry failed: %s", strerror(-cqe->result));
-	if (to < 0)
-		post(cqe->offset);
+	if (cqe->opcode == RDSX_OP_RECV && cqe->result >= 0)
+		echo(cqe);
 	else
-		rdsx_prep_send(rdsx_ring_get_sqe(ring), to,
-			       (struct rdsx_slice){ 0, cqe->offset, cqe->result }, 0);
+		post(cqe->offset);
 }
 
 int main(int argc, char **argv)
 {
 	struct rdsx_ring_params params = {
-		.sq_entries = SLOTS, .cq_entries = SLOTS, .buffers = 1, .destinations = MAX_CLIENTS,
+		.features = RDSX_RING_FEATURE_ADDRESS,
+		.sq_entries = SLOTS, .cq_entries = SLOTS, .buffers = 1,
 	};
 	struct sockaddr_in local = { .sin_family = AF_INET };
 	int fd = socket(AF_RDS, SOCK_SEQPACKET, 0);

@@ -5,6 +5,7 @@ The cases are in tests/programs/typed. Its exports and manual are tested in test
 """
 
 import re
+import signal
 import tempfile
 
 import pytest
@@ -29,8 +30,9 @@ def address(guest: Guest, family: str) -> str:
 
 def run_cases(pair: Pair, here: Guest, there: Guest, family: str, program: str = "typed") -> None:
     ours = here.node.module == "rdsx"
-    served = {"rdsx": ours, "intree": not ours,
-              "atomic": ours and there.node.module == "rdsx" and pair.fabric != "siw"}
+    both = ours and there.node.module == "rdsx"
+    served = {"rdsx": ours, "intree": not ours, "both": both, "cut": False,
+              "atomic": both and pair.fabric != "siw"}
     names = [name for name in CASES if served.get(name.split("_")[0], True)]
     local, remote = address(here, family), address(there, family)
     server = there.spawn(f"exec {program} serve {remote}")
@@ -57,6 +59,20 @@ def test_typed_calls_on_the_intree_module(pair: Pair, family: str) -> None:
     with fresh(pair), watched(pair), settings([pair.b], **{"ib/max_unsignaled_wr": 1}):
         run_cases(pair, pair.b, pair.a, family)
         run_cases(pair, pair.a, pair.b, family)
+
+
+@on(also=("rxe",))
+def test_cancelling_an_entry_that_has_begun(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair), watched(pair):
+        b.spawn(f"exec typed serve {b.ipv4}").wait_for("ready")
+        case = a.spawn(f"exec typed {a.ipv4} {b.ipv4} cut_ring_cancels_an_entry_that_has_begun")
+        for words, action in (("connected", lambda: a.port.shape(loss=1)),
+                              ("cancelled", a.break_links), ("given back", a.port.shape)):
+            case.wait_for(words)
+            action()
+            case.signal(signal.SIGUSR1)
+        case.wait()
 
 
 @on(also=("fast",))

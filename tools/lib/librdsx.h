@@ -49,12 +49,17 @@ bool rdsx_addr_same_host(const struct rdsx_addr *a, const struct rdsx_addr *b);
 #define RDSX_UNSIGNALED		0x08	/* operations: no status on success */
 #define RDSX_USE_ONCE		0x10	/* regions: freed when the note of an operation arrives */
 #define RDSX_INVALIDATE		0x20	/* regions: the key dies as soon as it is freed */
+#define RDSX_READ_ONLY		0x100	/* regions: peers may only READ */
+#define RDSX_WRITE_ONLY		0x200	/* regions: peers may only WRITE */
 
 /* Sockets. These calls keep no state, so threads may share a socket. */
 
 /* Returns a socket that is bound to @local, or a negative errno. End it with close(). */
 int rdsx_open(const struct rdsx_addr *local, unsigned int flags);
 int rdsx_local_addr(int fd, struct rdsx_addr *local);
+/* These return bytes: of all unread datagrams, and the charge of all unacknowledged ones. */
+int rdsx_unread_bytes(int fd);
+int rdsx_unacked_bytes(int fd);
 
 /* Sending. The datagram is copied, whole or not at all. */
 
@@ -166,6 +171,8 @@ struct rdsx_sqe *rdsx_ring_get_sqe(struct rdsx_ring *ring);
 int rdsx_ring_submit(struct rdsx_ring *ring);
 /* The same, and waits until @count completions are unseen. A negative @timeout_ms is for ever. */
 int rdsx_ring_submit_and_wait(struct rdsx_ring *ring, uint32_t count, int timeout_ms);
+/* Cancels the submitted entry with @token. -EALREADY if it had begun, and may still take effect. */
+int rdsx_ring_cancel(struct rdsx_ring *ring, uint64_t token);
 
 /* The oldest unseen completion, or NULL. It is valid until rdsx_ring_cqe_seen(). */
 const struct rdsx_cqe *rdsx_ring_peek_cqe(struct rdsx_ring *ring);
@@ -228,7 +235,7 @@ static inline void rdsx_sqe_set_cookie(struct rdsx_sqe *sqe, uint64_t cookie)
 	sqe->cookie = cookie;
 }
 
-/* After rdsx_prep_read() or rdsx_prep_write(): a datagram follows if the operation succeeds. */
+/* The datagram of an offer, or one that follows a READ or WRITE if that succeeds. */
 static inline void rdsx_sqe_set_note(struct rdsx_sqe *sqe, struct rdsx_slice note)
 {
 	sqe->flags |= RDSX_SQE_NOTE;
@@ -236,6 +243,24 @@ static inline void rdsx_sqe_set_note(struct rdsx_sqe *sqe, struct rdsx_slice not
 	sqe->note_offset = note.offset;
 	sqe->note_len = note.len;
 }
+
+/* After rdsx_prep_send(): the datagram starts with @header. */
+static inline void rdsx_sqe_set_header(struct rdsx_sqe *sqe, struct rdsx_slice header)
+{
+	sqe->flags |= RDSX_SQE_HEADER;
+	sqe->note_buffer = header.buffer;
+	sqe->note_offset = header.offset;
+	sqe->note_len = header.len;
+}
+
+/* A bad argument to one of these three makes the entry complete with -EINVAL. */
+
+/* Makes a region of @region, with the @flags of regions, and sends its cookie. */
+void rdsx_prep_offer(struct rdsx_sqe *sqe, uint32_t destination, struct rdsx_slice region,
+		     unsigned int flags, uint64_t token);
+/* In place of its destination, the entry goes to @peer, or to the sender of a received datagram. */
+void rdsx_sqe_set_peer(struct rdsx_sqe *sqe, const struct rdsx_addr *peer);
+void rdsx_sqe_set_reply(struct rdsx_sqe *sqe, const struct rdsx_cqe *received);
 
 #ifdef __cplusplus
 }

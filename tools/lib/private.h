@@ -39,10 +39,26 @@ static inline struct rdsx_addr addr_make(const void *ip, __be16 port, uint32_t s
 	return addr;
 }
 
+#define ACCESS_FLAGS	(RDSX_READ_ONLY | RDSX_WRITE_ONLY)
+#define REGION_FLAGS	(RDSX_USE_ONCE | RDSX_INVALIDATE | ACCESS_FLAGS)
+
+static inline uint32_t region_flags(unsigned int flags)
+{
+	return (flags & RDSX_USE_ONCE ? RDS_RDMA_USE_ONCE : 0) |
+	       (flags & RDSX_INVALIDATE ? RDS_RDMA_INVALIDATE : 0);
+}
+
+/* With both flags it is 0, which the kernel refuses. */
+static inline uint32_t region_access(unsigned int flags)
+{
+	return (flags & RDSX_WRITE_ONLY ? 0 : RDSX_ACCESS_READ) |
+	       (flags & RDSX_READ_ONLY ? 0 : RDSX_ACCESS_WRITE);
+}
+
 /* The body of any control message that the library sends. */
 union send_args {
 	uint64_t cookie;
-	struct rds_get_mr_args map;
+	struct rdsx_get_mr_args map;
 	struct rds_rdma_args rdma;
 	struct rds_atomic_args atomic;
 	struct rdsx_async_send async;

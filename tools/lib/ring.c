@@ -140,6 +140,13 @@ int rdsx_ring_submit(struct rdsx_ring *ring)
 	return rdsx_ring_submit_and_wait(ring, 0, 0);
 }
 
+int rdsx_ring_cancel(struct rdsx_ring *ring, uint64_t token)
+{
+	struct rdsx_ring_cancel cancel = { .token = token };
+
+	return set_option(ring, RDSX_RING_CANCEL, &cancel, sizeof(cancel));
+}
+
 const struct rdsx_cqe *rdsx_ring_peek_cqe(struct rdsx_ring *ring)
 {
 	struct half *cq = &ring->cq;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* Opening a socket. */
+/* Opening a socket, and asking about it. */
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "private.h"
@@ -38,4 +39,21 @@ int rdsx_local_addr(int fd, struct rdsx_addr *local)
 
 	memset(local, 0, sizeof(*local));
 	return getsockname(fd, &local->sa, &len) ? -errno : 0;
+}
+
+static int queue_bytes(int fd, unsigned long request)
+{
+	int bytes;
+
+	return ioctl(fd, request, &bytes) ? -errno : bytes;
+}
+
+int rdsx_unread_bytes(int fd)
+{
+	return queue_bytes(fd, SIOCINQ);
+}
+
+int rdsx_unacked_bytes(int fd)
+{
+	return queue_bytes(fd, SIOCOUTQ);
 }

@@ -62,6 +62,19 @@ struct rdsx_peer_event {
 	__u32		count;
 };
 
+/* RDS_GET_MR and RDS_CMSG_RDMA_MAP, with a limit on what peers may do. An atomic needs both. */
+#define RDSX_GET_MR			20010
+#define RDSX_CMSG_RDMA_MAP		20010
+
+#define RDSX_ACCESS_READ		0x1
+#define RDSX_ACCESS_WRITE		0x2
+
+struct rdsx_get_mr_args {
+	struct rds_get_mr_args mr;	/* no flags but RDS_RDMA_USE_ONCE and RDS_RDMA_INVALIDATE */
+	__u32		access;		/* not 0 */
+	__u32		reserved[3];	/* zero */
+};
+
 /*
  * The shared ring: see Documentation/ring.md. Every layout here is the same for
  * 32-bit and 64-bit programs, and never changes. A field that is reserved, or
@@ -71,11 +84,17 @@ struct rdsx_peer_event {
 #define RDSX_RING_VERSION		1
 /* RDSX_OP_READ, RDSX_OP_WRITE and RDSX_SQE_COOKIE work. */
 #define RDSX_RING_FEATURE_RDMA		0x1
+/* RDSX_SQE_ADDRESS, RDSX_OP_OFFER, RDSX_SQE_HEADER and RDSX_RING_CANCEL, in that order. */
+#define RDSX_RING_FEATURE_ADDRESS	0x4
+#define RDSX_RING_FEATURE_OFFER		0x8
+#define RDSX_RING_FEATURE_HEADER	0x10
+#define RDSX_RING_FEATURE_CANCEL	0x20
 
 /* Options at SOL_RDS. */
 #define RDSX_RING_SETUP			20000	/* struct rdsx_ring_params; readable */
 #define RDSX_RING_BUFFER		20001	/* struct rdsx_ring_buffer */
 #define RDSX_RING_DESTINATION		20002	/* struct rdsx_ring_destination */
+#define RDSX_RING_CANCEL		20011	/* struct rdsx_ring_cancel */
 
 /* An ioctl, which takes a struct rdsx_ring_enter. */
 #define RDSX_RING_ENTER			(SIOCPROTOPRIVATE + 8)
@@ -89,7 +108,7 @@ struct rdsx_peer_event {
 #define RDSX_RING_MAX_DESTINATIONS	16384
 #define RDSX_RING_MAX_BUFFER_BYTES	(1 << 30)
 #define RDSX_RING_MAX_RDMA_BYTES	(1 << 20)
-/* A send up to this long is copied. It is also the longest note. */
+/* A send up to this long is copied. It is also the longest note or header. */
 #define RDSX_RING_COPY_BYTES		1792
 
 struct rdsx_ring_params {
@@ -116,6 +135,11 @@ struct rdsx_ring_destination {
 	__u32		reserved[2];
 };
 
+struct rdsx_ring_cancel {
+	__aligned_u64	token;
+	__u32		reserved[6];
+};
+
 struct rdsx_ring_enter {
 	__aligned_u64	timeout_ns;	/* all ones: no limit */
 	__u32		min_complete;	/* wait until this many completions are unread */
@@ -134,32 +158,62 @@ struct rdsx_ring_indices {
 #define RDSX_OP_RECV			2
 #define RDSX_OP_READ			3
 #define RDSX_OP_WRITE			4
+/* Makes a region of those bytes, and sends a datagram that brings its cookie. */
+#define RDSX_OP_OFFER			6
 
 /* SEND: pass on @cookie, which names a region of this socket. */
 #define RDSX_SQE_COOKIE			0x1
 /* SEND: complete only when the peer has acknowledged it, however short it is. */
 #define RDSX_SQE_ACKED			0x2
 /* READ and WRITE: a datagram, the note, follows if the operation succeeds. */
+/* OFFER: the note is its datagram, which is otherwise empty. */
 #define RDSX_SQE_NOTE			0x4
+/*
+ * All but RECV: it goes to @addr, @port and @scope, as a completion has them. That leaves no
+ * @remote_offset: add it to the upper half of @cookie.
+ */
+#define RDSX_SQE_ADDRESS		0x8
+/* SEND: the datagram starts with the bytes that the fields of the note name. */
+#define RDSX_SQE_HEADER			0x10
 
 struct rdsx_sqe {
 	__aligned_u64	token;
 	__u8		opcode;
 	__u8		flags;
-	__u16		reserved0;
-	__u32		destination;
+	union {
+		__u16		reserved0;
+		__be16		port;
+	};
+	union {
+		__u32		destination;
+		__u32		scope;
+	};
 	__u32		buffer;
 	__u32		offset;
 	__u32		len;
 	__u32		note_buffer;
 	__u32		note_offset;
 	__u32		note_len;
-	__aligned_u64	cookie;
-	__aligned_u64	remote_offset;
-	__aligned_u64	reserved1;
+	union {
+		__aligned_u64	cookie;
+		struct {		/* OFFER: as in struct rdsx_get_mr_args */
+			__u32		access;
+			__u32		mr_flags;
+		};
+	};
+	union {
+		struct {
+			__aligned_u64	remote_offset;
+			__aligned_u64	reserved1;
+		};
+		__u8		addr[16];
+	};
 };
 
-/* The fields from @len on describe a datagram that was received, and are otherwise zero. */
+/*
+ * The fields from @len on describe a datagram that was received. They are otherwise zero, but for
+ * the @cookie of an offer.
+ */
 struct rdsx_cqe {
 	__aligned_u64	token;
 	__s32		result;		/* bytes, or a negative errno */

@@ -157,6 +157,49 @@ u32 rdsx_sender_cancel(struct rdsx_sender *sender, const struct rdsx_cancel *whi
 	return ctx.charge;
 }
 
+struct rdsx_entry_cancel {
+	struct rdsx_cancel_ctx ctx;
+	u64 token;
+	bool begun;
+};
+
+static bool rdsx_tx_msg_cancel_entry(struct rdsx_tx_msg *message, void *ctx)
+{
+	struct rdsx_entry_cancel *cancel = container_of(ctx, struct rdsx_entry_cancel, ctx);
+	const struct rdsx_tx_req *req = message->req;
+	const struct rdsx_notifier *notifier;
+
+	if (!req || cancel->ctx.found)
+		return false;
+	notifier = req->nr_ops ? req->ops[0].notifier : req->sent;
+	if (!notifier || notifier->kind != RDSX_NOTIFIER_RING || notifier->token != cancel->token)
+		return false;
+	cancel->begun = message->envelope.seq || (req->nr_ops && message->held);
+	return rdsx_tx_msg_cancel(message, ctx);
+}
+
+/*
+ * Takes back one message of @sender whose ring entry has @token, and stores the @charge to lift.
+ * Returns 0; -EALREADY if it had begun, and so may still take effect; or -ENOENT.
+ */
+int rdsx_sender_cancel_entry(struct rdsx_sender *sender, u64 token, u32 *charge)
+{
+	struct rdsx_entry_cancel cancel = {
+		.ctx.sender = sender,
+		.ctx.expires = jiffies + rdsx_setting_jiffies(close_linger_ms),
+		.token = token,
+	};
+	struct rdsx_conn *conn = NULL;
+
+	while (!cancel.ctx.found && (conn = rdsx_sender_next_conn(sender, conn)))
+		rdsx_conn_sift(conn, &cancel.ctx, rdsx_tx_msg_cancel_entry);
+	*charge = cancel.ctx.charge;
+	if (!conn)
+		return -ENOENT;
+	rdsx_conn_put(conn);
+	return cancel.begun ? -EALREADY : 0;
+}
+
 /* The last notifier that gives memory of the program back; NULL if @message uses none any more. */
 static struct rdsx_notifier *rdsx_tx_msg_last_user_notifier(const struct rdsx_tx_msg *message)
 {

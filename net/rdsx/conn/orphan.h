@@ -65,6 +65,7 @@ static inline int rdsx_sender_add_conn(struct rdsx_sender *sender, struct rdsx_c
 void rdsx_sender_leave_conns(struct rdsx_sender *sender);
 struct rdsx_conn *rdsx_sender_next_conn(struct rdsx_sender *sender, struct rdsx_conn *last);
 u32 rdsx_sender_cancel(struct rdsx_sender *sender, const struct rdsx_cancel *which);
+int rdsx_sender_cancel_entry(struct rdsx_sender *sender, u64 token, u32 *charge);
 struct rdsx_leftovers rdsx_sender_survey(struct rdsx_sender *sender);
 u32 rdsx_sender_orphan(struct rdsx_sender *sender);
 void rdsx_sender_recall(struct rdsx_sender *sender);

@@ -84,16 +84,16 @@ void rdsx_tx_msg_add_zcopy(struct rdsx_tx_msg *message, struct rdsx_umem *umem, 
 }
 
 /*
- * rdsx_tx_msg_from_iter(), but the bytes from @at on are those of @umem, and are not copied. Where
- * other bytes meet the umem it must end on a page boundary: a frame can be filled from two spans
- * only if none in the middle is under a page. Sleeps.
+ * rdsx_tx_msg_from_iter(), but @lent bytes from @at on are those at @offset in @umem, and are not
+ * copied. Where other bytes meet them they must end on a page boundary: a frame can be filled from
+ * two spans only if none in the middle is under a page. Sleeps.
  */
 struct rdsx_tx_msg *rdsx_tx_msg_around_umem(struct rdsx_send_pool *pool, struct iov_iter *from,
-					    u32 len, struct rdsx_umem *umem, u32 at)
+					    u32 len, u32 at, struct rdsx_umem *umem, u32 offset,
+					    u32 lent)
 {
 	size_t room = rdsx_umem_max_spans(len) * sizeof(struct rdsx_send_span);
 	struct rdsx_tx_msg *message = rdsx_tx_msg_alloc(pool, room, GFP_KERNEL_ACCOUNT);
-	u32 lent = umem->pin->len;
 	int err;
 
 	if (!message)
@@ -102,7 +102,7 @@ struct rdsx_tx_msg *rdsx_tx_msg_around_umem(struct rdsx_send_pool *pool, struct 
 	err = rdsx_tx_msg_fill_spans(pool, message, from, at % PAGE_SIZE) ?:
 	      rdsx_tx_msg_fill_spans(pool, message, from, at - at % PAGE_SIZE);
 	if (!err) {
-		rdsx_tx_msg_add_zcopy(message, umem, 0, lent);
+		rdsx_tx_msg_add_zcopy(message, umem, offset, lent);
 		iov_iter_advance(from, lent);
 		err = rdsx_tx_msg_fill_spans(pool, message, from, len - at - lent);
 	}

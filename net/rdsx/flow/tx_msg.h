@@ -89,7 +89,8 @@ static inline struct rdsx_tx_msg *rdsx_tx_msg_alloc(struct rdsx_send_pool *pool,
 struct rdsx_tx_msg *rdsx_tx_msg_from_iter(struct rdsx_send_pool *pool, struct iov_iter *from,
 					  u32 len);
 struct rdsx_tx_msg *rdsx_tx_msg_around_umem(struct rdsx_send_pool *pool, struct iov_iter *from,
-					    u32 len, struct rdsx_umem *umem, u32 at);
+					    u32 len, u32 at, struct rdsx_umem *umem, u32 offset,
+					    u32 lent);
 void rdsx_tx_msg_add_zcopy(struct rdsx_tx_msg *message, struct rdsx_umem *umem, u32 offset,
 			   u32 len);
 void rdsx_tx_msg_add_req(struct rdsx_tx_msg *message, struct rdsx_tx_req *req);

@@ -185,11 +185,22 @@ static struct ib_send_wr *rdsx_region_invalidate_wr(struct rdsx_region *region)
 	return &region->invalidate_wr;
 }
 
+static int rdsx_region_ib_access(const struct rdsx_region *region)
+{
+	int access = 0;
+
+	if (region->access & RDSX_ACCESS_READ)
+		access |= IB_ACCESS_REMOTE_READ;
+	if (region->access & RDSX_ACCESS_WRITE)
+		access |= IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
+	if (region->access == RDSX_ACCESS_ALL && READ_ONCE(region->shard->pool->remote_atomic))
+		access |= IB_ACCESS_REMOTE_ATOMIC;
+	return access;
+}
+
 /* Rolls the key, so that a peer who kept the last one cannot reach the new use. */
 static struct ib_send_wr *rdsx_region_register_wr(struct rdsx_region *region)
 {
-	const struct rdsx_mr_pool *pool = region->shard->pool;
-
 	ib_update_fast_reg_key(region->mr, ib_inc_rkey(region->mr->rkey));
 	region->keys_left--;
 	region->valid = true;
@@ -197,8 +208,7 @@ static struct ib_send_wr *rdsx_region_register_wr(struct rdsx_region *region)
 		.wr.opcode = IB_WR_REG_MR,
 		.mr = region->mr,
 		.key = region->mr->rkey,
-		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE |
-			  (READ_ONCE(pool->remote_atomic) ? IB_ACCESS_REMOTE_ATOMIC : 0),
+		.access = rdsx_region_ib_access(region),
 	};
 	return &region->register_wr.wr;
 }
@@ -235,7 +245,8 @@ static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *qu
 	struct ib_send_wr *wrs[RDSX_CHAIN_INV_MRS + RDSX_REG_SLOTS];
 	struct rdsx_region *reg_mr = chain->reg_mr;
 	struct rdsx_mr_pool *pool = queue->pool;
-	bool tries = reg_mr && READ_ONCE(pool->remote_atomic) == RDSX_REMOTE_ATOMIC_UNTRIED;
+	bool tries = reg_mr && reg_mr->access == RDSX_ACCESS_ALL &&
+		     READ_ONCE(pool->remote_atomic) == RDSX_REMOTE_ATOMIC_UNTRIED;
 	u32 count = 0, i;
 
 	for (i = 0; i < chain->nr_inv_mrs; i++) {

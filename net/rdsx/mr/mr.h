@@ -80,6 +80,8 @@ struct rdsx_mr_limits {
  * @user: whose share it counts against
  * @range: the current process's memory
  * @flags: only RDS_RDMA_USE_ONCE and RDS_RDMA_INVALIDATE are looked at
+ * @access: what peers may do, in RDSX_ACCESS_ bits
+ * @parent: a pin that has @range already, and whose pages the region shares; or NULL
  * @addr: a local address on the adapter, for the registration QP
  * @peer: who will get the key, or RDSX_NO_PEER
  * @queue: that of the link which will carry the key, or NULL
@@ -91,6 +93,8 @@ struct rdsx_map_request {
 	struct rdsx_user *user;
 	struct rds_iovec range;
 	u64 flags;
+	u8 access;
+	struct rdsx_pin *parent;
 	const struct rdsx_addr *addr;
 	u32 peer;
 	struct rdsx_mr_queue *queue;

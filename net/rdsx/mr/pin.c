@@ -53,11 +53,23 @@ void rdsx_memlock_uncharge(struct mm_struct *mm, u32 pages)
 
 /*
  * Unmaps, unpins and uncharges the pages, and frees @pin. Writable pages are dirtied if they were
- * @used. The pages of an unfenced pin are leaked on purpose. May sleep.
+ * @used. The pages of an unfenced pin are leaked on purpose. Shared pages stay until the last pin
+ * that has them goes. May sleep.
  */
 void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
 {
+	struct rdsx_pin *parent = pin->parent;
+
 	rdsx_dma_remove(&pin->dma);
+	if (parent) {
+		if (unlikely(pin->unfenced))
+			WRITE_ONCE(parent->unfenced, true);
+		kvfree(pin);
+		pin = parent;
+		used = true;
+	}
+	if (!refcount_dec_and_test(&pin->users))
+		return;
 	if (likely(!pin->unfenced)) {
 		unpin_user_pages_dirty_lock(pin->pages, pin->nr_pages, used && pin->writable);
 		rdsx_count_add(pages_unpinned, pin->nr_pages);
@@ -141,10 +153,26 @@ static void rdsx_pin_add_page(struct rdsx_pin *pin, struct page **slot, u32 offs
 		sg_set_page(&pin->sg[pin->nr_sg++], page, len, offset);
 }
 
+/* Adds @range, whose pages start at @slot, to the scatterlist. */
+static void rdsx_pin_add_range(struct rdsx_pin *pin, struct page **slot,
+			       const struct rds_iovec *range)
+{
+	u32 offset = offset_in_page(range->addr), left = range->bytes;
+
+	for (; left; offset = 0) {
+		u32 len = min_t(u32, left, PAGE_SIZE - offset);
+
+		rdsx_pin_add_page(pin, slot++, offset, len);
+		left -= len;
+	}
+	pin->len += range->bytes;
+	pin->start = min_t(unsigned long, pin->start, range->addr);
+	pin->end = max_t(unsigned long, pin->end, range->addr + range->bytes);
+}
+
 static int rdsx_pin_range(struct rdsx_pin *pin, const struct rds_iovec *range)
 {
 	unsigned int flags = FOLL_LONGTERM | (pin->writable ? FOLL_WRITE : 0);
-	u32 offset = offset_in_page(range->addr), left = range->bytes;
 	struct page **slot = pin->pages + pin->nr_pages;
 	int wanted = rdsx_range_pages(range), pinned;
 
@@ -156,16 +184,7 @@ static int rdsx_pin_range(struct rdsx_pin *pin, const struct rds_iovec *range)
 	rdsx_count_add(pages_pinned, pinned);
 	if (pinned < wanted)
 		return -EFAULT;
-
-	for (; left; offset = 0) {
-		u32 len = min_t(u32, left, PAGE_SIZE - offset);
-
-		rdsx_pin_add_page(pin, slot++, offset, len);
-		left -= len;
-	}
-	pin->len += range->bytes;
-	pin->start = min_t(unsigned long, pin->start, range->addr);
-	pin->end = max_t(unsigned long, pin->end, range->addr + range->bytes);
+	rdsx_pin_add_range(pin, slot, range);
 	return 0;
 }
 
@@ -199,6 +218,7 @@ struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool
 
 	*pin = (struct rdsx_pin){
 		.mm = current->mm,
+		.users = REFCOUNT_INIT(1),
 		.writable = writable,
 		.reaper = rdsx_current_reaper(),
 		.start = ULONG_MAX,
@@ -220,12 +240,43 @@ struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool
 }
 
 /*
+ * rdsx_pin_create() for a @range within @parent, which has one range and is charged. Nothing is
+ * pinned or charged again, and any process may call it. Sleeps. Fails only with -ENOMEM.
+ */
+struct rdsx_pin *rdsx_pin_share(struct rdsx_pin *parent, const struct rds_iovec *range)
+{
+	u32 pages = rdsx_range_pages(range);
+	struct rdsx_pin *pin;
+
+	rdsx_pins_reap();
+	pin = kvmalloc(struct_size(pin, sg, pages), GFP_KERNEL_ACCOUNT);
+	if (!pin)
+		return ERR_PTR(-ENOMEM);
+
+	*pin = (struct rdsx_pin){
+		.mm = parent->mm,
+		.parent = parent,
+		.writable = parent->writable,
+		.charged = true,
+		.reaper = rdsx_current_reaper(),
+		.start = ULONG_MAX,
+		.nr_pages = pages,
+		.pages = parent->pages + (PFN_DOWN(range->addr) - PFN_DOWN(parent->start)),
+	};
+	refcount_inc(&parent->users);
+	sg_init_table(pin->sg, pages);
+	rdsx_pin_add_range(pin, pin->pages, range);
+	sg_mark_end(&pin->sg[pin->nr_sg - 1]);
+	return pin;
+}
+
+/*
  * Charges @pin to RLIMIT_MEMLOCK until it is destroyed. Call it in the process that created the
  * pin. Returns as rdsx_memlock_charge() does.
  */
 int rdsx_pin_charge(struct rdsx_pin *pin)
 {
-	int err = rdsx_memlock_charge(pin->nr_pages);
+	int err = pin->parent ? 0 : rdsx_memlock_charge(pin->nr_pages);
 
 	pin->charged = !err;
 	return err;
@@ -234,6 +285,7 @@ int rdsx_pin_charge(struct rdsx_pin *pin)
 /* Whether two single-range pins cover the same bytes of the same process. Any context. */
 bool rdsx_pin_same(const struct rdsx_pin *a, const struct rdsx_pin *b)
 {
-	return a->mm == b->mm && a->len == b->len && a->sg[0].offset == b->sg[0].offset &&
+	return a->mm == b->mm && a->parent == b->parent && a->len == b->len &&
+	       a->sg[0].offset == b->sg[0].offset &&
 	       !memcmp(a->pages, b->pages, a->nr_pages * sizeof(*a->pages));
 }

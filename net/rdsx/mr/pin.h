@@ -4,7 +4,8 @@
 #define _RDSX_PIN_H
 
 #include <linux/llist.h>
-#include <linux/rds.h>
+#include <linux/rdsx.h>
+#include <linux/refcount.h>
 #include <linux/scatterlist.h>
 
 #include "device/dma.h"
@@ -12,10 +13,14 @@
 /* The most that a region or an operation covers, whatever the adapter could do. */
 #define RDSX_PIN_MAX_BYTES	SZ_16M
 
+#define RDSX_ACCESS_ALL		(RDSX_ACCESS_READ | RDSX_ACCESS_WRITE)
+
 /**
  * struct rdsx_pin - all the pages of some ranges
  * @node: waiting for a fence, or to be unpinned
  * @mm: the address space that the pages belong to
+ * @parent: the pin whose pages and charge it shares, and which it holds; or NULL
+ * @users: its owner, and each pin that has it as @parent
  * @writable: the adapter may write, so the pages are dirtied afterwards
  * @charged: they count against RLIMIT_MEMLOCK
  * @unfenced: a QP or MR that may reach the pages could not be destroyed, so they stay pinned
@@ -34,6 +39,8 @@
 struct rdsx_pin {
 	struct llist_node node;
 	struct mm_struct *mm;
+	struct rdsx_pin *parent;
+	refcount_t users;
 	bool writable;
 	bool charged;
 	bool unfenced;
@@ -71,6 +78,7 @@ void rdsx_pins_init(void);
 int rdsx_memlock_charge(u32 pages);
 void rdsx_memlock_uncharge(struct mm_struct *mm, u32 pages);
 struct rdsx_pin *rdsx_pin_create(const struct rds_iovec *ranges, u32 count, bool writable);
+struct rdsx_pin *rdsx_pin_share(struct rdsx_pin *parent, const struct rds_iovec *range);
 int rdsx_pin_charge(struct rdsx_pin *pin);
 bool rdsx_pin_same(const struct rdsx_pin *a, const struct rdsx_pin *b);
 void rdsx_pin_destroy(struct rdsx_pin *pin, bool used);

@@ -50,6 +50,7 @@
  * @peer: who was sent its key
  * @owner: who last registered it. It may be gone unless the region is in use
  * @user: who is charged for it while it is in use
+ * @access: what peers may do, in RDSX_ACCESS_ bits; set by the registering task
  * @use_once: free it when a message says that it has been used
  * @urgent: invalidate it as soon as it is freed
  * @cpu_owns: its DMA mapping is synced for the CPU
@@ -77,6 +78,7 @@ struct rdsx_region {
 	u32 peer;
 	struct rdsx_mr_owner *owner;
 	struct rdsx_user *user;
+	u8 access;
 	bool use_once;
 	bool urgent;
 	bool cpu_owns;

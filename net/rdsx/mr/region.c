@@ -270,8 +270,10 @@ int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 /* DMA-syncs the region's pages for the CPU, or else for the adapter. Under the shard's lock. */
 void rdsx_region_sync(struct rdsx_region *region, bool for_cpu)
 {
-	rdsx_verbs_sync_sg(rdsx_region_device(region), region->pin->sg, region->pin->nr_sg,
-			   DMA_BIDIRECTIONAL, for_cpu);
+	/* A bounce buffer must not bring back older bytes where no peer can have written. */
+	if (!for_cpu || (region->access & RDSX_ACCESS_WRITE))
+		rdsx_verbs_sync_sg(rdsx_region_device(region), region->pin->sg, region->pin->nr_sg,
+				   DMA_BIDIRECTIONAL, for_cpu);
 	region->cpu_owns = for_cpu;
 }
 
@@ -282,7 +284,7 @@ void rdsx_region_sync(struct rdsx_region *region, bool for_cpu)
  */
 void rdsx_pool_uncharge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
 {
-	if (!pin->charged)
+	if (!pin->charged || pin->parent)
 		return;
 	if (atomic_long_add_return(pin->nr_pages, &pool->uncharged_pages) > totalram_pages() / 16) {
 		atomic_long_sub(pin->nr_pages, &pool->uncharged_pages);

@@ -343,6 +343,7 @@ static int rdsx_region_register(struct rdsx_chain *chain, struct rdsx_pin *pin,
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 
+	region->access = request->access;
 	chain->reg_mr = region;
 	err = rdsx_chain_submit(chain, request);
 	if (err) {
@@ -375,7 +376,8 @@ static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_
 		return -ENOMEM;
 
 	/* Outside the semaphore: a program can make a page fault last for ever. */
-	pin = rdsx_pin_create(&request->range, 1, true);
+	pin = request->parent ? rdsx_pin_share(request->parent, &request->range) :
+				rdsx_pin_create(&request->range, 1, true);
 	if (IS_ERR(pin)) {
 		err = PTR_ERR(pin);
 	} else {

@@ -7,11 +7,12 @@
 
 /* The pages of the region that holds @len bytes at @addr, and where in them; else NULL. */
 static struct rdsx_pin *rdsx_region_reach(struct rdsx_shard *shard, u32 key, u64 addr, u32 len,
-					  u32 *offset)
+					  u8 access, u32 *offset)
 {
 	struct rdsx_region *region = rdsx_region_find(shard, key);
 
-	if (!region || addr < region->mr->iova || len > region->pin->len ||
+	if (!region || (access & ~region->access) ||
+	    addr < region->mr->iova || len > region->pin->len ||
 	    addr - region->mr->iova > region->pin->len - len)
 		return NULL;
 	*offset = addr - region->mr->iova + region->pin->sg[0].offset;
@@ -49,7 +50,7 @@ static u32 rdsx_transfer_part(struct rdsx_mr_pool *pool, const struct rdsx_trans
 
 	spin_lock_bh(&shard->lock);
 	pin = rdsx_region_reach(shard, transfer->key, transfer->remote + done,
-				transfer->pin->len - done, &offset);
+				transfer->pin->len - done, rdsx_transfer_access(transfer), &offset);
 	if (!pin) {
 		spin_unlock_bh(&shard->lock);
 		return 0;
@@ -72,9 +73,9 @@ static u32 rdsx_transfer_part(struct rdsx_mr_pool *pool, const struct rdsx_trans
 }
 
 /*
- * Carries out @transfer with the CPU, on a region of @pool. Returns false for a bad key, range or
- * alignment. The key is looked up for each page, under the shard's lock, so a region is not touched
- * once it is freed. May sleep.
+ * Carries out @transfer with the CPU, on a region of @pool. Returns false for a bad key, range,
+ * access or alignment. The key is looked up for each page, under the shard's lock, so a region is
+ * not touched once it is freed. May sleep.
  */
 bool rdsx_transfer_in_software(struct rdsx_mr_pool *pool, const struct rdsx_transfer *transfer)
 {

@@ -80,4 +80,12 @@ static inline bool rdsx_transfer_is_atomic(const struct rdsx_transfer *transfer)
 	return transfer->kind == RDSX_FETCH_ADD || transfer->kind == RDSX_COMPARE_SWAP;
 }
 
+/* The RDSX_ACCESS_ bits that @transfer needs of its region. */
+static inline u8 rdsx_transfer_access(const struct rdsx_transfer *transfer)
+{
+	if (rdsx_transfer_is_atomic(transfer))
+		return RDSX_ACCESS_ALL;
+	return transfer->kind == RDSX_READ ? RDSX_ACCESS_READ : RDSX_ACCESS_WRITE;
+}
+
 #endif

@@ -14,6 +14,17 @@ static const void *rdsx_cmsg_body(const struct cmsghdr *cmsg, size_t size, const
 	return seen || cmsg->cmsg_len < CMSG_LEN(size) ? NULL : CMSG_DATA(cmsg);
 }
 
+static bool rdsx_cmsg_note_map(struct rdsx_cmsgs *cmsgs, const struct cmsghdr *cmsg)
+{
+	const struct rdsx_get_mr_args *args = rdsx_cmsg_body(cmsg, sizeof(*args), cmsgs->map);
+
+	if (!args || !rdsx_get_mr_args_valid(args))
+		return false;
+	cmsgs->map = &args->mr;
+	cmsgs->access = args->access;
+	return true;
+}
+
 static bool rdsx_cmsg_note(struct rdsx_cmsgs *cmsgs, const struct cmsghdr *cmsg)
 {
 	switch (cmsg->cmsg_type) {
@@ -25,7 +36,10 @@ static bool rdsx_cmsg_note(struct rdsx_cmsgs *cmsgs, const struct cmsghdr *cmsg)
 		return cmsgs->dest;
 	case RDS_CMSG_RDMA_MAP:
 		cmsgs->map = rdsx_cmsg_body(cmsg, sizeof(*cmsgs->map), cmsgs->map);
+		cmsgs->access = RDSX_ACCESS_ALL;
 		return cmsgs->map;
+	case RDSX_CMSG_RDMA_MAP:
+		return rdsx_cmsg_note_map(cmsgs, cmsg);
 	case RDS_CMSG_ATOMIC_FADD:
 	case RDS_CMSG_ATOMIC_CSWP:
 	case RDS_CMSG_MASKED_ATOMIC_FADD:
@@ -239,7 +253,9 @@ static int rdsx_cmsgs_add_cookie(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 	if (!cmsgs->map)
 		return 0;
 
-	err = rdsx_sock_map(rs, cmsgs->pool, rs->conn, cmsgs->map, &envelope->cookie);
+	err = rdsx_sock_map(rs, cmsgs->pool, rs->conn,
+			    &(struct rdsx_map_args){ *cmsgs->map, cmsgs->access },
+			    &envelope->cookie);
 	cmsgs->mapped = err ? 0 : envelope->cookie;
 	envelope->options = RDSX_ENVELOPE_COOKIE;
 	if (cmsgs->map->flags & RDS_RDMA_USE_ONCE)

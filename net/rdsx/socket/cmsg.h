@@ -10,11 +10,12 @@
  * @any: there was a cmsg at level SOL_RDS
  * @rdma: the body of RDS_CMSG_RDMA_ARGS
  * @atomic: the body of one of the four atomic cmsgs
- * @map: the body of RDS_CMSG_RDMA_MAP
+ * @map: the body of RDS_CMSG_RDMA_MAP, or the start of that of RDSX_CMSG_RDMA_MAP
  * @dest: the body of RDS_CMSG_RDMA_DEST
  * @async: the body of RDSX_CMSG_ASYNC_SEND
  * @zerocopy: the body of RDS_CMSG_ZCOPY_COOKIE
  * @atomic_type: the cmsg type of @atomic
+ * @access: what peers may do with the region of @map
  * @pool: held from rdsx_cmsgs_prepare() to rdsx_cmsgs_finish(), if needed
  * @req: for the message. Clear it once something has taken it
  * @cookie: the notifier for @zerocopy, unless @req has it
@@ -32,6 +33,7 @@ struct rdsx_cmsgs {
 	const struct rdsx_async_send *async;
 	const u32 *zerocopy;
 	int atomic_type;
+	u8 access;
 
 	struct rdsx_mr_pool *pool;
 	struct rdsx_tx_req *req;

@@ -118,6 +118,17 @@ void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *me
 	sock_put(&rs->sk);
 }
 
+/* The charge of all of a socket's deferred messages. Takes the lock of @deferred. */
+u64 rdsx_deferred_charge(struct rdsx_deferred *deferred)
+{
+	u64 charge;
+
+	spin_lock_bh(&deferred->lock);
+	charge = deferred->charge;
+	spin_unlock_bh(&deferred->lock);
+	return charge;
+}
+
 /* Whether @rs may queue no more for the peer of @conn, which is down. Does not sleep. */
 bool rdsx_deferred_full(struct rdsx_sock *rs, const struct rdsx_conn *conn)
 {

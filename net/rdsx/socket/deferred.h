@@ -9,5 +9,6 @@ void rdsx_deferred_init(struct rdsx_deferred *deferred);
 void rdsx_send_defer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message);
 void rdsx_send_undefer(const struct rdsx_conn_name *name, struct rdsx_tx_msg *message);
 bool rdsx_deferred_full(struct rdsx_sock *rs, const struct rdsx_conn *conn);
+u64 rdsx_deferred_charge(struct rdsx_deferred *deferred);
 
 #endif

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Options at SOL_RDS, and the ioctls. */
+#include <asm/ioctls.h>
+
 #include "socket/charge.h"
 #include "socket/congestion.h"
+#include "socket/deferred.h"
 #include "socket/event.h"
 #include "socket/info.h"
 #include "socket/name.h"
@@ -29,6 +32,15 @@ static int rdsx_set_tos(struct rdsx_sock *rs, const u8 __user *arg)
 	return err;
 }
 
+/* The charge of the messages that are neither acknowledged nor given up. */
+static int rdsx_sock_outq(struct rdsx_sock *rs)
+{
+	/* First, and with acquire, so that a message that is being deferred is not missed. */
+	u64 charge = (u32)atomic_read_acquire(&rs->send_charge);
+
+	return min_t(u64, charge + rdsx_deferred_charge(&rs->deferred), INT_MAX);
+}
+
 /* &proto_ops.ioctl. */
 int rdsx_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 {
@@ -41,6 +53,11 @@ int rdsx_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 		return rdsx_set_tos(rs, (u8 __user *)arg);
 	case SIOCRDSGETTOS:
 		return put_user(READ_ONCE(rs->tos), (u8 __user *)arg);
+	case SIOCINQ:
+		return put_user(min_t(size_t, READ_ONCE(rs->inbox.bytes), INT_MAX),
+				(int __user *)arg);
+	case SIOCOUTQ:
+		return put_user(rdsx_sock_outq(rs), (int __user *)arg);
 	default:
 		return -ENOIOCTLCMD;
 	}
@@ -211,6 +228,8 @@ int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, u
 		return rdsx_get_mr(rs, value, len);
 	case RDS_GET_MR_FOR_DEST:
 		return rdsx_get_mr_for_dest(rs, value, len);
+	case RDSX_GET_MR:
+		return rdsx_get_mr_with_access(rs, value, len);
 	case RDS_FREE_MR:
 		return rdsx_free_mr(rs, value, len);
 	case RDS_RECVERR:
@@ -238,6 +257,8 @@ int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, u
 		return rdsx_ring_set_buffer(rs, value, len);
 	case RDSX_RING_DESTINATION:
 		return rdsx_ring_set_destination(rs, value, len);
+	case RDSX_RING_CANCEL:
+		return rdsx_ring_cancel_entry(rs, value, len);
 	case SO_TIMESTAMP_OLD:
 	case SO_TIMESTAMP_NEW:
 		return rdsx_set_timestamp(&rs->sk, value, len, name == SO_TIMESTAMP_NEW);

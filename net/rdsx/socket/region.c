@@ -90,16 +90,18 @@ int rdsx_sock_note_key_holder(struct rdsx_sock *rs, const struct rdsx_conn *conn
 
 /*
  * Registers a region that @rs then owns, on the QP of @conn if that is given and up. Stores the
- * cookie in @cookie and at args->cookie_addr, if set. Sleeps.
+ * cookie in @cookie and at args->mr.cookie_addr, if set. Sleeps.
  */
 int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
-		  const struct rds_get_mr_args *args, u64 *cookie)
+		  const struct rdsx_map_args *args, u64 *cookie)
 {
 	struct rdsx_map_request request = {
 		.owner = &rs->regions.owner,
 		.user = rs->sender.user,
-		.range = args->vec,
-		.flags = args->flags,
+		.range = args->mr.vec,
+		.flags = args->mr.flags,
+		.access = args->access,
+		.parent = args->parent,
 		.addr = &rs->laddr->addr,
 		.peer = conn ? conn->peer_id : RDSX_NO_PEER,
 		.spread = rs->sender.port,
@@ -118,8 +120,8 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 	/* If another thread has found the address on another adapter, close would miss this. */
 	if (rcu_access_pointer(rs->regions.pool) != pool)
 		err = -ENODEV;
-	else if (args->cookie_addr &&
-		 copy_to_user(u64_to_user_ptr(args->cookie_addr), cookie, sizeof(*cookie)))
+	else if (args->mr.cookie_addr &&
+		 copy_to_user(u64_to_user_ptr(args->mr.cookie_addr), cookie, sizeof(*cookie)))
 		err = -EFAULT;
 	if (err)
 		rdsx_region_free(pool, &rs->regions.owner, *cookie, false, NULL);
@@ -146,7 +148,7 @@ int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struc
 
 /* rdsx_sock_map(), waiting while the process's own operations use up RLIMIT_MEMLOCK. */
 static int rdsx_sock_map_patiently(struct rdsx_sock *rs, struct rdsx_mr_pool *pool,
-				   struct rdsx_conn *conn, const struct rds_get_mr_args *args)
+				   struct rdsx_conn *conn, const struct rdsx_map_args *args)
 {
 	u64 cookie;
 	int err = rdsx_sock_map(rs, pool, conn, args, &cookie);
@@ -179,8 +181,7 @@ static struct rdsx_conn *rdsx_conn_for_dest(struct rdsx_sock *rs, const void *de
 	return rdsx_conn_find(rs->laddr->net, &name);
 }
 
-static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *args,
-			  const void *dest)
+static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rdsx_map_args *args, const void *dest)
 {
 	struct rdsx_mr_pool *pool = rdsx_sock_pool(rs);
 	struct rdsx_conn *conn;
@@ -200,24 +201,38 @@ static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rds_get_mr_args *ar
 /* setsockopt RDS_GET_MR: registers a region, which @rs owns. Sleeps. */
 int rdsx_get_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
-	struct rds_get_mr_args args;
+	struct rdsx_map_args args = { .access = RDSX_ACCESS_ALL };
 
-	return rdsx_copy_exactly(&args, sizeof(args), value, len) ?:
+	return rdsx_copy_exactly(&args.mr, sizeof(args.mr), value, len) ?:
 	       rdsx_get_mr_on(rs, &args, NULL);
 }
 
 /* setsockopt RDS_GET_MR_FOR_DEST: RDS_GET_MR, on the destination's QP if that is up. Sleeps. */
 int rdsx_get_mr_for_dest(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
+	struct rdsx_map_args args = { .access = RDSX_ACCESS_ALL };
 	struct rds_get_mr_for_dest_args full;
-	struct rds_get_mr_args args;
 	int err;
 
 	err = rdsx_copy_exactly(&full, sizeof(full), value, len);
 	if (err)
 		return err;
-	args = (struct rds_get_mr_args){ full.vec, full.cookie_addr, full.flags };
+	args.mr = (struct rds_get_mr_args){ full.vec, full.cookie_addr, full.flags };
 	return rdsx_get_mr_on(rs, &args, &full.dest_addr);
+}
+
+/* setsockopt RDSX_GET_MR: RDS_GET_MR, with a limit on what peers may do. Sleeps. */
+int rdsx_get_mr_with_access(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rdsx_get_mr_args args;
+	int err;
+
+	err = rdsx_copy_exactly(&args, sizeof(args), value, len);
+	if (err)
+		return err;
+	if (!rdsx_get_mr_args_valid(&args))
+		return -EINVAL;
+	return rdsx_get_mr_on(rs, &(struct rdsx_map_args){ args.mr, args.access }, NULL);
 }
 
 /* Frees what is left of a region that ended with its adapter or address: only its key. */
@@ -231,7 +246,8 @@ static int rdsx_free_lost_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
 	return invalidate ? -(int)xa_to_value(entry) : 0;
 }
 
-static int rdsx_free_one_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
+/* RDS_FREE_MR for the region of @rs that has @key. Sleeps. */
+int rdsx_free_one_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
 {
 	/* Lost keys come first: if a new region has the same one, it must not die early. */
 	int err = rdsx_free_lost_mr(rs, key, invalidate);

@@ -39,15 +39,19 @@ static __always_inline int rdsx_send_destination(struct rdsx_sock *rs, const str
 	return 0;
 }
 
-/* Makes rs->conn the conn to @to. */
-static __always_inline int rdsx_send_route(struct rdsx_sock *rs, const struct rdsx_addr *to)
+/* Whether rs->conn is the conn to @to. */
+static __always_inline bool rdsx_send_is_routed(const struct rdsx_sock *rs,
+						const struct rdsx_addr *to)
 {
 	const struct rdsx_conn *conn = rs->conn;
 
-	if (likely(conn && ipv6_addr_equal(&conn->name.peer, &to->ip) &&
-		   conn->name.scope == to->scope))
-		return 0;
-	return rdsx_send_reroute(rs, to);
+	return conn && ipv6_addr_equal(&conn->name.peer, &to->ip) && conn->name.scope == to->scope;
+}
+
+/* Makes rs->conn the conn to @to. */
+static __always_inline int rdsx_send_route(struct rdsx_sock *rs, const struct rdsx_addr *to)
+{
+	return likely(rdsx_send_is_routed(rs, to)) ? 0 : rdsx_send_reroute(rs, to);
 }
 
 #endif

@@ -41,8 +41,8 @@ static __always_inline int rdsx_send_in_turn(struct rdsx_sock *rs, u16 port, boo
 	do {
 		behind = unlikely(rs->ring) && rdsx_ring_is_ahead(rs->ring, rs->conn, port);
 		err = rdsx_send_room(rs, port, may_sleep);
-	} while (behind && !err && !fatal_signal_pending(current));
-	return err ?: behind ? -EINTR : 0;
+	} while (behind && !err && !signal_pending(current));
+	return err ?: behind ? -ERESTARTSYS : 0;
 }
 
 static __always_inline void rdsx_send_queue(struct rdsx_sock *rs, struct rdsx_flow *flow,
@@ -80,8 +80,8 @@ static int rdsx_send_req(struct rdsx_sock *rs, struct msghdr *msg,
 	struct rdsx_tx_msg *message;
 
 	if (umem)
-		message = rdsx_tx_msg_around_umem(&flow->pool, &msg->msg_iter, envelope->len, umem,
-						  cmsgs->umem_offset);
+		message = rdsx_tx_msg_around_umem(&flow->pool, &msg->msg_iter, envelope->len,
+						  cmsgs->umem_offset, umem, 0, umem->pin->len);
 	else
 		message = rdsx_tx_msg_from_iter(&flow->pool, &msg->msg_iter, envelope->len);
 	if (IS_ERR(message))

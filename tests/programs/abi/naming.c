@@ -43,14 +43,14 @@ ABI_CASE(unsupported_calls, LOOPBACK | IPV4)
 {
 	struct ifreq request = { .ifr_name = "lo" };
 	int fd = rds_bound(here);
-	int ends[2], unread;
+	int ends[2], mark;
 
 	CHECK_ERRNO(listen(fd, 1), EOPNOTSUPP);
 	CHECK_ERRNO(accept(fd, NULL, NULL), EOPNOTSUPP);
 	CHECK_ERRNO(shutdown(fd, SHUT_RDWR), EOPNOTSUPP);
 	CHECK_ERRNO(socketpair(AF_RDS, SOCK_SEQPACKET, 0, ends), EOPNOTSUPP);
 	CHECK_ERRNO((long)mmap(NULL, 4096, PROT_READ, MAP_SHARED, fd, 0), ENODEV);
-	CHECK_ERRNO(ioctl(fd, FIONREAD, &unread), ENOTTY);
+	CHECK_ERRNO(ioctl(fd, SIOCATMARK, &mark), ENOTTY);
 	CHECK_SYS(ioctl(fd, SIOCGIFINDEX, &request));
 	CHECK_EQ(request.ifr_ifindex, 1);
 }

@@ -53,6 +53,8 @@ static struct rdsx_sqe plausible_entry(unsigned int *state)
 
 	if (sqe.opcode != RDSX_OP_RECV)
 		sqe.destination = dice % 2 ? TO_PEER : TO_SELF;
+	if (sqe.opcode == RDSX_OP_SEND && dice % 3 == 0)
+		rdsx_sqe_set_header(&sqe, (struct rdsx_slice){ 0, 0, rand_r(state) % 2000 });
 	return sqe;
 }
 

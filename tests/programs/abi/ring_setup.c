@@ -10,11 +10,16 @@
 AT(rdsx_ring_indices, head, 128);
 AT(rdsx_sqe, opcode, 8);
 AT(rdsx_sqe, flags, 9);
+AT(rdsx_sqe, port, 10);
 AT(rdsx_sqe, destination, 12);
+AT(rdsx_sqe, scope, 12);
 AT(rdsx_sqe, buffer, 16);
 AT(rdsx_sqe, note_buffer, 28);
 AT(rdsx_sqe, cookie, 40);
+AT(rdsx_sqe, access, 40);
+AT(rdsx_sqe, mr_flags, 44);
 AT(rdsx_sqe, remote_offset, 48);
+AT(rdsx_sqe, addr, 48);
 AT(rdsx_cqe, result, 8);
 AT(rdsx_cqe, opcode, 12);
 AT(rdsx_cqe, buffer, 16);
@@ -49,6 +54,9 @@ static long map(int fd, size_t len, int flags, off_t offset)
 ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 {
 	bool rdma = here.in.sin_addr.s_addr != htonl(INADDR_LOOPBACK);
+	uint32_t features = RDSX_RING_FEATURE_ADDRESS | RDSX_RING_FEATURE_HEADER |
+			    RDSX_RING_FEATURE_CANCEL;
+	struct rdsx_ring_cancel cancel = {};
 	struct rdsx_ring_enter enter = {};
 	struct rdsx_ring_params now;
 	socklen_t len = sizeof(now);
@@ -56,6 +64,7 @@ ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 
 	CHECK_ERRNO(set_up(rds_socket(), good), ENOTCONN);
 	CHECK_ERRNO(ioctl(fd, RDSX_RING_ENTER, &enter), ENODEV);
+	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, &cancel, sizeof(cancel)), ENODEV);
 	CHECK_ERRNO(map(fd, 4096, MAP_SHARED, RDSX_RING_OFF_SQ), ENODEV);
 	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_SETUP, &good, sizeof(good) - 4), EINVAL);
 	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_SETUP, bad_pointer(), sizeof(good)), EFAULT);
@@ -73,7 +82,17 @@ ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 	CHECK_SYS(set_up(fd, good));
 	CHECK_ERRNO(set_up(fd, good), EEXIST);
 	CHECK_SYS(getsockopt(fd, SOL_RDS, RDSX_RING_SETUP, &now, &len));
-	CHECK(now.version == 1 && now.features == rdma && now.sq_entries == 8 && now.buffers == 2);
+	CHECK(now.version == 1 && now.sq_entries == 8 && now.buffers == 2);
+	if (rdma)
+		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER;
+	CHECK_EQ(now.features, features);
+
+	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, &cancel, sizeof(cancel)), ENOENT);
+	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, &cancel, 8), EINVAL);
+	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, bad_pointer(), sizeof(cancel)),
+		    EFAULT);
+	cancel.reserved[5] = 1;
+	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, &cancel, sizeof(cancel)), EINVAL);
 
 	CHECK_ERRNO(map(fd, 8192, MAP_SHARED, RDSX_RING_OFF_SQ), EINVAL);
 	CHECK_ERRNO(map(fd, 4096, MAP_SHARED, 4096), EINVAL);

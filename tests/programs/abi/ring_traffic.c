@@ -81,6 +81,29 @@ ABI_CASE(ring_goes_on_after_a_bad_entry, OWN | IPV4)
 	REFUSED(EMSGSIZE, READ, .len = RDSX_RING_MAX_RDMA_BYTES + 1);
 	REFUSED(EMSGSIZE, WRITE, .len = 1, .flags = RDSX_SQE_NOTE,
 		.note_len = RDSX_RING_COPY_BYTES + 1);
+
+	REFUSED(EINVAL, RECV, .flags = RDSX_SQE_ADDRESS);
+	REFUSED(EINVAL, SEND, .flags = RDSX_SQE_ADDRESS);
+	REFUSED(EINVAL, SEND, .flags = RDSX_SQE_ADDRESS, .addr = { 0xff, 0x02, [15] = 1 });
+	REFUSED(EINVAL, SEND, .flags = RDSX_SQE_ADDRESS, .addr = { 0xfe, 0x80, [15] = 0x77 });
+	REFUSED(EOPNOTSUPP, SEND, .flags = RDSX_SQE_ADDRESS, .addr = { [15] = 1 });
+
+	REFUSED(EINVAL, RECV, .flags = RDSX_SQE_HEADER);
+	REFUSED(EINVAL, WRITE, .len = 1, .flags = RDSX_SQE_HEADER);
+	REFUSED(ENOENT, SEND, .flags = RDSX_SQE_HEADER, .note_buffer = 1, .note_len = 1);
+	REFUSED(EFAULT, SEND, .flags = RDSX_SQE_HEADER, .note_offset = RING_BYTES, .note_len = 1);
+	REFUSED(EMSGSIZE, SEND, .flags = RDSX_SQE_HEADER, .note_len = RDSX_RING_COPY_BYTES + 1);
+	REFUSED(EMSGSIZE, SEND, .flags = RDSX_SQE_HEADER, .note_len = 1, .len = 100000);
+	REFUSED(EMSGSIZE, SEND, .flags = RDSX_SQE_HEADER, .note_len = 1, .len = UINT32_MAX);
+
+	REFUSED(EINVAL, OFFER, .access = RDSX_ACCESS_READ);
+	REFUSED(EINVAL, OFFER, .len = 1);
+	REFUSED(EINVAL, OFFER, .len = 1, .access = 0x101);
+	REFUSED(EINVAL, OFFER, .len = 1, .access = RDSX_ACCESS_READ, .mr_flags = RDS_RDMA_FENCE);
+	REFUSED(EINVAL, OFFER, .len = 1, .access = RDSX_ACCESS_READ, .flags = RDSX_SQE_ACKED);
+	REFUSED(EINVAL, OFFER, .len = 1, .access = RDSX_ACCESS_READ, .remote_offset = 1);
+	REFUSED(EFAULT, OFFER, .len = RING_BYTES + 1, .access = RDSX_ACCESS_READ);
+	REFUSED(EDESTADDRREQ, OFFER, .len = 1, .access = RDSX_ACCESS_READ, .destination = 3);
 	ringed_close(r);
 	CHECK_EQ(pages_pinned(), 0);
 }
@@ -171,6 +194,41 @@ ABI_CASE(ring_holds_sends_for_a_full_buffer, OWN | IPV4)
 	CHECK_SYS(cancel_to(r.fd, absent));
 	expect_cqe(r, fit, -ECANCELED);
 	expect_cqe(r, fit + 1, -ECANCELED);
+}
+
+ABI_CASE(ring_cancels_one_entry_that_waits_for_its_peer, OWN | IPV4)
+{
+	struct ringed r = ringed_open(8, absent);
+	int queued;
+
+	queue_send(r, TO_PEER, 0, LARGE, 1);
+	queue_send(r, TO_PEER, 0, 100, 2)->flags = RDSX_SQE_ACKED;
+	rdsx_prep_read(next_sqe(r), TO_PEER, (struct rdsx_slice){ 0, LARGE, 100 }, 0x7654321, 0, 3);
+	queue_send(r, TO_PEER, 0, LARGE, 1);
+	CHECK_EQ(rdsx_ring_submit(r.ring), 0);
+	queued = rdsx_unacked_bytes(r.fd);
+	CHECK(queued >= 2 * LARGE + 100);
+
+	/* Of two with one token, each call takes one. */
+	CHECK_EQ(rdsx_ring_cancel(r.ring, 1), 0);
+	CHECK_EQ(rdsx_unacked_bytes(r.fd), queued - LARGE);
+	expect_cqe(r, 1, -ECANCELED);
+	expect_no_cqe(r);
+	for (int token = 3; token; token--) {
+		CHECK_EQ(rdsx_ring_cancel(r.ring, token), 0);
+		CHECK_EQ(rdsx_ring_cancel(r.ring, token), -ENOENT);
+		expect_cqe(r, token, -ECANCELED);
+	}
+	CHECK_EQ(rdsx_unacked_bytes(r.fd), 0);
+
+	/* A token of sendmsg is none of the ring's. */
+	CHECK_SYS(send_with_cmsg(r.fd, "x", 1, absent, RDSX_CMSG_ASYNC_SEND,
+				 &(struct rdsx_async_send){ 4, RDSX_SEND_NOTIFY_ME },
+				 sizeof(struct rdsx_async_send)));
+	CHECK_EQ(rdsx_ring_cancel(r.ring, 4), -ENOENT);
+	CHECK_SYS(cancel_to(r.fd, absent));
+	CHECK_ERRNO(ioctl(r.fd, SIOCOUTQ, bad_pointer()), EFAULT);
+	CHECK_ERRNO(ioctl(r.fd, SIOCINQ, bad_pointer()), EFAULT);
 }
 
 ABI_CASE(ring_holds_sends_for_a_congested_port_in_order, LOOPBACK | REMOTE | IPV4)

@@ -109,7 +109,8 @@ static int refusal(unsigned int flag, unsigned int own)
 
 CASE(each_call_takes_only_its_flags)
 {
-	const unsigned int of_regions = RDSX_USE_ONCE | RDSX_INVALIDATE;
+	const unsigned int of_regions = RDSX_USE_ONCE | RDSX_INVALIDATE | RDSX_READ_ONLY |
+					RDSX_WRITE_ONLY;
 	const unsigned int of_ops = RDSX_DONTWAIT | RDSX_UNSIGNALED;
 	uint64_t word;
 

@@ -81,6 +81,30 @@ void dump(int fd, uint64_t cookie, void *into)
 	CHECK_EQ(expect(fd, RDSX_MSG_DATAGRAM, into, REGION_BYTES).datagram.len, REGION_BYTES);
 }
 
+const struct outcome *expect_outcome(int fd)
+{
+	static struct outcome outcome;
+	struct rdsx_msg msg = expect(fd, RDSX_MSG_DATAGRAM, &outcome, sizeof(outcome));
+	bool noted = !msg.datagram.len;
+
+	if (noted)
+		msg = expect(fd, RDSX_MSG_DATAGRAM, &outcome, sizeof(outcome));
+	CHECK_EQ(msg.datagram.len, sizeof(outcome));
+	CHECK_EQ(outcome.code == RDS_RDMA_SUCCESS, noted);
+	return &outcome;
+}
+
+void expect_refusal(int fd)
+{
+	static const char nothing[TRY_BYTES];
+	const struct outcome *outcome = expect_outcome(fd);
+
+	/* siw does not always say why it ended the connection. */
+	if (outcome->code != RDS_RDMA_DROPPED)
+		CHECK_EQ(outcome->code, RDS_RDMA_REMOTE_ERROR);
+	CHECK(!memcmp(outcome->bytes, nothing, sizeof(nothing)));
+}
+
 int main(int argc, char **argv)
 {
 	if (argc < 3)

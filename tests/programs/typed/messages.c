@@ -104,6 +104,33 @@ CASE(rdsx_acked_send)
 	close(fd);
 }
 
+CASE(rdsx_queue_lengths)
+{
+	int fd = open_at(&here, 0), unbound = rds_socket();
+	struct rdsx_addr nobody;
+
+	CHECK_EQ(rdsx_unread_bytes(unbound), 0);
+	CHECK_EQ(rdsx_unacked_bytes(unbound), 0);
+	CHECK_EQ(rdsx_unread_bytes(-1), -EBADF);
+	CHECK_EQ(rdsx_send(fd, &server, "one", 3, 0), 0);
+	CHECK_EQ(rdsx_send(fd, &server, "three", 5, 0), 0);
+	WAIT_UNTIL(rdsx_unread_bytes(fd) == 8);
+	expect_text(fd, "one");
+	CHECK_EQ(rdsx_unread_bytes(fd), 5);
+	expect_text(fd, "three");
+	CHECK_EQ(rdsx_unread_bytes(fd), 0);
+
+	/* No answer carries the ack of these. */
+	nobody = server;
+	nobody.in.sin_port = htons(SINK_PORT + 1);
+	for (int i = 0; i < 2; i++) {
+		CHECK_EQ(rdsx_send(fd, &nobody, "lost", 4, 0), 0);
+		WAIT_UNTIL(!rdsx_unacked_bytes(fd));
+	}
+	close(unbound);
+	close(fd);
+}
+
 /* No other case has this TOS, so its connection is new. */
 CASE(rdsx_event)
 {

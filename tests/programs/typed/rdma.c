@@ -205,5 +205,9 @@ CASE(intree_refusals)
 	CHECK_EQ(rdsx_ring_open(fd, &params, &ring), -ENOPROTOOPT);
 	CHECK_EQ(rdsx_send_acked(fd, &server, "x", 1, 1, 0), -EINVAL);
 	CHECK_EQ(rdsx_register_region(fd, local, sizeof(local), 0, &cookie), -EOPNOTSUPP);
+	CHECK_EQ(rdsx_register_region(fd, local, 8, RDSX_READ_ONLY, &cookie), -ENOPROTOOPT);
+	CHECK_EQ(rdsx_send_region(fd, &server, "x", 1, local, 8, RDSX_READ_ONLY, NULL), -EINVAL);
+	CHECK_EQ(rdsx_unread_bytes(fd), -ENOTTY);
+	CHECK_EQ(rdsx_unacked_bytes(fd), -ENOTTY);
 	close(fd);
 }

@@ -8,6 +8,11 @@ static uint64_t region[REGION_BYTES / sizeof(uint64_t)];
 static char source[REGION_BYTES];
 static int sink;
 
+#define TRY_TOKEN	1
+
+static struct outcome outcome;
+static struct rdsx_addr asker;
+
 static void lend(int fd, const struct rdsx_addr *to)
 {
 	static uint64_t cookie;
@@ -29,6 +34,21 @@ static void drain(void)
 		CHECK_EQ(msg.kind, RDSX_MSG_DATAGRAM);
 }
 
+static void try(int fd, const struct rdsx_msg *msg, const char *text)
+{
+	struct rdsx_op op = { .cookie = msg->datagram.cookie, .token = TRY_TOKEN, .note = "" };
+	static uint64_t old __attribute__((aligned(8)));
+
+	asker = msg->peer;
+	memset(&outcome, 0, sizeof(outcome));
+	if (!strcmp(text, TRY_READ))
+		CHECK_EQ(rdsx_read(fd, &asker, outcome.bytes, TRY_BYTES, &op), 0);
+	else if (!strcmp(text, TRY_WRITE))
+		CHECK_EQ(rdsx_write(fd, &asker, source, TRY_BYTES, &op), 0);
+	else
+		CHECK_EQ(rdsx_fetch_add(fd, &asker, 1, &old, &op), 0);
+}
+
 static void answer(int fd, const struct rdsx_msg *msg, const char *text)
 {
 	struct rdsx_op op = {
@@ -41,6 +61,8 @@ static void answer(int fd, const struct rdsx_msg *msg, const char *text)
 		CHECK_EQ(rdsx_send(fd, &msg->peer, region, sizeof(region), 0), 0);
 	else if (!strcmp(text, DRAIN))
 		drain();
+	else if (op.cookie && !strncmp(text, "try ", 4))
+		try(fd, msg, text);
 	else if (op.cookie)
 		CHECK_EQ(rdsx_write(fd, &msg->peer, source, sizeof(source), &op), 0);
 	else
@@ -57,12 +79,16 @@ void serve(void)
 	puts("ready");
 	fflush(stdout);
 	for (;;) {
+		static char text[ECHO_BYTES + 1];
 		struct rdsx_msg msg;
-		char text[64] = "";
 
 		CHECK_EQ(rdsx_recv(fd, text, sizeof(text) - 1, &msg, -1), 0);
 		if (msg.kind == RDSX_MSG_DATAGRAM) {
+			text[msg.datagram.len] = 0;
 			answer(fd, &msg, text);
+		} else if (msg.kind == RDSX_MSG_STATUS && msg.status.token == TRY_TOKEN) {
+			outcome.code = msg.status.code;
+			CHECK_EQ(rdsx_send(fd, &asker, &outcome, sizeof(outcome), 0), 0);
 		} else {
 			CHECK_EQ(msg.kind, RDSX_MSG_STATUS);
 			CHECK_EQ(msg.status.code, RDS_RDMA_SUCCESS);

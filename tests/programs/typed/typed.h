@@ -14,6 +14,8 @@
 #define SINK_PORT	4601	/* a socket of the server's that is soon congested */
 #define REGION_BYTES	8192
 #define SERVER_SEED	1
+#define ECHO_BYTES	65536
+#define TRY_BYTES	5000
 
 /*
  * The server has one region. It serves these requests, and echoes any other datagram: after a
@@ -22,6 +24,15 @@
 #define LEND		"lend"	/* fills the region with that pattern, and sends its cookie */
 #define DUMP		"dump"	/* sends what the region holds */
 #define DRAIN		"drain"	/* ends the sink's congestion, and sends nothing */
+/* An operation on the region whose cookie they bring, with an empty note; then a struct outcome. */
+#define TRY_READ	"try read"
+#define TRY_WRITE	"try write"
+#define TRY_ADD		"try add"
+
+struct outcome {
+	int code;		/* the status */
+	char bytes[TRY_BYTES];	/* what was read */
+};
 
 /* @here has port 0. */
 extern struct rdsx_addr here, server, server_sink;
@@ -40,5 +51,9 @@ void round_trip(int fd);
 uint64_t borrow(int fd);
 /* Fetches the server's region in a datagram. */
 void dump(int fd, uint64_t cookie, void *into);
+/* The answer to a TRY_ request. */
+const struct outcome *expect_outcome(int fd);
+/* The same, for one that the region's access flags forbid. */
+void expect_refusal(int fd);
 
 #endif

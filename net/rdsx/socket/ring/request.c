@@ -3,14 +3,18 @@
 #include <linux/nospec.h>
 #include <linux/vmalloc.h>
 
+#include "socket/region.h"
 #include "socket/ring/ring.h"
 
 static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_sqe *sqe)
 {
 	bool note = sqe->note_buffer | sqe->note_offset | sqe->note_len;
+	bool indexed = !(sqe->flags & RDSX_SQE_ADDRESS);
+	u8 flags = sqe->flags & ~RDSX_SQE_ADDRESS;
 	bool rdma = true;
 
-	if (sqe->reserved0 || sqe->reserved1 || (note && !(sqe->flags & RDSX_SQE_NOTE)))
+	if ((indexed && (sqe->reserved0 || sqe->reserved1)) ||
+	    (note && !(flags & (RDSX_SQE_NOTE | RDSX_SQE_HEADER))))
 		return -EINVAL;
 
 	switch (sqe->opcode) {
@@ -18,26 +22,36 @@ static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_
 		return sqe->flags || sqe->destination || sqe->cookie || sqe->remote_offset ?
 		       -EINVAL : 0;
 	case RDSX_OP_SEND:
-		rdma = sqe->flags & RDSX_SQE_COOKIE;
-		if ((sqe->flags & ~(RDSX_SQE_COOKIE | RDSX_SQE_ACKED)) || sqe->remote_offset ||
-		    (sqe->cookie && !rdma))
+		rdma = flags & RDSX_SQE_COOKIE;
+		if ((flags & ~(RDSX_SQE_COOKIE | RDSX_SQE_ACKED | RDSX_SQE_HEADER)) ||
+		    (indexed && sqe->remote_offset) || (sqe->cookie && !rdma))
 			return -EINVAL;
-		if (sqe->len > RDSX_MAX_DATAGRAM || sqe->len > rdsx_send_limit(ring->rs))
+		if ((u64)sqe->len + sqe->note_len >
+		    min_t(u32, RDSX_MAX_DATAGRAM, rdsx_send_limit(ring->rs)))
 			return -EMSGSIZE;
 		break;
 	case RDSX_OP_READ:
 	case RDSX_OP_WRITE:
-		if ((sqe->flags & ~RDSX_SQE_NOTE) || !sqe->len)
+		if ((flags & ~RDSX_SQE_NOTE) || !sqe->len)
 			return -EINVAL;
-		if (sqe->len > RDSX_RING_MAX_RDMA_BYTES || sqe->note_len > RDSX_RING_COPY_BYTES)
+		if (sqe->len > RDSX_RING_MAX_RDMA_BYTES)
 			return -EMSGSIZE;
+		break;
+	case RDSX_OP_OFFER:
+		if ((flags & ~RDSX_SQE_NOTE) || !sqe->len || (indexed && sqe->remote_offset) ||
+		    !rdsx_map_options_valid(sqe->access, sqe->mr_flags))
+			return -EINVAL;
 		break;
 	default:
 		return -EOPNOTSUPP;
 	}
 
+	if (sqe->note_len > RDSX_RING_COPY_BYTES)
+		return -EMSGSIZE;
 	if (rdma && ring->rs->transport != RDS_TRANS_IB)
 		return -EOPNOTSUPP;
+	if (!indexed)
+		return 0;
 	if (sqe->destination >= ring->params.destinations ||
 	    !ring->destinations[array_index_nospec(sqe->destination,
 						   ring->params.destinations)].conn)
@@ -91,7 +105,6 @@ bool rdsx_request_start(struct rdsx_ring *ring, struct rdsx_request *request)
 		list_add_tail(&request->node, &ring->receives);
 		ring->nr_receives++;
 	} else {
-		sqe->destination = array_index_nospec(sqe->destination, ring->params.destinations);
 		return true;
 	}
 	return false;
@@ -146,7 +159,7 @@ static int rdsx_request_result(const struct rdsx_request *request)
 {
 	switch (request->notifier.status) {
 	case RDS_RDMA_SUCCESS:
-		return request->sqe.len;
+		return rdsx_request_len(request);
 	case RDS_RDMA_REMOTE_ERROR:
 		return -EREMOTEIO;
 	case RDS_RDMA_CANCELED:

@@ -53,17 +53,21 @@ struct rdsx_user_buffer {
 };
 
 /**
- * struct rdsx_destination - a resolved address and port; no two are alike
+ * struct rdsx_destination - a resolved address and port; no two in the table are alike
  * @conn: which it holds; NULL in a vacant entry
  * @port: the peer's
+ * @temporary: it is not in the table, and lasts only while it holds requests
  * @held: requests that wait for the port to clear or for room, in order
  * @node: in the ring's list, while there are any
+ * @tree_node: and in its tree
  */
 struct rdsx_destination {
 	struct rdsx_conn *conn;
 	u16 port;
+	bool temporary;
 	struct list_head held;
 	struct list_head node;
+	struct rb_node tree_node;
 };
 
 /**
@@ -72,7 +76,7 @@ struct rdsx_destination {
  * @sqe: the kernel's copy of the submission entry
  * @cqe: what will be written
  * @buffer: the registered buffer with its data, which it holds; or NULL
- * @note: the registered buffer with the datagram that follows its RDMA, held; or NULL
+ * @note: the registered buffer with its note or header, held; or NULL
  * @slice: the local side of its RDMA, or NULL
  * @notifier: comes back when the flow is done with @buffer
  */
@@ -105,7 +109,8 @@ struct rdsx_request {
  * @receives: requests that wait for a datagram
  * @nr_receives: the length of @receives
  * @holding: destinations that hold requests, in the order of their turns
- * @awaits_room: one of them met a full send buffer
+ * @holders: the same, by conn and port
+ * @awaits_room: one of them met a full send buffer, or a signal
  * @wakes: the socket's count of cleared ports, from before they were last tried
  * @batch: messages for @batch_conn that it has not been given yet
  * @batch_conn: the conn whose flow gets @batch
@@ -114,6 +119,7 @@ struct rdsx_request {
  * @buffers: by index
  * @all_buffers: those, and removed ones that requests still hold
  * @destinations: by index
+ * @addressed: where the present entry goes, if it has an address. The socket holds the conn
  */
 struct rdsx_ring {
 	struct rdsx_sock *rs;
@@ -133,6 +139,7 @@ struct rdsx_ring {
 	struct list_head receives;
 	u32 nr_receives;
 	struct list_head holding;
+	struct rb_root holders;
 	bool awaits_room;
 	u32 wakes;
 	struct list_head batch;
@@ -143,6 +150,7 @@ struct rdsx_ring {
 	struct rdsx_user_buffer **buffers;
 	struct list_head all_buffers;
 	struct rdsx_destination *destinations;
+	struct rdsx_destination addressed;
 };
 
 /* For the rest of socket/. setup.c: */
@@ -156,6 +164,7 @@ void rdsx_ring_abandon(struct rdsx_notifier *notifier);
 int rdsx_ring_set_buffer(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
 int rdsx_ring_set_destination(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
 int rdsx_ring_cancel(struct rdsx_ring *ring, const struct rdsx_cancel *which);
+int rdsx_ring_cancel_entry(struct rdsx_sock *rs, sockptr_t value, unsigned int len);
 
 /* enter.c */
 int rdsx_ring_enter(struct rdsx_sock *rs, const struct rdsx_ring_enter __user *arg);
@@ -166,7 +175,7 @@ bool rdsx_ring_has_work(const struct rdsx_ring *ring);
 u32 rdsx_ring_unread(const struct rdsx_ring *ring);
 
 /* send.c */
-bool rdsx_ring_is_ahead(struct rdsx_ring *ring, const struct rdsx_conn *conn, u16 port);
+bool rdsx_ring_is_ahead(struct rdsx_ring *ring, struct rdsx_conn *conn, u16 port);
 
 /* The rest is private to socket/ring/, and needs the socket's mutex. */
 void rdsx_user_buffer_destroy(struct rdsx_user_buffer *buffer);
@@ -178,6 +187,16 @@ void rdsx_requests_collect(struct rdsx_ring *ring);
 void rdsx_ring_send(struct rdsx_ring *ring, struct rdsx_request *request);
 void rdsx_ring_resume(struct rdsx_ring *ring);
 void rdsx_ring_flush(struct rdsx_ring *ring);
+
+struct rdsx_destination *rdsx_ring_find_holder(struct rdsx_ring *ring, struct rdsx_conn *conn,
+					       u16 port);
+void rdsx_ring_hold(struct rdsx_ring *ring, struct rdsx_request *request,
+		    struct rdsx_destination *to);
+void rdsx_ring_remove_holder(struct rdsx_ring *ring, struct rdsx_destination *holder);
+
+int rdsx_offer_register(struct rdsx_ring *ring, struct rdsx_request *request,
+			struct rdsx_conn *conn, struct rdsx_envelope *envelope);
+void rdsx_offer_undo(struct rdsx_ring *ring, struct rdsx_request *request);
 
 int rdsx_ring_receive(struct rdsx_ring *ring);
 
@@ -194,6 +213,19 @@ static inline void rdsx_requests_take(struct list_head *from, u32 most, struct l
 static inline u8 *rdsx_request_bytes(const struct rdsx_request *request)
 {
 	return request->buffer->bytes + request->sqe.offset;
+}
+
+static inline u8 *rdsx_request_note_bytes(const struct rdsx_request *request)
+{
+	return request->note->bytes + request->sqe.note_offset;
+}
+
+/* Its result, if it succeeds. */
+static inline u32 rdsx_request_len(const struct rdsx_request *request)
+{
+	const struct rdsx_sqe *sqe = &request->sqe;
+
+	return sqe->len + (sqe->opcode == RDSX_OP_SEND ? sqe->note_len : 0);
 }
 
 static inline u32 rdsx_request_slice_size(const struct rdsx_request *request)

@@ -18,7 +18,12 @@ static size_t rdsx_shared_size(u32 entries)
 
 static u32 rdsx_ring_features(const struct rdsx_sock *rs)
 {
-	return READ_ONCE(rs->transport) == RDS_TRANS_IB ? RDSX_RING_FEATURE_RDMA : 0;
+	u32 features = RDSX_RING_FEATURE_ADDRESS | RDSX_RING_FEATURE_HEADER |
+		       RDSX_RING_FEATURE_CANCEL;
+
+	if (READ_ONCE(rs->transport) == RDS_TRANS_IB)
+		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER;
+	return features;
 }
 
 static bool rdsx_ring_size_valid(u32 entries)
@@ -198,8 +203,11 @@ int rdsx_ring_mmap(struct file *file, struct socket *sock, struct vm_area_struct
  */
 void rdsx_ring_close(struct rdsx_ring *ring)
 {
+	struct rdsx_destination *holder, *next;
 	u32 i;
 
+	list_for_each_entry_safe(holder, next, &ring->holding, node)
+		rdsx_ring_remove_holder(ring, holder);
 	for (i = 0; i < ring->params.destinations; i++) {
 		if (ring->destinations[i].conn)
 			rdsx_conn_put(ring->destinations[i].conn);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A ring's buffers and destinations, and cancelling the requests that wait with them. */
+/* A ring's buffers and destinations, and cancelling requests. */
 #include <linux/nospec.h>
 #include <linux/vmalloc.h>
 
+#include "socket/charge.h"
 #include "socket/ring/ring.h"
 #include "socket/route.h"
 
@@ -43,7 +44,7 @@ static void rdsx_destination_cancel(struct rdsx_ring *ring, struct rdsx_destinat
 {
 	rdsx_requests_cancel(ring, &destination->held, buffer);
 	if (list_empty(&destination->held))
-		list_del_init(&destination->node);
+		rdsx_ring_remove_holder(ring, destination);
 }
 
 /*
@@ -63,6 +64,66 @@ int rdsx_ring_cancel(struct rdsx_ring *ring, const struct rdsx_cancel *which)
 	}
 	rdsx_ring_unlock(ring);
 	return 0;
+}
+
+/* Cancels the first of @requests that has @token. Returns whether there was one. */
+static bool rdsx_requests_cancel_one(struct rdsx_ring *ring, struct list_head *requests, u64 token)
+{
+	struct rdsx_request *request;
+
+	list_for_each_entry(request, requests, node) {
+		if (request->sqe.token == token) {
+			list_del(&request->node);
+			rdsx_request_complete(ring, request, -ECANCELED);
+			return true;
+		}
+	}
+	return false;
+}
+
+static int rdsx_ring_cancel_token(struct rdsx_ring *ring, u64 token)
+{
+	struct rdsx_destination *holder;
+	u32 charge;
+	int err;
+
+	if (rdsx_requests_cancel_one(ring, &ring->receives, token)) {
+		ring->nr_receives--;
+		return 0;
+	}
+	list_for_each_entry(holder, &ring->holding, node) {
+		if (!rdsx_requests_cancel_one(ring, &holder->held, token))
+			continue;
+		if (list_empty(&holder->held))
+			rdsx_ring_remove_holder(ring, holder);
+		return 0;
+	}
+	err = rdsx_sender_cancel_entry(&ring->rs->sender, token, &charge);
+	rdsx_send_uncharge(ring->rs, charge);
+	return err;
+}
+
+/*
+ * setsockopt RDSX_RING_CANCEL. It is no entry, so that it works when all requests are in use.
+ * Sleeps; takes the socket's mutex.
+ */
+int rdsx_ring_cancel_entry(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rdsx_ring_cancel args;
+	struct rdsx_ring *ring;
+	int err;
+
+	err = rdsx_copy_exactly(&args, sizeof(args), value, len);
+	if (err)
+		return err;
+	if (memchr_inv(args.reserved, 0, sizeof(args.reserved)))
+		return -EINVAL;
+	ring = rdsx_ring_lock(rs);
+	if (IS_ERR(ring))
+		return PTR_ERR(ring);
+	err = rdsx_ring_cancel_token(ring, args.token);
+	rdsx_ring_unlock(ring);
+	return err;
 }
 
 static int rdsx_ring_add_buffer(struct rdsx_ring *ring, struct rdsx_user_buffer **slot,
@@ -165,7 +226,7 @@ static int rdsx_ring_add_destination(struct rdsx_ring *ring, struct rdsx_destina
 	conn = rdsx_send_resolve(ring->rs, args->name, args->name_len, &port);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
-	/* Each destination keeps its own order, so two for one port could break it. */
+	/* Removing either of two would cancel the entries of both. */
 	for (i = 0; i < ring->params.destinations; i++) {
 		if (ring->destinations[i].conn == conn && ring->destinations[i].port == port) {
 			rdsx_conn_put(conn);
@@ -174,17 +235,19 @@ static int rdsx_ring_add_destination(struct rdsx_ring *ring, struct rdsx_destina
 	}
 	destination->conn = conn;
 	destination->port = port;
-	INIT_LIST_HEAD(&destination->held);
-	INIT_LIST_HEAD(&destination->node);
 	return 0;
 }
 
 static int rdsx_ring_remove_destination(struct rdsx_ring *ring,
 					struct rdsx_destination *destination)
 {
+	struct rdsx_destination *holder;
+
 	if (!destination->conn)
 		return -ENOENT;
-	rdsx_destination_cancel(ring, destination, NULL);
+	holder = rdsx_ring_find_holder(ring, destination->conn, destination->port);
+	if (holder)
+		rdsx_destination_cancel(ring, holder, NULL);
 	rdsx_conn_put(destination->conn);
 	destination->conn = NULL;
 	return 0;
