@@ -30,12 +30,18 @@ enum rdsx_verdict {
  * struct rdsx_source - what a socket is told of the flow that brings it datagrams
  * @spares: used rx_msgs, which the socket may add to
  * @deep_bytes: the size of the flow's window if that is deep, else 0
+ * @sock: the socket that was last delivered to, for socket/ to keep
+ * @unbinds: &rdsx_laddr.unbinds before @sock was found. It is valid while that is unchanged
+ * @port: of @sock
  * @flow: its index
  * @more: more deliveries follow in this batch, so readers need not be woken yet
  */
 struct rdsx_source {
 	struct rdsx_obj_cache spares;
 	u32 deep_bytes;
+	void *sock;
+	long unbinds;
+	u16 port;
 	u8 flow;
 	bool more;
 };
@@ -181,6 +187,7 @@ static inline bool rdsx_port_map_test(const struct rdsx_port_map *map, u16 port)
  * @net: its namespace
  * @users: its sockets and conns
  * @ports: its sockets, which only socket/ looks into
+ * @unbinds: counts the sockets that have left @ports
  * @conns: its conns; under the mutex of @net
  * @flows: those of their flows that have a link, by number; RCU
  * @nr_flows: how many entries @flows has
@@ -198,6 +205,7 @@ struct rdsx_laddr {
 	struct rdsx_net *net;
 	refcount_t users;
 	struct xarray ports;
+	atomic_long_t unbinds;
 	struct list_head conns;
 	struct xarray flows;
 	atomic_t nr_flows;

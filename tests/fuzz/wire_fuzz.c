@@ -25,7 +25,8 @@ static bool parse_cm_data(const u8 *in, u32 len, bool ipv4)
 	if (!rdsx_cm_data_decode(&first, &raw, ipv4))
 		return false;
 	answer = rdsx_cm_version_to_accept(&first);
-	assert(!answer || answer == RDSX_VERSION(3, 1) || answer >> 1 == RDSX_VERSION(4, 0) >> 1);
+	assert(!answer || answer == RDSX_VERSION(3, 1) || answer >> 1 == RDSX_VERSION(4, 0) >> 1 ||
+	       (answer == RDSX_VERSION_JOIN && first.marked));
 
 	rdsx_cm_data_encode(&raw, &first);
 	assert(raw.len <= RDSX_CM_DATA_MAX);

@@ -9,6 +9,8 @@
  * We poll them ourselves, and not through ib_alloc_cq(), to learn where a batch ends: acks,
  * credits, refills and wake-ups happen once for each batch.
  */
+#include <linux/wait_bit.h>
+
 #include "device/poller.h"
 #include "device/verbs.h"
 #include "rdsx.h"
@@ -44,17 +46,12 @@ static int rdsx_cq_batch(struct rdsx_cq *cq)
 void rdsx_cq_kick(struct rdsx_cq *cq)
 {
 	struct rdsx_poller *poller;
-	unsigned long flags;
 
+	/* The poller outlives a started CQ by a grace period. */
 	rcu_read_lock();
-	/* Pairs with rdsx_cq_set_started(). The poller outlives a started CQ by a grace period. */
-	if (smp_load_acquire(&cq->started)) {
+	if (!atomic_xchg(&cq->queued, 1)) {
 		poller = cq->poller;
-		spin_lock_irqsave(&poller->lock, flags);
-		if (cq->started && list_empty(&cq->ready))
-			list_add_tail(&cq->ready, &poller->ready);
-		spin_unlock_irqrestore(&poller->lock, flags);
-		smp_mb(); /* pairs with rdsx_poller_run() */
+		llist_add(&cq->ready, &poller->ready);
 		irq_poll_sched(&poller->poll);
 	}
 	rcu_read_unlock();
@@ -62,17 +59,17 @@ void rdsx_cq_kick(struct rdsx_cq *cq)
 
 static struct rdsx_cq *rdsx_poller_next(struct rdsx_poller *poller)
 {
-	unsigned long flags;
-	struct rdsx_cq *cq;
+	struct llist_node *node = poller->round;
 
-	if (list_empty(&poller->ready))
-		return NULL;
-	spin_lock_irqsave(&poller->lock, flags);
-	cq = list_first_entry_or_null(&poller->ready, struct rdsx_cq, ready);
-	if (cq)
-		list_del_init(&cq->ready);
-	spin_unlock_irqrestore(&poller->lock, flags);
-	return cq;
+	if (!node) {
+		if (llist_empty(&poller->ready))
+			return NULL;
+		node = llist_del_all(&poller->ready);
+		if (node->next)
+			node = llist_reverse_order(node);
+	}
+	poller->round = node->next;
+	return llist_entry(node, struct rdsx_cq, ready);
 }
 
 static int rdsx_poller_run(struct irq_poll *poll, int budget)
@@ -86,11 +83,14 @@ static int rdsx_poller_run(struct irq_poll *poll, int budget)
 		int count = 0;
 
 		spin_lock(&cq->run_lock);
+		atomic_xchg(&cq->queued, 0); /* the batch sees all that was kicked for until now */
 		if (likely(cq->started)) {
 			count = rdsx_cq_batch(cq);
 			if (count >= RDSX_CQ_BUDGET ||
 			    rdsx_verbs_arm_cq(cq->ib_cq, cq->solicited_only))
 				rdsx_cq_kick(cq);
+		} else {
+			wake_up_var(cq);
 		}
 		spin_unlock(&cq->run_lock);
 		done += max(count, 1);
@@ -99,7 +99,7 @@ static int rdsx_poller_run(struct irq_poll *poll, int budget)
 		/* A kick cannot schedule a poller that is running, so look for one that tried. */
 		irq_poll_complete(poll);
 		smp_mb(); /* pairs with rdsx_cq_kick() */
-		if (!list_empty(&poller->ready))
+		if (!llist_empty(&poller->ready))
 			irq_poll_sched(poll);
 	}
 	rcu_read_unlock();
@@ -141,7 +141,7 @@ static void rdsx_cq_event(struct ib_event *event, void *context)
 void rdsx_cq_init(struct rdsx_cq *cq, void (*polled)(struct rdsx_cq *cq),
 		  void (*failed)(struct rdsx_cq *cq, bool in_batch))
 {
-	INIT_LIST_HEAD(&cq->ready);
+	atomic_set(&cq->queued, 1);
 	spin_lock_init(&cq->run_lock);
 	cq->polled = polled;
 	cq->failed = failed;
@@ -163,39 +163,34 @@ int rdsx_cq_create(struct rdsx_cq *cq, struct rdsx_device *device, u32 entries, 
 	return PTR_ERR_OR_ZERO(ib_cq);
 }
 
-static void rdsx_cq_set_started(struct rdsx_cq *cq, bool started)
-{
-	lockdep_assert_held(&cq->run_lock);
-
-	spin_lock_irq(&cq->poller->lock);
-	smp_store_release(&cq->started, started); /* pairs with rdsx_cq_kick() */
-	list_del_init(&cq->ready);
-	spin_unlock_irq(&cq->poller->lock);
-}
-
 /* Starts polling @cq, and schedules a first batch. Process context, with no spinlock held. */
 void rdsx_cq_start(struct rdsx_cq *cq)
 {
 	spin_lock_bh(&cq->run_lock);
-	rdsx_cq_set_started(cq, true);
+	cq->started = true;
+	atomic_set_release(&cq->queued, 0); /* pairs with rdsx_cq_kick() */
 	rdsx_cq_kick(cq);
 	spin_unlock_bh(&cq->run_lock);
 }
 
 /*
  * Stops polling @cq, and handles the completions left in it; afterwards no handler runs. Its QP is
- * in the error state, or has nothing that can still complete. Process context, no spinlock held.
+ * in the error state, or has nothing that can still complete. Sleeps.
  */
 void rdsx_cq_stop(struct rdsx_cq *cq)
 {
-	bool more = cq->started;
+	bool more = true;
 
+	if (!cq->started)
+		return;
 	while (more) {
 		spin_lock_bh(&cq->run_lock);
-		rdsx_cq_set_started(cq, false);
+		cq->started = false;
 		more = rdsx_cq_batch(cq) >= RDSX_CQ_BUDGET;
 		spin_unlock_bh(&cq->run_lock);
 	}
+	/* Once it has left the poller's list, it passes for queued for ever. */
+	wait_var_event(cq, !atomic_xchg(&cq->queued, 1));
 }
 
 /*
@@ -224,11 +219,8 @@ int rdsx_pollers_create(struct rdsx_device *device)
 					GFP_KERNEL, node);
 	if (!device->pollers)
 		return -ENOMEM;
-	for (i = 0; i < device->nr_pollers; i++) {
+	for (i = 0; i < device->nr_pollers; i++)
 		irq_poll_init(&device->pollers[i].poll, RDSX_CQ_BUDGET, rdsx_poller_run);
-		spin_lock_init(&device->pollers[i].lock);
-		INIT_LIST_HEAD(&device->pollers[i].ready);
-	}
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include <linux/types.h>
 #include <linux/irq_poll.h>
+#include <linux/llist.h>
 #include <rdma/ib_verbs.h>
 
 /* The most completions of one CQ in a batch, and in one call of the driver. */
@@ -16,21 +17,22 @@ struct rdsx_device;
 /**
  * struct rdsx_poller - serves, in a softirq, all CQs of one adapter that use one interrupt vector
  * @poll: the softirq
- * @lock: guards @ready
- * @ready: CQs that wait for their turn
+ * @ready: CQs that wait for the next round, the newest first
+ * @round: those whose turn in this round is still to come. Only the softirq uses it
  */
 struct rdsx_poller {
 	struct irq_poll poll;
-	spinlock_t lock; /* innermost; interrupts off */
-	struct list_head ready;
+	struct llist_head ready;
+	struct llist_node *round;
 } ____cacheline_aligned_in_smp;
 
 /**
  * struct rdsx_cq - the completion queue of one QP. Free it only after an RCU grace period
  * @ib_cq: NULL until made. Its cq_context is this struct
  * @poller: serves it
- * @ready: in the poller's list
- * @started: it is being served. Changed under both @run_lock and the poller's lock
+ * @ready: in one of the poller's lists
+ * @queued: 1 while it is there, and while it is not to get there
+ * @started: it is being served. Changed under @run_lock
  * @solicited_only: set by @polled: the next batch can wait for a solicited receive
  * @run_lock: held for each batch, over the handlers of its completions and over @polled
  * @polled: a batch is over; may be NULL
@@ -40,7 +42,8 @@ struct rdsx_poller {
 struct rdsx_cq {
 	struct ib_cq *ib_cq;
 	struct rdsx_poller *poller;
-	struct list_head ready;
+	struct llist_node ready;
+	atomic_t queued;
 	bool started;
 	bool solicited_only;
 	spinlock_t run_lock; /* outermost spinlock; bottom halves off */

@@ -12,6 +12,7 @@
  * @mark: how far the sender had come at the last look
  * @looks: how many have found it busy since @period_ns last changed
  * @armed: @timer will run
+ * @sender_reads: a socket has read and then sent since the last pause
  */
 struct rdsx_cork {
 	struct hrtimer timer;
@@ -19,6 +20,7 @@ struct rdsx_cork {
 	u32 mark;
 	u8 looks;
 	bool armed;
+	bool sender_reads;
 };
 
 void rdsx_cork_init(struct rdsx_cork *cork, enum hrtimer_restart (*look)(struct hrtimer *timer));

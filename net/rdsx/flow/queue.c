@@ -460,6 +460,25 @@ bool rdsx_queue_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 	return resent;
 }
 
+/*
+ * rdsx_queue_add() and rdsx_queue_begin() in one, for a socket's @message that has no tx_req, and
+ * a flow that has a link, no backlog and no congested port. Under the flow's lock.
+ */
+void rdsx_queue_add_begun(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+{
+	struct rdsx_tx *tx = &flow->tx;
+
+	trace_rdsx_message_queue(flow->name, &message->envelope);
+	message->envelope.seq = tx->next_seq;
+	WRITE_ONCE(tx->next_seq, message->envelope.seq + 1);
+	message->transmitted = true;
+	list_add_tail(&message->node, rdsx_stage(flow, RDSX_UNACKED));
+	tx->unacked += message->footprint;
+	rdsx_traffic_add(&tx->sent, message->envelope.len);
+	rdsx_count(send_queue_empty);
+	trace_rdsx_message_transmit(flow->name, &message->envelope);
+}
+
 /**
  * rdsx_queue_begin_run - rdsx_queue_begin() for the small, plain messages at the head
  * @flow: which has nothing to send again, and holds nothing

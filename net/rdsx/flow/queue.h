@@ -26,6 +26,7 @@ bool rdsx_queue_step_aside(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 void rdsx_queue_advance(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 bool rdsx_queue_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 struct rdsx_tx_msg *rdsx_queue_begin_run(struct rdsx_flow *flow, u32 room, u32 *len);
+void rdsx_queue_add_begun(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 void rdsx_queue_unpark(struct rdsx_flow *flow);
 void rdsx_queue_defer_all(struct rdsx_flow *flow);
 

@@ -110,7 +110,10 @@ static inline int rdsx_rx_msg_to_iter(const struct rdsx_rx_msg *datagram, struct
 {
 	if (datagram->nr_spans)
 		return rdsx_rx_msg_spans_to_iter(datagram, to, len);
-	return copy_to_iter(datagram->bytes, len, to) == len ? 0 : -EFAULT;
+	/* The check of hardened usercopy, without its search for the size of the object. */
+	if (WARN_ON_ONCE(struct_size(datagram, bytes, len) > datagram->footprint))
+		return -EFAULT;
+	return _copy_to_iter(datagram->bytes, len, to) == len ? 0 : -EFAULT;
 }
 
 /* Copies the first @len bytes to kernel memory. */

@@ -7,6 +7,7 @@
 #include "proto/credits.h"
 
 struct rdsx_flow;
+struct rdsx_tx_msg;
 
 /**
  * struct rdsx_proto - a wire protocol
@@ -16,6 +17,8 @@ struct rdsx_flow;
  * @end: the session's link has been closed
  * @transmit: add to the link all the frames that can go. With @hold, data may wait to fill one.
  *	Returns whether it needs @timer called
+ * @send_lone: add @message to the link as a frame of its own, if it can go at once. It is
+ *	short, has no tx_req, and nothing is queued before it. Returns false if it has done nothing
  * @timer: some milliseconds have passed since @transmit asked for that
  * @receive: take a frame. Poller only, without the lock
  * @refill: a batch of frames is over, so post receives. Poller only, without the lock
@@ -24,8 +27,8 @@ struct rdsx_flow;
  * @beat: @ms have passed since the last beat. Returns whether it has something to send
  * @ask_to_close: offer the peer to end the idle link. Returns false if it would not understand
  *
- * Unless said otherwise, each is called under the flow's lock. @end, @timer, @settle and
- * @ask_to_close may be NULL.
+ * Unless said otherwise, each is called under the flow's lock. @end, @send_lone, @timer,
+ * @settle and @ask_to_close may be NULL.
  */
 struct rdsx_proto {
 	const char *name;
@@ -33,6 +36,7 @@ struct rdsx_proto {
 	void (*start)(struct rdsx_flow *flow, struct list_head *done);
 	void (*end)(struct rdsx_flow *flow);
 	bool (*transmit)(struct rdsx_flow *flow, bool hold);
+	bool (*send_lone)(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 	void (*timer)(struct rdsx_flow *flow);
 	enum rdsx_wire_fault (*receive)(struct rdsx_flow *flow, struct rdsx_recv_span frame);
 	void (*refill)(struct rdsx_flow *flow);

@@ -135,6 +135,20 @@ void rdsx_tx_restore_window(struct rdsx_flow *flow)
 	flow->link->window = rdsx_setting(max_window_bytes);
 }
 
+/* The way of a request or a reply: past the queues, if nothing is in its way. */
+static __always_inline bool rdsx_tx_try_lone(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+{
+	const struct rdsx_session *session = &flow->session;
+	const struct rdsx_tx *tx = &flow->tx;
+
+	if (tx->backlog || message->nr_spans || message->req || !message->envelope.from_port ||
+	    !session->live || session->sending || session->hb.timing_due || tx->peer_down ||
+	    flow->congested_words || tx->unacked >= RDSX_UNACKED_MAX ||
+	    rdsx_stage_first(flow, RDSX_RESEND) || rdsx_link_busy(flow->link))
+		return false;
+	return flow->proto->send_lone && flow->proto->send_lone(flow, message);
+}
+
 /**
  * rdsx_flow_send - queue a message, and post it if it can go
  * @flow: that which its slot has, or has had. Not that of a loopback conn
@@ -150,11 +164,15 @@ void rdsx_flow_send(struct rdsx_flow *flow, struct rdsx_tx_msg *message, bool mo
 
 	flow = rdsx_flow_lock_slot(flow, message->slot);
 	tx = &flow->tx;
+	rdsx_tx_note_sparse(flow, message);
+	flow->cork.sender_reads |= message->after_read;
+	if (!more && rdsx_tx_try_lone(flow, message))
+		goto unlock;
+
 	/* With a full frame waiting and no RDMA in flight, only the poller can make progress. */
 	blocked = tx->backlog >= flow->session.max_frame && list_empty(&tx->reqs);
 	if (unlikely(!flow->session.live) && rdsx_queue_empty(flow))
 		rdsx_flow_kick(flow);
-	rdsx_tx_note_sparse(flow, message);
 	rdsx_queue_add(flow, message);
 
 	if (likely(flow->session.live) && !blocked) {
@@ -168,6 +186,7 @@ void rdsx_flow_send(struct rdsx_flow *flow, struct rdsx_tx_msg *message, bool mo
 			timer_reduce(&flow->timer, jiffies + 1);
 		}
 	}
+unlock:
 	spin_unlock_bh(&flow->lock);
 }
 
@@ -180,6 +199,7 @@ void rdsx_flow_send_batch(struct rdsx_flow *flow, struct list_head *messages)
 	if (unlikely(!flow->session.live) && rdsx_queue_empty(flow))
 		rdsx_flow_kick(flow);
 	rdsx_tx_note_sparse(flow, last);
+	flow->cork.sender_reads |= list_first_entry(messages, struct rdsx_tx_msg, node)->after_read;
 	rdsx_queue_add_batch(flow, messages);
 	rdsx_tx_run(flow);
 	spin_unlock_bh(&flow->lock);
@@ -382,14 +402,4 @@ bool rdsx_tx_emit(struct rdsx_flow *flow, struct rdsx_frame *frame, u32 most)
 	session->sending = NULL;
 	session->last_sent = message->envelope.seq;
 	return true;
-}
-
-/* Returns the ack for a frame that is about to go, and notes that it has. Under the lock. */
-u64 rdsx_tx_take_ack(struct rdsx_flow *flow)
-{
-	struct rdsx_session *session = &flow->session;
-
-	session->ack_due = false;
-	session->ack_sent = session->ack;
-	return session->ack;
 }

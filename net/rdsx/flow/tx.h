@@ -35,7 +35,16 @@ void rdsx_tx_run(struct rdsx_flow *flow);
 void rdsx_tx_restore_window(struct rdsx_flow *flow);
 bool rdsx_tx_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 bool rdsx_tx_emit(struct rdsx_flow *flow, struct rdsx_frame *frame, u32 most);
-u64 rdsx_tx_take_ack(struct rdsx_flow *flow);
 void rdsx_tx_time_answer(struct rdsx_flow *flow, u64 seq);
+
+/* Returns the ack for a frame that is about to go, and notes that it has. */
+static inline u64 rdsx_tx_take_ack(struct rdsx_flow *flow)
+{
+	struct rdsx_session *session = &flow->session;
+
+	session->ack_due = false;
+	session->ack_sent = session->ack;
+	return session->ack;
+}
 
 #endif

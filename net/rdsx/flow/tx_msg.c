@@ -21,6 +21,20 @@ static void rdsx_tx_msg_free(struct rdsx_tx_msg *message)
 	kvfree(message);
 }
 
+static int rdsx_tx_msg_fill_bytes(struct rdsx_tx_msg *message, struct iov_iter *from, u32 len)
+{
+	size_t copied;
+
+	/* The check of hardened usercopy, without its search for the size of the object. */
+	if (WARN_ON_ONCE(struct_size(message, bytes, len) > message->obj_size))
+		return -EFAULT;
+	copied = _copy_from_iter(message->bytes, len, from);
+	if (likely(copied == len))
+		return 0;
+	iov_iter_revert(from, copied);
+	return -EFAULT;
+}
+
 static int rdsx_tx_msg_fill_spans(struct rdsx_send_pool *pool, struct rdsx_tx_msg *message,
 				  struct iov_iter *from, u32 left)
 {
@@ -57,7 +71,7 @@ struct rdsx_tx_msg *rdsx_tx_msg_from_iter(struct rdsx_send_pool *pool, struct io
 		return ERR_PTR(-ENOMEM);
 
 	if (len <= RDSX_COPY_MAX)
-		err = copy_from_iter_full(message->bytes, len, from) ? 0 : -EFAULT;
+		err = rdsx_tx_msg_fill_bytes(message, from, len);
 	else
 		err = rdsx_tx_msg_fill_spans(pool, message, from, len);
 	if (unlikely(err)) {

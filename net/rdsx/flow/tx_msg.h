@@ -28,6 +28,7 @@
  * @obj_size: its own size
  * @slot: picks its flow; 0 if it has never had a socket
  * @sparse: its socket had next to nothing else to send
+ * @after_read: its socket has read a datagram since its last send
  * @held: it is in the stage RDSX_HELD
  * @ack_now: its socket is waiting for room
  * @transmitted: a link has had its datagram, or part of it
@@ -60,6 +61,7 @@ struct rdsx_tx_msg {
 	u16 obj_size;
 	u8 slot;
 	bool sparse;
+	bool after_read;
 	bool held;
 	bool ack_now;
 	bool transmitted;

@@ -169,6 +169,8 @@ static bool rdsx_tuned_has_data(struct rdsx_flow *flow, bool hold)
 	struct rdsx_session *session = &flow->session;
 	size_t bytes;
 
+	if (!flow->tx.backlog && !session->sending && !rdsx_stage_first(flow, RDSX_RESEND))
+		return false;
 	session->separator_due = false;
 	rdsx_rdma_run(flow);
 	if (!session->sending && !rdsx_queue_peek(flow))
@@ -259,19 +261,47 @@ static u8 rdsx_tuned_next_type(struct rdsx_flow *flow, bool hold)
 	return answer_due && rdsx_credits_allow_control(credits) ? RDSX_TUNED_ACK : 0;
 }
 
-static void rdsx_tuned_fill(struct rdsx_flow *flow, struct rdsx_frame *frame, u8 type)
+static __always_inline void rdsx_tuned_begin_data(struct rdsx_tuned_session *tuned,
+						  struct rdsx_tuned_header *header)
+{
+	header->flags = tuned->starved ? RDSX_TUNED_STARVED : 0;
+	tuned->starved = false;
+	tuned->returning = false;
+	tuned->quiet_ms = 0;
+}
+
+/* Adds to @header what every frame says, pays for the frame, and writes the header at @raw. */
+static __always_inline void rdsx_tuned_seal(struct rdsx_flow *flow,
+					    struct rdsx_tuned_header *header, u8 *raw)
+{
+	struct rdsx_session *session = &flow->session;
+	struct rdsx_credit_pair grant;
+
+	if (unlikely(session->hb.answer_wanted))
+		header->flags |= RDSX_TUNED_ACK_NOW;
+	session->hb.answer_wanted = false;
+	if (session->hb.bulk)
+		header->flags |= RDSX_TUNED_BULK;
+	session->hb.bulk_told = session->hb.bulk;
+	if (session->tuned.large)
+		header->flags |= RDSX_TUNED_LARGE;
+	session->control_at = header->type == RDSX_TUNED_DATA ? 0 : jiffies | 1;
+	grant = rdsx_credits_spend(&session->tuned.credits, rdsx_tuned_spends_data(header->type));
+	header->data_credits = grant.data;
+	header->control_credits = grant.control;
+	header->ack = rdsx_tx_take_ack(flow);
+	rdsx_tuned_encode(raw, header);
+}
+
+static noinline void rdsx_tuned_fill(struct rdsx_flow *flow, struct rdsx_frame *frame, u8 type)
 {
 	u8 *raw = rdsx_frame_put(frame, RDSX_TUNED_HEADER_LEN);
 	struct rdsx_session *session = &flow->session;
 	struct rdsx_tuned_header header = { .type = type };
-	struct rdsx_credit_pair grant;
 
 	switch (type) {
 	case RDSX_TUNED_DATA:
-		header.flags = session->tuned.starved ? RDSX_TUNED_STARVED : 0;
-		session->tuned.starved = false;
-		session->tuned.returning = false;
-		session->tuned.quiet_ms = 0;
+		rdsx_tuned_begin_data(&session->tuned, &header);
 		rdsx_tuned_fill_data(flow, frame, &header);
 		break;
 	case RDSX_TUNED_HELLO:
@@ -291,21 +321,42 @@ static void rdsx_tuned_fill(struct rdsx_flow *flow, struct rdsx_frame *frame, u8
 		session->tuned.stay_due = false;
 		break;
 	}
+	rdsx_tuned_seal(flow, &header, raw);
+}
 
-	if (unlikely(session->hb.answer_wanted))
+static bool rdsx_tuned_send_lone(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+{
+	const struct rdsx_envelope *envelope = &message->envelope;
+	struct rdsx_tuned_header header = { .type = RDSX_TUNED_DATA };
+	struct rdsx_session *session = &flow->session;
+	struct rdsx_frame *frame = &session->frame;
+	u32 record = rdsx_record_len(envelope);
+	struct rdsx_link *link = flow->link;
+	bool follows;
+	u8 *raw;
+
+	if (!session->open || session->paused || session->close || session->tuned.hello_due ||
+	    !session->tuned.credits.ours.data ||
+	    (envelope->options && session->features != RDSX_FEATURES) ||
+	    !link->ops->open_frame(link, frame))
+		return false;
+
+	follows = !list_empty(&flow->tx.messages[RDSX_UNACKED]);
+	rdsx_queue_add_begun(flow, message);
+	session->last_sent = envelope->seq;
+	header.seq = envelope->seq;
+	rdsx_tuned_begin_data(&session->tuned, &header);
+	if (message->ack_now) {
 		header.flags |= RDSX_TUNED_ACK_NOW;
-	session->hb.answer_wanted = false;
-	if (session->hb.bulk)
-		header.flags |= RDSX_TUNED_BULK;
-	session->hb.bulk_told = session->hb.bulk;
-	if (session->tuned.large)
-		header.flags |= RDSX_TUNED_LARGE;
-	session->control_at = type == RDSX_TUNED_DATA ? 0 : jiffies | 1;
-	grant = rdsx_credits_spend(&session->tuned.credits, rdsx_tuned_spends_data(type));
-	header.data_credits = grant.data;
-	header.control_credits = grant.control;
-	header.ack = rdsx_tx_take_ack(flow);
-	rdsx_tuned_encode(raw, &header);
+		rdsx_count(send_ack_required);
+	}
+	raw = rdsx_frame_put(frame, RDSX_TUNED_HEADER_LEN + record + envelope->len);
+	rdsx_record_encode(raw + RDSX_TUNED_HEADER_LEN, envelope);
+	memcpy(raw + RDSX_TUNED_HEADER_LEN + record, message->bytes, envelope->len);
+	rdsx_tuned_seal(flow, &header, raw);
+	link->ops->add_frame(link, frame);
+	link->ops->post(link, follows);
+	return true;
 }
 
 static bool rdsx_tuned_transmit(struct rdsx_flow *flow, bool hold)
@@ -337,7 +388,8 @@ static bool rdsx_tuned_peer_forgot(struct rdsx_flow *flow, const struct rdsx_hel
 	return forgot;
 }
 
-static enum rdsx_wire_fault rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body,
+static noinline enum rdsx_wire_fault
+rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body,
 						  u32 len)
 {
 	struct rdsx_session *session = &flow->session;
@@ -389,7 +441,8 @@ static u64 rdsx_tuned_map_word(void *range, u16 index)
 	return rdsx_map_range_next(range, index);
 }
 
-static enum rdsx_wire_fault rdsx_tuned_take_map(struct rdsx_flow *flow, const u8 *body, u32 len)
+static noinline enum rdsx_wire_fault
+rdsx_tuned_take_map(struct rdsx_flow *flow, const u8 *body, u32 len)
 {
 	struct rdsx_map_range range;
 	enum rdsx_wire_fault fault = rdsx_map_range_decode(&range, body, len);
@@ -619,6 +672,7 @@ const struct rdsx_proto rdsx_tuned_proto = {
 	.start		= rdsx_tuned_start,
 	.end		= rdsx_tuned_end,
 	.transmit	= rdsx_tuned_transmit,
+	.send_lone	= rdsx_tuned_send_lone,
 	.receive	= rdsx_tuned_receive,
 	.refill		= rdsx_window_refill,
 	.settle		= rdsx_tuned_settle,

@@ -29,14 +29,14 @@ struct rdsx_raw_legacy {
 	__be16 to_port;
 	u8 flags;
 	u8 unused[5];
-	__be16 checksum;
+	__sum16 checksum;
 	u8 extensions[16];
 } __packed;
 
 struct rdsx_raw_tuned {
 	u8 type;
 	u8 flags;
-	__be16 checksum;
+	__sum16 checksum;
 	__be16 data_credits;
 	u8 control_credits;
 	u8 reserved;
@@ -75,18 +75,22 @@ static const u8 rdsx_extension_len[RDSX_EXTENSION_TYPES] = {
 
 /*
  * The Internet checksum of a header, which is 0 if its own is right. Frames lie
- * at any alignment, which ip_fast_csum() does not allow.
+ * at any alignment, which ip_fast_csum() does not allow. @len is a multiple of 24.
  */
-static __always_inline u16 rdsx_checksum(const u8 *header, u32 len)
+static __always_inline __sum16 rdsx_checksum(const u8 *header, u32 len)
 {
 	u64 sum = 0;
 	u32 i;
 
-	for (i = 0; i < len; i += 4)
-		sum += get_unaligned_be32(header + i);
-	while (sum >> 16)
-		sum = (sum & 0xffff) + (sum >> 16);
-	return ~sum;
+	for (i = 0; i < len; i += 24) {
+		sum += (u64)get_unaligned((u32 *)(header + i)) +
+		       get_unaligned((u32 *)(header + i + 4)) +
+		       get_unaligned((u32 *)(header + i + 8)) +
+		       get_unaligned((u32 *)(header + i + 12)) +
+		       get_unaligned((u32 *)(header + i + 16)) +
+		       get_unaligned((u32 *)(header + i + 20));
+	}
+	return csum_fold((__force __wsum)upper_32_bits(sum + rol64(sum, 32)));
 }
 
 static void rdsx_cookie_encode(u8 *out, u64 cookie)
@@ -184,7 +188,7 @@ void rdsx_legacy_encode(u8 *out, const struct rdsx_legacy_header *in)
 		*extension++ = RDSX_EXTENSION_COOKIE;
 		rdsx_cookie_encode(extension, envelope->cookie);
 	}
-	raw->checksum = htons(rdsx_checksum(out, sizeof(*raw)));
+	raw->checksum = rdsx_checksum(out, sizeof(*raw));
 }
 
 static void rdsx_extensions_decode(struct rdsx_envelope *out, const u8 *in, const u8 *end)
@@ -247,7 +251,7 @@ void rdsx_tuned_encode(u8 *out, const struct rdsx_tuned_header *in)
 		.ack = cpu_to_be64(in->ack),
 		.seq = cpu_to_be64(in->seq),
 	};
-	raw->checksum = htons(rdsx_checksum(out, sizeof(*raw)));
+	raw->checksum = rdsx_checksum(out, sizeof(*raw));
 }
 
 /* Parses the header of a tuned frame of @len bytes, checking length, checksum and type. */

@@ -20,6 +20,10 @@ static inline void rdsx_send_charge(struct rdsx_sock *rs, struct rdsx_tx_msg *me
 	message->serial = rs->serial;
 	message->slot = rs->sender.slot;
 	message->sparse = total <= RDSX_SPARSE_CHARGE;
+	if (READ_ONCE(rs->inbox.has_read)) {
+		WRITE_ONCE(rs->inbox.has_read, false);
+		message->after_read = true;
+	}
 	if (total == message->charge)
 		sock_hold(&rs->sk);
 	if (total >= rdsx_send_limit(rs) / 2)

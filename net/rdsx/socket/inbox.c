@@ -64,7 +64,8 @@ static struct rdsx_overrun *rdsx_inbox_overrun(struct rdsx_inbox *inbox,
 }
 
 /* Books the @datagrams that a flow brings to an overfull inbox. */
-static enum rdsx_verdict rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_head *datagrams,
+static noinline enum rdsx_verdict
+rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_head *datagrams,
 					  const struct rdsx_source *source)
 {
 	struct rdsx_overrun *overrun = rdsx_inbox_overrun(inbox, datagrams, source->flow);
@@ -84,7 +85,7 @@ static enum rdsx_verdict rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_
 }
 
 /* Returns whether stalled conns may go on. */
-static bool rdsx_inbox_forgive(struct rdsx_sock *rs)
+static noinline bool rdsx_inbox_forgive(struct rdsx_sock *rs)
 {
 	struct rdsx_inbox *inbox = &rs->inbox;
 	struct rdsx_overrun *overrun, *next;
@@ -253,6 +254,22 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 	return verdict;
 }
 
+/* The socket at @port, or NULL. Under RCU, which keeps one whose unbinding we do not yet see. */
+static struct rdsx_sock *rdsx_inbox_find(struct rdsx_laddr *laddr, u16 port,
+					 struct rdsx_source *source)
+{
+	long unbinds = atomic_long_read_acquire(&laddr->unbinds);
+
+	if (!source)
+		return xa_load(&laddr->ports, port);
+	if (!source->sock || source->port != port || source->unbinds != unbinds) {
+		source->sock = xa_load(&laddr->ports, port);
+		source->port = port;
+		source->unbinds = unbinds;
+	}
+	return source->sock;
+}
+
 /* &rdsx_net_upcalls.deliver. Takes the inbox's lock. */
 enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
 				     struct list_head *datagrams, struct rdsx_source *source)
@@ -261,7 +278,7 @@ enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
 	struct rdsx_sock *rs;
 
 	rcu_read_lock();
-	rs = xa_load(&laddr->ports, port);
+	rs = rdsx_inbox_find(laddr, port, source);
 	if (likely(rs))
 		verdict = rdsx_inbox_offer(rs, datagrams, source);
 	else
@@ -278,6 +295,7 @@ static void rdsx_inbox_unlock_and_relieve(struct rdsx_sock *rs)
 	bool clears = inbox->congested && inbox->charge < DIV_ROUND_UP(rdsx_recv_limit(rs), 2);
 	bool resumes = (inbox->full || !list_empty(&inbox->overruns)) && rdsx_inbox_forgive(rs);
 
+	WRITE_ONCE(inbox->has_read, true);
 	if (clears) {
 		inbox->congested = false;
 		rdsx_laddr_mark_port(rs->laddr, rs->sender.port, false);

@@ -121,6 +121,7 @@ int rdsx_bind(struct socket *sock, struct sockaddr_unsized *name, int len)
 void rdsx_unbind(struct rdsx_sock *rs)
 {
 	xa_erase(&rs->laddr->ports, rs->sender.port);
+	atomic_long_inc_return(&rs->laddr->unbinds); /* ordered for rdsx_inbox_find() */
 	rdsx_laddr_put(rs->laddr);
 	if (rs->transport == RDS_TRANS_IB)
 		rdsx_net_unuse_rdma(rdsx_sock_net(rs));

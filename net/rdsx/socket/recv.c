@@ -54,7 +54,7 @@ bool rdsx_busy_poll(struct rdsx_sock *rs, u64 most_ns, bool (*ready)(const void 
 	return found;
 }
 
-static int rdsx_put_timestamp(struct sock *sk, struct msghdr *msg, ktime_t wall)
+static noinline int rdsx_put_timestamp(struct sock *sk, struct msghdr *msg, ktime_t wall)
 {
 	struct __kernel_old_timeval old = ns_to_kernel_old_timeval(wall);
 	struct __kernel_sock_timeval new = { old.tv_sec, old.tv_usec };
@@ -81,7 +81,7 @@ static int rdsx_put_compat_latency(struct msghdr *msg, const struct rds_cmsg_rx_
 }
 
 /* A step that was not timed, since the option came later, reads as 0. */
-static int rdsx_put_latency(struct rdsx_sock *rs, struct msghdr *msg,
+static noinline int rdsx_put_latency(struct rdsx_sock *rs, struct msghdr *msg,
 			    const struct rdsx_rx_msg *datagram)
 {
 	const ktime_t times[] = { datagram->seen, datagram->begun, datagram->queued, ktime_get() };
@@ -103,7 +103,7 @@ static int rdsx_put_latency(struct rdsx_sock *rs, struct msghdr *msg,
 }
 
 /* @taken bytes of the inbox are about to leave it. */
-static int rdsx_put_unread(struct rdsx_sock *rs, struct msghdr *msg, size_t taken)
+static noinline int rdsx_put_unread(struct rdsx_sock *rs, struct msghdr *msg, size_t taken)
 {
 	int unread;
 
@@ -184,7 +184,7 @@ static int rdsx_recv_once(struct rdsx_sock *rs, struct msghdr *msg, size_t size,
 }
 
 /* Cookies come alone only to a call that does not wait. */
-static int rdsx_recv_cookies(struct rdsx_sock *rs, struct msghdr *msg, int flags)
+static noinline int rdsx_recv_cookies(struct rdsx_sock *rs, struct msghdr *msg, int flags)
 {
 	int err;
 
@@ -203,7 +203,7 @@ static bool rdsx_recv_ready(const void *rs)
 }
 
 /* Returns what is left of @timeout, but never 0. */
-static long rdsx_recv_spin(struct rdsx_sock *rs, long timeout)
+static noinline long rdsx_recv_spin(struct rdsx_sock *rs, long timeout)
 {
 	unsigned long start = jiffies;
 
@@ -211,6 +211,18 @@ static long rdsx_recv_spin(struct rdsx_sock *rs, long timeout)
 	if (timeout == MAX_SCHEDULE_TIMEOUT)
 		return timeout;
 	return max_t(long, timeout - (jiffies - start), 1);
+}
+
+/* Sleeps once, unless @rs is readable. Returns what is left of @timeout. */
+static long rdsx_recv_sleep(struct rdsx_sock *rs, long timeout)
+{
+	DEFINE_WAIT(wait);
+
+	prepare_to_wait(sk_sleep(&rs->sk), &wait, TASK_INTERRUPTIBLE);
+	if (!rdsx_sock_readable(rs))
+		timeout = schedule_timeout(timeout);
+	finish_wait(sk_sleep(&rs->sk), &wait);
+	return timeout;
 }
 
 /* &proto_ops.recvmsg. */
@@ -235,10 +247,9 @@ int rdsx_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags
 		if (unlikely(rdsx_busy_poll_us(rs)))
 			timeout = rdsx_recv_spin(rs, timeout);
 
-		left = wait_event_interruptible_timeout(*sk_sleep(&rs->sk), rdsx_sock_readable(rs),
-							timeout);
-		if (left <= 0)
+		left = rdsx_recv_sleep(rs, timeout);
+		if (unlikely(!left || signal_pending(current)) && !rdsx_sock_readable(rs))
 			return left ? sock_intr_errno(timeout) : -ETIMEDOUT;
-		timeout = left;
+		timeout = left ?: 1;
 	}
 }

@@ -66,6 +66,7 @@ struct rdsx_event {
  * @trim: empties @used_datagrams
  * @last_heard: names the conn to busy-poll, if its peer is set
  * @heard_on: the flow that last brought a datagram
+ * @has_read: a datagram has been read since the last send, which clears this without the lock
  * @overruns: what each flow has brought since the inbox became overfull
  * @charge: what the datagrams count against the receive limit
  * @bytes: their payload
@@ -84,6 +85,7 @@ struct rdsx_inbox {
 	struct rdsx_trim trim;
 	struct rdsx_conn_name last_heard;
 	u8 heard_on;
+	bool has_read;
 	struct list_head overruns;
 	size_t charge;
 	size_t bytes;

@@ -17,6 +17,8 @@
 
 #undef static_assert
 #define static_assert(x)	extern char holds[(x) ? 1 : -1]
+#define __force
+#define offsetofend(type, member)	(offsetof(type, member) + sizeof(((type *)0)->member))
 #define likely(x)	(x)
 #define unlikely(x)	(x)
 #define BIT(n)		(1UL << (n))
@@ -31,6 +33,7 @@
 #define cpu_to_be64	htobe64
 #define be64_to_cpu	be64toh
 
+#define get_unaligned(at)		get_native(at)
 #define get_unaligned_be16(at)		((u16)get_big(at, 2))
 #define get_unaligned_be32(at)		((u32)get_big(at, 4))
 #define get_unaligned_be64(at)		get_big(at, 8)
@@ -41,6 +44,19 @@
 static inline u32 smaller(u32 a, u32 b)
 {
 	return a < b ? a : b;
+}
+
+static inline u64 rol64(u64 value, int bits)
+{
+	return value << bits | value >> (64 - bits);
+}
+
+static inline u32 get_native(const void *at)
+{
+	u32 value;
+
+	memcpy(&value, at, sizeof(value));
+	return value;
 }
 
 static inline u64 get_big(const u8 *at, int bytes)

@@ -16,4 +16,11 @@ static inline bool ipv6_addr_v4mapped(const struct in6_addr *ip)
 	return !ip->s6_addr32[0] && !ip->s6_addr32[1] && ip->s6_addr32[2] == htonl(0xffff);
 }
 
+static inline __sum16 csum_fold(__wsum sum)
+{
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	return ~sum;
+}
+
 #endif
