@@ -27,14 +27,14 @@ obj-m := rdsx.o
 
 rdsx-y := $(addprefix net/rdsx/, \
 	counters.o debugfs.o id_set.o main.o share.o sysctl.o trace.o trim.o \
-	$(addprefix socket/, charge.o close.o cmsg.o congestion.o deferred.o event.o \
+	$(addprefix socket/, charge.o close.o cmsg.o congestion.o deferred.o event.o fence.o \
 		inbox.o info.o local.o memlock.o name.o netns.o notifier.o option.o recv.o \
-		region.o route.o send.o socket.o upcalls.o zerocopy.o) \
-	$(addprefix socket/ring/, enter.o receive.o request.o send.o setup.o status.o \
+		region.o route.o send.o socket.o upcalls.o watch.o zerocopy.o) \
+	$(addprefix socket/ring/, enter.o event.o receive.o request.o send.o setup.o status.o \
 		table.o) \
-	$(addprefix conn/, attempt.o budget.o dial.o forget.o inspect.o loopback.o net.o \
-		orphan.o spread.o table.o verdict.o) \
-	$(addprefix proto/, legacy.o tuned.o window.o wire.o) \
+	$(addprefix conn/, attempt.o budget.o dial.o fence.o forget.o inspect.o loopback.o net.o \
+		orphan.o spread.o table.o verdict.o watch.o) \
+	$(addprefix proto/, legacy.o no_socket.o tuned.o window.o wire.o) \
 	$(addprefix flow/, congestion.o cork.o doubt.o flow.o heartbeat.o keys.o queue.o \
 		rdma.o rx.o rx_msg.o set.o tx.o tx_msg.o tx_req.o) \
 	$(addprefix link/, connect.o copybuf.o listen.o neighbour.o notifier.o qp.o \

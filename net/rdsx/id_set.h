@@ -29,6 +29,12 @@ static inline bool rdsx_id_set_has(struct rdsx_id_set *set, unsigned long id)
 	return xa_load(&set->ids, id);
 }
 
+/* Returns whether @id was there. Process context. */
+static inline bool rdsx_id_set_remove(struct rdsx_id_set *set, unsigned long id)
+{
+	return xa_erase(&set->ids, id);
+}
+
 /* Moves *@id to the next higher number in @set, if there is one. Needs no lock. */
 static inline bool rdsx_id_set_next(struct rdsx_id_set *set, unsigned long *id)
 {

@@ -18,8 +18,10 @@ struct rdsx_net;
 struct rdsx_tx_msg;
 
 enum rdsx_verdict {
-	/* Queued, or there is no such socket. */
+	/* Queued. */
 	RDSX_TAKEN,
+	/* There is no such socket, or it is closing. They are acknowledged all the same. */
+	RDSX_NO_SOCKET,
 	/* Queued, but the flow must stop until rdsx_laddr_resume(). */
 	RDSX_TAKEN_FULL,
 	/* Not queued, and not to be acknowledged. */
@@ -56,7 +58,9 @@ enum rdsx_peer_state {
  * @defer: @message has to wait for its peer or port, so take it out of the send buffer
  * @undefer: a deferred @message is leaving its socket, so lift its charge
  * @notify: take these notifiers
- * @peer_changed: tell the sockets of @laddr that watch their peers
+ * @peer_changed: tell the sockets of @laddr that watch this peer
+ * @rail_changed: the same, of one rail of the conn @name
+ * @no_socket: datagrams that were sent on the conn @name have found no socket
  * @ports_cleared: some ports are no longer congested; bit n stands for ports n mod 64
  *
  * @defer and @undefer are called under the flow's lock, and the others with no lock held.
@@ -71,6 +75,11 @@ struct rdsx_net_upcalls {
 	void (*notify)(struct list_head *notifiers);
 	void (*peer_changed)(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
 			     enum rdsx_peer_state state);
+	void (*rail_changed)(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
+			     const struct in6_addr *rail_local, const struct in6_addr *rail_peer,
+			     bool up);
+	void (*no_socket)(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
+			  const struct rdsx_no_socket *report);
 	void (*ports_cleared)(struct rdsx_net *net, u64 groups);
 };
 
@@ -84,6 +93,18 @@ struct rdsx_tombstones {
 	struct rb_root by_name;
 	struct list_head by_age;
 	u32 count;
+};
+
+/**
+ * struct rdsx_fenced_peers - the addresses that may have no link: see conn/fence.c
+ * @by_addr: the records
+ * @count: how many there are
+ * @unlinked: woken when a dialer has given up its link for a fence, or a fence is lifted
+ */
+struct rdsx_fenced_peers {
+	struct rb_root by_addr;
+	u32 count;
+	wait_queue_head_t unlinked;
 };
 
 /**
@@ -124,6 +145,7 @@ struct rdsx_net_sockets {
  * @conns_by_peer: and by &rdsx_conn.peer_id; RCU
  * @next_id: where the search for a free number begins
  * @nr_conns: how many the tables hold
+ * @fenced: the peers that are fenced
  * @tombstones: of the conns that were evicted
  * @nr_alive: conns that have yet to be freed, evicted ones too
  * @further_flows: the flows of its conns, besides the first of each
@@ -149,6 +171,7 @@ struct rdsx_net {
 	struct rhltable conns_by_peer;
 	u32 next_id;
 	u32 nr_conns;
+	struct rdsx_fenced_peers fenced;
 	struct rdsx_tombstones tombstones;
 	atomic_t nr_alive;
 	atomic_t further_flows;
@@ -188,7 +211,7 @@ static inline bool rdsx_port_map_test(const struct rdsx_port_map *map, u16 port)
  * @map_lock: serialises changes to the next two, which are read without it
  * @map: its congested ports
  * @map_words: a bit for each word of @map that is not zero
- * @watchers: how many of its sockets want to hear of their peers
+ * @watchers: how many of its sockets want to hear of all their peers
  * @resumes: counts the calls of rdsx_laddr_resume()
  * @rcu: for freeing
  */

@@ -86,6 +86,22 @@ static bool parse_map(const u8 *in, u32 len)
 	return true;
 }
 
+static bool parse_no_socket(const u8 *in, u32 len)
+{
+	u8 raw[RDSX_TUNED_REPORT_LEN];
+	struct rdsx_no_socket report;
+	u32 at = 0;
+
+	do {
+		if (rdsx_no_socket_decode(&report, in + at, len - at))
+			return false;
+		rdsx_no_socket_encode(raw, &report);
+		assert(report.count && !memcmp(raw, in + at, sizeof(raw)));
+		at += sizeof(raw);
+	} while (at < len);
+	return true;
+}
+
 static bool parse_tuned(const u8 *in, u32 len)
 {
 	struct rdsx_tuned_header header;
@@ -105,6 +121,8 @@ static bool parse_tuned(const u8 *in, u32 len)
 		return parse_records(in, len);
 	case RDSX_TUNED_CONGESTION:
 		return parse_map(in, len);
+	case RDSX_TUNED_NO_SOCKET:
+		return parse_no_socket(in, len);
 	default:
 		assert(header.type == RDSX_TUNED_ACK ||
 		       (header.type >= RDSX_TUNED_RETURN && header.type <= RDSX_TUNED_STAY));

@@ -17,7 +17,7 @@ from scripts.rig import Guest, Pair, host, programs, wait_until
 from scripts.rig.adapter import MTU
 
 SOURCE = host.CHECKOUT / "tools/rdsx"
-COMMANDS = ["doctor", "info", "metrics", "ping", "reset", "stress", "top"]
+COMMANDS = ["doctor", "fence", "info", "metrics", "ping", "reset", "stress", "top"]
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 PORT = 7300
 DATAGRAM = 300  # of numbered_stream
@@ -110,6 +110,9 @@ def fresh(pair: Pair) -> Iterator[Pair]:
     ("doctor [fe80::1]", "add the interface: fe80::1%eth0"),
     ("reset", "--all"),
     ("reset --all ::1", "--all takes no peer"),
+    ("fence --unblock", "name the peers"),
+    ("fence --list ::1", "takes no peer"),
+    ("fence 192.0.2.9 [node]", "cannot resolve"),
     ("metrics --json", "unknown option --json"),
     ("info \x1b[2J", r'no section "\x1b[2J"'),
 ])
@@ -306,6 +309,7 @@ def test_doctor_without_the_module_and_with_the_in_tree_one(fresh: Pair) -> None
         assert all("in-tree" in note["why"] for note in info["missing"])
         assert metrics(a.run("rdsx metrics").stdout)["rdsx_send_queued_total"] >= 2
         assert "in-tree" in report(a, "reset --all", LOCAL)["error"]
+        assert "in-tree" in report(a, "fence 192.0.2.9", LOCAL)["error"]
 
 
 @stock

@@ -36,7 +36,7 @@ BAD_FRAMES = {
         "", "",
         "unknown_type unknown_record_flag number_zero no_credit congestion_range congestion_index "
         "congestion_length missing_hello second_hello hello_without_incarnation "
-        "hello_small_frames"),
+        "hello_small_frames no_socket_not_agreed no_socket_too_many"),
 }
 
 # The legacy protocol cannot run on iWARP.
@@ -107,6 +107,7 @@ def test_good_frames(pair: Pair, protocol: str) -> None:
     else:
         peer.run("credits")
         peer.run("packing")
+        assert peer.run("no_socket")["recv_no_sock_unreported"] == 2 * (400 - 256)
 
 
 @each_protocol

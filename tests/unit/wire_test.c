@@ -253,7 +253,8 @@ static void tuned_faults(struct kunit *test)
 	for (i = 0; i <= U8_MAX; i++) {
 		rdsx_tuned_encode(raw, &(struct rdsx_tuned_header){ .type = i, .flags = 0xff });
 		KUNIT_EXPECT_EQ_MSG(test, rdsx_tuned_decode(&got, raw, 24),
-				    i >= 1 && i <= 7 ? RDSX_WIRE_OK : RDSX_WIRE_BAD_FRAME,
+				    (i >= 1 && i <= 7) || i == 16 ? RDSX_WIRE_OK :
+								    RDSX_WIRE_BAD_FRAME,
 				    "type %d", i);
 	}
 }

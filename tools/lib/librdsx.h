@@ -145,6 +145,34 @@ int rdsx_recv(int fd, void *buf, size_t size, struct rdsx_msg *msg, int timeout_
 const char *rdsx_status_name(int code);
 const char *rdsx_event_name(int event);
 
+/* Membership. A peer's port is ignored. */
+
+#define RDSX_EVENT_BIT(event)	(1U << (event))
+
+/* Chooses the kinds of event, by RDSX_EVENT_BIT(). Bits that the module does not know are dropped. */
+int rdsx_set_event_mask(int fd, uint32_t mask);
+int rdsx_get_event_mask(int fd, uint32_t *mask);
+
+/* Events give the peer's present state and each change. Nothing need be sent to it. */
+int rdsx_watch_peer(int fd, const struct rdsx_addr *peer);
+int rdsx_unwatch_peer(int fd, const struct rdsx_addr *peer);
+
+/* For the whole network namespace, with CAP_NET_ADMIN. On success nothing more comes from @peer. */
+int rdsx_fence_peer(int fd, const struct rdsx_addr *peer);
+int rdsx_unfence_peer(int fd, const struct rdsx_addr *peer);
+/* Stores up to @room fenced peers, and returns how many there are or a negative errno. */
+int rdsx_fenced_peers(int fd, struct rdsx_addr *peers, size_t room);
+
+/* The cookie of RDSX_EVENT_REGION_ENDED. */
+static inline uint64_t rdsx_event_cookie(const struct rdsx_peer_event *event)
+{
+	return (uint64_t)event->count << 32 | event->first;
+}
+
+/* Reads the data of RDSX_EVENT_RAIL_DOWN or RDSX_EVENT_RAIL_UP. */
+void rdsx_rail_addrs(const struct rdsx_rail_event *rail, struct rdsx_addr *local,
+		     struct rdsx_addr *peer);
+
 /* The shared ring. One thread at a time may use it. */
 
 struct rdsx_ring;
@@ -172,6 +200,8 @@ const struct rdsx_cqe *rdsx_ring_peek_cqe(struct rdsx_ring *ring);
 void rdsx_ring_cqe_seen(struct rdsx_ring *ring);
 /* Stores the sender of a received datagram, and returns the length of that name. */
 socklen_t rdsx_cqe_sender(const struct rdsx_cqe *cqe, struct sockaddr_storage *name);
+/* Describes a completion of RDSX_OP_EVENT that has succeeded, as rdsx_recv() would. */
+void rdsx_cqe_event(const struct rdsx_cqe *cqe, struct rdsx_msg *msg);
 
 /* @len bytes at @offset in the registered buffer number @buffer. */
 struct rdsx_slice {
@@ -194,6 +224,12 @@ static inline void rdsx_prep(struct rdsx_sqe *sqe, uint8_t opcode, struct rdsx_s
 static inline void rdsx_prep_recv(struct rdsx_sqe *sqe, struct rdsx_slice into, uint64_t token)
 {
 	rdsx_prep(sqe, RDSX_OP_RECV, into, token);
+}
+
+/* Needs RDSX_RING_FEATURE_EVENTS. @into takes the data of a rail's event, and may be empty. */
+static inline void rdsx_prep_event(struct rdsx_sqe *sqe, struct rdsx_slice into, uint64_t token)
+{
+	rdsx_prep(sqe, RDSX_OP_EVENT, into, token);
 }
 
 static inline void rdsx_prep_send(struct rdsx_sqe *sqe, uint32_t destination,

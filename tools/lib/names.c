@@ -33,6 +33,14 @@ const char *rdsx_event_name(int event)
 		return "sends failed";
 	case RDSX_EVENT_OVERFLOW:
 		return "overflow";
+	case RDSX_EVENT_NO_SOCKET:
+		return "no socket";
+	case RDSX_EVENT_REGION_ENDED:
+		return "region ended";
+	case RDSX_EVENT_RAIL_DOWN:
+		return "rail down";
+	case RDSX_EVENT_RAIL_UP:
+		return "rail up";
 	default:
 		return "unknown";
 	}

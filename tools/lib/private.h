@@ -39,6 +39,16 @@ static inline struct rdsx_addr addr_make(const void *ip, __be16 port, uint32_t s
 	return addr;
 }
 
+/* Fills in the rest of a zeroed @msg that has its event. */
+static inline void msg_finish_event(struct rdsx_msg *msg)
+{
+	static const uint8_t no_peer[sizeof(msg->event.addr)];
+
+	msg->kind = RDSX_MSG_EVENT;
+	if (memcmp(msg->event.addr, no_peer, sizeof(no_peer)))
+		msg->peer = addr_make(msg->event.addr, msg->event.port, msg->event.scope);
+}
+
 /* The body of any control message that the library sends. */
 union send_args {
 	uint64_t cookie;

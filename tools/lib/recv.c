@@ -31,7 +31,6 @@ static bool take(const struct cmsghdr *cmsg, int type, void *body, size_t len)
 
 static void decode_notification(const struct cmsghdr *cmsg, struct rdsx_msg *msg)
 {
-	static const uint8_t no_peer[sizeof(msg->event.addr)];
 	struct rds_rdma_notify status;
 
 	if (take(cmsg, RDS_CMSG_RDMA_STATUS, &status, sizeof(status))) {
@@ -41,9 +40,7 @@ static void decode_notification(const struct cmsghdr *cmsg, struct rdsx_msg *msg
 	} else if (take(cmsg, RDS_CMSG_CONG_UPDATE, &msg->uncongested, sizeof(msg->uncongested))) {
 		msg->kind = RDSX_MSG_CONGESTION;
 	} else if (take(cmsg, RDSX_CMSG_PEER_EVENT, &msg->event, sizeof(msg->event))) {
-		msg->kind = RDSX_MSG_EVENT;
-		if (memcmp(msg->event.addr, no_peer, sizeof(no_peer)))
-			msg->peer = addr_make(msg->event.addr, msg->event.port, msg->event.scope);
+		msg_finish_event(msg);
 	}
 }
 
@@ -96,7 +93,7 @@ static int64_t now_us(void)
 static int recv_polling(int fd, void *buf, size_t size, struct rdsx_msg *msg, int timeout_ms)
 {
 	int64_t deadline = now_us() + timeout_ms * INT64_C(1000);
-	struct pollfd entry = { .fd = fd, .events = POLLIN };
+	struct pollfd entry = { .fd = fd, .events = POLLIN | POLLPRI };
 
 	for (;;) {
 		int64_t left_ms = timeout_ms < 0 ? -1 : (deadline - now_us() + 999) / 1000;

@@ -15,6 +15,7 @@ static const struct command {
 	{ "top", top_main, "watch rates, latency and congestion for each peer" },
 	{ "doctor", doctor_main, "find what is wrong with this node, or the path to a peer" },
 	{ "reset", reset_main, "break connections, so that they are made again" },
+	{ "fence", fence_main, "block a peer, unblock it, or list those that are blocked" },
 	{ "metrics", metrics_main, "print this node's state for Prometheus" },
 	{ "ping", ping_main, "check that a node answers over RDS" },
 	{ "stress", stress_main, "load two nodes, verify the data and measure" },

@@ -29,6 +29,7 @@ static inline u64 now_ns(void)
 
 /* Subcommands return 0, or -1 after error_set(). */
 int doctor_main(int argc, char **argv);
+int fence_main(int argc, char **argv);
 int info_main(int argc, char **argv);
 int metrics_main(int argc, char **argv);
 int ping_main(int argc, char **argv);

@@ -46,20 +46,44 @@ struct rdsx_conn_reset6 {
 #define RDSX_PEER_EVENTS		20003
 #define RDSX_CMSG_PEER_EVENT		20003
 
+/* An option at SOL_RDS, a readable int: bit n lets event n through. Unknown bits are ignored. */
+#define RDSX_EVENT_MASK			20004
+
+/* Options at SOL_RDS that take a socket address, whose port is ignored. */
+#define RDSX_PEER_WATCH			20005
+#define RDSX_PEER_UNWATCH		20006
+#define RDSX_PEER_FENCE			20007
+#define RDSX_PEER_UNFENCE		20008
+/* For getsockopt(): 16 bytes for each fenced peer, IPv6 or mapped IPv4. */
+#define RDSX_FENCED_PEERS		20009
+#define RDSX_MAX_FENCED_PEERS		4096
+
+/* A new socket's mask has these five. */
 #define RDSX_EVENT_PEER_UP		1
 #define RDSX_EVENT_PEER_DOWN		2
 #define RDSX_EVENT_PEER_RESTARTED	3
 #define RDSX_EVENT_SENDS_FAILED		4	/* by a restart: they may or may not have arrived */
 #define RDSX_EVENT_OVERFLOW		5	/* events were lost; the other fields are zero */
 
+#define RDSX_EVENT_NO_SOCKET		6	/* @count datagrams found nobody at @port */
+#define RDSX_EVENT_REGION_ENDED		7	/* of the cookie @count << 32 | @first; no peer */
+#define RDSX_EVENT_RAIL_DOWN		8	/* these two have data: a struct rdsx_rail_event */
+#define RDSX_EVENT_RAIL_UP		9
+
 struct rdsx_peer_event {
 	__u8		event;
 	__u8		tos;
-	__be16		port;		/* SENDS_FAILED: where they were going */
+	__be16		port;		/* SENDS_FAILED, NO_SOCKET: where they were going */
 	__u32		scope;
 	__u8		addr[16];	/* IPv6, or mapped IPv4 */
 	__u32		first;		/* SENDS_FAILED: a socket numbers its sends from 0 */
 	__u32		count;
+};
+
+/* The two ends of a rail: IPv6, or mapped IPv4. */
+struct rdsx_rail_event {
+	__u8		local[16];
+	__u8		peer[16];
 };
 
 /*
@@ -71,6 +95,8 @@ struct rdsx_peer_event {
 #define RDSX_RING_VERSION		1
 /* RDSX_OP_READ, RDSX_OP_WRITE and RDSX_SQE_COOKIE work. */
 #define RDSX_RING_FEATURE_RDMA		0x1
+/* If asked for: RDSX_OP_EVENT works, POLLIN is the ring's alone, and POLLPRI is for recvmsg(). */
+#define RDSX_RING_FEATURE_EVENTS	0x2
 
 /* Options at SOL_RDS. */
 #define RDSX_RING_SETUP			20000	/* struct rdsx_ring_params; readable */
@@ -134,6 +160,8 @@ struct rdsx_ring_indices {
 #define RDSX_OP_RECV			2
 #define RDSX_OP_READ			3
 #define RDSX_OP_WRITE			4
+/* Its completion has the event's number in @len, and @count << 32 | @first in @cookie. */
+#define RDSX_OP_EVENT			5
 
 /* SEND: pass on @cookie, which names a region of this socket. */
 #define RDSX_SQE_COOKIE			0x1

@@ -391,7 +391,7 @@ void rdsx_attempt_answer(struct rdsx_dialer *dialer, struct rdsx_link *offer)
 		rdsx_count(ib_connect_raced);
 	if (dialer->state != RDSX_CONN_UP && (request.connects_back || !request.marked))
 		rdsx_dialer_use_long_timeout(dialer);
-	if (rdsx_link_failure(offer) || rdsx_conn_closing(conn) ||
+	if (rdsx_link_failure(offer) || rdsx_conn_closing(conn) || dialer->fenced ||
 	    (raced && request.marked && ipv6_addr_cmp(&conn->name.local, &conn->name.peer) < 0) ||
 	    rdsx_attempt_maybe_stale(dialer)) {
 		offer->ops->close(offer);

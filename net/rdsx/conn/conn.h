@@ -48,6 +48,7 @@ enum rdsx_dialer_news {
  * @lid_changed: our port has another LID, which the peer learns only from a request of ours
  * @small_packets: the last link lost its first long packet
  * @gave_up: the peer has been away for so long that nothing waits for it but datagrams
+ * @fenced: it has no link, and makes none until it has seen the fence lifted; under the flow's lock
  * @last_failure: why the last link ended
  * @backoff_ms: the ceiling of the next delay
  * @attempt_began: when the present link was begun
@@ -80,6 +81,7 @@ struct rdsx_dialer {
 	bool lid_changed;
 	bool small_packets;
 	bool gave_up;
+	bool fenced;
 	enum rdsx_failure last_failure;
 	u32 backoff_ms;
 	unsigned long attempt_began;
@@ -115,6 +117,7 @@ struct rdsx_dialer {
  * @loopback: served in software; it never has a link or a message
  * @reached: a link was once established, so the sequence state is worth keeping
  * @evicted: it has left the tables to make room, and only waits to be freed; under all flows' locks
+ * @fenced: its peer is; changes under the mutexes of the namespace and of the conn
  * @congested_sends: sends that found their port congested
  * @mutex: guards the fields from here to @sockets, the making of flows and the moving of slots
  * @reported_state: the last of RDSX_PEER_UP and RDSX_PEER_DOWN that sockets heard
@@ -143,6 +146,7 @@ struct rdsx_conn {
 	bool loopback;
 	bool reached;
 	bool evicted;
+	bool fenced;
 	atomic_long_t congested_sends;
 
 	struct mutex mutex; /* inside the namespace's, outside the flows' locks */
@@ -175,7 +179,20 @@ bool rdsx_net_reset(struct rdsx_net *net, const struct rdsx_conn_filter *filter)
 int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_link *link);
 struct rdsx_laddr *rdsx_laddr_get(struct rdsx_net *net, const struct rdsx_addr *addr);
 void rdsx_laddr_put(struct rdsx_laddr *laddr);
+
+/* Watching peers. */
+typedef void (*rdsx_peer_state_fn)(void *arg, struct rdsx_conn *conn, enum rdsx_peer_state state);
+
 void rdsx_laddr_watch(struct rdsx_laddr *laddr, bool on);
+void rdsx_laddr_survey(struct rdsx_laddr *laddr, rdsx_peer_state_fn tell, void *arg);
+void rdsx_conn_watch(struct rdsx_conn *conn, bool on);
+void rdsx_conn_ignore(struct rdsx_conn *conn, bool on);
+void rdsx_conn_survey(struct rdsx_conn *conn, rdsx_peer_state_fn tell, void *arg);
+
+/* Fencing them. */
+int rdsx_net_fence(struct rdsx_net *net, const struct in6_addr *peer);
+int rdsx_net_unfence(struct rdsx_net *net, const struct in6_addr *peer);
+u32 rdsx_net_list_fenced(struct rdsx_net *net, struct in6_addr *peers, u32 room);
 
 /* References to conns. */
 struct rdsx_conn *rdsx_conn_get(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,

@@ -14,6 +14,7 @@
 
 #include "conn/attempt.h"
 #include "conn/dial.h"
+#include "conn/fence.h"
 #include "conn/forget.h"
 #include "conn/orphan.h"
 #include "conn/spread.h"
@@ -34,7 +35,8 @@ static bool rdsx_dialer_wants_link(struct rdsx_dialer *dialer)
 	wants = rdsx_flow_needs_link(&dialer->flow);
 	spin_unlock_bh(&dialer->flow.lock);
 	wants |= dialer->connect_back || dialer->must_ask || dialer->lid_changed ||
-		 (READ_ONCE(dialer->conn->reached) && rdsx_flow_watched(&dialer->flow));
+		 (rdsx_flow_watched(&dialer->flow) &&
+		  (READ_ONCE(dialer->conn->reached) || atomic_read(&dialer->flow.set->watchers)));
 	return wants && !rdsx_conn_closing(dialer->conn);
 }
 
@@ -66,7 +68,16 @@ static void rdsx_dialer_follow_link(struct rdsx_dialer *dialer)
 	}
 }
 
-/* Returns whether the dialer only waits for the budget. */
+/* Waits as for a peer that is down, but makes no attempt. Returns true. */
+static bool rdsx_dialer_await_unfence(struct rdsx_dialer *dialer)
+{
+	rdsx_budget_return(&dialer->conn->laddr->net->budget, &dialer->ticket, false);
+	if (dialer->state == RDSX_CONN_IDLE)
+		rdsx_dialer_enter(dialer, RDSX_CONN_WAITING);
+	return true;
+}
+
+/* Returns whether the dialer only waits for the budget, or for a fence to be lifted. */
 static bool rdsx_dialer_seek_link(struct rdsx_dialer *dialer)
 {
 	/* The peer knows only of the first flow, which takes this one's sockets. */
@@ -78,6 +89,8 @@ static bool rdsx_dialer_seek_link(struct rdsx_dialer *dialer)
 	}
 	if (unknown || !rdsx_dialer_wants_link(dialer))
 		rdsx_dialer_enter(dialer, RDSX_CONN_IDLE);
+	else if (dialer->fenced)
+		return rdsx_dialer_await_unfence(dialer);
 	else if (dialer->state == RDSX_CONN_IDLE || rdsx_dialer_overdue(dialer))
 		return !rdsx_attempt_connect(dialer);
 	return false;
@@ -233,6 +246,7 @@ void rdsx_dialer_work(struct work_struct *work)
 
 	if (news)
 		rdsx_dialer_take_news(dialer, news);
+	rdsx_dialer_obey_fence(dialer);
 	if (flow->link)
 		rdsx_dialer_follow_link(dialer);
 	if (offered) {

@@ -138,7 +138,9 @@ int rdsx_conn_recall_tombstone(struct rdsx_conn *conn)
 		dialer->flow.rx.hello_flags = numbers->hello_flags;
 	}
 	conn->flows.peer = tombstone->peer;
-	conn->reported_state = tombstone->reported_state;
+	/* A watcher that came after the eviction has had no verdict, and needs a new one. */
+	if (!atomic_read(&conn->laddr->watchers))
+		conn->reported_state = tombstone->reported_state;
 	conn->reached = true;
 	return 0;
 }

@@ -32,6 +32,7 @@ static const char * const rdsx_failure_names[] = {
 	[RDSX_FAIL_RESET]		= "reset",
 	[RDSX_FAIL_CLOSED]		= "closed",
 	[RDSX_FAIL_IDLE]		= "idle",
+	[RDSX_FAIL_FENCED]		= "fenced",
 };
 
 /* The word that users see for @state. */

@@ -32,6 +32,8 @@ bool rdsx_loopback_congested(struct rdsx_conn *conn, u16 port)
 static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_rx_msg *datagram,
 				  const struct in6_addr *from, struct rdsx_laddr *to)
 {
+	const struct rdsx_envelope *envelope = &datagram->envelope;
+	enum rdsx_verdict verdict = RDSX_NO_SOCKET;
 	struct rdsx_net *net = conn->laddr->net;
 	LIST_HEAD(batch);
 
@@ -47,11 +49,16 @@ static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_rx_msg *da
 	rcu_read_lock();
 	to = to ?: rdsx_loopback_peer_rcu(conn);
 	if (to)
-		net->upcalls->deliver(to, datagram->envelope.to_port, &batch, NULL);
+		verdict = net->upcalls->deliver(to, envelope->to_port, &batch, NULL);
 	else
 		rdsx_count(recv_drop_no_sock);
 	rcu_read_unlock();
 
+	if (unlikely(verdict == RDSX_NO_SOCKET)) {
+		struct rdsx_no_socket report = { envelope->from_port, envelope->to_port, 1 };
+
+		net->upcalls->no_socket(conn->laddr, &conn->name, &report);
+	}
 	rdsx_rx_msg_free_list(&batch);
 }
 

@@ -5,6 +5,7 @@
 
 #include "conn/attempt.h"
 #include "conn/dial.h"
+#include "conn/fence.h"
 #include "conn/forget.h"
 #include "conn/spread.h"
 #include "conn/table.h"
@@ -47,6 +48,7 @@ int rdsx_net_init(struct rdsx_net *net, const struct rdsx_net_upcalls *upcalls,
 	net->boot_id = get_random_u64() | 1;
 	net->crowded_until = jiffies;
 	mutex_init(&net->mutex);
+	init_waitqueue_head(&net->fenced.unlinked);
 	INIT_LIST_HEAD(&net->tombstones.by_age);
 	INIT_LIST_HEAD(&net->linkless);
 	rdsx_budget_init(&net->budget);
@@ -71,20 +73,8 @@ void rdsx_net_destroy(struct rdsx_net *net)
 	wait_var_event(&net->nr_alive, !atomic_read_acquire(&net->nr_alive));
 	rdsx_budget_destroy(&net->budget);
 	rdsx_tombstones_trim(net, 0);
+	rdsx_net_forget_fenced(net);
 	rdsx_tables_destroy(net);
-}
-
-/* Adds or removes a watcher. While there is one, conns keep trying for their peers. Sleeps. */
-void rdsx_laddr_watch(struct rdsx_laddr *laddr, bool on)
-{
-	struct rdsx_conn *conn;
-
-	if (atomic_add_return(on ? 1 : -1, &laddr->watchers) != 1 || !on)
-		return;
-	mutex_lock(&laddr->net->mutex);
-	list_for_each_entry(conn, &laddr->conns, laddr_entry)
-		rdsx_flow_kick(&conn->first.flow);
-	mutex_unlock(&laddr->net->mutex);
 }
 
 static void rdsx_conn_init(struct rdsx_conn *conn)
@@ -93,6 +83,7 @@ static void rdsx_conn_init(struct rdsx_conn *conn)
 
 	conn->loopback = rdsx_ip_is_loopback(&name->local) || rdsx_ip_is_loopback(&name->peer) ||
 			 ipv6_addr_equal(&name->local, &name->peer);
+	conn->fenced = !conn->loopback && rdsx_net_is_fenced(conn->laddr->net, &name->peer);
 	INIT_LIST_HEAD(&conn->linkless);
 	INIT_LIST_HEAD(&conn->user_linkless);
 	mutex_init(&conn->mutex);
@@ -205,6 +196,8 @@ int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_li
 		rdsx_count(conn_bad_request);
 		return -EPROTO;
 	}
+	if (rdsx_net_refuses(net, &name->peer))
+		return -EPERM;
 
 	laddr = rdsx_laddr_get(net, &addr);
 	if (!laddr)

@@ -2,7 +2,7 @@
 /*
  * The verdict on a peer. It is up once any flow is. It is down when the last flow that was up has
  * found it silent, or when a flow has tried for a link, and none has been up, for
- * heartbeat_timeout_ms. A shorter break is not reported.
+ * heartbeat_timeout_ms. A shorter break is not reported. A peer that is fenced is down at once.
  */
 #include "conn/attempt.h"
 #include "conn/verdict.h"
@@ -68,7 +68,8 @@ void rdsx_dialer_judge_peer(struct rdsx_dialer *dialer, bool was_up)
 		return;
 	mutex_lock(&conn->mutex);
 	down = !conn->flows_up &&
-	       (silent || (trying && time_after_eq(jiffies, rdsx_dialer_verdict_due(dialer))));
+	       (silent || dialer->fenced ||
+		(trying && time_after_eq(jiffies, rdsx_dialer_verdict_due(dialer))));
 	trying &= down || conn->reported_state == RDSX_PEER_DOWN ||
 		  time_after_eq(jiffies, rdsx_dialer_gives_up_at(dialer));
 	if (dialer->flow.tx.peer_down != trying)

@@ -266,21 +266,23 @@ static inline u64 rdsx_flow_traffic(const struct rdsx_flow *flow)
 	return READ_ONCE(flow->tx.next_seq) + data_race(flow->rx.kept.next); /* the poller's */
 }
 
-/* Reports the peer's @state to sockets with RDSX_PEER_EVENTS. Not under a flow's lock. */
+/* Reports the peer's @state to the sockets that watch it. Not under a flow's lock. */
 static inline void rdsx_flow_tell(struct rdsx_flow *flow, enum rdsx_peer_state state)
 {
 	struct rdsx_laddr *laddr = flow->laddr;
 
 	if (state == RDSX_PEER_RESTARTED)
 		rdsx_count(conn_peer_restarted);
-	if (atomic_read(&laddr->watchers))
+	if (atomic_read(&laddr->watchers) || atomic_read(&flow->set->watchers))
 		laddr->net->upcalls->peer_changed(laddr, flow->name, state);
 }
 
 /* Whether sockets watch the peer through @flow, which then has to keep its link. */
 static inline bool rdsx_flow_watched(const struct rdsx_flow *flow)
 {
-	return !flow->index && atomic_read(&flow->laddr->watchers);
+	return !flow->index &&
+	       (atomic_read(&flow->set->watchers) ||
+		atomic_read(&flow->laddr->watchers) > atomic_read(&flow->set->ignorers));
 }
 
 extern const struct rdsx_link_upcalls rdsx_flow_upcalls;

@@ -76,6 +76,16 @@ void rdsx_rx_break(struct rdsx_flow *flow, enum rdsx_failure why)
 	rdsx_link_fail(flow->link, why);
 }
 
+/* Frees what no socket has taken. Returns what that means for the flow. */
+static noinline enum rdsx_verdict rdsx_rx_drop_batch(struct rdsx_flow *flow,
+						     enum rdsx_verdict verdict)
+{
+	if (verdict == RDSX_NO_SOCKET && flow->proto->no_socket)
+		flow->proto->no_socket(flow, &flow->rx.batch);
+	rdsx_rx_msg_free_list(&flow->rx.batch);
+	return verdict == RDSX_NO_SOCKET ? RDSX_TAKEN : verdict;
+}
+
 /* Delivers the batch, after which all that has been seen may be acknowledged. */
 static void rdsx_rx_deliver(struct rdsx_flow *flow)
 {
@@ -88,7 +98,7 @@ static void rdsx_rx_deliver(struct rdsx_flow *flow)
 		verdict = laddr->net->upcalls->deliver(laddr, rx->batch_port, &rx->batch,
 						       &rx->source);
 		if (unlikely(!list_empty(&rx->batch)))
-			rdsx_rx_msg_free_list(&rx->batch);
+			verdict = rdsx_rx_drop_batch(flow, verdict);
 	}
 
 	if (unlikely(verdict != RDSX_TAKEN)) {

@@ -7,6 +7,7 @@
 #include "proto/credits.h"
 
 struct rdsx_flow;
+struct rdsx_no_socket_reports;
 
 /**
  * struct rdsx_proto - a wire protocol
@@ -18,14 +19,15 @@ struct rdsx_flow;
  *	Returns whether it needs @timer called
  * @timer: some milliseconds have passed since @transmit asked for that
  * @receive: take a frame. Poller only, without the lock
+ * @no_socket: these @datagrams have found no socket. Poller only, without the lock
  * @refill: a batch of frames is over, so post receives. Poller only, without the lock
  * @settle: after @refill, book the credits that the batch has spent and granted. Poller only
  * @can_probe: whether a live peer would answer a heartbeat now
  * @beat: @ms have passed since the last beat. Returns whether it has something to send
  * @ask_to_close: offer the peer to end the idle link. Returns false if it would not understand
  *
- * Unless said otherwise, each is called under the flow's lock. @end, @timer, @settle and
- * @ask_to_close may be NULL.
+ * Unless said otherwise, each is called under the flow's lock. @end, @timer, @no_socket, @settle
+ * and @ask_to_close may be NULL.
  */
 struct rdsx_proto {
 	const char *name;
@@ -35,6 +37,7 @@ struct rdsx_proto {
 	bool (*transmit)(struct rdsx_flow *flow, bool hold);
 	void (*timer)(struct rdsx_flow *flow);
 	enum rdsx_wire_fault (*receive)(struct rdsx_flow *flow, struct rdsx_recv_span frame);
+	void (*no_socket)(struct rdsx_flow *flow, const struct list_head *datagrams);
 	void (*refill)(struct rdsx_flow *flow);
 	void (*settle)(struct rdsx_flow *flow);
 	bool (*can_probe)(struct rdsx_flow *flow);
@@ -89,6 +92,7 @@ enum rdsx_close_state {
  * @peer_frame: the longest frame that the peer can receive while not all of its are
  * @quiet_ms: how long we have sent no data, counted in beats
  * @credits: the accounts of both directions
+ * @no_socket: what the peer has yet to hear of unbound ports, or NULL
  */
 struct rdsx_tuned_session {
 	bool hello_due;
@@ -99,6 +103,7 @@ struct rdsx_tuned_session {
 	u32 peer_frame;
 	u32 quiet_ms;
 	struct rdsx_credits credits;
+	struct rdsx_no_socket_reports *no_socket;
 };
 
 /**

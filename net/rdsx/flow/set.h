@@ -35,6 +35,8 @@ struct rdsx_peer_identity {
  * @table: the index of each slot's flow. An entry changes under the locks of both flows
  * @spread: how many flows the slots were last spread over
  * @congested: a bit for each flow that has heard of congested ports
+ * @watchers: the sockets that have asked to watch this peer
+ * @ignorers: those that watch all peers of their address but this one
  * @keys: what the peer has said about its rkeys
  * @lock: serialises changes to @peer
  * @peer: who is at the other end
@@ -45,6 +47,8 @@ struct rdsx_flow_set {
 	u8 table[RDSX_SLOTS];
 	u8 spread;
 	unsigned long congested;
+	atomic_t watchers;
+	atomic_t ignorers;
 	struct rdsx_peer_keys keys;
 	spinlock_t lock; /* bottom halves off; outside the flows' */
 	struct rdsx_peer_identity peer;

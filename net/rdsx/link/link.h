@@ -70,6 +70,7 @@ enum rdsx_failure {
 	RDSX_FAIL_RESET,
 	RDSX_FAIL_CLOSED,
 	RDSX_FAIL_IDLE,
+	RDSX_FAIL_FENCED,
 };
 
 struct rdsx_link_report {

@@ -150,6 +150,8 @@ int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
 
 /* use.c */
 int rdsx_region_pass(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key, u32 peer);
+void rdsx_region_set_notifier(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key,
+			      struct rdsx_pin_notifier *notifier);
 void rdsx_region_used(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key,
 		      bool may_be_reading);
 int rdsx_region_free(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key,

@@ -64,6 +64,7 @@ void rdsx_pin_destroy(struct rdsx_pin *pin, bool used)
 		if (pin->charged)
 			rdsx_memlock_uncharge(pin->mm, pin->nr_pages);
 	}
+	rdsx_pin_notify(pin);
 	mmdrop(pin->mm);
 	kvfree(pin);
 }

@@ -13,9 +13,18 @@
 #define RDSX_PIN_MAX_BYTES	SZ_16M
 
 /**
+ * struct rdsx_pin_notifier - hears when the pages of a pin are no longer lent under a cookie
+ * @end: called once, with bottom halves on or off, and frees it. Not @given_back if they are leaked
+ */
+struct rdsx_pin_notifier {
+	void (*end)(struct rdsx_pin_notifier *notifier, bool given_back);
+};
+
+/**
  * struct rdsx_pin - all the pages of some ranges
  * @node: waiting for a fence, or to be unpinned
  * @mm: the address space that the pages belong to
+ * @notifier: of the region that has the pages, or NULL
  * @writable: the adapter may write, so the pages are dirtied afterwards
  * @charged: they count against RLIMIT_MEMLOCK
  * @unfenced: a QP or MR that may reach the pages could not be destroyed, so they stay pinned
@@ -34,6 +43,7 @@
 struct rdsx_pin {
 	struct llist_node node;
 	struct mm_struct *mm;
+	struct rdsx_pin_notifier *notifier;
 	bool writable;
 	bool charged;
 	bool unfenced;
@@ -65,6 +75,14 @@ static inline u32 rdsx_range_pages(const struct rds_iovec *range)
 static inline bool rdsx_pins_overlap(const struct rdsx_pin *a, const struct rdsx_pin *b)
 {
 	return a->start < b->end && b->start < a->end;
+}
+
+/* The last cookie of @pin is dead. For whoever owns @pin. Does not sleep. */
+static inline void rdsx_pin_notify(struct rdsx_pin *pin)
+{
+	if (unlikely(pin->notifier))
+		pin->notifier->end(pin->notifier, !pin->unfenced);
+	pin->notifier = NULL;
 }
 
 void rdsx_pins_init(void);

@@ -303,6 +303,7 @@ static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_requ
 	spin_lock_bh(&chain->shard->lock);
 	region = chain->reg_mr;
 	if (region && !region->chain) {
+		rdsx_pin_notify(region->pin); /* if it is reused, for its last cookie */
 		region->owner = request->owner;
 		region->peer = request->peer;
 		region->user = request->user;

@@ -35,6 +35,25 @@ int rdsx_region_pass(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32
 	return ret;
 }
 
+/*
+ * Gives @notifier to the new region of @owner that has @key, or ends it if that is gone already.
+ * Takes the shard's lock; does not sleep.
+ */
+void rdsx_region_set_notifier(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key,
+			      struct rdsx_pin_notifier *notifier)
+{
+	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
+	struct rdsx_region *region;
+
+	spin_lock_bh(&shard->lock);
+	region = rdsx_region_find_owned(shard, owner, key);
+	if (region)
+		swap(region->pin->notifier, notifier);
+	spin_unlock_bh(&shard->lock);
+	if (notifier)
+		notifier->end(notifier, true);
+}
+
 static void rdsx_region_disown(struct rdsx_region *region)
 {
 	if (!region->cpu_owns)

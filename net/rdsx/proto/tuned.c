@@ -6,6 +6,7 @@
 #include "flow/rdma.h"
 #include "flow/rx.h"
 #include "flow/tx.h"
+#include "proto/no_socket.h"
 #include "proto/proto.h"
 #include "proto/window.h"
 
@@ -235,6 +236,8 @@ static u8 rdsx_tuned_next_type(struct rdsx_flow *flow, bool hold)
 		return 0;
 	if ((session->map_due || session->map_word) && rdsx_credits_allow_control(credits))
 		return RDSX_TUNED_CONGESTION;
+	if (unlikely(session->tuned.no_socket) && rdsx_credits_allow_control(credits))
+		return RDSX_TUNED_NO_SOCKET;
 	if (unlikely(session->close || session->tuned.stay_due)) {
 		u8 type = rdsx_tuned_next_close_type(flow);
 
@@ -279,6 +282,9 @@ static void rdsx_tuned_fill(struct rdsx_flow *flow, struct rdsx_frame *frame, u8
 		break;
 	case RDSX_TUNED_CONGESTION:
 		rdsx_tuned_fill_map(flow, frame);
+		break;
+	case RDSX_TUNED_NO_SOCKET:
+		rdsx_no_socket_fill(flow, frame);
 		break;
 	case RDSX_TUNED_ACK:
 		rdsx_count(ib_ack_sent);
@@ -560,6 +566,8 @@ static enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_flow *flow, struct rd
 		return rdsx_tuned_take_map(flow, bytes + body.offset, body.len);
 	if (header.type == RDSX_TUNED_RETURN)
 		return rdsx_tuned_take_return(flow);
+	if (unlikely(header.type == RDSX_TUNED_NO_SOCKET))
+		return rdsx_no_socket_take(flow, bytes + body.offset, body.len);
 	if (unlikely(header.type != RDSX_TUNED_ACK))
 		return rdsx_tuned_take_close(flow, header.type);
 	rdsx_count(ib_ack_received);
@@ -596,6 +604,7 @@ static void rdsx_tuned_start(struct rdsx_flow *flow, struct list_head *done)
 static void rdsx_tuned_end(struct rdsx_flow *flow)
 {
 	rdsx_window_set(flow, 0);
+	rdsx_no_socket_forget(flow);
 }
 
 static bool rdsx_tuned_can_probe(struct rdsx_flow *flow)
@@ -620,6 +629,7 @@ const struct rdsx_proto rdsx_tuned_proto = {
 	.end		= rdsx_tuned_end,
 	.transmit	= rdsx_tuned_transmit,
 	.receive	= rdsx_tuned_receive,
+	.no_socket	= rdsx_no_socket_note,
 	.refill		= rdsx_window_refill,
 	.settle		= rdsx_tuned_settle,
 	.can_probe	= rdsx_tuned_can_probe,

@@ -259,7 +259,8 @@ enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *
 		return RDSX_WIRE_SHORT;
 	if (rdsx_checksum(in, sizeof(*raw)))
 		return RDSX_WIRE_BAD_CHECKSUM;
-	if (raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_STAY)
+	if ((raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_STAY) &&
+	    raw->type != RDSX_TUNED_NO_SOCKET)
 		return RDSX_WIRE_BAD_FRAME;
 
 	*out = (struct rdsx_tuned_header){
@@ -401,4 +402,24 @@ u64 rdsx_map_range_next(struct rdsx_map_range *range, u16 index)
 	range->listed += RDSX_TUNED_WORD_LEN;
 	range->count--;
 	return get_unaligned_be64(entry + 2);
+}
+
+/* Writes one report of a NO_SOCKET body, of RDSX_TUNED_REPORT_LEN bytes. */
+void rdsx_no_socket_encode(u8 *out, const struct rdsx_no_socket *in)
+{
+	put_unaligned_be16(in->from_port, out);
+	put_unaligned_be16(in->to_port, out + 2);
+	put_unaligned_be32(in->count, out + 4);
+}
+
+/* Checks and parses the first report in the @len bytes that are left of a NO_SOCKET body. */
+enum rdsx_wire_fault rdsx_no_socket_decode(struct rdsx_no_socket *out, const u8 *in, u32 len)
+{
+	if (!len || len % RDSX_TUNED_REPORT_LEN ||
+	    len > RDSX_TUNED_REPORTS_MAX * RDSX_TUNED_REPORT_LEN)
+		return RDSX_WIRE_BAD_FRAME;
+	out->from_port = get_unaligned_be16(in);
+	out->to_port = get_unaligned_be16(in + 2);
+	out->count = get_unaligned_be32(in + 4);
+	return out->from_port && out->to_port && out->count ? RDSX_WIRE_OK : RDSX_WIRE_BAD_FRAME;
 }

@@ -84,6 +84,8 @@ struct rdsx_legacy_header {
 #define RDSX_TUNED_RECORD_LEN	8
 #define RDSX_TUNED_RANGE_LEN	4
 #define RDSX_TUNED_WORD_LEN	10
+#define RDSX_TUNED_REPORT_LEN	8
+#define RDSX_TUNED_REPORTS_MAX	256
 
 enum rdsx_tuned_type {
 	RDSX_TUNED_HELLO = 1,
@@ -93,6 +95,7 @@ enum rdsx_tuned_type {
 	RDSX_TUNED_RETURN,
 	RDSX_TUNED_CLOSE,
 	RDSX_TUNED_STAY,
+	RDSX_TUNED_NO_SOCKET = 16,
 };
 
 #define RDSX_TUNED_ACK_NOW	0x01
@@ -117,7 +120,8 @@ struct rdsx_tuned_header {
 #define RDSX_FEATURE_CLOSE	0x10
 #define RDSX_FEATURE_FLOWS	0x20
 #define RDSX_FEATURE_LARGE	0x40
-#define RDSX_FEATURES		0x7f
+#define RDSX_FEATURE_NO_SOCKET	0x400
+#define RDSX_FEATURES		0x47f
 
 #define RDSX_HELLO_BAD_ACCESS	0x01
 #define RDSX_HELLO_DISCARDED	0x02
@@ -141,6 +145,13 @@ struct rdsx_map_range {
 	const u8 *listed;
 };
 
+/* One report of a NO_SOCKET body: @count datagrams from @from_port found nobody at @to_port. */
+struct rdsx_no_socket {
+	u16 from_port;
+	u16 to_port;
+	u32 count;
+};
+
 void rdsx_cm_data_encode(struct rdsx_cm_data *out, const struct rdsx_cm_params *in);
 bool rdsx_cm_data_decode(struct rdsx_cm_params *out, const struct rdsx_cm_data *in,
 			 bool ipv4);
@@ -159,6 +170,8 @@ void rdsx_map_range_encode(u8 *out, u16 first, u16 end);
 void rdsx_map_word_encode(u8 *out, u16 index, u64 word);
 enum rdsx_wire_fault rdsx_map_range_decode(struct rdsx_map_range *out, const u8 *in, u32 len);
 u64 rdsx_map_range_next(struct rdsx_map_range *range, u16 index);
+void rdsx_no_socket_encode(u8 *out, const struct rdsx_no_socket *in);
+enum rdsx_wire_fault rdsx_no_socket_decode(struct rdsx_no_socket *out, const u8 *in, u32 len);
 
 static inline u32 rdsx_record_len(const struct rdsx_envelope *envelope)
 {

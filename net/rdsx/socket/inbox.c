@@ -230,6 +230,7 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 		verdict = rdsx_inbox_judge(inbox, datagrams, source);
 	if (unlikely(inbox->closed)) {
 		rdsx_count_add(recv_drop_dead_sock, list_count_nodes(datagrams));
+		verdict = RDSX_NO_SOCKET;
 	} else if (likely(verdict != RDSX_REFUSED)) {
 		if (source)
 			rdsx_inbox_note_sender(rs, datagrams, source);
@@ -237,7 +238,7 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 		rdsx_inbox_account(rs);
 		congests = !inbox->congested && inbox->charge > rdsx_recv_limit(rs);
 	}
-	inbox->full |= verdict != RDSX_TAKEN;
+	inbox->full |= verdict == RDSX_TAKEN_FULL || verdict == RDSX_REFUSED;
 	if (congests) {
 		inbox->congested = true;
 		rdsx_laddr_mark_port(rs->laddr, rs->sender.port, true);
@@ -257,7 +258,7 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
 				     struct list_head *datagrams, struct rdsx_source *source)
 {
-	enum rdsx_verdict verdict = RDSX_TAKEN;
+	enum rdsx_verdict verdict = RDSX_NO_SOCKET;
 	struct rdsx_sock *rs;
 
 	rcu_read_lock();

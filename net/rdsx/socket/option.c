@@ -2,12 +2,13 @@
 /* Options at SOL_RDS, and the ioctls. */
 #include "socket/charge.h"
 #include "socket/congestion.h"
-#include "socket/event.h"
+#include "socket/fence.h"
 #include "socket/info.h"
 #include "socket/name.h"
 #include "socket/option.h"
 #include "socket/region.h"
 #include "socket/ring/ring.h"
+#include "socket/watch.h"
 
 static int rdsx_set_tos(struct rdsx_sock *rs, const u8 __user *arg)
 {
@@ -231,7 +232,15 @@ int rdsx_setsockopt(struct socket *sock, int level, int name, sockptr_t value, u
 	case RDSX_INQ:
 		return rdsx_get_bool(value, len, &rs->inq);
 	case RDSX_PEER_EVENTS:
-		return rdsx_get_bool(value, len, &on) ?: rdsx_events_enable(rs, on);
+		return rdsx_get_bool(value, len, &on) ?: rdsx_watch_all(rs, on);
+	case RDSX_EVENT_MASK:
+		return rdsx_watch_set_mask(rs, value, len);
+	case RDSX_PEER_WATCH:
+	case RDSX_PEER_UNWATCH:
+		return rdsx_watch_peer(rs, value, len, name == RDSX_PEER_WATCH);
+	case RDSX_PEER_FENCE:
+	case RDSX_PEER_UNFENCE:
+		return rdsx_set_fence(rs, value, len, name == RDSX_PEER_FENCE);
 	case RDSX_RING_SETUP:
 		return rdsx_ring_setup(rs, value, len);
 	case RDSX_RING_BUFFER:
@@ -272,6 +281,10 @@ int rdsx_getsockopt(struct socket *sock, int level, int name, char __user *value
 		return rdsx_put_int(READ_ONCE(rs->recverr), value, len);
 	case SO_RDS_TRANSPORT:
 		return rdsx_put_int(READ_ONCE(rs->transport), value, len);
+	case RDSX_EVENT_MASK:
+		return rdsx_put_int(READ_ONCE(rs->watch.mask), value, len);
+	case RDSX_FENCED_PEERS:
+		return rdsx_get_fenced(rs, value, len);
 	case RDSX_RING_SETUP:
 		return rdsx_ring_describe(rs, value, len);
 	default:

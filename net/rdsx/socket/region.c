@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A socket's memory regions: the options that make and free them, and finding its pool. */
+#include "socket/event.h"
 #include "socket/memlock.h"
 #include "socket/name.h"
 #include "socket/region.h"
@@ -118,8 +119,10 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 	/* If another thread has found the address on another adapter, close would miss this. */
 	if (rcu_access_pointer(rs->regions.pool) != pool)
 		err = -ENODEV;
-	else if (args->cookie_addr &&
-		 copy_to_user(u64_to_user_ptr(args->cookie_addr), cookie, sizeof(*cookie)))
+	else if (unlikely(rdsx_sock_wants(rs, RDSX_EVENT_REGION_ENDED)))
+		err = rdsx_events_follow_region(rs, pool, *cookie);
+	if (!err && args->cookie_addr &&
+	    copy_to_user(u64_to_user_ptr(args->cookie_addr), cookie, sizeof(*cookie)))
 		err = -EFAULT;
 	if (err)
 		rdsx_region_free(pool, &rs->regions.owner, *cookie, false, NULL);

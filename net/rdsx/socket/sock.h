@@ -50,9 +50,31 @@ struct rdsx_deferred {
 	u64 charge;
 };
 
+/* What a program is told. Only the events of a rail have @rail, which is their data. */
+struct rdsx_news {
+	struct rdsx_peer_event body;
+	struct rdsx_rail_event rail;
+};
+
 struct rdsx_event {
 	struct rdsx_notifier notifier;
-	struct rdsx_peer_event body;
+	struct rdsx_news news;
+};
+
+/**
+ * struct rdsx_watch - what a socket wants to hear of. Changed under its mutex, and read without
+ * @node: in the namespace's watchers, while it has @all or @conns
+ * @mask: for RDSX_EVENT_MASK, which needs no mutex
+ * @all: RDSX_PEER_EVENTS is on
+ * @conns: those of RDSX_PEER_WATCH, which it holds
+ * @ignored: with @all, those of RDSX_PEER_UNWATCH
+ */
+struct rdsx_watch {
+	struct list_head node;
+	u32 mask;
+	bool all;
+	struct rdsx_id_set conns;
+	struct rdsx_id_set ignored;
 };
 
 /**
@@ -116,7 +138,6 @@ struct rdsx_sock_regions {
  * struct rdsx_sock - one socket
  * @sk: the generic part
  * @net_entry: in the namespace's list
- * @watcher: in the namespace's list, with RDSX_PEER_EVENTS on
  * @sender: its port and user, and where its messages are
  * @mutex: serialises senders, and guards the fields from here to @batching.
  *	Not held while waiting for room
@@ -141,6 +162,7 @@ struct rdsx_sock_regions {
  * @read_mutex: serialises readers, and guards @trace
  * @inbox: what it has not read
  * @wait: the congested ports that it waits for
+ * @watch: the events that it wants
  * @trace: for SO_RDS_MSG_RXPATH_LATENCY
  * @recverr: for RDS_RECVERR
  * @inq: for RDSX_INQ
@@ -150,7 +172,6 @@ struct rdsx_sock_regions {
 struct rdsx_sock {
 	struct sock sk;
 	struct list_head net_entry;
-	struct list_head watcher;
 	struct rdsx_sender sender;
 
 	struct mutex mutex; /* held over page faults: take it interruptibly */
@@ -175,6 +196,7 @@ struct rdsx_sock {
 	struct mutex read_mutex; /* held over page faults too */
 	struct rdsx_inbox inbox;
 	struct rdsx_port_wait wait;
+	struct rdsx_watch watch;
 	struct rds_rx_trace_so trace;
 	bool recverr;
 	bool inq;

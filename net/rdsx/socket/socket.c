@@ -10,7 +10,6 @@
 #include "socket/close.h"
 #include "socket/congestion.h"
 #include "socket/deferred.h"
-#include "socket/event.h"
 #include "socket/inbox.h"
 #include "socket/memlock.h"
 #include "socket/name.h"
@@ -19,6 +18,7 @@
 #include "socket/ring/ring.h"
 #include "socket/send.h"
 #include "socket/socket.h"
+#include "socket/watch.h"
 
 /* The kernel's accounts of socket memory, which inbox.c uses to charge cgroups. No limit here. */
 static atomic_long_t rdsx_memory_allocated;
@@ -56,7 +56,7 @@ static int rdsx_release(struct socket *sock)
 	rdsx_memlock_unwatch(rs);
 	if (rs->laddr) {
 		rdsx_inbox_close(rs);
-		rdsx_events_close(rs);
+		rdsx_watch_close(rs);
 		rdsx_close_traffic(rs);
 		rdsx_sender_leave_conns(&rs->sender);
 	}
@@ -83,21 +83,24 @@ static int rdsx_release(struct socket *sock)
 static __poll_t rdsx_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
 	struct rdsx_sock *rs = rdsx_sk(sock->sk);
+	__poll_t mask = 0, for_recvmsg = EPOLLIN | EPOLLRDNORM;
 	struct rdsx_ring *ring;
-	__poll_t mask = 0;
 
 	sock_poll_wait(file, sock, wait);
 
 	ring = rdsx_sock_ring(rs);
-	if (rdsx_sock_readable(rs) || rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_COOKIE) ||
-	    (ring && rdsx_ring_readable(ring)))
+	if (ring && rdsx_ring_takes_events(ring))
+		for_recvmsg = EPOLLPRI;
+	if (rdsx_sock_readable(rs) || rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_COOKIE))
+		mask |= for_recvmsg;
+	if (ring && rdsx_ring_readable(ring))
 		mask |= EPOLLIN | EPOLLRDNORM;
 	if (rdsx_sock_takes_any_send(rs))
 		mask |= EPOLLOUT | EPOLLWRNORM;
 	/* Not ended here: epoll_ctl() polls too, and the program would never hear. */
 	if (unlikely(READ_ONCE(rs->wait.retry))) {
 		WRITE_ONCE(rs->wait.retry_polled, true);
-		mask |= EPOLLIN | EPOLLRDNORM | EPOLLWRBAND;
+		mask |= for_recvmsg | EPOLLWRBAND;
 	}
 	return mask;
 }
@@ -171,7 +174,7 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 	rdsx_deferred_init(&rs->deferred);
 	INIT_LIST_HEAD(&rs->pin_waiter);
 	INIT_LIST_HEAD(&rs->wait.node);
-	INIT_LIST_HEAD(&rs->watcher);
+	rdsx_watch_init(&rs->watch);
 	rs->sender.user = user;
 
 	mutex_lock(&rdsx->sockets.mutex);

@@ -41,5 +41,7 @@ const struct rdsx_net_upcalls rdsx_socket_upcalls = {
 	.undefer	= rdsx_send_undefer,
 	.notify		= rdsx_notifiers_deliver,
 	.peer_changed	= rdsx_events_peer_changed,
+	.rail_changed	= rdsx_events_rail_changed,
+	.no_socket	= rdsx_events_no_socket,
 	.ports_cleared	= rdsx_ports_cleared,
 };

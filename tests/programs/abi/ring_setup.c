@@ -73,7 +73,8 @@ ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 	CHECK_SYS(set_up(fd, good));
 	CHECK_ERRNO(set_up(fd, good), EEXIST);
 	CHECK_SYS(getsockopt(fd, SOL_RDS, RDSX_RING_SETUP, &now, &len));
-	CHECK(now.version == 1 && now.features == rdma && now.sq_entries == 8 && now.buffers == 2);
+	CHECK_EQ(now.features, rdma | RDSX_RING_FEATURE_EVENTS);
+	CHECK(now.version == 1 && now.sq_entries == 8 && now.buffers == 2);
 
 	CHECK_ERRNO(map(fd, 8192, MAP_SHARED, RDSX_RING_OFF_SQ), EINVAL);
 	CHECK_ERRNO(map(fd, 4096, MAP_SHARED, 4096), EINVAL);

@@ -289,6 +289,25 @@ CASE(unknown_type)
 	spoil(0, 1, 9);
 }
 
+static void send_no_socket(uint32_t features, size_t len)
+{
+	tuned.features = features;
+	peer_begin();
+	memset(body, 1, len);
+	tuned_post(frame, body + len, TUNED_NO_SOCKET, 0, 0);
+	expect_break();
+}
+
+CASE(no_socket_not_agreed)
+{
+	send_no_socket(0, 8);
+}
+
+CASE(no_socket_too_many)
+{
+	send_no_socket(FEATURE_NO_SOCKET, 257 * 8);
+}
+
 CASE(number_zero)
 {
 	spoil(16, 8, 0);

@@ -75,6 +75,24 @@ CASE(packing)
 	peer_finish();
 }
 
+/* Two datagrams to each of 400 unbound ports, in one frame. The node has room for 256 reports. */
+CASE(no_socket)
+{
+	uint8_t frame[MAX_FRAME], *at = frame + TUNED_HEADER;
+	uint64_t seq;
+
+	tuned.features = FEATURE_NO_SOCKET;
+	peer_begin();
+	seq = peer.next_seq;
+	for (int i = 0; i < 800; i++, peer.next_seq++)
+		at = tuned_record(at, UNBOUND_PORT + i % 400, 0, 0);
+	tuned_post(frame, at, TUNED_DATA, 0, seq);
+	PUMP_UNTIL(peer.acked == seq + 799 && tuned.no_socket);
+	round_trip(64);
+	CHECK_EQ(tuned.no_socket, 2 * 256);
+	peer_finish();
+}
+
 /* The ack in a HELLO is exact, both ways. */
 CASE(hello_ack)
 {

@@ -172,6 +172,18 @@ static void take_congestion(const uint8_t *body, size_t len)
 	qp.have_map |= end == MAP_WORDS;
 }
 
+static void take_no_socket(const uint8_t *body, size_t len)
+{
+	CHECK(tuned.features & FEATURE_NO_SOCKET);
+	CHECK(len && len % 8 == 0 && len <= 256 * 8);
+	for (size_t at = 0; at < len; at += 8) {
+		CHECK_EQ(get_be(body + at, 2), OUR_PORT);
+		CHECK(get_be(body + at + 2, 2) >= UNBOUND_PORT);
+		CHECK(get_be(body + at + 4, 4));
+		tuned.no_socket += get_be(body + at + 4, 4);
+	}
+}
+
 static size_t take_payload(const uint8_t *data, size_t len)
 {
 	struct datagram *whole;
@@ -256,6 +268,9 @@ static void tuned_receive(const uint8_t *frame, size_t len)
 	case TUNED_CONGESTION:
 		take_congestion(body, len - TUNED_HEADER);
 		break;
+	case TUNED_NO_SOCKET:
+		take_no_socket(body, len - TUNED_HEADER);
+		break;
 	default:
 		FAIL("a frame of type %d", frame[TYPE]);
 	}
@@ -271,6 +286,7 @@ void tuned_hello_body(uint8_t *body)
 	put_be(body, 8, tuned.incarnation);
 	put_be(body + 8, 8, tuned.node_incarnation);
 	put_be(body + 16, 4, TUNED_MIN_FRAME);
+	put_be(body + 20, 4, tuned.features);
 }
 
 static void tuned_start(bool initiator, bool greet)

@@ -204,7 +204,8 @@ void legacy_message(const struct legacy_header *header, const uint8_t *data);
 #define TUNED_RECORD	8
 #define TUNED_MIN_FRAME	8192
 
-enum { TUNED_HELLO = 1, TUNED_DATA, TUNED_ACK, TUNED_CONGESTION };
+enum { TUNED_HELLO = 1, TUNED_DATA, TUNED_ACK, TUNED_CONGESTION, TUNED_NO_SOCKET = 16 };
+enum { FEATURE_NO_SOCKET = 0x400 };
 enum { TUNED_ACK_NOW = 0x01, TUNED_CONTINUES = 0x02, TUNED_STARVED = 0x04 };
 enum { RECORD_KEY = 0x01, RECORD_COOKIE = 0x02, RECORD_SILENT = 0x04 };
 
@@ -212,6 +213,8 @@ struct tuned {
 	uint64_t incarnation, node_incarnation;
 	uint32_t node_frame;		/* the largest frame that the node takes */
 	uint32_t node_epoch;
+	uint32_t features;		/* those that we offer */
+	unsigned int no_socket;		/* our datagrams that were reported to have found none */
 	int window;			/* data credits to keep the node topped up to */
 	int data, control;		/* our credits */
 	int node_data, node_control;	/* the node's, counting grants on their way */

@@ -57,7 +57,8 @@ static int rdsx_ring_run_locked(struct rdsx_ring *ring)
 	do {
 		rdsx_ring_read_entries(ring, tail);
 		rdsx_ring_flush(ring);
-		err = rdsx_ring_receive(ring);
+		err = unlikely(rdsx_ring_has_events(ring)) ? rdsx_ring_take_events(ring) : 0;
+		err = err ?: rdsx_ring_receive(ring);
 		rdsx_requests_collect(ring);
 		err = rdsx_ring_write_completions(ring) ?: err;
 	} while (!err && ring->sq_head != tail && !list_empty(&ring->free));

@@ -14,6 +14,10 @@ static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_
 		return -EINVAL;
 
 	switch (sqe->opcode) {
+	case RDSX_OP_EVENT:
+		if (!rdsx_ring_takes_events(ring))
+			return -EOPNOTSUPP;
+		fallthrough;
 	case RDSX_OP_RECV:
 		return sqe->flags || sqe->destination || sqe->cookie || sqe->remote_offset ?
 		       -EINVAL : 0;
@@ -90,6 +94,8 @@ bool rdsx_request_start(struct rdsx_ring *ring, struct rdsx_request *request)
 	} else if (sqe->opcode == RDSX_OP_RECV) {
 		list_add_tail(&request->node, &ring->receives);
 		ring->nr_receives++;
+	} else if (unlikely(sqe->opcode == RDSX_OP_EVENT)) {
+		list_add_tail(&request->node, &ring->events);
 	} else {
 		sqe->destination = array_index_nospec(sqe->destination, ring->params.destinations);
 		return true;

@@ -5,7 +5,7 @@
  * All of its work is done inside RDSX_RING_ENTER, under the socket's mutex. Each
  * entry is copied into a request, and only the copy is looked at:
  *
- *            +--> posted (a receive) ----------------+
+ *            +--> posted (a receive, an event) ------+
  *   free --> +--> held --+                           +--> done --> free
  *            +-----------+--> [on a conn] -----------+
  *
@@ -24,7 +24,7 @@
 #ifndef _RDSX_RING_H
 #define _RDSX_RING_H
 
-#include "socket/sock.h"
+#include "socket/event.h"
 
 struct rdsx_shared_sq {
 	struct rdsx_ring_indices indices;
@@ -104,6 +104,7 @@ struct rdsx_request {
  * @done: requests that wait for room in the completion ring
  * @receives: requests that wait for a datagram
  * @nr_receives: the length of @receives
+ * @events: requests that wait for an event
  * @holding: destinations that hold requests, in the order of their turns
  * @awaits_room: one of them met a full send buffer
  * @wakes: the socket's count of cleared ports, from before they were last tried
@@ -132,6 +133,7 @@ struct rdsx_ring {
 	struct list_head done;
 	struct list_head receives;
 	u32 nr_receives;
+	struct list_head events;
 	struct list_head holding;
 	bool awaits_room;
 	u32 wakes;
@@ -168,6 +170,11 @@ u32 rdsx_ring_unread(const struct rdsx_ring *ring);
 /* send.c */
 bool rdsx_ring_is_ahead(struct rdsx_ring *ring, const struct rdsx_conn *conn, u16 port);
 
+static inline bool rdsx_ring_takes_events(const struct rdsx_ring *ring)
+{
+	return ring->params.features & RDSX_RING_FEATURE_EVENTS;
+}
+
 /* The rest is private to socket/ring/, and needs the socket's mutex. */
 void rdsx_user_buffer_destroy(struct rdsx_user_buffer *buffer);
 
@@ -180,6 +187,13 @@ void rdsx_ring_resume(struct rdsx_ring *ring);
 void rdsx_ring_flush(struct rdsx_ring *ring);
 
 int rdsx_ring_receive(struct rdsx_ring *ring);
+int rdsx_ring_take_events(struct rdsx_ring *ring);
+
+/* Whether a request waits for an event, and there is one. Needs no lock. */
+static inline bool rdsx_ring_has_events(const struct rdsx_ring *ring)
+{
+	return !list_empty(&ring->events) && rdsx_sock_has_events(ring->rs);
+}
 
 /* Moves the first @most requests of @from, or all, to the empty list @to. */
 static inline void rdsx_requests_take(struct list_head *from, u32 most, struct list_head *to)

@@ -18,7 +18,8 @@ static size_t rdsx_shared_size(u32 entries)
 
 static u32 rdsx_ring_features(const struct rdsx_sock *rs)
 {
-	return READ_ONCE(rs->transport) == RDS_TRANS_IB ? RDSX_RING_FEATURE_RDMA : 0;
+	return RDSX_RING_FEATURE_EVENTS |
+	       (READ_ONCE(rs->transport) == RDS_TRANS_IB ? RDSX_RING_FEATURE_RDMA : 0);
 }
 
 static bool rdsx_ring_size_valid(u32 entries)
@@ -119,6 +120,7 @@ static struct rdsx_ring *rdsx_ring_create(struct rdsx_sock *rs,
 	INIT_LIST_HEAD(&ring->free);
 	INIT_LIST_HEAD(&ring->done);
 	INIT_LIST_HEAD(&ring->receives);
+	INIT_LIST_HEAD(&ring->events);
 	INIT_LIST_HEAD(&ring->holding);
 	INIT_LIST_HEAD(&ring->batch);
 	INIT_LIST_HEAD(&ring->all_buffers);

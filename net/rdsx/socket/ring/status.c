@@ -14,7 +14,8 @@ bool rdsx_ring_has_work(const struct rdsx_ring *ring)
 	const struct rdsx_sock *rs = ring->rs;
 
 	if (!list_empty(&ring->done) || rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_RING) ||
-	    (!list_empty(&ring->receives) && !list_empty(&rs->inbox.datagrams)))
+	    (!list_empty(&ring->receives) && !list_empty(&rs->inbox.datagrams)) ||
+	    rdsx_ring_has_events(ring))
 		return true;
 	return !list_empty(&ring->holding) &&
 	       (READ_ONCE(ring->wakes) != READ_ONCE(rs->wait.wakes) ||

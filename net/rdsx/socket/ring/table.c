@@ -118,6 +118,7 @@ static int rdsx_ring_remove_buffer(struct rdsx_ring *ring, struct rdsx_user_buff
 		return -ENOENT;
 	*slot = NULL;
 	ring->nr_receives -= rdsx_requests_cancel(ring, &ring->receives, buffer);
+	rdsx_requests_cancel(ring, &ring->events, buffer);
 	list_for_each_entry_safe(destination, next, &ring->holding, node)
 		rdsx_destination_cancel(ring, destination, buffer);
 	if (!--buffer->users)

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Events, watching and fencing. The cases are in tests/programs/member."""
+
+import re
+
+import pytest
+from command import LOCAL, PEER, USAGE
+from fabrics import extra, on
+from regions import watched
+from test_delivery import fresh
+from test_operator import NOBODY, report
+
+from scripts.rig import Pair, programs, wait_until
+
+CASES = [name for part in ("watch", "events", "ring", "fence") for name in re.findall(
+    r"^CASE\((\w+)\)$", (programs.PROGRAMS / f"member/{part}.c").read_text(), re.M)]
+ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
+
+
+def run_cases(pair: Pair, family: str, names: list[str]) -> None:
+    a, b = pair
+    with fresh(pair), watched(pair):
+        server = b.spawn(f"exec member serve {getattr(b, family)}")
+        server.wait_for("ready")
+        ends = f"{getattr(a, family)} {getattr(b, family)} {ABSENT[family]}"
+        passed = a.run(f"member {ends} {' '.join(names)}", 200, check=False)
+        assert passed.stdout.splitlines() == [f"passed {name}" for name in names], passed.stderr
+        assert server.running(), server.stderr
+        server.kill()
+
+
+@pytest.mark.parametrize("pair, family", [
+    ("fast", "ipv4"), extra("fast", "ipv6"), extra("rxe", "ipv4"), extra("siw", "ipv4"),
+    extra("ib", "ipv4")], indirect=["pair"])
+def test_membership(pair: Pair, family: str) -> None:
+    run_cases(pair, family, CASES)
+
+
+@on("fast", also=())
+def test_fence_command(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair):
+        b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")
+        assert a.run(f"rdsx fence {b.ipv6} {b.ipv4}").stdout == (
+            f"blocked {b.ipv6}\nblocked {b.ipv4}\n")
+        assert [conn["last_failure"] for conn in a.conns()] == ["fenced"]
+        assert a.run(f"{NOBODY} rdsx fence").stdout.split() == [b.ipv4, b.ipv6]
+        assert "CAP_NET_ADMIN" in report(a, f"fence -u {b.ipv4}", LOCAL, NOBODY)["error"]
+        assert "this node" in report(a, f"fence {a.ipv4}", USAGE)["error"]
+        assert "not blocked" in report(a, f"fence -u {ABSENT['ipv4']}", PEER)["error"]
+
+        # A peer that is refused gets no connection.
+        ping = b.spawn(f"exec rdsx ping -c 1 -W 60 {a.ipv6}")
+        wait_until(lambda: a.counters()["conn_refused_fenced"], "a request is refused")
+        assert ping.running() and len(a.conns()) == 1
+        # The other fence is left for the unloading to free.
+        assert report(a, f"fence --unblock {b.ipv6}")["fenced"] == [b.ipv4]
+        ping.wait()
+
+
+@on(also=("stock_mixed",))
+def test_fenced_intree_peer(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair):
+        b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")
+        a.run(f"rdsx fence {b.ipv4}")
+        ping = b.spawn(f"exec rdsx ping -c 1 -W 60 {a.ipv4}")
+        wait_until(lambda: a.counters()["conn_refused_fenced"] > 1, "requests are refused")
+        assert ping.running()
+        a.run(f"rdsx fence -u {b.ipv4}")
+        ping.wait()
