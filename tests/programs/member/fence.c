@@ -29,7 +29,7 @@ static void await_writes(int fd)
 		expect_kind(fd, RDSX_MSG_DATAGRAM);
 }
 
-/* The sockets have different flows, and one has another TOS. The server WRITEs on the last one's. */
+/* The sockets are spread over the flows of two connections. The server WRITEs to the last. */
 CASE(fence_stops_datagrams_and_rdma)
 {
 	int fds[] = { open_with_tos(0, 0), open_with_tos(0, 8), open_with_tos(0, 0) };
@@ -39,7 +39,6 @@ CASE(fence_stops_datagrams_and_rdma)
 
 	CHECK_EQ(rdsx_watch_peer(watcher, &server), 0);
 	expect_event(watcher, RDSX_EVENT_PEER_UP, &server);
-	/* The server would answer at TOS 0, so these are pings. */
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
 		struct rdsx_addr ping = with_port(server, 0);
 
@@ -59,7 +58,7 @@ CASE(fence_stops_datagrams_and_rdma)
 
 	/* The server calls, and we have sends for it, also on a connection that is new. */
 	for (size_t i = 0; i < 2; i++)
-		CHECK_EQ(rdsx_send_acked(fds[i], &server, "held", 4, i, 0), 0);
+		CHECK_EQ(rdsx_send(fds[i], &server, "held", 4, 0), 0);
 	CHECK_EQ(rdsx_watch_peer(late, &server), 0);
 	CHECK_EQ(expect_event(late, RDSX_EVENT_PEER_DOWN, &server).event.tos, 16);
 	WAIT_UNTIL(counter_read("conn_refused_fenced") > refused + 1);
@@ -72,7 +71,8 @@ CASE(fence_stops_datagrams_and_rdma)
 	CHECK_EQ(rdsx_unfence_peer(watcher, &server), 0);
 	expect_event(watcher, RDSX_EVENT_PEER_UP, &server);
 	expect_event(late, RDSX_EVENT_PEER_UP, &server);
-	CHECK_EQ(expect_kind(fds[1], RDSX_MSG_STATUS).status.code, RDS_RDMA_SUCCESS);
+	for (size_t i = 0; i < 2; i++)
+		CHECK_EQ(expect_kind(fds[i], RDSX_MSG_DATAGRAM).datagram.sent_len, 4);
 	await_writes(target);
 
 	CHECK_EQ(rdsx_send(target, &server, STOP, strlen(STOP), 0), 0);
