@@ -149,7 +149,7 @@ const char *rdsx_event_name(int event);
 
 #define RDSX_EVENT_BIT(event)	(1U << (event))
 
-/* Chooses the kinds of event, by RDSX_EVENT_BIT(). Bits that the module does not know are dropped. */
+/* Chooses the kinds of event, by RDSX_EVENT_BIT(). The module drops bits that it does not know. */
 int rdsx_set_event_mask(int fd, uint32_t mask);
 int rdsx_get_event_mask(int fd, uint32_t *mask);
 

@@ -98,7 +98,7 @@ static int fence_explain(int err, const char *what)
 				 what, RDSX_MAX_FENCED_PEERS);
 	case ETIMEDOUT:
 		return error_set(STATUS_LOCAL,
-				 "a QP to %s has yet to end, so it is not safely blocked: try again",
+				 "a QP to %s has yet to end, so it is not blocked: try again",
 				 what);
 	default:
 		return error_set(STATUS_LOCAL, "%s: %s", what, strerror(-err));
