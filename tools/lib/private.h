@@ -55,6 +55,16 @@ static inline uint32_t region_access(unsigned int flags)
 	       (flags & RDSX_READ_ONLY ? 0 : RDSX_ACCESS_WRITE);
 }
 
+/* Fills in the rest of a zeroed @msg that has its event. */
+static inline void msg_finish_event(struct rdsx_msg *msg)
+{
+	static const uint8_t no_peer[sizeof(msg->event.addr)];
+
+	msg->kind = RDSX_MSG_EVENT;
+	if (memcmp(msg->event.addr, no_peer, sizeof(no_peer)))
+		msg->peer = addr_make(msg->event.addr, msg->event.port, msg->event.scope);
+}
+
 /* The body of any control message that the library sends. */
 union send_args {
 	uint64_t cookie;

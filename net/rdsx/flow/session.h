@@ -7,6 +7,7 @@
 #include "proto/credits.h"
 
 struct rdsx_flow;
+struct rdsx_no_socket_reports;
 struct rdsx_tx_msg;
 
 /**
@@ -21,6 +22,7 @@ struct rdsx_tx_msg;
  *	short, has no tx_req, and nothing is queued before it. Returns false if it has done nothing
  * @timer: some milliseconds have passed since @transmit asked for that
  * @receive: take a frame. Poller only, without the lock
+ * @no_socket: these @datagrams have found no socket. Poller only, without the lock
  * @refill: a batch of frames is over, so post receives. Poller only, without the lock
  * @settle: after @refill, book the credits that the batch has spent and granted. Poller only
  * @can_probe: whether a live peer would answer a heartbeat now
@@ -28,7 +30,7 @@ struct rdsx_tx_msg;
  * @ask_to_close: offer the peer to end the idle link. Returns false if it would not understand
  *
  * Unless said otherwise, each is called under the flow's lock. @end, @send_lone, @timer,
- * @settle and @ask_to_close may be NULL.
+ * @no_socket, @settle and @ask_to_close may be NULL.
  */
 struct rdsx_proto {
 	const char *name;
@@ -39,6 +41,7 @@ struct rdsx_proto {
 	bool (*send_lone)(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 	void (*timer)(struct rdsx_flow *flow);
 	enum rdsx_wire_fault (*receive)(struct rdsx_flow *flow, struct rdsx_recv_span frame);
+	void (*no_socket)(struct rdsx_flow *flow, const struct list_head *datagrams);
 	void (*refill)(struct rdsx_flow *flow);
 	void (*settle)(struct rdsx_flow *flow);
 	bool (*can_probe)(struct rdsx_flow *flow);
@@ -93,6 +96,7 @@ enum rdsx_close_state {
  * @peer_frame: the longest frame that the peer can receive while not all of its are
  * @quiet_ms: how long we have sent no data, counted in beats
  * @credits: the accounts of both directions
+ * @no_socket: what the peer has yet to hear of unbound ports, or NULL
  */
 struct rdsx_tuned_session {
 	bool hello_due;
@@ -103,6 +107,7 @@ struct rdsx_tuned_session {
 	u32 peer_frame;
 	u32 quiet_ms;
 	struct rdsx_credits credits;
+	struct rdsx_no_socket_reports *no_socket;
 };
 
 /**

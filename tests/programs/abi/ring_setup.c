@@ -85,7 +85,7 @@ ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 	CHECK(now.version == 1 && now.sq_entries == 8 && now.buffers == 2);
 	if (rdma)
 		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER;
-	CHECK_EQ(now.features, features);
+	CHECK_EQ(now.features, features | RDSX_RING_FEATURE_EVENTS);
 
 	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, &cancel, sizeof(cancel)), ENOENT);
 	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, &cancel, 8), EINVAL);

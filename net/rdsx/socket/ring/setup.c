@@ -19,7 +19,7 @@ static size_t rdsx_shared_size(u32 entries)
 static u32 rdsx_ring_features(const struct rdsx_sock *rs)
 {
 	u32 features = RDSX_RING_FEATURE_ADDRESS | RDSX_RING_FEATURE_HEADER |
-		       RDSX_RING_FEATURE_CANCEL;
+		       RDSX_RING_FEATURE_CANCEL | RDSX_RING_FEATURE_EVENTS;
 
 	if (READ_ONCE(rs->transport) == RDS_TRANS_IB)
 		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER;
@@ -124,6 +124,7 @@ static struct rdsx_ring *rdsx_ring_create(struct rdsx_sock *rs,
 	INIT_LIST_HEAD(&ring->free);
 	INIT_LIST_HEAD(&ring->done);
 	INIT_LIST_HEAD(&ring->receives);
+	INIT_LIST_HEAD(&ring->events);
 	INIT_LIST_HEAD(&ring->holding);
 	INIT_LIST_HEAD(&ring->batch);
 	INIT_LIST_HEAD(&ring->all_buffers);
