@@ -151,10 +151,12 @@ struct rdsx_net_sockets {
  * @conns_by_peer: and by &rdsx_conn.peer_id; RCU
  * @next_id: where the search for a free number begins
  * @nr_conns: how many the tables hold
+ * @routes: each &struct rdsx_routes, by name
  * @fenced: the peers that are fenced
  * @tombstones: of the conns that were evicted
  * @nr_alive: conns that have yet to be freed, evicted ones too
  * @further_flows: the flows of its conns, besides the first of each
+ * @nr_probes: the probes of routes that are under way
  * @linkless: conns that have no link, the oldest first; under the lock in conn/forget.c
  * @crowded_until: a new conn has found no room, so until then idle links close early
  * @budget: paces its attempts to connect
@@ -177,10 +179,12 @@ struct rdsx_net {
 	struct rhltable conns_by_peer;
 	u32 next_id;
 	u32 nr_conns;
+	struct rb_root routes;
 	struct rdsx_fenced_peers fenced;
 	struct rdsx_tombstones tombstones;
 	atomic_t nr_alive;
 	atomic_t further_flows;
+	atomic_t nr_probes;
 	struct list_head linkless;
 	unsigned long crowded_until;
 	struct rdsx_budget budget;

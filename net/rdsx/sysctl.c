@@ -3,6 +3,7 @@
 #include <net/net_namespace.h>
 
 #include "mr/mr.h"
+#include "networks.h"
 
 #define RDSX_HOUR_MS	(3600 * MSEC_PER_SEC)
 
@@ -14,6 +15,8 @@ struct rdsx_settings rdsx_settings __read_mostly = {
 	.heartbeat_interval_ms	= 1000,
 	.heartbeat_timeout_ms	= 3000,
 	.idle_timeout_ms	= 300000,
+	.rail_timeout_ms	= 200,
+	.rail_failback_ms	= 5000,
 	.max_window_bytes	= SZ_4M,
 	.max_connections	= 16384,
 	.user_share_percent	= 50,
@@ -46,6 +49,35 @@ static int rdsx_time_handler(rdsx_ctl_table *table, int write, void *buffer, siz
 	return err;
 }
 
+/* A list is written whole, in one call. */
+static int rdsx_networks_handler(rdsx_ctl_table *table, int write, void *buffer, size_t *len,
+				 loff_t *position)
+{
+	struct ctl_table text = { .maxlen = RDSX_NETWORKS_TEXT };
+	int err;
+
+	if (write && (*position || *len >= RDSX_NETWORKS_TEXT || memchr(buffer, 0, *len)))
+		return -EINVAL;
+	text.data = kzalloc(RDSX_NETWORKS_TEXT, GFP_KERNEL);
+	if (!text.data)
+		return -ENOMEM;
+
+	if (write) {
+		err = rdsx_networks_parse(table->data, memcpy(text.data, buffer, *len));
+		*position += *len;
+	} else {
+		rdsx_networks_print(table->data, text.data);
+		err = proc_dostring(&text, write, buffer, len, position);
+	}
+	kfree(text.data);
+	if (write && !err)
+		blocking_notifier_call_chain(&rdsx_times_changed, 0, NULL);
+	return err;
+}
+
+#define RDSX_SYSCTL_NETWORKS(name, networks) \
+	{ .procname = name, .data = networks, .mode = 0644, .proc_handler = rdsx_networks_handler }
+
 #define __RDSX_SYSCTL(name, least, most, handler) {	\
 	.procname	= #name,			\
 	.data		= &rdsx_settings.name,		\
@@ -67,6 +99,10 @@ static struct ctl_table rdsx_sysctls[] = {
 	RDSX_SYSCTL_TIME(heartbeat_interval_ms, 0),
 	RDSX_SYSCTL_TIME(heartbeat_timeout_ms, 10),
 	RDSX_SYSCTL(idle_timeout_ms, 0, INT_MAX),
+	RDSX_SYSCTL_NETWORKS("rails", &rdsx_rail_networks),
+	RDSX_SYSCTL_NETWORKS("drained_rails", &rdsx_drained_networks),
+	RDSX_SYSCTL(rail_timeout_ms, 10, RDSX_HOUR_MS),
+	RDSX_SYSCTL(rail_failback_ms, 0, RDSX_HOUR_MS),
 	RDSX_SYSCTL(flows, 1, RDSX_FLOWS_MAX),
 	RDSX_SYSCTL(max_window_bytes, SZ_1M, SZ_128M),
 	RDSX_SYSCTL(max_connections, 1, SZ_1M),

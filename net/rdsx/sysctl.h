@@ -14,6 +14,8 @@ struct rdsx_settings {
 	unsigned int heartbeat_interval_ms;
 	unsigned int heartbeat_timeout_ms;
 	unsigned int idle_timeout_ms;
+	unsigned int rail_timeout_ms;
+	unsigned int rail_failback_ms;
 	unsigned int flows;
 	unsigned int max_window_bytes;
 	unsigned int max_connections;
@@ -38,7 +40,7 @@ struct rdsx_settings {
 };
 
 extern struct rdsx_settings rdsx_settings;
-/* Called when a setting that a conn's deadlines come from has been written. */
+/* Called when a setting that a conn's deadlines or routes come from has been written. */
 extern struct blocking_notifier_head rdsx_times_changed;
 
 #define rdsx_setting(name)		READ_ONCE(rdsx_settings.name)

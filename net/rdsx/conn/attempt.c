@@ -4,6 +4,7 @@
 #include <trace/events/rdsx.h>
 
 #include "conn/attempt.h"
+#include "conn/failover.h"
 #include "conn/forget.h"
 #include "conn/inspect.h"
 #include "flow/heartbeat.h"
@@ -90,6 +91,7 @@ void rdsx_dialer_enter(struct rdsx_dialer *dialer, enum rdsx_conn_state state)
 		break;
 	case RDSX_CONN_IDLE:
 		dialer->next_kind = RDSX_ATTEMPT_FIRST;
+		dialer->failover.failures = 0;
 		break;
 	}
 	if (state != RDSX_CONN_CONNECTING && state != RDSX_CONN_HELLO_WAIT)
@@ -210,6 +212,8 @@ static void rdsx_dialer_after_reset(struct rdsx_dialer *dialer, enum rdsx_failur
 {
 	if (why == RDSX_FAIL_IDLE)
 		rdsx_count(conn_idle_closed);
+	else if (why == RDSX_FAIL_MOVED)
+		rdsx_count(conn_moved);
 	else
 		rdsx_count(conn_reset);
 	dialer->lid_changed = why == RDSX_FAIL_PATH_CHANGED;
@@ -225,6 +229,7 @@ void rdsx_attempt_end(struct rdsx_dialer *dialer, enum rdsx_failure why)
 {
 	struct rdsx_flow *flow = &dialer->flow;
 	struct rdsx_link *link = flow->link;
+	enum rdsx_close_state move;
 	bool progressed;
 	u32 epilogue;
 
@@ -240,6 +245,9 @@ void rdsx_attempt_end(struct rdsx_dialer *dialer, enum rdsx_failure why)
 
 	if (flow->session.close >= RDSX_CLOSE_ASKED && why != RDSX_FAIL_SILENT)
 		why = RDSX_FAIL_IDLE;
+	move = flow->session.move;
+	if (move >= RDSX_CLOSE_ASKED && why == RDSX_FAIL_DISCONNECTED)
+		why = RDSX_FAIL_MOVED;
 	dialer->connect_back = flow->session.hb.challenged;
 	progressed = rdsx_flow_end_session(flow, epilogue);
 	if (why == RDSX_FAIL_NO_RESOURCES && dialer->state >= RDSX_CONN_HELLO_WAIT)
@@ -253,11 +261,16 @@ void rdsx_attempt_end(struct rdsx_dialer *dialer, enum rdsx_failure why)
 					time_after(jiffies, dialer->attempt_began + HZ));
 	else
 		rdsx_dialer_after_failure(dialer, why);
+	rdsx_failover_link_ended(dialer, why, move <= RDSX_CLOSE_ASKED);
 	rdsx_dialer_enter(dialer, RDSX_CONN_WAITING);
+	/* The end that asked for the move knows where to. */
+	if (why == RDSX_FAIL_MOVED && move > RDSX_CLOSE_ASKED)
+		dialer->deadline = jiffies + min(rdsx_setting_jiffies(rail_timeout_ms),
+						 rdsx_setting_jiffies(handshake_timeout_ms));
 }
 
 static struct rdsx_cm_data rdsx_attempt_our_cm_data(const struct rdsx_dialer *dialer, u16 version,
-						    bool marked, bool deep_rings)
+						    u64 token, bool marked, bool deep_rings)
 {
 	struct rdsx_conn *conn = dialer->conn;
 	struct rdsx_cm_params ours = {
@@ -266,7 +279,9 @@ static struct rdsx_cm_data rdsx_attempt_our_cm_data(const struct rdsx_dialer *di
 		.version = version,
 		.tos = conn->name.tos,
 		.flow = dialer->flow.index,
+		.token = token,
 		.marked = marked,
+		.fails_over = marked && dialer->failover.failing_over,
 		.connects_back = marked && dialer->connect_back,
 	};
 	struct rdsx_cm_data cm_data = {
@@ -316,8 +331,9 @@ bool rdsx_attempt_connect(struct rdsx_dialer *dialer)
 	/* The rings are made before the peer says what it is. Either size works with both. */
 	bool in_tree = READ_ONCE(conn->flows.peer.known) ? !READ_ONCE(conn->flows.peer.life) :
 							    READ_ONCE(net->met_legacy);
-	u16 version = dialer->flow.index ? RDSX_VERSION_JOIN : RDSX_VERSION_PROPOSED;
 	struct rdsx_cm_data request;
+	u16 version;
+	u64 token;
 
 	if (dialer->state == RDSX_CONN_IDLE) {
 		u32 backoff_ms = dialer->backoff_ms;
@@ -330,14 +346,17 @@ bool rdsx_attempt_connect(struct rdsx_dialer *dialer)
 	if (!rdsx_budget_take(&net->budget, &dialer->ticket, dialer->next_kind, dialer->down_since))
 		return false;
 
-	request = rdsx_attempt_our_cm_data(dialer, version, true, in_tree);
+	token = rdsx_failover_choose(dialer);
+	version = dialer->flow.index || token ? RDSX_VERSION_JOIN : RDSX_VERSION_PROPOSED;
+	request = rdsx_attempt_our_cm_data(dialer, version, token, true, in_tree);
 	dialer->connect_back = false;
 	dialer->must_ask = false;
 	dialer->attempt_began = jiffies;
 	dialer->next_kind = RDSX_ATTEMPT_RETRY;
 	if (!rdsx_attempt_too_many_abandoned(dialer))
-		rdsx_dialer_set_link(dialer, transport->connect(transport, &conn->name, &request,
-							      &rdsx_flow_upcalls, &dialer->flow));
+		rdsx_dialer_set_link(dialer,
+				     transport->connect(transport, &dialer->failover.via, &request,
+							&rdsx_flow_upcalls, &dialer->flow));
 	rdsx_dialer_enter(dialer, dialer->flow.link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
 	return true;
 }
@@ -364,20 +383,35 @@ static bool rdsx_attempt_raced(struct rdsx_dialer *dialer)
  * first that would replace a live link is refused, and the link is tried: returns true. If the peer
  * has lost that link it now ends and we call back, or else stays silent until the next request.
  */
-static bool rdsx_attempt_maybe_stale(struct rdsx_dialer *dialer)
+static bool rdsx_attempt_maybe_stale(struct rdsx_dialer *dialer, const struct rdsx_link *offer,
+				     const struct rdsx_cm_params *request)
 {
+	/* A failover cannot wait for the old link to stay silent. */
+	if (request->fails_over && !rdsx_same_route(&offer->route, &dialer->failover.via))
+		return false;
 	if (dialer->state != RDSX_CONN_UP ||
 	    !rdsx_link_has(dialer->flow.link, RDSX_LINK_NO_CANCEL) ||
 	    READ_ONCE(dialer->flow.session.close) >= RDSX_CLOSE_ASKED ||
+	    READ_ONCE(dialer->flow.session.move) >= RDSX_CLOSE_ASKED ||
 	    !rdsx_flow_challenge(&dialer->flow))
 		return false;
 	rdsx_count(conn_refused_while_closing);
 	return true;
 }
 
+/* Whether our own request beats the peer's. An end that is failing over knows the better route. */
+static bool rdsx_attempt_wins(const struct rdsx_dialer *dialer, const struct rdsx_cm_params *theirs)
+{
+	const struct rdsx_conn_name *name = &dialer->conn->name;
+
+	if (!theirs->marked || theirs->fails_over != dialer->failover.failing_over)
+		return theirs->marked && !theirs->fails_over;
+	return ipv6_addr_cmp(&name->local, &name->peer) < 0;
+}
+
 /*
  * Accepts or rejects the peer's @offer, which it takes over. When requests cross, an in-tree peer
- * never yields, so we do. Between two of us the lower address wins, if its request has left: until
+ * never yields, so we do. Between two of us one wins, if its request has left: until
  * then it may be waiting for a route. If the peer has only lost our link, we soon hear so.
  */
 void rdsx_attempt_answer(struct rdsx_dialer *dialer, struct rdsx_link *offer)
@@ -392,8 +426,8 @@ void rdsx_attempt_answer(struct rdsx_dialer *dialer, struct rdsx_link *offer)
 	if (dialer->state != RDSX_CONN_UP && (request.connects_back || !request.marked))
 		rdsx_dialer_use_long_timeout(dialer);
 	if (rdsx_link_failure(offer) || rdsx_conn_closing(conn) || dialer->fenced ||
-	    (raced && request.marked && ipv6_addr_cmp(&conn->name.local, &conn->name.peer) < 0) ||
-	    rdsx_attempt_maybe_stale(dialer)) {
+	    (raced && rdsx_attempt_wins(dialer, &request)) ||
+	    rdsx_attempt_maybe_stale(dialer, offer, &request)) {
 		offer->ops->close(offer);
 		return;
 	}
@@ -403,10 +437,12 @@ void rdsx_attempt_answer(struct rdsx_dialer *dialer, struct rdsx_link *offer)
 	if (dialer->flow.link)
 		rdsx_attempt_end(dialer, RDSX_FAIL_REPLACED);
 	dialer->connect_back = false;
+	dialer->failover.via = offer->route;
+	dialer->failover.doubted = false;
 	rdsx_dialer_set_link(dialer, offer);
 	rdsx_dialer_enter(dialer, RDSX_CONN_ACCEPTING);
-	answer = rdsx_attempt_our_cm_data(dialer, rdsx_cm_version_to_accept(&request), request.marked,
-					  !request.marked);
+	answer = rdsx_attempt_our_cm_data(dialer, rdsx_cm_version_to_accept(&request), 0,
+					  request.marked, !request.marked);
 	offer->ops->accept(offer, &answer);
 }
 
@@ -416,7 +452,8 @@ void rdsx_attempt_established(struct rdsx_dialer *dialer)
 	struct rdsx_flow *flow = &dialer->flow;
 	bool tuned = rdsx_attempt_their_params(dialer, flow->link).marked;
 
-	if (!tuned && (flow->index || rdsx_link_has(flow->link, RDSX_LINK_NEEDS_CREDITS) ||
+	if (!tuned && (flow->index || !rdsx_same_route(&dialer->failover.via, flow->name) ||
+		       rdsx_link_has(flow->link, RDSX_LINK_NEEDS_CREDITS) ||
 		       flow->link->max_frame < RDSX_LEGACY_FRAME_MAX)) {
 		rdsx_attempt_end(dialer, RDSX_FAIL_REJECTED);
 		return;

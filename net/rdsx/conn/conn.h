@@ -29,6 +29,30 @@ enum rdsx_dialer_news {
 	RDSX_NEWS_PEER_UP	= BIT(1),
 	/* Another flow was rejected. Only the first can ask a peer that knows of no others. */
 	RDSX_NEWS_REJECTED	= BIT(2),
+	/* Our own rails may have changed. */
+	RDSX_NEWS_RAILS		= BIT(3),
+	/* The health of a route has. */
+	RDSX_NEWS_ROUTES	= BIT(4),
+};
+
+/**
+ * struct rdsx_failover - a dialer's state for conn/failover.c
+ * @via: the route of its link, or of the last
+ * @failing_over: it has ended its last link to take another route, and the peer may not know why
+ * @doubted: the route of its attempt has been made suspect
+ * @failures: how many attempts in a row have failed
+ * @moves: how often it has moved for balance, and not got to where it belongs
+ * @version_told: of the addresses that the peer has been told on this link; else 0
+ * @moving_since: when it saw that the link is to move, in jiffies; else 0
+ */
+struct rdsx_failover {
+	struct rdsx_conn_name via;
+	bool failing_over;
+	bool doubted;
+	u8 failures;
+	u8 moves;
+	u32 version_told;
+	unsigned long moving_since;
 };
 
 /**
@@ -39,6 +63,7 @@ enum rdsx_dialer_news {
  * @state_since: when @state was entered
  * @deadline: of @state
  * @ticket: its claim on the namespace's budget of attempts
+ * @failover: which route it takes
  * @next_kind: what the next attempt will be
  * @links: how many have come up
  * @outgoing: we asked for the present link
@@ -72,6 +97,7 @@ struct rdsx_dialer {
 	unsigned long state_since;
 	unsigned long deadline;
 	struct rdsx_ticket ticket;
+	struct rdsx_failover failover;
 	enum rdsx_attempt_kind next_kind;
 	u32 links;
 	bool outgoing;
@@ -112,6 +138,8 @@ struct rdsx_dialer {
  * @linkless: in the namespace's list of conns that have no link
  * @user_linkless: and in that of @user
  * @laddr: its address, which it holds
+ * @routes: NULL unless it or its peer has a second rail. Set once, under the namespace's mutex
+ * @routes_entry: in their list, until it is evicted
  * @users: one for the table, and one for each socket that last sent on it
  * @user: whose share it counts against, which it holds
  * @loopback: served in software; it never has a link or a message
@@ -141,6 +169,8 @@ struct rdsx_conn {
 	struct list_head linkless;
 	struct list_head user_linkless;
 	struct rdsx_laddr *laddr;
+	struct rdsx_routes *routes;
+	struct list_head routes_entry;
 	refcount_t users;
 	struct rdsx_user *user;
 	bool loopback;
@@ -168,6 +198,8 @@ struct rdsx_conn_filter {
 	const u32 *tos;
 };
 
+extern const struct rdsx_rdma_upcalls rdsx_net_rdma_upcalls;
+
 int rdsx_conns_init(void);
 void rdsx_conns_exit(void);
 
@@ -176,7 +208,6 @@ int rdsx_net_init(struct rdsx_net *net, const struct rdsx_net_upcalls *upcalls,
 		  struct rdsx_transport *transport);
 void rdsx_net_destroy(struct rdsx_net *net);
 bool rdsx_net_reset(struct rdsx_net *net, const struct rdsx_conn_filter *filter);
-int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_link *link);
 struct rdsx_laddr *rdsx_laddr_get(struct rdsx_net *net, const struct rdsx_addr *addr);
 void rdsx_laddr_put(struct rdsx_laddr *laddr);
 

@@ -14,6 +14,7 @@
 
 #include "conn/attempt.h"
 #include "conn/dial.h"
+#include "conn/failover.h"
 #include "conn/fence.h"
 #include "conn/forget.h"
 #include "conn/orphan.h"
@@ -35,6 +36,7 @@ static bool rdsx_dialer_wants_link(struct rdsx_dialer *dialer)
 	wants = rdsx_flow_needs_link(&dialer->flow);
 	spin_unlock_bh(&dialer->flow.lock);
 	wants |= dialer->connect_back || dialer->must_ask || dialer->lid_changed ||
+		 dialer->failover.failing_over ||
 		 (rdsx_flow_watched(&dialer->flow) &&
 		  (READ_ONCE(dialer->conn->reached) || atomic_read(&dialer->flow.set->watchers)));
 	return wants && !rdsx_conn_closing(dialer->conn);
@@ -58,8 +60,12 @@ static void rdsx_dialer_follow_link(struct rdsx_dialer *dialer)
 		rdsx_flow_resume(flow);
 	}
 	if (dialer->state == RDSX_CONN_HELLO_WAIT && READ_ONCE(flow->session.open) &&
-	    (!flow->link->probe_len || READ_ONCE(flow->link->probed)))
+	    (!flow->link->probe_len || READ_ONCE(flow->link->probed))) {
 		rdsx_dialer_enter(dialer, RDSX_CONN_UP);
+		rdsx_failover_link_up(dialer);
+	}
+	if (flow->link)
+		rdsx_failover_follow_link(dialer);
 	if (flow->link && rdsx_dialer_overdue(dialer))
 		rdsx_attempt_end(dialer, RDSX_FAIL_TIMEOUT);
 	if (dialer->state == RDSX_CONN_UP && time_after_eq(jiffies, dialer->next_beat)) {
@@ -141,6 +147,8 @@ static void rdsx_dialer_tidy(struct rdsx_dialer *dialer, bool closing)
 	if (dialer->state < RDSX_CONN_HELLO_WAIT &&
 	    time_after(jiffies, dialer->down_since + rdsx_setting_jiffies(connect_timeout_ms))) {
 		dialer->lid_changed = false;
+		/* Not during an attempt, whose request has said so. */
+		dialer->failover.failing_over &= !!flow->link;
 		dialer->gave_up = true;
 		rdsx_flow_give_up(flow);
 	}
@@ -188,7 +196,7 @@ static void rdsx_dialer_sleep(struct rdsx_dialer *dialer, bool closing, bool pac
 		delay = min_t(long, delay, dialer->next_beat - jiffies);
 	if (rdsx_dialer_is_trying(dialer) && !paced)
 		delay = min_t(long, delay, dialer->deadline - jiffies);
-	delay = min(delay, rdsx_dialer_until_verdict(dialer));
+	delay = min3(delay, rdsx_dialer_until_verdict(dialer), rdsx_failover_until_doubt(dialer));
 	if (delay != LONG_MAX)
 		queue_delayed_work(rdsx_wq, &dialer->work, max(delay, 0L));
 }
@@ -197,7 +205,11 @@ static void rdsx_dialer_take_news(struct rdsx_dialer *dialer, u8 news)
 {
 	if (news & RDSX_NEWS_SETTINGS)
 		rdsx_dialer_apply_settings(dialer);
-	if ((news & RDSX_NEWS_PEER_UP) && dialer->state == RDSX_CONN_WAITING) {
+	if (news & (RDSX_NEWS_SETTINGS | RDSX_NEWS_RAILS))
+		rdsx_failover_refresh(dialer);
+	if (dialer->state == RDSX_CONN_WAITING &&
+	    ((news & RDSX_NEWS_PEER_UP) ||
+	     ((news & RDSX_NEWS_ROUTES) && rdsx_failover_has_new_route(dialer)))) {
 		rdsx_budget_return(&dialer->conn->laddr->net->budget, &dialer->ticket, false);
 		dialer->next_kind = RDSX_ATTEMPT_RECONNECT;
 		dialer->backoff_ms = 0;

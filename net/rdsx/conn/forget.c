@@ -13,6 +13,7 @@
 #include <linux/wait_bit.h>
 
 #include "conn/forget.h"
+#include "conn/routes.h"
 #include "conn/spread.h"
 #include "conn/table.h"
 #include "flow/queue.h"
@@ -235,6 +236,7 @@ static bool rdsx_conn_unpublish(struct rdsx_conn *conn, bool held)
 		return false;
 
 	rdsx_conn_remove(conn);
+	list_del_init(&conn->routes_entry);
 	rdsx_conn_set_linkless(conn, false);
 	rdsx_user_uncharge(conn->user, RDSX_SHARE_CONNS, 1);
 	rdsx_for_each_flow(flow, index, &conn->flows) {
@@ -282,6 +284,7 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 	/* Whoever could start a work item held a reference, a link, a ticket or the mutex. */
 	rdsx_conn_free_flows(conn);
 	cancel_delayed_work(&conn->first.work);
+	rdsx_routes_detach(conn);
 	rdsx_user_put(conn->user);
 	rdsx_conn_free(conn);
 	rdsx_laddr_put(laddr);

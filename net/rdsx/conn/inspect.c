@@ -33,6 +33,8 @@ static const char * const rdsx_failure_names[] = {
 	[RDSX_FAIL_CLOSED]		= "closed",
 	[RDSX_FAIL_IDLE]		= "idle",
 	[RDSX_FAIL_FENCED]		= "fenced",
+	[RDSX_FAIL_ROUTE_DOWN]		= "route-down",
+	[RDSX_FAIL_MOVED]		= "moved",
 };
 
 /* The word that users see for @state. */

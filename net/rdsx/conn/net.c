@@ -5,8 +5,10 @@
 
 #include "conn/attempt.h"
 #include "conn/dial.h"
+#include "conn/failover.h"
 #include "conn/fence.h"
 #include "conn/forget.h"
+#include "conn/routes.h"
 #include "conn/spread.h"
 #include "conn/table.h"
 
@@ -22,17 +24,29 @@ static void rdsx_conn_tell_flows(struct rdsx_conn *conn, enum rdsx_dialer_news n
 		rdsx_dialer_tell(rdsx_dialer_of(flow), news);
 }
 
-static int rdsx_net_retime(struct notifier_block *block, unsigned long event, void *unused)
+static void rdsx_net_tell_flows(struct rdsx_net *net, enum rdsx_dialer_news news)
 {
-	struct rdsx_net *net = container_of(block, struct rdsx_net, times_changed);
 	struct rdsx_conn *conn;
 	unsigned long id;
 
 	mutex_lock(&net->mutex);
 	xa_for_each(&net->conns_by_id, id, conn)
-		rdsx_conn_tell_flows(conn, RDSX_NEWS_SETTINGS);
+		rdsx_conn_tell_flows(conn, news);
 	mutex_unlock(&net->mutex);
+}
+
+static int rdsx_net_retime(struct notifier_block *block, unsigned long event, void *unused)
+{
+	rdsx_net_tell_flows(container_of(block, struct rdsx_net, times_changed), RDSX_NEWS_SETTINGS);
 	return NOTIFY_OK;
+}
+
+static void rdsx_net_rails_changed(void *context)
+{
+	struct rdsx_net *net = context;
+
+	if (READ_ONCE(net->transport->interfaces) > 1 || !RB_EMPTY_ROOT(&net->routes))
+		rdsx_net_tell_flows(net, RDSX_NEWS_RAILS);
 }
 
 /* For a zeroed @net, of which it leaves the socket layer's part alone. Sleeps. May be -ENOMEM. */
@@ -84,6 +98,7 @@ static void rdsx_conn_init(struct rdsx_conn *conn)
 	conn->loopback = rdsx_ip_is_loopback(&name->local) || rdsx_ip_is_loopback(&name->peer) ||
 			 ipv6_addr_equal(&name->local, &name->peer);
 	conn->fenced = !conn->loopback && rdsx_net_is_fenced(conn->laddr->net, &name->peer);
+	INIT_LIST_HEAD(&conn->routes_entry);
 	INIT_LIST_HEAD(&conn->linkless);
 	INIT_LIST_HEAD(&conn->user_linkless);
 	mutex_init(&conn->mutex);
@@ -164,45 +179,61 @@ struct rdsx_conn *rdsx_conn_get(struct rdsx_laddr *laddr, const struct rdsx_conn
 	return conn;
 }
 
-/* Whether we can accept @link's request. Fills in the TOS of @name, who asks, and for which @flow. */
-static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *link, u8 *flow)
+/* Whether we can accept @link's @request, which it parses. Fills in the link's TOS, and who asks. */
+static bool rdsx_request_valid(struct rdsx_link *link, struct rdsx_cm_params *request)
 {
-	struct rdsx_cm_params request;
-
-	if (!rdsx_cm_data_decode(&request, &link->cm_data, ipv6_addr_v4mapped(&name->local)))
+	if (!rdsx_cm_data_decode(request, &link->cm_data, ipv6_addr_v4mapped(&link->route.local)))
 		return false;
 
-	name->tos = request.tos;
-	link->from_in_tree = !request.marked;
-	*flow = request.flow;
-	return rdsx_cm_version_to_accept(&request) && request.flow < RDSX_FLOWS_MAX &&
-	       (request.marked || !rdsx_link_has(link, RDSX_LINK_NEEDS_CREDITS)) &&
-	       ipv6_addr_equal(&request.from, &name->peer) &&
-	       ipv6_addr_equal(&request.to, &name->local) &&
-	       !ipv6_addr_equal(&name->peer, &name->local) && !rdsx_ip_is_loopback(&name->peer);
+	link->route.tos = request->tos;
+	link->from_in_tree = !request->marked;
+	return rdsx_cm_version_to_accept(request) && request->flow < RDSX_FLOWS_MAX &&
+	       (request->marked || !rdsx_link_has(link, RDSX_LINK_NEEDS_CREDITS)) &&
+	       !ipv6_addr_equal(&request->from, &request->to) &&
+	       !rdsx_ip_is_loopback(&request->from);
 }
 
-/* An rdsx_request_fn, whose context is a struct rdsx_net. */
-int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_link *link)
+/* Finds the @name of the conn and the @flow that @link is for. Fails as take_request does. */
+static int rdsx_request_admit(struct rdsx_net *net, struct rdsx_link *link,
+			      struct rdsx_conn_name *name, u8 *flow)
 {
-	struct rdsx_addr addr = rdsx_addr_make(&name->local, name->scope);
-	struct rdsx_dialer *dialer;
-	struct rdsx_laddr *laddr;
-	struct rdsx_conn *conn;
-	u8 index;
-	int err;
+	struct rdsx_cm_params request = {};
+	bool valid = rdsx_request_valid(link, &request);
 
-	if (!rdsx_request_valid(name, link, &index)) {
+	*name = (struct rdsx_conn_name){ request.to, request.from, link->route.scope, request.tos };
+	*flow = request.flow;
+	if (!valid || (!request.token && (request.probes || !rdsx_same_route(name, &link->route)))) {
 		rdsx_count(conn_bad_request);
 		return -EPROTO;
 	}
+	if (request.token && !rdsx_routes_admit(net, name, &link->route, request.token)) {
+		rdsx_count(route_join_refused);
+		return -EACCES;
+	}
 	if (rdsx_net_refuses(net, &name->peer))
 		return -EPERM;
+	return request.probes ? -EALREADY : 0;
+}
 
+static int rdsx_net_take_request(void *net, struct rdsx_link *link)
+{
+	struct rdsx_dialer *dialer;
+	struct rdsx_conn_name name;
+	struct rdsx_laddr *laddr;
+	struct rdsx_conn *conn;
+	struct rdsx_addr addr;
+	u8 index;
+	int err;
+
+	err = rdsx_request_admit(net, link, &name, &index);
+	if (err)
+		return err;
+
+	addr = rdsx_addr_make(&name.local, name.scope);
 	laddr = rdsx_laddr_get(net, &addr);
 	if (!laddr)
 		return -ENOMEM;
-	conn = rdsx_conn_get(laddr, name, &rdsx_peers);
+	conn = rdsx_conn_get(laddr, &name, &rdsx_peers);
 	rdsx_laddr_put(laddr);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
@@ -214,6 +245,12 @@ int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_li
 	rdsx_conn_put(conn);
 	return err;
 }
+
+/* Their context is a struct rdsx_net. */
+const struct rdsx_rdma_upcalls rdsx_net_rdma_upcalls = {
+	.take_request	= rdsx_net_take_request,
+	.rails_changed	= rdsx_net_rails_changed,
+};
 
 static bool rdsx_conn_matches(const struct rdsx_conn *conn, const struct rdsx_conn_filter *filter)
 {

@@ -16,6 +16,7 @@ void rdsx_dialer_init(struct rdsx_dialer *dialer, struct rdsx_conn *conn, u8 ind
 	struct rdsx_flow *flow = &dialer->flow;
 
 	dialer->conn = conn;
+	dialer->failover.via = conn->name;
 	dialer->fenced = conn->fenced;
 	dialer->ticket.work = &dialer->work;
 	dialer->next_kind = RDSX_ATTEMPT_FIRST;

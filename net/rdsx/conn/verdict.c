@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The verdict on a peer. It is up once any flow is. It is down when the last flow that was up has
- * found it silent, or when a flow has tried for a link, and none has been up, for
+ * found it silent and no route answers, or when a flow has tried for a link, and none has been up, for
  * heartbeat_timeout_ms. A shorter break is not reported. A peer that is fenced is down at once.
  */
 #include "conn/attempt.h"
+#include "conn/failover.h"
 #include "conn/verdict.h"
 
 /* When a dialer that is trying for a link gives up on its own behalf. */
@@ -61,7 +62,8 @@ static void rdsx_conn_report(struct rdsx_dialer *dialer, enum rdsx_peer_state st
 void rdsx_dialer_judge_peer(struct rdsx_dialer *dialer, bool was_up)
 {
 	bool trying = rdsx_dialer_is_trying(dialer), up = dialer->state == RDSX_CONN_UP, down;
-	bool silent = was_up && !up && dialer->last_failure == RDSX_FAIL_SILENT;
+	bool silent = was_up && !up && dialer->last_failure == RDSX_FAIL_SILENT &&
+		      !rdsx_failover_peer_answers(dialer);
 	struct rdsx_conn *conn = dialer->conn;
 
 	if (up && was_up)

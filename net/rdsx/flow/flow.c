@@ -142,7 +142,7 @@ int rdsx_flow_begin_session(struct rdsx_flow *flow, const struct rdsx_proto *pro
 	if (rdsx_laddr_add_flow(flow))
 		return -ENOMEM;
 	if (proto->in_tree)
-		rdsx_set_meet(flow, 0, 0);
+		rdsx_set_meet(flow, 0, 0, 0);
 
 	spin_lock_bh(&flow->lock);
 	WRITE_ONCE(flow->proto, proto);

@@ -21,6 +21,12 @@ struct rdsx_peer_keys {
 	struct rdsx_key_cache __rcu *revoked;
 };
 
+/* The caches know a key by this, so that those of two adapters are told apart. */
+static inline u32 rdsx_key_id(u32 key, u8 tag)
+{
+	return key ^ (u32)tag << 25;
+}
+
 void rdsx_keys_note_cookie(struct rdsx_peer_keys *keys, u32 key, bool use_once);
 bool rdsx_keys_use_once(const struct rdsx_peer_keys *keys, u32 key);
 void rdsx_keys_revoke(struct rdsx_peer_keys *keys, u32 key);

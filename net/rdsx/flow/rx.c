@@ -144,6 +144,17 @@ static __always_inline struct rdsx_rx_msg *rdsx_rx_new_datagram(struct rdsx_flow
 	return datagram;
 }
 
+static void rdsx_rx_note_rdma(struct rdsx_flow *flow, struct rdsx_envelope *envelope)
+{
+	u8 *rdma_from = &flow->set->rdma_from[rdsx_port_slot(envelope->from_port)];
+
+	/* A peer that knows of no tags can only have reached this link's adapter. */
+	if (!(flow->session.features & RDSX_FEATURE_FRAMED))
+		envelope->tag = flow->link->tag;
+	if (READ_ONCE(*rdma_from) != flow->index + 1)
+		WRITE_ONCE(*rdma_from, flow->index + 1);
+}
+
 /* Starts receiving the message in rx.envelope; follow with rdsx_rx_payload(). For the poller. */
 void rdsx_rx_begin(struct rdsx_flow *flow, bool duplicate)
 {
@@ -155,11 +166,15 @@ void rdsx_rx_begin(struct rdsx_flow *flow, bool duplicate)
 	if (likely(!duplicate && rx->envelope.to_port &&
 		   !(rx->envelope.options & RDSX_ENVELOPE_SILENT)))
 		rx->datagram = rdsx_rx_new_datagram(flow);
+	if (rx->datagram && (rx->envelope.options & RDSX_ENVELOPE_RDMA_KEY))
+		rdsx_rx_note_rdma(flow, &rx->datagram->envelope);
 }
 
 static void rdsx_rx_revocation(struct rdsx_flow *flow)
 {
-	rdsx_keys_revoke(&flow->set->keys, flow->rx.envelope.rdma_key);
+	const struct rdsx_envelope *envelope = &flow->rx.envelope;
+
+	rdsx_keys_revoke(&flow->set->keys, rdsx_key_id(envelope->rdma_key, envelope->tag));
 	flow->rx.summary.revocation = true;
 }
 
@@ -311,6 +326,8 @@ static void rdsx_rx_settle(struct rdsx_flow *flow, bool revoking)
 		flow->proto->settle(flow);
 	if (summary->frames) {
 		session->hb.heard = true;
+		session->hb.owed_ms = 0;
+		session->hb.silent_ms = 0;
 		session->hb.overdue = false;
 		session->hb.challenged = false;
 	}
@@ -364,7 +381,7 @@ bool rdsx_rx_polled(struct rdsx_link *link)
 	spin_lock(&flow->lock);
 	rdsx_rx_settle(flow, revoking);
 	if (flow->tx.nr_reqs && session->open)
-		rdsx_rdma_report(flow);
+		rdsx_rdma_report(flow, &done);
 	rdsx_queue_release_acked(flow, &done);
 	rdsx_tx_run(flow);
 	/* A silent message that the run has just moved on may be over already. */

@@ -59,6 +59,9 @@ struct rdsx_proto {
  * @bulk_begun: such an operation has been begun since the last beat
  * @bulk_told: our last frame told the peer of @bulk
  * @timing_due: the next message is to measure the round trip
+ * @watched: there are other routes, so the timer looks for silence sooner than beats do
+ * @alarm: it has found some, and the work item has yet to hear
+ * @owed_ms: for how long it has seen us wait for the peer, with no sign of life
  * @silent_ms: how long the peer has said nothing, counted in beats
  * @timed_at: when the peer was asked for the answer that is being timed, or 0
  * @timed_seq: the ack that this answer must have
@@ -72,12 +75,15 @@ struct rdsx_heartbeat {
 	bool bulk_begun;
 	bool bulk_told;
 	bool timing_due;
+	bool watched;
+	bool alarm;
+	u32 owed_ms;
 	u32 silent_ms;
 	ktime_t timed_at;
 	u64 timed_seq;
 };
 
-/* How far two idle ends have agreed to end their link. From ASKED on, no data is sent. */
+/* How far two ends have agreed to end their link. */
 enum rdsx_close_state {
 	RDSX_CLOSE_NONE,
 	RDSX_CLOSE_ASK_DUE,
@@ -108,6 +114,28 @@ struct rdsx_tuned_session {
 	u32 quiet_ms;
 	struct rdsx_credits credits;
 	struct rdsx_no_socket_reports *no_socket;
+};
+
+/**
+ * struct rdsx_framed - operations that travel in frames, for the CPU of the region's owner
+ * @sending: ours that is partly sent, or NULL
+ * @answers: the peer's that we have yet to answer; NULL until the first
+ * @nr_answers: how many those are
+ * @out: how many of ours have been begun, and not answered
+ * @turn: shares the link between datagrams, requests and responses
+ * @peer_tag: of the cookies that the adapter at the other end has issued
+ * @adapter_atomics: the peer wants atomics on those done by the adapters
+ * @bounced: some that were sent in frames have yet to be posted again for that
+ */
+struct rdsx_framed {
+	struct rdsx_transfer *sending;
+	struct rdsx_answers *answers;
+	u8 nr_answers;
+	u8 out;
+	u8 turn;
+	u8 peer_tag;
+	bool adapter_atomics;
+	bool bounced;
 };
 
 /**
@@ -145,7 +173,8 @@ struct rdsx_legacy_session {
  * @map_due: our congestion map has changed
  * @revoking: the ack stands still until no posted operation names a revoked key
  * @signal: the frames being added want a completion
- * @close: how far the closing of an idle link has come
+ * @close: how far the closing of an idle link has come. From ASKED on, no data is sent
+ * @move: and that of a link that is to take another route. Meanwhile no operation begins
  * @map_word: the next word of a congestion map that is partly sent
  * @max_frame: the longest frame that the peer can receive
  * @features: those that both ends have
@@ -159,6 +188,9 @@ struct rdsx_legacy_session {
  * @ack: what we can acknowledge
  * @ack_sent: what we have acknowledged
  * @ack_at_timer: @ack when the timer last ran
+ * @our_addresses: to be sent, or NULL
+ * @their_addresses: for the work item to take, or NULL
+ * @framed: for operations that travel in frames
  * @hb: for heartbeats
  * @tuned: private to proto/tuned.c
  * @legacy: private to proto/legacy.c
@@ -177,6 +209,7 @@ struct rdsx_session {
 	bool revoking;
 	bool signal;
 	enum rdsx_close_state close;
+	enum rdsx_close_state move;
 	u16 map_word;
 	u32 max_frame;
 	u32 features;
@@ -190,6 +223,9 @@ struct rdsx_session {
 	u64 ack;
 	u64 ack_sent;
 	u64 ack_at_timer;
+	struct rdsx_addresses *our_addresses;
+	struct rdsx_addresses *their_addresses;
+	struct rdsx_framed framed;
 	struct rdsx_heartbeat hb;
 	union {
 		struct rdsx_tuned_session tuned;

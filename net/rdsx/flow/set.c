@@ -30,6 +30,7 @@ static void rdsx_flow_hear_of_restart(struct rdsx_flow *flow)
  * @flow: which has that link, and is not yet open
  * @life: as in &struct rdsx_peer_identity
  * @flows: likewise
+ * @features: those of its HELLO, or 0
  *
  * A restart is reported once, by the first flow to see it. The peer's rkeys are new, so the RDMA
  * that any flow has queued fails before a datagram can bring a new cookie.
@@ -37,12 +38,15 @@ static void rdsx_flow_hear_of_restart(struct rdsx_flow *flow)
  * Context: the poller, or the work item before that starts. Takes the locks of the set and its flows.
  * Return: whether the peer has restarted.
  */
-bool rdsx_set_meet(struct rdsx_flow *flow, u64 life, u8 flows)
+bool rdsx_set_meet(struct rdsx_flow *flow, u64 life, u8 flows, u32 features)
 {
 	struct rdsx_flow_set *set = flow->set;
 	bool restarted;
 
+	if (!(features & RDSX_FEATURE_FRAMED) && flow->link->mr_queue)
+		rdsx_mr_queue_allow_atomics(flow->link->mr_queue);
 	spin_lock_bh(&set->lock);
+	WRITE_ONCE(set->peer.frames_rdma, features & RDSX_FEATURE_FRAMED);
 	restarted = set->peer.known && set->peer.life != life;
 	WRITE_ONCE(set->peer.life, life);
 	WRITE_ONCE(set->peer.known, true);

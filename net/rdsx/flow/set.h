@@ -20,11 +20,13 @@ struct rdsx_flow;
  * struct rdsx_peer_identity - who the peer was when a link last came up
  * @life: changes when it restarts: its boot id, else its incarnation, or 0 if it is in-tree
  * @known: a link has come up
+ * @frames_rdma: it knows of tags, and of operations in frames
  * @flows: how many flows it wants at most; 0 if it knows of only one
  */
 struct rdsx_peer_identity {
 	u64 life;
 	bool known;
+	bool frames_rdma;
 	u8 flows;
 };
 
@@ -33,6 +35,7 @@ struct rdsx_peer_identity {
  * @id: the number of its conn
  * @flows: by index. The first always exists, and others stay once they have been made
  * @table: the index of each slot's flow. An entry changes under the locks of both flows
+ * @rdma_from: for each slot at the peer, the flow that last brought its RDMA, plus one; or 0
  * @spread: how many flows the slots were last spread over
  * @congested: a bit for each flow that has heard of congested ports
  * @watchers: the sockets that have asked to watch this peer
@@ -45,6 +48,7 @@ struct rdsx_flow_set {
 	u32 id;
 	struct rdsx_flow *flows[RDSX_FLOWS_MAX];
 	u8 table[RDSX_SLOTS];
+	u8 rdma_from[RDSX_SLOTS];
 	u8 spread;
 	unsigned long congested;
 	atomic_t watchers;
@@ -86,8 +90,14 @@ static inline u8 rdsx_set_agreed(const struct rdsx_flow_set *set)
 	return clamp_t(u32, READ_ONCE(set->peer.flows), 1, rdsx_setting(flows));
 }
 
+/* Whether the peer is known to do all its RDMA by adapter, and to want ours done so. */
+static inline bool rdsx_set_needs_adapter(const struct rdsx_flow_set *set)
+{
+	return READ_ONCE(set->peer.known) && !READ_ONCE(set->peer.frames_rdma);
+}
+
 void rdsx_set_init(struct rdsx_flow_set *set);
-bool rdsx_set_meet(struct rdsx_flow *flow, u64 life, u8 flows);
+bool rdsx_set_meet(struct rdsx_flow *flow, u64 life, u8 flows, u32 features);
 bool rdsx_set_move(struct rdsx_flow_set *set, u8 slot, struct rdsx_flow *to, bool may_have_messages);
 bool rdsx_set_uses_revoked_key(struct rdsx_flow_set *set);
 

@@ -35,6 +35,35 @@ static void rdsx_tx_cork(struct rdsx_flow *flow)
 		rdsx_cork_arm(&flow->cork, rdsx_tx_mark(flow));
 }
 
+/* Whether the peer owes us a frame or a completion. */
+static bool rdsx_tx_awaits_peer(struct rdsx_flow *flow)
+{
+	return rdsx_stage_first(flow, RDSX_UNACKED) || !list_empty(&flow->tx.reqs) ||
+	       flow->session.hb.silent_ms || flow->session.move;
+}
+
+static void rdsx_tx_start_timer(struct rdsx_flow *flow)
+{
+	if (!timer_pending(&flow->timer))
+		mod_timer(&flow->timer, jiffies + RDSX_ACK_PERIOD);
+}
+
+/*
+ * Raises the alarm after rail_timeout_ms of silence, and each time that the silence has doubled.
+ * Time counts in runs of the timer, so a stall of our own is no silence.
+ */
+static void rdsx_tx_count_silence(struct rdsx_flow *flow)
+{
+	struct rdsx_heartbeat *hb = &flow->session.hb;
+	u32 limit = rdsx_setting(rail_timeout_ms), before = hb->owed_ms / limit;
+
+	hb->owed_ms = rdsx_tx_awaits_peer(flow) ? hb->owed_ms + jiffies_to_msecs(RDSX_ACK_PERIOD) : 0;
+	if (fls(hb->owed_ms / limit) > fls(before)) {
+		hb->alarm = true;
+		rdsx_flow_kick(flow);
+	}
+}
+
 static void rdsx_tx_transmit(struct rdsx_flow *flow, enum rdsx_push push)
 {
 	struct rdsx_session *session = &flow->session;
@@ -52,8 +81,8 @@ static void rdsx_tx_transmit(struct rdsx_flow *flow, enum rdsx_push push)
 		rdsx_tx_cork(flow);
 
 	timed |= (session->ack != session->ack_sent && !session->ack_due) || session->revoking;
-	if (timed && !timer_pending(&flow->timer))
-		mod_timer(&flow->timer, jiffies + RDSX_ACK_PERIOD);
+	if (timed || (session->hb.watched && rdsx_tx_awaits_peer(flow)))
+		rdsx_tx_start_timer(flow);
 }
 
 /* Sends whatever is due and can go, if there is a session. Under the lock. */
@@ -88,6 +117,8 @@ static void rdsx_tx_timer(struct timer_list *timer)
 		session->ack_at_timer = session->ack;
 		if (flow->proto->timer)
 			flow->proto->timer(flow);
+		if (session->hb.watched)
+			rdsx_tx_count_silence(flow);
 		/* The operations on a revoked key may be another flow's. */
 		if (session->revoking)
 			flow->link->ops->poll_soon(flow->link);
@@ -146,7 +177,11 @@ static __always_inline bool rdsx_tx_try_lone(struct rdsx_flow *flow, struct rdsx
 	    flow->congested_words || tx->unacked >= RDSX_UNACKED_MAX ||
 	    rdsx_stage_first(flow, RDSX_RESEND) || rdsx_link_busy(flow->link))
 		return false;
-	return flow->proto->send_lone && flow->proto->send_lone(flow, message);
+	if (!flow->proto->send_lone || !flow->proto->send_lone(flow, message))
+		return false;
+	if (session->hb.watched)
+		rdsx_tx_start_timer(flow);
+	return true;
 }
 
 /**
@@ -225,9 +260,9 @@ static bool rdsx_tx_link_idle(struct rdsx_flow *flow)
 
 /*
  * The link's QP for registering regions, referenced; NULL if there is none. Sets @idle if nothing
- * on it waits for the peer. Takes the lock.
+ * on it waits for the peer, and @via to its local address. Takes the lock.
  */
-struct rdsx_mr_queue *rdsx_flow_mr_queue(struct rdsx_flow *flow, bool *idle)
+struct rdsx_mr_queue *rdsx_flow_mr_queue(struct rdsx_flow *flow, bool *idle, struct rdsx_addr *via)
 {
 	const struct rdsx_session *session = &flow->session;
 	struct rdsx_mr_queue *queue = NULL;
@@ -236,17 +271,18 @@ struct rdsx_mr_queue *rdsx_flow_mr_queue(struct rdsx_flow *flow, bool *idle)
 	if (session->live && session->open) {
 		queue = rdsx_mr_queue_get(flow->link->mr_queue);
 		*idle = rdsx_tx_link_idle(flow);
+		*via = rdsx_addr_make(&flow->link->route.local, flow->link->route.scope);
 	}
 	spin_unlock_bh(&flow->lock);
 	return queue;
 }
 
 /*
- * Returns a message that tells the peer to stop using @key, for the caller to charge and pass to
+ * Returns a message that tells the peer to stop using @cookie, for the caller to charge and pass to
  * rdsx_flow_send(). NULL if the peer cannot have the key or would not understand, if too many are
  * queued, or without memory. Sleeps, and takes the flow's lock.
  */
-struct rdsx_tx_msg *rdsx_flow_revocation(struct rdsx_flow *flow, u32 key)
+struct rdsx_tx_msg *rdsx_flow_revocation(struct rdsx_flow *flow, u64 cookie)
 {
 	struct rdsx_tx_msg *message = rdsx_tx_msg_alloc(&flow->pool, 1, GFP_KERNEL);
 	bool wanted;
@@ -266,9 +302,8 @@ struct rdsx_tx_msg *rdsx_flow_revocation(struct rdsx_flow *flow, u32 key)
 	}
 
 	/* One byte: an in-tree peer would take an empty one for an ack. */
-	message->envelope = (struct rdsx_envelope){
-		.rdma_key = key, .len = 1, .options = RDSX_ENVELOPE_RDMA_KEY,
-	};
+	message->envelope = (struct rdsx_envelope){ .len = 1 };
+	rdsx_envelope_name_region(&message->envelope, cookie);
 	message->bytes[0] = 0;
 	message->charge = 1;
 	message->ack_now = true;

@@ -9,8 +9,8 @@
 void rdsx_flow_send(struct rdsx_flow *flow, struct rdsx_tx_msg *message, bool more);
 void rdsx_flow_send_batch(struct rdsx_flow *flow, struct list_head *messages);
 void rdsx_flow_flush(struct rdsx_flow *flow);
-struct rdsx_mr_queue *rdsx_flow_mr_queue(struct rdsx_flow *flow, bool *idle);
-struct rdsx_tx_msg *rdsx_flow_revocation(struct rdsx_flow *flow, u32 key);
+struct rdsx_mr_queue *rdsx_flow_mr_queue(struct rdsx_flow *flow, bool *idle, struct rdsx_addr *via);
+struct rdsx_tx_msg *rdsx_flow_revocation(struct rdsx_flow *flow, u64 cookie);
 
 /* DMA-maps a @message that is about to be sent on @flow, outside its lock. Does not sleep. */
 static inline void rdsx_flow_map(struct rdsx_flow *flow, struct rdsx_tx_msg *message)

@@ -76,6 +76,14 @@ struct rdsx_tx_msg {
 	};
 };
 
+/* Has @envelope say that an operation on @cookie came before it, and sets its options for that. */
+static inline void rdsx_envelope_name_region(struct rdsx_envelope *envelope, u64 cookie)
+{
+	envelope->rdma_key = lower_32_bits(cookie);
+	envelope->tag = rdsx_cookie_tag(cookie);
+	envelope->options = RDSX_ENVELOPE_RDMA_KEY | (envelope->tag ? RDSX_ENVELOPE_TAG : 0);
+}
+
 /* Returns an empty message with @room bytes for its payload or its spans, or NULL. */
 static inline struct rdsx_tx_msg *rdsx_tx_msg_alloc(struct rdsx_send_pool *pool, u32 room,
 						    gfp_t gfp)

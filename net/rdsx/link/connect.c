@@ -23,15 +23,20 @@
  */
 #define RDSX_DIAL_GRACE		(3 * HZ / 2)
 
-/*
- * Rejects the connect request of @id, with zero as private data: an in-tree initiator gives up for
- * good if the first integer is above 1. May sleep.
- */
-void rdsx_cm_reject(struct rdma_cm_id *id)
-{
-	static const u32 zero;
+/* The private data of a reject. An in-tree initiator gives up if its first integer is above 1. */
+static const u8 rdsx_probe_answer[] = { 0, 0, 0, 0, 0xd5, 0x78, 1, 2 };
 
-	rdma_reject(id, &zero, sizeof(zero), IB_CM_REJ_CONSUMER_DEFINED);
+/* Rejects the connect request of @id, and with @probe thereby answers it. May sleep. */
+void rdsx_cm_reject(struct rdma_cm_id *id, bool probe)
+{
+	rdma_reject(id, rdsx_probe_answer, probe ? sizeof(rdsx_probe_answer) : sizeof(u32),
+		    IB_CM_REJ_CONSUMER_DEFINED);
+}
+
+static bool rdsx_cm_answers_probe(const struct rdma_conn_param *reject)
+{
+	return reject->private_data && reject->private_data_len >= sizeof(rdsx_probe_answer) &&
+	       !memcmp(reject->private_data, rdsx_probe_answer, sizeof(rdsx_probe_answer));
 }
 
 static void rdsx_qp_keep_cm_data(struct rdsx_qp *qp, const struct rdma_conn_param *param)
@@ -139,6 +144,7 @@ static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm
 		return RDSX_FAIL_UNREACHABLE;
 	case RDMA_CM_EVENT_REJECTED:
 		rdsx_route_answered(qp, event->status);
+		WRITE_ONCE(qp->link.answered, rdsx_cm_answers_probe(&event->param.conn));
 		return RDSX_FAIL_REJECTED;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return RDSX_FAIL_DISCONNECTED;
@@ -227,7 +233,7 @@ static void rdsx_qp_disconnect(struct rdsx_qp *qp)
 		rdsx_verbs_break_qp(qp->ib_qp);
 	}
 	if (qp->incoming && !qp->answered)
-		rdsx_cm_reject(qp->id);
+		rdsx_cm_reject(qp->id, false);
 	else if (established)
 		rdsx_verbs_disconnect(qp->id);
 
@@ -310,7 +316,7 @@ struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *
 	}
 	INIT_WORK(&qp->connect, rdsx_qp_connect_work);
 	init_completion(&qp->replied);
-	qp->name = *name;
+	qp->link.route = *name;
 	qp->request = *request;
 	rdsx_link_adopt(&qp->link, upcalls, owner);
 

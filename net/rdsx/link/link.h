@@ -15,6 +15,7 @@
 
 #include "link/frame.h"
 #include "link/cm_data.h"
+#include "link/rails.h"
 #include "mr/mr.h"
 #include "mr/transfer.h"
 
@@ -27,7 +28,7 @@
 /* The window of a link whose bulk traffic shares it with requests that wait for an answer. */
 #define RDSX_SHARED_WINDOW	SZ_512K
 
-/* How a link's fabric differs from InfiniBand. iWARP has all of these. */
+/* What a link can do, and how its fabric differs from InfiniBand. iWARP has the first four. */
 enum rdsx_link_cap {
 	/* A frame that finds no receive posted ends the link. */
 	RDSX_LINK_NEEDS_CREDITS		= BIT(0),
@@ -39,6 +40,9 @@ enum rdsx_link_cap {
 	RDSX_LINK_NO_CANCEL		= BIT(3),
 	/* Only siw: a READ goes on after its key has died, so the MR queue asks for acks. */
 	RDSX_LINK_READS_OUTLAST_KEYS	= BIT(4),
+	/* Its adapter posts atomics, and masked ones. */
+	RDSX_LINK_ATOMICS		= BIT(5),
+	RDSX_LINK_MASKED_ATOMICS	= BIT(6),
 };
 
 /* What closing a link has shown. */
@@ -71,9 +75,12 @@ enum rdsx_failure {
 	RDSX_FAIL_CLOSED,
 	RDSX_FAIL_IDLE,
 	RDSX_FAIL_FENCED,
+	RDSX_FAIL_ROUTE_DOWN,
+	RDSX_FAIL_MOVED,
 };
 
 struct rdsx_link_report {
+	struct rdsx_conn_name route;
 	u8 local_gid[16];
 	u8 peer_gid[16];
 	u32 send_depth;
@@ -150,12 +157,15 @@ struct rdsx_link_ops {
  * @ops: its methods
  * @upcalls: its owner's; NULL before it has one
  * @owner: for the upcalls
+ * @route: the addresses that it runs between, which need not be those of its conn
  * @failure: the first thing that went wrong
  * @established: frames can flow. Set, with release, after @cm_data
  * @asked: address and route are resolved, and our connect request is being sent
  * @from_in_tree: an in-tree peer asked for it. Set by whoever takes the request
+ * @answered: the peer has rejected our request as a probe that it knows. Set before @failure
  * @probed: the first frame has reached the peer's adapter, if @probe_len is set
  * @caps: bits of enum rdsx_link_cap; known once a request has been sent or received
+ * @tag: of the cookies of its adapter. Valid from when it is established
  * @probe_len: if the path may lose long packets, how long a first frame finds that out; else 0
  * @max_frame: the longest frame that it can receive
  * @device: its adapter, if it has one. Valid from when it is established
@@ -173,12 +183,15 @@ struct rdsx_link {
 	const struct rdsx_link_ops *ops;
 	const struct rdsx_link_upcalls *upcalls;
 	void *owner;
+	struct rdsx_conn_name route;
 	enum rdsx_failure failure;
 	bool established;
 	bool asked;
 	bool from_in_tree;
+	bool answered;
 	bool probed;
 	u8 caps;
+	u8 tag;
 	u16 probe_len;
 	u32 max_frame;
 	struct rdsx_device *device;
@@ -195,12 +208,15 @@ struct rdsx_link {
 
 /**
  * struct rdsx_transport - where links come from
- * @connect: start a link to @name's peer, owned from the outset. NULL if out of memory
- * @pool: the region pool of the adapter that serves @addr, referenced. Fails with
- *	-ENODEV if none does, and -EOPNOTSUPP if it cannot in this namespace
- * @changes: goes up whenever an address may have left its adapter
+ * @connect: start a link by the route @name, owned from the outset. NULL if out of memory
+ * @pool: the region pool of the adapter that serves @addr, or while that is down of one on another
+ *	rail; referenced. Sets @via to an address on that adapter. Fails with -ENODEV if there is
+ *	none, and -EOPNOTSUPP if it cannot serve this namespace
+ * @rails: replace @rails, which is zero or an earlier result, with the present rails of @own
+ * @changes: goes up whenever an address may have left its adapter, or a port has gone up or down
+ * @interfaces: how many network interfaces have an adapter
  *
- * The methods sleep.
+ * The methods are for process context, and all but @rails sleep.
  */
 struct rdsx_transport {
 	struct rdsx_link *(*connect)(struct rdsx_transport *transport,
@@ -208,8 +224,11 @@ struct rdsx_transport {
 				     const struct rdsx_cm_data *request,
 				     const struct rdsx_link_upcalls *upcalls, void *owner);
 	struct rdsx_mr_pool *(*pool)(struct rdsx_transport *transport,
-				     const struct rdsx_addr *addr);
+				     const struct rdsx_addr *addr, struct rdsx_addr *via);
+	void (*rails)(struct rdsx_transport *transport, const struct in6_addr *own,
+		      struct rdsx_rails *rails);
 	atomic_t changes;
+	u32 interfaces;
 };
 
 static inline bool rdsx_link_has(const struct rdsx_link *link, enum rdsx_link_cap cap)

@@ -64,20 +64,23 @@ static int rdsx_listener_request(struct rdsx_listener *listener, struct rdma_cm_
 		.peer = rdsx_ip_of(&id->route.addr.dst_addr),
 	};
 	struct rdsx_qp *qp = rdsx_qp_from_request(id, param);
+	int err = -ENOMEM;
 
 	if (rdsx_ip_is_link_local(&name.local) || rdsx_ip_is_link_local(&name.peer))
 		name.scope = listener->ifindex;
 	if (qp) {
 		qp->rdma = listener->rdma;
 		qp->quiesce = rdsx_listeners_quiesce;
-		if (!qp->rdma->take_request(qp->rdma->context, &name, &qp->link)) {
+		qp->link.route = name;
+		err = qp->rdma->upcalls->take_request(qp->rdma->context, &qp->link);
+		if (!err) {
 			/* The conn may be closing the link already, but that waits for us. */
-			rdsx_route_learn(qp, &name);
+			rdsx_route_learn(qp, &qp->link.route);
 			return 0;
 		}
 		rdsx_qp_free(qp);
 	}
-	rdsx_cm_reject(id);
+	rdsx_cm_reject(id, err == -EALREADY);
 	return -ECONNREFUSED;
 }
 
@@ -217,7 +220,7 @@ bool rdsx_listener_moved(struct rdsx_listener *listener)
 	return moved;
 }
 
-/* As &rdsx_transport.pool, by what the last scan found. Sleeps; takes the mutex of @rdma. */
+/* The pool of the adapter that the last scan found for @addr. Sleeps; takes the mutex of @rdma. */
 struct rdsx_mr_pool *rdsx_listeners_pool(struct rdsx_rdma_net *rdma, const struct rdsx_addr *addr)
 {
 	struct rdsx_mr_pool *pool = ERR_PTR(-ENODEV);

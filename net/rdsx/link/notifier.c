@@ -71,10 +71,30 @@ static int rdsx_inet6_event(struct notifier_block *block, unsigned long event, v
 	return NOTIFY_DONE;
 }
 
+/* Not every driver tells the RDMA core of a lost carrier. */
+static int rdsx_netdev_event(struct notifier_block *block, unsigned long event, void *arg)
+{
+	const struct net_device *dev = netdev_notifier_info_to_dev(arg);
+	struct rdsx_rdma_net *rdma;
+
+	if (event != NETDEV_CHANGE && event != NETDEV_UP && event != NETDEV_DOWN)
+		return NOTIFY_DONE;
+	rcu_read_lock();
+	list_for_each_entry_rcu(rdma, &rdsx_open_rdma_nets, node) {
+		if (net_eq(rdma->net, dev_net(dev)) && xa_load(&rdma->served, dev->ifindex)) {
+			atomic_inc(&rdma->transport.changes);
+			queue_work(rdsx_wq, &rdma->rails_work);
+		}
+	}
+	rcu_read_unlock();
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block rdsx_netdev_notifier = { .notifier_call = rdsx_netdev_event };
 static struct notifier_block rdsx_inet_notifier = { .notifier_call = rdsx_inet_event };
 static struct notifier_block rdsx_inet6_notifier = { .notifier_call = rdsx_inet6_event };
 
-/* Registers the IPv4 and IPv6 address notifiers, at module load. Sleeps. */
+/* Registers the notifiers of addresses and interfaces, at module load. Sleeps. */
 int __init rdsx_rdma_nets_init(void)
 {
 	int err = register_inetaddr_notifier(&rdsx_inet_notifier);
@@ -83,13 +103,21 @@ int __init rdsx_rdma_nets_init(void)
 		return err;
 	err = register_inet6addr_notifier(&rdsx_inet6_notifier);
 	if (err)
-		unregister_inetaddr_notifier(&rdsx_inet_notifier);
+		goto unregister_inet;
+	err = register_netdevice_notifier(&rdsx_netdev_notifier);
+	if (!err)
+		return 0;
+
+	unregister_inet6addr_notifier(&rdsx_inet6_notifier);
+unregister_inet:
+	unregister_inetaddr_notifier(&rdsx_inet_notifier);
 	return err;
 }
 
 /* Undoes rdsx_rdma_nets_init(). Sleeps. */
 void rdsx_rdma_nets_exit(void)
 {
+	unregister_netdevice_notifier(&rdsx_netdev_notifier);
 	unregister_inet6addr_notifier(&rdsx_inet6_notifier);
 	unregister_inetaddr_notifier(&rdsx_inet_notifier);
 }

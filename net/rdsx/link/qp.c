@@ -21,6 +21,7 @@ void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)
 	rdma_read_gids(qp->id, &local, &peer);
 	memcpy(report->local_gid, local.raw, sizeof(report->local_gid));
 	memcpy(report->peer_gid, peer.raw, sizeof(report->peer_gid));
+	report->route = link->route;
 	report->send_depth = qp->send.depth;
 	report->recv_depth = link->max_receives;
 	report->send_sges = qp->transfers.write_sges;
@@ -187,9 +188,14 @@ static void rdsx_qp_chain_failed(void *link)
 static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp, const struct rdsx_cm_data *ours)
 {
 	struct rdsx_mr_pool *pool = rdsx_mr_pool_get(qp->user.device);
+	const struct rdsx_mr_limits *limits;
 
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
+	limits = rdsx_mr_pool_limits(pool);
+	qp->link.tag = limits->tag;
+	WRITE_ONCE(qp->link.caps, qp->link.caps | (limits->atomics ? RDSX_LINK_ATOMICS : 0) |
+				  (limits->masked_atomics ? RDSX_LINK_MASKED_ATOMICS : 0));
 	qp->link.mr_queue = rdsx_mr_queue_open(pool, qp->ib_qp, ours->peer, ours->vector,
 					       RDSX_MR_LINK_SLOTS, rdsx_qp_chain_failed, &qp->link);
 	rdsx_mr_pool_put(pool);

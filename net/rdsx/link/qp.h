@@ -204,7 +204,6 @@ struct rdsx_recv_ring {
  * @must_listen: it has accepted on iWARP, and may send nothing before it has received
  * @refused_key: the adapter has refused a key or range that the peer named
  * @lost_completions: the CQ may not have shown all that the adapter did
- * @name: of the conn, if we connect
  * @send_entries: of the send queue, which frames and RDMA share
  * @read_depth: READs in flight, each way
  * @path: its entry in the path cache, if we connect over InfiniBand
@@ -234,7 +233,6 @@ struct rdsx_qp {
 	bool must_listen;
 	bool refused_key;
 	bool lost_completions;
-	struct rdsx_conn_name name;
 	u32 send_entries;
 	u8 read_depth;
 	struct rdsx_path_user path;
@@ -300,7 +298,7 @@ struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *
 				  const struct rdsx_cm_data *request,
 				  const struct rdsx_link_upcalls *upcalls, void *owner);
 struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param);
-void rdsx_cm_reject(struct rdma_cm_id *id);
+void rdsx_cm_reject(struct rdma_cm_id *id, bool probe);
 
 /* route.c */
 enum rdsx_failure rdsx_route_resolve(struct rdsx_qp *qp);

@@ -19,30 +19,76 @@ static struct rdsx_link *rdsx_rdma_net_connect(struct rdsx_transport *transport,
 	return link;
 }
 
+static struct rdsx_mr_pool *rdsx_rdma_net_any_pool(struct rdsx_rdma_net *rdma,
+						   const struct rdsx_addr *addr,
+						   struct rdsx_addr *via)
+{
+	struct rdsx_mr_pool *pool = rdsx_listeners_pool(rdma, addr), *other;
+	struct rdsx_rails rails = {};
+	int i;
+
+	*via = *addr;
+	if (READ_ONCE(rdma->transport.interfaces) > !IS_ERR(pool))
+		rdsx_listeners_rails(rdma, &addr->ip, &rails);
+	for (i = 1; i < rails.count && (IS_ERR(pool) || (rails.rails->flags & RDSX_RAIL_DOWN)); i++) {
+		const struct rdsx_addr rail = { rails.rails[i].ip };
+
+		if (rails.rails[i].flags & RDSX_RAIL_DOWN)
+			continue;
+		other = rdsx_listeners_pool(rdma, &rail);
+		if (IS_ERR(other))
+			continue;
+		if (!IS_ERR(pool))
+			rdsx_mr_pool_put(pool);
+		*via = rail;
+		return other;
+	}
+	return pool;
+}
+
 /* &rdsx_transport.pool, for an open rdma_net. On a miss it rescans: the address may be new. */
 static struct rdsx_mr_pool *rdsx_rdma_net_pool(struct rdsx_transport *transport,
-					       const struct rdsx_addr *addr)
+					       const struct rdsx_addr *addr, struct rdsx_addr *via)
 {
 	struct rdsx_rdma_net *rdma = container_of(transport, struct rdsx_rdma_net, transport);
-	struct rdsx_mr_pool *pool = rdsx_listeners_pool(rdma, addr);
+	struct rdsx_mr_pool *pool = rdsx_rdma_net_any_pool(rdma, addr, via);
 
 	if (!IS_ERR(pool))
 		return pool;
 	mod_delayed_work(rdsx_wq, &rdma->scan, 0);
 	flush_delayed_work(&rdma->scan);
-	return rdsx_listeners_pool(rdma, addr);
+	return rdsx_rdma_net_any_pool(rdma, addr, via);
 }
 
-/* Initialises a closed rdma_net. Once open, it offers connect requests to @take_request. */
-void rdsx_rdma_net_init(struct rdsx_rdma_net *rdma, struct net *net, rdsx_request_fn take_request,
-			void *context)
+static void rdsx_rdma_net_rails(struct rdsx_transport *transport, const struct in6_addr *own,
+				struct rdsx_rails *rails)
+{
+	rdsx_listeners_rails(container_of(transport, struct rdsx_rdma_net, transport), own, rails);
+}
+
+static void rdsx_rdma_net_rails_work(struct work_struct *work)
+{
+	struct rdsx_rdma_net *rdma = container_of(work, struct rdsx_rdma_net, rails_work);
+
+	rdma->upcalls->rails_changed(rdma->context);
+}
+
+/* Initialises a closed rdma_net, which makes its @upcalls only while it is open. */
+void rdsx_rdma_net_init(struct rdsx_rdma_net *rdma, struct net *net,
+			const struct rdsx_rdma_upcalls *upcalls, void *context)
 {
 	*rdma = (struct rdsx_rdma_net){
-		.transport = { .connect = rdsx_rdma_net_connect, .pool = rdsx_rdma_net_pool },
+		.transport = {
+			.connect = rdsx_rdma_net_connect,
+			.pool = rdsx_rdma_net_pool,
+			.rails = rdsx_rdma_net_rails,
+		},
 		.net = net,
-		.take_request = take_request,
+		.upcalls = upcalls,
 		.context = context,
 	};
+	xa_init(&rdma->served);
+	INIT_WORK(&rdma->rails_work, rdsx_rdma_net_rails_work);
 	mutex_init(&rdma->mutex);
 	INIT_LIST_HEAD(&rdma->listeners);
 	INIT_LIST_HEAD(&rdma->stopped);
@@ -81,6 +127,7 @@ void rdsx_rdma_net_close(struct rdsx_rdma_net *rdma)
 
 	rdsx_rdma_nets_remove(rdma);
 	cancel_delayed_work_sync(&rdma->scan);
+	cancel_work_sync(&rdma->rails_work);
 
 	rdsx_listeners_stop(rdma);
 	rdsx_devices_leave(rdma->net);

@@ -11,24 +11,30 @@
 
 #include "link/link.h"
 
-/*
- * Offers a link that a peer has requested. @name has the addresses that the
- * fabric saw, and no TOS. Returns 0 if the link was adopted. May sleep.
+/**
+ * struct rdsx_rdma_upcalls - from an rdma_net to its owner. They may sleep
+ * @take_request: a peer has requested @link, whose route has no TOS yet. Returns 0 if it was
+ *	adopted, or -EALREADY if it was a probe that is to be answered
+ * @rails_changed: an address, an adapter or a carrier may have come or gone
  */
-typedef int (*rdsx_request_fn)(void *context, struct rdsx_conn_name *name, struct rdsx_link *link);
+struct rdsx_rdma_upcalls {
+	int (*take_request)(void *context, struct rdsx_link *link);
+	void (*rails_changed)(void *context);
+};
 
 /* An address on an interface. */
 struct rdsx_ifaddr {
 	struct in6_addr ip;
 	int ifindex;
+	u8 prefix_len;	/* as in struct rdsx_prefix; only from rdsx_scan_interface() */
 };
 
 /**
  * struct rdsx_rdma_net - the RDMA listeners of one network namespace
  * @transport: the methods through which conns get links and MR pools
  * @net: the namespace
- * @take_request: who gets the peers' requests
- * @context: for @take_request
+ * @upcalls: its owner's
+ * @context: for @upcalls
  * @open: it is among the open rdma_nets. Its owner serialises opening and closing
  * @node: in the list of open rdma_nets; RCU
  * @mutex: guards the next four. Only the scan changes them, and holds it throughout
@@ -36,6 +42,8 @@ struct rdsx_ifaddr {
  * @by_addr: the same listeners, as a tree
  * @stopped: those of them that do not listen
  * @samples: one that listens, for each interface and port
+ * @served: has an entry at the index of each interface that has a sample
+ * @rails_work: calls &rdsx_rdma_upcalls.rails_changed
  * @changed: addresses that have come or gone since the last scan
  * @changed_lock: guards @changed
  * @scan_all: the next scan must look at every address
@@ -45,7 +53,7 @@ struct rdsx_ifaddr {
 struct rdsx_rdma_net {
 	struct rdsx_transport transport;
 	struct net *net;
-	rdsx_request_fn take_request;
+	const struct rdsx_rdma_upcalls *upcalls;
 	void *context;
 	bool open;
 	struct list_head node;
@@ -54,6 +62,8 @@ struct rdsx_rdma_net {
 	struct rb_root by_addr;
 	struct list_head stopped;
 	struct list_head samples;
+	struct xarray served;
+	struct work_struct rails_work;
 	DECLARE_KFIFO(changed, struct rdsx_ifaddr, 16);
 	spinlock_t changed_lock; /* innermost; taken in notifiers */
 	atomic_t scan_all;
@@ -78,14 +88,18 @@ void rdsx_rdma_nets_add(struct rdsx_rdma_net *rdma);
 void rdsx_rdma_nets_remove(struct rdsx_rdma_net *rdma);
 
 /* rdma_net.c */
-void rdsx_rdma_net_init(struct rdsx_rdma_net *rdma, struct net *net, rdsx_request_fn take_request,
-			void *context);
+void rdsx_rdma_net_init(struct rdsx_rdma_net *rdma, struct net *net,
+			const struct rdsx_rdma_upcalls *upcalls, void *context);
 void rdsx_rdma_net_open(struct rdsx_rdma_net *rdma);
 void rdsx_rdma_net_close(struct rdsx_rdma_net *rdma);
 
 /* scan.c */
 void rdsx_listeners_scan(struct work_struct *work);
 void rdsx_listeners_stop(struct rdsx_rdma_net *rdma);
+
+/* rails.c */
+void rdsx_listeners_rails(struct rdsx_rdma_net *rdma, const struct in6_addr *own,
+			  struct rdsx_rails *rails);
 
 /* listen.c */
 struct rdsx_mr_pool *rdsx_listeners_pool(struct rdsx_rdma_net *rdma, const struct rdsx_addr *addr);

@@ -49,14 +49,14 @@ enum rdsx_failure rdsx_route_resolve(struct rdsx_qp *qp)
 
 	if (!rdsx_route_needs_path(qp->id)) {
 		/* Without this call, RoCE uses the port's default traffic class. */
-		if (qp->name.tos)
-			rdma_set_service_type(qp->id, qp->name.tos);
+		if (qp->link.route.tos)
+			rdma_set_service_type(qp->id, qp->link.route.tos);
 		if (rdsx_verbs_try(rdma_resolve_route(qp->id, rdsx_setting(connect_timeout_ms))))
 			return RDSX_FAIL_UNREACHABLE;
 		return RDSX_FAIL_NONE;
 	}
 
-	key = rdsx_route_key(qp->id, &qp->name);
+	key = rdsx_route_key(qp->id, &qp->link.route);
 	qp->path.changed = rdsx_route_changed;
 	if (rdsx_path_attach(&qp->path, &qp->user.device->paths, &key))
 		return RDSX_FAIL_NO_RESOURCES;

@@ -6,51 +6,10 @@
  * started. All addresses of an interface move to another port together, so it asks that of one
  * listener for each, the sample. Anything more makes it a full scan, of every address.
  */
-#include <linux/inetdevice.h>
-#include <net/addrconf.h>
-
 #include "link/listen.h"
 
 /* Any user can fill a namespace of their own with addresses. Only full scans count them. */
 #define RDSX_NAMESPACE_ADDRESSES 256
-
-/* Calls @visit for each address of @dev until it returns true, and says whether it did. RCU. */
-static __always_inline bool
-rdsx_scan_interface(struct net_device *dev, void *arg,
-		    bool (*visit)(void *arg, const struct rdsx_ifaddr *ifaddr))
-{
-	struct inet6_dev *in6_dev = IS_ENABLED(CONFIG_IPV6) ? __in6_dev_get(dev) : NULL;
-	struct rdsx_ifaddr ifaddr = { .ifindex = dev->ifindex };
-	struct in_device *in_dev = __in_dev_get_rcu(dev);
-	const struct inet6_ifaddr *ifa6;
-	const struct in_ifaddr *ifa;
-	bool done = false;
-
-	if (dev->flags & IFF_LOOPBACK)
-		return false;
-	if (in_dev) {
-		in_dev_for_each_ifa_rcu(ifa, in_dev) {
-			ipv6_addr_set_v4mapped(ifa->ifa_local, &ifaddr.ip);
-			if (visit(arg, &ifaddr))
-				return true;
-		}
-	}
-	if (!in6_dev)
-		return false;
-
-	read_lock_bh(&in6_dev->lock);
-	list_for_each_entry(ifa6, &in6_dev->addr_list, if_list) {
-		/* When an interface goes down, the notifier runs before the address is unlinked. */
-		if (READ_ONCE(ifa6->state) == INET6_IFADDR_STATE_DEAD)
-			continue;
-		ifaddr.ip = ifa6->addr;
-		done = visit(arg, &ifaddr);
-		if (done)
-			break;
-	}
-	read_unlock_bh(&in6_dev->lock);
-	return done;
-}
 
 static __always_inline bool rdsx_ifaddr_matches(void *wanted, const struct rdsx_ifaddr *ifaddr)
 {
@@ -183,6 +142,38 @@ static bool rdsx_scan_changes(struct rdsx_rdma_net *rdma)
 	return enough;
 }
 
+static bool rdsx_scan_has_interface(struct rdsx_rdma_net *rdma, int ifindex)
+{
+	const struct rdsx_listener *sample;
+
+	list_for_each_entry(sample, &rdma->samples, scan_node) {
+		if (sample->ifindex == ifindex)
+			return true;
+	}
+	return false;
+}
+
+/* Publishes which interfaces have an adapter. Without memory, one is no rail until the next scan. */
+static void rdsx_scan_publish(struct rdsx_rdma_net *rdma)
+{
+	const struct rdsx_listener *sample;
+	unsigned long ifindex;
+	u32 count = 0;
+	void *entry;
+
+	list_for_each_entry(sample, &rdma->samples, scan_node)
+		xa_store(&rdma->served, sample->ifindex, xa_mk_value(0), GFP_KERNEL);
+	xa_for_each(&rdma->served, ifindex, entry) {
+		if (rdsx_scan_has_interface(rdma, ifindex))
+			count++;
+		else
+			xa_erase(&rdma->served, ifindex);
+	}
+	if (count != rdma->transport.interfaces)
+		atomic_inc(&rdma->transport.changes);
+	WRITE_ONCE(rdma->transport.interfaces, count);
+}
+
 /*
  * The work item of &rdsx_rdma_net.scan: starts and stops listeners to match the namespace's
  * addresses, and requeues itself after a failure while retries are left. Takes the mutex.
@@ -206,7 +197,9 @@ void rdsx_listeners_scan(struct work_struct *work)
 			list_move(&listener->scan_node, &rdma->samples);
 		cond_resched();
 	}
+	rdsx_scan_publish(rdma);
 	mutex_unlock(&rdma->mutex);
+	queue_work(rdsx_wq, &rdma->rails_work);
 
 	if (err && atomic_dec_if_positive(&rdma->scan_retries) >= 0)
 		queue_delayed_work(rdsx_wq, &rdma->scan, HZ / 2);
@@ -217,5 +210,6 @@ void rdsx_listeners_stop(struct rdsx_rdma_net *rdma)
 {
 	mutex_lock(&rdma->mutex);
 	rdsx_scan_sweep(rdma);
+	rdsx_scan_publish(rdma);
 	mutex_unlock(&rdma->mutex);
 }

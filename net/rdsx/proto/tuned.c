@@ -6,8 +6,10 @@
 #include "flow/rdma.h"
 #include "flow/rx.h"
 #include "flow/tx.h"
+#include "proto/framed.h"
 #include "proto/no_socket.h"
 #include "proto/proto.h"
+#include "proto/rails.h"
 #include "proto/window.h"
 
 /* After this long without data to send, we let the peer shrink its receive ring. */
@@ -15,7 +17,8 @@
 
 static bool rdsx_tuned_spends_data(u8 type)
 {
-	return type == RDSX_TUNED_DATA || type == RDSX_TUNED_RETURN;
+	return type == RDSX_TUNED_DATA || type == RDSX_TUNED_RETURN ||
+	       type == RDSX_TUNED_REQUEST || type == RDSX_TUNED_RESPONSE;
 }
 
 static void rdsx_tuned_fill_hello(struct rdsx_flow *flow, struct rdsx_frame *frame)
@@ -32,6 +35,7 @@ static void rdsx_tuned_fill_hello(struct rdsx_flow *flow, struct rdsx_frame *fra
 		.epoch = flow->identity.epoch,
 		.boot_id = net->boot_id,
 		.flows = crowded ? 1 : rdsx_setting(flows),
+		.tag = link->tag,
 	};
 
 	rdsx_hello_encode(rdsx_frame_put(frame, RDSX_TUNED_HELLO_LEN), &hello);
@@ -77,6 +81,10 @@ static struct rdsx_tx_msg *rdsx_tuned_add_record(struct rdsx_flow *flow, struct 
 
 	if (!message)
 		return NULL;
+	if (unlikely(!(session->features & RDSX_FEATURE_KEYS)))
+		message->envelope.options &= ~RDSX_ENVELOPE_USE_ONCE;
+	if (unlikely(!(session->features & RDSX_FEATURE_FRAMED)))
+		message->envelope.options &= ~RDSX_ENVELOPE_TAG;
 	len = rdsx_record_len(&message->envelope);
 	if (len > rdsx_frame_room(frame) || len > session->max_frame - frame->len ||
 	    (!first && (message->envelope.seq ?: flow->tx.next_seq) != session->last_sent + 1))
@@ -84,8 +92,6 @@ static struct rdsx_tx_msg *rdsx_tuned_add_record(struct rdsx_flow *flow, struct 
 
 	session->signal |= !list_empty(&flow->tx.messages[RDSX_UNACKED]) && first;
 	rdsx_tx_begin(flow, message);
-	if (unlikely(!(session->features & RDSX_FEATURE_KEYS)))
-		message->envelope.options &= ~RDSX_ENVELOPE_USE_ONCE;
 	rdsx_record_encode(rdsx_frame_put(frame, len), &message->envelope);
 	return message;
 }
@@ -231,6 +237,7 @@ static u8 rdsx_tuned_next_type(struct rdsx_flow *flow, bool hold)
 	struct rdsx_session *session = &flow->session;
 	struct rdsx_credits *credits = &session->tuned.credits;
 	bool answer_due;
+	u8 type = 0;
 
 	if (unlikely(session->tuned.hello_due))
 		return rdsx_credits_allow_control(credits) ? RDSX_TUNED_HELLO : 0;
@@ -240,19 +247,23 @@ static u8 rdsx_tuned_next_type(struct rdsx_flow *flow, bool hold)
 		return RDSX_TUNED_CONGESTION;
 	if (unlikely(session->tuned.no_socket) && rdsx_credits_allow_control(credits))
 		return RDSX_TUNED_NO_SOCKET;
-	if (unlikely(session->close || session->tuned.stay_due)) {
-		u8 type = rdsx_tuned_next_close_type(flow);
-
-		if (type)
-			return type;
-	}
+	if (unlikely(session->close || session->tuned.stay_due))
+		type = rdsx_tuned_next_close_type(flow);
+	if (unlikely(session->move || session->our_addresses) && !type)
+		type = rdsx_rails_next_type(flow);
+	if (unlikely(type))
+		return type;
 
 	/* If a frame must go anyway, it takes along what was being held. */
 	answer_due = session->ack_due || rdsx_credits_due(credits);
-	if (session->close < RDSX_CLOSE_ASKED && !session->paused &&
-	    rdsx_tuned_has_data(flow, hold && !answer_due)) {
+	if (session->close < RDSX_CLOSE_ASKED && !session->paused) {
+		type = rdsx_tuned_has_data(flow, hold && !answer_due) ? RDSX_TUNED_DATA : 0;
+		if (unlikely(session->framed.sending || session->framed.nr_answers))
+			type = rdsx_framed_next_type(flow, type);
+	}
+	if (type) {
 		if (credits->ours.data)
-			return RDSX_TUNED_DATA;
+			return type;
 		if (!session->tuned.starved)
 			rdsx_count(ib_tx_throttle);
 		session->tuned.starved = true;
@@ -306,6 +317,16 @@ static noinline void rdsx_tuned_fill(struct rdsx_flow *flow, struct rdsx_frame *
 	case RDSX_TUNED_DATA:
 		rdsx_tuned_begin_data(&session->tuned, &header);
 		rdsx_tuned_fill_data(flow, frame, &header);
+		session->framed.turn = type;
+		break;
+	case RDSX_TUNED_REQUEST:
+	case RDSX_TUNED_RESPONSE:
+		rdsx_tuned_begin_data(&session->tuned, &header);
+		rdsx_framed_fill(flow, frame, type);
+		break;
+	case RDSX_TUNED_ADDRESSES:
+	case RDSX_TUNED_MOVE:
+		rdsx_rails_fill(flow, frame, type);
 		break;
 	case RDSX_TUNED_HELLO:
 		rdsx_tuned_fill_hello(flow, frame);
@@ -415,7 +436,8 @@ rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body,
 
 	exact = hello.seen == flow->identity.incarnation && !(hello.flags & RDSX_HELLO_DISCARDED);
 	flow->rx.got_hello = true;
-	restarted = rdsx_set_meet(flow, hello.boot_id ?: hello.incarnation, hello.flows);
+	restarted = rdsx_set_meet(flow, hello.boot_id ?: hello.incarnation, hello.flows,
+				  hello.features);
 
 	spin_lock(&flow->lock);
 	rdsx_queue_drop_resends(flow, ack, RDS_RDMA_SUCCESS, &done);
@@ -425,13 +447,14 @@ rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body,
 		forgot = !flow->index || rdsx_stage_first(flow, RDSX_RESEND);
 		rdsx_queue_lose_begun(flow, &done);
 	}
+	session->features = hello.features & RDSX_FEATURES;
+	session->framed.peer_tag = hello.tag;
 	rdsx_flow_meet(flow, hello.incarnation, &done);
 	rdsx_rdma_resolve(flow, ack, exact, hello.flags & RDSX_HELLO_BAD_ACCESS, &done);
 	session->ack = flow->rx.kept.ack;
 	session->last_sent = ack;
 	session->tuned.peer_frame = min_t(u32, hello.max_frame, RDSX_BUF_SIZE);
 	session->max_frame = session->tuned.peer_frame;
-	session->features = hello.features & RDSX_FEATURES;
 	session->tuned.hello_due |= !session->outgoing;
 	spin_unlock(&flow->lock);
 	if (forgot && !restarted)
@@ -470,6 +493,13 @@ static void rdsx_tuned_take_payload(struct rdsx_flow *flow, struct rdsx_recv_spa
 	rdsx_rx_payload(flow, part);
 	body->offset += part.len;
 	body->len -= part.len;
+}
+
+static void rdsx_tuned_note_cookie(struct rdsx_flow *flow, const struct rdsx_envelope *envelope)
+{
+	rdsx_keys_note_cookie(&flow->set->keys,
+			      rdsx_key_id(envelope->cookie, rdsx_cookie_tag(envelope->cookie)),
+			      envelope->options & RDSX_ENVELOPE_USE_ONCE);
 }
 
 static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_flow *flow,
@@ -512,9 +542,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_data(struct rdsx_flow *flow,
 			body.len -= rx->envelope.len;
 		} else {
 			if (rx->envelope.options & RDSX_ENVELOPE_COOKIE)
-				rdsx_keys_note_cookie(&flow->set->keys, rx->envelope.cookie,
-						      rx->envelope.options &
-						      RDSX_ENVELOPE_USE_ONCE);
+				rdsx_tuned_note_cookie(flow, &rx->envelope);
 			rdsx_rx_begin(flow, seq < rx->seen.next);
 			rdsx_tuned_take_payload(flow, &body);
 		}
@@ -583,6 +611,33 @@ static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_flow *flow,
 	return RDSX_WIRE_OK;
 }
 
+/* Takes a frame of any @type but HELLO and DATA. */
+static noinline enum rdsx_wire_fault rdsx_tuned_take_other(struct rdsx_flow *flow, u8 type,
+							   const u8 *body, u32 len)
+{
+	switch (type) {
+	case RDSX_TUNED_ACK:
+		rdsx_count(ib_ack_received);
+		return RDSX_WIRE_OK;
+	case RDSX_TUNED_CONGESTION:
+		return rdsx_tuned_take_map(flow, body, len);
+	case RDSX_TUNED_RETURN:
+		return rdsx_tuned_take_return(flow);
+	case RDSX_TUNED_NO_SOCKET:
+		return rdsx_no_socket_take(flow, body, len);
+	case RDSX_TUNED_ADDRESSES:
+	case RDSX_TUNED_MOVE:
+		return rdsx_rails_take(flow, type, body, len);
+	case RDSX_TUNED_REQUEST:
+	case RDSX_TUNED_RESPONSE:
+		if (flow->rx.window < RDSX_WINDOW_MIN)
+			rdsx_window_set(flow, RDSX_WINDOW_MIN);
+		return rdsx_framed_take(flow, type, body, len);
+	default:
+		return rdsx_tuned_take_close(flow, type);
+	}
+}
+
 static enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_flow *flow, struct rdsx_recv_span frame)
 {
 	const u8 *bytes = rdsx_buf_data(&frame.from->buf);
@@ -615,16 +670,7 @@ static enum rdsx_wire_fault rdsx_tuned_receive(struct rdsx_flow *flow, struct rd
 
 	if (header.type == RDSX_TUNED_DATA)
 		return rdsx_tuned_take_data(flow, &header, body);
-	if (header.type == RDSX_TUNED_CONGESTION)
-		return rdsx_tuned_take_map(flow, bytes + body.offset, body.len);
-	if (header.type == RDSX_TUNED_RETURN)
-		return rdsx_tuned_take_return(flow);
-	if (unlikely(header.type == RDSX_TUNED_NO_SOCKET))
-		return rdsx_no_socket_take(flow, bytes + body.offset, body.len);
-	if (unlikely(header.type != RDSX_TUNED_ACK))
-		return rdsx_tuned_take_close(flow, header.type);
-	rdsx_count(ib_ack_received);
-	return RDSX_WIRE_OK;
+	return rdsx_tuned_take_other(flow, header.type, bytes + body.offset, body.len);
 }
 
 /* The flag for large frames speaks of the receives behind the credits, so it changes with them. */
@@ -658,6 +704,8 @@ static void rdsx_tuned_end(struct rdsx_flow *flow)
 {
 	rdsx_window_set(flow, 0);
 	rdsx_no_socket_forget(flow);
+	rdsx_rails_end(flow);
+	rdsx_framed_end(flow);
 }
 
 static bool rdsx_tuned_can_probe(struct rdsx_flow *flow)

@@ -7,6 +7,9 @@
 #define RDSX_MARK_MAGIC		0xd578
 #define RDSX_MARK_REVISION	1
 #define RDSX_MARK_CALLS_BACK	0x01
+#define RDSX_MARK_FAILS_OVER	0x02
+#define RDSX_MARK_PROBES	0x04
+#define RDSX_REQUEST_IF_USE_ONCE 0x01
 #define RDSX_MINOR_MASK		0x0003
 
 /* What follows the two addresses in private data. */
@@ -15,7 +18,8 @@ struct rdsx_raw_cm_data {
 	__be16 minor_mask;
 	u8 tos;
 	u8 flow;
-	u8 unused[14];
+	__be64 token;
+	u8 unused[6];
 	__be16 magic;
 	u8 revision;
 	u8 flags;
@@ -53,9 +57,22 @@ struct rdsx_raw_hello {
 	__be32 epoch;
 	__be64 boot_id;
 	u8 flows;
-	u8 unused[7];
+	u8 tag;
+	u8 unused[6];
 } __packed;
 
+struct rdsx_raw_request {
+	u8 kind;
+	u8 flags;
+	u8 tag;
+	u8 unused;
+	__be32 key;
+	__be64 remote;
+	__be32 len;
+	__be32 offset;
+} __packed;
+
+static_assert(sizeof(struct rdsx_raw_request) == RDSX_TUNED_REQUEST_LEN);
 static_assert(sizeof(struct rdsx_raw_legacy) == RDSX_LEGACY_HEADER_LEN);
 static_assert(sizeof(struct rdsx_raw_tuned) == RDSX_TUNED_HEADER_LEN);
 static_assert(sizeof(struct rdsx_raw_hello) == RDSX_TUNED_HELLO_LEN);
@@ -113,9 +130,12 @@ void rdsx_cm_data_encode(struct rdsx_cm_data *out, const struct rdsx_cm_params *
 		.minor_mask = htons(RDSX_MINOR_MASK),
 		.tos = in->tos,
 		.flow = in->flow,
+		.token = cpu_to_be64(in->token),
 		.magic = in->marked ? htons(RDSX_MARK_MAGIC) : 0,
 		.revision = in->marked ? RDSX_MARK_REVISION : 0,
-		.flags = in->connects_back ? RDSX_MARK_CALLS_BACK : 0,
+		.flags = (in->connects_back ? RDSX_MARK_CALLS_BACK : 0) |
+			 (in->fails_over ? RDSX_MARK_FAILS_OVER : 0) |
+			 (in->probes ? RDSX_MARK_PROBES : 0),
 	};
 
 	memcpy(out->bytes, in->from.s6_addr + 16 - addr_len, addr_len);
@@ -130,6 +150,7 @@ bool rdsx_cm_data_decode(struct rdsx_cm_params *out, const struct rdsx_cm_data *
 {
 	u32 addr_len = ipv4 ? 4 : 16;
 	struct rdsx_raw_cm_data raw = {};
+	bool joins;
 
 	if (in->len < 2 * addr_len + offsetof(struct rdsx_raw_cm_data, magic))
 		return false;
@@ -142,9 +163,13 @@ bool rdsx_cm_data_decode(struct rdsx_cm_params *out, const struct rdsx_cm_data *
 	out->version = ntohs(raw.version);
 	out->minor_mask = ntohs(raw.minor_mask);
 	out->tos = raw.tos;
-	out->flow = out->version == RDSX_VERSION_JOIN ? raw.flow : 0;
 	out->marked = raw.magic == htons(RDSX_MARK_MAGIC) && raw.revision;
 	out->connects_back = out->marked && (raw.flags & RDSX_MARK_CALLS_BACK);
+	out->fails_over = out->marked && (raw.flags & RDSX_MARK_FAILS_OVER);
+	joins = out->marked && out->version == RDSX_VERSION_JOIN;
+	out->flow = joins ? raw.flow : 0;
+	out->probes = joins && (raw.flags & RDSX_MARK_PROBES);
+	out->token = joins ? be64_to_cpu(raw.token) : 0;
 	return true;
 }
 
@@ -156,7 +181,7 @@ u16 rdsx_cm_version_to_accept(const struct rdsx_cm_params *request)
 	if (request->version == RDSX_VERSION_PROPOSED)
 		return request->version;
 	if (request->version == RDSX_VERSION_JOIN)
-		return request->marked && request->flow ? request->version : 0;
+		return request->flow || request->token ? request->version : 0;
 	if (major == 4 && (request->minor_mask & BIT(1)))
 		return RDSX_VERSION(4, 1);
 	if (major == 0 || (major == 4 && (request->minor_mask & BIT(0))))
@@ -263,7 +288,7 @@ enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *
 		return RDSX_WIRE_SHORT;
 	if (rdsx_checksum(in, sizeof(*raw)))
 		return RDSX_WIRE_BAD_CHECKSUM;
-	if ((raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_STAY) &&
+	if ((raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_RESPONSE) &&
 	    raw->type != RDSX_TUNED_NO_SOCKET)
 		return RDSX_WIRE_BAD_FRAME;
 
@@ -290,6 +315,7 @@ void rdsx_hello_encode(u8 *out, const struct rdsx_hello *in)
 		.epoch = htonl(in->epoch),
 		.boot_id = cpu_to_be64(in->boot_id),
 		.flows = in->flows,
+		.tag = in->tag,
 	};
 }
 
@@ -322,27 +348,34 @@ enum rdsx_wire_fault rdsx_hello_decode(struct rdsx_hello *out, const u8 *in, u32
 		if (!out->flows || !out->boot_id)
 			return RDSX_WIRE_BAD_FRAME;
 	}
+	if ((out->features & RDSX_FEATURE_FRAMED) && len < sizeof(*raw))
+		return RDSX_WIRE_SHORT;
+	out->tag = out->features & RDSX_FEATURE_FRAMED ? raw->tag : 0;
 	if (!out->incarnation || out->max_frame < RDSX_TUNED_FRAME_MIN)
 		return RDSX_WIRE_BAD_FRAME;
 	return RDSX_WIRE_OK;
 }
 
-/* Writes the rkey and cookie, where present, that follow a record's fixed part. */
+/* Writes the rkey, cookie and tag, where present, that follow a record's fixed part. */
 void rdsx_record_encode_options(u8 *out, const struct rdsx_envelope *in)
 {
 	if (in->options & RDSX_ENVELOPE_RDMA_KEY) {
 		put_unaligned_be32(in->rdma_key, out);
 		out += 4;
 	}
-	if (in->options & RDSX_ENVELOPE_COOKIE)
+	if (in->options & RDSX_ENVELOPE_COOKIE) {
 		rdsx_cookie_encode(out, in->cookie);
+		out += 8;
+	}
+	if (in->options & RDSX_ENVELOPE_TAG)
+		*out = in->tag;
 }
 
-/* Checks out->options, and reads the rkey and cookie of the record that starts at @in. */
+/* Checks out->options, and reads the rkey, cookie and tag of the record that starts at @in. */
 enum rdsx_wire_fault rdsx_record_decode_options(struct rdsx_envelope *out, const u8 *in, u32 len)
 {
 	if (out->options & ~(RDSX_ENVELOPE_RDMA_KEY | RDSX_ENVELOPE_COOKIE | RDSX_ENVELOPE_SILENT |
-			     RDSX_ENVELOPE_USE_ONCE))
+			     RDSX_ENVELOPE_USE_ONCE | RDSX_ENVELOPE_TAG))
 		return RDSX_WIRE_BAD_FRAME;
 	if (len < rdsx_record_len(out))
 		return RDSX_WIRE_SHORT;
@@ -352,8 +385,12 @@ enum rdsx_wire_fault rdsx_record_decode_options(struct rdsx_envelope *out, const
 		out->rdma_key = get_unaligned_be32(in);
 		in += 4;
 	}
-	if (out->options & RDSX_ENVELOPE_COOKIE)
+	if (out->options & RDSX_ENVELOPE_COOKIE) {
 		out->cookie = rdsx_cookie_decode(in);
+		in += 8;
+	}
+	if (out->options & RDSX_ENVELOPE_TAG)
+		out->tag = *in;
 	return RDSX_WIRE_OK;
 }
 
@@ -406,6 +443,99 @@ u64 rdsx_map_range_next(struct rdsx_map_range *range, u16 index)
 	range->listed += RDSX_TUNED_WORD_LEN;
 	range->count--;
 	return get_unaligned_be64(entry + 2);
+}
+
+/* Writes an ADDRESSES body of rdsx_addresses_len() bytes. */
+void rdsx_addresses_encode(u8 *out, const struct rdsx_addresses *in)
+{
+	const struct rdsx_rail *rail = in->rails.rails;
+
+	put_unaligned_be64(in->token, out);
+	put_unaligned_be32(in->version, out + 8);
+	out[12] = in->rails.count;
+	for (out += RDSX_TUNED_ADDRESSES_LEN; rail < in->rails.rails + in->rails.count; rail++) {
+		memcpy(out, &rail->ip, sizeof(rail->ip));
+		out[16] = rail->flags;
+		out += RDSX_TUNED_RAIL_LEN;
+	}
+}
+
+/* Checks and parses an ADDRESSES body of @len bytes. Rails beyond RDSX_RAILS_MAX are left out. */
+enum rdsx_wire_fault rdsx_addresses_decode(struct rdsx_addresses *out, const u8 *in, u32 len)
+{
+	u32 count;
+
+	if (len < RDSX_TUNED_ADDRESSES_LEN ||
+	    len - RDSX_TUNED_ADDRESSES_LEN < (u32)in[12] * RDSX_TUNED_RAIL_LEN)
+		return RDSX_WIRE_SHORT;
+
+	memset(out, 0, sizeof(*out));
+	out->token = get_unaligned_be64(in);
+	out->version = get_unaligned_be32(in + 8);
+	count = min_t(u32, in[12], RDSX_RAILS_MAX);
+	for (in += RDSX_TUNED_ADDRESSES_LEN; out->rails.count < count; in += RDSX_TUNED_RAIL_LEN) {
+		struct rdsx_rail *rail = &out->rails.rails[out->rails.count];
+
+		memcpy(&rail->ip, in, sizeof(rail->ip));
+		rail->flags = in[16] & (RDSX_RAIL_DOWN | RDSX_RAIL_DRAINED);
+		if (rdsx_rails_find(&out->rails, &rail->ip) >= 0)
+			return RDSX_WIRE_BAD_FRAME;
+		out->rails.count++;
+	}
+	return out->token && count ? RDSX_WIRE_OK : RDSX_WIRE_BAD_FRAME;
+}
+
+/* Writes the first rdsx_request_len() bytes of a REQUEST body. */
+void rdsx_request_encode(u8 *out, const struct rdsx_wire_request *in)
+{
+	int i;
+
+	*(struct rdsx_raw_request *)out = (struct rdsx_raw_request){
+		.kind = in->kind,
+		.flags = in->if_use_once ? RDSX_REQUEST_IF_USE_ONCE : 0,
+		.tag = in->tag,
+		.key = htonl(in->key),
+		.remote = cpu_to_be64(in->remote),
+		.len = htonl(in->len),
+		.offset = htonl(in->offset),
+	};
+	for (i = 0; i < 4 && in->kind >= RDSX_REQUEST_FETCH_ADD; i++)
+		put_unaligned_be64(in->operands[i], out + RDSX_TUNED_REQUEST_LEN + 8 * i);
+}
+
+/* Checks and parses a REQUEST body of @len bytes. Those of a WRITE lie within its length. */
+enum rdsx_wire_fault rdsx_request_decode(struct rdsx_wire_request *out, const u8 *in, u32 len)
+{
+	const struct rdsx_raw_request *raw = (const void *)in;
+	bool atomic;
+	int i;
+
+	if (len < sizeof(*raw))
+		return RDSX_WIRE_SHORT;
+	*out = (struct rdsx_wire_request){
+		.kind = raw->kind,
+		.if_use_once = raw->flags & RDSX_REQUEST_IF_USE_ONCE,
+		.tag = raw->tag,
+		.key = ntohl(raw->key),
+		.remote = be64_to_cpu(raw->remote),
+		.len = ntohl(raw->len),
+		.offset = ntohl(raw->offset),
+	};
+	if (out->kind > RDSX_REQUEST_COMPARE_SWAP)
+		return RDSX_WIRE_BAD_FRAME;
+	if (len < rdsx_request_len(out) + (out->kind == RDSX_REQUEST_WRITE))
+		return RDSX_WIRE_SHORT;
+	if (out->len > RDSX_TUNED_REQUEST_BYTES)
+		return RDSX_WIRE_TOO_LONG;
+
+	len -= rdsx_request_len(out);
+	atomic = out->kind >= RDSX_REQUEST_FETCH_ADD;
+	if (out->offset >= out->len || len > out->len - out->offset || (atomic && out->len != 8) ||
+	    (out->kind != RDSX_REQUEST_WRITE && (out->offset || len)))
+		return RDSX_WIRE_BAD_FRAME;
+	for (i = 0; i < 4 && atomic; i++)
+		out->operands[i] = get_unaligned_be64(in + RDSX_TUNED_REQUEST_LEN + 8 * i);
+	return RDSX_WIRE_OK;
 }
 
 /* Writes one report of a NO_SOCKET body, of RDSX_TUNED_REPORT_LEN bytes. */

@@ -40,6 +40,7 @@ static void rdsx_net_rdma_work(struct work_struct *work)
 int rdsx_net_use_rdma(struct rdsx_net *net, const struct rdsx_addr *addr)
 {
 	struct rdsx_mr_pool *pool;
+	struct rdsx_addr via;
 
 	if (mutex_lock_interruptible(&net->sockets.rdma_mutex))
 		return -ERESTARTSYS;
@@ -47,7 +48,7 @@ int rdsx_net_use_rdma(struct rdsx_net *net, const struct rdsx_addr *addr)
 	rdsx_rdma_net_open(&net->rdma);
 	mutex_unlock(&net->sockets.rdma_mutex);
 
-	pool = net->rdma.transport.pool(&net->rdma.transport, addr);
+	pool = net->rdma.transport.pool(&net->rdma.transport, addr, &via);
 	if (IS_ERR(pool))
 		rdsx_net_unuse_rdma(net);
 	else
@@ -81,7 +82,7 @@ static int __net_init rdsx_netns_create(struct net *net)
 	INIT_LIST_HEAD(&rdsx->sockets.pin_waiters);
 	mutex_init(&rdsx->sockets.rdma_mutex);
 	INIT_DELAYED_WORK(&rdsx->sockets.rdma_work, rdsx_net_rdma_work);
-	rdsx_rdma_net_init(&rdsx->rdma, net, rdsx_net_take_request, rdsx);
+	rdsx_rdma_net_init(&rdsx->rdma, net, &rdsx_net_rdma_upcalls, rdsx);
 	return rdsx_net_init(rdsx, rdsx_upcalls, &rdsx->rdma.transport);
 }
 

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Which routes there are to a peer: the rails of both ends, and the tokens that let them be used. */
+#include <linux/random.h>
+
+#include "conn/routes.h"
+
+static int rdsx_routes_compare(const void *name, const struct rb_node *node)
+{
+	return memcmp(name, &rb_entry(node, struct rdsx_routes, node)->name,
+		      offsetof(struct rdsx_conn_name, tos));
+}
+
+static bool rdsx_routes_less(struct rb_node *a, const struct rb_node *b)
+{
+	return rdsx_routes_compare(&rb_entry(a, struct rdsx_routes, node)->name, b) < 0;
+}
+
+static struct rdsx_routes *rdsx_routes_find(struct rdsx_net *net, const struct rdsx_conn_name *name)
+{
+	lockdep_assert_held(&net->mutex);
+	return rb_entry_safe(rb_find(name, &net->routes, rdsx_routes_compare), struct rdsx_routes,
+			     node);
+}
+
+/* The first route is the one that the conn is named by, and always allowed. */
+static bool rdsx_route_allowed(const struct rdsx_routes *routes, int ours, int theirs)
+{
+	const struct rdsx_rails *local = &routes->ours.rails, *peer = &routes->theirs.rails;
+	int network;
+
+	if (!ours && !theirs)
+		return true;
+	if (ours >= local->count || theirs >= peer->count || !routes->theirs.token)
+		return false;
+	network = ours ? rdsx_rails_network(local, &local->rails[ours].ip) : 0;
+	return network >= 0 &&
+	       network == (theirs ? rdsx_rails_network(local, &peer->rails[theirs].ip) : 0);
+}
+
+/* Makes the table anew for the present rails. A route that was there keeps its health. */
+static void rdsx_routes_rebuild(struct rdsx_routes *routes, const struct rdsx_rails *were_ours,
+				const struct rdsx_rails *were_theirs)
+{
+	struct rdsx_route old[RDSX_ROUTES_MAX];
+	int index;
+
+	memcpy(old, routes->routes, sizeof(old));
+	memset(routes->routes, 0, sizeof(old));
+	for (index = 0; index < RDSX_ROUTES_MAX; index++) {
+		int ours = rdsx_rails_find(were_ours, &rdsx_route_local(routes, index)->ip);
+		int theirs = rdsx_rails_find(were_theirs, &rdsx_route_peer(routes, index)->ip);
+		struct rdsx_route *route = &routes->routes[index];
+		u8 flags = 0;
+
+		if (!rdsx_route_allowed(routes, index / RDSX_RAILS_MAX, index % RDSX_RAILS_MAX))
+			continue;
+		if (ours >= 0 && theirs >= 0) {
+			*route = old[rdsx_route_index(ours, theirs)];
+			flags = were_ours->rails[ours].flags | were_theirs->rails[theirs].flags;
+		}
+		if (!route->allowed || (flags & RDSX_RAIL_DOWN))
+			route->probe_at = jiffies;
+		route->allowed = true;
+	}
+	for (index = 0; index < RDSX_ROUTES_MAX; index++) {
+		if (routes->routes[index].allowed &&
+		    (rdsx_route_flags(routes, index) & RDSX_RAIL_DOWN))
+			rdsx_route_set_down(routes, index, jiffies);
+	}
+	routes->changed = true;
+	rdsx_routes_kick(routes);
+}
+
+/* A token that a peer had in another life, or on another host, is of no use to it. */
+static void rdsx_routes_forget_peer(struct rdsx_routes *routes, u64 life)
+{
+	routes->life = life;
+	routes->ours.token = get_random_u64() | 1;
+	routes->ours.version++;
+	routes->theirs = (struct rdsx_addresses){
+		.rails = { .count = 1, .rails[0].ip = routes->name.peer },
+	};
+	memset(routes->routes, 0, sizeof(routes->routes));
+	routes->routes->allowed = true;
+	routes->routes->probe_at = jiffies;
+}
+
+static struct rdsx_routes *rdsx_routes_create(struct rdsx_conn *conn)
+{
+	struct rdsx_routes *routes = kzalloc(sizeof(*routes), GFP_KERNEL);
+
+	if (!routes)
+		return NULL;
+	INIT_LIST_HEAD(&routes->conns);
+	routes->laddr = conn->laddr;
+	routes->name = conn->name;
+	routes->name.tos = 0;
+	routes->peer_id = conn->peer_id;
+	INIT_DELAYED_WORK(&routes->work, rdsx_routes_work);
+	spin_lock_init(&routes->lock);
+	routes->ours.rails = (struct rdsx_rails){ .count = 1, .subnet_len = 128 };
+	routes->ours.rails.rails->ip = conn->name.local;
+	routes->wanted_until = jiffies;
+	rdsx_routes_forget_peer(routes, READ_ONCE(conn->flows.peer.life));
+	rb_add(&routes->node, &conn->laddr->net->routes, rdsx_routes_less);
+	return routes;
+}
+
+/*
+ * Returns the routes of @conn. If it has none it gets those of another TOS, or with @create new
+ * ones; else, or without memory, returns NULL. For a dialer; takes the namespace's mutex.
+ */
+struct rdsx_routes *rdsx_routes_attach(struct rdsx_conn *conn, bool create)
+{
+	struct rdsx_routes *routes = rdsx_conn_routes(conn);
+	struct rdsx_net *net = conn->laddr->net;
+
+	if (routes || (!create && RB_EMPTY_ROOT(&net->routes)))
+		return routes;
+
+	mutex_lock(&net->mutex);
+	if (!conn->routes && !conn->evicted) {
+		routes = rdsx_routes_find(net, &conn->name);
+		if (!routes && create)
+			routes = rdsx_routes_create(conn);
+	}
+	if (routes) {
+		routes->users++;
+		list_add(&conn->routes_entry, &routes->conns);
+		smp_store_release(&conn->routes, routes); /* pairs with rdsx_conn_routes() */
+	}
+	mutex_unlock(&net->mutex);
+	return rdsx_conn_routes(conn);
+}
+
+/* For a @conn that has left the tables, and is being freed. Sleeps; takes the namespace's mutex. */
+void rdsx_routes_detach(struct rdsx_conn *conn)
+{
+	struct rdsx_routes *routes = conn->routes;
+	struct rdsx_net *net = conn->laddr->net;
+	bool last;
+
+	if (!routes)
+		return;
+	mutex_lock(&net->mutex);
+	last = !--routes->users;
+	if (last)
+		rb_erase(&routes->node, &net->routes);
+	mutex_unlock(&net->mutex);
+	if (last) {
+		rdsx_routes_stop_probing(routes);
+		kfree(routes);
+	}
+}
+
+/* A link has come up, to the peer's @life. Takes the lock. */
+void rdsx_routes_meet(struct rdsx_routes *routes, u64 life)
+{
+	spin_lock(&routes->lock);
+	if (routes->life != life)
+		rdsx_routes_forget_peer(routes, life);
+	spin_unlock(&routes->lock);
+}
+
+/* Looks at our rails and the settings again. Returns what to tell the peer. Takes the lock. */
+struct rdsx_addresses rdsx_routes_refresh(struct rdsx_routes *routes)
+{
+	struct rdsx_transport *transport = routes->laddr->net->transport;
+	struct rdsx_addresses ours;
+
+	spin_lock(&routes->lock);
+	ours = routes->ours;
+	transport->rails(transport, &routes->name.local, &routes->ours.rails);
+	routes->ours.version += !!memcmp(&ours.rails, &routes->ours.rails, sizeof(ours.rails));
+	rdsx_routes_rebuild(routes, &ours.rails, &routes->theirs.rails);
+	ours = routes->ours;
+	spin_unlock(&routes->lock);
+	return ours;
+}
+
+/* Takes the addresses that the peer has told in its @life, unless they are old. Takes the lock. */
+void rdsx_routes_learn(struct rdsx_routes *routes, u64 life, const struct rdsx_addresses *theirs)
+{
+	spin_lock(&routes->lock);
+	if (life == routes->life && (theirs->token != routes->theirs.token ||
+				     (s32)(theirs->version - routes->theirs.version) > 0)) {
+		struct rdsx_rails before = routes->theirs.rails;
+
+		routes->theirs = *theirs;
+		rdsx_routes_rebuild(routes, &routes->ours.rails, &before);
+	}
+	spin_unlock(&routes->lock);
+}
+
+/*
+ * Whether a request that came by @via with @token may join the conn @name, or be answered as a
+ * probe of it. Sleeps; takes the mutex of @net.
+ */
+bool rdsx_routes_admit(struct rdsx_net *net, const struct rdsx_conn_name *name,
+		       const struct rdsx_conn_name *via, u64 token)
+{
+	struct rdsx_routes *routes;
+	bool admitted = false;
+
+	mutex_lock(&net->mutex);
+	routes = rdsx_routes_find(net, name);
+	if (routes) {
+		spin_lock(&routes->lock);
+		admitted = token == routes->ours.token &&
+			   routes->ours.rails.count && rdsx_route_find(routes, via) >= 0;
+		spin_unlock(&routes->lock);
+	}
+	mutex_unlock(&net->mutex);
+	return admitted;
+}

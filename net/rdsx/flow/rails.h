@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a flow does for its dialer when the peer can be reached by several routes. */
+#ifndef _RDSX_FLOW_RAILS_H
+#define _RDSX_FLOW_RAILS_H
+
+#include "flow/flow.h"
+
+/* For the work item, while the flow is up. These take the lock. */
+void rdsx_flow_tell_addresses(struct rdsx_flow *flow, const struct rdsx_addresses *ours);
+struct rdsx_addresses *rdsx_flow_heard_addresses(struct rdsx_flow *flow);
+bool rdsx_flow_move(struct rdsx_flow *flow);
+bool rdsx_flow_watch_silence(struct rdsx_flow *flow, bool *silent);
+
+/* For the work item too. Features do not change once a session is open. */
+static inline bool rdsx_flow_knows_routes(const struct rdsx_flow *flow)
+{
+	return data_race(flow->session.features) & RDSX_FEATURE_ROUTES;
+}
+
+#endif

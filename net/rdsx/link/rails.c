@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Which of a namespace's addresses may stand in for another: one of each other interface that an
+ * adapter serves, if it is in the same subnet or net.rds.rails lists the networks of both.
+ */
+#include "link/listen.h"
+
+/*
+ * Numbers the network of @ip, as seen from the first of @ours: 0 for its own. Two addresses make a
+ * route if their numbers are equal. Negative if @ip may not be used. Process context.
+ */
+int rdsx_rails_network(const struct rdsx_rails *ours, const struct in6_addr *ip)
+{
+	const struct rdsx_prefix subnet = { ours->rails->ip, ours->subnet_len };
+	int own, other;
+
+	if (ipv6_addr_v4mapped(ip) != ipv6_addr_v4mapped(&subnet.ip) ||
+	    rdsx_ip_is_link_local(ip) || rdsx_ip_is_link_local(&subnet.ip))
+		return -EPERM;
+	if (rdsx_prefix_has(&subnet, ip))
+		return 0;
+	own = rdsx_networks_find(&rdsx_rail_networks, &subnet.ip);
+	other = rdsx_networks_find(&rdsx_rail_networks, ip);
+	if (own < 0 || other < 0)
+		return -EPERM;
+	return other == own ? 0 : other + 1;
+}
+
+struct rdsx_rail_search {
+	struct rdsx_rails *rails;
+	const struct rdsx_rails *before;
+	bool served;
+	bool found;
+};
+
+static bool rdsx_rails_find_own(void *rails, const struct rdsx_ifaddr *ifaddr)
+{
+	struct rdsx_rails *ours = rails;
+
+	ours->subnet_len = ifaddr->prefix_len;
+	return ipv6_addr_equal(&ifaddr->ip, &ours->rails->ip);
+}
+
+/* Takes an interface's first address that is allowed, unless it has one that peers already know. */
+static bool rdsx_rails_consider(void *arg, const struct rdsx_ifaddr *ifaddr)
+{
+	struct rdsx_rail_search *search = arg;
+	struct rdsx_rails *rails = search->rails;
+	bool known = rdsx_rails_find(search->before, &ifaddr->ip) > 0;
+
+	if ((!known && (search->found || !search->served)) ||
+	    rdsx_rails_find(rails, &ifaddr->ip) >= 0 || rdsx_rails_network(rails, &ifaddr->ip) < 0)
+		return false;
+	rails->rails[rails->count].ip = ifaddr->ip;
+	search->found = true;
+	return known;
+}
+
+static void rdsx_rails_add(struct rdsx_rails *rails, struct rdsx_rdma_net *rdma,
+			   const struct net_device *dev)
+{
+	struct rdsx_rail *rail = &rails->rails[rails->count++];
+
+	if (!netif_running(dev) || !netif_carrier_ok(dev) || !xa_load(&rdma->served, dev->ifindex))
+		rail->flags |= RDSX_RAIL_DOWN;
+	if (rdsx_networks_find(&rdsx_drained_networks, &rail->ip) >= 0)
+		rail->flags |= RDSX_RAIL_DRAINED;
+}
+
+/* As &rdsx_transport.rails. */
+void rdsx_listeners_rails(struct rdsx_rdma_net *rdma, const struct in6_addr *own,
+			  struct rdsx_rails *rails)
+{
+	const struct rdsx_rails before = *rails;
+	struct net_device *dev, *home;
+
+	memset(rails, 0, sizeof(*rails));
+	rails->rails->ip = *own;
+	rcu_read_lock();
+	for_each_netdev_rcu(rdma->net, home) {
+		if (rdsx_scan_interface(home, rails, rdsx_rails_find_own)) {
+			rdsx_rails_add(rails, rdma, home);
+			break;
+		}
+	}
+	for_each_netdev_rcu(rdma->net, dev) {
+		struct rdsx_rail_search search = {
+			rails, &before, xa_load(&rdma->served, dev->ifindex)
+		};
+
+		if (!rails->count || rails->count == RDSX_RAILS_MAX)
+			break;
+		if (dev != home && (search.served || before.count > 1))
+			rdsx_scan_interface(dev, &search, rdsx_rails_consider);
+		if (search.found)
+			rdsx_rails_add(rails, rdma, dev);
+	}
+	rcu_read_unlock();
+}
