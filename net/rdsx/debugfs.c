@@ -80,6 +80,8 @@ static void rdsx_show_conn(void *file, const struct rdsx_conn_report *conn)
 static void rdsx_show_flow(void *file, const struct rdsx_conn_report *flow)
 {
 	rdsx_show_traffic(file, flow);
+	rdsx_show_ip(file, "route_local", &flow->link.route.local);
+	rdsx_show_ip(file, "route_peer", &flow->link.route.peer);
 	seq_printf(file, "sockets=%u flow=%u vector=%u\n", flow->sockets, flow->flow,
 		   flow->link.vector);
 }
@@ -90,6 +92,23 @@ static int rdsx_flows_show(struct seq_file *file, void *unused)
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_flows);
+
+static void rdsx_show_route(void *file, const struct rdsx_route_report *route)
+{
+	rdsx_show_ip(file, "local", &route->name.local);
+	rdsx_show_ip(file, "peer", &route->name.peer);
+	rdsx_show_ip(file, "route_local", &route->via.local);
+	rdsx_show_ip(file, "route_peer", &route->via.peer);
+	seq_printf(file, "state=%s state_ms=%llu cause=%s flaps=%u flows=%u\n", route->state,
+		   route->state_ms, route->cause, route->flaps, route->flows);
+}
+
+static int rdsx_routes_show(struct seq_file *file, void *unused)
+{
+	rdsx_net_report_routes(rdsx_net(rdsx_caller_net()), rdsx_show_route, file);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(rdsx_routes);
 
 static int rdsx_conns_show(struct seq_file *file, void *unused)
 {
@@ -318,6 +337,7 @@ void __init rdsx_debugfs_init(void)
 	debugfs_create_file("counters", 0444, dir, NULL, &rdsx_counters_fops);
 	debugfs_create_file("conns", 0444, dir, NULL, &rdsx_conns_fops);
 	debugfs_create_file("flows", 0444, dir, NULL, &rdsx_flows_fops);
+	debugfs_create_file("routes", 0444, dir, NULL, &rdsx_routes_fops);
 	debugfs_create_file("devices", 0444, dir, NULL, &rdsx_devices_fops);
 	debugfs_create_file("addresses", 0444, dir, NULL, &rdsx_addresses_fops);
 	debugfs_create_file("pools", 0444, dir, NULL, &rdsx_pools_fops);

@@ -86,6 +86,7 @@ static void __exit rdsx_exit(void)
 	rdsx_conns_exit();
 	rdsx_rdma_nets_exit();
 	rdsx_devices_exit();
+	rdsx_mr_pools_exit();
 	rdsx_pins_flush();
 	rdsx_trimming_exit();
 	destroy_workqueue(rdsx_close_wq);

@@ -305,6 +305,18 @@ void rdsx_strict_sync(struct rdsx_device *device, u64 dma, size_t size,
 			    (void *)(uintptr_t)seen, size, dir, for_cpu);
 }
 
+void rdsx_strict_sync_part(struct rdsx_device *device, u64 dma, void *bytes, u32 len, bool for_cpu)
+{
+	u64 seen = dma;
+
+	if (!rdsx_mapping_to_sync(device->pd, &seen, len, DMA_BIDIRECTIONAL, for_cpu))
+		return;
+	if (offset_in_page(dma) != offset_in_page(bytes) || offset_in_page(dma) + len > PAGE_SIZE)
+		rdsx_violation(bad_sync, "%u bytes at %#llx are not those of one page", len, dma);
+	else
+		rdsx_bounce(bytes, (void *)(uintptr_t)seen, len, DMA_BIDIRECTIONAL, for_cpu);
+}
+
 void rdsx_strict_sync_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
 			 enum dma_data_direction dir, bool for_cpu)
 {

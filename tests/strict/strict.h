@@ -45,6 +45,7 @@ int rdsx_strict_map_sg(struct rdsx_device *device, struct scatterlist *sg, int c
 		       enum dma_data_direction dir);
 void rdsx_strict_unmap_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
 			  enum dma_data_direction dir);
+void rdsx_strict_sync_part(struct rdsx_device *device, u64 dma, void *bytes, u32 len, bool for_cpu);
 void rdsx_strict_sync_sg(struct rdsx_device *device, struct scatterlist *sg, int count,
 			 enum dma_data_direction dir, bool for_cpu);
 

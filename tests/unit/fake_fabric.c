@@ -12,6 +12,7 @@ void fake_fabric_init(const struct fake_config *config)
 	spin_lock_init(&fake_fabric.lock);
 	INIT_LIST_HEAD(&fake_fabric.links);
 	prandom_seed_state(&fake_fabric.random, config->seed);
+	fake_fabric_ops.interfaces = config->two_rails ? FAKE_RAILS : 1;
 }
 
 /* KUnit cannot fail a test from atomic context, so this leaves word for the test's thread. */
@@ -27,23 +28,31 @@ void fake_fault(const char *format, ...)
 	spin_unlock_bh(&fake_fabric.lock);
 }
 
-static struct in6_addr fake_fabric_ip(int side)
+struct in6_addr fake_fabric_ip(int side, int rail)
 {
 	struct in6_addr ip;
 
 	if (fake_fabric.config.ipv6)
-		ipv6_addr_set(&ip, htonl(0x20010db8), 0, 0, htonl(1 + side));
+		ipv6_addr_set(&ip, htonl(0x20010db8), 0, 0, htonl(1 + side + 16 * rail));
 	else
-		ipv6_addr_set_v4mapped(htonl(0xc6336401 + side), &ip);
+		ipv6_addr_set_v4mapped(htonl(0xc6336401 + side + 16 * rail), &ip);
 	return ip;
 }
 
 struct rdsx_conn_name fake_fabric_name(int side)
 {
 	return (struct rdsx_conn_name){
-		.local = fake_fabric_ip(side),
-		.peer = fake_fabric_ip(!side),
+		.local = fake_fabric_ip(side, 0),
+		.peer = fake_fabric_ip(!side, 0),
 	};
+}
+
+static bool fake_path_open(const struct in6_addr *from, const struct in6_addr *to)
+{
+	const struct fake_side *receiver = &fake_fabric.sides[fake_side_of(to)];
+
+	return !fake_fabric.sides[fake_side_of(from)].port_down[fake_rail_of(from)] &&
+	       !receiver->port_down[fake_rail_of(to)] && !receiver->deaf[fake_rail_of(to)];
 }
 
 static bool fake_one_in(u32 odds)
@@ -165,32 +174,50 @@ static struct rdsx_link *fake_fabric_connect(struct rdsx_transport *fabric,
 	struct fake_link *fake;
 
 	mutex_lock(&fake_fabric.mutex);
-	fake = fake_link_new(name->local.s6_addr[15] - 1);
+	fake = fake_link_new(fake_side_of(&name->local));
 	if (fake) {
 		const struct fake_side *side = &fake_fabric.sides[fake->side];
-		const struct rdsx_flow *flow = owner;
+		const struct rdsx_flow *flow = upcalls == &rdsx_flow_upcalls ? owner : NULL;
 
-		fake->name = *name;
+		fake->link.route = *name;
 		fake->request = *request;
-		fake->link.asked = !side->no_route && flow->laddr->net == side->net;
+		fake->link.asked = !side->no_route && (!flow || flow->laddr->net == side->net);
 		rdsx_link_adopt(&fake->link, upcalls, owner);
 	}
 	mutex_unlock(&fake_fabric.mutex);
 	return fake ? &fake->link : NULL;
 }
 
+static void fake_fabric_rails(struct rdsx_transport *fabric, const struct in6_addr *own,
+			      struct rdsx_rails *rails)
+{
+	int side = fake_side_of(own), rail;
+
+	memset(rails, 0, sizeof(*rails));
+	rails->count = fabric->interfaces;
+	rails->subnet_len = 120;
+	for (rail = 0; rail < rails->count; rail++) {
+		struct rdsx_rail *entry = &rails->rails[rail];
+
+		entry->ip = fake_fabric_ip(side, rail);
+		if (READ_ONCE(fake_fabric.sides[side].port_down[rail]))
+			entry->flags |= RDSX_RAIL_DOWN;
+	}
+}
+
 struct rdsx_transport fake_fabric_ops = {
 	.connect	= fake_fabric_connect,
+	.rails		= fake_fabric_rails,
 };
 
 /* The request of @fake arrives. */
 static void fake_link_offer(struct fake_link *fake)
 {
-	struct rdsx_conn_name name = { .local = fake->name.peer, .peer = fake->name.local };
 	const struct rdsx_flow *flow = fake->link.owner;
 	struct fake_link *peer;
+	int err;
 
-	if (flow->index && (fake_fabric.config.legacy || fake_fabric.config.no_flows)) {
+	if ((fake_fabric.config.legacy || fake_fabric.config.no_flows) && flow->index) {
 		rdsx_link_fail(&fake->link, RDSX_FAIL_REJECTED);
 		fake_link_cut(fake);
 		return;
@@ -207,8 +234,48 @@ static void fake_link_offer(struct fake_link *fake)
 	fake->request.len = 0;
 	fake->peer = peer;
 	peer->peer = fake;
-	if (rdsx_net_take_request(fake_fabric.sides[peer->side].net, &name, &peer->link))
+	peer->link.route.local = fake->link.route.peer;
+	peer->link.route.peer = fake->link.route.local;
+	err = rdsx_net_rdma_upcalls.take_request(fake_fabric.sides[peer->side].net, &peer->link);
+	fake->answer_due = err == -EALREADY;
+	if (err)
 		fake_link_free(peer);
+}
+
+/* A stranger's request comes to @side by @route. Returns what the node makes of it. */
+int fake_fabric_request(int side, const struct rdsx_conn_name *route,
+			const struct rdsx_cm_params *params)
+{
+	struct fake_link *fake;
+	int err = -ENOMEM;
+
+	mutex_lock(&fake_fabric.mutex);
+	fake = fake_link_new(side);
+	if (fake) {
+		fake->link.route = *route;
+		fake->cut = true;
+		rdsx_cm_data_encode(&fake->link.cm_data, params);
+		err = rdsx_net_rdma_upcalls.take_request(fake_fabric.sides[side].net, &fake->link);
+	}
+	if (fake && err)
+		fake_link_free(fake);
+	mutex_unlock(&fake_fabric.mutex);
+	return err;
+}
+
+/* A port goes down or comes up, and its node hears so. */
+void fake_fabric_set_port(int side, int rail, bool up)
+{
+	struct fake_link *fake;
+
+	mutex_lock(&fake_fabric.mutex);
+	WRITE_ONCE(fake_fabric.sides[side].port_down[rail], !up);
+	list_for_each_entry(fake, &fake_fabric.links, node) {
+		if (!up && fake->side == side && fake_rail_of(&fake->link.route.local) == rail)
+			rdsx_link_fail(&fake->link, RDSX_FAIL_PORT_DOWN);
+	}
+	mutex_unlock(&fake_fabric.mutex);
+	rdsx_net_rdma_upcalls.rails_changed(fake_fabric.sides[side].net);
 }
 
 /* Whether an event that is @possible takes place now. Sets @busy even if it is put off. */
@@ -239,22 +306,26 @@ static void fake_link_step(struct fake_link *fake, bool *busy)
 	unsigned long completion = fake_rings_next_completion(fake);
 	u32 delay = fake_fabric.config.delay;
 	struct rdsx_link *link = &fake->link;
+	bool out = fake_path_open(&link->route.local, &link->route.peer);
+	bool back = fake_path_open(&link->route.peer, &link->route.local);
 
-	if (fake_due(fake->request.len && link->asked && !fake->cut, delay, busy) &&
+	if (fake_due(out && fake->request.len && link->asked && !fake->cut, delay, busy) &&
 	    fake_link_survives(fake))
 		fake_link_offer(fake);
-	if (fake_due(fake->accepted && !link->established && !fake->cut, delay, busy) &&
-	    fake_link_survives(fake))
+	if (fake_due(out && back && fake->accepted && !link->established && !fake->cut, delay,
+		     busy) && fake_link_survives(fake))
 		rdsx_link_establish(link);
 	/* Slowly, so that the other side's next request may come first. */
-	if (fake_due(fake->cut && !rdsx_link_failure(link), 8 * delay, busy))
-		rdsx_link_fail(link, RDSX_FAIL_DISCONNECTED);
+	if (fake_due(back && fake->cut && !rdsx_link_failure(link), 8 * delay, busy)) {
+		WRITE_ONCE(link->answered, fake->answer_due);
+		rdsx_link_fail(link, fake->answer_due ? RDSX_FAIL_REJECTED : RDSX_FAIL_DISCONNECTED);
+	}
 
-	while (fake_due(!side->muted && fake_rings_can_carry(fake), delay, busy) &&
+	while (fake_due(out && !side->muted && fake_rings_can_carry(fake), delay, busy) &&
 	       fake_link_survives(fake))
 		fake_rings_carry(fake);
-	if (fake_due(completion && !side->completions_held, fake_fabric.config.completion_delay,
-		     busy))
+	if (fake_due(back && completion && !side->completions_held,
+		     fake_fabric.config.completion_delay, busy))
 		fake->completed = completion;
 
 	if (fake_due(fake->started && (fake->landed || READ_ONCE(fake->kicked) ||

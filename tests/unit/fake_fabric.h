@@ -18,6 +18,7 @@
 
 #define FAKE_DEPTH_MAX		32
 #define FAKE_RECEIVES_MAX	128
+#define FAKE_RAILS		2
 
 /**
  * struct fake_config - what kind of fabric it is
@@ -27,6 +28,7 @@
  * @no_flows: both sides pass for a release that knows of only one flow
  * @short_refills: post fewer receives than asked for, and the rest later
  * @flows: the setting of both sides; 0 for 1
+ * @two_rails: each side has a second address in the same subnet
  * @depth: of a send ring, at least 2
  * @receives: the depth of a receive queue
  * @max_spans: gather entries
@@ -42,6 +44,7 @@ struct fake_config {
 	bool no_flows;
 	bool short_refills;
 	u32 flows;
+	bool two_rails;
 	u32 depth;
 	u32 receives;
 	u32 max_spans;
@@ -68,9 +71,8 @@ struct fake_receive {
  * @node: in the fabric's list
  * @side: whose it is
  * @peer: the other end, once it has been offered and until it is closed
- * @name: of the conn that asked for it, on that side. The last byte of an address is its side plus
- *	1
  * @request: its length is 0 unless it is on its way
+ * @answer_due: it is a probe, and the answer is on its way
  * @accepted: the link will be established
  * @cut: nothing passes any more; the owner hears so later
  * @started: the poller may run
@@ -90,8 +92,8 @@ struct fake_link {
 	struct list_head node;
 	int side;
 	struct fake_link *peer;
-	struct rdsx_conn_name name;
 	struct rdsx_cm_data request;
+	bool answer_due;
 	bool accepted;
 	bool cut;
 	bool started;
@@ -114,6 +116,8 @@ struct fake_link {
  * @net: has the address. Any other finds no route
  * @live: its links that have started, by flow; guarded by the fabric's lock
  * @no_route: its attempts wait for a route, and send no request
+ * @port_down: by rail: nothing passes there, and the node knows
+ * @deaf: by rail: nothing arrives there, and nobody is told
  * @muted: its frames stay in flight
  * @completions_held: its sends do not complete
  * @posted: how many frames it has posted
@@ -125,6 +129,8 @@ struct fake_side {
 	struct rdsx_net *net;
 	struct fake_link *live[RDSX_FLOWS_MAX];
 	bool no_route;
+	bool port_down[FAKE_RAILS];
+	bool deaf[FAKE_RAILS];
 	bool muted;
 	bool completions_held;
 	atomic_t posted;
@@ -165,6 +171,17 @@ static inline struct fake_link *fake_link_of(struct rdsx_link *link)
 	return container_of(link, struct fake_link, link);
 }
 
+/* The last byte of an address has its rail, and its side plus 1. */
+static inline int fake_side_of(const struct in6_addr *ip)
+{
+	return ip->s6_addr[15] % 16 - 1;
+}
+
+static inline int fake_rail_of(const struct in6_addr *ip)
+{
+	return ip->s6_addr[15] / 16;
+}
+
 static inline u32 fake_below(struct rnd_state *random, u32 limit)
 {
 	return prandom_u32_state(random) % limit;
@@ -172,7 +189,11 @@ static inline u32 fake_below(struct rnd_state *random, u32 limit)
 
 /* fake_fabric.c */
 void fake_fabric_init(const struct fake_config *config);
+struct in6_addr fake_fabric_ip(int side, int rail);
 struct rdsx_conn_name fake_fabric_name(int side);
+void fake_fabric_set_port(int side, int rail, bool up);
+int fake_fabric_request(int side, const struct rdsx_conn_name *route,
+			const struct rdsx_cm_params *params);
 bool fake_fabric_step(void);
 void fake_fabric_break(void);
 bool fake_fabric_reads(int side, const struct rdsx_send_buf *buf);

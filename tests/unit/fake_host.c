@@ -166,7 +166,14 @@ static void fake_peer_changed(struct rdsx_laddr *laddr, const struct rdsx_conn_n
 		fake_fault("a peer was reported down");
 }
 
+static void fake_rail_changed(struct rdsx_laddr *laddr, const struct rdsx_conn_name *name,
+			      const struct in6_addr *local, const struct in6_addr *peer, bool up)
+{
+	atomic_add(up ? -1 : 1, &fake_host_of(laddr->net)->routes_lost);
+}
+
 static const struct rdsx_net_upcalls fake_upcalls = {
+	.rail_changed	= fake_rail_changed,
 	.peer_changed	= fake_peer_changed,
 	.defer		= fake_defer,
 	.deliver	= fake_deliver,

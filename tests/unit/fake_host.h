@@ -57,6 +57,7 @@ struct fake_entry {
  * @away_conn: and its conn
  * @verdict: what its sockets say to a delivery
  * @cleared: the port groups that it was told have cleared
+ * @routes_lost: how many it was told are lost, and not yet that they are regained
  * @sent: entries in @ledger
  * @delivered: how many of them have arrived
  * @finished: how many are over
@@ -72,6 +73,7 @@ struct fake_host {
 	struct rdsx_conn *away_conn;
 	enum rdsx_verdict verdict;
 	atomic64_t cleared;
+	atomic_t routes_lost;
 	int sent;
 	atomic_t delivered;
 	atomic_t finished;

@@ -86,6 +86,9 @@ struct rdsx_rail_event {
 	__u8		peer[16];
 };
 
+/* In rds_rdma_args.flags: after a broken link, this WRITE is to run again rather than fail. */
+#define RDSX_RDMA_REPEATABLE		0x10000
+
 /* RDS_GET_MR and RDS_CMSG_RDMA_MAP, with a limit on what peers may do. An atomic needs both. */
 #define RDSX_GET_MR			20010
 #define RDSX_CMSG_RDMA_MAP		20010
@@ -115,6 +118,8 @@ struct rdsx_get_mr_args {
 #define RDSX_RING_FEATURE_OFFER		0x8
 #define RDSX_RING_FEATURE_HEADER	0x10
 #define RDSX_RING_FEATURE_CANCEL	0x20
+/* RDSX_SQE_REPEATABLE works. */
+#define RDSX_RING_FEATURE_REPEATABLE	0x40
 
 /* Options at SOL_RDS. */
 #define RDSX_RING_SETUP			20000	/* struct rdsx_ring_params; readable */
@@ -203,6 +208,8 @@ struct rdsx_ring_indices {
 #define RDSX_SQE_ADDRESS		0x8
 /* SEND: the datagram starts with the bytes that the fields of the note name. */
 #define RDSX_SQE_HEADER			0x10
+/* WRITE: as RDSX_RDMA_REPEATABLE. */
+#define RDSX_SQE_REPEATABLE		0x20
 
 struct rdsx_sqe {
 	__aligned_u64	token;

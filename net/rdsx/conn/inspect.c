@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Snapshots of conns and their messages. */
+#include "conn/failover.h"
 #include "conn/inspect.h"
+#include "conn/routes.h"
 #include "flow/queue.h"
 
 static const char * const rdsx_state_names[] = {
@@ -167,6 +169,90 @@ void rdsx_net_report_flows(struct rdsx_net *net, rdsx_conn_report_fn visit, void
 		rdsx_for_each_flow(flow, index, &conn->flows) {
 			rdsx_flow_report(flow, &report);
 			visit(arg, &report);
+		}
+		cond_resched();
+	}
+	mutex_unlock(&net->mutex);
+}
+
+static const char *rdsx_route_state_name(const struct rdsx_routes *routes, int index)
+{
+	const struct rdsx_route *route = &routes->routes[index];
+
+	if (route->health == RDSX_ROUTE_DOWN)
+		return "down";
+	if (rdsx_route_flags(routes, index) & RDSX_RAIL_DRAINED)
+		return "drained";
+	if (route->health == RDSX_ROUTE_UNTRIED)
+		return "untried";
+	return rdsx_route_settled(route) ? "up" : "recovering";
+}
+
+static const char *rdsx_route_cause_name(const struct rdsx_routes *routes, int index)
+{
+	u8 ours = rdsx_route_local(routes, index)->flags, theirs = rdsx_route_peer(routes, index)->flags;
+
+	if ((ours | theirs) & RDSX_RAIL_DOWN)
+		return ours & RDSX_RAIL_DOWN ? "local-port" : "peer-port";
+	if (routes->routes[index].health == RDSX_ROUTE_DOWN)
+		return "no-answer";
+	if ((ours | theirs) & RDSX_RAIL_DRAINED)
+		return ours & RDSX_RAIL_DRAINED ? "local-setting" : "peer-setting";
+	return "none";
+}
+
+static u32 rdsx_route_count_flows(struct rdsx_routes *routes, const struct rdsx_conn_name *via)
+{
+	struct rdsx_conn *conn;
+	struct rdsx_flow *flow;
+	u32 count = 0;
+
+	list_for_each_entry(conn, &routes->conns, routes_entry) {
+		rdsx_for_each_flow(flow, index, &conn->flows) {
+			spin_lock_bh(&flow->lock);
+			count += flow->session.live && flow->session.open &&
+				 rdsx_same_route(&flow->link->route, via);
+			spin_unlock_bh(&flow->lock);
+		}
+	}
+	return count;
+}
+
+/* Returns false if there is no such route. Under the namespace's mutex. */
+static bool rdsx_route_describe(struct rdsx_routes *routes, int index,
+				struct rdsx_route_report *report)
+{
+	const struct rdsx_route *route = &routes->routes[index];
+	bool allowed;
+
+	spin_lock(&routes->lock);
+	allowed = route->allowed;
+	*report = (struct rdsx_route_report){
+		.name = routes->name,
+		.state = rdsx_route_state_name(routes, index),
+		.cause = rdsx_route_cause_name(routes, index),
+		.state_ms = route->health ? jiffies64_to_msecs(jiffies - route->since) : 0,
+		.flaps = route->flaps,
+	};
+	rdsx_route_name(routes, index, &report->via);
+	spin_unlock(&routes->lock);
+	if (allowed)
+		report->flows = rdsx_route_count_flows(routes, &report->via);
+	return allowed;
+}
+
+/* Calls @visit for each route to each peer that has any, under the namespace's mutex. */
+void rdsx_net_report_routes(struct rdsx_net *net, rdsx_route_report_fn visit, void *arg)
+{
+	struct rdsx_route_report report;
+	struct rb_node *node;
+	int index;
+
+	mutex_lock(&net->mutex);
+	for (node = rb_first(&net->routes); node; node = rb_next(node)) {
+		for (index = 0; index < RDSX_ROUTES_MAX; index++) {
+			if (rdsx_route_describe(rb_entry(node, struct rdsx_routes, node), index, &report))
+				visit(arg, &report);
 		}
 		cond_resched();
 	}

@@ -39,6 +39,18 @@ struct rdsx_conn_report {
 	struct rdsx_link_report link;	/* zero unless there is an established link */
 };
 
+/* Describes one route from the local address of @name to its peer, for all TOS values. */
+struct rdsx_route_report {
+	struct rdsx_conn_name name;
+	struct rdsx_conn_name via;
+	const char *state;
+	const char *cause;	/* why it is not used, as far as this node knows */
+	u64 state_ms;
+	u32 flows;
+	u32 flaps;
+};
+
+typedef void (*rdsx_route_report_fn)(void *arg, const struct rdsx_route_report *report);
 typedef void (*rdsx_conn_report_fn)(void *arg, const struct rdsx_conn_report *report);
 typedef void (*rdsx_envelope_fn)(void *arg, const struct rdsx_conn_name *name,
 				 const struct rdsx_envelope *envelope);
@@ -47,6 +59,7 @@ const char *rdsx_conn_state_name(enum rdsx_conn_state state);
 const char *rdsx_failure_name(enum rdsx_failure failure);
 void rdsx_net_report_conns(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg);
 void rdsx_net_report_flows(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg);
+void rdsx_net_report_routes(struct rdsx_net *net, rdsx_route_report_fn visit, void *arg);
 void rdsx_net_report_messages(struct rdsx_net *net, bool sent, rdsx_envelope_fn visit, void *arg);
 
 #endif

@@ -211,6 +211,17 @@ static inline void rdsx_verbs_sync_sg(struct rdsx_device *device, struct scatter
 		dma_sync_sg_for_device(device->ib->dma_device, sg, count, dir);
 }
 
+/* Syncs some @bytes of a list that is mapped both ways. An IOMMU needs them to lie in one page. */
+static inline void rdsx_verbs_sync_part(struct rdsx_device *device, u64 dma, void *bytes, u32 len,
+					bool for_cpu)
+{
+	rdsx_strict_too(device->ib, rdsx_strict_sync_part(device, dma, bytes, len, for_cpu));
+	if (for_cpu)
+		ib_dma_sync_single_for_cpu(device->ib, dma, len, DMA_BIDIRECTIONAL);
+	else
+		ib_dma_sync_single_for_device(device->ib, dma, len, DMA_BIDIRECTIONAL);
+}
+
 static inline struct ib_mr *rdsx_verbs_alloc_mr(struct rdsx_device *device, u32 pages)
 {
 	pages *= PAGE_SIZE / rdsx_verbs_mr_page_size(device->ib);

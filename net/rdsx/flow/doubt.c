@@ -6,8 +6,10 @@
  *  - is in doubt waits for the peer's HELLO, whose ack is exact. If a datagram behind a WRITE
  *    arrived, it succeeded. If the datagram before an operation did not, it never began, and goes
  *    again.
- * One that may have begun is repeated if it is a READ, or a WRITE into a use-once region that its
- * owner has not released. Any other is dropped: the target may be polling that memory.
+ * One that may have begun is repeated if it is a READ, a WRITE that the program has marked so, or a
+ * WRITE into a use-once region that its owner has not released. Any other is dropped: the target may
+ * be polling that memory. Where it can, a repeat goes in frames: the owner then checks the region
+ * itself, and a bad key ends no link.
  */
 #include "flow/doubt.h"
 #include "flow/queue.h"
@@ -52,25 +54,57 @@ static void rdsx_tx_req_reissue(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 	rdsx_tx_req_unlist(flow, req);
 }
 
+/* Marks @transfer to be repeated in frames, unless it is an atomic. */
+static bool rdsx_transfer_repeat_framed(struct rdsx_transfer *transfer)
+{
+	transfer->repeated = true;
+	transfer->if_use_once = transfer->kind == RDSX_WRITE && !transfer->repeatable;
+	return !rdsx_transfer_is_atomic(transfer);
+}
+
+static bool rdsx_transfer_may_repeat(struct rdsx_flow *flow, const struct rdsx_transfer *transfer,
+				     bool unheard)
+{
+	if (transfer->kind != RDSX_WRITE)
+		return transfer->kind == RDSX_READ;
+	return transfer->repeatable ||
+	       (unheard && rdsx_keys_use_once(&flow->set->keys,
+					      rdsx_key_id(transfer->key, transfer->tag)));
+}
+
 /* Repeats a tx_req in doubt if that is safe, else drops it. @unheard: its datagram never came. */
 static void rdsx_tx_req_repeat(struct rdsx_flow *flow, struct rdsx_tx_req *req, bool unheard,
 			       u32 most, struct list_head *done)
 {
-	bool safe = req->repeats < most;
-	const struct rdsx_op *op;
+	/* Nothing may follow a closing socket's failure, so that has to be known now. */
+	bool framed = (flow->session.features & RDSX_FEATURE_FRAMED) && !req->message->closing;
+	bool safe = framed || req->repeats++ < most;
+	struct rdsx_op *op;
 
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
-		const struct rdsx_transfer *transfer = &op->transfer;
-
-		if (transfer->state > RDSX_TRANSFER_DONE && transfer->kind != RDSX_READ)
-			safe &= transfer->kind == RDSX_WRITE && unheard &&
-				rdsx_keys_use_once(&flow->set->keys, transfer->key);
+		if (op->transfer.state > RDSX_TRANSFER_DONE)
+			safe &= framed ? rdsx_transfer_repeat_framed(&op->transfer) :
+					 rdsx_transfer_may_repeat(flow, &op->transfer, unheard);
 	}
-	if (safe) {
-		req->repeats++;
+	if (safe)
 		rdsx_tx_req_reissue(flow, req);
-	} else {
+	else
 		rdsx_queue_drop_resend(flow, req->message, RDS_RDMA_DROPPED, done);
+}
+
+/* The answer to a framed operation shows that the WRITEs which were posted before it have landed. */
+static void rdsx_rdma_note_answers(struct rdsx_flow *flow)
+{
+	struct rdsx_tx_req *req;
+	bool answered = false;
+
+	list_for_each_entry_reverse(req, &flow->tx.reqs, node) {
+		const struct rdsx_transfer *last = &req->ops[req->nr_ops - 1].transfer;
+
+		answered |= last->framed && (last->state == RDSX_TRANSFER_DONE ||
+					     last->state == RDSX_TRANSFER_FAILED);
+		if (answered)
+			rdsx_tx_req_landed(req);
 	}
 }
 
@@ -85,11 +119,16 @@ void rdsx_rdma_link_down(struct rdsx_flow *flow, struct list_head *done)
 	bool stopped = false, unsure = false;
 
 	flow->tx.issuing = NULL;
+	rdsx_rdma_note_answers(flow);
 	list_for_each_entry_safe(req, next, &flow->tx.reqs, node) {
 		enum rdsx_transfer_state outcome = rdsx_tx_req_outcome(req);
 		bool only_reads = req->ops[req->nr_ops - 1].transfer.kind == RDSX_READ;
+		int failure = rdsx_tx_req_framed_failure(req);
 
-		if (outcome >= RDSX_TRANSFER_REFUSED && !stopped) {
+		if (failure) {
+			rdsx_tx_req_unlist(flow, req);
+			rdsx_queue_drop_resend(flow, req->message, failure, done);
+		} else if (outcome >= RDSX_TRANSFER_REFUSED && !stopped) {
 			stopped = true;
 			/* This may have been the adapter's second request for it. */
 			unsure = req->fetches && !flow->proto->in_tree;
@@ -101,13 +140,6 @@ void rdsx_rdma_link_down(struct rdsx_flow *flow, struct list_head *done)
 			rdsx_tx_req_repeat(flow, req, false, RDSX_REPEATS, done);
 		}
 	}
-}
-
-/* A datagram that was posted behind @req has arrived, and so its WRITE has landed. */
-static void rdsx_tx_req_landed(struct rdsx_tx_req *req)
-{
-	if (req->ops->transfer.kind == RDSX_WRITE)
-		req->ops->transfer.state = RDSX_TRANSFER_DONE;
 }
 
 /**
@@ -133,6 +165,10 @@ void rdsx_rdma_resolve(struct rdsx_flow *flow, u64 ack, bool exact, bool refused
 			rdsx_tx_req_landed(req);
 		if (received < req->after || !rdsx_tx_req_in_doubt(req)) {
 			rdsx_tx_req_reissue(flow, req);
+			continue;
+		}
+		if (req->ops->transfer.framed) {
+			rdsx_tx_req_repeat(flow, req, exact, most, done);
 			continue;
 		}
 		/* The peer's refusal is blamed on an operation only if no other may have begun. */

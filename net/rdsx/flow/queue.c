@@ -589,6 +589,14 @@ void rdsx_queue_drop_resend(struct rdsx_flow *flow, struct rdsx_tx_msg *message,
 	rdsx_queue_remove(flow, RDSX_RESEND, message, status, done);
 }
 
+/* Gives up a message that waits for its RDMA, and is not busy, while the link goes on. */
+void rdsx_queue_drop_waiting(struct rdsx_flow *flow, struct rdsx_tx_msg *message, int status,
+			     struct list_head *done)
+{
+	rdsx_queue_remove(flow, message->envelope.seq ? RDSX_RESEND : RDSX_HELD, message, status,
+			  done);
+}
+
 /*
  * Moves RESEND messages numbered up to @up_to to @done, with @status. Returns how many. Under the
  * flow's lock.

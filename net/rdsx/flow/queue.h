@@ -36,6 +36,8 @@ void rdsx_queue_rewind(struct rdsx_flow *flow, struct list_head *done);
 void rdsx_queue_drop_cancelled(struct rdsx_flow *flow, struct list_head *done);
 void rdsx_queue_drop_resend(struct rdsx_flow *flow, struct rdsx_tx_msg *message, int status,
 			    struct list_head *done);
+void rdsx_queue_drop_waiting(struct rdsx_flow *flow, struct rdsx_tx_msg *message, int status,
+			     struct list_head *done);
 u32 rdsx_queue_drop_resends(struct rdsx_flow *flow, u64 up_to, int status, struct list_head *done);
 void rdsx_queue_lose_begun(struct rdsx_flow *flow, struct list_head *done);
 void rdsx_queue_lose_rdma(struct rdsx_flow *flow, struct list_head *done);

@@ -9,6 +9,9 @@
  *
  * A responder may run a WRITE or an atomic before an earlier READ has taken its data. So a message
  * that could be told apart that way steps aside until the READ is over.
+ *
+ * An operation goes in frames, for the peer's CPU, if its key is not of the adapter at the other
+ * end, if it is an atomic, or if it is a repeat. It then counts as a READ does.
  */
 #include "flow/queue.h"
 #include "flow/rdma.h"
@@ -22,7 +25,57 @@ enum rdsx_go {
 
 static bool rdsx_transfer_fetching(const struct rdsx_transfer *transfer)
 {
-	return transfer->kind != RDSX_WRITE && rdsx_transfer_state(transfer) < RDSX_TRANSFER_DONE;
+	return rdsx_transfer_is_fetch(transfer) && rdsx_transfer_state(transfer) < RDSX_TRANSFER_DONE;
+}
+
+/* Decides which of the operations that @req has yet to issue go in frames. */
+static void rdsx_tx_req_choose_frames(const struct rdsx_flow *flow, struct rdsx_tx_req *req)
+{
+	const struct rdsx_session *session = &flow->session;
+	struct rdsx_op *op;
+
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
+		struct rdsx_transfer *transfer = &op->transfer;
+
+		if (!(session->features & RDSX_FEATURE_FRAMED))
+			transfer->framed = false;
+		else if (rdsx_transfer_is_atomic(transfer))
+			transfer->framed = !session->framed.adapter_atomics ||
+					   !rdsx_flow_can_post_atomic(flow, transfer);
+		else
+			transfer->framed = transfer->repeated ||
+					   transfer->tag != session->framed.peer_tag;
+	}
+}
+
+/*
+ * Whether @later could take effect before the framed operation @running. The peer's adapter is
+ * ahead of its CPU. And an atomic may be sent back, but then so are all like it that follow.
+ */
+static bool rdsx_transfer_overtakes(const struct rdsx_flow *flow, const struct rdsx_transfer *later,
+				    const struct rdsx_transfer *running)
+{
+	if (!later->framed)
+		return true;
+	return rdsx_transfer_is_atomic(running) && rdsx_flow_can_post_atomic(flow, running) &&
+	       !(rdsx_transfer_is_atomic(later) && rdsx_flow_can_post_atomic(flow, later));
+}
+
+static bool rdsx_tx_req_overtakes_frames(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
+{
+	const struct rdsx_tx_req *other;
+	const struct rdsx_op *op;
+
+	list_for_each_entry(other, &flow->tx.reqs, node) {
+		if (other->message->slot != req->message->slot)
+			continue;
+		for (op = other->ops; op < other->ops + other->nr_ops; op++) {
+			if (op->transfer.framed && rdsx_transfer_fetching(&op->transfer) &&
+			    rdsx_transfer_overtakes(flow, &req->ops->transfer, &op->transfer))
+				return true;
+		}
+	}
+	return false;
 }
 
 /* Whether @later, which changes the peer's memory, must wait for the READ or atomic @running. */
@@ -70,6 +123,8 @@ static enum rdsx_go rdsx_tx_req_passes_reads(struct rdsx_flow *flow, const struc
 				continue;
 			if (own && rdsx_tx_req_conflicts(req, &op->transfer))
 				return RDSX_STEP_ASIDE;
+			if (op->transfer.framed)
+				continue;
 			if (flow->proto->in_tree || (vague && !own))
 				go = RDSX_DRAIN;
 			separated = flow->session.last_sent > other->issued_after;
@@ -114,12 +169,14 @@ static bool rdsx_tx_req_announced(struct rdsx_flow *flow, const struct rdsx_tx_r
 
 static enum rdsx_go rdsx_tx_req_may_begin(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
 {
+	const struct rdsx_framed *framed = &flow->session.framed;
 	struct rdsx_tx *tx = &flow->tx;
 	enum rdsx_go go = RDSX_GO;
 
 	if (rdsx_link_failure(flow->link))
 		return RDSX_AFTER_FRAME;
-	if (tx->issuing || tx->draining)
+	if (tx->issuing || tx->draining || flow->session.move || framed->bounced ||
+	    (unlikely(framed->out) && rdsx_tx_req_overtakes_frames(flow, req)))
 		return RDSX_STEP_ASIDE;
 
 	/* On iWARP a repeated operation runs alone, so that a bad key fails no other. */
@@ -136,7 +193,9 @@ static bool rdsx_tx_req_names_revoked_key(struct rdsx_flow *flow, const struct r
 	const struct rdsx_op *op;
 
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
-		if (op->notifier && rdsx_keys_revoked(&flow->set->keys, op->transfer.key))
+		if (op->notifier &&
+		    rdsx_keys_revoked(&flow->set->keys,
+				      rdsx_key_id(op->transfer.key, op->transfer.tag)))
 			return true;
 	}
 	return false;
@@ -155,13 +214,12 @@ bool rdsx_rdma_use_revoked_key(struct rdsx_flow *flow)
 	return false;
 }
 
-/* Fails the head message as the peer's adapter would, but without the loss of the QP. */
-static void rdsx_tx_req_refuse(struct rdsx_flow *flow, struct rdsx_tx_req *req)
+/* Fails the head message as an adapter would, but without the loss of the QP. */
+static void rdsx_tx_req_refuse(struct rdsx_flow *flow, struct rdsx_tx_req *req, int status)
 {
 	struct rdsx_tx_msg *message = req->message;
 
-	rdsx_count(rdma_key_revoked);
-	rdsx_tx_req_end(flow, req, RDS_RDMA_REMOTE_ERROR);
+	rdsx_tx_req_end(flow, req, status);
 	message->transmitted = false;
 	message->cancelled = true;
 	rdsx_queue_advance(flow, message);
@@ -172,7 +230,7 @@ static void rdsx_tx_req_begin(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 {
 	req->after = flow->session.last_sent;
 	req->issued_after = U64_MAX;
-	req->fetches = req->ops[0].transfer.kind != RDSX_WRITE || req->nr_ops > 1;
+	req->fetches = rdsx_transfer_is_fetch(&req->ops->transfer) || req->nr_ops > 1;
 	flow->tx.fetches += req->fetches;
 	list_add_tail(&req->node, &flow->tx.reqs);
 	flow->tx.issuing = req;
@@ -180,6 +238,38 @@ static void rdsx_tx_req_begin(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 		flow->tx.bulk_slot = req->message->slot;
 	if (!req->message->envelope.seq)
 		rdsx_queue_hold(flow, req->message);
+}
+
+/* Leaves @transfer to proto/framed.c, unless the peer has all the requests that it takes. */
+static void rdsx_transfer_frame(struct rdsx_flow *flow, struct rdsx_transfer *transfer)
+{
+	struct rdsx_framed *framed = &flow->session.framed;
+
+	if (framed->sending || framed->out == RDSX_TUNED_REQUESTS_MAX)
+		return;
+	transfer->state = RDSX_TRANSFER_POSTING;
+	transfer->posted = 0;
+	framed->sending = transfer;
+	framed->out++;
+	rdsx_count(rdma_framed);
+}
+
+static void rdsx_transfer_post(struct rdsx_flow *flow, struct rdsx_transfer *transfer)
+{
+	struct rdsx_link *link = flow->link;
+
+	link->ops->post(link, flow->session.signal);
+	flow->session.signal = false;
+	link->ops->transfer(link, transfer);
+}
+
+/* Whether the atomic @op has to wait for the operation before it, which may yet be refused. */
+static bool rdsx_op_awaits_first(const struct rdsx_op *op)
+{
+	const struct rdsx_transfer *first = &op[-1].transfer;
+
+	return (op->transfer.framed || first->framed) && rdsx_transfer_is_fetch(first) &&
+	       rdsx_transfer_state(first) != RDSX_TRANSFER_DONE;
 }
 
 /* Posts as much of the tx_req that is being issued as there is room for. */
@@ -194,10 +284,13 @@ static void rdsx_tx_req_issue(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 
 		if (rdsx_transfer_state(transfer) > RDSX_TRANSFER_POSTING)
 			continue;
-		link->ops->post(link, session->signal);
-		session->signal = false;
+		if (op > req->ops && rdsx_op_awaits_first(op))
+			return;
 		transfer->follows_read = op > req->ops && op[-1].transfer.kind == RDSX_READ;
-		link->ops->transfer(link, transfer);
+		if (unlikely(transfer->framed))
+			rdsx_transfer_frame(flow, transfer);
+		else
+			rdsx_transfer_post(flow, transfer);
 		if (rdsx_transfer_state(transfer) <= RDSX_TRANSFER_POSTING)
 			return;
 		if (transfer->kind == RDSX_WRITE && rdsx_link_has(link, RDSX_LINK_EARLY_COMPLETION))
@@ -212,6 +305,7 @@ static void rdsx_tx_req_issue(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 /* Returns whether the head of the queue has changed. */
 static bool rdsx_tx_req_try(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 {
+	const struct rdsx_transfer *last = &req->ops[req->nr_ops - 1].transfer;
 	enum rdsx_go go;
 
 	/* One that is sent again keeps the head of the queue. */
@@ -219,7 +313,15 @@ static bool rdsx_tx_req_try(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 		return false;
 	if (unlikely(rdsx_keys_any_revoked(&flow->set->keys)) &&
 	    rdsx_tx_req_names_revoked_key(flow, req)) {
-		rdsx_tx_req_refuse(flow, req);
+		rdsx_count(rdma_key_revoked);
+		rdsx_tx_req_refuse(flow, req, req->ops->transfer.if_use_once ? RDS_RDMA_DROPPED :
+									       RDS_RDMA_REMOTE_ERROR);
+		return true;
+	}
+	rdsx_tx_req_choose_frames(flow, req);
+	if (unlikely(rdsx_transfer_is_atomic(last)) && !last->framed &&
+	    !rdsx_flow_can_post_atomic(flow, last)) {
+		rdsx_tx_req_refuse(flow, req, RDS_RDMA_OTHER_ERROR);
 		return true;
 	}
 
@@ -236,6 +338,26 @@ static bool rdsx_tx_req_try(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 	return true;
 }
 
+/* Posts, in their order, the atomics that the peer has sent back for the adapters to do. */
+static noinline void rdsx_rdma_post_bounced(struct rdsx_flow *flow)
+{
+	struct rdsx_tx_req *req;
+
+	list_for_each_entry(req, &flow->tx.reqs, node) {
+		struct rdsx_transfer *last = &req->ops[req->nr_ops - 1].transfer;
+
+		if (req == flow->tx.issuing || rdsx_transfer_state(last) > RDSX_TRANSFER_POSTING)
+			continue;
+		rdsx_transfer_post(flow, last);
+		if (rdsx_transfer_state(last) <= RDSX_TRANSFER_POSTING)
+			return;
+	}
+	/* Until all have come back, a new one would overtake some. */
+	flow->session.framed.bounced = flow->session.framed.out;
+	if (!flow->session.framed.bounced)
+		rdsx_queue_unblock(flow);
+}
+
 /*
  * Issues operations until the message at the head of the queue has a datagram to send, or has to
  * wait. For a live session, between two messages. Under the flow's lock.
@@ -244,6 +366,8 @@ void __rdsx_rdma_run(struct rdsx_flow *flow)
 {
 	struct rdsx_tx_msg *message;
 
+	if (unlikely(flow->session.framed.bounced))
+		rdsx_rdma_post_bounced(flow);
 	if (flow->tx.issuing)
 		rdsx_tx_req_issue(flow, flow->tx.issuing);
 
@@ -280,20 +404,41 @@ static bool rdsx_tx_req_report(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 	return true;
 }
 
+/* Gives up the message of @req, if the peer has failed a framed operation of that. */
+static noinline bool rdsx_tx_req_report_failure(struct rdsx_flow *flow, struct rdsx_tx_req *req,
+						struct list_head *done)
+{
+	int status = rdsx_tx_req_framed_failure(req);
+
+	if (!status || rdsx_tx_req_busy(req))
+		return false;
+	/* What a closing socket has posted behind it must not arrive, as after a refusal. */
+	if (req->message->closing && req->message->sender) {
+		rdsx_link_fail(flow->link, RDSX_FAIL_QP_ERROR);
+		return false;
+	}
+	rdsx_tx_req_landed(req);
+	rdsx_tx_req_unlist(flow, req);
+	rdsx_queue_drop_waiting(flow, req->message, status, done);
+	return true;
+}
+
 /*
  * Queues the notifiers of finished operations, in posting order, and lets the messages that have
- * stepped aside try again. For the poller, under the flow's lock.
+ * stepped aside try again. Failed ones go to @done. For the poller, under the flow's lock.
  */
-void rdsx_rdma_report(struct rdsx_flow *flow)
+void rdsx_rdma_report(struct rdsx_flow *flow, struct list_head *done)
 {
 	struct rdsx_tx_req *req, *next;
 	struct rdsx_tx *tx = &flow->tx;
 
 	list_for_each_entry_safe(req, next, &tx->reqs, node) {
-		if (!rdsx_tx_req_report(flow, req))
+		if (rdsx_tx_req_report(flow, req))
+			rdsx_tx_req_unlist(flow, req);
+		else if (!req->fetches || !rdsx_tx_req_report_failure(flow, req, done))
 			break;
-		rdsx_tx_req_unlist(flow, req);
 		flow->session.hb.heard = true;
+		flow->session.hb.owed_ms = 0;
 	}
 	if (!tx->issuing)
 		rdsx_queue_end_waits(flow);

@@ -59,6 +59,18 @@ bool rdsx_tx_req_busy(const struct rdsx_tx_req *req)
 	return false;
 }
 
+/* The status with which the peer has failed a framed operation of @req, or 0. Under the lock. */
+int rdsx_tx_req_framed_failure(const struct rdsx_tx_req *req)
+{
+	const struct rdsx_op *op;
+
+	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
+		if (op->transfer.framed && op->transfer.state == RDSX_TRANSFER_FAILED)
+			return op->transfer.status;
+	}
+	return 0;
+}
+
 /* Takes @req out of &rdsx_tx.reqs, if it is there. Under the flow's lock. */
 void rdsx_tx_req_unlist(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 {

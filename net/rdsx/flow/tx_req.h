@@ -62,7 +62,7 @@ struct rdsx_op {
  * @after: the number of the last datagram that was posted before it, on that link
  * @issued_after: and before the last of it was; U64_MAX until then
  * @issued: all its operations have been posted
- * @fetches: it is in &rdsx_tx.reqs, and has a READ or an atomic
+ * @fetches: it is in &rdsx_tx.reqs, and has a READ, an atomic or a framed WRITE
  * @repeats: how often it was issued again after it may have begun
  * @nr_ops: entries of @ops
  * @ops: in order
@@ -102,20 +102,36 @@ static inline struct rdsx_tx_req *rdsx_tx_req_alloc(struct rdsx_send_pool *pool)
 	return req;
 }
 
-/* Whether the datagram of @req may go: it follows a WRITE at once. Under the flow's lock. */
+/* Whether only an answer shows that @transfer was not refused, and so its datagram has to wait. */
+static inline bool rdsx_transfer_is_fetch(const struct rdsx_transfer *transfer)
+{
+	return transfer->kind != RDSX_WRITE || transfer->framed;
+}
+
+/* Whether the datagram of @req may go. Under the flow's lock. */
 static inline bool rdsx_tx_req_ready(const struct rdsx_tx_req *req)
 {
 	const struct rdsx_op *op;
 
 	for (op = req->ops; req->fetches && op < req->ops + req->nr_ops; op++) {
-		if (op->transfer.kind != RDSX_WRITE &&
+		if (rdsx_transfer_is_fetch(&op->transfer) &&
 		    rdsx_transfer_state(&op->transfer) != RDSX_TRANSFER_DONE)
 			return false;
 	}
 	return req->issued;
 }
 
+/* Something that was posted behind @req has arrived, and so a WRITE that it had posted has landed. */
+static inline void rdsx_tx_req_landed(struct rdsx_tx_req *req)
+{
+	struct rdsx_transfer *first = &req->ops->transfer;
+
+	if (!rdsx_transfer_is_fetch(first))
+		first->state = RDSX_TRANSFER_DONE;
+}
+
 void rdsx_tx_req_unlist(struct rdsx_flow *flow, struct rdsx_tx_req *req);
+int rdsx_tx_req_framed_failure(const struct rdsx_tx_req *req);
 void rdsx_tx_req_count(const struct rdsx_tx_req *req);
 bool rdsx_tx_req_busy(const struct rdsx_tx_req *req);
 u32 rdsx_tx_req_await(struct rdsx_tx_req *req);

@@ -69,11 +69,17 @@ static inline u32 rdsx_frame_room(const struct rdsx_frame *frame)
 	return rdsx_frame_ends_in_room(frame) || rdsx_frame_can_gather(frame) ? frame->room.len : 0;
 }
 
+/* Where rdsx_frame_put() will add them. */
+static inline void *rdsx_frame_room_bytes(const struct rdsx_frame *frame)
+{
+	return rdsx_buf_data(&frame->room.from->buf) + frame->room.offset;
+}
+
 /* Adds @len bytes of the room to the frame, for the caller to fill. */
 static inline void *rdsx_frame_put(struct rdsx_frame *frame, u32 len)
 {
 	struct rdsx_send_span *room = &frame->room;
-	void *bytes = rdsx_buf_data(&room->from->buf) + room->offset;
+	void *bytes = rdsx_frame_room_bytes(frame);
 
 	if (rdsx_frame_ends_in_room(frame)) {
 		frame->spans[frame->nr_spans - 1].len += len;

@@ -210,8 +210,8 @@ struct rdsx_link {
  * struct rdsx_transport - where links come from
  * @connect: start a link by the route @name, owned from the outset. NULL if out of memory
  * @pool: the region pool of the adapter that serves @addr, or while that is down of one on another
- *	rail; referenced. Sets @via to an address on that adapter. Fails with -ENODEV if there is
- *	none, and -EOPNOTSUPP if it cannot serve this namespace
+ *	rail; referenced. Sets @via to an address on that adapter; without @via no other rail stands
+ *	in. Fails with -ENODEV if there is none, and -EOPNOTSUPP if it cannot serve this namespace
  * @rails: replace @rails, which is zero or an earlier result, with the present rails of @own
  * @changes: goes up whenever an address may have left its adapter, or a port has gone up or down
  * @interfaces: how many network interfaces have an adapter

@@ -27,6 +27,8 @@ static struct rdsx_mr_pool *rdsx_rdma_net_any_pool(struct rdsx_rdma_net *rdma,
 	struct rdsx_rails rails = {};
 	int i;
 
+	if (!via)
+		return pool;
 	*via = *addr;
 	if (READ_ONCE(rdma->transport.interfaces) > !IS_ERR(pool))
 		rdsx_listeners_rails(rdma, &addr->ip, &rails);

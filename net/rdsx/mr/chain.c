@@ -202,6 +202,7 @@ static int rdsx_region_ib_access(const struct rdsx_region *region)
 static struct ib_send_wr *rdsx_region_register_wr(struct rdsx_region *region)
 {
 	ib_update_fast_reg_key(region->mr, ib_inc_rkey(region->mr->rkey));
+	region->key = region->mr->rkey;
 	region->keys_left--;
 	region->valid = true;
 	region->register_wr = (struct ib_reg_wr){
@@ -349,6 +350,7 @@ void rdsx_mr_queue_close(struct rdsx_mr_queue *queue)
 	list_del(&queue->node);
 	if (queue->shard)
 		queue->shard->nr_links--;
+	WRITE_ONCE(pool->atomic_links, pool->atomic_links - queue->atomics);
 	if (pool->gone || pool->fence.pins)
 		rdsx_mr_gc_wake_in(pool, 0);
 	spin_unlock_bh(&pool->lock);

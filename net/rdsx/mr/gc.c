@@ -2,7 +2,7 @@
 /*
  * A pool's garbage collector, the GC. It invalidates freed regions. It also
  * gives up on late invalidations, destroys what is dropped or long unused, and
- * empties the pool when its adapter goes. It never waits for a completion.
+ * destroys all MRs when its adapter goes. It never waits for a completion.
  */
 #include "mr/pool.h"
 
@@ -207,13 +207,34 @@ static void rdsx_mr_gc_visit(struct rdsx_shard *shard, enum rdsx_shrink shrink)
 		rdsx_mr_gc_flush(shard);
 }
 
-/* Destroys all regions, even those in use: the pool has no QP left by which a peer reaches one. */
+/* Takes the MRs from the regions in use, and destroys all others. */
+static void rdsx_mr_gc_detach(struct rdsx_shard *shard)
+{
+	struct rdsx_region *region;
+	int state;
+
+	spin_lock_bh(&shard->lock);
+	shard->detached = true;
+	rdsx_mr_gc_trim(shard, RDSX_SHRINK_DIRTY);
+	for (state = RDSX_REGION_REGISTERING; state < RDSX_REGION_DROP; state++) {
+		if (state != RDSX_REGION_IN_USE)
+			rdsx_mr_gc_drop_all(&shard->lists[state]);
+	}
+	while ((region = rdsx_oldest(&shard->lists[RDSX_REGION_IN_USE])) && region->mr) {
+		spin_unlock_bh(&shard->lock);
+		rdsx_region_detach(region);
+		cond_resched();
+		spin_lock_bh(&shard->lock);
+	}
+	spin_unlock_bh(&shard->lock);
+	rdsx_mr_gc_destroy_dropped(shard);
+}
+
+/* Destroys all MRs: the pool has no QP left by which a peer reaches one. */
 static void rdsx_mr_gc_retire(struct rdsx_mr_pool *pool)
 {
 	struct rdsx_reg_qp *reg_qp;
-	struct rdsx_region *region;
 	struct rdsx_shard *shard;
-	int state;
 
 	spin_lock_bh(&pool->gc.lock);
 	pool->gc.retired = true;
@@ -222,16 +243,8 @@ static void rdsx_mr_gc_retire(struct rdsx_mr_pool *pool)
 	for (reg_qp = pool->reg_qps; reg_qp < rdsx_reg_qps_end(pool); reg_qp++)
 		cancel_work_sync(&reg_qp->work);
 	down_write(&pool->verbs_sem);
-	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
-		spin_lock_bh(&shard->lock);
-		rdsx_mr_gc_trim(shard, RDSX_SHRINK_DIRTY);
-		list_for_each_entry(region, &shard->lists[RDSX_REGION_IN_USE], node)
-			rdsx_region_list_key(region, &shard->lost);
-		for (state = RDSX_REGION_REGISTERING; state < RDSX_REGION_DROP; state++)
-			rdsx_mr_gc_drop_all(&shard->lists[state]);
-		spin_unlock_bh(&shard->lock);
-		rdsx_mr_gc_destroy_dropped(shard);
-	}
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
+		rdsx_mr_gc_detach(shard);
 	up_write(&pool->verbs_sem);
 	/* With no QP to wait for, each run ends a batch: the one that was out, and the next. */
 	rdsx_fence_run(pool);
@@ -241,7 +254,7 @@ static void rdsx_mr_gc_retire(struct rdsx_mr_pool *pool)
 
 /*
  * Runs one GC pass over all shards, from the pool's work item. Sleeps. Returns true once the
- * adapter is being removed and the pool is empty: the caller then releases the pool.
+ * adapter is being removed and the pool has no MR: the caller then lets go of the adapter.
  */
 bool rdsx_mr_gc_run(struct rdsx_mr_pool *pool)
 {

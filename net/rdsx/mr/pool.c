@@ -1,6 +1,103 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A pool as a whole: references to it, and what its shards hold between them. */
+/* A pool as a whole: its tag, references to it, and what its shards hold between them. */
 #include "mr/pool.h"
+
+static DEFINE_HASHTABLE(rdsx_tags, 6); /* the pools, by namespace; RCU */
+static DEFINE_SPINLOCK(rdsx_tags_lock); /* bottom halves off; innermost */
+
+/* The pool of @net that has @tag, or NULL. Under RCU, which keeps it. */
+struct rdsx_mr_pool *rdsx_pool_find(const struct net *net, u8 tag)
+{
+	struct rdsx_mr_pool *pool;
+
+	if (tag == RDSX_TAG_SOFTWARE)
+		net = NULL;
+	hash_for_each_possible_rcu(rdsx_tags, pool, tag_node, (unsigned long)net) {
+		if (pool->net == net && pool->limits.tag == tag)
+			break;
+	}
+	return pool;
+}
+
+/*
+ * Gives a new @pool the lowest free tag of its namespace, and the table the caller's reference.
+ * Returns 0 or -ENOSPC. Does not sleep.
+ */
+int rdsx_pool_take_tag(struct rdsx_mr_pool *pool)
+{
+	u8 tag = pool->net ? 0 : RDSX_TAG_SOFTWARE;
+	int err = -ENOSPC;
+
+	rcu_read_lock();
+	spin_lock_bh(&rdsx_tags_lock);
+	while (tag < RDSX_TAG_SOFTWARE && rdsx_pool_find(pool->net, tag))
+		tag++;
+	if (tag < RDSX_TAG_SOFTWARE || !pool->net) {
+		pool->limits.tag = tag;
+		hash_add_rcu(rdsx_tags, &pool->tag_node, (unsigned long)pool->net);
+		err = 0;
+	}
+	spin_unlock_bh(&rdsx_tags_lock);
+	rcu_read_unlock();
+	return err;
+}
+
+/* Undoes rdsx_pool_take_tag(), which may free @pool after a grace period. Does not sleep. */
+void rdsx_pool_drop_tag(struct rdsx_mr_pool *pool)
+{
+	spin_lock_bh(&rdsx_tags_lock);
+	hash_del_rcu(&pool->tag_node);
+	spin_unlock_bh(&rdsx_tags_lock);
+	rdsx_mr_pool_put(pool);
+}
+
+/*
+ * The pool of @net with the lowest tag above that of @last, referenced; or NULL. Puts @last, which
+ * is NULL at first. The software pool is left out. Does not sleep.
+ */
+struct rdsx_mr_pool *rdsx_mr_pool_next(const struct net *net, struct rdsx_mr_pool *last)
+{
+	struct rdsx_mr_pool *pool, *next;
+	int after = last ? last->limits.tag : -1;
+
+	if (last)
+		rdsx_mr_pool_put(last);
+	rcu_read_lock();
+	do {
+		next = NULL;
+		hash_for_each_possible_rcu(rdsx_tags, pool, tag_node, (unsigned long)net) {
+			if (pool->net == net && pool->limits.tag > after &&
+			    (!next || pool->limits.tag < next->limits.tag))
+				next = pool;
+		}
+	} while (next && !rdsx_mr_pool_tryget(next));
+	rcu_read_unlock();
+	return next;
+}
+
+/* Counts a new region, unless @pool has mr_max. Takes the pool's lock. */
+bool rdsx_pool_count_region(struct rdsx_mr_pool *pool)
+{
+	bool room;
+
+	spin_lock_bh(&pool->lock);
+	room = pool->nr_regions < rdsx_setting(mr_max);
+	pool->nr_regions += room;
+	spin_unlock_bh(&pool->lock);
+	return room;
+}
+
+/* Undoes that. After the last region of a detached @pool, only RCU may be keeping it. */
+void rdsx_pool_uncount_region(struct rdsx_mr_pool *pool)
+{
+	bool last;
+
+	spin_lock_bh(&pool->lock);
+	last = !--pool->nr_regions && pool->detached;
+	spin_unlock_bh(&pool->lock);
+	if (last)
+		rdsx_pool_drop_tag(pool);
+}
 
 /* Takes a reference, unless @pool is being freed. The caller holds RCU or another reference. */
 bool rdsx_mr_pool_tryget(struct rdsx_mr_pool *pool)
@@ -20,10 +117,7 @@ void rdsx_region_keys_free(struct list_head *keys)
 static void rdsx_mr_pool_free(struct kref *kref)
 {
 	struct rdsx_mr_pool *pool = container_of(kref, struct rdsx_mr_pool, kref);
-	struct rdsx_shard *shard;
 
-	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
-		rdsx_region_keys_free(&shard->lost);
 	kvfree_rcu(pool, rcu);
 }
 

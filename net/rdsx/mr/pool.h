@@ -14,6 +14,9 @@
  *     completion, or when its QP has been destroyed.
  *  3. An MR whose key may be valid is never given new pages.
  *  4. A region never leaves RDSX_REGION_DROP.
+ *
+ * A region that is in use outlives its adapter. It loses only its MR, and software.c still serves
+ * its cookie. Its pool, and so its tag, last until it is freed.
  */
 #ifndef _RDSX_POOL_H
 #define _RDSX_POOL_H
@@ -32,6 +35,14 @@
 #define RDSX_CHAIN_INV_MRS	14
 #define RDSX_REG_SLOTS	2	/* a reused region needs a LOCAL_INV and a REG_MR */
 
+/* The peers that may be reading a region: @peer if set, else those in @peers if set, else all. */
+struct rdsx_readers {
+	u32 peer;
+	struct rdsx_id_set *peers;
+};
+
+#define RDSX_ANY_READER		((struct rdsx_readers){})
+
 /**
  * struct rdsx_region - one fast-registration MR, and what it covers
  * @shard: fixed; its lock guards the rest
@@ -40,8 +51,9 @@
  * @state: the stage of its life; changed by rdsx_region_move()
  * @since: when it entered @state, in jiffies
  * @class: the size class of @mr, an index into the pool's class_pages
- * @mr: the verbs MR
- * @pin: the pages, DMA-mapped; NULL while clean
+ * @mr: the verbs MR; NULL if it has no adapter
+ * @key: its latest key
+ * @pin: the pages, DMA-mapped unless it has no adapter; NULL while clean
  * @user_addr: the program's address of the first byte
  * @valid: its key has been registered, and not seen invalidated
  * @reused: its previous key is still to be invalidated, by its registration
@@ -69,6 +81,7 @@ struct rdsx_region {
 	unsigned long since;
 	u8 class;
 	struct ib_mr *mr;
+	u32 key;
 	struct rdsx_pin *pin;
 	u64 user_addr;
 	bool valid;
@@ -172,6 +185,7 @@ struct rdsx_queue_fence {
  * @started: the QP has been able to send
  * @running: chains may be posted
  * @stopped: it will never run again
+ * @atomics: its peer may post atomics; under the pool's lock
  * @fence: the state of its fence, which has a send queue entry of its own
  * @slots: free send queue entries
  * @chains: in flight, the oldest first
@@ -192,6 +206,7 @@ struct rdsx_mr_queue {
 	bool started;
 	bool running;
 	bool stopped;
+	bool atomics;
 	struct rdsx_queue_fence fence;
 	u32 slots;
 	struct list_head chains;
@@ -242,10 +257,10 @@ struct rdsx_fence {
  * @lock: guards the rest, and its regions and chains
  * @lists: regions by state, the oldest first; clean ones are in @clean
  * @clean: by class
- * @lost: the keys of regions that were in use when the adapter was removed
  * @stats: its regions by state, their pinned pages, and invalidation times
  * @dirty_bytes: the total length of its dirty regions
  * @flush: invalidate all that are dirty now
+ * @detached: no QP reaches its regions any more, so a freed one needs no invalidation
  * @reusable: the freed ones that may be mapped again, by user address
  */
 struct rdsx_shard {
@@ -255,10 +270,10 @@ struct rdsx_shard {
 	spinlock_t lock; /* bottom halves off */
 	struct list_head lists[RDSX_REGION_STATES];
 	struct list_head clean[RDSX_REGION_CLASSES];
-	struct list_head lost;
 	struct rdsx_pool_stats stats;
 	size_t dirty_bytes;
 	bool flush;
+	bool detached;
 	DECLARE_HASHTABLE(reusable, 6);
 } ____cacheline_aligned_in_smp;
 
@@ -280,10 +295,12 @@ struct rdsx_mr_gc {
 
 /**
  * struct rdsx_mr_pool - the regions of one adapter
- * @kref: held by the list of pools, by sockets and by queues
- * @rcu: sockets find their pool under RCU
- * @node: in the list of pools
- * @user: its claim on the adapter, until it is @gone and emptied
+ * @kref: held by @tag_node, by sockets and by queues
+ * @rcu: it is found under RCU
+ * @node: in the list of pools, while it has @user
+ * @tag_node: in the table of tags, until it has neither an adapter nor a region
+ * @net: its namespace, which is only compared; NULL for the software pool, which all share
+ * @user: its claim on the adapter, until it is @gone and has no MR
  * @limits: fixed
  * @class_pages: the sizes of its MRs; fixed
  * @nr_reg_qps: how many of @reg_qps may be built; fixed
@@ -297,8 +314,11 @@ struct rdsx_mr_gc {
  * @trim: enlisted while it has idle regions
  * @lock: guards the fields from here to @nr_shards
  * @gone: the adapter is being removed; nothing new begins
+ * @detached: it has been removed, and the last region takes the tag along
  * @shrink: which idle regions to destroy now
  * @nr_regions: in all, with those being made
+ * @atomic_links: the queues whose peers may post atomics. Read without the lock
+ * @next_index: in the software pool, where the search for a free key begins; under @by_key's lock
  * @queues: the open MR queues
  * @addr: the local address to build registration QPs on
  * @reg_qps: one for each poller. The first also invalidates, and stands in for the others, which
@@ -311,6 +331,8 @@ struct rdsx_mr_pool {
 	struct kref kref;
 	struct rcu_head rcu;
 	struct list_head node;
+	struct hlist_node tag_node;
+	const struct net *net;
 	struct rdsx_device_user user;
 	struct rdsx_mr_limits limits;
 	u32 class_pages[RDSX_REGION_CLASSES];
@@ -326,8 +348,11 @@ struct rdsx_mr_pool {
 
 	spinlock_t lock; /* bottom halves off */
 	bool gone;
+	bool detached;
 	enum rdsx_shrink shrink;
 	u32 nr_regions;
+	u32 atomic_links;
+	u32 next_index;
 	struct list_head queues;
 	struct rdsx_addr addr;
 	struct rdsx_reg_qp reg_qps[RDSX_REG_QPS];
@@ -357,6 +382,24 @@ static inline unsigned long rdsx_reg_qp_patience(void)
 	return rdsx_setting_jiffies(mr_invalidate_timeout_ms);
 }
 
+/* The address of a region's first byte. A DMA address, or a kernel pointer, is not for peers. */
+static inline u32 rdsx_region_iova(const struct rdsx_region *region)
+{
+	return (u32)region->shard->pool->limits.tag << RDSX_TAG_SHIFT |
+	       offset_in_page(region->user_addr);
+}
+
+static inline u64 rdsx_region_cookie(const struct rdsx_region *region)
+{
+	return (u64)rdsx_region_iova(region) << 32 | region->key;
+}
+
+/* What &rdsx_mr_owner.mrs has for the MR of @cookie. It is never 0. */
+static inline unsigned long rdsx_owner_id(u64 cookie)
+{
+	return ((unsigned long)rdsx_cookie_tag(cookie) << RDSX_TAG_SHIFT) + rdsx_key_index(cookie) + 1;
+}
+
 /* region.c */
 struct rdsx_region *rdsx_region_create(struct rdsx_shard *shard, u8 class);
 void rdsx_region_destroy(struct rdsx_region *region);
@@ -367,9 +410,12 @@ void rdsx_pool_uncharge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
 void rdsx_pool_unpin(struct rdsx_mr_pool *pool, struct rdsx_pin *pin);
 void rdsx_region_clean(struct rdsx_region *region);
 void rdsx_region_sync(struct rdsx_region *region, bool for_cpu);
-void rdsx_region_list_key(const struct rdsx_region *region, struct list_head *keys);
-struct rdsx_shard *rdsx_key_shard(struct rdsx_mr_pool *pool, u32 key);
-struct rdsx_region *rdsx_region_find(struct rdsx_shard *shard, u32 key);
+struct rdsx_region *rdsx_region_create_bare(struct rdsx_shard *shard, struct rdsx_pin *pin);
+void rdsx_region_end_bare(struct rdsx_region *region);
+void rdsx_region_detach(struct rdsx_region *region);
+struct rdsx_region *rdsx_owner_region(const struct rdsx_mr_owner *owner, unsigned long id);
+struct rdsx_region *rdsx_region_lock(const struct net *net, u64 cookie);
+void rdsx_region_unlock(struct rdsx_region *region);
 
 /* chain.c */
 struct rdsx_chain *rdsx_chain_alloc(struct rdsx_shard *shard, gfp_t gfp);
@@ -390,6 +436,9 @@ void rdsx_mr_queue_break(struct rdsx_mr_queue *queue);
 #define RDSX_FENCE_DELAY	DIV_ROUND_UP(HZ, 100)
 
 void rdsx_fence_run(struct rdsx_mr_pool *pool);
+int rdsx_mr_pool_await_reads(struct rdsx_mr_pool *pool, struct rdsx_readers readers);
+void rdsx_mr_pool_end_reads(struct rdsx_mr_pool *pool, struct rdsx_id_set *peers, bool others,
+			    long timeout);
 
 static inline bool rdsx_fence_batch_ended(const struct rdsx_mr_pool *pool, unsigned long batch)
 {
@@ -405,7 +454,15 @@ unsigned long rdsx_mr_gc_patience(void);
 void rdsx_mr_gc_note_dirty(struct rdsx_shard *shard, bool urgent);
 bool rdsx_invalidations_ride(void);
 
+/* use.c */
+void rdsx_pool_flush(struct rdsx_mr_pool *pool, const struct mm_struct *mm);
+
 /* pool.c */
+int rdsx_pool_take_tag(struct rdsx_mr_pool *pool);
+void rdsx_pool_drop_tag(struct rdsx_mr_pool *pool);
+struct rdsx_mr_pool *rdsx_pool_find(const struct net *net, u8 tag);
+bool rdsx_pool_count_region(struct rdsx_mr_pool *pool);
+void rdsx_pool_uncount_region(struct rdsx_mr_pool *pool);
 void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool, enum rdsx_shrink which);
 struct rdsx_pool_stats rdsx_pool_stats(struct rdsx_mr_pool *pool);
 bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,

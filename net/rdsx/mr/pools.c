@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The pools: one for each adapter, from its first use until it is removed. */
+/* The pools: one for each adapter from its first use on, and one for regions that have none. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include "mr/pool.h"
 
 static DEFINE_MUTEX(rdsx_pools_mutex);
 static LIST_HEAD(rdsx_pools);
+static struct rdsx_mr_pool *rdsx_software_pool;
 
 static void rdsx_mr_pool_evict(struct rdsx_device_user *user)
 {
@@ -62,15 +65,15 @@ static void rdsx_shard_init(struct rdsx_shard *shard, struct rdsx_mr_pool *pool)
 		INIT_LIST_HEAD(&shard->lists[i]);
 	for (i = 0; i < RDSX_REGION_CLASSES; i++)
 		INIT_LIST_HEAD(&shard->clean[i]);
-	INIT_LIST_HEAD(&shard->lost);
 	hash_init(shard->reusable);
 }
 
-/* Runs the GC, and frees the pool once its adapter is going and it is empty. */
+/* Runs the GC, and lets go of an adapter that is being removed once the pool has no MR. */
 static void rdsx_mr_pool_work(struct work_struct *work)
 {
 	struct rdsx_mr_pool *pool = container_of(to_delayed_work(work), struct rdsx_mr_pool,
 						 gc.work);
+	bool empty;
 
 	if (!rdsx_mr_gc_run(pool))
 		return;
@@ -80,7 +83,12 @@ static void rdsx_mr_pool_work(struct work_struct *work)
 	mutex_unlock(&rdsx_pools_mutex);
 
 	rdsx_device_detach(&pool->user);
-	rdsx_mr_pool_put(pool);
+	spin_lock_bh(&pool->lock);
+	pool->detached = true;
+	empty = !pool->nr_regions;
+	spin_unlock_bh(&pool->lock);
+	if (empty)
+		rdsx_pool_drop_tag(pool);
 }
 
 /* The GC does the work, and enlists again if idle regions are left. */
@@ -91,25 +99,24 @@ static bool rdsx_mr_pool_trim(struct rdsx_trim *trim, bool pressure)
 	return false;
 }
 
-static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
+static struct rdsx_mr_pool *rdsx_mr_pool_alloc(u32 nr_reg_qps)
 {
 	struct rdsx_mr_pool *pool = kvzalloc(sizeof(*pool), GFP_KERNEL);
 	int i;
 
 	if (!pool)
-		return ERR_PTR(-ENOMEM);
+		return NULL;
 
 	kref_init(&pool->kref);
-	rdsx_mr_pool_set_limits(pool, device);
 	init_rwsem(&pool->verbs_sem);
-	xa_init(&pool->by_key);
+	xa_init_flags(&pool->by_key, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
 	init_waitqueue_head(&pool->changed);
 	INIT_DELAYED_WORK(&pool->gc.work, rdsx_mr_pool_work);
 	spin_lock_init(&pool->gc.lock);
 	rdsx_trim_init(&pool->trim, rdsx_mr_pool_trim);
 	spin_lock_init(&pool->lock);
 	INIT_LIST_HEAD(&pool->queues);
-	pool->nr_reg_qps = min_t(u32, device->nr_pollers, RDSX_REG_QPS);
+	pool->nr_reg_qps = nr_reg_qps;
 	for (i = 0; i < pool->nr_reg_qps; i++) {
 		pool->reg_qps[i].pool = pool;
 		INIT_WORK(&pool->reg_qps[i].work, rdsx_reg_qp_work);
@@ -117,14 +124,69 @@ static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
 	pool->nr_shards = pool->nr_reg_qps;
 	for (i = 0; i < RDSX_SHARDS; i++)
 		rdsx_shard_init(&pool->shards[i], pool);
+	return pool;
+}
+
+static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
+{
+	struct rdsx_mr_pool *pool = rdsx_mr_pool_alloc(min_t(u32, device->nr_pollers, RDSX_REG_QPS));
+
+	if (!pool)
+		return ERR_PTR(-ENOMEM);
+	rdsx_mr_pool_set_limits(pool, device);
+	pool->net = device->net;
+	if (rdsx_pool_take_tag(pool)) {
+		pr_warn_ratelimited("%s is not used: regions of %d other adapters are left\n",
+				    device->ib->name, RDSX_TAG_SOFTWARE);
+		kvfree(pool);
+		return ERR_PTR(-ENOMEM);
+	}
 
 	pool->user.evict = rdsx_mr_pool_evict;
 	if (rdsx_device_attach(&pool->user, device->ib, device->net)) {
-		kvfree(pool);
+		rdsx_pool_drop_tag(pool);
 		return ERR_PTR(-ENODEV);
 	}
 	list_add_tail(&pool->node, &rdsx_pools);
 	return pool;
+}
+
+static struct rdsx_mr_pool *rdsx_software_pool_create(void)
+{
+	struct rdsx_mr_pool *pool = rdsx_mr_pool_alloc(1);
+
+	if (!pool)
+		return NULL;
+	pool->limits = (struct rdsx_mr_limits){
+		.region_pages = PFN_UP(RDSX_PIN_MAX_BYTES) + 1,
+		.max_bytes = RDSX_PIN_MAX_BYTES,
+	};
+	pool->gc.retired = true;
+	pool->shards->detached = true;
+	rdsx_pool_take_tag(pool);
+	return pool;
+}
+
+/* The pool of regions that only the CPU serves, referenced; or -ENOMEM as a pointer. Sleeps. */
+struct rdsx_mr_pool *rdsx_software_pool_get(void)
+{
+	struct rdsx_mr_pool *pool;
+
+	mutex_lock(&rdsx_pools_mutex);
+	rdsx_software_pool = rdsx_software_pool ?: rdsx_software_pool_create();
+	pool = rdsx_software_pool;
+	mutex_unlock(&rdsx_pools_mutex);
+	if (!pool)
+		return ERR_PTR(-ENOMEM);
+	kref_get(&pool->kref);
+	return pool;
+}
+
+/* Frees the software pool, at module unload. */
+void rdsx_mr_pools_exit(void)
+{
+	if (rdsx_software_pool)
+		rdsx_pool_drop_tag(rdsx_software_pool);
 }
 
 /*

@@ -145,8 +145,22 @@ void rdsx_mr_queue_put(struct rdsx_mr_queue *queue)
 		kref_put(&queue->kref, rdsx_mr_queue_free);
 }
 
-/* Returns the limits of the queue's adapter, valid as long as @queue is held. Any context. */
-const struct rdsx_mr_limits *rdsx_mr_queue_limits(const struct rdsx_mr_queue *queue)
+/*
+ * From now until it is closed, the peer of @queue may post atomics. The CPU does none in its pool
+ * for other peers meanwhile. Takes the pool's lock.
+ */
+void rdsx_mr_queue_allow_atomics(struct rdsx_mr_queue *queue)
 {
-	return &queue->pool->limits;
+	struct rdsx_mr_pool *pool = queue->pool;
+
+	spin_lock_bh(&pool->lock);
+	WRITE_ONCE(pool->atomic_links, pool->atomic_links + !queue->atomics);
+	queue->atomics = true;
+	spin_unlock_bh(&pool->lock);
+}
+
+/* The pool of the queue's adapter, which @queue holds. Any context. */
+struct rdsx_mr_pool *rdsx_mr_queue_pool(const struct rdsx_mr_queue *queue)
+{
+	return queue->pool;
 }

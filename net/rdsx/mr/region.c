@@ -27,7 +27,7 @@ static void rdsx_region_link(struct rdsx_region *region, enum rdsx_region_state 
 {
 	struct rdsx_shard *shard = region->shard;
 
-	trace_rdsx_region_state(region->mr->rkey, region->pin ? region->pin->len : 0,
+	trace_rdsx_region_state(region->key, region->pin ? region->pin->len : 0,
 				rdsx_region_state_names[state]);
 	region->state = state;
 	region->since = jiffies;
@@ -69,67 +69,43 @@ void rdsx_region_move(struct rdsx_region *region, enum rdsx_region_state state)
 	rdsx_region_link(region, state);
 }
 
+/* The region that has the MR @id of @owner, whoever owns it now; or NULL. Under RCU. */
+struct rdsx_region *rdsx_owner_region(const struct rdsx_mr_owner *owner, unsigned long id)
+{
+	struct rdsx_mr_pool *pool = rdsx_pool_find(owner->net, id >> RDSX_TAG_SHIFT);
+
+	return pool ? xa_load(&pool->by_key, (id & GENMASK(RDSX_TAG_SHIFT - 1, 0)) - 1) : NULL;
+}
+
 /*
- * Appends a record of the region's key to @keys, for the caller to free with
- * rdsx_region_keys_free(). Without memory the key is left out. The caller holds the shard's lock.
+ * Returns the region of @net that is in use with @cookie, and takes the lock of its shard and the
+ * RCU read lock; or returns NULL. Does not sleep.
  */
-void rdsx_region_list_key(const struct rdsx_region *region, struct list_head *keys)
+struct rdsx_region *rdsx_region_lock(const struct net *net, u64 cookie)
 {
-	struct rdsx_region_key *key = kmalloc(sizeof(*key), GFP_ATOMIC | __GFP_NOWARN);
-
-	if (!key)
-		return;
-	key->owner = region->owner;
-	key->peer = region->peer;
-	key->key = region->mr->rkey;
-	list_add_tail(&key->node, keys);
-}
-
-/* Returns the shard to lock for rdsx_region_find(); the first if no MR has @key. Any context. */
-struct rdsx_shard *rdsx_key_shard(struct rdsx_mr_pool *pool, u32 key)
-{
-	struct rdsx_region *region;
-	struct rdsx_shard *shard;
+	struct rdsx_region *region = NULL;
+	struct rdsx_mr_pool *pool;
 
 	rcu_read_lock();
-	region = xa_load(&pool->by_key, rdsx_key_index(key));
-	shard = region ? region->shard : pool->shards;
+	pool = rdsx_pool_find(net, rdsx_cookie_tag(cookie));
+	if (pool)
+		region = xa_load(&pool->by_key, rdsx_key_index(cookie));
+	if (region) {
+		spin_lock_bh(&region->shard->lock);
+		if (region->state == RDSX_REGION_IN_USE && region->key == lower_32_bits(cookie) &&
+		    region->owner->net == net)
+			return region;
+		spin_unlock_bh(&region->shard->lock);
+	}
 	rcu_read_unlock();
-	return shard;
+	return NULL;
 }
 
-/* The region of @shard that is in use with @key, or NULL. Valid while the shard's lock is held. */
-struct rdsx_region *rdsx_region_find(struct rdsx_shard *shard, u32 key)
+/* Undoes rdsx_region_lock(), even if @region has been freed since. */
+void rdsx_region_unlock(struct rdsx_region *region)
 {
-	struct rdsx_region *region;
-
-	lockdep_assert_held(&shard->lock);
-
-	rcu_read_lock();
-	region = xa_load(&shard->pool->by_key, rdsx_key_index(key));
-	if (region && (region->shard != shard || region->state != RDSX_REGION_IN_USE ||
-		       region->mr->rkey != key))
-		region = NULL;
+	spin_unlock_bh(&region->shard->lock);
 	rcu_read_unlock();
-	return region;
-}
-
-static void rdsx_pool_uncount_region(struct rdsx_mr_pool *pool)
-{
-	spin_lock_bh(&pool->lock);
-	pool->nr_regions--;
-	spin_unlock_bh(&pool->lock);
-}
-
-static bool rdsx_pool_count_region(struct rdsx_mr_pool *pool)
-{
-	bool room;
-
-	spin_lock_bh(&pool->lock);
-	room = pool->nr_regions < rdsx_setting(mr_max);
-	pool->nr_regions += room;
-	spin_unlock_bh(&pool->lock);
-	return room;
 }
 
 /*
@@ -140,6 +116,7 @@ struct rdsx_region *rdsx_region_create(struct rdsx_shard *shard, u8 class)
 {
 	struct rdsx_mr_pool *pool = shard->pool;
 	struct rdsx_region *region;
+	int err;
 
 	if (!rdsx_pool_count_region(pool))
 		return ERR_PTR(-ENOSPC);
@@ -154,8 +131,11 @@ struct rdsx_region *rdsx_region_create(struct rdsx_shard *shard, u8 class)
 	/* Start at a random key, so that a stale one for this MR index is unlikely to match. */
 	ib_update_fast_reg_key(region->mr, get_random_u8());
 	region->keys_left = U8_MAX;
-	if (xa_is_err(xa_store(&pool->by_key, rdsx_key_index(region->mr->rkey), region,
-			       GFP_KERNEL)))
+	region->key = region->mr->rkey;
+	xa_lock_bh(&pool->by_key);
+	err = xa_err(__xa_store(&pool->by_key, rdsx_key_index(region->key), region, GFP_KERNEL));
+	xa_unlock_bh(&pool->by_key);
+	if (err)
 		goto dereg_mr;
 
 	spin_lock_bh(&shard->lock);
@@ -173,6 +153,38 @@ uncount:
 	return ERR_PTR(-ENOMEM);
 }
 
+/*
+ * Makes a region of the software pool, which owns @pin. Returns it in state REGISTERING; or NULL
+ * without memory, or at mr_max. Sleeps.
+ */
+struct rdsx_region *rdsx_region_create_bare(struct rdsx_shard *shard, struct rdsx_pin *pin)
+{
+	struct rdsx_mr_pool *pool = shard->pool;
+	struct rdsx_region *region;
+	u32 index;
+
+	if (!rdsx_pool_count_region(pool))
+		return NULL;
+	region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	if (region)
+		region->shard = shard;
+	if (!region || xa_alloc_cyclic_bh(&pool->by_key, &index, region,
+					  XA_LIMIT(1, rdsx_key_index(U32_MAX)), &pool->next_index,
+					  GFP_KERNEL) < 0) {
+		kfree(region);
+		rdsx_pool_uncount_region(pool);
+		return NULL;
+	}
+
+	spin_lock_bh(&shard->lock);
+	region->key = index << 8 | get_random_u8();
+	region->pin = pin;
+	shard->stats.pinned_pages += pin->nr_pages;
+	rdsx_region_link(region, RDSX_REGION_REGISTERING);
+	spin_unlock_bh(&shard->lock);
+	return region;
+}
+
 /* Prepares the MR's page list for a REG_MR. */
 static int rdsx_region_list_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 {
@@ -181,8 +193,7 @@ static int rdsx_region_list_pages(struct rdsx_region *region, struct rdsx_pin *p
 
 	if (taken != pin->nr_mapped || mr->length != pin->len)
 		return taken == -ENOMEM ? taken : -EMSGSIZE;
-	/* Keep only the page offset: the rest is a DMA address, or a kernel pointer. */
-	mr->iova = offset_in_page(mr->iova);
+	mr->iova = rdsx_region_iova(region);
 	return 0;
 }
 
@@ -234,6 +245,7 @@ static void rdsx_pin_unmap_pages(struct rdsx_pin *pin, struct rdsx_device *devic
 {
 	rdsx_pin_resize(pin, pin->sg->offset, offset_in_page(-(pin->sg->offset + pin->len)));
 	rdsx_verbs_unmap_sg(device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL);
+	pin->nr_mapped = 0;
 }
 
 /*
@@ -271,7 +283,7 @@ int rdsx_region_set_pages(struct rdsx_region *region, struct rdsx_pin *pin)
 void rdsx_region_sync(struct rdsx_region *region, bool for_cpu)
 {
 	/* A bounce buffer must not bring back older bytes where no peer can have written. */
-	if (!for_cpu || (region->access & RDSX_ACCESS_WRITE))
+	if (region->mr && (!for_cpu || (region->access & RDSX_ACCESS_WRITE)))
 		rdsx_verbs_sync_sg(rdsx_region_device(region), region->pin->sg, region->pin->nr_sg,
 				   DMA_BIDIRECTIONAL, for_cpu);
 	region->cpu_owns = for_cpu;
@@ -354,6 +366,64 @@ void rdsx_region_clean(struct rdsx_region *region)
 }
 
 /*
+ * Frees a region that has no MR, and releases its pages. Under the shard's lock and RCU, which from
+ * then on is all that keeps the region, and may be all that keeps its pool.
+ */
+void rdsx_region_end_bare(struct rdsx_region *region)
+{
+	struct rdsx_shard *shard = region->shard;
+
+	rdsx_region_move(region, RDSX_REGION_DROP);
+	rdsx_region_unlink(region);
+	xa_lock(&shard->pool->by_key);
+	__xa_erase(&shard->pool->by_key, rdsx_key_index(region->key));
+	xa_unlock(&shard->pool->by_key);
+	shard->stats.pinned_pages -= region->pin->nr_pages;
+	rdsx_pin_release(region->pin);
+	region->pin = NULL;
+	kfree_rcu(region, rcu);
+	rdsx_pool_uncount_region(shard->pool);
+}
+
+static int rdsx_region_dereg_mr(struct rdsx_region *region)
+{
+	int err = rdsx_verbs_try(rdsx_verbs_dereg_mr(region->mr));
+
+	if (err)
+		pr_err_ratelimited("%s cannot destroy a region (%d): its pages stay pinned\n",
+				   rdsx_region_device(region)->ib->name, err);
+	return err;
+}
+
+/*
+ * Takes the MR and the DMA mapping from a region that was in use when its adapter went. Its owner
+ * may be freeing it, which while it has an MR only drops it. For the GC, with no spinlock held.
+ */
+void rdsx_region_detach(struct rdsx_region *region)
+{
+	struct rdsx_shard *shard = region->shard;
+	int err = rdsx_region_dereg_mr(region);
+
+	rcu_read_lock();
+	spin_lock_bh(&shard->lock);
+	if (!region->cpu_owns)
+		rdsx_region_sync(region, true);
+	rdsx_pin_unmap_pages(region->pin, rdsx_region_device(region));
+	region->pin->unfenced |= !!err;
+	region->mr = NULL;
+	region->valid = false;
+	if (region->state == RDSX_REGION_DROP)
+		rdsx_region_end_bare(region);
+	else
+		list_move_tail(&region->node, &shard->lists[RDSX_REGION_IN_USE]);
+	spin_unlock_bh(&shard->lock);
+	rcu_read_unlock();
+	wake_up_all(&shard->pool->changed);
+	rdsx_count(mr_destroyed);
+	rdsx_count(mr_outlived_adapter);
+}
+
+/*
  * Deregisters the MR of a dropped region that is in no chain (invariant 2), and frees the region.
  * If the adapter refuses, the key may still be valid: the GC tries again, and leaks the pages if
  * the adapter is removed first. Called by the GC with no spinlock held; sleeps.
@@ -362,23 +432,18 @@ void rdsx_region_destroy(struct rdsx_region *region)
 {
 	struct rdsx_shard *shard = region->shard;
 	struct rdsx_mr_pool *pool = shard->pool;
-	u32 index;
 	int err;
 
 	if (WARN_ON_ONCE(region->chain))
 		return;
-	index = rdsx_key_index(region->mr->rkey);
-	err = rdsx_verbs_try(rdsx_verbs_dereg_mr(region->mr));
-	if (err)
-		pr_err_ratelimited("%s cannot destroy a region (%d): its pages stay pinned\n",
-				   pool->user.device->ib->name, err);
+	err = rdsx_region_dereg_mr(region);
 	if (err && !pool->gc.retired) {
 		rdsx_mr_gc_wake_in(pool, HZ);
 		return;
 	}
 
 	/* Only now, so that a closing owner finds the region for as long as its key may live. */
-	xa_cmpxchg(&pool->by_key, index, region, NULL, 0);
+	xa_cmpxchg_bh(&pool->by_key, rdsx_key_index(region->key), region, NULL, 0);
 	rdsx_pool_uncount_region(pool);
 	spin_lock_bh(&shard->lock);
 	rdsx_region_unlink(region);

@@ -26,19 +26,25 @@ static bool rdsx_region_charged_to(const struct rdsx_region *region, const void 
 
 /*
  * Charges @pin as rdsx_pin_charge() does. Over the limit, it waits for the regions that the process
- * has freed to be unpinned, and tries again. Sleeps; may return -ERESTARTSYS.
+ * has freed in @net to be unpinned, and tries again. Sleeps; may return -ERESTARTSYS.
  */
-int rdsx_mr_pool_charge(struct rdsx_mr_pool *pool, struct rdsx_pin *pin)
+int rdsx_regions_charge(const struct net *net, struct rdsx_pin *pin)
 {
+	struct rdsx_mr_pool *pool;
+
 	if (!rdsx_pin_charge(pin))
 		return 0;
 
-	rdsx_regions_flush(pool, false);
-	if (wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
-					     !rdsx_pool_has_freed(pool, rdsx_region_charged_to,
-								  pin->mm),
-					     rdsx_drain_timeout()) < 0)
-		return -ERESTARTSYS;
+	rdsx_for_each_pool(pool, net) {
+		rdsx_pool_flush(pool, NULL);
+		if (wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
+						     !rdsx_pool_has_freed(pool, rdsx_region_charged_to,
+									  pin->mm),
+						     rdsx_drain_timeout()) < 0) {
+			rdsx_mr_pool_put(pool);
+			return -ERESTARTSYS;
+		}
+	}
 	rdsx_pins_flush();
 	return rdsx_pin_charge(pin);
 }
@@ -108,7 +114,7 @@ static bool rdsx_pool_make_room(struct rdsx_mr_pool *pool)
 	if (count[RDSX_REGION_CLEAN] || count[RDSX_REGION_RETIRED])
 		rdsx_mr_pool_shrink(pool, RDSX_SHRINK_CLEAN);
 	else if (count[RDSX_REGION_GRACE] || count[RDSX_REGION_DIRTY])
-		rdsx_regions_flush(pool, false);
+		rdsx_pool_flush(pool, NULL);
 	else
 		return count[RDSX_REGION_INVALIDATING] || count[RDSX_REGION_DROP];
 	return true;
@@ -173,7 +179,7 @@ static struct rdsx_region *rdsx_region_prepare(struct rdsx_shard *shard, struct 
 		goto unpin;
 	}
 
-	err = rdsx_mr_pool_charge(shard->pool, pin);
+	err = rdsx_regions_charge(request->owner->net, pin);
 	region = err ? ERR_PTR(err) : rdsx_region_take_for(shard, pin->nr_pages);
 	if (IS_ERR(region))
 		goto unpin;
@@ -261,7 +267,7 @@ static int rdsx_chain_try_post(struct rdsx_chain *chain, const struct rdsx_map_r
 
 static int rdsx_chain_submit(struct rdsx_chain *chain, const struct rdsx_map_request *request)
 {
-	unsigned long deadline = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
+	unsigned long deadline = jiffies + request->patience;
 	struct rdsx_mr_pool *pool = chain->shard->pool;
 	DEFINE_WAIT_FUNC(wait, woken_wake_function);
 	int err = rdsx_chain_try_post(chain, request);
@@ -285,6 +291,19 @@ static int rdsx_chain_submit(struct rdsx_chain *chain, const struct rdsx_map_req
 	return err;
 }
 
+/* Gives @region to its owner, and returns its cookie. Under the shard's lock. */
+static u64 rdsx_region_hand_over(struct rdsx_region *region, const struct rdsx_map_request *request)
+{
+	region->owner = request->owner;
+	region->peer = request->peer;
+	region->user = request->user;
+	region->use_once = request->flags & RDS_RDMA_USE_ONCE;
+	region->urgent = request->flags & RDS_RDMA_INVALIDATE;
+	region->grace_until = jiffies;
+	rdsx_region_move(region, RDSX_REGION_IN_USE);
+	return rdsx_region_cookie(region);
+}
+
 /*
  * Waits for the REG_MR of @chain, and gives the region to its owner. Returns -EAGAIN if the
  * registration failed or timed out on this QP.
@@ -304,14 +323,7 @@ static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_requ
 	region = chain->reg_mr;
 	if (region && !region->chain) {
 		rdsx_pin_notify(region->pin); /* if it is reused, for its last cookie */
-		region->owner = request->owner;
-		region->peer = request->peer;
-		region->user = request->user;
-		region->use_once = request->flags & RDS_RDMA_USE_ONCE;
-		region->urgent = request->flags & RDS_RDMA_INVALIDATE;
-		region->grace_until = jiffies;
-		rdsx_region_move(region, RDSX_REGION_IN_USE);
-		*cookie = region->mr->iova << 32 | region->mr->rkey;
+		*cookie = rdsx_region_hand_over(region, request);
 		err = 0;
 	} else if (region) {
 		rdsx_region_move(region, RDSX_REGION_DROP);
@@ -364,21 +376,53 @@ static int rdsx_region_register(struct rdsx_chain *chain, struct rdsx_pin *pin,
 	return err;
 }
 
+static struct rdsx_pin *rdsx_request_pin(const struct rdsx_map_request *request)
+{
+	return request->parent ? rdsx_pin_share(request->parent, &request->range) :
+				 rdsx_pin_create(&request->range, 1, true);
+}
+
+static int rdsx_region_map_bare(struct rdsx_shard *shard, const struct rdsx_map_request *request,
+				u64 *cookie)
+{
+	struct rdsx_pin *pin = rdsx_request_pin(request);
+	struct rdsx_region *region;
+	int err;
+
+	if (IS_ERR(pin))
+		return PTR_ERR(pin);
+	err = rdsx_regions_charge(request->owner->net, pin);
+	region = err ? NULL : rdsx_region_create_bare(shard, pin);
+	if (!region) {
+		rdsx_pin_destroy(pin, false);
+		return err ?: -ENOMEM;
+	}
+
+	spin_lock_bh(&shard->lock);
+	region->user_addr = request->range.addr;
+	region->access = request->access;
+	*cookie = rdsx_region_hand_over(region, request);
+	spin_unlock_bh(&shard->lock);
+	return 0;
+}
+
 static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request,
 			       u64 *cookie)
 {
 	struct rdsx_shard *shard = request->queue ? request->queue->shard :
 				   &pool->shards[request->spread % pool->nr_reg_qps];
-	struct rdsx_chain *chain = rdsx_chain_alloc(shard, GFP_KERNEL);
+	struct rdsx_chain *chain;
 	struct rdsx_pin *pin;
 	int err;
 
+	if (pool->limits.tag == RDSX_TAG_SOFTWARE)
+		return rdsx_region_map_bare(shard, request, cookie);
+	chain = rdsx_chain_alloc(shard, GFP_KERNEL);
 	if (!chain)
 		return -ENOMEM;
 
 	/* Outside the semaphore: a program can make a page fault last for ever. */
-	pin = request->parent ? rdsx_pin_share(request->parent, &request->range) :
-				rdsx_pin_create(&request->range, 1, true);
+	pin = rdsx_request_pin(request);
 	if (IS_ERR(pin)) {
 		err = PTR_ERR(pin);
 	} else {
@@ -390,43 +434,33 @@ static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_
 	return err;
 }
 
-struct rdsx_ownership {
-	struct rdsx_mr_pool *pool;
-	const struct rdsx_mr_owner *owner;
-};
-
-static bool rdsx_mr_still_owned(void *context, unsigned long id)
+static bool rdsx_mr_still_owned(void *owner, unsigned long id)
 {
-	const struct rdsx_ownership *ownership = context;
 	const struct rdsx_region *region;
 	bool owned;
 
-	/* The address has moved meanwhile, and the numbers are another adapter's. */
-	if (READ_ONCE(ownership->owner->pool) != ownership->pool)
-		return true;
 	rcu_read_lock();
-	region = xa_load(&ownership->pool->by_key, id - 1);
-	owned = region &&
-		data_race(region->owner) == ownership->owner; /* the set's lock orders it */
+	region = rdsx_owner_region(owner, id);
+	owned = region && data_race(region->owner) == owner; /* the set's lock orders it */
 	rcu_read_unlock();
 	return owned;
 }
 
 /* Lets @owner find its new region at close. On failure the region is freed. */
-static int rdsx_owner_add(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key)
+static int rdsx_owner_add(struct rdsx_mr_owner *owner, u64 cookie)
 {
-	struct rdsx_ownership ownership = { pool, owner };
-	int err = rdsx_id_set_add(&owner->mrs, rdsx_key_index(key) + 1, rdsx_mr_still_owned,
-				  &ownership);
+	int err = rdsx_id_set_add(&owner->mrs, rdsx_owner_id(cookie), rdsx_mr_still_owned, owner);
 
+	if (!test_bit(rdsx_cookie_tag(cookie), owner->tags))
+		set_bit(rdsx_cookie_tag(cookie), owner->tags);
 	if (err)
-		rdsx_region_free(pool, owner, key, false, NULL);
+		rdsx_region_free(owner, cookie);
 	return err;
 }
 
 /**
  * rdsx_region_map - register exactly some bytes of the current process
- * @pool: the adapter's pool
+ * @pool: an adapter's pool, or the software pool
  * @request: the range to register, and its owner
  * @cookie: gets the key, and in its high half the address of the first byte
  *
@@ -465,7 +499,7 @@ int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *re
 		attempt.queue = NULL;
 	} while (err == -EAGAIN && --left);
 	if (!err)
-		return rdsx_owner_add(pool, request->owner, *cookie);
+		return rdsx_owner_add(request->owner, *cookie);
 	rdsx_user_uncharge(request->user, RDSX_SHARE_REGIONS, 1);
 	return err == -EAGAIN ? -ETIMEDOUT : err;
 }

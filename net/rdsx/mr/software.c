@@ -1,22 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* RDMA to a region of this host, done by the CPU with the checks that an adapter makes. */
+/*
+ * RDMA to a region of this host, done by the CPU with the checks that an adapter makes: for local
+ * sockets, and for peers whose operations come in frames.
+ */
 #include <linux/highmem.h>
 
 #include "mr/pool.h"
 #include "mr/transfer.h"
 
-/* The pages of the region that holds @len bytes at @addr, and where in them; else NULL. */
-static struct rdsx_pin *rdsx_region_reach(struct rdsx_shard *shard, u32 key, u64 addr, u32 len,
-					  u8 access, u32 *offset)
+/* A peer reaches the regions of its link's adapter, and those of the address that it talks to. */
+static bool rdsx_region_admits(const struct rdsx_region *region,
+			       const struct rdsx_requester *requester)
 {
-	struct rdsx_region *region = rdsx_region_find(shard, key);
+	return !requester->addr || ipv6_addr_equal(requester->addr, region->owner->addr) ||
+	       (requester->queue && requester->queue->pool == region->shard->pool);
+}
 
-	if (!region || (access & ~region->access) ||
-	    addr < region->mr->iova || len > region->pin->len ||
-	    addr - region->mr->iova > region->pin->len - len)
-		return NULL;
-	*offset = addr - region->mr->iova + region->pin->sg[0].offset;
-	return region->pin;
+/* Whether some peer may be changing words of @region by adapter, so that the CPU must not. */
+static bool rdsx_region_has_adapter_atomics(const struct rdsx_region *region)
+{
+	const struct rdsx_mr_pool *pool = region->shard->pool;
+
+	return region->mr && (region->register_wr.access & IB_ACCESS_REMOTE_ATOMIC) &&
+	       READ_ONCE(pool->atomic_links);
+}
+
+static int rdsx_region_check(const struct rdsx_region *region,
+			     const struct rdsx_requester *requester,
+			     const struct rdsx_transfer *transfer, u32 total)
+{
+	u64 start = transfer->remote - rdsx_region_iova(region);
+
+	if (!rdsx_region_admits(region, requester) ||
+	    (rdsx_transfer_access(transfer) & ~region->access) || total > region->pin->len ||
+	    start > region->pin->len - total)
+		return -EACCES;
+	if (transfer->if_use_once && !region->use_once)
+		return -EPERM;
+	if (!rdsx_transfer_is_atomic(transfer))
+		return 0;
+	if (!IS_ALIGNED(transfer->remote, sizeof(u64)))
+		return -EACCES;
+	return requester->addr && rdsx_region_has_adapter_atomics(region) ? -EBUSY : 0;
 }
 
 /* Does the masked atomic of @transfer on @target, and stores the old value in @value. */
@@ -39,62 +64,103 @@ static void rdsx_apply_atomic(const struct rdsx_transfer *transfer, atomic64_t *
 	memcpy(value, &old, sizeof(old));
 }
 
-/* Does up to @len bytes, within one page of the region. Returns how many, or 0 if refused. */
-static u32 rdsx_transfer_part(struct rdsx_mr_pool *pool, const struct rdsx_transfer *transfer,
-			      u32 done, void *local, u32 len)
-{
-	struct rdsx_shard *shard = rdsx_key_shard(pool, transfer->key);
-	struct rdsx_pin *pin;
-	void *remote;
-	u32 offset;
-
-	spin_lock_bh(&shard->lock);
-	pin = rdsx_region_reach(shard, transfer->key, transfer->remote + done,
-				transfer->pin->len - done, rdsx_transfer_access(transfer), &offset);
-	if (!pin) {
-		spin_unlock_bh(&shard->lock);
-		return 0;
-	}
-
-	len = min_t(u32, len, PAGE_SIZE - offset_in_page(offset));
-	remote = kmap_local_page(pin->pages[offset >> PAGE_SHIFT]) + offset_in_page(offset);
-	if (transfer->kind == RDSX_READ)
-		memmove(local, remote, len);
-	else if (transfer->kind == RDSX_WRITE)
-		memmove(remote, local, len);
-	else
-		rdsx_apply_atomic(transfer, remote, local);
-	kunmap_local(remote);
-	/* Where DMA is not coherent, the next sync for the CPU would undo what it has written. */
-	if (transfer->kind != RDSX_READ && done + len == transfer->pin->len)
-		rdsx_verbs_sync_sg(pool->user.device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
-	spin_unlock_bh(&shard->lock);
-	return len;
-}
+/* A walk along the DMA addresses of a region: the mapped entry, and where in the region it starts. */
+struct rdsx_dma_cursor {
+	struct scatterlist *sg;
+	u32 start;
+};
 
 /*
- * Carries out @transfer with the CPU, on a region of @pool. Returns false for a bad key, range,
- * access or alignment. The key is looked up for each page, under the shard's lock, so a region is
- * not touched once it is freed. May sleep.
+ * Syncs only the @len @bytes at @offset in @region, which lie in one page. Its adapter may be
+ * writing next to them.
  */
-bool rdsx_transfer_in_software(struct rdsx_mr_pool *pool, const struct rdsx_transfer *transfer)
+static void rdsx_region_sync_part(const struct rdsx_region *region, struct rdsx_dma_cursor *at,
+				  u32 offset, void *bytes, u32 len, bool for_cpu)
 {
+	if (!region->mr)
+		return;
+	while (offset - at->start >= sg_dma_len(at->sg))
+		at->start += sg_dma_len(at->sg++);
+	rdsx_verbs_sync_part(region->shard->pool->user.device,
+			     sg_dma_address(at->sg) + offset - at->start, bytes, len, for_cpu);
+}
+
+static void rdsx_region_access(const struct rdsx_region *region,
+			       const struct rdsx_transfer *transfer, bool from_peer, u32 offset,
+			       void *bytes, u32 len)
+{
+	struct rdsx_dma_cursor cursor = { region->pin->sg };
+
+	while (len) {
+		u32 at = offset_in_page(region->user_addr) + offset;
+		u32 part = min_t(u32, len, PAGE_SIZE - offset_in_page(at));
+		void *target = kmap_local_page(region->pin->pages[at >> PAGE_SHIFT]);
+
+		target += offset_in_page(at);
+		if (transfer->kind == RDSX_READ) {
+			memmove(bytes, target, part);
+		} else if (transfer->kind == RDSX_WRITE) {
+			memmove(target, bytes, part);
+		} else {
+			/* The peer's WRITE may have come just before, by adapter. */
+			if (from_peer)
+				rdsx_region_sync_part(region, &cursor, offset, target, part, true);
+			rdsx_apply_atomic(transfer, target, bytes);
+		}
+		/* Where DMA is not coherent, the next sync for the CPU would undo this. */
+		if (transfer->kind != RDSX_READ)
+			rdsx_region_sync_part(region, &cursor, offset, target, part, false);
+		kunmap_local(target);
+		offset += part;
+		bytes += part;
+		len -= part;
+	}
+}
+
+/**
+ * rdsx_region_serve - do part of an operation with the CPU
+ * @requester: for whom
+ * @transfer: the operation. Only what describes it is looked at, and not its pin
+ * @total: its length, which is checked whole for each part
+ * @offset: of this part
+ * @bytes: what a WRITE stores; or gets what a READ finds, or the old value of an atomic
+ * @len: of this part
+ *
+ * Context: takes the shard's lock, so a region is not touched once it is freed. Does not sleep.
+ * Return: 0; -EACCES for a bad key, range, access or alignment; -EPERM if the region had to be
+ * use-once and is not; or -EBUSY for an atomic that only the region's adapter may do.
+ */
+int rdsx_region_serve(const struct rdsx_requester *requester, const struct rdsx_transfer *transfer,
+		      u32 total, u32 offset, void *bytes, u32 len)
+{
+	u64 cookie = rdsx_cookie_make(transfer->key, transfer->tag);
+	struct rdsx_region *region = rdsx_region_lock(requester->net, cookie);
+	int err;
+
+	if (!region)
+		return -EACCES;
+	err = rdsx_region_check(region, requester, transfer, total);
+	if (!err)
+		rdsx_region_access(region, transfer, requester->addr,
+				   transfer->remote - rdsx_region_iova(region) + offset, bytes, len);
+	rdsx_region_unlock(region);
+	return err;
+}
+
+/* Carries out @transfer for a socket of @net. Returns false if it is refused. May sleep. */
+bool rdsx_transfer_in_software(const struct net *net, const struct rdsx_transfer *transfer)
+{
+	const struct rdsx_requester local = { net };
 	struct rdsx_pin *pin = transfer->pin;
-	struct sg_mapping_iter local;
+	struct sg_mapping_iter part;
 	u32 done = 0;
 
-	if (rdsx_transfer_is_atomic(transfer) && !IS_ALIGNED(transfer->remote, sizeof(u64)))
-		return false;
-
-	sg_miter_start(&local, pin->sg, pin->nr_sg,
-		       pin->writable ? SG_MITER_TO_SG : SG_MITER_FROM_SG);
-	while (sg_miter_next(&local)) {
-		local.consumed = rdsx_transfer_part(pool, transfer, done, local.addr, local.length);
-		if (!local.consumed)
-			break;
-		done += local.consumed;
+	sg_miter_start(&part, pin->sg, pin->nr_sg, pin->writable ? SG_MITER_TO_SG : SG_MITER_FROM_SG);
+	while (sg_miter_next(&part) &&
+	       !rdsx_region_serve(&local, transfer, pin->len, done, part.addr, part.length)) {
+		done += part.length;
 		cond_resched();
 	}
-	sg_miter_stop(&local);
+	sg_miter_stop(&part);
 	return done == pin->len;
 }

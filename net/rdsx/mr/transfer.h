@@ -5,7 +5,7 @@
 
 #include <linux/atomic.h>
 
-#include "mr/pin.h"
+#include "mr/mr.h"
 
 enum rdsx_transfer_kind {
 	RDSX_READ,
@@ -30,11 +30,17 @@ enum rdsx_transfer_state {
  * struct rdsx_transfer - one RDMA READ, WRITE or atomic, and the link's progress with it
  * @kind: what to do
  * @key: the rkey of the peer's region
+ * @tag: of its cookie
  * @remote: the address in that region
  * @pin: the local side; for an atomic, where the old value lands
  * @masked: an atomic that needs its masks
  * @fenced: a READ or atomic that no later WRITE or atomic of its socket may overtake
  * @follows_read: an atomic that must not run before the READ ahead of it has ended
+ * @repeatable: a WRITE that the program has marked as safe to repeat
+ * @repeated: it may have run on an earlier link, and goes in frames from now on
+ * @if_use_once: and is to run only if its region is use-once
+ * @framed: it goes in frames on this link, and proto/framed.c stands in for the link below
+ * @status: why a framed one has FAILED, as one of RDS_RDMA_REMOTE_ERROR and its kin
  * @compare_add: the value to compare with, or to add, as in &struct ib_atomic_wr
  * @compare_add_mask: the bits to compare; for an add, the bits that do not carry
  * @swap: the value that a compare-and-swap stores
@@ -50,11 +56,17 @@ enum rdsx_transfer_state {
 struct rdsx_transfer {
 	enum rdsx_transfer_kind kind;
 	u32 key;
+	u8 tag;
 	u64 remote;
 	struct rdsx_pin *pin;
 	bool masked;
 	bool fenced;
 	bool follows_read;
+	bool repeatable;
+	bool repeated;
+	bool if_use_once;
+	bool framed;
+	u8 status;
 	u64 compare_add;
 	u64 compare_add_mask;
 	u64 swap;
@@ -68,6 +80,14 @@ struct rdsx_transfer {
 	u32 next_offset;
 	u32 posted;
 };
+
+/* Aims @transfer at the bytes from @offset on in the region of @cookie. */
+static inline void rdsx_transfer_aim(struct rdsx_transfer *transfer, u64 cookie, u64 offset)
+{
+	transfer->key = lower_32_bits(cookie);
+	transfer->tag = rdsx_cookie_tag(cookie);
+	transfer->remote = upper_32_bits(cookie) + offset;
+}
 
 static inline enum rdsx_transfer_state rdsx_transfer_state(const struct rdsx_transfer *transfer)
 {

@@ -4,52 +4,52 @@
 
 #include "mr/pool.h"
 
-static struct rdsx_region *rdsx_region_find_owned(struct rdsx_shard *shard,
-						  struct rdsx_mr_owner *owner,
-						  u32 key)
+/* rdsx_region_lock(), for a region of @owner. */
+static struct rdsx_region *rdsx_region_lock_owned(const struct rdsx_mr_owner *owner, u64 cookie)
 {
-	struct rdsx_region *region = rdsx_region_find(shard, key);
+	struct rdsx_region *region = rdsx_region_lock(owner->net, cookie);
 
-	return region && region->owner == owner ? region : NULL;
+	if (!region || region->owner == owner)
+		return region;
+	rdsx_region_unlock(region);
+	return NULL;
 }
 
 /*
- * Records that @owner is about to send @key to @peer, and syncs the region for the adapter. Returns
- * 1 for a use-once region, 0 for another, or -EINVAL if @owner has none with @key. Takes the
- * shard's lock; does not sleep.
+ * Records that @owner is about to send @cookie to @peer, and syncs the region for the adapter.
+ * Returns 1 for a use-once region, and 0 for another; or -EINVAL if @owner has none with @cookie,
+ * or if the peer can reach @only one pool and the region is in another. Does not sleep.
  */
-int rdsx_region_pass(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key, u32 peer)
+int rdsx_region_pass(struct rdsx_mr_owner *owner, u64 cookie, u32 peer,
+		     const struct rdsx_mr_pool *only)
 {
-	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
-	struct rdsx_region *region;
+	struct rdsx_region *region = rdsx_region_lock_owned(owner, cookie);
 	int ret = -EINVAL;
 
-	spin_lock_bh(&shard->lock);
-	region = rdsx_region_find_owned(shard, owner, key);
-	if (region) {
+	if (!region)
+		return ret;
+	if (!only || region->shard->pool == only) {
 		rdsx_region_sync(region, false);
 		ret = region->use_once;
 		region->peer = region->peer && region->peer != peer ? RDSX_SEVERAL_PEERS : peer;
 	}
-	spin_unlock_bh(&shard->lock);
+	rdsx_region_unlock(region);
 	return ret;
 }
 
 /*
- * Gives @notifier to the new region of @owner that has @key, or ends it if that is gone already.
+ * Gives @notifier to the new region of @owner that has @cookie, or ends it if that is gone already.
  * Takes the shard's lock; does not sleep.
  */
-void rdsx_region_set_notifier(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key,
+void rdsx_region_set_notifier(struct rdsx_mr_owner *owner, u64 cookie,
 			      struct rdsx_pin_notifier *notifier)
 {
-	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
-	struct rdsx_region *region;
+	struct rdsx_region *region = rdsx_region_lock_owned(owner, cookie);
 
-	spin_lock_bh(&shard->lock);
-	region = rdsx_region_find_owned(shard, owner, key);
-	if (region)
+	if (region) {
 		swap(region->pin->notifier, notifier);
-	spin_unlock_bh(&shard->lock);
+		rdsx_region_unlock(region);
+	}
 	if (notifier)
 		notifier->end(notifier, true);
 }
@@ -68,10 +68,16 @@ static void rdsx_region_release(struct rdsx_region *region, bool closing)
 {
 	struct rdsx_shard *shard = region->shard;
 
+	if (unlikely(!region->mr)) {
+		rdsx_region_end_bare(region);
+		return;
+	}
 	if (region->peer == RDSX_NO_PEER)
 		WRITE_ONCE(region->owner->keys_at_large, true);
 	rdsx_region_disown(region);
-	if (!region->urgent && time_before(jiffies, region->grace_until)) {
+	if (unlikely(shard->detached)) {
+		rdsx_region_move(region, RDSX_REGION_DROP);
+	} else if (!region->urgent && time_before(jiffies, region->grace_until)) {
 		rdsx_pool_uncharge(shard->pool, region->pin);
 		rdsx_region_move(region, RDSX_REGION_GRACE);
 		rdsx_mr_gc_wake_in(shard->pool, max_t(long, region->grace_until - jiffies, 0));
@@ -82,34 +88,30 @@ static void rdsx_region_release(struct rdsx_region *region, bool closing)
 }
 
 /*
- * Handles a message that reports an RDMA operation on @key: syncs the region for the CPU, and frees
- * it if it is use-once. @may_be_reading gives it mr_grace_ms before invalidation, since an in-tree
- * peer sends the message before its READ ends. Takes the shard's lock; does not sleep.
+ * Handles a message that reports an RDMA operation on @cookie: syncs the region for the CPU, and
+ * frees it if it is use-once. @may_be_reading gives it mr_grace_ms before invalidation, since an
+ * in-tree peer sends the message before its READ ends. Takes the shard's lock; does not sleep.
  */
-void rdsx_region_used(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key,
-		      bool may_be_reading)
+void rdsx_region_used(struct rdsx_mr_owner *owner, u64 cookie, bool may_be_reading)
 {
-	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
-	struct rdsx_region *region;
+	struct rdsx_region *region = rdsx_region_lock_owned(owner, cookie);
 
-	spin_lock_bh(&shard->lock);
-	region = rdsx_region_find_owned(shard, owner, key);
-	if (region) {
-		rdsx_region_sync(region, true);
-		region->grace_until = jiffies;
-		if (may_be_reading)
-			region->grace_until += rdsx_setting_jiffies(mr_grace_ms);
-		if (region->use_once)
-			rdsx_region_release(region, false);
-	}
-	spin_unlock_bh(&shard->lock);
+	if (!region)
+		return;
+	rdsx_region_sync(region, true);
+	region->grace_until = jiffies;
+	if (may_be_reading)
+		region->grace_until += rdsx_setting_jiffies(mr_grace_ms);
+	if (region->use_once)
+		rdsx_region_release(region, false);
+	rdsx_region_unlock(region);
 }
 
 /*
  * Calls @visit, under the lock of its shard, for each region that @owner was the last to register,
  * until that returns true. Returns whether it did. Does not sleep.
  */
-static bool rdsx_owner_visit(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner,
+static bool rdsx_owner_visit(struct rdsx_mr_owner *owner,
 			     bool (*visit)(struct rdsx_region *region, void *arg), void *arg)
 {
 	unsigned long id = 0;
@@ -119,7 +121,7 @@ static bool rdsx_owner_visit(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *ow
 		struct rdsx_region *region;
 
 		rcu_read_lock();
-		region = xa_load(&pool->by_key, id - 1);
+		region = rdsx_owner_region(owner, id);
 		if (region) {
 			spin_lock_bh(&region->shard->lock);
 			found = region->owner == owner && visit(region, arg);
@@ -132,31 +134,25 @@ static bool rdsx_owner_visit(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *ow
 
 static bool rdsx_region_list_if_in_use(struct rdsx_region *region, void *keys)
 {
+	struct rdsx_region_key *key = NULL;
+
 	if (region->state == RDSX_REGION_IN_USE)
-		rdsx_region_list_key(region, keys);
+		key = kmalloc(sizeof(*key), GFP_ATOMIC | __GFP_NOWARN);
+	if (key) {
+		key->peer = region->peer;
+		key->cookie = rdsx_region_cookie(region);
+		list_add_tail(&key->node, keys);
+	}
 	return false;
 }
 
 /*
- * Appends to @keys the keys that @owner has in use, or had when the adapter was removed. The caller
- * frees them with rdsx_region_keys_free(). Takes the shards' locks; does not sleep.
+ * Appends to @keys those that @owner has in use, as far as memory allows. The caller frees them
+ * with rdsx_region_keys_free(). Takes the shards' locks; does not sleep.
  */
-void rdsx_regions_list(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner,
-		       struct list_head *keys)
+void rdsx_regions_list(struct rdsx_mr_owner *owner, struct list_head *keys)
 {
-	struct rdsx_region_key *key, *next;
-	struct rdsx_shard *shard;
-
-	rdsx_owner_visit(pool, owner, rdsx_region_list_if_in_use, keys);
-	for (shard = pool->shards; rdsx_mr_pool_gone(pool) &&
-	     shard < rdsx_shards_end(pool); shard++) {
-		spin_lock_bh(&shard->lock);
-		list_for_each_entry_safe(key, next, &shard->lost, node) {
-			if (key->owner == owner)
-				list_move_tail(&key->node, keys);
-		}
-		spin_unlock_bh(&shard->lock);
-	}
+	rdsx_owner_visit(owner, rdsx_region_list_if_in_use, keys);
 }
 
 static bool rdsx_region_close(struct rdsx_region *region, void *revoked)
@@ -171,25 +167,39 @@ static bool rdsx_region_close(struct rdsx_region *region, void *revoked)
 	return false;
 }
 
-/* Whether @region has been freed, and the key that it then had may still work. */
-static bool rdsx_region_key_lingers(struct rdsx_region *region, void *unused)
+/* Whether @region is in @pool and has been freed, and the key that it then had may still work. */
+static bool rdsx_region_key_lingers(struct rdsx_region *region, void *pool)
 {
-	return region->valid && region->pin && region->state != RDSX_REGION_IN_USE &&
+	return region->shard->pool == pool && region->valid && region->pin &&
+	       region->state != RDSX_REGION_IN_USE &&
 	       (region->state != RDSX_REGION_REGISTERING || region->reused);
 }
 
-/*
- * Frees all regions of @owner, and sleeps until its keys are invalid, including those freed
- * earlier. If the keys were @revoked at the peers, the MRs in use are retired. Returns false if
- * connect_timeout_ms was not enough.
+/**
+ * rdsx_regions_close - free all regions of an owner, and wait until no peer can reach their pages
+ * @owner: a socket that is closing
+ * @revoked: the peers have been told of the keys in use, whose MRs are therefore retired
+ * @holders: the peers that were sent a key
+ * @patience: for READs that outlast their keys, as rdsx_mr_pool_end_reads() takes it
+ *
+ * Context: process; sleeps. The keys of each adapter get connect_timeout_ms to become invalid.
  */
-bool rdsx_regions_free_all(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, bool revoked)
+void rdsx_regions_close(struct rdsx_mr_owner *owner, bool revoked, struct rdsx_id_set *holders,
+			long patience)
 {
-	rdsx_owner_visit(pool, owner, rdsx_region_close, &revoked);
-	return wait_event_idle_timeout(pool->changed,
-				       !rdsx_owner_visit(pool, owner, rdsx_region_key_lingers,
-							 NULL),
-				       rdsx_setting_jiffies(connect_timeout_ms));
+	struct rdsx_mr_pool *pool;
+
+	if (bitmap_empty(owner->tags, RDSX_TAGS))
+		return;
+	rdsx_owner_visit(owner, rdsx_region_close, &revoked);
+	rdsx_for_each_pool(pool, owner->net) {
+		if (!test_bit(pool->limits.tag, owner->tags))
+			continue;
+		wait_event_idle_timeout(pool->changed,
+					!rdsx_owner_visit(owner, rdsx_region_key_lingers, pool),
+					rdsx_setting_jiffies(connect_timeout_ms));
+		rdsx_mr_pool_end_reads(pool, holders, owner->keys_at_large, patience);
+	}
 }
 
 static bool rdsx_reg_qp_settled(struct rdsx_mr_pool *pool)
@@ -264,7 +274,9 @@ static void rdsx_region_kill(struct rdsx_region *region, struct rdsx_chain *chai
 	}
 }
 
-static int rdsx_region_free_now(struct rdsx_shard *shard, struct rdsx_mr_owner *owner, u32 key)
+/* Returns as rdsx_region_invalidate() does, and sets @peer to who was sent the key. */
+static int rdsx_region_free_now(struct rdsx_shard *shard, struct rdsx_mr_owner *owner, u64 cookie,
+				u32 *peer)
 {
 	struct rdsx_mr_pool *pool = shard->pool;
 	struct rdsx_region *region;
@@ -278,48 +290,66 @@ static int rdsx_region_free_now(struct rdsx_shard *shard, struct rdsx_mr_owner *
 	if (!chain)
 		return -ENOMEM;
 
-	spin_lock_bh(&shard->lock);
-	region = rdsx_region_find_owned(shard, owner, key);
-	if (region)
-		rdsx_region_kill(region, chain);
-	spin_unlock_bh(&shard->lock);
-
-	if (region)
+	region = rdsx_region_lock_owned(owner, cookie);
+	if (region) {
+		*peer = region->peer;
+		if (region->shard == shard && !shard->detached)
+			rdsx_region_kill(region, chain);
+		else
+			rdsx_region_release(region, false);
+		rdsx_region_unlock(region);
 		err = rdsx_region_await_death(region, chain);
+	}
 	rdsx_chain_put(chain);
 	return err;
 }
 
-/**
- * rdsx_region_free - give a region back to the pool
- * @pool: its pool
- * @owner: who registered it
- * @key: its key
- * @invalidate: post the LOCAL_INV now, and wait until the key is invalid
- * @peer: if not NULL, gets the peer that the key was sent to
- *
- * Context: takes the shard's lock. Sleeps only with @invalidate.
- * Return: 0 or -EINVAL. When waiting, also -ETIMEDOUT or -EINTR if the region
- * is freed but its key may live on, and -ENOMEM or -ERESTARTSYS if it is not freed.
- */
-int rdsx_region_free(struct rdsx_mr_pool *pool, struct rdsx_mr_owner *owner, u32 key,
-		     bool invalidate,
-		     u32 *peer)
+/* Gives the region of @owner that has @cookie back to its pool, or is -EINVAL. Does not sleep. */
+int rdsx_region_free(struct rdsx_mr_owner *owner, u64 cookie)
 {
-	struct rdsx_shard *shard = rdsx_key_shard(pool, key);
-	struct rdsx_region *region;
-
-	spin_lock_bh(&shard->lock);
-	region = rdsx_region_find_owned(shard, owner, key);
-	if (region && peer)
-		*peer = region->peer;
-	if (region && !invalidate)
-		rdsx_region_release(region, false);
-	spin_unlock_bh(&shard->lock);
+	struct rdsx_region *region = rdsx_region_lock_owned(owner, cookie);
 
 	if (!region)
 		return -EINVAL;
-	return invalidate ? rdsx_region_free_now(shard, owner, key) : 0;
+	rdsx_region_release(region, false);
+	rdsx_region_unlock(region);
+	return 0;
+}
+
+/**
+ * rdsx_region_invalidate - free a region, and wait until no peer can reach its pages
+ * @owner: who registered it
+ * @cookie: its cookie
+ * @holders: the peers that @owner has sent any key
+ *
+ * Context: process; sleeps.
+ * Return: 0 or -EINVAL; -ETIMEDOUT or -EINTR if the region is freed but its key may live on; or
+ * -ENOMEM or -ERESTARTSYS if it is not freed.
+ */
+int rdsx_region_invalidate(struct rdsx_mr_owner *owner, u64 cookie, struct rdsx_id_set *holders)
+{
+	struct rdsx_region *region = rdsx_region_lock_owned(owner, cookie);
+	struct rdsx_readers readers = {};
+	struct rdsx_shard *shard;
+	int err;
+
+	if (!region)
+		return -EINVAL;
+	if (!region->mr) {
+		rdsx_region_release(region, false);
+		rdsx_region_unlock(region);
+		return 0;
+	}
+	shard = region->shard;
+	kref_get(&shard->pool->kref);
+	rdsx_region_unlock(region);
+
+	err = rdsx_region_free_now(shard, owner, cookie, &readers.peer);
+	if (readers.peer == RDSX_SEVERAL_PEERS)
+		readers = (struct rdsx_readers){ .peers = holders };
+	err = err ?: rdsx_mr_pool_await_reads(shard->pool, readers);
+	rdsx_mr_pool_put(shard->pool);
+	return err;
 }
 
 /* Has the dirty regions of @shard invalidated now, and with an @mm its regions in grace too. */
@@ -344,24 +374,42 @@ static bool rdsx_region_of_process(const struct rdsx_region *region, const void 
 	return region->pin->mm == mm;
 }
 
-/*
- * Has the GC invalidate all dirty regions now. With @wait it also ends the grace of the current
- * process's regions, and sleeps until none that it freed has pages; it may then return -ETIMEDOUT
- * or -ERESTARTSYS. Takes the shards' locks.
- */
-int rdsx_regions_flush(struct rdsx_mr_pool *pool, bool wait)
+/* Has the GC invalidate all dirty regions now, and those of @mm in grace. Takes the shards' locks. */
+void rdsx_pool_flush(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
 {
 	struct rdsx_shard *shard;
-	int err;
 
 	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
-		rdsx_shard_flush(shard, wait ? current->mm : NULL);
-	if (!wait)
-		return 0;
+		rdsx_shard_flush(shard, mm);
+}
 
-	err = wait_event_interruptible_hrtimeout(pool->changed,
-						 !rdsx_pool_has_freed(pool, rdsx_region_of_process,
-								      current->mm),
-						 rdsx_invalidate_timeout());
-	return err == -ETIME ? -ETIMEDOUT : err;
+static int rdsx_pool_await_flush(struct rdsx_mr_pool *pool)
+{
+	int err = wait_event_interruptible_hrtimeout(pool->changed,
+						     !rdsx_pool_has_freed(pool, rdsx_region_of_process,
+									  current->mm),
+						     rdsx_invalidate_timeout());
+
+	if (err)
+		return err == -ETIME ? -ETIMEDOUT : err;
+	/* This covers the keys of all the process's sockets. */
+	return rdsx_mr_pool_await_reads(pool, RDSX_ANY_READER);
+}
+
+/*
+ * Has all dirty regions of @net invalidated now. With @wait it also ends the grace of the current
+ * process's regions, and sleeps until no peer can reach one that it has freed; it may then return
+ * -ETIMEDOUT, -EINTR or -ERESTARTSYS.
+ */
+int rdsx_regions_flush(const struct net *net, bool wait)
+{
+	struct rdsx_mr_pool *pool;
+	int err = 0;
+
+	rdsx_for_each_pool(pool, net) {
+		rdsx_pool_flush(pool, wait ? current->mm : NULL);
+		if (wait && !err)
+			err = rdsx_pool_await_flush(pool);
+	}
+	return err;
 }

@@ -10,6 +10,7 @@
 #define RDSX_MARK_FAILS_OVER	0x02
 #define RDSX_MARK_PROBES	0x04
 #define RDSX_REQUEST_IF_USE_ONCE 0x01
+#define RDSX_REQUEST_CAN_POST	0x02
 #define RDSX_MINOR_MASK		0x0003
 
 /* What follows the two addresses in private data. */
@@ -492,7 +493,8 @@ void rdsx_request_encode(u8 *out, const struct rdsx_wire_request *in)
 
 	*(struct rdsx_raw_request *)out = (struct rdsx_raw_request){
 		.kind = in->kind,
-		.flags = in->if_use_once ? RDSX_REQUEST_IF_USE_ONCE : 0,
+		.flags = (in->if_use_once ? RDSX_REQUEST_IF_USE_ONCE : 0) |
+			 (in->can_post ? RDSX_REQUEST_CAN_POST : 0),
 		.tag = in->tag,
 		.key = htonl(in->key),
 		.remote = cpu_to_be64(in->remote),
@@ -515,6 +517,7 @@ enum rdsx_wire_fault rdsx_request_decode(struct rdsx_wire_request *out, const u8
 	*out = (struct rdsx_wire_request){
 		.kind = raw->kind,
 		.if_use_once = raw->flags & RDSX_REQUEST_IF_USE_ONCE,
+		.can_post = raw->flags & RDSX_REQUEST_CAN_POST,
 		.tag = raw->tag,
 		.key = ntohl(raw->key),
 		.remote = be64_to_cpu(raw->remote),
@@ -535,6 +538,23 @@ enum rdsx_wire_fault rdsx_request_decode(struct rdsx_wire_request *out, const u8
 		return RDSX_WIRE_BAD_FRAME;
 	for (i = 0; i < 4 && atomic; i++)
 		out->operands[i] = get_unaligned_be64(in + RDSX_TUNED_REQUEST_LEN + 8 * i);
+	return RDSX_WIRE_OK;
+}
+
+/* Writes the first RDSX_TUNED_RESPONSE_LEN bytes of a RESPONSE body. */
+void rdsx_response_encode(u8 *out, u8 status)
+{
+	put_unaligned_be32(status << 24, out);
+}
+
+/* Checks a RESPONSE body of @len bytes, and gives its @status. Only a success has more bytes. */
+enum rdsx_wire_fault rdsx_response_decode(u8 *status, const u8 *in, u32 len)
+{
+	if (len < RDSX_TUNED_RESPONSE_LEN)
+		return RDSX_WIRE_SHORT;
+	*status = in[0];
+	if (*status > RDSX_RESPONSE_USE_ADAPTER || (*status && len > RDSX_TUNED_RESPONSE_LEN))
+		return RDSX_WIRE_BAD_FRAME;
 	return RDSX_WIRE_OK;
 }
 

@@ -187,6 +187,7 @@ enum rdsx_request_kind {
 struct rdsx_wire_request {
 	u8 kind;
 	bool if_use_once;
+	bool can_post;		/* an atomic that its sender could give to the adapters instead */
 	u8 tag;
 	u32 key;
 	u64 remote;
@@ -232,6 +233,8 @@ void rdsx_addresses_encode(u8 *out, const struct rdsx_addresses *in);
 enum rdsx_wire_fault rdsx_addresses_decode(struct rdsx_addresses *out, const u8 *in, u32 len);
 void rdsx_request_encode(u8 *out, const struct rdsx_wire_request *in);
 enum rdsx_wire_fault rdsx_request_decode(struct rdsx_wire_request *out, const u8 *in, u32 len);
+void rdsx_response_encode(u8 *out, u8 status);
+enum rdsx_wire_fault rdsx_response_decode(u8 *status, const u8 *in, u32 len);
 void rdsx_no_socket_encode(u8 *out, const struct rdsx_no_socket *in);
 enum rdsx_wire_fault rdsx_no_socket_decode(struct rdsx_no_socket *out, const u8 *in, u32 len);
 

@@ -107,7 +107,7 @@ static bool rdsx_close_revoke_at(struct rdsx_sock *rs, struct list_head *keys,
 		if (key->peer != conn->peer_id && key->peer != RDSX_NO_PEER &&
 		    key->peer != RDSX_SEVERAL_PEERS)
 			continue;
-		message = rdsx_flow_revocation(rdsx_sock_flow(rs, conn), key->key);
+		message = rdsx_flow_revocation(rdsx_sock_flow(rs, conn), key->cookie);
 		if (!message)
 			break;
 		rdsx_send_charge(rs, message);
@@ -142,7 +142,7 @@ static bool rdsx_close_revoke(struct rdsx_sock *rs, struct list_head *keys)
 	unsigned long id = 0;
 
 	rdsx_close_guess_holders(rs, keys);
-	while (!list_empty(keys) && rdsx_id_set_next(&rs->regions.key_holders, &id)) {
+	while (rdsx_id_set_next(&rs->regions.key_holders, &id)) {
 		struct rdsx_conn *conn = NULL;
 
 		/* The peer can use a key at any TOS. */
@@ -168,16 +168,13 @@ static bool rdsx_close_revoke(struct rdsx_sock *rs, struct list_head *keys)
  */
 void rdsx_close_traffic(struct rdsx_sock *rs)
 {
-	struct rdsx_mr_pool *pool = rcu_dereference_protected(rs->regions.pool, true);
-	bool revoked = false;
+	bool revoked;
 	LIST_HEAD(keys);
 
 	rdsx_send_drop_conn(rs);
 	rdsx_close_sends(rs);
-	if (pool) {
-		rdsx_regions_list(pool, &rs->regions.owner, &keys);
-		revoked = rdsx_close_revoke(rs, &keys);
-		rdsx_region_keys_free(&keys);
-	}
+	rdsx_regions_list(&rs->regions.owner, &keys);
+	revoked = !list_empty(&keys) && rdsx_close_revoke(rs, &keys);
+	rdsx_region_keys_free(&keys);
 	rdsx_sock_regions_close(rs, revoked, rdsx_close_patience());
 }

@@ -82,9 +82,7 @@ int rdsx_cmsgs_parse(struct rdsx_sock *rs, struct msghdr *msg, struct rdsx_cmsgs
 	    (cmsgs->zerocopy && (!sock_flag(&rs->sk, SOCK_ZEROCOPY) || !msg_data_left(msg))))
 		return -EINVAL;
 	kinds = (cmsgs->rdma || cmsgs->atomic) + !!cmsgs->map + !!cmsgs->dest;
-	if (kinds > 1 || (cmsgs->dest && rs->transport != RDS_TRANS_IB))
-		return -EINVAL;
-	return kinds && rs->transport != RDS_TRANS_IB ? -EOPNOTSUPP : 0;
+	return kinds > 1 ? -EINVAL : 0;
 }
 
 /* Pins @ranges for the tx_req's next operation, whose transfer the caller has described. */
@@ -99,7 +97,7 @@ static int rdsx_tx_req_add_op(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 	if (IS_ERR(pin))
 		return PTR_ERR(pin);
 
-	err = rdsx_mr_pool_charge(cmsgs->pool, pin);
+	err = rdsx_regions_charge(sock_net(&rs->sk), pin);
 	op->notifier = err ? NULL : rdsx_notifier_create(rs, token, flags & RDS_RDMA_NOTIFY_ME);
 	if (!op->notifier) {
 		rdsx_pin_destroy(pin, false);
@@ -134,8 +132,7 @@ static int rdsx_cmsgs_add_rdma(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 	const struct rds_rdma_args *args = cmsgs->rdma;
 	int err;
 
-	if (args->remote_vec.bytes > rdsx_mr_pool_limits(cmsgs->pool)->max_bytes ||
-	    args->nr_local > RDSX_RANGES_MAX)
+	if (args->remote_vec.bytes > cmsgs->limits.max_bytes || args->nr_local > RDSX_RANGES_MAX)
 		return -EMSGSIZE;
 	if (!args->nr_local)
 		return -EINVAL;
@@ -146,10 +143,10 @@ static int rdsx_cmsgs_add_rdma(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 
 	cmsgs->req->ops[0].transfer = (struct rdsx_transfer){
 		.kind = args->flags & RDS_RDMA_READWRITE ? RDSX_WRITE : RDSX_READ,
-		.key = lower_32_bits(args->cookie),
-		.remote = upper_32_bits(args->cookie) + args->remote_vec.addr,
 		.fenced = args->flags & RDS_RDMA_FENCE,
+		.repeatable = args->flags & RDSX_RDMA_REPEATABLE,
 	};
+	rdsx_transfer_aim(&cmsgs->req->ops[0].transfer, args->cookie, args->remote_vec.addr);
 	err = rdsx_ranges_copy(ranges, args) ?:
 	      rdsx_tx_req_add_op(rs, cmsgs, ranges, args->nr_local, args->flags, args->user_token);
 	if (ranges != few)
@@ -160,12 +157,9 @@ static int rdsx_cmsgs_add_rdma(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 /* A masked atomic whose masks change nothing is a plain one, which more adapters serve. */
 static struct rdsx_transfer rdsx_atomic_transfer(int type, const struct rds_atomic_args *args)
 {
-	struct rdsx_transfer transfer = {
-		.key = lower_32_bits(args->cookie),
-		.remote = upper_32_bits(args->cookie) + args->remote_addr,
-		.fenced = args->flags & RDS_RDMA_FENCE,
-	};
+	struct rdsx_transfer transfer = { .fenced = args->flags & RDS_RDMA_FENCE };
 
+	rdsx_transfer_aim(&transfer, args->cookie, args->remote_addr);
 	if (type == RDS_CMSG_ATOMIC_FADD || type == RDS_CMSG_MASKED_ATOMIC_FADD) {
 		transfer.kind = RDSX_FETCH_ADD;
 		transfer.compare_add = args->fadd.add;
@@ -187,13 +181,12 @@ static struct rdsx_transfer rdsx_atomic_transfer(int type, const struct rds_atom
 
 static int rdsx_cmsgs_add_atomic(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs)
 {
-	const struct rdsx_mr_limits *limits = rdsx_mr_pool_limits(cmsgs->pool);
 	struct rdsx_op *op = &cmsgs->req->ops[cmsgs->req->nr_ops];
 	const struct rds_atomic_args *args = cmsgs->atomic;
 	struct rds_iovec result = { args->local_addr, sizeof(u64) };
 
 	op->transfer = rdsx_atomic_transfer(cmsgs->atomic_type, args);
-	if (!(op->transfer.masked ? limits->masked_atomics : limits->atomics))
+	if (!(op->transfer.masked ? cmsgs->limits.masked_atomics : cmsgs->limits.atomics))
 		return -EOPNOTSUPP;
 	if (!IS_ALIGNED(result.addr, sizeof(u64)) || rdsx_range_wraps(&result))
 		return -EFAULT;
@@ -226,8 +219,7 @@ static int rdsx_cmsgs_make_req(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 	if (cmsgs->rdma) {
 		err = rdsx_cmsgs_add_rdma(rs, cmsgs);
 		silent &= !!(cmsgs->rdma->flags & RDS_RDMA_SILENT);
-		envelope->options = RDSX_ENVELOPE_RDMA_KEY;
-		envelope->rdma_key = lower_32_bits(cmsgs->rdma->cookie);
+		rdsx_envelope_name_region(envelope, cmsgs->rdma->cookie);
 	}
 	if (cmsgs->atomic) {
 		err = err ?: rdsx_cmsgs_add_atomic(rs, cmsgs);
@@ -249,13 +241,13 @@ static int rdsx_cmsgs_add_cookie(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 	int err;
 
 	if (cmsgs->dest)
-		return rdsx_sock_pass_cookie(rs, cmsgs->pool, rs->conn, *cmsgs->dest, envelope);
+		return rdsx_sock_pass_cookie(rs, rs->conn, *cmsgs->dest, envelope);
 	if (!cmsgs->map)
 		return 0;
 
-	err = rdsx_sock_map(rs, cmsgs->pool, rs->conn,
-			    &(struct rdsx_map_args){ *cmsgs->map, cmsgs->access },
-			    &envelope->cookie);
+	err = rdsx_sock_map(rs, rs->conn, &(struct rdsx_map_args){
+				*cmsgs->map, cmsgs->access, .port = envelope->to_port
+			    }, &envelope->cookie);
 	cmsgs->mapped = err ? 0 : envelope->cookie;
 	envelope->options = RDSX_ENVELOPE_COOKIE;
 	if (cmsgs->map->flags & RDS_RDMA_USE_ONCE)
@@ -270,14 +262,9 @@ static int rdsx_cmsgs_add_cookie(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 int rdsx_cmsgs_prepare(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs,
 		       struct rdsx_envelope *envelope)
 {
-	if (cmsgs->rdma || cmsgs->atomic || cmsgs->map || cmsgs->dest) {
-		struct rdsx_mr_pool *pool = rdsx_sock_pool(rs);
+	int err = cmsgs->rdma || cmsgs->atomic ? rdsx_sock_limits(rs, rs->conn, &cmsgs->limits) : 0;
 
-		if (IS_ERR(pool))
-			return PTR_ERR(pool);
-		cmsgs->pool = pool;
-	}
-	return rdsx_cmsgs_make_req(rs, cmsgs, envelope) ?:
+	return err ?: rdsx_cmsgs_make_req(rs, cmsgs, envelope) ?:
 	       rdsx_cmsgs_add_cookie(rs, cmsgs, envelope);
 }
 
@@ -313,7 +300,5 @@ void rdsx_cmsgs_finish(struct rdsx_sock *rs, struct rdsx_cmsgs *cmsgs, bool sent
 	else if (cmsgs->cookie)
 		cmsgs->cookie->free(cmsgs->cookie);
 	if (cmsgs->mapped && !sent)
-		rdsx_region_free(cmsgs->pool, &rs->regions.owner, cmsgs->mapped, false, NULL);
-	if (cmsgs->pool)
-		rdsx_mr_pool_put(cmsgs->pool);
+		rdsx_region_free(&rs->regions.owner, cmsgs->mapped);
 }

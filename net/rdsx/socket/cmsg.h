@@ -16,11 +16,11 @@
  * @zerocopy: the body of RDS_CMSG_ZCOPY_COOKIE
  * @atomic_type: the cmsg type of @atomic
  * @access: what peers may do with the region of @map
- * @pool: held from rdsx_cmsgs_prepare() to rdsx_cmsgs_finish(), if needed
+ * @limits: for @rdma and @atomic
  * @req: for the message. Clear it once something has taken it
  * @cookie: the notifier for @zerocopy, unless @req has it
  * @umem_offset: where in the payload the tx_req's umem begins
- * @mapped: the key of the region that @map made, if it did
+ * @mapped: the cookie of the region that @map made, if it did
  *
  * The bodies lie in the kernel's copy of the control buffer, and are NULL if absent.
  */
@@ -35,7 +35,7 @@ struct rdsx_cmsgs {
 	int atomic_type;
 	u8 access;
 
-	struct rdsx_mr_pool *pool;
+	struct rdsx_mr_limits limits;
 	struct rdsx_tx_req *req;
 	struct rdsx_notifier *cookie;
 	u32 umem_offset;

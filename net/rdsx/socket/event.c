@@ -211,7 +211,7 @@ static void rdsx_events_region_ended(struct rdsx_pin_notifier *notifier, bool gi
 }
 
 /* Has @rs told when its new region with @cookie has ended. Sleeps. Returns 0 or -ENOMEM. */
-int rdsx_events_follow_region(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, u64 cookie)
+int rdsx_events_follow_region(struct rdsx_sock *rs, u64 cookie)
 {
 	struct rdsx_region_watch *watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
 
@@ -219,7 +219,7 @@ int rdsx_events_follow_region(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, u
 		return -ENOMEM;
 	*watch = (struct rdsx_region_watch){ { rdsx_events_region_ended }, rs, cookie };
 	sock_hold(&rs->sk);
-	rdsx_region_set_notifier(pool, &rs->regions.owner, cookie, &watch->notifier);
+	rdsx_region_set_notifier(&rs->regions.owner, cookie, &watch->notifier);
 	return 0;
 }
 

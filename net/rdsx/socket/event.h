@@ -18,7 +18,7 @@ void rdsx_events_no_socket(struct rdsx_laddr *laddr, const struct rdsx_conn_name
 			   const struct rdsx_no_socket *report);
 void rdsx_events_send_failed(struct rdsx_sock *rs, const struct rdsx_conn_name *name,
 			     const struct rdsx_tx_msg *message);
-int rdsx_events_follow_region(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, u64 cookie);
+int rdsx_events_follow_region(struct rdsx_sock *rs, u64 cookie);
 size_t rdsx_events_peek(struct rdsx_sock *rs, struct rdsx_news *news);
 void rdsx_events_consume(struct rdsx_sock *rs, const struct rdsx_news *news);
 int rdsx_events_report(struct rdsx_sock *rs, struct msghdr *msg, bool peek);

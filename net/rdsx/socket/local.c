@@ -4,7 +4,7 @@
 #include "socket/notifier.h"
 
 /* Returns the status of the first operation that failed, if any did. */
-static int rdsx_tx_req_run_local(struct rdsx_tx_req *req, struct rdsx_mr_pool *pool)
+static int rdsx_tx_req_run_local(struct rdsx_tx_req *req, const struct net *net)
 {
 	int status = RDS_RDMA_SUCCESS;
 	struct rdsx_op *op;
@@ -12,7 +12,7 @@ static int rdsx_tx_req_run_local(struct rdsx_tx_req *req, struct rdsx_mr_pool *p
 	rdsx_tx_req_count(req);
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		op->transfer.state = RDSX_TRANSFER_DONE;
-		if (!status && !rdsx_transfer_in_software(pool, &op->transfer))
+		if (!status && !rdsx_transfer_in_software(net, &op->transfer))
 			status = RDS_RDMA_REMOTE_ERROR;
 		if (status)
 			rdsx_count(rdma_failed);
@@ -22,12 +22,11 @@ static int rdsx_tx_req_run_local(struct rdsx_tx_req *req, struct rdsx_mr_pool *p
 }
 
 /*
- * Sends on a loopback conn. The CPU does the RDMA of @req, if there is one, in the regions of
- * @pool. On success everything is over, and the notifiers are given. The caller keeps @req. Under
- * the socket's mutex; sleeps.
+ * Sends on a loopback conn. The CPU does the RDMA of @req, if there is one. On success everything is
+ * over, and the notifiers are given. The caller keeps @req. Under the socket's mutex; sleeps.
  */
 int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope,
-		    struct iov_iter *from, struct rdsx_tx_req *req, struct rdsx_mr_pool *pool)
+		    struct iov_iter *from, struct rdsx_tx_req *req)
 {
 	struct rdsx_rx_msg *datagram = rdsx_rx_msg_from_iter(envelope, from);
 	int status;
@@ -35,7 +34,7 @@ int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope
 	if (IS_ERR(datagram))
 		return PTR_ERR(datagram);
 	rdsx_count_add(copy_from_user, envelope->len);
-	status = req ? rdsx_tx_req_run_local(req, pool) : RDS_RDMA_SUCCESS;
+	status = req ? rdsx_tx_req_run_local(req, conn->laddr->net->rdma.net) : RDS_RDMA_SUCCESS;
 	if (status || (envelope->options & RDSX_ENVELOPE_SILENT))
 		rdsx_rx_msg_free(datagram);
 	else

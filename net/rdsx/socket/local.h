@@ -6,6 +6,6 @@
 #include "socket/sock.h"
 
 int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope,
-		    struct iov_iter *from, struct rdsx_tx_req *req, struct rdsx_mr_pool *pool);
+		    struct iov_iter *from, struct rdsx_tx_req *req);
 
 #endif

@@ -79,6 +79,7 @@ static int rdsx_bind_locked(struct rdsx_sock *rs, const struct rdsx_addr *addr, 
 	}
 
 	WRITE_ONCE(rs->transport, loopback ? RDSX_TRANS_LOOPBACK : RDS_TRANS_IB);
+	rs->regions.owner.addr = &laddr->addr.ip;
 	rs->sender.port = port;
 	rs->sender.slot = rdsx_port_slot(port);
 	/* Pairs with rdsx_sock_laddr(). */

@@ -5,80 +5,97 @@
 #include "socket/name.h"
 #include "socket/region.h"
 
-/* The pool that @rs last used, referenced, or NULL. Its adapter may have gone. */
-static struct rdsx_mr_pool *rdsx_sock_last_pool(struct rdsx_sock *rs)
+/* The pool that @rs has found for its own address since the last change, referenced; or NULL. */
+static struct rdsx_mr_pool *rdsx_sock_cached_pool(struct rdsx_sock *rs, int changes)
 {
-	struct rdsx_mr_pool *pool;
+	struct rdsx_mr_pool *pool = NULL;
 
 	rcu_read_lock();
-	pool = rcu_dereference(rs->regions.pool);
-	if (pool && !rdsx_mr_pool_tryget(pool))
+	/* Pairs with rdsx_sock_cache_pool(). */
+	if (changes == smp_load_acquire(&rs->regions.pool_changes))
+		pool = rcu_dereference(rs->regions.pool);
+	if (pool && (rdsx_mr_pool_gone(pool) || !rdsx_mr_pool_tryget(pool)))
 		pool = NULL;
 	rcu_read_unlock();
 	return pool;
 }
 
-/* Ends the regions that @rs has in @pool, and remembers their keys. Under the pool mutex. */
-static void rdsx_sock_lose_regions(struct rdsx_sock *rs, struct rdsx_mr_pool *pool)
+static void rdsx_sock_cache_pool(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, int changes)
 {
-	const struct rdsx_region_key *key;
-	LIST_HEAD(keys);
-	bool dead;
-
-	rdsx_regions_list(pool, &rs->regions.owner, &keys);
-	dead = rdsx_regions_free_all(pool, &rs->regions.owner, false) &&
-	       !rdsx_mr_pool_await_reads(pool, RDSX_ANY_READER);
-	list_for_each_entry(key, &keys, node)
-		xa_store(&rs->regions.lost_keys, key->key, xa_mk_value(dead ? 0 : ETIMEDOUT),
-			 GFP_KERNEL_ACCOUNT);
-	rdsx_region_keys_free(&keys);
+	if (pool && !rdsx_mr_pool_tryget(pool))
+		return;
+	mutex_lock(&rs->regions.mutex);
+	pool = unrcu_pointer(xchg(&rs->regions.pool, RCU_INITIALIZER(pool)));
+	smp_store_release(&rs->regions.pool_changes, changes); /* after the pool that it is for */
+	mutex_unlock(&rs->regions.mutex);
+	if (pool)
+		rdsx_mr_pool_put(pool);
 }
 
-static void rdsx_sock_set_pool(struct rdsx_sock *rs, struct rdsx_mr_pool *pool)
+static bool rdsx_conn_needs_adapter(const struct rdsx_conn *conn)
 {
-	struct rdsx_mr_pool *old;
+	return conn && rdsx_set_needs_adapter(&conn->flows);
+}
 
-	mutex_lock(&rs->regions.mutex);
-	/* Neither pool's numbers may be dropped from the owner's set meanwhile. */
-	WRITE_ONCE(rs->regions.owner.pool, NULL);
-	old = unrcu_pointer(xchg(&rs->regions.pool, RCU_INITIALIZER(pool)));
-	if (old && old != pool)
-		rdsx_sock_lose_regions(rs, old);
-	WRITE_ONCE(rs->regions.owner.pool, pool);
-	mutex_unlock(&rs->regions.mutex);
-	if (old)
-		rdsx_mr_pool_put(old);
+/* Whether the CPU can serve the peer of @conn a region that has no adapter. */
+static bool rdsx_conn_takes_software(const struct rdsx_conn *conn)
+{
+	return conn && (conn->loopback || READ_ONCE(conn->flows.peer.frames_rdma));
 }
 
 /*
- * The MR pool of the bound address's adapter, referenced, or an error. If the adapter has changed,
- * the socket's regions in the old pool are freed. Sleeps.
+ * The pool in which a bound @rs registers for @conn, which may be NULL: referenced, or an error.
+ * That is its adapter's, or while that is down one on another rail. Sets @via to an address there.
  */
-struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs)
+static struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs, const struct rdsx_conn *conn,
+					   struct rdsx_addr *via)
 {
-	struct rdsx_laddr *laddr = rdsx_sock_laddr(rs);
+	struct rdsx_transport *transport = rdsx_sock_net(rs)->transport;
+	const struct rdsx_addr *addr = &rs->laddr->addr;
+	int changes = atomic_read(&transport->changes);
 	struct rdsx_mr_pool *pool;
-	int changes;
 
-	if (!laddr)
-		return ERR_PTR(-ENOTCONN);
-	if (rs->transport != RDS_TRANS_IB)
-		return ERR_PTR(-EOPNOTSUPP);
-
-	/* A key of the adapter that the address has left could name another's region here. */
-	changes = atomic_read(&laddr->net->transport->changes);
-	pool = changes == READ_ONCE(rs->regions.pool_changes) ? rdsx_sock_last_pool(rs) : NULL;
-	if (likely(pool && !rdsx_mr_pool_gone(pool)))
+	*via = *addr;
+	if (unlikely(rs->transport != RDS_TRANS_IB))
+		return rdsx_software_pool_get();
+	pool = rdsx_sock_cached_pool(rs, changes);
+	if (likely(pool))
 		return pool;
-	if (pool)
-		rdsx_mr_pool_put(pool);
 
-	pool = laddr->net->transport->pool(laddr->net->transport, &laddr->addr);
-	if (!IS_ERR(pool) && rdsx_mr_pool_tryget(pool)) {
-		rdsx_sock_set_pool(rs, pool);
-		WRITE_ONCE(rs->regions.pool_changes, changes);
+	pool = transport->pool(transport, addr, via);
+	if (IS_ERR(pool))
+		return pool == ERR_PTR(-ENODEV) && rdsx_conn_takes_software(conn) ?
+		       rdsx_software_pool_get() : pool;
+	if (ipv6_addr_equal(&via->ip, &addr->ip)) {
+		rdsx_sock_cache_pool(rs, pool, changes);
+	} else if (rdsx_conn_needs_adapter(conn)) {
+		rdsx_mr_pool_put(pool);
+		*via = *addr;
+		pool = transport->pool(transport, addr, NULL);
 	}
 	return pool;
+}
+
+/* Sets @limits to what a bound @rs may ask of the peer of @conn, or fails. Sleeps. */
+int rdsx_sock_limits(struct rdsx_sock *rs, const struct rdsx_conn *conn,
+		     struct rdsx_mr_limits *limits)
+{
+	struct rdsx_mr_pool *pool;
+	struct rdsx_addr via;
+
+	/* The link's adapter may change, and frames carry anything. */
+	if (!rdsx_conn_needs_adapter(conn)) {
+		*limits = (struct rdsx_mr_limits){
+			.max_bytes = RDSX_PIN_MAX_BYTES, .atomics = true, .masked_atomics = true,
+		};
+		return 0;
+	}
+	pool = rdsx_sock_pool(rs, conn, &via);
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+	*limits = *rdsx_mr_pool_limits(pool);
+	rdsx_mr_pool_put(pool);
+	return 0;
 }
 
 /* Records that the peer of @conn may have an rkey of @rs. May sleep. Returns 0 or -ENOMEM. */
@@ -90,12 +107,60 @@ int rdsx_sock_note_key_holder(struct rdsx_sock *rs, const struct rdsx_conn *conn
 }
 
 /*
- * Registers a region that @rs then owns, on the QP of @conn if that is given and up. Stores the
- * cookie in @cookie and at args->mr.cookie_addr, if set. Sleeps.
+ * The flow on whose adapter to register for @port at the peer of @conn. With several rails, that is
+ * the one by which its RDMA last came.
  */
-int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
-		  const struct rdsx_map_args *args, u64 *cookie)
+static struct rdsx_flow *rdsx_sock_map_flow(struct rdsx_sock *rs, struct rdsx_conn *conn, u16 port)
 {
+	u32 index = READ_ONCE(conn->flows.rdma_from[rdsx_port_slot(port)]);
+
+	if (!READ_ONCE(conn->routes) || !index--)
+		return rdsx_sock_flow(rs, conn);
+	return rdsx_set_next(&conn->flows, &index);
+}
+
+/* Registers on the adapter of the request's link if @conn has routes, else on the socket's own. */
+static int rdsx_sock_register(struct rdsx_sock *rs, struct rdsx_conn *conn,
+			      struct rdsx_map_request *request, struct rdsx_addr *via, u64 *cookie)
+{
+	struct rdsx_mr_pool *pool;
+	int err;
+
+	if (request->queue && READ_ONCE(conn->routes))
+		return rdsx_region_map(rdsx_mr_queue_pool(request->queue), request, cookie);
+	pool = rdsx_sock_pool(rs, conn, via);
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+	err = rdsx_region_map(pool, request, cookie);
+	rdsx_mr_pool_put(pool);
+	return err;
+}
+
+/* For a request whose adapter has failed under it. */
+static int rdsx_sock_register_again(struct rdsx_sock *rs, struct rdsx_conn *conn,
+				    struct rdsx_map_request *request, struct rdsx_addr *via, int err,
+				    u64 *cookie)
+{
+	struct rdsx_mr_pool *pool;
+
+	if (!rdsx_conn_takes_software(conn))
+		return err == -ENODEV ? rdsx_sock_register(rs, conn, request, via, cookie) : err;
+	pool = rdsx_software_pool_get();
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+	err = rdsx_region_map(pool, request, cookie);
+	rdsx_mr_pool_put(pool);
+	return err;
+}
+
+/*
+ * Registers a region that the bound @rs then owns, on the QP of @conn if that is given and up.
+ * Stores the cookie in @cookie and at args->mr.cookie_addr, if set. Sleeps.
+ */
+int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_conn *conn, const struct rdsx_map_args *args,
+		  u64 *cookie)
+{
+	struct rdsx_addr via;
 	struct rdsx_map_request request = {
 		.owner = &rs->regions.owner,
 		.user = rs->sender.user,
@@ -103,43 +168,55 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_c
 		.flags = args->mr.flags,
 		.access = args->access,
 		.parent = args->parent,
-		.addr = &rs->laddr->addr,
+		.addr = &via,
 		.peer = conn ? conn->peer_id : RDSX_NO_PEER,
 		.spread = rs->sender.port,
+		.patience = rdsx_setting_jiffies(connect_timeout_ms),
 	};
 	int err;
 
+	if (conn && rdsx_sock_note_key_holder(rs, conn))
+		return -ENOMEM;
 	if (conn)
-		request.queue = rdsx_flow_mr_queue(rdsx_sock_flow(rs, conn), &request.link_idle);
-	err = conn ? rdsx_sock_note_key_holder(rs, conn) : 0;
-	if (!err)
-		err = rdsx_region_map(pool, &request, cookie);
+		request.queue = rdsx_flow_mr_queue(rdsx_sock_map_flow(rs, conn, args->port),
+						   &request.link_idle, &via);
+	if (conn && READ_ONCE(conn->routes) && rdsx_conn_takes_software(conn))
+		request.patience = rdsx_setting_jiffies(rail_timeout_ms) / 4;
+	err = rdsx_sock_register(rs, conn, &request, &via, cookie);
+	if (unlikely(err == -ENODEV || err == -ETIMEDOUT))
+		err = rdsx_sock_register_again(rs, conn, &request, &via, err, cookie);
 	rdsx_mr_queue_put(request.queue);
 	if (err)
 		return err;
 
-	/* If another thread has found the address on another adapter, close would miss this. */
-	if (rcu_access_pointer(rs->regions.pool) != pool)
-		err = -ENODEV;
-	else if (unlikely(rdsx_sock_wants(rs, RDSX_EVENT_REGION_ENDED)))
-		err = rdsx_events_follow_region(rs, pool, *cookie);
+	if (unlikely(rdsx_sock_wants(rs, RDSX_EVENT_REGION_ENDED)))
+		err = rdsx_events_follow_region(rs, *cookie);
 	if (!err && args->mr.cookie_addr &&
 	    copy_to_user(u64_to_user_ptr(args->mr.cookie_addr), cookie, sizeof(*cookie)))
 		err = -EFAULT;
 	if (err)
-		rdsx_region_free(pool, &rs->regions.owner, *cookie, false, NULL);
+		rdsx_region_free(&rs->regions.owner, *cookie);
 	return err;
 }
 
 /*
- * Puts a @cookie of @rs in @envelope, for @conn's peer. Returns -EINVAL if it has no such key. May
- * sleep.
+ * Puts a @cookie of @rs in @envelope, for @conn's peer. Returns -EINVAL if it has no such region,
+ * or none that this peer can reach. May sleep.
  */
-int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struct rdsx_conn *conn,
-			  u64 cookie, struct rdsx_envelope *envelope)
+int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_conn *conn, u64 cookie,
+			  struct rdsx_envelope *envelope)
 {
-	int use_once = rdsx_region_pass(pool, &rs->regions.owner, cookie, conn->peer_id);
+	struct rdsx_mr_pool *only = NULL;
+	struct rdsx_addr via;
+	int use_once;
 
+	if (rdsx_conn_needs_adapter(conn))
+		only = rdsx_sock_pool(rs, conn, &via);
+	if (IS_ERR(only))
+		return PTR_ERR(only);
+	use_once = rdsx_region_pass(&rs->regions.owner, cookie, conn->peer_id, only);
+	if (only)
+		rdsx_mr_pool_put(only);
 	if (use_once < 0)
 		return use_once;
 	if (rdsx_sock_note_key_holder(rs, conn))
@@ -150,16 +227,16 @@ int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, struc
 }
 
 /* rdsx_sock_map(), waiting while the process's own operations use up RLIMIT_MEMLOCK. */
-static int rdsx_sock_map_patiently(struct rdsx_sock *rs, struct rdsx_mr_pool *pool,
-				   struct rdsx_conn *conn, const struct rdsx_map_args *args)
+static int rdsx_sock_map_patiently(struct rdsx_sock *rs, struct rdsx_conn *conn,
+				   const struct rdsx_map_args *args)
 {
 	u64 cookie;
-	int err = rdsx_sock_map(rs, pool, conn, args, &cookie);
+	int err = rdsx_sock_map(rs, conn, args, &cookie);
 
 	while (err == -ENOMEM) {
 		bool expected = rdsx_memlock_watch(rs);
 
-		err = rdsx_sock_map(rs, pool, conn, args, &cookie);
+		err = rdsx_sock_map(rs, conn, args, &cookie);
 		if (err != -ENOMEM || !expected) {
 			rdsx_memlock_unwatch(rs);
 			break;
@@ -170,34 +247,30 @@ static int rdsx_sock_map_patiently(struct rdsx_sock *rs, struct rdsx_mr_pool *po
 	return err;
 }
 
-/* The destination only picks a QP: the key works for any peer. */
-static struct rdsx_conn *rdsx_conn_for_dest(struct rdsx_sock *rs, const void *dest)
+/* The destination only picks a QP and a rail. */
+static struct rdsx_conn *rdsx_conn_for_dest(struct rdsx_sock *rs, const void *dest, u16 *port)
 {
 	struct rdsx_conn_name name = { .local = rs->laddr->addr.ip, .tos = READ_ONCE(rs->tos) };
 	struct rdsx_addr addr;
-	u16 port;
 
-	if (rdsx_name_parse(dest, sizeof(union rdsx_sockaddr), &addr, &port))
+	if (rdsx_name_parse(dest, sizeof(union rdsx_sockaddr), &addr, port))
 		return NULL;
 	name.peer = addr.ip;
 	name.scope = addr.scope ?: rs->laddr->addr.scope;
 	return rdsx_conn_find(rs->laddr->net, &name);
 }
 
-static int rdsx_get_mr_on(struct rdsx_sock *rs, const struct rdsx_map_args *args, const void *dest)
+static int rdsx_get_mr_on(struct rdsx_sock *rs, struct rdsx_map_args *args, const void *dest)
 {
-	struct rdsx_mr_pool *pool = rdsx_sock_pool(rs);
 	struct rdsx_conn *conn;
 	int err;
 
-	if (IS_ERR(pool))
-		return PTR_ERR(pool);
-
-	conn = dest ? rdsx_conn_for_dest(rs, dest) : NULL;
-	err = rdsx_sock_map_patiently(rs, pool, conn, args);
+	if (!rdsx_sock_laddr(rs))
+		return -ENOTCONN;
+	conn = dest ? rdsx_conn_for_dest(rs, dest, &args->port) : NULL;
+	err = rdsx_sock_map_patiently(rs, conn, args);
 	if (conn)
 		rdsx_conn_put(conn);
-	rdsx_mr_pool_put(pool);
 	return err;
 }
 
@@ -238,91 +311,41 @@ int rdsx_get_mr_with_access(struct rdsx_sock *rs, sockptr_t value, unsigned int 
 	return rdsx_get_mr_on(rs, &(struct rdsx_map_args){ args.mr, args.access }, NULL);
 }
 
-/* Frees what is left of a region that ended with its adapter or address: only its key. */
-static int rdsx_free_lost_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
-{
-	void *entry = xa_empty(&rs->regions.lost_keys) ? NULL :
-		      xa_erase(&rs->regions.lost_keys, key);
-
-	if (!entry)
-		return -EINVAL;
-	return invalidate ? -(int)xa_to_value(entry) : 0;
-}
-
-/* RDS_FREE_MR for the region of @rs that has @key. Sleeps. */
-int rdsx_free_one_mr(struct rdsx_sock *rs, u32 key, bool invalidate)
-{
-	/* Lost keys come first: if a new region has the same one, it must not die early. */
-	int err = rdsx_free_lost_mr(rs, key, invalidate);
-	struct rdsx_mr_pool *pool;
-	u32 peer;
-
-	if (unlikely(err != -EINVAL))
-		return err;
-	pool = rdsx_sock_last_pool(rs);
-	if (!pool)
-		return -EINVAL;
-
-	err = rdsx_region_free(pool, &rs->regions.owner, key, invalidate, &peer);
-	if (unlikely(err == -EINVAL)) {
-		mutex_lock(&rs->regions.mutex);
-		if (rdsx_mr_pool_gone(pool))
-			rdsx_sock_lose_regions(rs, pool);
-		mutex_unlock(&rs->regions.mutex);
-		err = rdsx_free_lost_mr(rs, key, invalidate);
-	} else if (!err && invalidate) {
-		struct rdsx_readers readers = { .peer = peer };
-
-		if (peer == RDSX_SEVERAL_PEERS)
-			readers = (struct rdsx_readers){ .peers = &rs->regions.key_holders };
-		err = rdsx_mr_pool_await_reads(pool, readers);
-	}
-	rdsx_mr_pool_put(pool);
-	return err;
-}
-
-/* setsockopt RDS_FREE_MR: frees one region, or with a cookie of 0 flushes the pool. Sleeps. */
+/* setsockopt RDS_FREE_MR: frees one region, or with a cookie of 0 flushes the pools. Sleeps. */
 int rdsx_free_mr(struct rdsx_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_free_mr_args args;
-	struct rdsx_mr_pool *pool;
 	bool invalidate;
 	int err;
 
 	err = rdsx_copy_exactly(&args, sizeof(args), value, len);
 	if (err)
 		return err;
-	if (READ_ONCE(rs->transport) != RDS_TRANS_IB)
+	if (READ_ONCE(rs->transport) == RDS_TRANS_NONE)
 		return -EINVAL;
 
 	invalidate = args.flags & RDS_RDMA_INVALIDATE;
-	if (args.cookie)
-		return rdsx_free_one_mr(rs, args.cookie, invalidate);
-
-	pool = rdsx_sock_pool(rs);
-	if (IS_ERR(pool))
-		return 0;
-	err = rdsx_regions_flush(pool, invalidate);
-	/* This covers the keys of the process's other sockets too. */
-	if (!err && invalidate)
-		err = rdsx_mr_pool_await_reads(pool, RDSX_ANY_READER);
-	rdsx_mr_pool_put(pool);
-	return err;
+	if (!args.cookie)
+		return rdsx_sock_laddr(rs) ? rdsx_regions_flush(sock_net(&rs->sk), invalidate) : 0;
+	if (invalidate)
+		return rdsx_region_invalidate(&rs->regions.owner, args.cookie,
+					      &rs->regions.key_holders);
+	return rdsx_region_free(&rs->regions.owner, args.cookie);
 }
 
-/*
- * Calls rdsx_region_used() for each rkey that @datagrams name, before they are queued. Under RCU.
- */
+/* Calls rdsx_region_used() for each rkey that @datagrams name, before they are queued. */
 void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams)
 {
-	struct rdsx_mr_pool *pool = rcu_dereference(rs->regions.pool);
 	const struct rdsx_rx_msg *datagram;
 
-	if (!pool)
+	if (xa_empty(&rs->regions.owner.mrs.ids))
 		return;
 	list_for_each_entry(datagram, datagrams, node) {
-		if (datagram->envelope.options & RDSX_ENVELOPE_RDMA_KEY)
-			rdsx_region_used(pool, &rs->regions.owner, datagram->envelope.rdma_key,
+		const struct rdsx_envelope *envelope = &datagram->envelope;
+
+		if (envelope->options & RDSX_ENVELOPE_RDMA_KEY)
+			rdsx_region_used(&rs->regions.owner,
+					 rdsx_cookie_make(envelope->rdma_key, envelope->tag),
 					 datagram->from_in_tree);
 	}
 }
@@ -333,16 +356,8 @@ void rdsx_sock_regions_used(struct rdsx_sock *rs, struct list_head *datagrams)
  */
 void rdsx_sock_regions_close(struct rdsx_sock *rs, bool revoked, long patience)
 {
-	struct rdsx_mr_pool *pool = unrcu_pointer(xchg(&rs->regions.pool, NULL));
-
-	if (pool) {
-		rdsx_regions_free_all(pool, &rs->regions.owner, revoked);
-		rdsx_mr_pool_end_reads(pool, &rs->regions.key_holders,
-				       rs->regions.owner.keys_at_large,
-				       patience);
-		rdsx_mr_pool_put(pool);
-	}
+	rdsx_regions_close(&rs->regions.owner, revoked, &rs->regions.key_holders, patience);
+	rdsx_sock_cache_pool(rs, NULL, 0);
 	rdsx_id_set_destroy(&rs->regions.owner.mrs);
 	rdsx_id_set_destroy(&rs->regions.key_holders);
-	xa_destroy(&rs->regions.lost_keys);
 }

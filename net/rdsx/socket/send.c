@@ -62,7 +62,7 @@ static __always_inline int rdsx_send_plain(struct rdsx_sock *rs, struct msghdr *
 	struct rdsx_tx_msg *message;
 
 	if (rs->conn->loopback)
-		return rdsx_send_local(rs->conn, envelope, &msg->msg_iter, NULL, NULL);
+		return rdsx_send_local(rs->conn, envelope, &msg->msg_iter, NULL);
 	message = rdsx_tx_msg_from_iter(&flow->pool, &msg->msg_iter, envelope->len);
 	if (IS_ERR(message))
 		return PTR_ERR(message);
@@ -130,8 +130,7 @@ static int rdsx_send_prepared(struct rdsx_sock *rs, struct msghdr *msg,
 	if (!cmsgs->req)
 		err = rdsx_send_plain(rs, msg, envelope);
 	else if (rs->conn->loopback)
-		err = rdsx_send_local(rs->conn, envelope, &msg->msg_iter, cmsgs->req,
-				      cmsgs->pool);
+		err = rdsx_send_local(rs->conn, envelope, &msg->msg_iter, cmsgs->req);
 	else
 		err = rdsx_send_req(rs, msg, envelope, cmsgs);
 finish:

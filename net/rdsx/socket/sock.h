@@ -119,12 +119,10 @@ struct rdsx_inbox {
 
 /**
  * struct rdsx_sock_regions - a socket's memory regions
- * @mutex: serialises changes of @pool, and additions to @lost_keys
- * @pool: where they are, which it holds; RCU
+ * @mutex: serialises changes of the next two
+ * @pool: that of its address's own adapter, which it holds; or NULL. RCU
  * @pool_changes: the transport's count of changes when @pool was looked up
- * @owner: stands for the socket in @pool
- * @lost_keys: of regions that ended with an earlier pool and that the program has yet to free,
- *	each with the errno that RDS_RDMA_INVALIDATE gives for it
+ * @owner: stands for the socket in the pools
  * @key_holders: the &rdsx_conn.peer_id of each peer that may have been sent a key
  */
 struct rdsx_sock_regions {
@@ -132,7 +130,6 @@ struct rdsx_sock_regions {
 	struct rdsx_mr_pool __rcu *pool;
 	int pool_changes;
 	struct rdsx_mr_owner owner;
-	struct xarray lost_keys;
 	struct rdsx_id_set key_holders;
 };
 

@@ -164,7 +164,7 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 	mutex_init(&rs->mutex);
 	mutex_init(&rs->read_mutex);
 	mutex_init(&rs->regions.mutex);
-	xa_init(&rs->regions.lost_keys);
+	rs->regions.owner.net = net;
 	rdsx_id_set_init(&rs->regions.key_holders);
 	rdsx_id_set_init(&rs->regions.owner.mrs);
 	rdsx_id_set_init(&rs->sender.conns);

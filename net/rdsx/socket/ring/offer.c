@@ -22,18 +22,14 @@ int rdsx_offer_register(struct rdsx_ring *ring, struct rdsx_request *request,
 		.mr.flags = sqe->mr_flags,
 		.access = sqe->access,
 		.parent = pin,
+		.port = envelope->to_port,
 	};
-	struct rdsx_mr_pool *pool;
 	int err;
 
 	/* A registration that is interrupted costs its MR. */
 	if (signal_pending(current))
 		return -ERESTARTSYS;
-	pool = rdsx_sock_pool(ring->rs);
-	if (IS_ERR(pool))
-		return PTR_ERR(pool);
-	err = rdsx_sock_map(ring->rs, pool, conn, &args, &envelope->cookie);
-	rdsx_mr_pool_put(pool);
+	err = rdsx_sock_map(ring->rs, conn, &args, &envelope->cookie);
 	if (err)
 		return err;
 
@@ -45,10 +41,10 @@ int rdsx_offer_register(struct rdsx_ring *ring, struct rdsx_request *request,
 	return 0;
 }
 
-/* For an offer that could not be sent: frees its region, if it has one. Sleeps. */
+/* For an offer that could not be sent: frees its region, if it has one. Does not sleep. */
 void rdsx_offer_undo(struct rdsx_ring *ring, struct rdsx_request *request)
 {
 	if (request->cqe.cookie)
-		rdsx_free_one_mr(ring->rs, request->cqe.cookie, false);
+		rdsx_region_free(&ring->rs->regions.owner, request->cqe.cookie);
 	request->cqe.cookie = 0;
 }

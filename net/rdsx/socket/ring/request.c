@@ -11,7 +11,6 @@ static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_
 	bool note = sqe->note_buffer | sqe->note_offset | sqe->note_len;
 	bool indexed = !(sqe->flags & RDSX_SQE_ADDRESS);
 	u8 flags = sqe->flags & ~RDSX_SQE_ADDRESS;
-	bool rdma = true;
 
 	if ((indexed && (sqe->reserved0 || sqe->reserved1)) ||
 	    (note && !(flags & (RDSX_SQE_NOTE | RDSX_SQE_HEADER))))
@@ -26,16 +25,17 @@ static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_
 		return sqe->flags || sqe->destination || sqe->cookie || sqe->remote_offset ?
 		       -EINVAL : 0;
 	case RDSX_OP_SEND:
-		rdma = flags & RDSX_SQE_COOKIE;
 		if ((flags & ~(RDSX_SQE_COOKIE | RDSX_SQE_ACKED | RDSX_SQE_HEADER)) ||
-		    (indexed && sqe->remote_offset) || (sqe->cookie && !rdma))
+		    (indexed && sqe->remote_offset) || (sqe->cookie && !(flags & RDSX_SQE_COOKIE)))
 			return -EINVAL;
 		if ((u64)sqe->len + sqe->note_len >
 		    min_t(u32, RDSX_MAX_DATAGRAM, rdsx_send_limit(ring->rs)))
 			return -EMSGSIZE;
 		break;
-	case RDSX_OP_READ:
 	case RDSX_OP_WRITE:
+		flags &= ~RDSX_SQE_REPEATABLE;
+		fallthrough;
+	case RDSX_OP_READ:
 		if ((flags & ~RDSX_SQE_NOTE) || !sqe->len)
 			return -EINVAL;
 		if (sqe->len > RDSX_RING_MAX_RDMA_BYTES)
@@ -52,8 +52,6 @@ static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_
 
 	if (sqe->note_len > RDSX_RING_COPY_BYTES)
 		return -EMSGSIZE;
-	if (rdma && ring->rs->transport != RDS_TRANS_IB)
-		return -EOPNOTSUPP;
 	if (!indexed)
 		return 0;
 	if (sqe->destination >= ring->params.destinations ||

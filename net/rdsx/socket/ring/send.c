@@ -56,19 +56,6 @@ static void rdsx_request_iter(const struct rdsx_request *request, struct kvec pa
 	iov_iter_kvec(iter, WRITE, parts, 2, parts[0].iov_len + parts[1].iov_len);
 }
 
-static int rdsx_request_pass_cookie(struct rdsx_ring *ring, const struct rdsx_request *request,
-				    struct rdsx_conn *conn, struct rdsx_envelope *envelope)
-{
-	struct rdsx_mr_pool *pool = rdsx_sock_pool(ring->rs);
-	int err;
-
-	if (IS_ERR(pool))
-		return PTR_ERR(pool);
-	err = rdsx_sock_pass_cookie(ring->rs, pool, conn, request->sqe.cookie, envelope);
-	rdsx_mr_pool_put(pool);
-	return err;
-}
-
 static int rdsx_request_prepare_rdma(struct rdsx_ring *ring, struct rdsx_request *request,
 				     struct rdsx_envelope *envelope)
 {
@@ -82,9 +69,10 @@ static int rdsx_request_prepare_rdma(struct rdsx_ring *ring, struct rdsx_request
 	rdsx_umem_slice(request->buffer->umem, sqe->offset, sqe->len, request->slice);
 
 	envelope->len = sqe->note_len;
-	envelope->rdma_key = lower_32_bits(sqe->cookie);
-	envelope->options = sqe->flags & RDSX_SQE_NOTE ? RDSX_ENVELOPE_RDMA_KEY :
-							 RDSX_ENVELOPE_SILENT;
+	if (sqe->flags & RDSX_SQE_NOTE)
+		rdsx_envelope_name_region(envelope, sqe->cookie);
+	else
+		envelope->options = RDSX_ENVELOPE_SILENT;
 	return 0;
 }
 
@@ -119,18 +107,18 @@ static void rdsx_request_fill_req(struct rdsx_ring *ring, struct rdsx_request *r
 	req->issued = false;
 	req->ops[req->nr_ops++] = (struct rdsx_op){
 		.transfer.kind = sqe->opcode == RDSX_OP_WRITE ? RDSX_WRITE : RDSX_READ,
-		.transfer.key = lower_32_bits(sqe->cookie),
-		.transfer.remote = upper_32_bits(sqe->cookie) + sqe->remote_offset,
 		.transfer.pin = request->slice,
+		.transfer.repeatable = sqe->flags & RDSX_SQE_REPEATABLE,
 		.notifier = &request->notifier,
 	};
+	rdsx_transfer_aim(&req->ops->transfer, sqe->cookie, sqe->remote_offset);
 }
 
 /* Sends on a loopback conn. Returns 0 if the request's notifier has been delivered. */
 static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *request,
 				   struct rdsx_conn *conn, const struct rdsx_envelope *envelope)
 {
-	struct rdsx_mr_pool *pool = NULL;
+	bool rdma = rdsx_request_is_rdma(request);
 	struct rdsx_tx_req req;
 	struct iov_iter from;
 	struct kvec parts[2];
@@ -138,21 +126,14 @@ static int rdsx_request_send_local(struct rdsx_ring *ring, struct rdsx_request *
 
 	/* No buffer limit bounds how much this copies in one call. */
 	cond_resched();
-	if (rdsx_request_is_rdma(request))
-		pool = rdsx_sock_pool(ring->rs);
-	if (IS_ERR(pool))
-		return PTR_ERR(pool);
-
 	rdsx_request_iter(request, parts, &from);
 	rdsx_tx_req_init(&req);
 	rdsx_request_fill_req(ring, request, &req);
-	err = rdsx_send_local(conn, envelope, &from, &req, pool);
+	err = rdsx_send_local(conn, envelope, &from, &req);
 	if (err)
 		refcount_dec(&ring->users);
-	if (pool) {
-		rdsx_mr_pool_put(pool);
+	if (rdma)
 		rdsx_requests_collect(ring); /* so that slices do not pile up */
-	}
 	return err;
 }
 
@@ -271,7 +252,7 @@ static bool rdsx_request_issue(struct rdsx_ring *ring, struct rdsx_request *requ
 	else if (request->sqe.opcode == RDSX_OP_OFFER)
 		err = rdsx_request_prepare_offer(ring, request, conn, &envelope);
 	else if (request->sqe.flags & RDSX_SQE_COOKIE)
-		err = rdsx_request_pass_cookie(ring, request, conn, &envelope);
+		err = rdsx_sock_pass_cookie(ring->rs, conn, request->sqe.cookie, &envelope);
 
 	if (!err && conn->loopback)
 		err = rdsx_request_send_local(ring, request, conn, &envelope);

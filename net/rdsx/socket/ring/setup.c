@@ -21,8 +21,9 @@ static u32 rdsx_ring_features(const struct rdsx_sock *rs)
 	u32 features = RDSX_RING_FEATURE_ADDRESS | RDSX_RING_FEATURE_HEADER |
 		       RDSX_RING_FEATURE_CANCEL | RDSX_RING_FEATURE_EVENTS;
 
-	if (READ_ONCE(rs->transport) == RDS_TRANS_IB)
-		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER;
+	if (READ_ONCE(rs->transport) != RDS_TRANS_NONE)
+		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER |
+			    RDSX_RING_FEATURE_REPEATABLE;
 	return features;
 }
 
