@@ -33,7 +33,8 @@ static bool parse_cm_data(const u8 *in, u32 len, bool ipv4)
 	assert(rdsx_cm_data_decode(&second, &raw, ipv6_addr_v4mapped(&first.from)));
 	assert(!memcmp(&first.from, &second.from, sizeof(first.from)));
 	assert(first.version == second.version && first.tos == second.tos);
-	assert(first.marked == second.marked);
+	assert(first.marked == second.marked && first.fails_over == second.fails_over);
+	assert(first.token == second.token && first.probes == second.probes);
 	return true;
 }
 
@@ -41,6 +42,7 @@ static void assert_same(const struct rdsx_envelope *a, const struct rdsx_envelop
 {
 	assert(a->len == b->len && a->from_port == b->from_port && a->to_port == b->to_port);
 	assert(a->options == b->options && a->rdma_key == b->rdma_key && a->cookie == b->cookie);
+	assert(a->tag == b->tag);
 }
 
 static bool parse_legacy(const u8 *in, u32 len)
@@ -61,7 +63,7 @@ static bool parse_legacy(const u8 *in, u32 len)
 static bool parse_records(const u8 *in, u32 len)
 {
 	struct rdsx_envelope first, second;
-	u8 raw[RDSX_TUNED_RECORD_LEN + 12];
+	u8 raw[RDSX_TUNED_RECORD_LEN + 13];
 
 	for (u32 at = 0; at < len; at += rdsx_record_len(&first) + first.len) {
 		if (rdsx_record_decode(&first, in + at, len - at))
@@ -103,6 +105,51 @@ static bool parse_no_socket(const u8 *in, u32 len)
 	return true;
 }
 
+static bool parse_addresses(const u8 *in, u32 len)
+{
+	u8 raw[RDSX_TUNED_ADDRESSES_LEN + RDSX_RAILS_MAX * RDSX_TUNED_RAIL_LEN];
+	struct rdsx_addresses first, second;
+
+	if (rdsx_addresses_decode(&first, in, len))
+		return false;
+	assert(first.token && first.rails.count && first.rails.count <= RDSX_RAILS_MAX);
+	rdsx_addresses_encode(raw, &first);
+	assert(!rdsx_addresses_decode(&second, raw, rdsx_addresses_len(&first)));
+	assert(first.token == second.token && first.version == second.version);
+	assert(!memcmp(&first.rails, &second.rails, sizeof(first.rails)));
+	return true;
+}
+
+static bool parse_request(const u8 *in, u32 len)
+{
+	u8 raw[RDSX_TUNED_REQUEST_LEN + RDSX_TUNED_OPERANDS_LEN];
+	struct rdsx_wire_request request;
+	u32 head;
+
+	if (rdsx_request_decode(&request, in, len))
+		return false;
+	head = rdsx_wire_request_len(&request);
+	assert(head <= len && request.len && request.len <= RDSX_TUNED_REQUEST_BYTES);
+	assert((u64)request.offset + len - head <= request.len);
+	assert((len > head) == (request.kind == RDSX_REQUEST_WRITE));
+	assert(request.kind < RDSX_REQUEST_FETCH_ADD || request.len == 8);
+	rdsx_request_encode(raw, &request);
+	/* The first four bytes have bits that are ignored. */
+	assert(raw[0] == in[0] && !memcmp(raw + 4, in + 4, head - 4));
+	return true;
+}
+
+static bool parse_response(const u8 *in, u32 len)
+{
+	u8 status;
+
+	if (rdsx_response_decode(&status, in, len))
+		return false;
+	assert(status <= RDSX_RESPONSE_USE_ADAPTER && len >= RDSX_TUNED_RESPONSE_LEN);
+	assert(!status || len == RDSX_TUNED_RESPONSE_LEN);
+	return true;
+}
+
 static bool parse_tuned(const u8 *in, u32 len)
 {
 	struct rdsx_tuned_header header;
@@ -124,8 +171,14 @@ static bool parse_tuned(const u8 *in, u32 len)
 		return parse_map(in, len);
 	case RDSX_TUNED_NO_SOCKET:
 		return parse_no_socket(in, len);
+	case RDSX_TUNED_ADDRESSES:
+		return parse_addresses(in, len);
+	case RDSX_TUNED_REQUEST:
+		return parse_request(in, len);
+	case RDSX_TUNED_RESPONSE:
+		return parse_response(in, len);
 	default:
-		assert(header.type == RDSX_TUNED_ACK ||
+		assert(header.type == RDSX_TUNED_ACK || header.type == RDSX_TUNED_MOVE ||
 		       (header.type >= RDSX_TUNED_RETURN && header.type <= RDSX_TUNED_STAY));
 		return true;
 	}

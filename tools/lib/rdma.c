@@ -42,8 +42,14 @@ static int post_to_discard(int fd, const struct rdsx_addr *to, const struct rdsx
 static int post(int fd, const struct rdsx_addr *to, const struct rdsx_op *op, int type,
 		const void *args, size_t len, __u64 *flags)
 {
-	if ((op->flags & ~(RDSX_DONTWAIT | RDSX_UNSIGNALED)) || (op->note_len && !op->note))
+	unsigned int known = RDSX_DONTWAIT | RDSX_UNSIGNALED;
+
+	if (*flags & RDS_RDMA_READWRITE)
+		known |= RDSX_REPEATABLE;
+	if ((op->flags & ~known) || (op->note_len && !op->note))
 		return -EINVAL;
+	if (op->flags & RDSX_REPEATABLE)
+		*flags |= RDSX_RDMA_REPEATABLE;
 	if (!(op->flags & RDSX_UNSIGNALED))
 		*flags |= RDS_RDMA_NOTIFY_ME;
 	if (!op->note) {

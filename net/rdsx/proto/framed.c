@@ -87,7 +87,7 @@ static void rdsx_framed_fill_request(struct rdsx_flow *flow, struct rdsx_frame *
 			      transfer->swap_mask },
 	};
 
-	rdsx_request_encode(rdsx_frame_put(frame, rdsx_request_len(&request)), &request);
+	rdsx_request_encode(rdsx_frame_put(frame, rdsx_wire_request_len(&request)), &request);
 	if (transfer->kind == RDSX_WRITE) {
 		u32 len = min(pin->len - transfer->posted, rdsx_framed_room(flow, frame));
 

@@ -486,7 +486,7 @@ enum rdsx_wire_fault rdsx_addresses_decode(struct rdsx_addresses *out, const u8 
 	return out->token && count ? RDSX_WIRE_OK : RDSX_WIRE_BAD_FRAME;
 }
 
-/* Writes the first rdsx_request_len() bytes of a REQUEST body. */
+/* Writes the first rdsx_wire_request_len() bytes of a REQUEST body. */
 void rdsx_request_encode(u8 *out, const struct rdsx_wire_request *in)
 {
 	int i;
@@ -526,12 +526,12 @@ enum rdsx_wire_fault rdsx_request_decode(struct rdsx_wire_request *out, const u8
 	};
 	if (out->kind > RDSX_REQUEST_COMPARE_SWAP)
 		return RDSX_WIRE_BAD_FRAME;
-	if (len < rdsx_request_len(out) + (out->kind == RDSX_REQUEST_WRITE))
+	if (len < rdsx_wire_request_len(out) + (out->kind == RDSX_REQUEST_WRITE))
 		return RDSX_WIRE_SHORT;
 	if (out->len > RDSX_TUNED_REQUEST_BYTES)
 		return RDSX_WIRE_TOO_LONG;
 
-	len -= rdsx_request_len(out);
+	len -= rdsx_wire_request_len(out);
 	atomic = out->kind >= RDSX_REQUEST_FETCH_ADD;
 	if (out->offset >= out->len || len > out->len - out->offset || (atomic && out->len != 8) ||
 	    (out->kind != RDSX_REQUEST_WRITE && (out->offset || len)))

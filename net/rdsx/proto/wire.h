@@ -243,7 +243,7 @@ static inline u32 rdsx_addresses_len(const struct rdsx_addresses *addresses)
 	return RDSX_TUNED_ADDRESSES_LEN + addresses->rails.count * RDSX_TUNED_RAIL_LEN;
 }
 
-static inline u32 rdsx_request_len(const struct rdsx_wire_request *request)
+static inline u32 rdsx_wire_request_len(const struct rdsx_wire_request *request)
 {
 	return RDSX_TUNED_REQUEST_LEN +
 	       (request->kind >= RDSX_REQUEST_FETCH_ADD ? RDSX_TUNED_OPERANDS_LEN : 0);

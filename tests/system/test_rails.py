@@ -1,0 +1,230 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Two rails: programs that know one address of each node go on through the loss of either."""
+
+import os
+import random
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pytest
+from fabrics import extra, soak
+from settings import SYSCTLS
+
+from scripts.rig import Cluster, Guest, Node, Pair, RigError, release, wait_until
+from scripts.rig.rails import (FAULTS, NETWORKS, Client, await_progress, boot_rails, flows_on,
+                               is_balanced, routes_work, serve, table)
+
+KERNEL = os.environ.get("RDSX_KERNEL", "debug")
+CHECKED = Node(KERNEL, hooks=True, ipv6=False)
+FAST = Node("6.12" if KERNEL == "debug" else KERNEL, hooks=True, ipv6=False)
+SERVICE = "192.0.2.200"
+
+
+@contextmanager
+def rails(nodes: Sequence[Node], fabrics: str) -> Iterator[Cluster]:
+    """An emulated guest can stand still for longer than a peer may by default."""
+    with boot_rails(nodes, fabrics.split("+")) as cluster:
+        for guest in cluster:
+            if guest.node.module == "rdsx":
+                guest.write(f"{SYSCTLS}/rail_failback_ms", "0")
+                guest.write(f"{SYSCTLS}/heartbeat_timeout_ms", "10000")
+        try:
+            yield cluster
+        except (AssertionError, RigError):
+            for guest in cluster:
+                print(guest.name, *table(guest, "routes"), *table(guest, "flows"),
+                      guest.console()[-3000:], sep="\n")
+            raise
+        cluster.check()
+        cluster.retire()
+
+
+def await_balance(cluster: Cluster, clients: Sequence[Client]) -> None:
+    wait_until(lambda: [client.rounds() for client in clients] and all(map(is_balanced, cluster)),
+               "both rails carry flows", 60)
+
+
+def both_ways(cluster: Cluster) -> list[Client]:
+    a, b = cluster
+    clients = [Client(a, b.ipv4, serve(b)), Client(b, a.ipv4, serve(a))]
+    await_balance(cluster, clients)
+    return clients
+
+
+def finish(clients: Sequence[Client]) -> None:
+    for client in clients:
+        client.finish()
+
+
+def frames(guest: Guest) -> list[int]:
+    return [int(guest.read(f"/sys/class/net/{adapter.nic}/statistics/rx_packets"))
+            for adapter in guest.adapters]
+
+
+@pytest.mark.parametrize("node, fabrics", [
+    pytest.param(FAST, "rxe+siw", id="rxe+siw"),
+    *(pytest.param(CHECKED, fabrics, id=f"checked-{fabrics}", marks=pytest.mark.extra)
+      for fabrics in ("rxe+rxe", "siw+siw", "ib+ib", "rxe", "siw"))])
+def test_each_fault_on_each_rail(node: Node, fabrics: str) -> None:
+    with rails([node, node], fabrics) as cluster:
+        a, b = cluster
+        clients = both_ways(cluster)
+        for name, fault in FAULTS.items():
+            for guest, adapter in zip(cluster, (a.adapters[0], b.adapters[1])):
+                fault.begin(guest, adapter)
+                await_progress(clients)
+                wait_until(lambda: not flows_on(guest, adapter), "the rail has been left")
+                if adapter.index == 0:
+                    guest.run(f"rdsx ping -c 1 -W 30 -I {a.ipv4} {b.ipv4}")  # a new socket
+                fault.end(guest, adapter)
+                await_balance(cluster, clients)
+                await_progress(clients)
+        finish(clients)
+        for guest in cluster:
+            assert guest.counters()["mr_outlived_adapter"] or guest is b
+            assert "lost" in guest.console() and "regained" in guest.console()
+
+
+def test_setting_load_and_draining() -> None:
+    with rails([FAST, FAST], "rxe+rxe") as cluster:
+        a, b = cluster
+        for bad in ("192.0.2.1/24", "192.0.2.0", "192.0.2.0/33", "fd00::/129", "rail",
+                    "203.0.113.0/24 198.51.100/24", "10.0.0.0/8 " * 17):
+            assert a.run(f"echo {bad} >{SYSCTLS}/rails", check=False).code, bad
+            assert a.read(f"{SYSCTLS}/rails").strip() == NETWORKS
+
+        # Both ends must allow a network, and until then it carries nothing.
+        a.write(f"{SYSCTLS}/rails", "\n")
+        seen: list[bytes] = []
+        cluster.switches[1].tap = lambda _, frame: not seen.append(frame)
+        client = Client(a, b.ipv4, serve(b), ["once"] * 4)
+        client.wait_for_progress()
+        time.sleep(1)
+        assert not seen
+        assert [route["route_peer"] for route in table(b, "routes")] == [a.ipv4]
+
+        # The adapters do the RDMA on both rails.
+        a.write(f"{SYSCTLS}/rails", NETWORKS)
+        await_balance(cluster, [client])
+        client.wait_for_progress()
+        client.wait_for_progress()
+        before, pools = b.counters(), table(a, "pools")
+        client.wait_for_progress()
+        assert b.counters()["rdma_framed"] == before["rdma_framed"]
+        assert b.counters()["send_rdma"] > before["send_rdma"]
+        assert [pool["device"] for pool in pools if int(pool["pinned_pages"])] == ["r0", "r1"]
+        client.finish()
+
+        # Even an atomic is not in doubt when a rail is drained.
+        clients = [Client(b, a.ipv4, serve(a), ["atomic", "lasting", "atomic", "once"], pace_ms=0)]
+        for guest, rail in (a, 0), (b, 1), (b, 0):
+            adapter = guest.adapters[rail]
+            guest.write(f"{SYSCTLS}/drained_rails", f"{adapter.ipv4}/32")
+            wait_until(lambda: not flows_on(guest, adapter), "the rail is drained")
+            await_progress(clients)
+            guest.write(f"{SYSCTLS}/drained_rails", "\n")
+            await_balance(cluster, clients)
+        finish(clients)
+        for guest in cluster:
+            counters = guest.counters()
+            assert counters["conn_moved"] and not counters["rdma_failed"] + counters["rdma_reissued"]
+
+
+@pytest.mark.parametrize("old", ["intree", extra("release")])
+def test_older_peer_has_one_path(old: str) -> None:
+    if old == "release" and not release.in_history():
+        pytest.skip("the history of this checkout does not reach the last release")
+    with rails([FAST, Node("6.12", "intree" if old == "intree" else "rdsx", ipv6=False)],
+               "rxe+rxe") as cluster:
+        a, b = cluster
+        if old == "release":
+            b.unload_module()
+            release.load(b, release.build())
+        before = frames(b)[1]
+        clients = [Client(a, b.ipv4, serve(b), ["echo", "echo"]),
+                   Client(b, a.ipv4, serve(a), ["echo", "once"])]
+        await_progress(clients)
+        finish(clients)
+        assert frames(b)[1] == before
+        assert [flow["route_local"] for flow in table(a, "flows")] == [a.ipv4]
+
+
+def test_regions_outlive_the_only_adapter(fast_pair: Pair) -> None:
+    a, b = fast_pair
+    client = Client(a, b.ipv4, serve(b))
+    client.wait_for_progress()
+    before = a.counters()["mr_outlived_adapter"]
+    a.renew_adapter()
+    client.wait_for_progress()
+    client.finish()
+    assert a.counters()["mr_outlived_adapter"] >= before + 5
+
+
+def test_rdma_needs_no_adapter_on_loopback(rxe_pair: Pair) -> None:
+    a = rxe_pair.a
+    before = a.counters()["mr_registered"]
+    client = Client(a, "127.0.0.1", serve(a, "127.0.0.1"), local="127.0.0.1")
+    client.wait_for_progress()
+    client.finish()
+    assert a.counters()["mr_registered"] == before
+
+
+class Service:
+    """An address that moves between two guests, each of which has a server bound to it."""
+
+    def __init__(self, guests: Sequence[Guest]) -> None:
+        self.guests = list(guests)
+        for guest in reversed(guests):
+            self._change(guest, "add")
+            self.server = serve(guest, SERVICE, 0)
+            if guest is not guests[0]:
+                self._change(guest, "delete")
+
+    @staticmethod
+    def _change(guest: Guest, how: str) -> None:
+        guest.run(f"ip address {how} {SERVICE}/24 dev {guest.netdev}")
+
+    def move(self, client: Guest) -> None:
+        self._change(self.guests[0], "delete")
+        self.guests.reverse()
+        self._change(self.guests[0], "add")
+        client.run(f"ip neigh flush to {SERVICE}")  # as a gratuitous ARP would
+
+
+@pytest.mark.parametrize("fabrics, faults", [soak("rxe+siw", 1400), soak("ib+ib", 600)])
+def test_rail_faults_among_three_nodes(fabrics: str, faults: int) -> None:
+    """Each round breaks one rail, at several nodes and at different moments."""
+    faults = int(os.environ.get("SOAK_FAULTS", faults))
+    chance = random.Random(int(os.environ.get("SOAK_SEED", 0)))
+    with rails([CHECKED] * 3, fabrics) as cluster:
+        a, b, c = cluster
+        service = Service([b, c])
+        clients = [Client(guest, peer.ipv4, serve(peer), pace_ms=100)
+                   for guest, peer in ((a, b), (b, c), (c, a))]
+        clients.append(Client(a, SERVICE, service.server, ["service"], pace_ms=100))
+        done = 0
+        while done < faults:
+            wait_until(lambda: [client.rounds() for client in clients] and
+                       all(map(routes_work, cluster)), "all routes work")
+            rail = chance.randrange(2)
+            kinds = ["cable", "silence"]
+            if fabrics != "ib+ib" or rail:  # an IPoIB interface takes its addresses along
+                kinds += ["adapter"] * (chance.random() < 0.2)
+            chosen = [(guest, FAULTS[kind]) for guest in cluster
+                      for kind in chance.sample(kinds, 2)]
+            chance.shuffle(chosen)
+            for guest, fault in chosen:
+                fault.begin(guest, guest.adapters[rail])
+                time.sleep(chance.random() / 10)
+            await_progress(clients)
+            for guest, fault in sorted(chosen, key=lambda its: its[1] is FAULTS["adapter"]):
+                fault.end(guest, guest.adapters[rail])
+            done += len(chosen)
+            if chance.random() < 0.1:
+                wait_until(lambda: all(map(routes_work, cluster)), "all routes work")
+                service.move(a)
+                await_progress(clients)
+                done += 1
+            print(f"{done} faults", flush=True)
+        finish(clients)
