@@ -174,9 +174,15 @@ class Guest:
         lines = self.read(f"{DEBUGFS}/counters").splitlines()
         return {name: int(value) for name, value in map(str.split, lines)}
 
-    def conns(self) -> list[dict[str, str]]:
-        lines = self.read(f"{DEBUGFS}/conns").splitlines()
+    def _records(self, name: str) -> list[dict[str, str]]:
+        lines = self.read(f"{DEBUGFS}/{name}").splitlines()
         return [dict(word.split("=", 1) for word in line.split()) for line in lines]
+
+    def conns(self) -> list[dict[str, str]]:
+        return self._records("conns")
+
+    def flows(self) -> list[dict[str, str]]:
+        return self._records("flows")
 
     def break_links(self) -> None:
         self.write(f"{DEBUGFS}/reset", "1\n")

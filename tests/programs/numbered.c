@@ -18,7 +18,7 @@
 #include "lender.h"
 #include "numbered.h"
 
-#define MAX_PORTS	8
+#define MAX_PORTS	16
 #define BATCH		16
 #define BASE_PORT	4100
 #define SILENCE_MS	90000
@@ -64,7 +64,7 @@ static bool lead, use_mmsg, use_ring, use_zerocopy, second, pause_reader;
 static const char *cutters = "l";
 
 static uint32_t per_flow, step, sent, received, congested, cuts_made, awaited;
-static unsigned long long bytes, resets_at_cut;
+static unsigned long long bytes, resets_seen, resets_at_cut, resets_at_redial;
 static bool cut_pending, cut_asked, peer_cutting, peer_done, first_congested;
 static int control, reset_fd = -1;
 static sigset_t release;
@@ -148,13 +148,22 @@ static enum note_type hear(void)
 	return note.type;
 }
 
-/* Each cut must meet a new link, which is up and has carried datagrams. */
+static bool a_link_is_up(void)
+{
+	resets_seen = counter_read("conn_reset");
+	return counter_read("conn_established") > resets_seen;
+}
+
+/* Each cut must meet a link that is up, after the last has ended one and datagrams have passed. */
 static bool may_cut(void)
 {
-	uint64_t resets = counter_read("conn_reset");
+	return !cut_pending && a_link_is_up() && (!cuts_made || resets_seen > resets_at_cut);
+}
 
-	return !cut_pending && (!cuts_made || resets > resets_at_cut) &&
-	       counter_read("conn_established") > resets;
+/* A cut can take effect after all that was sent is acknowledged. Then only a send reconnects. */
+static bool must_redial(void)
+{
+	return !cut_pending && !a_link_is_up() && resets_seen > resets_at_redial;
 }
 
 static bool cut_is_due(void)
@@ -165,7 +174,7 @@ static bool cut_is_due(void)
 /* Called straight after a send, so that datagrams are in flight. */
 static void lead_cut(void)
 {
-	resets_at_cut = counter_read("conn_reset");
+	resets_at_cut = resets_seen;
 	switch (cutters[cuts_made++ % strlen(cutters)]) {
 	case 'f':
 		tell(CUT, 0);
@@ -181,7 +190,7 @@ static void lead_cut(void)
 		cut();
 	}
 	cut_pending = true;
-	tell(AWAIT, sent + step / 2);
+	tell(AWAIT, cuts_made * step + step / 2);
 }
 
 static uint32_t least(uint32_t a, uint32_t b)
@@ -208,7 +217,7 @@ static uint32_t allowance(uint32_t i)
 	if (pause_reader)
 		return i && !first_congested && flows[i].sent >= per_flow / 2 ? 0 : room;
 	if (cut_is_due() && !may_cut())
-		return 0;
+		return must_redial() ? least(room, 1) : 0;
 	/* Neither direction runs far ahead, so that faults hit both. */
 	return sent >= received + step ? 0 : room;
 }
@@ -278,6 +287,7 @@ static bool send_some(uint32_t i)
 		CHECK_EQ(msgs[k].msg_len, iov[k].iov_len);
 	flow->sent += done;
 	sent += done;
+	resets_at_redial = resets_seen;
 	if (awaits_congestion(i))
 		flow->retry_at = now_ms() + 50;
 	if (cut_is_due() && may_cut())
@@ -496,8 +506,9 @@ int main(int argc, char **argv)
 		if (turn())
 			last = now_ms();
 		else if (now_ms() - last > SILENCE_MS)
-			FAIL("stuck: sent %u and received %u of %u, %u cuts, %u ENOBUFS",
-			     sent, received, count, cuts_made, congested);
+			FAIL("stuck: sent %u and received %u of %u, %u cuts%s, %u ENOBUFS",
+			     sent, received, count, cuts_made, cut_pending ? " (pending)" : "",
+			     congested);
 	}
 	/* A repeat of the last datagrams would come now. */
 	for (last = now_ms(); now_ms() - last < 200;)

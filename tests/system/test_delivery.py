@@ -56,7 +56,7 @@ class Exchange:
     def __init__(self, pair: Pair, total: int, options: str = "", a: str = "", b: str = "",
                  family: str = "ipv4") -> None:
         here, there = getattr(pair.a, family), getattr(pair.b, family)
-        self.each = total // 2
+        self.each, self.pair = total // 2, pair
         command = f"exec numbered -n {self.each} {options}"
         self.jobs = (pair.a.spawn(f"{command} -l {a} {here} {there}"),
                      pair.b.spawn(f"{command} {b} {there} {here}"))
@@ -73,7 +73,9 @@ class Exchange:
         """Each side's figures. When one side fails so does the other, and both are shown."""
         results = [job.wait(RUN_SECONDS, check=False) for job in self.jobs]
         assert not any(result.code for result in results), "\n".join(
-            f"{name}: status {result.code}: {result.stderr}" for name, result in zip("ab", results))
+            f"{guest.name}: status {result.code}: {result.stderr}"
+            f"{guest.run(f'cat {DEBUGFS}/flows', check=False).stdout}"
+            for guest, result in zip(self.pair, results))
         sides = [figures(result.stdout) for result in results]
         print(*sides, sep="\n")
         for side in sides:
@@ -96,8 +98,12 @@ def check_cuts(guest: Guest, protocol: str, least: int = 20) -> None:
     assert counters["conn_reset"] >= least
     assert counters["send_resent"] > 0
     assert counters["send_failed_peer_restart"] == 0
-    # With one connection, each reset is a separate break.
     assert [conn["protocol"] for conn in guest.conns()] == [protocol]
+    # The rig's guests have two CPUs, and so two flows. An in-tree peer gets one.
+    flows = guest.flows()
+    assert len(flows) == (2 if protocol == "tuned" else 1)
+    # One cut ends the links of all flows, so the resets alone could be those of fewer cuts.
+    assert max(int(flow["links"]) for flow in flows) >= least
 
 
 @pytest.mark.check

@@ -12,7 +12,7 @@ from profiles import fitting
 from regions import rise, wait_idle, watched
 from test_foreign import Release, each_release
 
-from scripts.rig import FABRICS, Pair
+from scripts.rig import FABRICS, Pair, wait_until
 
 SOAK_SECONDS = 600
 
@@ -47,8 +47,10 @@ def test_verified_run_leaves_nothing(pair: Pair, mode: str, seconds: int) -> Non
             counted, totals = rise(guest, start), report["totals"]
             assert report["ok"] and totals["rdma_bytes_in"] and totals["rdma_bytes_out"]
             assert counted["send_rdma"] == totals["requests_received"]
-            assert counted["mr_registered_on_conn"] >= totals["requests_sent"] > 0
-            for name in ("mr_registered_on_private", "mr_dropped", "rdma_failed", "conn_reset"):
+            # A link's own QP takes a registration only while it is idle.
+            assert counted["mr_registered"] >= totals["requests_sent"] > 0
+            assert counted["mr_registered_on_private"] > 0
+            for name in ("mr_register_timeout", "mr_dropped", "rdma_failed", "conn_reset"):
                 assert counted[name] == 0, name
 
 
@@ -98,6 +100,9 @@ def test_rds_stress_resets(pair: Pair, release: Release) -> None:
     a, b = pair
     a.run(f"rdsx ping -c 1 {b.ipv4}")
     before = a.counters()
+    links = sum(flow["state"] == "up" for flow in a.flows()
+                if (flow["local"], flow["peer"], flow["tos"]) == (a.ipv4, b.ipv4, "0"))
     a.run(f"{release.command('rds-stress')} -r {a.ipv4} -s {b.ipv4} --reset")
     a.run(f"rdsx ping -c 1 {b.ipv4}")
-    assert rise(a, before)["conn_reset"] == 1
+    wait_until(lambda: rise(a, before)["conn_reset"] >= links, "each flow's link has ended")
+    assert rise(a, before)["conn_reset"] == links > 0

@@ -43,6 +43,7 @@ def test_release_talks_to_us_and_its_programs_work(tree: Path, fabric: str) -> N
         release.load(b, tree)
         Exchange(pair, 2000, "-c 6", a="-w lfb -m").finish()
         assert a.conns()[0]["features"] == "heartbeat,return"
+        assert [flow["flow"] for flow in a.flows()] == ["0"]
         for each in pair, Pair((b, a), fabric):
             passed_stress(each, "-v -d 4 -D 64k --rdma-use-once 1")
         its_programs_work(pair, tree)

@@ -124,10 +124,12 @@ def addresses(guest: Guest, peers: int) -> Iterator[None]:
 
 
 def slab_bytes(guest: Guest) -> int:
-    guest.run("for file in /sys/kernel/slab/{kmalloc,radix_tree}*/shrink; do echo 1 >$file; done")
+    guest.run("for file in /sys/kernel/slab/{kmalloc,radix_tree,rdsx}*/shrink; "
+              "do echo 1 >$file; done")
     caches = [line.split() for line in guest.read("/proc/slabinfo").splitlines()[2:]]
+    assert "rdsx_conn" in (cache[0] for cache in caches)
     return sum(int(cache[1]) * int(cache[3]) for cache in caches
-               if cache[0].startswith(("kmalloc", "radix_tree")))
+               if cache[0].startswith(("kmalloc", "radix_tree", "rdsx")))
 
 
 def work_items_run(guest: Guest, seconds: float) -> set[str]:
@@ -144,7 +146,7 @@ def test_idle_peer_costs_no_qp_no_timer_and_little_memory(pair: Pair) -> None:
     with fresh(pair):
         before = slab_bytes(b)
         a.run(ping, 600)
-        assert "rdsx_conn_work" in work_items_run(b, 1.5)
+        assert "rdsx_dialer_work" in work_items_run(b, 1.5)
         with settings([a], idle_timeout_ms=1000):
             wait_until(lambda: all(g.counters()["conn_idle_closed"] == CONNS for g in pair),
                        "every link has closed", 300)

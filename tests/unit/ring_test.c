@@ -39,8 +39,8 @@ static void copybuf_never_lends_a_byte_twice(struct kunit *test)
 	prandom_seed_state(&random, 1);
 	rdsx_copybuf_init(&copybuf);
 	for (i = 0; i < 3; i++)
-		KUNIT_ASSERT_EQ(test, rdsx_copybuf_grow(&copybuf, NULL, SEGMENT << i % 2, GFP_KERNEL),
-				0);
+		KUNIT_ASSERT_EQ(test, 0,
+				rdsx_copybuf_grow(&copybuf, NULL, SEGMENT << i % 2, GFP_KERNEL));
 	while (added != 1000) {
 		bool room = !rdsx_copybuf_exhausted(&copybuf) ||
 			    rdsx_copybuf_advance(&copybuf, added);

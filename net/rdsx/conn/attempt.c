@@ -41,8 +41,8 @@ static void rdsx_conn_note_state(struct rdsx_dialer *dialer, enum rdsx_conn_stat
 	struct rdsx_conn *conn = dialer->conn;
 
 	mutex_lock(&conn->mutex);
-	linked = state >= RDSX_CONN_HELLO_WAIT ? conn->flows_linked | bit : conn->flows_linked & ~bit;
-	up = state == RDSX_CONN_UP ? conn->flows_up | bit : conn->flows_up & ~bit;
+	linked = (conn->flows_linked & ~bit) | (state >= RDSX_CONN_HELLO_WAIT ? bit : 0);
+	up = (conn->flows_up & ~bit) | (state == RDSX_CONN_UP ? bit : 0);
 	if (!linked != !conn->flows_linked)
 		rdsx_conn_set_linkless(conn, !linked);
 	if (conn->flows_up)
@@ -337,7 +337,7 @@ bool rdsx_attempt_connect(struct rdsx_dialer *dialer)
 	dialer->next_kind = RDSX_ATTEMPT_RETRY;
 	if (!rdsx_attempt_too_many_abandoned(dialer))
 		rdsx_dialer_set_link(dialer, transport->connect(transport, &conn->name, &request,
-							      &rdsx_flow_upcalls, &dialer->flow));
+								&rdsx_flow_upcalls, &dialer->flow));
 	rdsx_dialer_enter(dialer, dialer->flow.link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
 	return true;
 }
@@ -405,8 +405,8 @@ void rdsx_attempt_answer(struct rdsx_dialer *dialer, struct rdsx_link *offer)
 	dialer->connect_back = false;
 	rdsx_dialer_set_link(dialer, offer);
 	rdsx_dialer_enter(dialer, RDSX_CONN_ACCEPTING);
-	answer = rdsx_attempt_our_cm_data(dialer, rdsx_cm_version_to_accept(&request), request.marked,
-					  !request.marked);
+	answer = rdsx_attempt_our_cm_data(dialer, rdsx_cm_version_to_accept(&request),
+					  request.marked, !request.marked);
 	offer->ops->accept(offer, &answer);
 }
 

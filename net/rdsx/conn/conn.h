@@ -223,7 +223,7 @@ static inline struct rdsx_dialer *rdsx_dialer_of(struct rdsx_flow *flow)
 	return container_of(flow, struct rdsx_dialer, flow);
 }
 
-/* The flow of @slot. Without the conn's mutex that may change, which the calls that send allow for. */
+/* The flow of @slot. Without the conn's mutex it may change, which the sending calls allow for. */
 static inline struct rdsx_flow *rdsx_conn_flow(const struct rdsx_conn *conn, u8 slot)
 {
 	return rdsx_set_flow(&conn->flows, slot);

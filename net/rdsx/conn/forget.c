@@ -99,7 +99,8 @@ static void rdsx_conn_leave_tombstone(struct rdsx_conn *conn, struct rdsx_tombst
 	tombstone->reported_state = conn->reported_state;
 	rdsx_for_each_flow(flow, index, &conn->flows)
 		tombstone->flows[tombstone->nr_flows++] = (struct rdsx_flow_numbers){
-			flow->identity, flow->rx.kept, flow->tx.next_seq, flow->rx.hello_flags, index
+			flow->identity, flow->rx.kept, flow->tx.next_seq, flow->rx.hello_flags,
+			index
 		};
 	rb_add(&tombstone->by_name, &net->tombstones.by_name, rdsx_tombstone_less);
 	list_add_tail(&tombstone->by_age, &net->tombstones.by_age);

@@ -164,7 +164,7 @@ struct rdsx_conn *rdsx_conn_get(struct rdsx_laddr *laddr, const struct rdsx_conn
 	return conn;
 }
 
-/* Whether we can accept @link's request. Fills in the TOS of @name, who asks, and for which @flow. */
+/* Whether we can accept @link's request. Fills in the TOS of @name, who asks, and the @flow. */
 static bool rdsx_request_valid(struct rdsx_conn_name *name, struct rdsx_link *link, u8 *flow)
 {
 	struct rdsx_cm_params request;

@@ -74,7 +74,7 @@ struct rdsx_conn *rdsx_sender_next_conn(struct rdsx_sender *sender, struct rdsx_
 	return conn;
 }
 
-/* For a @sender that will send no more, and has no messages left: frees its set of conns. Sleeps. */
+/* For a @sender that sends no more, and has no messages left: frees its set of conns. Sleeps. */
 void rdsx_sender_leave_conns(struct rdsx_sender *sender)
 {
 	struct rdsx_conn *conn = NULL;
@@ -85,7 +85,7 @@ void rdsx_sender_leave_conns(struct rdsx_sender *sender)
 }
 
 static void rdsx_conn_sift(struct rdsx_conn *conn, struct rdsx_cancel_ctx *ctx,
-			     bool (*give_up)(struct rdsx_tx_msg *message, void *ctx))
+			   bool (*give_up)(struct rdsx_tx_msg *message, void *ctx))
 {
 	struct rdsx_flow *flow;
 

@@ -56,7 +56,7 @@ static void rdsx_buf_dma_unmap(struct rdsx_dma *dma, struct rdsx_device *device)
 {
 	struct rdsx_buf *buf = container_of(dma, struct rdsx_buf, dma);
 
-	/* A QP that could not be destroyed may yet write to this address, which must not be reused. */
+	/* A QP that could not be destroyed may yet write to this address, so it is not reused. */
 	if (!READ_ONCE(device->has_stuck_qp) || buf->dir != DMA_FROM_DEVICE)
 		rdsx_verbs_unmap_page(device, buf->addr, buf->size, buf->dir);
 }
@@ -289,8 +289,8 @@ void rdsx_buf_cache_give(struct rdsx_buf_cache *cache, struct rdsx_buf *buf)
 }
 
 /*
- * Frees @all buffers, or as many bytes as lay idle since the last call. True if some are left. Takes
- * the cache's lock.
+ * Frees @all buffers, or as many bytes as lay idle since the last call. True if some are left.
+ * Takes the cache's lock.
  */
 bool rdsx_buf_cache_shrink(struct rdsx_buf_cache *cache, bool all)
 {
@@ -364,8 +364,8 @@ struct rdsx_send_buf *rdsx_send_buf_get(struct rdsx_send_pool *pool, u32 size,
 }
 
 /*
- * Allocates @size bytes, perhaps in pieces, for a send ring's copy buffer; or returns NULL. The ring
- * owns them until rdsx_send_buf_put(). Sleeps if @gfp allows.
+ * Allocates @size bytes, perhaps in pieces, for a send ring's copy buffer; or returns NULL. The
+ * ring owns them until rdsx_send_buf_put(). Sleeps if @gfp allows.
  */
 struct rdsx_send_buf *rdsx_ring_segment_get(u32 size, gfp_t gfp)
 {

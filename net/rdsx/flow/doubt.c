@@ -93,7 +93,8 @@ void rdsx_rdma_link_down(struct rdsx_flow *flow, struct list_head *done)
 			stopped = true;
 			/* This may have been the adapter's second request for it. */
 			unsure = req->fetches && !flow->proto->in_tree;
-			rdsx_queue_drop_resend(flow, req->message, outcome == RDSX_TRANSFER_REFUSED ?
+			rdsx_queue_drop_resend(flow, req->message,
+					       outcome == RDSX_TRANSFER_REFUSED ?
 					       RDS_RDMA_REMOTE_ERROR : RDS_RDMA_OTHER_ERROR, done);
 		} else if ((stopped && (only_reads || !unsure)) || !rdsx_tx_req_in_doubt(req)) {
 			rdsx_tx_req_reissue(flow, req);

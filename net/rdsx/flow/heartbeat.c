@@ -79,7 +79,7 @@ void rdsx_flow_beat(struct rdsx_flow *flow)
 	}
 }
 
-/* For the work item, while the flow is up: sends a frame, so that a dead QP fails. Takes the lock. */
+/* For the work item of a flow that is up: sends a frame, so a dead QP fails. Takes the lock. */
 void rdsx_flow_nudge(struct rdsx_flow *flow)
 {
 	spin_lock_bh(&flow->lock);

@@ -184,8 +184,10 @@ bool rdsx_queue_visit(struct rdsx_flow *flow, int port, rdsx_visit_fn visit, voi
 		return rdsx_queue_visit_bucket(tx, rdsx_bucket_find(tx, port), visit, arg) ||
 		       (port && rdsx_queue_visit_bucket(tx, rdsx_bucket_find(tx, 0), visit, arg));
 	for (node = rb_first(&tx->buckets); node; node = next) {
+		struct rdsx_bucket *bucket = rb_entry(node, struct rdsx_bucket, node);
+
 		next = rb_next(node);
-		if (rdsx_queue_visit_bucket(tx, rb_entry(node, struct rdsx_bucket, node), visit, arg))
+		if (rdsx_queue_visit_bucket(tx, bucket, visit, arg))
 			return true;
 	}
 	return false;
@@ -379,7 +381,8 @@ struct rdsx_tx_msg *__rdsx_queue_head(struct rdsx_flow *flow)
 		return message;
 
 	while ((message = rdsx_queue_first(flow))) {
-		if (flow->tx.overrun >= RDSX_OVERRUN_MAX && rdsx_queue_port_congested(flow, message))
+		if (flow->tx.overrun >= RDSX_OVERRUN_MAX &&
+		    rdsx_queue_port_congested(flow, message))
 			rdsx_queue_park(flow, message);
 		else if (*rdsx_queue_held(flow, message) && (!message->req || message->req->issued))
 			rdsx_queue_hold(flow, message);
@@ -409,8 +412,8 @@ static void rdsx_queue_assign_number(struct rdsx_flow *flow, struct rdsx_tx_msg 
 
 /*
  * Lets other sockets go ahead of the head @message, which is queued and whose RDMA cannot begin. It
- * returns to its bucket with its socket's other queued messages, until rdsx_queue_unblock(). Returns
- * false if memory is short. Under the lock.
+ * returns to its bucket with its socket's other queued messages, until rdsx_queue_unblock().
+ * Returns false if memory is short. Under the lock.
  */
 bool rdsx_queue_step_aside(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 {

@@ -357,7 +357,7 @@ bool rdsx_rx_polled(struct rdsx_link *link)
 	flow->proto->refill(flow);
 	if (unlikely(rdsx_link_has(link, RDSX_LINK_READS_OUTLAST_KEYS)))
 		rdsx_rx_serve_fences(flow, link);
-	/* The peer invalidates a revoked key as soon as it has our ack, so that waits for its users. */
+	/* The peer invalidates a revoked key once it has our ack, so that waits for its users. */
 	revoking = unlikely(rx->summary.revocation || session->revoking) &&
 		   rdsx_set_uses_revoked_key(flow->set);
 

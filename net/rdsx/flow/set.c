@@ -11,7 +11,7 @@ void rdsx_set_init(struct rdsx_flow_set *set)
 	set->spread = 1;
 }
 
-/* What it had begun is given up when it meets the new peer, since an adapter may still have that. */
+/* What it had begun is given up when it meets the new peer, as an adapter may still have that. */
 static void rdsx_flow_hear_of_restart(struct rdsx_flow *flow)
 {
 	LIST_HEAD(done);
@@ -34,7 +34,7 @@ static void rdsx_flow_hear_of_restart(struct rdsx_flow *flow)
  * A restart is reported once, by the first flow to see it. The peer's rkeys are new, so the RDMA
  * that any flow has queued fails before a datagram can bring a new cookie.
  *
- * Context: the poller, or the work item before that starts. Takes the locks of the set and its flows.
+ * Context: the poller, or the work item before that starts. Takes the set's and flows' locks.
  * Return: whether the peer has restarted.
  */
 bool rdsx_set_meet(struct rdsx_flow *flow, u64 life, u8 flows)

@@ -106,7 +106,8 @@ static noinline bool rdsx_send_ring_next_segment(struct rdsx_qp *qp)
 	rdsx_copybuf_retire(copybuf, qp->link.frames - rdsx_qp_frames_out(qp));
 	/* An idle link keeps one segment, and a lone datagram is not to wait for a work item. */
 	if (!copybuf->nr_in_flight && !rdsx_copybuf_has_spare(copybuf))
-		rdsx_copybuf_grow(copybuf, qp->user.device, RDSX_BUF_SIZE, GFP_NOWAIT | __GFP_NOWARN);
+		rdsx_copybuf_grow(copybuf, qp->user.device, RDSX_BUF_SIZE,
+				  GFP_NOWAIT | __GFP_NOWARN);
 	advanced = rdsx_copybuf_advance(copybuf, qp->link.frames);
 
 	if (!advanced || (copybuf->nr_in_flight > 1 && !rdsx_copybuf_has_spare(copybuf))) {

@@ -338,8 +338,8 @@ static u32 rdsx_qp_nr_ctxs(const struct rdsx_qp *qp)
 }
 
 /*
- * Sets up the RDMA contexts, and on iWARP the sinks. Sleeps. On failure rdsx_transfers_free() cleans
- * up.
+ * Sets up the RDMA contexts, and on iWARP the sinks. Sleeps. On failure rdsx_transfers_free()
+ * cleans up.
  */
 int rdsx_transfers_init(struct rdsx_qp *qp, u32 send_sges)
 {

@@ -62,7 +62,8 @@ void rdsx_chain_fill(struct rdsx_chain *chain, u32 most, const struct rdsx_mr_qu
 static void rdsx_chain_add_dirty(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue)
 {
 	if (rdsx_invalidations_ride())
-		rdsx_chain_fill(chain, (queue->slots - RDSX_REG_SLOTS) / 2, queue->peer ? queue : NULL);
+		rdsx_chain_fill(chain, (queue->slots - RDSX_REG_SLOTS) / 2,
+				queue->peer ? queue : NULL);
 }
 
 /*

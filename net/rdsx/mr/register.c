@@ -194,7 +194,8 @@ unpin:
  * Posts on the request's idle link, else on the first registration QP, else on any other QP. The
  * caller holds the locks of the shard and of the pool.
  */
-static int rdsx_chain_post_anywhere(struct rdsx_chain *chain, const struct rdsx_map_request *request)
+static int rdsx_chain_post_anywhere(struct rdsx_chain *chain,
+				    const struct rdsx_map_request *request)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
 	/* Asked for even when not needed now: it is where regions are invalidated. */

@@ -67,7 +67,8 @@ static u32 rdsx_transfer_part(struct rdsx_mr_pool *pool, const struct rdsx_trans
 	kunmap_local(remote);
 	/* Where DMA is not coherent, the next sync for the CPU would undo what it has written. */
 	if (transfer->kind != RDSX_READ && done + len == transfer->pin->len)
-		rdsx_verbs_sync_sg(pool->user.device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL, false);
+		rdsx_verbs_sync_sg(pool->user.device, pin->sg, pin->nr_sg, DMA_BIDIRECTIONAL,
+				   false);
 	spin_unlock_bh(&shard->lock);
 	return len;
 }

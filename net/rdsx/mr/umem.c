@@ -231,7 +231,7 @@ bool rdsx_pin_map(struct rdsx_pin *pin, struct rdsx_device *device)
 }
 
 /*
- * Gives @pin to the adapter for one transfer. Returns the number of mapped entries, or 0 on failure.
+ * Gives @pin to the adapter for one transfer. Returns how many entries are mapped, or 0 on failure.
  * The caller is attached to @device. Does not sleep.
  */
 u32 rdsx_pin_dma_begin(struct rdsx_pin *pin, struct rdsx_device *device)

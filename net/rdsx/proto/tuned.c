@@ -395,8 +395,7 @@ static bool rdsx_tuned_peer_forgot(struct rdsx_flow *flow, const struct rdsx_hel
 }
 
 static noinline enum rdsx_wire_fault
-rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body,
-						  u32 len)
+rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body, u32 len)
 {
 	struct rdsx_session *session = &flow->session;
 	enum rdsx_wire_fault fault;

@@ -40,6 +40,7 @@ static noinline void rdsx_window_adjust(struct rdsx_flow *flow, u32 promised)
 {
 	u32 most = flow->link->max_receives - RDSX_CONTROL_CREDITS;
 	struct rdsx_rx *rx = &flow->rx;
+	bool needed = rx->window_used >= rx->window || rx->window <= RDSX_WINDOW_RELAXED;
 
 	if (rx->stalled)
 		return;
@@ -49,8 +50,7 @@ static noinline void rdsx_window_adjust(struct rdsx_flow *flow, u32 promised)
 		 promised <= rx->window / 2)
 		rdsx_window_set(flow, min(2 * rx->window, most));
 	else if (time_after(jiffies, rx->window_since + HZ))
-		rdsx_window_set(flow, rx->window_used >= rx->window || rx->window <= RDSX_WINDOW_RELAXED ?
-				rx->window : rx->window / 2);
+		rdsx_window_set(flow, needed ? rx->window : rx->window / 2);
 }
 
 /* &rdsx_proto.refill. */

@@ -57,7 +57,9 @@ static struct rdsx_overrun *rdsx_inbox_overrun(struct rdsx_inbox *inbox,
 	}
 	overrun = kmalloc(sizeof(*overrun), GFP_ATOMIC | __GFP_NOWARN);
 	if (overrun) {
-		*overrun = (struct rdsx_overrun){ .from = first->from, .tos = first->tos, .flow = flow };
+		*overrun = (struct rdsx_overrun){
+			.from = first->from, .tos = first->tos, .flow = flow
+		};
 		list_add(&overrun->node, &inbox->overruns);
 	}
 	return overrun;
@@ -66,7 +68,7 @@ static struct rdsx_overrun *rdsx_inbox_overrun(struct rdsx_inbox *inbox,
 /* Books the @datagrams that a flow brings to an overfull inbox. */
 static noinline enum rdsx_verdict
 rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_head *datagrams,
-					  const struct rdsx_source *source)
+		 const struct rdsx_source *source)
 {
 	struct rdsx_overrun *overrun = rdsx_inbox_overrun(inbox, datagrams, source->flow);
 	size_t allowed = rdsx_setting(recv_overrun_bytes);

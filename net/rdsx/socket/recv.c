@@ -82,7 +82,7 @@ static int rdsx_put_compat_latency(struct msghdr *msg, const struct rds_cmsg_rx_
 
 /* A step that was not timed, since the option came later, reads as 0. */
 static noinline int rdsx_put_latency(struct rdsx_sock *rs, struct msghdr *msg,
-			    const struct rdsx_rx_msg *datagram)
+				     const struct rdsx_rx_msg *datagram)
 {
 	const ktime_t times[] = { datagram->seen, datagram->begun, datagram->queued, ktime_get() };
 	struct rds_cmsg_rx_trace trace;

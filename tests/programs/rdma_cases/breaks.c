@@ -196,7 +196,9 @@ RDMA_CASE(read_holds_up_its_own_socket_only, RXE)
 	struct buffer filler = buffer_new(8 * BLOCK, 0, 3);
 	struct remote remote;
 
-	channels_open(chs, ARRAY_SIZE(chs));
+	use_one_flow();
+	channels_open(chs, plain - chs);
+	*plain = channel_beside(chs[0]);
 	remote = peer_offer(chs[0], BLOCK, 0, 1);
 	peer_path_cut();
 	for (struct channel *ch = chs; ch < plain; ch++) {
@@ -329,10 +331,10 @@ RDMA_CASE(registration_races_with_resets, FABRICS)
 	WAIT_UNTIL(pool_is_idle() && !charged_pages(getpid()));
 }
 
-/* Cuts the path under WRITEs that are larger than any buffer on the way. */
-static struct channel stall(void)
+/* Cuts the path under WRITEs, on the flow of @beside, that fill every buffer on the way. */
+static struct channel stall(struct channel beside)
 {
-	struct channel ch = channel_open();
+	struct channel ch = channel_beside(beside);
 	struct remote remote = peer_offer(ch, LARGE, 0, 1);
 	struct rds_iovec range = range_of(buffer_new(LARGE, 0, 1));
 	struct rds_rdma_args op = op_on(remote.cookie, &range, 0, 0);
@@ -359,12 +361,9 @@ struct offering {
 	uint64_t cookie;
 };
 
-static void *map_for_the_stalled_peer(void *arg)
+static void map_for_the_stalled_peer(struct offering *late)
 {
-	struct offering *late = arg;
-
 	CHECK_SYS(try_register(late->ch, BY_MAP, range_of(late->buf), 0, &late->cookie));
-	return NULL;
 }
 
 static void *invalidate_for_the_stalled_peer(void *arg)
@@ -385,20 +384,21 @@ RDMA_CASE(stalled_peer_delays_no_other, FABRICS)
 	struct offering held = {
 		.ch = late.ch, .cookie = offer(late.ch, BY_MAP, buffer_new(BLOCK, 0, 1), 0),
 	};
-	struct channel healthy = other_channel_open(), stalled = stall();
-	pthread_t thread, invalidator;
+	struct channel healthy = other_channel_open(), stalled = stall(late.ch);
+	pthread_t invalidator;
 
 	counters_mark();
 	CHECK(!pthread_create(&invalidator, NULL, invalidate_for_the_stalled_peer, &held));
 	WAIT_UNTIL(!pool("in_use"));
 	if (!iwarp)
 		CHECK(!pthread_join(invalidator, NULL));
-	CHECK(!pthread_create(&thread, NULL, map_for_the_stalled_peer, &late));
-	WAIT_UNTIL(pool("registering") + pool("in_use"));
+	map_for_the_stalled_peer(&late);
 	for (enum method how = 0; how < NR_METHODS; how++) {
 		struct buffer buf = buffer_new(BLOCK, 0, 1);
-		uint64_t cookie = offer(healthy, how, buf, 0);
+		uint64_t cookie;
 
+		await_idle_link(healthy);
+		cookie = offer(healthy, how, buf, 0);
 		check_usable(healthy, cookie, buf, 2);
 		CHECK_SYS(free_mr(healthy, cookie, RDS_RDMA_INVALIDATE));
 	}
@@ -408,24 +408,23 @@ RDMA_CASE(stalled_peer_delays_no_other, FABRICS)
 	if (iwarp)
 		CHECK_EQ(pthread_tryjoin_np(invalidator, NULL), EBUSY);
 
-	/* The registration that was waiting outlives the QP. */
+	/* The region outlives the QP that its cookie was waiting for. */
 	end_stall(stalled);
 	if (iwarp)
 		CHECK(!pthread_join(invalidator, NULL));
-	CHECK(!pthread_join(thread, NULL));
 	CHECK_EQ(peer_expect_note(late.ch, OFFER_NOTE), late.cookie);
 	check_usable(late.ch, late.cookie, late.buf, 2);
 }
 
-RDMA_CASE(registration_gives_up_on_a_stalled_qp, FABRICS)
+RDMA_CASE(registration_avoids_a_stalled_qp, FABRICS)
 {
 	struct offering late = { channel_open(), buffer_new(BLOCK, 0, 1), 0 };
-	struct channel stalled = stall();
+	struct channel stalled = stall(late.ch);
 
-	set_number(REGISTER_TIMEOUT, 200);
 	counters_mark();
 	map_for_the_stalled_peer(&late);
 	CHECK_EQ(counted("mr_registered_on_private"), 1);
+	CHECK_EQ(counted("mr_register_timeout"), 0);
 	end_stall(stalled);
 	CHECK_EQ(peer_expect_note(late.ch, OFFER_NOTE), late.cookie);
 	check_usable(late.ch, late.cookie, late.buf, 2);

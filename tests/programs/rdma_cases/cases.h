@@ -146,6 +146,7 @@ bool is_refusal(int status);
 #define CLOSE_LINGER		"/proc/sys/net/rds/close_linger_ms"
 #define CONNECT_TIMEOUT		"/proc/sys/net/rds/connect_timeout_ms"
 #define HEARTBEAT_TIMEOUT	"/proc/sys/net/rds/heartbeat_timeout_ms"
+#define FLOWS			"/proc/sys/net/rds/flows"
 #define MR_MODE			"/proc/sys/net/rds/ib/mr_mode"
 #define MR_GRACE		"/proc/sys/net/rds/ib/mr_grace_ms"
 #define MR_MAX			"/proc/sys/net/rds/ib/mr_max"
@@ -176,6 +177,10 @@ bool dma_bounces(void);
 
 void break_links(void);
 bool link_is_up(void);
+/* Puts all sockets on one flow, until the end of the case. Call it before opening any. */
+void use_one_flow(void);
+/* Waits until the peer of @ch has had all that was sent, so that a link takes registrations. */
+void await_idle_link(struct channel ch);
 /*
  * Loses all that this guest sends to "there", which must be IPv4, or stops doing so. On
  * InfiniBand that is all of the default partition.
@@ -190,6 +195,8 @@ int peer_serve(void);
 struct channel channel_open(void);
 /* The same, for each of @count. */
 void channels_open(struct channel *chs, int count);
+/* The same, on the flow of @ch. */
+struct channel channel_beside(struct channel ch);
 /* The same between other_here and other_there, and so on another connection. */
 struct channel other_channel_open(void);
 /* A channel with no socket at the other end. */

@@ -14,7 +14,7 @@ static void *mend_later(void *unused)
 
 RDMA_CASE(close_waits_for_a_read, FABRICS)
 {
-	struct channel ch = channel_open(), other = channel_open();
+	struct channel ch = channel_open(), other = channel_beside(ch);
 	struct remote remote = peer_offer(ch, WRITE_BYTES, 0, 1);
 	struct buffer buf = buffer_new(WRITE_BYTES, 0, 2);
 	struct rds_iovec range = range_of(buf);
@@ -63,7 +63,7 @@ static void *break_later(void *unused)
 
 RDMA_CASE(write_that_fails_in_close_takes_the_rest_along, FABRICS)
 {
-	struct channel ch = channel_open(), other = channel_open();
+	struct channel ch = channel_open(), other = channel_beside(ch);
 	struct remote remote = peer_offer(ch, BLOCK, 0, 1);
 	struct rds_iovec range = range_of(buffer_new(BLOCK, 0, 2));
 	pthread_t thread;
@@ -93,7 +93,7 @@ static void die_with(struct channel ch)
 
 RDMA_CASE(killed_program_leaves_a_prefix, FABRICS)
 {
-	struct channel ch = channel_open(), other = channel_open();
+	struct channel ch = channel_open(), other = channel_beside(ch);
 	struct remote remote = peer_offer(ch, BLOCK, 0, 1);
 	struct rds_iovec range = range_of(buffer_new(BLOCK, 0, 2));
 
@@ -132,7 +132,7 @@ RDMA_CASE(close_leaves_no_key_alive, FABRICS)
 /* The peer answers requests whose sender has died. */
 RDMA_CASE(killed_owner_breaks_no_qp, FABRICS)
 {
-	struct channel ch = channel_open(), other = channel_open();
+	struct channel ch = channel_open(), other = channel_beside(ch);
 	struct buffer buf = buffer_new(BLOCK, 0, 1);
 	uint64_t cookies[] = {
 		offer(ch, BY_MAP, buf, RDS_RDMA_USE_ONCE),
@@ -151,7 +151,7 @@ RDMA_CASE(killed_owner_breaks_no_qp, FABRICS)
 
 RDMA_CASE(cookie_that_outlives_its_socket_breaks_no_qp, FABRICS)
 {
-	struct channel ch = channel_open(), other = channel_open();
+	struct channel ch = channel_open(), other = channel_beside(ch);
 	uint64_t cookie;
 
 	path_cut();

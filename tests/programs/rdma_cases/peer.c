@@ -220,6 +220,14 @@ void channels_open(struct channel *chs, int count)
 		chs[i] = channel_open();
 }
 
+struct channel channel_beside(struct channel ch)
+{
+	uint16_t port = addr_port(ch.addr);
+
+	/* Ports that are equal modulo 64 share a flow. */
+	return open_between(addr_with_port(here, port < 128 ? port + 64 : port - 64), there);
+}
+
 struct channel other_channel_open(void)
 {
 	return open_between(other_here, other_there);

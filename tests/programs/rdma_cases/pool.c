@@ -31,6 +31,7 @@ RDMA_CASE(life_of_a_region, FABRICS)
 		long timed = invalidations_timed();
 		uint64_t cookie;
 
+		await_idle_link(ch);
 		counters_mark();
 		cookie = offer(ch, how, buf, 0);
 		CHECK_EQ(pool("in_use"), 1);
@@ -58,6 +59,7 @@ RDMA_CASE(same_buffer_reuses_its_region, FABRICS)
 	long reused;
 
 	CHECK_SYS(file_write(MR_MODE, "fmr"));
+	await_idle_link(ch);
 	counters_mark();
 	for (int i = 0; i < rounds; i++) {
 		uint64_t old = cookie;
@@ -70,7 +72,9 @@ RDMA_CASE(same_buffer_reuses_its_region, FABRICS)
 	reused = counted("mr_reused");
 	CHECK(reused > rounds * 9 / 10);
 	CHECK_EQ(counted("mr_dma_mapped"), rounds - reused);
-	CHECK_EQ(counted("mr_registered_on_conn"), rounds);
+	CHECK_EQ(counted("mr_registered"), rounds);
+	/* A link that has been quiet for seconds is busy once more, as it gives credits back. */
+	CHECK(counted("mr_registered_on_conn") > rounds / 2);
 	check_usable(ch, cookie, buf, 2);
 }
 
@@ -192,6 +196,7 @@ RDMA_CASE(fmr_leaves_a_freed_key_usable, FABRICS)
 	check_refused(ch, cookie, OP_WRITE, 0, buf.len);
 }
 
+/* On an idle link's QP, and then on the private one, as datagrams keep the link busy. */
 RDMA_CASE(frmr_invalidates_in_the_next_chain, FABRICS)
 {
 	struct buffer bufs[ROUNDS + 1];
@@ -200,16 +205,20 @@ RDMA_CASE(frmr_invalidates_in_the_next_chain, FABRICS)
 
 	for (int i = 0; i <= ROUNDS; i++)
 		bufs[i] = buffer_new(PAGE, 0, 1);
-	cookie = map(ch, bufs[ROUNDS]);
-	counters_mark();
-	for (int i = 0; i < ROUNDS; i++) {
-		CHECK_SYS(free_mr(ch, cookie, 0));
-		cookie = map(ch, bufs[i]);
+	await_idle_link(ch);
+	CHECK_SYS(try_register(ch, BY_GET_MR_FOR_DEST, range_of(bufs[ROUNDS]), 0, &cookie));
+	for (enum method how = BY_GET_MR_FOR_DEST; how <= BY_MAP; how++) {
+		counters_mark();
+		for (int i = 0; i < ROUNDS; i++) {
+			CHECK_SYS(free_mr(ch, cookie, 0));
+			CHECK_SYS(try_register(ch, how, range_of(bufs[i]), 0, &cookie));
+		}
+		WAIT_UNTIL(counted("mr_invalidated") == ROUNDS);
+		if (how == BY_GET_MR_FOR_DEST)
+			CHECK_EQ(counted("mr_registered_on_conn"), ROUNDS);
+		/* On their own, the invalidations would have taken a chain each. */
+		CHECK(counted("mr_chains") < 2 * ROUNDS);
 	}
-	WAIT_UNTIL(counted("mr_invalidated") == ROUNDS);
-	CHECK_EQ(counted("mr_registered_on_conn"), ROUNDS);
-	/* On their own, the invalidations would have taken a chain each. */
-	CHECK(counted("mr_chains") < 2 * ROUNDS);
 }
 
 RDMA_CASE(pool_is_bounded, RXE)

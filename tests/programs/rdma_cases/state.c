@@ -2,6 +2,7 @@
 /* What the module shows of itself, its settings, and faults of the link. */
 #include "cases.h"
 
+#include <arpa/inet.h>
 #include <net/route.h>
 #include <sys/ioctl.h>
 
@@ -157,6 +158,71 @@ bool link_is_up(void)
 		      list[i].flags & RDS_INFO_CONNECTION_FLAG_CONNECTED;
 	free(list);
 	return up;
+}
+
+static long usual_flows;
+
+/* The ends agree on the number when a link comes up. */
+static void set_flows(long count)
+{
+	uint64_t links = counter_read("conn_established") - counter_read("conn_idle_closed");
+
+	set_number(FLOWS, count);
+	break_links();
+	WAIT_UNTIL(counter_read("conn_reset") >= links);
+}
+
+static void use_usual_flows(void)
+{
+	set_flows(usual_flows);
+}
+
+void use_one_flow(void)
+{
+	usual_flows = atol(file_read(FLOWS));
+	CHECK(!atexit(use_usual_flows));
+	set_flows(1);
+}
+
+/* The longest round trip of the flows to @peer, in milliseconds; -1 while one waits for an ack. */
+static long idle_round_trip(struct addr peer)
+{
+	bool ipv4 = peer.sa.sa_family == AF_INET;
+	char host[INET6_ADDRSTRLEN], word[64], line[1024];
+	FILE *flows = fopen(DEBUGFS "flows", "r");
+	long longest = 0;
+
+	CHECK(flows);
+	inet_ntop(peer.sa.sa_family, ipv4 ? (void *)&peer.in.sin_addr : &peer.in6.sin6_addr, host,
+		  sizeof(host));
+	snprintf(word, sizeof(word), " peer=%s ", host);
+	while (longest >= 0 && fgets(line, sizeof(line), flows)) {
+		if (!strstr(line, word))
+			continue;
+		if (figure(line, "unacked"))
+			longest = -1;
+		else if (figure(line, "rtt_us") / 1000 > longest)
+			longest = figure(line, "rtt_us") / 1000;
+	}
+	fclose(flows);
+	return longest;
+}
+
+/* No ack covers a control frame, so the module allows it a round trip. */
+static bool link_stays_idle(struct addr peer)
+{
+	uint64_t frames = counter_read("ib_tx_frames");
+	long round_trip = idle_round_trip(peer);
+
+	if (round_trip < 0)
+		return false;
+	sleep_ms(round_trip + QUIET_MS);
+	return counter_read("ib_tx_frames") == frames;
+}
+
+void await_idle_link(struct channel ch)
+{
+	WAIT_UNTIL(link_stays_idle(ch.peer));
 }
 
 /*
