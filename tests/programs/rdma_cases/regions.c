@@ -232,7 +232,7 @@ RDMA_CASE(refused_atomics, RXE | OWN)
 /* Another socket has datagrams, READs and WRITEs on both sides of the bad operation. */
 RDMA_CASE(bad_cookie_costs_others_nothing, FABRICS)
 {
-	struct channel culprit = channel_open(), ch = channel_open();
+	struct channel culprit = channel_open(), ch = channel_beside(culprit);
 	struct remote dead = peer_offer(culprit, BLOCK, 0, 1), source = peer_offer(ch, BLOCK, 0, 1);
 	struct rds_iovec junk = range_of(buffer_new(BLOCK, 0, 0xbad));
 
