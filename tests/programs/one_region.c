@@ -132,6 +132,23 @@ CASE(read)
 	CHECK(await_status(fd) || pattern_matches(buf, len, SEED));
 }
 
+/*
+ * write LOCAL PEER PORT COOKIE
+ * WRITEs a page. Prints "queued", and then the status.
+ */
+CASE(write)
+{
+	struct addr to = addr_parse(case_arg(1), atoi(case_arg(2)));
+	int fd = rds_bound(addr_parse(case_arg(0), 0));
+	size_t len;
+	void *buf = pages("1", &len);
+
+	pattern_fill(buf, len, SEED);
+	CHECK_SYS(send_with_rdma(fd, "", 0, to, true, strtoull(case_arg(3), NULL, 10), buf, len,
+				 0));
+	await_status(fd);
+}
+
 int main(int argc, char **argv)
 {
 	return case_main(argc, argv);

@@ -2,16 +2,18 @@
 """Several flows to one peer, windows that grow and shrink, and the work of the adapter."""
 
 import re
+import time
 
 import pytest
 from fabrics import extra, on, soak
 from profiles import imitating
 from regions import rise
 from settings import settings
-from test_delivery import CUTS, FULL, Exchange, fresh
+from test_delivery import CUTS, FULL, PORT, Exchange, fresh
 from test_scale import TRACING
 
 from scripts.rig import FABRICS, Guest, Pair, wait_until
+from scripts.rig.switch import Port
 
 LARGE = 256 * 1024
 FRAME_HEADERS = 32  # before a lone datagram
@@ -126,3 +128,32 @@ def test_stream_takes_few_interrupts_and_a_lone_datagram_does_not_wait(pair: Pai
         senders = re.findall(r"^ *(\S+)-\d+ +\[\d+\] ..(.).* rdsx_message_transmit:",
                              a.read(f"{TRACING}/trace"), re.M)
         assert senders == [("workload", ".")] * count
+
+
+@on("fast", also=())
+def test_registration_does_not_wait_for_the_rest_of_a_datagram(pair: Pair) -> None:
+    """In the middle of one, the CQ is armed only for the frame that ends the peer's burst."""
+    a, b = pair
+    passed: list[bytes] = []
+
+    def tap(port: Port, frame: bytes) -> bool:
+        if port is not b.port or len(frame) < 4096:
+            return True
+        passed.append(frame)
+        return len(passed) <= 6  # a frame and a half
+
+    with fresh(pair), settings([a], flows=1):
+        b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")
+        a.run(f"one_region map {a.ipv4} {b.ipv4}")
+        wait_until(lambda: all(g.conns()[0]["unacked"] == "0" for g in pair), "all is acked")
+        before = a.counters()
+        a.port.switch.tap = tap
+        b.spawn(f"exec numbered_stream backlog {b.ipv4} {a.ipv4} {PORT} 1 40000").wait_for("sent")
+        wait_until(lambda: len(passed) > 6, "the datagram has stalled")
+        time.sleep(0.3)
+        job = a.spawn(f"exec one_region map {a.ipv4} {b.ipv4}")
+        wait_until(lambda: rise(a, before)["mr_registered"], "the region is registered")
+        a.port.switch.tap = None
+        job.wait()
+        counted = rise(a, before)
+        assert (counted["mr_registered_on_conn"], counted["mr_register_timeout"]) == (1, 0)

@@ -6,7 +6,9 @@ import re
 import pytest
 from command import LOCAL, PEER, USAGE
 from fabrics import extra, on
+from profiles import switched_on
 from regions import watched
+from settings import settings
 from test_delivery import fresh
 from test_operator import NOBODY, report
 
@@ -56,6 +58,18 @@ def test_fence_command(pair: Pair) -> None:
         # The other fence is left for the unloading to free.
         assert report(a, f"fence --unblock {b.ipv6}")["fenced"] == [b.ipv4]
         ping.wait()
+
+
+@on("strict", also=())
+def test_fence_waits_for_a_qp_that_cannot_be_destroyed(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair):
+        b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")
+        with switched_on(a, "keep_qps"), settings([a], connect_timeout_ms=500):
+            assert a.run(f"rdsx fence {b.ipv4}", check=False).code
+            a.run(f"rdsx fence {ABSENT['ipv4']}")
+        a.run(f"rdsx fence {b.ipv4}")
+        wait_until(lambda: a.read("/sys/module/rdsx/refcnt") == "0\n", "the module is unused")
 
 
 @on(also=("stock_mixed",))

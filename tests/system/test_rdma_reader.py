@@ -2,6 +2,7 @@
 """Regions that end while a peer may use them. On siw a READ can outlast its key."""
 
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -130,6 +131,29 @@ def test_every_peer_that_has_a_key_hears_of_its_end(pair: Pair) -> None:
         for address, tos in (b.ipv4, 0), (SECOND, 0), (b.ipv4, 1):
             assert "status=1" in b.run(
                 f"one_region read {address} {a.ipv4} {PORT} {cookie} 1 {tos}").stdout
+        assert a.counters()["conn_reset"] == 0
+
+
+def test_revocation_waits_for_a_write_on_another_flow(pair: Pair) -> None:
+    """The switch loses the WRITE, but not the short frames of the revocation and its ack."""
+    a, b = pair
+    with fresh(pair), watched(pair), settings(pair, handshake_timeout_ms=60_000):
+        owner = a.spawn(f"exec one_region lend {a.ipv4} 1 1 {b.ipv4}")
+        cookie = figures(owner.wait_for("lent"))["cookie"]
+        b.spawn(f"exec numbered_stream send {b.ipv4} {a.ipv4} {PORT} 0 1").wait_for("sent")
+        wait_until(lambda: b.conns()[0]["state"] == "up", "the first flow is up")
+        lost = []
+        a.port.switch.tap = lambda port, frame: len(frame) < 1000 or bool(lost.append(frame))
+        # Should the two ports share a slot, there is one flow, and no race.
+        writer = b.spawn(f"exec one_region write {b.ipv4} {a.ipv4} {PORT} {cookie}")
+        wait_until(lambda: lost, "the WRITE is on its way")
+        received = b.conns()[0]["rx_messages"]
+        owner.signal(signal.SIGKILL)
+        wait_until(lambda: b.conns()[0]["rx_messages"] != received, "b has the revocation")
+        time.sleep(1)
+        a.port.switch.tap = None
+        assert "status=0" in writer.wait().stdout
+        owner.wait(check=False)
         assert a.counters()["conn_reset"] == 0
 
 

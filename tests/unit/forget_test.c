@@ -217,10 +217,31 @@ static void eviction_races_with_broken_links(struct kunit *test)
 		expect_nothing_lost(test);
 }
 
+static void note_state(void *heard, struct rdsx_conn *conn, enum rdsx_peer_state state)
+{
+	*(enum rdsx_peer_state *)heard = state;
+}
+
+/* The peer may have died meanwhile. A send has not found that out yet. */
+static void new_watcher_gets_no_verdict_from_before_an_idle_time(struct kunit *test)
+{
+	enum rdsx_peer_state heard = RDSX_PEER_UNKNOWN;
+
+	fake_start_connected(test);
+	close_idle_link(test);
+	fake_settle();
+	fake_send(test, 0, 1, 100, 0);
+	fake_settle();
+	rdsx_conn_survey(a->conn, note_state, &heard);
+	KUNIT_EXPECT_EQ(test, heard, RDSX_PEER_UNKNOWN);
+	fake_finish(test);
+}
+
 static struct kunit_case forget_cases[] = {
 	KUNIT_CASE(idle_link_closes_and_either_end_may_forget),
 	KUNIT_CASE(restart_after_an_idle_time_is_reported),
 	KUNIT_CASE(watched_link_stays),
+	KUNIT_CASE(new_watcher_gets_no_verdict_from_before_an_idle_time),
 	KUNIT_CASE_PARAM(eviction_loses_nothing, fake_protocols),
 	KUNIT_CASE(without_a_tombstone_the_sender_hears_of_its_losses),
 	KUNIT_CASE(conn_with_a_congested_port_stays),

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Several flows to one peer. The ledger sees a datagram that overtakes another of its socket. */
 #include "fake_host.h"
+#include "proto/window.h"
 
 static struct fake_host *const a = &fake_hosts[0], *const b = &fake_hosts[1];
 
@@ -63,6 +64,61 @@ static void broken_flow_holds_up_no_other(struct kunit *test)
 	fake_finish(test);
 }
 
+static void expect_all_on_the_first_flow(struct kunit *test)
+{
+	send_to_each_port(test, 0, 3);
+	fake_drain(test);
+	KUNIT_EXPECT_EQ(test, flows_used(0), 1);
+	KUNIT_EXPECT_EQ(test, atomic_read(&a->delivered), a->sent);
+}
+
+/* Both ends agree on two flows, and only the first has a link. */
+static void start_on_the_first_of_two(struct kunit *test)
+{
+	start_with_flows(test, 2);
+	fake_send(test, 1, 1, 100, 0);
+	fake_drain(test);
+	fake_run_until_silent(test);
+	KUNIT_ASSERT_EQ(test, READ_ONCE(a->conn->flows_up), 1);
+	KUNIT_ASSERT_EQ(test, READ_ONCE(a->conn->flows.spread), 2);
+}
+
+static void flow_that_gets_no_link_hands_its_sockets_on(struct kunit *test)
+{
+	start_on_the_first_of_two(test);
+	fake_fabric.config.no_flows = true;
+	expect_all_on_the_first_flow(test);
+
+	/* The next link spreads them again. */
+	fake_fabric.config.no_flows = false;
+	fake_run_until_silent(test);
+	fake_fabric_break();
+	fake_settle();
+	send_to_each_port(test, 0, 3);
+	fake_drain(test);
+	KUNIT_EXPECT_EQ(test, flows_used(0), 2);
+	fake_finish(test);
+}
+
+static void tombstone_is_recalled_at_the_limit_on_flows(struct kunit *test)
+{
+	atomic_t *count;
+
+	start_with_flows(test, 2);
+	send_to_each_port(test, 0, 1);
+	fake_drain(test);
+	fake_run_until_silent(test);
+	fake_fabric_break();
+	fake_run_until_silent(test);
+
+	count = &b->laddr->net->further_flows;
+	atomic_add(2 * rdsx_setting(max_connections), count);
+	KUNIT_EXPECT_TRUE(test, fake_forget(test, 1, false));
+	atomic_sub(2 * rdsx_setting(max_connections), count);
+	send_to_each_port(test, 0, 1);
+	fake_finish(test);
+}
+
 /* Each flow has begun a datagram, and has more queued, when the peer comes back as @config says. */
 static void restart_peer(struct kunit *test, const struct fake_config *config)
 {
@@ -84,6 +140,32 @@ static void restart_peer(struct kunit *test, const struct fake_config *config)
 	fake_fabric.sides[0].muted = false;
 	fake_drain(test);
 	KUNIT_EXPECT_EQ(test, a->sent - atomic_read(&a->delivered), sent);
+}
+
+/* It waited behind a READ of its socket, so no adapter has had it. */
+static void held_datagram_outlives_a_restart(struct kunit *test)
+{
+	struct fake_entry *entry;
+	struct rdsx_flow *flow;
+
+	fake_start_connected(test);
+	flow = &a->conn->first.flow;
+	spin_lock_bh(&flow->lock);
+	flow->session.tuned.credits.ours.data = 0;
+	spin_unlock_bh(&flow->lock);
+	entry = fake_send(test, 0, 1, 100, 0);
+	spin_lock_bh(&flow->lock);
+	rdsx_queue_hold(flow, rdsx_queue_head(flow));
+	spin_unlock_bh(&flow->lock);
+	fake_send(test, 0, 1, 100, 0);
+
+	fake_fabric_break();
+	fake_settle();
+	fake_restart(test, 1);
+	fake_drain(test);
+	KUNIT_EXPECT_TRUE(test, entry->delivered);
+	KUNIT_EXPECT_EQ(test, fake_counted(send_failed_peer_restart), 0);
+	fake_finish(test);
 }
 
 static void restart_is_reported_once(struct kunit *test)
@@ -175,6 +257,7 @@ static void congestion_is_known_before_a_flow_is_up(struct kunit *test)
 static void deep_window_has_large_frames(struct kunit *test)
 {
 	struct fake_config config = fake_calm(test);
+	struct rdsx_flow *flow;
 	int i;
 
 	config.receives = FAKE_RECEIVES_MAX;
@@ -183,14 +266,25 @@ static void deep_window_has_large_frames(struct kunit *test)
 	for (i = 0; i < 24; i++)
 		fake_send(test, 0, 1, SZ_256K, 0);
 	fake_drain(test);
-	KUNIT_EXPECT_GT(test, b->conn->first.flow.rx.window, RDSX_WINDOW_SHALLOW);
+	flow = &b->conn->first.flow;
+	KUNIT_EXPECT_GT(test, flow->rx.window, RDSX_WINDOW_SHALLOW);
 	KUNIT_EXPECT_GT(test, fake_fabric.sides[0].large_frames, 0);
+
+	/* As after a RETURN from a peer that keeps its credits, and so the receives. */
+	fake_run_until_silent(test);
+	rdsx_window_set(flow, RDSX_WINDOW_IDLE);
+	flow->link->ops->poll_soon(flow->link);
+	fake_step(test);
+	KUNIT_EXPECT_GE(test, flow->rx.deep_charge, RDSX_WINDOW_SHALLOW / 2 * RDSX_LARGE_BUF_SIZE);
 	fake_finish(test);
 }
 
 static struct kunit_case spread_cases[] = {
 	KUNIT_CASE_PARAM(what_was_queued_before_the_hello_is_spread, fake_protocols),
 	KUNIT_CASE(broken_flow_holds_up_no_other),
+	KUNIT_CASE(flow_that_gets_no_link_hands_its_sockets_on),
+	KUNIT_CASE(tombstone_is_recalled_at_the_limit_on_flows),
+	KUNIT_CASE(held_datagram_outlives_a_restart),
 	KUNIT_CASE(restart_is_reported_once),
 	KUNIT_CASE_PARAM(peer_is_rolled_back_and_upgraded, fake_protocols),
 	KUNIT_CASE(rejected_flow_has_the_first_ask),

@@ -108,13 +108,18 @@ struct rdsx_get_mr_args {
 #define RDSX_RING_VERSION		1
 /* RDSX_OP_READ, RDSX_OP_WRITE and RDSX_SQE_COOKIE work. */
 #define RDSX_RING_FEATURE_RDMA		0x1
-/* If asked for: RDSX_OP_EVENT works, POLLIN is the ring's alone, and POLLPRI is for recvmsg(). */
+/*
+ * If asked for: RDSX_OP_EVENT works, POLLIN is the ring's alone, and POLLPRI is for recvmsg().
+ * getsockopt() shows it only for a ring that has it.
+ */
 #define RDSX_RING_FEATURE_EVENTS	0x2
 /* RDSX_SQE_ADDRESS, RDSX_OP_OFFER, RDSX_SQE_HEADER and RDSX_RING_CANCEL, in that order. */
 #define RDSX_RING_FEATURE_ADDRESS	0x4
 #define RDSX_RING_FEATURE_OFFER		0x8
 #define RDSX_RING_FEATURE_HEADER	0x10
 #define RDSX_RING_FEATURE_CANCEL	0x20
+/* RDSX_SQE_UNFENCED works. */
+#define RDSX_RING_FEATURE_UNFENCED	0x40
 
 /* Options at SOL_RDS. */
 #define RDSX_RING_SETUP			20000	/* struct rdsx_ring_params; readable */
@@ -203,6 +208,8 @@ struct rdsx_ring_indices {
 #define RDSX_SQE_ADDRESS		0x8
 /* SEND: the datagram starts with the bytes that the fields of the note name. */
 #define RDSX_SQE_HEADER			0x10
+/* READ: later WRITEs need not wait for it, unless they overlap it at either end. */
+#define RDSX_SQE_UNFENCED		0x20
 
 struct rdsx_sqe {
 	__aligned_u64	token;

@@ -6,6 +6,7 @@
 #include "conn/attempt.h"
 #include "conn/forget.h"
 #include "conn/inspect.h"
+#include "conn/spread.h"
 #include "flow/heartbeat.h"
 #include "proto/proto.h"
 
@@ -15,6 +16,8 @@
 #define RDSX_ABANDONED_UNREACHED_MAX 256
 /* How long a link's first long packet may take before the path is thought to lose such. */
 #define RDSX_PROBE_MS		500U
+/* After this many attempts have failed while another flow was up, that takes the sockets. */
+#define RDSX_LONE_FAILURES	4
 
 struct rdsx_abandoned {
 	struct work_struct work;
@@ -82,6 +85,7 @@ void rdsx_dialer_enter(struct rdsx_dialer *dialer, enum rdsx_conn_state state)
 	case RDSX_CONN_UP:
 		dialer->lid_changed = false;
 		dialer->must_ask = false;
+		dialer->lone_failures = 0;
 		dialer->next_beat = jiffies;
 		dialer->idle_since = jiffies;
 		dialer->closing_ms = 0;
@@ -203,6 +207,12 @@ static void rdsx_dialer_after_failure(struct rdsx_dialer *dialer, enum rdsx_fail
 		dialer->backoff_ms = 0;
 	if (why == RDSX_FAIL_REJECTED && dialer->outgoing && dialer->flow.index)
 		rdsx_dialer_tell(&dialer->conn->first, RDSX_NEWS_REJECTED);
+
+	if (!rdsx_conn_is_up(dialer->conn))
+		dialer->lone_failures = 0;
+	else if (dialer->outgoing && why != RDSX_FAIL_REPLACED &&
+		 ++dialer->lone_failures >= RDSX_LONE_FAILURES)
+		rdsx_conn_evacuate(dialer->conn, dialer->flow.index);
 }
 
 /* The same after a link that was up. It was @useful if it lasted, or got a message across. */

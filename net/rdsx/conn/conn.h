@@ -50,6 +50,7 @@ enum rdsx_dialer_news {
  * @gave_up: the peer has been away for so long that nothing waits for it but datagrams
  * @fenced: it has no link, and makes none until it has seen the fence lifted; under the flow's lock
  * @last_failure: why the last link ended
+ * @lone_failures: attempts that have failed in a row while another flow was up
  * @backoff_ms: the ceiling of the next delay
  * @attempt_began: when the present link was begun
  * @long_timeout_until: the peer has shown itself, so until then no deadline is brought forward
@@ -62,6 +63,7 @@ enum rdsx_dialer_news {
  * @offer: a request that @work has not yet seen; under the flow's lock
  * @abandoned: attempts that were given up, and that the driver has yet to end; under that lock
  * @news: bits of enum rdsx_dialer_news, which @work has not yet seen; under that lock
+ * @running: @work may be about to make a link, whatever @state says; under that lock
  * @flow: what it finds links for
  * @rcu: for freeing
  */
@@ -83,6 +85,7 @@ struct rdsx_dialer {
 	bool gave_up;
 	bool fenced;
 	enum rdsx_failure last_failure;
+	u32 lone_failures;
 	u32 backoff_ms;
 	unsigned long attempt_began;
 	unsigned long long_timeout_until;
@@ -96,6 +99,7 @@ struct rdsx_dialer {
 	struct rdsx_link *offer;
 	u8 abandoned;
 	u8 news;
+	bool running;
 	struct rdsx_flow flow;
 	struct rcu_head rcu;
 };

@@ -217,14 +217,17 @@ static bool rdsx_dialer_rest(struct rdsx_dialer *dialer, bool tidies, bool closi
 
 	/* The poller may have failed to allocate the map, and would again. */
 	rdsx_flow_shrink(&dialer->flow, dialer->last_failure == RDSX_FAIL_NO_RESOURCES);
-	if (rdsx_conn_is_idle(conn))
+	mutex_lock(&conn->mutex);
+	if (rdsx_conn_is_idle(conn)) {
 		rdsx_keys_forget(&conn->flows.keys);
+		/* The peer may now die unseen. */
+		if (conn->reported_state == RDSX_PEER_UP)
+			WRITE_ONCE(conn->reported_state, RDSX_PEER_UNKNOWN);
+	}
+	mutex_unlock(&conn->mutex);
 
-	if (!dialer->flow.index)
-		return tidies && (closing || !READ_ONCE(conn->reached)) && rdsx_conn_expire(conn);
-	if (closing)
-		rdsx_flow_kick(&conn->first.flow);
-	return false;
+	return !dialer->flow.index && tidies && (closing || !READ_ONCE(conn->reached)) &&
+	       rdsx_conn_expire(conn);
 }
 
 /* The work item of a dialer. That of a conn's first flow also frees the conn. */
@@ -238,6 +241,7 @@ void rdsx_dialer_work(struct work_struct *work)
 
 	/* The link is looked at after the request has come, so as not to judge that by old news. */
 	spin_lock_bh(&flow->lock);
+	dialer->running = true;
 	offered = dialer->offer;
 	swap(news, dialer->news);
 	closing = rdsx_conn_closing(dialer->conn);
@@ -260,8 +264,15 @@ void rdsx_dialer_work(struct work_struct *work)
 	paced = !flow->link && rdsx_dialer_seek_link(dialer);
 	rdsx_dialer_judge_peer(dialer, was_up);
 
-	if (dialer->state != RDSX_CONN_IDLE || !rdsx_dialer_rest(dialer, tidies, closing))
-		rdsx_dialer_sleep(dialer, closing, paced);
+	if (dialer->state == RDSX_CONN_IDLE && rdsx_dialer_rest(dialer, tidies, closing))
+		return;
+	rdsx_dialer_sleep(dialer, closing, paced);
+
+	spin_lock_bh(&flow->lock);
+	dialer->running = false;
+	if (flow->index && dialer->state == RDSX_CONN_IDLE && rdsx_conn_closing(dialer->conn))
+		rdsx_flow_kick(&dialer->conn->first.flow);
+	spin_unlock_bh(&flow->lock);
 }
 
 /* Hands a requested @link to the work item. On -EBUSY it is still the caller's. Does not sleep. */

@@ -9,10 +9,12 @@
  *
  * A link-local address is fenced on all interfaces, whose indices may change.
  */
+#include <linux/delay.h>
 #include <linux/rdsx.h>
 
 #include "conn/attempt.h"
 #include "conn/fence.h"
+#include "conn/forget.h"
 
 struct rdsx_fenced_peer {
 	struct rb_node node;
@@ -91,6 +93,9 @@ static void rdsx_conns_set_fenced(struct rdsx_net *net, const struct in6_addr *p
 		/* A flow that is made later starts with the conn's value. */
 		mutex_lock(&conn->mutex);
 		WRITE_ONCE(conn->fenced, fenced);
+		/* The fence has had it reported down, and nothing would correct that. */
+		if (!fenced && rdsx_conn_is_idle(conn))
+			WRITE_ONCE(conn->reported_state, RDSX_PEER_UNKNOWN);
 		rdsx_for_each_flow(flow, index, &conn->flows)
 			rdsx_dialer_tell(rdsx_dialer_of(flow), fenced ? 0 : RDSX_NEWS_PEER_UP);
 		mutex_unlock(&conn->mutex);
@@ -126,6 +131,12 @@ static int rdsx_conns_await_fence(struct rdsx_net *net, const struct in6_addr *p
 								rdsx_conn_obeys(conn), left);
 		rdsx_conn_put(conn);
 		cond_resched();
+	}
+	/* An adapter that has failed to destroy a QP is asked again each second. */
+	while (left > 0 && rdsx_link_outlives_close(peer)) {
+		if (msleep_interruptible(MSEC_PER_SEC / 10))
+			return -ERESTARTSYS;
+		left = max(left - HZ / 10, 0L);
 	}
 	return left > 0 ? 0 : left ?: -ETIMEDOUT;
 }

@@ -129,7 +129,7 @@ int rdsx_conn_recall_tombstone(struct rdsx_conn *conn)
 		return 0;
 	for (i = 0; i < tombstone->nr_flows; i++) {
 		const struct rdsx_flow_numbers *numbers = &tombstone->flows[i];
-		struct rdsx_dialer *dialer = rdsx_conn_add_flow(conn, numbers->index, true);
+		struct rdsx_dialer *dialer = rdsx_conn_add_flow(conn, numbers->index, U32_MAX);
 
 		if (!dialer)
 			return -ENOMEM;
@@ -253,8 +253,11 @@ static bool rdsx_conn_finished(struct rdsx_conn *conn)
 
 	rdsx_conn_lock_flows(conn);
 	finished = conn->evicted && rdsx_conn_is_idle(conn);
-	rdsx_for_each_flow(flow, index, &conn->flows)
-		finished &= !rdsx_dialer_of(flow)->abandoned;
+	rdsx_for_each_flow(flow, index, &conn->flows) {
+		const struct rdsx_dialer *dialer = rdsx_dialer_of(flow);
+
+		finished &= !dialer->abandoned && !(index && dialer->running);
+	}
 	rdsx_conn_unlock_flows(conn);
 	return finished;
 }

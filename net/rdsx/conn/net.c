@@ -189,6 +189,7 @@ int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_li
 	struct rdsx_dialer *dialer;
 	struct rdsx_laddr *laddr;
 	struct rdsx_conn *conn;
+	u32 most;
 	u8 index;
 	int err;
 
@@ -207,8 +208,10 @@ int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_li
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 
+	/* At our own limit HELLOs ask peers to make no more flows, so they have twice that. */
+	most = index < rdsx_setting(flows) ? 2 * rdsx_setting(max_connections) : 0;
 	mutex_lock(&conn->mutex);
-	dialer = rdsx_conn_add_flow(conn, index, true);
+	dialer = rdsx_conn_add_flow(conn, index, most);
 	mutex_unlock(&conn->mutex);
 	err = dialer ? rdsx_dialer_offer(dialer, link) : -ENOMEM;
 	rdsx_conn_put(conn);

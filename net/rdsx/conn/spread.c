@@ -36,20 +36,19 @@ void rdsx_dialer_init(struct rdsx_dialer *dialer, struct rdsx_conn *conn, u8 ind
  * rdsx_conn_add_flow - find a flow of a conn, or make it
  * @conn: the conn
  * @index: which flow
- * @for_peer: the peer asks for it. At our own limit HELLOs ask peers to make no more, so they have
- *	twice that
+ * @most: the limit on the namespace's further flows
  *
  * Context: under the conn's mutex, or before it is published. Sleeps.
- * Return: its dialer; or NULL without memory, or at the namespace's limit.
+ * Return: its dialer; or NULL without memory, or at that limit.
  */
-struct rdsx_dialer *rdsx_conn_add_flow(struct rdsx_conn *conn, u8 index, bool for_peer)
+struct rdsx_dialer *rdsx_conn_add_flow(struct rdsx_conn *conn, u8 index, u32 most)
 {
 	struct rdsx_net *net = conn->laddr->net;
 	struct rdsx_dialer *dialer;
 
 	if (conn->flows.flows[index])
 		return rdsx_dialer_of(conn->flows.flows[index]);
-	if (atomic_read(&net->further_flows) >= rdsx_setting(max_connections) << for_peer)
+	if (atomic_read(&net->further_flows) >= most)
 		return NULL;
 	dialer = kzalloc(sizeof(*dialer), GFP_KERNEL_ACCOUNT);
 	if (!dialer)
@@ -107,7 +106,7 @@ static void rdsx_conn_place(struct rdsx_conn *conn, u8 slot, u8 wanted, bool may
 	if (best == set->table[slot])
 		return;
 
-	to = rdsx_conn_add_flow(conn, best, false);
+	to = rdsx_conn_add_flow(conn, best, rdsx_setting(max_connections));
 	if (!to && set->table[slot] >= set->spread)
 		to = &conn->first;
 	if (to)
@@ -126,6 +125,29 @@ void rdsx_conn_spread(struct rdsx_conn *conn)
 	for (slot = RDSX_SLOTS - 1; slot; slot--) {
 		if (conn->sockets[slot] || set->table[slot] >= set->spread)
 			rdsx_conn_place(conn, slot, set->table[slot], true);
+	}
+	mutex_unlock(&conn->mutex);
+}
+
+/*
+ * For the work item of the flow @index, which gets no link: moves its slots to a flow that is up,
+ * unless they have to stay. The next HELLO has them spread again. Takes the conn's mutex.
+ */
+void rdsx_conn_evacuate(struct rdsx_conn *conn, u8 index)
+{
+	struct rdsx_flow_set *set = &conn->flows;
+	u16 others;
+	u8 slot;
+
+	mutex_lock(&conn->mutex);
+	others = conn->flows_up & ~BIT(index);
+	if (others)
+		WRITE_ONCE(set->spread, 1);
+	for (slot = 1; others && slot < RDSX_SLOTS; slot++) {
+		bool used = conn->sockets[slot] || READ_ONCE(set->flows[index]->tx.has_orphans);
+
+		if (set->table[slot] == index)
+			rdsx_set_move(set, slot, set->flows[__ffs(others)], used);
 	}
 	mutex_unlock(&conn->mutex);
 }

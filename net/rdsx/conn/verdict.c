@@ -68,7 +68,7 @@ void rdsx_dialer_judge_peer(struct rdsx_dialer *dialer, bool was_up)
 		return;
 	mutex_lock(&conn->mutex);
 	down = !conn->flows_up &&
-	       (silent || dialer->fenced ||
+	       (silent || (dialer->fenced && conn->fenced) ||
 		(trying && time_after_eq(jiffies, rdsx_dialer_verdict_due(dialer))));
 	trying &= down || conn->reported_state == RDSX_PEER_DOWN ||
 		  time_after_eq(jiffies, rdsx_dialer_gives_up_at(dialer));

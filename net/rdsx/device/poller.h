@@ -64,4 +64,11 @@ void rdsx_cq_poll_now(struct rdsx_cq *cq);
 void rdsx_cq_stop(struct rdsx_cq *cq);
 void rdsx_cq_destroy(struct rdsx_cq *cq);
 
+/* After a post whose completion must not wait for the peer's next solicited frame. Any context. */
+static inline void rdsx_cq_expect_completion(struct rdsx_cq *cq)
+{
+	if (READ_ONCE(cq->solicited_only))
+		rdsx_cq_kick(cq);
+}
+
 #endif

@@ -28,7 +28,7 @@ enum rdsx_stage {
 	RDSX_NR_STAGES
 };
 
-/* Slots that are equal modulo this wait for each other's READs. */
+/* Held messages are counted by their slot modulo this, so that most sockets need not look. */
 #define RDSX_HELD_CLASSES	16
 
 struct rdsx_traffic {
@@ -142,10 +142,12 @@ struct rdsx_rx_summary {
  * @window: receives to keep posted, besides those for control frames
  * @window_since: when that was last set, in jiffies
  * @window_used: the data frames that have come since, while it was deep
+ * @deep_charge: what its receives count against the limit on deep windows
  * @source: what sockets are told with each delivery, and the used rx_msgs that they give back
  * @trim: the poller is asked to free those
  * @received: the datagrams that have come whole
  * @fence_seq: an ack of this number is awaited by the link's MR queue; 0 if none is
+ * @revoked_at: when the last revocation came, in jiffies
  * @summary: of the present batch
  */
 struct rdsx_rx {
@@ -169,10 +171,12 @@ struct rdsx_rx {
 	u32 window;
 	unsigned long window_since;
 	u32 window_used;
+	u32 deep_charge;
 	struct rdsx_source source;
 	bool trim;
 	struct rdsx_traffic received;
 	u64 fence_seq;
+	unsigned long revoked_at;
 	struct rdsx_rx_summary summary;
 };
 

@@ -360,6 +360,21 @@ void rdsx_queue_hold(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 	list_move_tail(&message->node, rdsx_stage(flow, RDSX_HELD));
 }
 
+/* Whether an earlier message of its socket is held. Its revocations are sent from port 0. */
+static bool rdsx_queue_follows_held(struct rdsx_flow *flow, const struct rdsx_tx_msg *message)
+{
+	u16 port = message->envelope.from_port;
+	const struct rdsx_tx_msg *held;
+
+	if (!*rdsx_queue_held(flow, message))
+		return false;
+	list_for_each_entry_reverse(held, rdsx_stage(flow, RDSX_HELD), node) {
+		if (held->slot == message->slot && (!port || held->envelope.from_port == port))
+			return true;
+	}
+	return false;
+}
+
 static void rdsx_queue_park(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 {
 	flow->tx.backlog -= rdsx_tx_msg_wire_len(message);
@@ -384,7 +399,8 @@ struct rdsx_tx_msg *__rdsx_queue_head(struct rdsx_flow *flow)
 		if (flow->tx.overrun >= RDSX_OVERRUN_MAX &&
 		    rdsx_queue_port_congested(flow, message))
 			rdsx_queue_park(flow, message);
-		else if (*rdsx_queue_held(flow, message) && (!message->req || message->req->issued))
+		else if ((!message->req || message->req->issued) &&
+			 rdsx_queue_follows_held(flow, message))
 			rdsx_queue_hold(flow, message);
 		else
 			break;
@@ -560,7 +576,9 @@ void rdsx_queue_release_acked(struct rdsx_flow *flow, struct list_head *done)
 		    (message->nr_spans && message->transmitted &&
 		     !rdsx_link_retired(flow->link, message->last_frame)))
 			break;
-		rdsx_queue_write_off(flow, RDSX_UNACKED, message, RDS_RDMA_SUCCESS);
+		rdsx_queue_write_off(flow, RDSX_UNACKED, message,
+				     !message->transmitted && message->cancelled ?
+				     RDS_RDMA_CANCELED : RDS_RDMA_SUCCESS);
 	}
 	list_cut_before(&acked, unacked, &message->node);
 	list_splice_tail(&acked, done);
@@ -631,11 +649,32 @@ static bool rdsx_queue_lose_one(struct rdsx_tx_msg *message, enum rdsx_stage sta
 	return false;
 }
 
+/* Takes back the number of a message that was only held when its link ended. */
+static void rdsx_queue_unnumber(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
+{
+	message->envelope.seq = 0;
+	message->held = false;
+	/* It must stay ahead of the later ones that are parked. */
+	if (rdsx_stage_first(flow, RDSX_PARKED)) {
+		list_move(&message->node, rdsx_stage(flow, RDSX_PARKED));
+		return;
+	}
+	list_move(&message->node, rdsx_stage(flow, RDSX_QUEUED));
+	flow->tx.backlog += rdsx_tx_msg_wire_len(message);
+}
+
 /* The peer has lost its record of what it received: fails what an earlier link had begun. */
 void rdsx_queue_lose_begun(struct rdsx_flow *flow, struct list_head *done)
 {
 	struct rdsx_sweep sweep = { .flow = flow, .done = done };
+	struct rdsx_tx_msg *message, *next;
 
+	list_for_each_entry_safe_reverse(message, next, rdsx_stage(flow, RDSX_RESEND), node) {
+		if (!message->transmitted && !message->cancelled &&
+		    !(message->req && message->req->nr_ops))
+			rdsx_queue_unnumber(flow, message);
+	}
+	rdsx_queue_unpark(flow);
 	rdsx_queue_visit_list(rdsx_stage(flow, RDSX_RESEND), RDSX_RESEND, rdsx_queue_lose_one,
 			      &sweep);
 }

@@ -79,12 +79,27 @@ static inline struct rdsx_tx_msg *rdsx_queue_head(struct rdsx_flow *flow)
 	return rdsx_stage_first(flow, RDSX_QUEUED);
 }
 
+/*
+ * Whether @message, which has a tx_req, ends with its RDMA. A cancelled one does, since datagrams
+ * before it may have been dropped. Only iWARP needs that of a silent one, for its ack.
+ */
+static inline bool rdsx_tx_msg_skips_datagram(const struct rdsx_flow *flow,
+					      const struct rdsx_tx_msg *message)
+{
+	return message->cancelled || ((message->envelope.options & RDSX_ENVELOPE_SILENT) &&
+				      !rdsx_link_has(flow->link, RDSX_LINK_EARLY_COMPLETION));
+}
+
 /* The next message whose datagram may go now, if any. */
 static inline struct rdsx_tx_msg *rdsx_queue_peek(struct rdsx_flow *flow)
 {
 	struct rdsx_tx_msg *message = rdsx_queue_head(flow);
 
-	return message && message->req && !rdsx_tx_req_ready(message->req) ? NULL : message;
+	/* A READ can finish at any time, so rdsx_rdma_run() may not have seen this one ready. */
+	if (message && message->req &&
+	    (!rdsx_tx_req_ready(message->req) || rdsx_tx_msg_skips_datagram(flow, message)))
+		return NULL;
+	return message;
 }
 
 /* Gives the buckets that have stepped aside the next turns. */

@@ -63,7 +63,7 @@ static enum rdsx_go rdsx_tx_req_passes_reads(struct rdsx_flow *flow, const struc
 	const struct rdsx_op *op;
 
 	list_for_each_entry(other, &flow->tx.reqs, node) {
-		bool own = other->message->slot == req->message->slot;
+		bool own = other->message->envelope.from_port == req->message->envelope.from_port;
 
 		for (op = other->ops; op < other->ops + other->nr_ops; op++) {
 			if (!rdsx_transfer_fetching(&op->transfer))
@@ -112,6 +112,21 @@ static bool rdsx_tx_req_announced(struct rdsx_flow *flow, const struct rdsx_tx_r
 	return session->hb.bulk_told;
 }
 
+/*
+ * On iWARP only the ack of a later datagram shows that a WRITE has landed. If its own is held,
+ * another must go before the next operation, whose refusal would leave the WRITE in doubt.
+ */
+static bool rdsx_tx_write_needs_separator(struct rdsx_flow *flow)
+{
+	const struct rdsx_tx_req *last;
+
+	if (!rdsx_link_has(flow->link, RDSX_LINK_EARLY_COMPLETION) || list_empty(&flow->tx.reqs))
+		return false;
+	last = list_last_entry(&flow->tx.reqs, struct rdsx_tx_req, node);
+	return last->ops->transfer.kind == RDSX_WRITE &&
+	       flow->session.last_sent <= last->issued_after;
+}
+
 static enum rdsx_go rdsx_tx_req_may_begin(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
 {
 	struct rdsx_tx *tx = &flow->tx;
@@ -128,6 +143,10 @@ static enum rdsx_go rdsx_tx_req_may_begin(struct rdsx_flow *flow, const struct r
 		return RDSX_DRAIN;
 	if (tx->fetches && req->ops[req->nr_ops - 1].transfer.kind != RDSX_READ)
 		go = rdsx_tx_req_passes_reads(flow, req);
+	if (go == RDSX_GO && !req->message->envelope.seq && rdsx_tx_write_needs_separator(flow)) {
+		flow->session.separator_due = true;
+		return RDSX_AFTER_FRAME;
+	}
 	return go == RDSX_GO && !rdsx_tx_req_announced(flow, req) ? RDSX_AFTER_FRAME : go;
 }
 
@@ -142,13 +161,16 @@ static bool rdsx_tx_req_names_revoked_key(struct rdsx_flow *flow, const struct r
 	return false;
 }
 
-/* Whether a posted operation uses an rkey that the peer has revoked. Under the flow's lock. */
-bool rdsx_rdma_use_revoked_key(struct rdsx_flow *flow)
+/*
+ * Whether an operation on a revoked key is with the adapter. With @unacked, an iWARP WRITE counts
+ * until it is known to have landed. Under the flow's lock.
+ */
+bool rdsx_rdma_use_revoked_key(struct rdsx_flow *flow, bool unacked)
 {
 	const struct rdsx_tx_req *req;
 
 	list_for_each_entry(req, &flow->tx.reqs, node) {
-		if ((rdsx_tx_req_busy(req) || req == flow->tx.issuing) &&
+		if ((unacked || rdsx_tx_req_busy(req) || req == flow->tx.issuing) &&
 		    rdsx_tx_req_names_revoked_key(flow, req))
 			return true;
 	}
@@ -253,11 +275,9 @@ void __rdsx_rdma_run(struct rdsx_flow *flow)
 				break;
 			continue;
 		}
-		/* Only iWARP needs a datagram, for its ack, when the peer is to hear nothing. */
-		if (!(message->envelope.options & RDSX_ENVELOPE_SILENT) ||
-		    rdsx_link_has(flow->link, RDSX_LINK_EARLY_COMPLETION) ||
-		    !rdsx_tx_req_ready(message->req))
+		if (!rdsx_tx_msg_skips_datagram(flow, message) || !rdsx_tx_req_ready(message->req))
 			break;
+		message->transmitted = false;
 		rdsx_queue_advance(flow, message);
 	}
 }

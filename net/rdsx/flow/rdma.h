@@ -7,7 +7,7 @@
 
 void __rdsx_rdma_run(struct rdsx_flow *flow);
 void rdsx_rdma_report(struct rdsx_flow *flow);
-bool rdsx_rdma_use_revoked_key(struct rdsx_flow *flow);
+bool rdsx_rdma_use_revoked_key(struct rdsx_flow *flow, bool unacked);
 bool rdsx_rdma_bulk(struct rdsx_flow *flow);
 
 /* Posts the operations of the next message, unless a datagram is partly sent. */

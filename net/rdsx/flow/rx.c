@@ -161,6 +161,7 @@ static void rdsx_rx_revocation(struct rdsx_flow *flow)
 {
 	rdsx_keys_revoke(&flow->set->keys, flow->rx.envelope.rdma_key);
 	flow->rx.summary.revocation = true;
+	flow->rx.revoked_at = jiffies;
 }
 
 static void rdsx_rx_ping(struct rdsx_flow *flow)
@@ -359,7 +360,7 @@ bool rdsx_rx_polled(struct rdsx_link *link)
 		rdsx_rx_serve_fences(flow, link);
 	/* The peer invalidates a revoked key once it has our ack, so that waits for its users. */
 	revoking = unlikely(rx->summary.revocation || session->revoking) &&
-		   rdsx_set_uses_revoked_key(flow->set);
+		   rdsx_set_uses_revoked_key(flow);
 
 	spin_lock(&flow->lock);
 	rdsx_rx_settle(flow, revoking);

@@ -89,15 +89,24 @@ bool rdsx_set_move(struct rdsx_flow_set *set, u8 slot, struct rdsx_flow *to, boo
 	return moved;
 }
 
-/* Whether any flow has posted an operation on a revoked key. For a poller; takes their locks. */
-bool rdsx_set_uses_revoked_key(struct rdsx_flow_set *set)
+/*
+ * Whether any flow has posted an operation on a revoked key. For the poller of @told, which has had
+ * a revocation; takes the flows' locks.
+ *
+ * On iWARP the ack of @told follows its own WRITEs, but could overtake those of other flows. They
+ * end by acks, which the peer may be withholding likewise: so they count only while an owner waits.
+ */
+bool rdsx_set_uses_revoked_key(struct rdsx_flow *told)
 {
+	unsigned long until = told->rx.revoked_at + rdsx_setting_jiffies(handshake_timeout_ms);
+	bool unacked = rdsx_link_has(told->link, RDSX_LINK_EARLY_COMPLETION) &&
+		       time_before(jiffies, until);
 	struct rdsx_flow *flow;
 	bool uses = false;
 
-	rdsx_for_each_flow(flow, index, set) {
+	rdsx_for_each_flow(flow, index, told->set) {
 		spin_lock(&flow->lock);
-		uses |= rdsx_rdma_use_revoked_key(flow);
+		uses |= rdsx_rdma_use_revoked_key(flow, unacked && flow != told);
 		spin_unlock(&flow->lock);
 	}
 	return uses;

@@ -90,6 +90,6 @@ void rdsx_set_init(struct rdsx_flow_set *set);
 bool rdsx_set_meet(struct rdsx_flow *flow, u64 life, u8 flows);
 bool rdsx_set_move(struct rdsx_flow_set *set, u8 slot, struct rdsx_flow *to,
 		   bool may_have_messages);
-bool rdsx_set_uses_revoked_key(struct rdsx_flow_set *set);
+bool rdsx_set_uses_revoked_key(struct rdsx_flow *told);
 
 #endif

@@ -264,6 +264,8 @@ static inline bool rdsx_link_retired(const struct rdsx_link *link, unsigned long
 	return (long)(READ_ONCE(link->retired) - frame) >= 0;
 }
 
+bool rdsx_link_outlives_close(const struct in6_addr *peer);
+
 /* Whether a completion is on its way, which will run the poller. */
 static inline bool rdsx_link_busy(const struct rdsx_link *link)
 {

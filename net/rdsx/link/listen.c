@@ -68,6 +68,7 @@ static int rdsx_listener_request(struct rdsx_listener *listener, struct rdma_cm_
 	if (rdsx_ip_is_link_local(&name.local) || rdsx_ip_is_link_local(&name.peer))
 		name.scope = listener->ifindex;
 	if (qp) {
+		qp->name = name;
 		qp->rdma = listener->rdma;
 		qp->quiesce = rdsx_listeners_quiesce;
 		if (!qp->rdma->take_request(qp->rdma->context, &name, &qp->link)) {

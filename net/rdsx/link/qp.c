@@ -69,9 +69,12 @@ void rdsx_qp_poll_now(struct rdsx_link *link)
 static void rdsx_qp_polled(struct rdsx_cq *cq)
 {
 	struct rdsx_qp *qp = container_of(cq, struct rdsx_qp, cq);
-
 	/* Peers solicit the last frame behind each doorbell, but on iWARP. */
-	cq->solicited_only = qp->link.upcalls->polled(&qp->link) && !qp->iwarp;
+	bool can_wait = qp->link.upcalls->polled(&qp->link) && !qp->iwarp;
+
+	WRITE_ONCE(cq->solicited_only, can_wait);
+	if (can_wait && rdsx_mr_queue_busy(qp->link.mr_queue))
+		WRITE_ONCE(cq->solicited_only, false);
 }
 
 static void rdsx_qp_cq_failed(struct rdsx_cq *cq, bool in_batch)
@@ -292,12 +295,31 @@ static void rdsx_qp_free_queues(struct rdsx_qp *qp)
 	rdsx_send_ring_free(qp);
 }
 
+static LIST_HEAD(rdsx_undestroyed_qps);
+static DEFINE_MUTEX(rdsx_undestroyed_mutex); /* innermost */
+
+/* Whether an adapter has yet to destroy the QP of a closed link to @peer. Sleeps. */
+bool rdsx_link_outlives_close(const struct in6_addr *peer)
+{
+	const struct rdsx_qp *qp;
+	bool found = false;
+
+	mutex_lock(&rdsx_undestroyed_mutex);
+	list_for_each_entry(qp, &rdsx_undestroyed_qps, undestroyed)
+		found |= ipv6_addr_equal(&qp->name.peer, peer);
+	mutex_unlock(&rdsx_undestroyed_mutex);
+	return found;
+}
+
 static bool rdsx_qp_destroy_again(void *context)
 {
 	struct rdsx_qp *qp = context;
 
 	if (rdsx_verbs_destroy_qp(qp->ib_qp))
 		return false;
+	mutex_lock(&rdsx_undestroyed_mutex);
+	list_del(&qp->undestroyed);
+	mutex_unlock(&rdsx_undestroyed_mutex);
 	rdsx_qp_free_queues(qp);
 	kvfree_rcu(qp, rcu);
 	return true;
@@ -330,6 +352,9 @@ u32 rdsx_qp_free(struct rdsx_qp *qp)
 		rdsx_device_detach(&qp->user);
 		kvfree_rcu(qp, rcu);
 	} else {
+		mutex_lock(&rdsx_undestroyed_mutex);
+		list_add(&qp->undestroyed, &rdsx_undestroyed_qps);
+		mutex_unlock(&rdsx_undestroyed_mutex);
 		rdsx_device_retry(qp->user.device, &qp->user, rdsx_qp_destroy_again, qp);
 	}
 	return epilogue;

@@ -204,7 +204,8 @@ struct rdsx_recv_ring {
  * @must_listen: it has accepted on iWARP, and may send nothing before it has received
  * @refused_key: the adapter has refused a key or range that the peer named
  * @lost_completions: the CQ may not have shown all that the adapter did
- * @name: of the conn, if we connect
+ * @name: of the conn; without its TOS if the peer connects
+ * @undestroyed: in the list of closed links whose QP the adapter has yet to destroy
  * @send_entries: of the send queue, which frames and RDMA share
  * @read_depth: READs in flight, each way
  * @path: its entry in the path cache, if we connect over InfiniBand
@@ -235,6 +236,7 @@ struct rdsx_qp {
 	bool refused_key;
 	bool lost_completions;
 	struct rdsx_conn_name name;
+	struct list_head undestroyed;
 	u32 send_entries;
 	u8 read_depth;
 	struct rdsx_path_user path;

@@ -286,6 +286,7 @@ static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *qu
 	if (unlikely(tries) ? rdsx_chain_try_remote_atomic(queue, wrs, count) :
 			      rdsx_verbs_post_send(queue->qp, wrs[0]))
 		rdsx_mr_queue_break(queue);
+	rdsx_cq_expect_completion(queue->qp->send_cq->cq_context);
 }
 
 /**

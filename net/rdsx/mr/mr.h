@@ -186,6 +186,7 @@ struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp
 					 void (*fail)(void *context), void *context);
 void rdsx_mr_queue_start(struct rdsx_mr_queue *queue);
 void rdsx_mr_queue_stop(struct rdsx_mr_queue *queue);
+bool rdsx_mr_queue_busy(struct rdsx_mr_queue *queue);
 struct rdsx_mr_queue *rdsx_mr_queue_get(struct rdsx_mr_queue *queue);
 void rdsx_mr_queue_put(struct rdsx_mr_queue *queue);
 const struct rdsx_mr_limits *rdsx_mr_queue_limits(const struct rdsx_mr_queue *queue);

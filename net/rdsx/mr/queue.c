@@ -150,3 +150,17 @@ const struct rdsx_mr_limits *rdsx_mr_queue_limits(const struct rdsx_mr_queue *qu
 {
 	return &queue->pool->limits;
 }
+
+/*
+ * Whether a chain is on the QP. A chain that is posted later sees what the caller had written.
+ * Bottom halves are off; takes the queue's lock.
+ */
+bool rdsx_mr_queue_busy(struct rdsx_mr_queue *queue)
+{
+	bool busy;
+
+	spin_lock(&queue->lock);
+	busy = !list_empty(&queue->chains);
+	spin_unlock(&queue->lock);
+	return busy;
+}

@@ -18,21 +18,29 @@ static long rdsx_window_deep_bytes(u32 receives)
 	return receives > RDSX_WINDOW_SHALLOW ? (long)receives * RDSX_LARGE_BUF_SIZE : 0;
 }
 
+/* Large receives stay posted behind the credits that were @promised before a window shrank. */
+static noinline void rdsx_window_charge(struct rdsx_rx *rx, u32 promised)
+{
+	u32 bytes = rx->source.deep_bytes;
+
+	if (promised > rx->window)
+		bytes = max(bytes, min_t(u32, rx->deep_charge, promised * RDSX_LARGE_BUF_SIZE));
+	atomic_long_add((long)bytes - rx->deep_charge, &rdsx_deep_bytes);
+	rx->deep_charge = bytes;
+}
+
 /* Sets the window to @receives, or to the most that is not deep if memory forbids that. */
 void rdsx_window_set(struct rdsx_flow *flow, u32 receives)
 {
-	long more = rdsx_window_deep_bytes(receives) - rdsx_window_deep_bytes(flow->rx.window);
-
-	if (more > 0 && atomic_long_read(&rdsx_deep_bytes) >> PAGE_SHIFT > totalram_pages() / 32) {
+	if (rdsx_window_deep_bytes(receives) > flow->rx.deep_charge &&
+	    atomic_long_read(&rdsx_deep_bytes) >> PAGE_SHIFT > totalram_pages() / 32)
 		receives = max_t(u32, flow->rx.window, RDSX_WINDOW_SHALLOW);
-		more = 0;
-	}
-	if (more)
-		atomic_long_add(more, &rdsx_deep_bytes);
 	WRITE_ONCE(flow->rx.window, receives);
 	flow->rx.source.deep_bytes = rdsx_window_deep_bytes(receives);
 	flow->rx.window_since = jiffies;
 	flow->rx.window_used = 0;
+	if (!receives)
+		rdsx_window_charge(&flow->rx, 0);
 }
 
 /* @promised is how many data credits the peer has left. */
@@ -67,6 +75,8 @@ void rdsx_window_refill(struct rdsx_flow *flow)
 		rx->window_used += rx->summary.spent.data;
 		rdsx_window_adjust(flow, promised);
 	}
+	if (unlikely(rx->deep_charge != rx->source.deep_bytes))
+		rdsx_window_charge(rx, promised);
 	large = rx->source.deep_bytes && (flow->session.features & RDSX_FEATURE_LARGE);
 	link->ops->refill(link, max(rx->window, promised) + RDSX_CONTROL_CREDITS,
 			  large ? RDSX_LARGE_BUF_SIZE : link->max_frame);

@@ -7,12 +7,14 @@
 #define RDSX_EVENTS_MAX		4096
 /* A peer can cause NO_SOCKET at will, and must not crowd out the news of others. */
 #define RDSX_NO_SOCKET_MAX	(RDSX_EVENTS_MAX / 2)
+/* Nothing could make up for a lost REGION_ENDED. With this many unread, registrations fail. */
+#define RDSX_REGION_EVENTS_MAX	65536
 
-/* It holds its socket. */
+/* It holds its socket until the region ends. Then it is queued, and later freed, as @event. */
 struct rdsx_region_watch {
+	struct rdsx_event event;
 	struct rdsx_pin_notifier notifier;
 	struct rdsx_sock *rs;
-	u64 cookie;
 };
 
 /* Whether @next only adds to the count of @last. */
@@ -47,7 +49,7 @@ static void rdsx_events_add_locked(struct rdsx_sock *rs, const struct rdsx_news 
 		return;
 	}
 	event = NULL;
-	if (!inbox->events_lost && inbox->nr_events < most)
+	if (!inbox->events_lost && inbox->nr_events - inbox->nr_region_events < most)
 		event = kmalloc(sizeof(*event), GFP_ATOMIC | __GFP_NOWARN);
 	if (!event) {
 		if (!no_socket && rdsx_sock_wants(rs, RDSX_EVENT_OVERFLOW))
@@ -198,26 +200,42 @@ void rdsx_events_send_failed(struct rdsx_sock *rs, const struct rdsx_conn_name *
 static void rdsx_events_region_ended(struct rdsx_pin_notifier *notifier, bool given_back)
 {
 	struct rdsx_region_watch *watch = container_of(notifier, typeof(*watch), notifier);
-	struct rdsx_news news = {
-		.body.event = RDSX_EVENT_REGION_ENDED,
-		.body.first = lower_32_bits(watch->cookie),
-		.body.count = upper_32_bits(watch->cookie),
-	};
+	struct rdsx_sock *rs = watch->rs;
+	struct rdsx_inbox *inbox = &rs->inbox;
 
-	if (given_back)
-		rdsx_events_add(watch->rs, &news);
-	sock_put(&watch->rs->sk);
+	spin_lock_bh(&inbox->lock);
+	if (given_back && !inbox->closed && rdsx_sock_wants(rs, RDSX_EVENT_REGION_ENDED)) {
+		list_add_tail(&watch->event.notifier.node, &inbox->notifiers[RDSX_NOTIFIER_EVENT]);
+		inbox->nr_events++;
+		WRITE_ONCE(inbox->nr_region_events, inbox->nr_region_events + 1);
+		rdsx_inbox_account(rs);
+		watch = NULL;
+	}
+	spin_unlock_bh(&inbox->lock);
+	if (!watch)
+		rs->sk.sk_data_ready(&rs->sk);
 	kfree(watch);
+	sock_put(&rs->sk);
 }
 
 /* Has @rs told when its new region with @cookie has ended. Sleeps. Returns 0 or -ENOMEM. */
 int rdsx_events_follow_region(struct rdsx_sock *rs, struct rdsx_mr_pool *pool, u64 cookie)
 {
-	struct rdsx_region_watch *watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
+	struct rdsx_region_watch *watch;
 
+	if (READ_ONCE(rs->inbox.nr_region_events) >= RDSX_REGION_EVENTS_MAX)
+		return -ENOMEM;
+	watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
 	if (!watch)
 		return -ENOMEM;
-	*watch = (struct rdsx_region_watch){ { rdsx_events_region_ended }, rs, cookie };
+	*watch = (struct rdsx_region_watch){
+		.event.notifier.free = rdsx_event_free,
+		.event.news.body.event = RDSX_EVENT_REGION_ENDED,
+		.event.news.body.first = lower_32_bits(cookie),
+		.event.news.body.count = upper_32_bits(cookie),
+		.notifier.end = rdsx_events_region_ended,
+		.rs = rs,
+	};
 	sock_hold(&rs->sk);
 	rdsx_region_set_notifier(pool, &rs->regions.owner, cookie, &watch->notifier);
 	return 0;
@@ -259,6 +277,8 @@ void rdsx_events_consume(struct rdsx_sock *rs, const struct rdsx_news *news)
 		event = rdsx_events_first(inbox);
 		list_del(&event->notifier.node);
 		inbox->nr_events--;
+		if (news->body.event == RDSX_EVENT_REGION_ENDED)
+			WRITE_ONCE(inbox->nr_region_events, inbox->nr_region_events - 1);
 		rdsx_inbox_account(rs);
 	}
 	spin_unlock_bh(&inbox->lock);

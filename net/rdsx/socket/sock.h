@@ -83,6 +83,7 @@ struct rdsx_watch {
  * @datagrams: in order. Only a holder of the socket's read mutex removes one
  * @notifiers: by kind. The read mutex is needed too, but for a ring's the socket's mutex
  * @nr_events: how many of those are events
+ * @nr_region_events: and how many of these are REGION_ENDED, which is never dropped
  * @events_lost: there was no room for one; none is added until the reader has heard so
  * @used_datagrams: an object cache of rx_msgs that have been read, for flows to reuse
  * @trim: empties @used_datagrams
@@ -102,6 +103,7 @@ struct rdsx_inbox {
 	struct list_head datagrams;
 	struct list_head notifiers[RDSX_NOTIFIER_KINDS];
 	u32 nr_events;
+	u32 nr_region_events;
 	bool events_lost;
 	struct rdsx_obj_cache used_datagrams;
 	struct rdsx_trim trim;

@@ -91,7 +91,8 @@ static __poll_t rdsx_poll(struct file *file, struct socket *sock, poll_table *wa
 	ring = rdsx_sock_ring(rs);
 	if (ring && rdsx_ring_takes_events(ring))
 		for_recvmsg = EPOLLPRI;
-	if (rdsx_sock_readable(rs) || rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_COOKIE))
+	if ((for_recvmsg == EPOLLPRI ? rdsx_ring_leaves_unread(ring) : rdsx_sock_readable(rs)) ||
+	    rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_COOKIE))
 		mask |= for_recvmsg;
 	if (ring && rdsx_ring_readable(ring))
 		mask |= EPOLLIN | EPOLLRDNORM;

@@ -79,9 +79,10 @@ static void rdsx_watch_set_all(struct rdsx_sock *rs, bool on)
 	if (on == rs->watch.all)
 		return;
 	WRITE_ONCE(rs->watch.all, on);
-	rdsx_watch_drain(rs, &rs->watch.ignored, rdsx_watch_stop_ignoring);
 	rdsx_watch_enlist(rs);
 	rdsx_laddr_watch(rs->laddr, on);
+	/* Last, or the peers that it has ignored would be watched for a moment, and dialled. */
+	rdsx_watch_drain(rs, &rs->watch.ignored, rdsx_watch_stop_ignoring);
 }
 
 /* setsockopt RDSX_PEER_EVENTS. Each @on brings the present states. Takes the socket's mutex. */

@@ -84,8 +84,9 @@ ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 	CHECK_SYS(getsockopt(fd, SOL_RDS, RDSX_RING_SETUP, &now, &len));
 	CHECK(now.version == 1 && now.sq_entries == 8 && now.buffers == 2);
 	if (rdma)
-		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER;
-	CHECK_EQ(now.features, features | RDSX_RING_FEATURE_EVENTS);
+		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER |
+			    RDSX_RING_FEATURE_UNFENCED;
+	CHECK_EQ(now.features, features);
 
 	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, &cancel, sizeof(cancel)), ENOENT);
 	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, &cancel, 8), EINVAL);

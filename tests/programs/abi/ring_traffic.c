@@ -90,6 +90,7 @@ ABI_CASE(ring_goes_on_after_a_bad_entry, OWN | IPV4)
 
 	REFUSED(EINVAL, RECV, .flags = RDSX_SQE_HEADER);
 	REFUSED(EINVAL, WRITE, .len = 1, .flags = RDSX_SQE_HEADER);
+	REFUSED(EINVAL, WRITE, .len = 1, .flags = RDSX_SQE_UNFENCED);
 	REFUSED(ENOENT, SEND, .flags = RDSX_SQE_HEADER, .note_buffer = 1, .note_len = 1);
 	REFUSED(EFAULT, SEND, .flags = RDSX_SQE_HEADER, .note_offset = RING_BYTES, .note_len = 1);
 	REFUSED(EMSGSIZE, SEND, .flags = RDSX_SQE_HEADER, .note_len = RDSX_RING_COPY_BYTES + 1);

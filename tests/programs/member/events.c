@@ -144,6 +144,27 @@ CASE(freed_region_ends)
 	close(unasked);
 }
 
+CASE(end_of_a_region_is_not_lost_in_an_overflow)
+{
+	int fd = open_for(~0U);
+	struct rdsx_msg msg;
+	uint64_t cookie;
+
+	CHECK_EQ(rdsx_register_region(fd, region, 64, 0, &cookie), 0);
+	for (int i = 0; i < MANY; i++)
+		CHECK_EQ(rdsx_watch_peer(fd, &here), 0);
+	CHECK_EQ(rdsx_free_region(fd, cookie, RDSX_INVALIDATE), 0);
+	WAIT_UNTIL(all_unpinned());
+	sleep_ms(QUIET_MS);
+	do
+		msg = expect_kind(fd, RDSX_MSG_EVENT);
+	while (msg.event.event == RDSX_EVENT_PEER_UP);
+	CHECK_EQ(msg.event.event, RDSX_EVENT_REGION_ENDED);
+	CHECK_EQ(rdsx_event_cookie(&msg.event), cookie);
+	expect_event(fd, RDSX_EVENT_OVERFLOW, NULL);
+	close(fd);
+}
+
 CASE(used_region_ends)
 {
 	int fd = open_for(EVENT(REGION_ENDED)), kinds = 0;

@@ -85,6 +85,19 @@ CASE(fence_stops_datagrams_and_rdma)
 	close(late);
 }
 
+CASE(lifted_fence_leaves_no_verdict)
+{
+	int fd = open_with_tos(0, 24);
+
+	round_trip(fd);
+	CHECK_EQ(rdsx_fence_peer(fd, &server), 0);
+	sleep_ms(QUIET_MS);
+	CHECK_EQ(rdsx_unfence_peer(fd, &server), 0);
+	CHECK_EQ(rdsx_watch_peer(fd, &server), 0);
+	expect_event(fd, RDSX_EVENT_PEER_UP, &server);
+	close(fd);
+}
+
 CASE(fence_needs_privilege)
 {
 	int fd = rds_socket(), status;

@@ -106,10 +106,55 @@ CASE(ring_pollin_is_the_rings_alone)
 	close(fd);
 }
 
+static uint32_t features_shown(int fd)
+{
+	struct rdsx_ring_params params;
+	socklen_t len = sizeof(params);
+
+	CHECK_SYS(getsockopt(fd, SOL_RDS, RDSX_RING_SETUP, &params, &len));
+	return params.features;
+}
+
+/* A program that answered POLLPRI with recvmsg() would take these from their entries. */
+CASE(ring_pollpri_is_not_for_what_entries_will_take)
+{
+	int fd = open_with_tos(0, 0);
+	struct rdsx_ring *ring = ring_open(fd, RDSX_RING_FEATURE_EVENTS);
+	struct rdsx_addr self;
+
+	CHECK(features_shown(fd) & RDSX_RING_FEATURE_EVENTS);
+	CHECK_EQ(rdsx_local_addr(fd, &self), 0);
+	post(ring, 0, 1);
+	rdsx_prep_recv(rdsx_ring_get_sqe(ring), (struct rdsx_slice){}, 2);
+	CHECK_EQ(rdsx_ring_submit(ring), 0);
+	CHECK_EQ(rdsx_watch_peer(fd, &here), 0);
+	CHECK_EQ(sock_poll(fd, BOTH, 0), POLLIN);
+	CHECK_EQ(rdsx_send(fd, &self, "", 0, 0), 0);
+	CHECK_EQ(sock_poll(fd, BOTH, 0), POLLIN);
+	rdsx_ring_close(ring);
+	close(fd);
+}
+
+CASE(ring_event_entry_is_cancelled)
+{
+	int fd = open_with_tos(0, 0);
+	struct rdsx_ring *ring = ring_open(fd, RDSX_RING_FEATURE_EVENTS);
+
+	post(ring, 0, 1);
+	CHECK_EQ(rdsx_ring_submit(ring), 0);
+	CHECK_EQ(rdsx_ring_cancel(ring, 1), 0);
+	complete(ring, 1, -ECANCELED);
+	CHECK_EQ(rdsx_watch_peer(fd, &here), 0);
+	expect_event(fd, RDSX_EVENT_PEER_UP, &here);
+	rdsx_ring_close(ring);
+	close(fd);
+}
+
+/* Even for a program that asks for all that is on offer. */
 CASE(ring_without_the_feature_is_as_before)
 {
 	int fd = open_with_tos(0, 0);
-	struct rdsx_ring *ring = ring_open(fd, 0);
+	struct rdsx_ring *ring = ring_open(fd, features_shown(fd));
 
 	CHECK_EQ(rdsx_watch_peer(fd, &here), 0);
 	post(ring, 0, 1);

@@ -35,6 +35,8 @@ static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_
 			return -EMSGSIZE;
 		break;
 	case RDSX_OP_READ:
+		flags &= ~RDSX_SQE_UNFENCED;
+		fallthrough;
 	case RDSX_OP_WRITE:
 		if ((flags & ~RDSX_SQE_NOTE) || !sqe->len)
 			return -EINVAL;

@@ -174,6 +174,7 @@ int rdsx_ring_enter(struct rdsx_sock *rs, const struct rdsx_ring_enter __user *a
 /* status.c */
 bool rdsx_ring_readable(const struct rdsx_ring *ring);
 bool rdsx_ring_has_work(const struct rdsx_ring *ring);
+bool rdsx_ring_leaves_unread(const struct rdsx_ring *ring);
 u32 rdsx_ring_unread(const struct rdsx_ring *ring);
 
 /* send.c */

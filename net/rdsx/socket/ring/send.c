@@ -119,6 +119,7 @@ static void rdsx_request_fill_req(struct rdsx_ring *ring, struct rdsx_request *r
 	req->issued = false;
 	req->ops[req->nr_ops++] = (struct rdsx_op){
 		.transfer.kind = sqe->opcode == RDSX_OP_WRITE ? RDSX_WRITE : RDSX_READ,
+		.transfer.fenced = !(sqe->flags & RDSX_SQE_UNFENCED),
 		.transfer.key = lower_32_bits(sqe->cookie),
 		.transfer.remote = upper_32_bits(sqe->cookie) + sqe->remote_offset,
 		.transfer.pin = request->slice,

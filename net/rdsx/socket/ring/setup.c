@@ -22,7 +22,8 @@ static u32 rdsx_ring_features(const struct rdsx_sock *rs)
 		       RDSX_RING_FEATURE_CANCEL | RDSX_RING_FEATURE_EVENTS;
 
 	if (READ_ONCE(rs->transport) == RDS_TRANS_IB)
-		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER;
+		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER |
+			    RDSX_RING_FEATURE_UNFENCED;
 	return features;
 }
 
@@ -168,7 +169,8 @@ int rdsx_ring_describe(struct rdsx_sock *rs, char __user *value, int __user *len
 		return -EINVAL;
 	if (ring)
 		params = ring->params;
-	params.features = rdsx_ring_features(rs);
+	/* A program may pass this back to set up its ring, and is then to get no change to poll. */
+	params.features |= rdsx_ring_features(rs) & ~RDSX_RING_FEATURE_EVENTS;
 	if (copy_to_user(value, &params, sizeof(params)) || put_user(sizeof(params), len))
 		return -EFAULT;
 	return 0;

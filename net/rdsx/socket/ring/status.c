@@ -27,3 +27,13 @@ bool rdsx_ring_readable(const struct rdsx_ring *ring)
 {
 	return rdsx_ring_unread(ring) || rdsx_ring_has_work(ring);
 }
+
+/* For poll: rdsx_sock_readable(), but for what posted entries will take. Needs no lock. */
+bool rdsx_ring_leaves_unread(const struct rdsx_ring *ring)
+{
+	const struct rdsx_sock *rs = ring->rs;
+
+	return (list_empty(&ring->receives) && !list_empty(&rs->inbox.datagrams)) ||
+	       (list_empty(&ring->events) && rdsx_sock_has_events(rs)) ||
+	       rdsx_sock_has_notifiers(rs, RDSX_NOTIFIER_STATUS) || READ_ONCE(rs->wait.cleared);
+}

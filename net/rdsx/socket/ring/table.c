@@ -91,6 +91,8 @@ static int rdsx_ring_cancel_token(struct rdsx_ring *ring, u64 token)
 		ring->nr_receives--;
 		return 0;
 	}
+	if (rdsx_requests_cancel_one(ring, &ring->events, token))
+		return 0;
 	list_for_each_entry(holder, &ring->holding, node) {
 		if (!rdsx_requests_cancel_one(ring, &holder->held, token))
 			continue;
