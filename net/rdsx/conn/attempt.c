@@ -7,6 +7,7 @@
 #include "conn/failover.h"
 #include "conn/forget.h"
 #include "conn/inspect.h"
+#include "conn/spread.h"
 #include "flow/heartbeat.h"
 #include "proto/proto.h"
 
@@ -16,6 +17,8 @@
 #define RDSX_ABANDONED_UNREACHED_MAX 256
 /* How long a link's first long packet may take before the path is thought to lose such. */
 #define RDSX_PROBE_MS		500U
+/* After this many attempts have failed while another flow was up, that takes the sockets. */
+#define RDSX_LONE_FAILURES	4
 
 struct rdsx_abandoned {
 	struct work_struct work;
@@ -42,8 +45,8 @@ static void rdsx_conn_note_state(struct rdsx_dialer *dialer, enum rdsx_conn_stat
 	struct rdsx_conn *conn = dialer->conn;
 
 	mutex_lock(&conn->mutex);
-	linked = state >= RDSX_CONN_HELLO_WAIT ? conn->flows_linked | bit : conn->flows_linked & ~bit;
-	up = state == RDSX_CONN_UP ? conn->flows_up | bit : conn->flows_up & ~bit;
+	linked = (conn->flows_linked & ~bit) | (state >= RDSX_CONN_HELLO_WAIT ? bit : 0);
+	up = (conn->flows_up & ~bit) | (state == RDSX_CONN_UP ? bit : 0);
 	if (!linked != !conn->flows_linked)
 		rdsx_conn_set_linkless(conn, !linked);
 	if (conn->flows_up)
@@ -83,6 +86,7 @@ void rdsx_dialer_enter(struct rdsx_dialer *dialer, enum rdsx_conn_state state)
 	case RDSX_CONN_UP:
 		dialer->lid_changed = false;
 		dialer->must_ask = false;
+		dialer->lone_failures = 0;
 		dialer->next_beat = jiffies;
 		dialer->idle_since = jiffies;
 		dialer->closing_ms = 0;
@@ -159,6 +163,7 @@ static u32 rdsx_attempt_close_link(struct rdsx_dialer *dialer, struct rdsx_link 
 	struct rdsx_conn *conn = dialer->conn;
 	struct rdsx_abandoned *abandoned;
 
+	link->conn_peer = conn->name.peer;
 	if (dialer->state != RDSX_CONN_CONNECTING ||
 	    !rdsx_link_has(link, RDSX_LINK_NO_CANCEL) ||
 	    rdsx_link_failure(link) == RDSX_FAIL_REJECTED)
@@ -205,6 +210,12 @@ static void rdsx_dialer_after_failure(struct rdsx_dialer *dialer, enum rdsx_fail
 		dialer->backoff_ms = 0;
 	if (why == RDSX_FAIL_REJECTED && dialer->outgoing && dialer->flow.index)
 		rdsx_dialer_tell(&dialer->conn->first, RDSX_NEWS_REJECTED);
+
+	if (!rdsx_conn_is_up(dialer->conn))
+		dialer->lone_failures = 0;
+	else if (dialer->outgoing && why != RDSX_FAIL_REPLACED &&
+		 ++dialer->lone_failures >= RDSX_LONE_FAILURES)
+		rdsx_conn_evacuate(dialer->conn, dialer->flow.index);
 }
 
 /* The same after a link that was up. It was @useful if it lasted, or got a message across. */

@@ -100,7 +100,8 @@ static void rdsx_conn_leave_tombstone(struct rdsx_conn *conn, struct rdsx_tombst
 	tombstone->reported_state = conn->reported_state;
 	rdsx_for_each_flow(flow, index, &conn->flows)
 		tombstone->flows[tombstone->nr_flows++] = (struct rdsx_flow_numbers){
-			flow->identity, flow->rx.kept, flow->tx.next_seq, flow->rx.hello_flags, index
+			flow->identity, flow->rx.kept, flow->tx.next_seq, flow->rx.hello_flags,
+			index
 		};
 	rb_add(&tombstone->by_name, &net->tombstones.by_name, rdsx_tombstone_less);
 	list_add_tail(&tombstone->by_age, &net->tombstones.by_age);
@@ -129,7 +130,7 @@ int rdsx_conn_recall_tombstone(struct rdsx_conn *conn)
 		return 0;
 	for (i = 0; i < tombstone->nr_flows; i++) {
 		const struct rdsx_flow_numbers *numbers = &tombstone->flows[i];
-		struct rdsx_dialer *dialer = rdsx_conn_add_flow(conn, numbers->index, true);
+		struct rdsx_dialer *dialer = rdsx_conn_add_flow(conn, numbers->index, U32_MAX);
 
 		if (!dialer)
 			return -ENOMEM;
@@ -254,8 +255,11 @@ static bool rdsx_conn_finished(struct rdsx_conn *conn)
 
 	rdsx_conn_lock_flows(conn);
 	finished = conn->evicted && rdsx_conn_is_idle(conn);
-	rdsx_for_each_flow(flow, index, &conn->flows)
-		finished &= !rdsx_dialer_of(flow)->abandoned;
+	rdsx_for_each_flow(flow, index, &conn->flows) {
+		const struct rdsx_dialer *dialer = rdsx_dialer_of(flow);
+
+		finished &= !dialer->abandoned && !(index && dialer->running);
+	}
 	rdsx_conn_unlock_flows(conn);
 	return finished;
 }

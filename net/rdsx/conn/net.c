@@ -222,6 +222,7 @@ static int rdsx_net_take_request(void *net, struct rdsx_link *link)
 	struct rdsx_laddr *laddr;
 	struct rdsx_conn *conn;
 	struct rdsx_addr addr;
+	u32 most;
 	u8 index;
 	int err;
 
@@ -238,8 +239,10 @@ static int rdsx_net_take_request(void *net, struct rdsx_link *link)
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 
+	/* At our own limit HELLOs ask peers to make no more flows, so they have twice that. */
+	most = index < rdsx_setting(flows) ? 2 * rdsx_setting(max_connections) : 0;
 	mutex_lock(&conn->mutex);
-	dialer = rdsx_conn_add_flow(conn, index, true);
+	dialer = rdsx_conn_add_flow(conn, index, most);
 	mutex_unlock(&conn->mutex);
 	err = dialer ? rdsx_dialer_offer(dialer, link) : -ENOMEM;
 	rdsx_conn_put(conn);

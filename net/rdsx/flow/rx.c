@@ -176,6 +176,7 @@ static void rdsx_rx_revocation(struct rdsx_flow *flow)
 
 	rdsx_keys_revoke(&flow->set->keys, rdsx_key_id(envelope->rdma_key, envelope->tag));
 	flow->rx.summary.revocation = true;
+	flow->rx.revoked_at = jiffies;
 }
 
 static void rdsx_rx_ping(struct rdsx_flow *flow)
@@ -374,9 +375,9 @@ bool rdsx_rx_polled(struct rdsx_link *link)
 	flow->proto->refill(flow);
 	if (unlikely(rdsx_link_has(link, RDSX_LINK_READS_OUTLAST_KEYS)))
 		rdsx_rx_serve_fences(flow, link);
-	/* The peer invalidates a revoked key as soon as it has our ack, so that waits for its users. */
+	/* The peer invalidates a revoked key once it has our ack, so that waits for its users. */
 	revoking = unlikely(rx->summary.revocation || session->revoking) &&
-		   rdsx_set_uses_revoked_key(flow->set);
+		   rdsx_set_uses_revoked_key(flow);
 
 	spin_lock(&flow->lock);
 	rdsx_rx_settle(flow, revoking);

@@ -158,6 +158,7 @@ struct rdsx_link_ops {
  * @upcalls: its owner's; NULL before it has one
  * @owner: for the upcalls
  * @route: the addresses that it runs between, which need not be those of its conn
+ * @conn_peer: the address by which its conn knows the peer. The owner sets it before closing
  * @failure: the first thing that went wrong
  * @established: frames can flow. Set, with release, after @cm_data
  * @asked: address and route are resolved, and our connect request is being sent
@@ -184,6 +185,7 @@ struct rdsx_link {
 	const struct rdsx_link_upcalls *upcalls;
 	void *owner;
 	struct rdsx_conn_name route;
+	struct in6_addr conn_peer;
 	enum rdsx_failure failure;
 	bool established;
 	bool asked;
@@ -282,6 +284,8 @@ static inline bool rdsx_link_retired(const struct rdsx_link *link, unsigned long
 {
 	return (long)(READ_ONCE(link->retired) - frame) >= 0;
 }
+
+bool rdsx_link_outlives_close(const struct in6_addr *peer);
 
 /* Whether a completion is on its way, which will run the poller. */
 static inline bool rdsx_link_busy(const struct rdsx_link *link)

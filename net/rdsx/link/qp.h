@@ -204,6 +204,7 @@ struct rdsx_recv_ring {
  * @must_listen: it has accepted on iWARP, and may send nothing before it has received
  * @refused_key: the adapter has refused a key or range that the peer named
  * @lost_completions: the CQ may not have shown all that the adapter did
+ * @undestroyed: in the list of closed links whose QP the adapter has yet to destroy
  * @send_entries: of the send queue, which frames and RDMA share
  * @read_depth: READs in flight, each way
  * @path: its entry in the path cache, if we connect over InfiniBand
@@ -233,6 +234,7 @@ struct rdsx_qp {
 	bool must_listen;
 	bool refused_key;
 	bool lost_completions;
+	struct list_head undestroyed;
 	u32 send_entries;
 	u8 read_depth;
 	struct rdsx_path_user path;

@@ -62,7 +62,8 @@ void rdsx_chain_fill(struct rdsx_chain *chain, u32 most, const struct rdsx_mr_qu
 static void rdsx_chain_add_dirty(struct rdsx_chain *chain, const struct rdsx_mr_queue *queue)
 {
 	if (rdsx_invalidations_ride())
-		rdsx_chain_fill(chain, (queue->slots - RDSX_REG_SLOTS) / 2, queue->peer ? queue : NULL);
+		rdsx_chain_fill(chain, (queue->slots - RDSX_REG_SLOTS) / 2,
+				queue->peer ? queue : NULL);
 }
 
 /*
@@ -286,6 +287,7 @@ static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *qu
 	if (unlikely(tries) ? rdsx_chain_try_remote_atomic(queue, wrs, count) :
 			      rdsx_verbs_post_send(queue->qp, wrs[0]))
 		rdsx_mr_queue_break(queue);
+	rdsx_cq_expect_completion(queue->qp->send_cq->cq_context);
 }
 
 /**

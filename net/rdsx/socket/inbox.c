@@ -57,7 +57,9 @@ static struct rdsx_overrun *rdsx_inbox_overrun(struct rdsx_inbox *inbox,
 	}
 	overrun = kmalloc(sizeof(*overrun), GFP_ATOMIC | __GFP_NOWARN);
 	if (overrun) {
-		*overrun = (struct rdsx_overrun){ .from = first->from, .tos = first->tos, .flow = flow };
+		*overrun = (struct rdsx_overrun){
+			.from = first->from, .tos = first->tos, .flow = flow
+		};
 		list_add(&overrun->node, &inbox->overruns);
 	}
 	return overrun;
@@ -66,7 +68,7 @@ static struct rdsx_overrun *rdsx_inbox_overrun(struct rdsx_inbox *inbox,
 /* Books the @datagrams that a flow brings to an overfull inbox. */
 static noinline enum rdsx_verdict
 rdsx_inbox_judge(struct rdsx_inbox *inbox, struct list_head *datagrams,
-					  const struct rdsx_source *source)
+		 const struct rdsx_source *source)
 {
 	struct rdsx_overrun *overrun = rdsx_inbox_overrun(inbox, datagrams, source->flow);
 	size_t allowed = rdsx_setting(recv_overrun_bytes);
@@ -263,7 +265,9 @@ static struct rdsx_sock *rdsx_inbox_find(struct rdsx_laddr *laddr, u16 port,
 
 	if (!source)
 		return xa_load(&laddr->ports, port);
-	if (!source->sock || source->port != port || source->unbinds != unbinds) {
+	/* A socket closes before it frees its port, and counts its unbinding only after that. */
+	if (!source->sock || source->port != port || source->unbinds != unbinds ||
+	    data_race(((struct rdsx_sock *)source->sock)->inbox.closed)) {
 		source->sock = xa_load(&laddr->ports, port);
 		source->port = port;
 		source->unbinds = unbinds;

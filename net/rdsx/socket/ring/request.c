@@ -32,10 +32,9 @@ static int rdsx_sqe_check_shape(const struct rdsx_ring *ring, const struct rdsx_
 		    min_t(u32, RDSX_MAX_DATAGRAM, rdsx_send_limit(ring->rs)))
 			return -EMSGSIZE;
 		break;
-	case RDSX_OP_WRITE:
-		flags &= ~RDSX_SQE_REPEATABLE;
-		fallthrough;
 	case RDSX_OP_READ:
+	case RDSX_OP_WRITE:
+		flags &= sqe->opcode == RDSX_OP_READ ? ~RDSX_SQE_UNFENCED : ~RDSX_SQE_REPEATABLE;
 		if ((flags & ~RDSX_SQE_NOTE) || !sqe->len)
 			return -EINVAL;
 		if (sqe->len > RDSX_RING_MAX_RDMA_BYTES)
