@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""make demo: ping and a verified stress run with RDMA, between two guests of a stock kernel."""
+"""make demo: ping, and a verified stress run that loses a cable, between two guests."""
 
 import sys
+import threading
 import time
 
-from .rig import CommandError, Guest, Job, Node, RigError, boot_pair
+from .rig import CommandError, Guest, Job, Node, RigError
 from .rig.follow import follow
+from .rig.rails import boot_rails
 
 NODE = Node(kernel="6.12", programs=False)
 TITLES = {"rxe": "soft RoCE", "siw": "soft iWARP",
@@ -24,22 +26,35 @@ def show(*commands: tuple[Guest, str]) -> None:
         raise CommandError("the command failed")
 
 
+def pull_cable_under_load(guest: Guest) -> None:
+    """Of the rail that has the address which the programs know."""
+    while guest.counters()["send_rdma"] < 100:
+        time.sleep(0.5)
+    time.sleep(2)
+    print(f"--- pulling the cable of {guest.ipv4} ---", flush=True)
+    guest.pull_cable()
+
+
 def main(fabric: str) -> None:
     print(f"Building rdsx and booting two guests of Debian's {NODE.kernel} kernel.", flush=True)
-    with boot_pair(NODE, NODE, fabric) as pair:
+    with boot_rails([NODE, NODE], [fabric, fabric]) as pair:
         a, b = pair
-        print(f"Guests a ({a.ipv4}) and b ({b.ipv4}) are up on {TITLES[fabric]}, "
-              "and have run 'modprobe rdsx'.")
-        show((a, "uname -r; rdma link; lsmod | grep ^rds"))
+        print(f"Guests a ({a.ipv4}) and b ({b.ipv4}) each have two adapters, and have run "
+              f"'modprobe rdsx'.\nThe fabric is {TITLES[fabric]}.")
+        show((a, "uname -r; rdma link; lsmod | grep ^rds; grep -H . /proc/sys/net/rds/rails"))
         if fabric == "ib":
             show((a, "ibstat"))
         show((a, f"rdsx ping -c 3 {b.ipv4}"))
+        threading.Thread(target=pull_cable_under_load, args=[b], daemon=True).start()
         show((b, f"rdsx stress -r {b.ipv4}"),
-             (a, f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -D 64K -T 5 -v"))
+             (a, f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -D 64K -T 8 -v"))
+        if b.port.connected:
+            raise CommandError("the run ended before the cable was pulled")
+        show((a, "dmesg | grep rail; rdsx info routes"))
         pair.check()
         pair.retire()
     print("\nThe demo passed. Its speeds are those of emulated CPUs and adapters.\n"
-          f"'make shell KERNEL={NODE.kernel} FABRIC={fabric}' gives you the same two guests.")
+          f"'make shell KERNEL={NODE.kernel} FABRIC={fabric}' gives you a shell on two guests.")
 
 
 if __name__ == "__main__":

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..rig import FABRICS, Node, RigError, boot_pair, remote
-from . import clock, growth, inflight, locks, recovery, saved, share, subnet
+from . import clock, growth, inflight, locks, pauses, recovery, saved, share, subnet
 from .measure import KERNEL, counting
 from .profile import profile
 from .report import Results, document, tables
 from .rows import CONTENDERS, ROWS, Row, on_fabric, row_for
 
-CHOICES = [*ROWS, "share", "inflight", "clock", "growth", "recovery", "subnet", "locks"]
+CHOICES = [*ROWS, "share", "inflight", "clock", "growth", "recovery", "rails", "subnet",
+           "locks"]
 REPEATS = 2  # after a fault of the emulator
 
 Measured = TypeVar("Measured")
@@ -46,7 +47,7 @@ def parse() -> argparse.Namespace:
                              "but release, or rdsx with --profile")
     parser.add_argument("--fabric", choices=FABRICS,
                         help="default rxe, with siw's instructions, InfiniBand's row subnet, "
-                             "and inflight on all three")
+                             "and inflight and rails on all three")
     parser.add_argument("--share-rows", type=names_from(ROWS), default=share.ROWS,
                         metavar="ROW,...", help=f"for share; default {', '.join(share.ROWS)}")
     parser.add_argument("--inflight-rows", type=names_from(inflight.ROWS), metavar="ROW,...",
@@ -206,6 +207,10 @@ def main() -> int:
         if chosen and "recovery" in args.rows:
             say(f"{title}: timing recovery")
             results.recoveries[column] = recovery.measure(column)
+    for name, pause in pauses.COLUMNS.items():
+        if "rails" in args.rows and pause.contender in args.in_flight:
+            say(f"{pause.title}: timing the loss of a rail")
+            results.rail_pauses[name] = pauses.measure(name)
     for module in modules if "subnet" in args.rows else ():
         say(f"{CONTENDERS[module].title}: timing recovery with no subnet manager")
         results.without_manager[module] = subnet.measure(module)

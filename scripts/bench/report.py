@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from ..rig import FABRICS
-from . import clock, growth, inflight, locks, recovery, subnet
+from ..rig import FABRICS, rails
+from . import clock, growth, inflight, locks, pauses, recovery, subnet
 from .measure import ADAPTER_WORK, KERNEL, Figure
 from .rows import CONTENDERS, ROWS, STAND_IN_NOTE, Row, on_fabric, row_for
 from .share import Share
@@ -23,6 +23,7 @@ class Results:
     # By contender and the row that it ran: a figure, or why there is none.
     outcomes: dict[tuple[str, Row], Figure | str] = field(default_factory=dict)
     recoveries: dict[str, dict[str, recovery.Outcome]] = field(default_factory=dict)
+    rail_pauses: dict[str, dict[str, float | str]] = field(default_factory=dict)
     by_clock: clock.Samples = field(default_factory=dict)
     by_size: growth.Costs = field(default_factory=dict)
     share_rows: Sequence[Row] = ()
@@ -107,6 +108,14 @@ def _recovery_table(results: Results) -> str:
         outcomes = (column[name] for column in results.recoveries.values())
         grid.append([fault.title, *map(_seconds, outcomes)])
     return "\n".join(["Seconds to recover, on guests with two CPUs", "", *aligned(grid)])
+
+
+def _pause_table(columns: dict[str, dict[str, float | str]]) -> str:
+    grid = [["Fault", *(pauses.COLUMNS[column].title for column in columns)]]
+    for name, fault in rails.FAULTS.items():
+        grid.append([fault.title, *(_seconds(column[name]) for column in columns.values())])
+    return "\n".join(["A reader's longest pause when one of two rails fails, in seconds", "",
+                      *aligned(grid)])
 
 
 def _subnet_table(modules: dict[str, subnet.Outcomes]) -> str:
@@ -265,6 +274,8 @@ def tables(results: Results) -> str:
         parts.append(_lock_table(results.contended))
     if results.recoveries:
         parts.append(_recovery_table(results))
+    if results.rail_pauses:
+        parts.append(_pause_table(results.rail_pauses))
     if results.without_manager:
         parts.append(_subnet_table(results.without_manager))
     parts += [f"FAILED {', '.join(names)}:\n{reason}"
@@ -297,6 +308,7 @@ def document(results: Results) -> dict[str, object]:
                        for name in results.baselines(results.lead)},
         } for row in results.rows},
         "recovery": results.recoveries,
+        "rails": results.rail_pauses,
         "subnet": results.without_manager,
         "clock": results.by_clock,
         "growth": results.by_size,

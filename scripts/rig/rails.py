@@ -89,9 +89,9 @@ def _create(guest: Guest, adapter: Adapter) -> None:
 
 
 FAULTS = {
-    "cable": Fault("a pulled cable", Guest.pull_cable, Guest.plug_cable),
-    "silence": Fault("a silent switch", _silence(True), _silence(False)),
-    "adapter": Fault("a deleted adapter", _delete, _create),
+    "cable": Fault("A pulled cable", Guest.pull_cable, Guest.plug_cable),
+    "silence": Fault("A silent switch", _silence(True), _silence(False)),
+    "adapter": Fault("A deleted adapter", _delete, _create),
 }
 
 
