@@ -4,12 +4,14 @@
 
 #include "debugfs.h"
 #include "device/device.h"
+#include "netlink/family.h"
 #include "socket/netns.h"
 #include "socket/socket.h"
 #include "socket/upcalls.h"
 
 struct workqueue_struct *rdsx_wq __ro_after_init;
 struct workqueue_struct *rdsx_close_wq __ro_after_init;
+struct workqueue_struct *rdsx_routes_wq __ro_after_init;
 
 static int __init rdsx_init(void)
 {
@@ -30,9 +32,14 @@ static int __init rdsx_init(void)
 		err = -ENOMEM;
 		goto destroy_wq;
 	}
+	rdsx_routes_wq = alloc_workqueue("rdsx-routes", WQ_UNBOUND, 0);
+	if (!rdsx_routes_wq) {
+		err = -ENOMEM;
+		goto destroy_close_wq;
+	}
 	err = rdsx_trimming_init();
 	if (err)
-		goto destroy_close_wq;
+		goto destroy_routes_wq;
 	err = rdsx_devices_init(rdsx_rdma_nets_rescan);
 	if (err)
 		goto exit_trimming;
@@ -48,6 +55,9 @@ static int __init rdsx_init(void)
 	err = rdsx_sysctl_init();
 	if (err)
 		goto exit_netns;
+	err = rdsx_nl_init();
+	if (err)
+		goto exit_sysctl;
 	rdsx_debugfs_init();
 
 	/* Last, since nothing can be undone once a program has a socket. */
@@ -56,6 +66,8 @@ static int __init rdsx_init(void)
 		return 0;
 
 	rdsx_debugfs_exit();
+	rdsx_nl_exit();
+exit_sysctl:
 	rdsx_sysctl_exit();
 exit_netns:
 	rdsx_netns_exit();
@@ -68,6 +80,8 @@ exit_devices:
 exit_trimming:
 	rdsx_pins_flush();
 	rdsx_trimming_exit();
+destroy_routes_wq:
+	destroy_workqueue(rdsx_routes_wq);
 destroy_close_wq:
 	destroy_workqueue(rdsx_close_wq);
 destroy_wq:
@@ -81,6 +95,7 @@ static void __exit rdsx_exit(void)
 {
 	rdsx_family_unregister();
 	rdsx_debugfs_exit();
+	rdsx_nl_exit();
 	rdsx_sysctl_exit();
 	rdsx_netns_exit();
 	rdsx_conns_exit();
@@ -89,6 +104,7 @@ static void __exit rdsx_exit(void)
 	rdsx_mr_pools_exit();
 	rdsx_pins_flush();
 	rdsx_trimming_exit();
+	destroy_workqueue(rdsx_routes_wq);
 	destroy_workqueue(rdsx_close_wq);
 	destroy_workqueue(rdsx_wq);
 	rdsx_sockets_exit();

@@ -67,7 +67,7 @@ def test_rules_name_only_what_the_source_has() -> None:
     tables = (host.CHECKOUT / "tools/rdsx/metrics.c").read_text()
     counters = (host.CHECKOUT / "net/rdsx/counter_list.h").read_text()
     known = {*(f"rdsx_{name}" for name in re.findall(r'^\t\{ "(\w+)",', tables, re.MULTILINE)),
-             *(f"rdsx_{name}_total" for name in re.findall(r"RDSX_COUNTER\((\w+)\)", counters))}
+             *(f"rdsx_{name}_total" for name in re.findall(r"_COUNTER\((\w+)\)", counters))}
     assert named() - known == {AGE}
 
 
@@ -78,7 +78,8 @@ def test_rules_name_only_what_the_command_gives(pair: Pair) -> None:
     with settings([a], heartbeat_interval_ms=100):
         a.run(f"rdsx ping -c 1 -W 40 {b.ipv4}")
         wait_until(lambda: any(int(conn["rtt_us"]) for conn in a.conns()), "a round trip is known")
-    # Only an ordinary user gets rdsx_missing_info.
+    # Only an ordinary user gets rdsx_missing_info, for root's socket.
+    a.spawn("exec netlink hold 1").wait_for("holding")
     given = shapes(a.run(f"rdsx metrics && {NOBODY} rdsx metrics").stdout.splitlines())
 
     assert named() - {name for name, _ in given} == {AGE}

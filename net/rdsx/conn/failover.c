@@ -37,7 +37,7 @@ static bool rdsx_conn_has_second_rail(const struct rdsx_conn *conn)
 
 	if (READ_ONCE(transport->interfaces) < 2)
 		return false;
-	transport->rails(transport, &conn->name.local, &rails);
+	rdsx_rails_for_peer(transport, &conn->name, &rails);
 	return rails.count > 1;
 }
 

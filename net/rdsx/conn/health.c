@@ -37,23 +37,24 @@ bool rdsx_route_settled(const struct rdsx_route *route)
 	       jiffies - route->since >= rdsx_route_hold_time(route);
 }
 
-/* Has the routes that may be up probed at once. */
+/* Has all routes probed at once. One that is down may have been repaired since its last probe. */
 void rdsx_routes_probe_all(struct rdsx_routes *routes)
 {
 	struct rdsx_route *route;
 
 	for (route = routes->routes; route < routes->routes + RDSX_ROUTES_MAX; route++)
-		route->probe_now |= route->allowed && route->health != RDSX_ROUTE_DOWN;
+		route->probe_now |= route->allowed;
 	rdsx_routes_kick(routes);
 }
 
-/* The route has just answered. */
+/* The route has just answered, whatever the peer last said of its rail. */
 void rdsx_route_set_up(struct rdsx_routes *routes, int index)
 {
 	struct rdsx_route *route = &routes->routes[index];
 
-	if (rdsx_route_flags(routes, index) & RDSX_RAIL_DOWN)
+	if (rdsx_route_local(routes, index)->flags & RDSX_RAIL_DOWN)
 		return;
+	routes->theirs.rails.rails[index % RDSX_RAILS_MAX].flags &= ~RDSX_RAIL_DOWN;
 	if (route->health != RDSX_ROUTE_UP) {
 		route->since = jiffies;
 		route->flaps = min(route->flaps + route->reported_down, RDSX_FLAPS_MAX);
@@ -114,17 +115,15 @@ bool rdsx_routes_heard_since(struct rdsx_routes *routes, unsigned long when)
 	return heard;
 }
 
-/* A link has come up by @via, whatever the peer last said of its rail. */
+/* A link has come up by @via. */
 void rdsx_routes_link_up(struct rdsx_routes *routes, const struct rdsx_conn_name *via)
 {
 	int index;
 
 	spin_lock(&routes->lock);
 	index = rdsx_route_find(routes, via);
-	if (index >= 0) {
-		routes->theirs.rails.rails[index % RDSX_RAILS_MAX].flags &= ~RDSX_RAIL_DOWN;
+	if (index >= 0)
 		rdsx_route_set_up(routes, index);
-	}
 	spin_unlock(&routes->lock);
 }
 

@@ -33,8 +33,8 @@ static bool rdsx_route_allowed(const struct rdsx_routes *routes, int ours, int t
 	if (ours >= local->count || theirs >= peer->count || !routes->theirs.token)
 		return false;
 	network = ours ? rdsx_rails_network(local, &local->rails[ours].ip) : 0;
-	return network >= 0 &&
-	       network == (theirs ? rdsx_rails_network(local, &peer->rails[theirs].ip) : 0);
+	return network >= 0 && network == rdsx_rails_network(local, &peer->rails[theirs].ip) &&
+	       rdsx_rails_network(local, &peer->rails->ip) >= 0;
 }
 
 /* Makes the table anew for the present rails. A route that was there keeps its health. */
@@ -98,6 +98,8 @@ static struct rdsx_routes *rdsx_routes_create(struct rdsx_conn *conn)
 	routes->peer_id = conn->peer_id;
 	INIT_DELAYED_WORK(&routes->work, rdsx_routes_work);
 	spin_lock_init(&routes->lock);
+	ratelimit_state_init(&routes->pace, HZ, 4 * RDSX_ROUTES_MAX);
+	ratelimit_set_flags(&routes->pace, RATELIMIT_MSG_ON_RELEASE);
 	routes->ours.rails = (struct rdsx_rails){ .count = 1, .subnet_len = 128 };
 	routes->ours.rails.rails->ip = conn->name.local;
 	routes->wanted_until = jiffies;
@@ -162,6 +164,17 @@ void rdsx_routes_meet(struct rdsx_routes *routes, u64 life)
 	spin_unlock(&routes->lock);
 }
 
+/* &rdsx_transport.rails for the conn @name. A peer in no allowed network gets only the first. */
+void rdsx_rails_for_peer(struct rdsx_transport *transport, const struct rdsx_conn_name *name,
+			 struct rdsx_rails *rails)
+{
+	transport->rails(transport, &name->local, rails);
+	if (rails->count > 1 && rdsx_rails_network(rails, &name->peer) < 0) {
+		memset(rails->rails + 1, 0, (RDSX_RAILS_MAX - 1) * sizeof(*rails->rails));
+		rails->count = 1;
+	}
+}
+
 /* Looks at our rails and the settings again. Returns what to tell the peer. Takes the lock. */
 struct rdsx_addresses rdsx_routes_refresh(struct rdsx_routes *routes)
 {
@@ -170,7 +183,7 @@ struct rdsx_addresses rdsx_routes_refresh(struct rdsx_routes *routes)
 
 	spin_lock(&routes->lock);
 	ours = routes->ours;
-	transport->rails(transport, &routes->name.local, &routes->ours.rails);
+	rdsx_rails_for_peer(transport, &routes->name, &routes->ours.rails);
 	routes->ours.version += !!memcmp(&ours.rails, &routes->ours.rails, sizeof(ours.rails));
 	rdsx_routes_rebuild(routes, &ours.rails, &routes->theirs.rails);
 	ours = routes->ours;

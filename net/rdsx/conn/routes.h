@@ -6,6 +6,8 @@
 #ifndef _RDSX_CONN_ROUTES_H
 #define _RDSX_CONN_ROUTES_H
 
+#include <linux/ratelimit.h>
+
 #include "conn/conn.h"
 
 #define RDSX_ROUTES_MAX	(RDSX_RAILS_MAX * RDSX_RAILS_MAX)
@@ -60,7 +62,9 @@ struct rdsx_route {
  * @wanted_until: routes are probed until then, since the peer has a link
  * @changed: the conns have yet to hear of a change of health
  * @closing: it has no users
- * @probes: by route. Only @work adds one
+ * @nr_probes: those that have yet to be closed
+ * @pace: of new probes, since the peer says where they go
+ * @probes: by route, until their verdict. Only @work changes this
  * @routes: by rdsx_route_index()
  */
 struct rdsx_routes {
@@ -79,6 +83,8 @@ struct rdsx_routes {
 	unsigned long wanted_until;
 	bool changed;
 	bool closing;
+	u32 nr_probes;
+	struct ratelimit_state pace;
 	struct rdsx_probe *probes[RDSX_ROUTES_MAX];
 	struct rdsx_route routes[RDSX_ROUTES_MAX];
 };
@@ -88,7 +94,7 @@ enum rdsx_route_advice {
 	RDSX_ROUTE_STAY,
 	RDSX_ROUTE_BALANCE,	/* it works, but the flow belongs on another */
 	RDSX_ROUTE_LEAVE,	/* it may work, but is not to be used */
-	RDSX_ROUTE_FAILING,	/* probes find it dead, and another alive */
+	RDSX_ROUTE_FAILING,	/* it is no route any more, or probes find it dead and another alive */
 	RDSX_ROUTE_DEAD,	/* one of its ports is down */
 	RDSX_ROUTE_DISOWNED,	/* we no longer have the conn's own address */
 };
@@ -124,7 +130,7 @@ static inline void rdsx_route_name(const struct rdsx_routes *routes, int index,
 
 static inline void rdsx_routes_kick(struct rdsx_routes *routes)
 {
-	mod_delayed_work(rdsx_wq, &routes->work, 0);
+	mod_delayed_work(rdsx_routes_wq, &routes->work, 0);
 }
 
 /* The routes of @conn, which keeps them; or NULL. Needs no lock. */
@@ -162,6 +168,8 @@ void rdsx_routes_stop_probing(struct rdsx_routes *routes);
 struct rdsx_routes *rdsx_routes_attach(struct rdsx_conn *conn, bool create);
 void rdsx_routes_detach(struct rdsx_conn *conn);
 void rdsx_routes_meet(struct rdsx_routes *routes, u64 life);
+void rdsx_rails_for_peer(struct rdsx_transport *transport, const struct rdsx_conn_name *name,
+			 struct rdsx_rails *rails);
 struct rdsx_addresses rdsx_routes_refresh(struct rdsx_routes *routes);
 void rdsx_routes_learn(struct rdsx_routes *routes, u64 life, const struct rdsx_addresses *theirs);
 bool rdsx_routes_admit(struct rdsx_net *net, const struct rdsx_conn_name *name,

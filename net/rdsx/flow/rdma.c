@@ -13,6 +13,8 @@
  * An operation goes in frames, for the peer's CPU, if its key is not of the adapter at the other
  * end, if it is an atomic, or if it is a repeat. It then counts as a READ does.
  */
+#include <trace/events/rdsx.h>
+
 #include "flow/queue.h"
 #include "flow/rdma.h"
 
@@ -37,28 +39,21 @@ static void rdsx_tx_req_choose_frames(const struct rdsx_flow *flow, struct rdsx_
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		struct rdsx_transfer *transfer = &op->transfer;
 
-		if (!(session->features & RDSX_FEATURE_FRAMED))
-			transfer->framed = false;
-		else if (rdsx_transfer_is_atomic(transfer))
-			transfer->framed = !session->framed.adapter_atomics ||
-					   !rdsx_flow_can_post_atomic(flow, transfer);
-		else
-			transfer->framed = transfer->repeated ||
-					   transfer->tag != session->framed.peer_tag;
+		transfer->framed = (session->features & RDSX_FEATURE_FRAMED) &&
+				   (rdsx_transfer_is_atomic(transfer) || transfer->repeated ||
+				    transfer->tag != session->framed.peer_tag);
 	}
 }
 
 /*
  * Whether @later could take effect before the framed operation @running. The peer's adapter is
- * ahead of its CPU. And an atomic may be sent back, but then so are all like it that follow.
+ * ahead of its CPU, and an atomic may be sent back for the adapters to do.
  */
 static bool rdsx_transfer_overtakes(const struct rdsx_flow *flow, const struct rdsx_transfer *later,
 				    const struct rdsx_transfer *running)
 {
-	if (!later->framed)
-		return true;
-	return rdsx_transfer_is_atomic(running) && rdsx_flow_can_post_atomic(flow, running) &&
-	       !(rdsx_transfer_is_atomic(later) && rdsx_flow_can_post_atomic(flow, later));
+	return !later->framed ||
+	       (rdsx_transfer_is_atomic(running) && rdsx_flow_can_post_atomic(flow, running));
 }
 
 static bool rdsx_tx_req_overtakes_frames(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
@@ -273,7 +268,7 @@ static void rdsx_transfer_frame(struct rdsx_flow *flow, struct rdsx_transfer *tr
 	transfer->posted = 0;
 	framed->sending = transfer;
 	framed->out++;
-	rdsx_count(rdma_framed);
+	rdsx_net_count(flow, rdma_framed);
 }
 
 static void rdsx_transfer_post(struct rdsx_flow *flow, struct rdsx_transfer *transfer)
@@ -294,10 +289,20 @@ static bool rdsx_op_awaits_first(const struct rdsx_op *op)
 	       rdsx_transfer_state(first) != RDSX_TRANSFER_DONE;
 }
 
+/* The last operation of &rdsx_tx.issuing has gone whole. Under the flow's lock. */
+void rdsx_rdma_issued(struct rdsx_flow *flow)
+{
+	struct rdsx_tx_req *req = flow->tx.issuing;
+
+	req->issued = true;
+	req->issued_after = flow->session.last_sent;
+	flow->tx.issuing = NULL;
+	rdsx_queue_unblock(flow);
+}
+
 /* Posts as much of the tx_req that is being issued as there is room for. */
 static void rdsx_tx_req_issue(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 {
-	struct rdsx_session *session = &flow->session;
 	struct rdsx_link *link = flow->link;
 	struct rdsx_op *op;
 
@@ -315,13 +320,11 @@ static void rdsx_tx_req_issue(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 			rdsx_transfer_post(flow, transfer);
 		if (rdsx_transfer_state(transfer) <= RDSX_TRANSFER_POSTING)
 			return;
+		trace_rdsx_rdma_post(flow->name, op);
 		if (transfer->kind == RDSX_WRITE && rdsx_link_has(link, RDSX_LINK_EARLY_COMPLETION))
 			req->message->ack_now = true;
 	}
-	req->issued = true;
-	req->issued_after = session->last_sent;
-	flow->tx.issuing = NULL;
-	rdsx_queue_unblock(flow);
+	rdsx_rdma_issued(flow);
 }
 
 /* Returns whether the head of the queue has changed. */
@@ -335,7 +338,7 @@ static bool rdsx_tx_req_try(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 		return false;
 	if (unlikely(rdsx_keys_any_revoked(&flow->set->keys)) &&
 	    rdsx_tx_req_names_revoked_key(flow, req)) {
-		rdsx_count(rdma_key_revoked);
+		rdsx_net_count(flow, rdma_key_revoked);
 		rdsx_tx_req_refuse(flow, req, req->ops->transfer.if_use_once ? RDS_RDMA_DROPPED :
 									       RDS_RDMA_REMOTE_ERROR);
 		return true;
@@ -360,7 +363,7 @@ static bool rdsx_tx_req_try(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 	return true;
 }
 
-/* Posts, in their order, the atomics that the peer has sent back for the adapters to do. */
+/* Posts the atomics that the peer has sent back for the adapters to do. */
 static noinline void rdsx_rdma_post_bounced(struct rdsx_flow *flow)
 {
 	struct rdsx_tx_req *req;
@@ -374,10 +377,8 @@ static noinline void rdsx_rdma_post_bounced(struct rdsx_flow *flow)
 		if (rdsx_transfer_state(last) <= RDSX_TRANSFER_POSTING)
 			return;
 	}
-	/* Until all have come back, a new one would overtake some. */
-	flow->session.framed.bounced = flow->session.framed.out;
-	if (!flow->session.framed.bounced)
-		rdsx_queue_unblock(flow);
+	flow->session.framed.bounced = false;
+	rdsx_queue_unblock(flow);
 }
 
 /*

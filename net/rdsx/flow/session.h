@@ -124,8 +124,7 @@ struct rdsx_tuned_session {
  * @out: how many of ours have been begun, and not answered
  * @turn: shares the link between datagrams, requests and responses
  * @peer_tag: of the cookies that the adapter at the other end has issued
- * @adapter_atomics: the peer wants atomics on those done by the adapters
- * @bounced: some that were sent in frames have yet to be posted again for that
+ * @bounced: the peer has sent atomics back, which have yet to be posted to the adapter
  */
 struct rdsx_framed {
 	struct rdsx_transfer *sending;
@@ -134,7 +133,6 @@ struct rdsx_framed {
 	u8 out;
 	u8 turn;
 	u8 peer_tag;
-	bool adapter_atomics;
 	bool bounced;
 };
 

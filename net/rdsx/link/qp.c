@@ -202,6 +202,8 @@ static int rdsx_qp_open_mr_queue(struct rdsx_qp *qp, const struct rdsx_cm_data *
 	qp->link.mr_queue = rdsx_mr_queue_open(pool, qp->ib_qp, ours->peer, ours->vector,
 					       RDSX_MR_LINK_SLOTS, rdsx_qp_chain_failed, &qp->link);
 	rdsx_mr_pool_put(pool);
+	if (qp->link.mr_queue && ours->adapter_atomics)
+		rdsx_mr_queue_allow_atomics(qp->link.mr_queue, true);
 	return qp->link.mr_queue ? 0 : -ENOMEM;
 }
 

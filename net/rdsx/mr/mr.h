@@ -111,6 +111,7 @@ struct rdsx_mr_limits {
  * @parent: a pin that has @range already, and whose pages the region shares; or NULL
  * @addr: a local address on the adapter, for the registration QP
  * @peer: who will get the key, or RDSX_NO_PEER
+ * @to_adapter: that peer is not known to send its atomics in frames
  * @queue: that of the link which will carry the key, or NULL
  * @link_idle: the peer's adapter has had all that was posted there, so a REG_MR would not wait
  * @spread: without @queue, picks a shard and a registration QP
@@ -125,6 +126,7 @@ struct rdsx_map_request {
 	struct rdsx_pin *parent;
 	const struct rdsx_addr *addr;
 	u32 peer;
+	bool to_adapter;
 	struct rdsx_mr_queue *queue;
 	bool link_idle;
 	u32 spread;
@@ -189,7 +191,7 @@ int rdsx_region_map(struct rdsx_mr_pool *pool, const struct rdsx_map_request *re
 int rdsx_regions_charge(const struct net *net, struct rdsx_pin *pin);
 
 /* use.c */
-int rdsx_region_pass(struct rdsx_mr_owner *owner, u64 cookie, u32 peer,
+int rdsx_region_pass(struct rdsx_mr_owner *owner, u64 cookie, u32 peer, bool to_adapter,
 		     const struct rdsx_mr_pool *only);
 void rdsx_region_set_notifier(struct rdsx_mr_owner *owner, u64 cookie,
 			      struct rdsx_pin_notifier *notifier);
@@ -223,7 +225,7 @@ void rdsx_mr_queue_stop(struct rdsx_mr_queue *queue);
 bool rdsx_mr_queue_busy(struct rdsx_mr_queue *queue);
 struct rdsx_mr_queue *rdsx_mr_queue_get(struct rdsx_mr_queue *queue);
 void rdsx_mr_queue_put(struct rdsx_mr_queue *queue);
-void rdsx_mr_queue_allow_atomics(struct rdsx_mr_queue *queue);
+void rdsx_mr_queue_allow_atomics(struct rdsx_mr_queue *queue, bool allow);
 struct rdsx_mr_pool *rdsx_mr_queue_pool(const struct rdsx_mr_queue *queue);
 
 #endif

@@ -146,17 +146,22 @@ void rdsx_mr_queue_put(struct rdsx_mr_queue *queue)
 }
 
 /*
- * From now until it is closed, the peer of @queue may post atomics. The CPU does none in its pool
- * for other peers meanwhile. Takes the pool's lock.
+ * Says whether the peer of @queue may post atomics, until it is closed. On return, the CPU has
+ * finished those that it would now refuse. Takes the locks of the pool and of its shards.
  */
-void rdsx_mr_queue_allow_atomics(struct rdsx_mr_queue *queue)
+void rdsx_mr_queue_allow_atomics(struct rdsx_mr_queue *queue, bool allow)
 {
 	struct rdsx_mr_pool *pool = queue->pool;
+	struct rdsx_shard *shard;
 
 	spin_lock_bh(&pool->lock);
-	WRITE_ONCE(pool->atomic_links, pool->atomic_links + !queue->atomics);
-	queue->atomics = true;
+	WRITE_ONCE(pool->atomic_links, pool->atomic_links + allow - queue->atomics);
+	queue->atomics = allow;
 	spin_unlock_bh(&pool->lock);
+	for (shard = pool->shards; allow && shard < rdsx_shards_end(pool); shard++) {
+		spin_lock_bh(&shard->lock);
+		spin_unlock_bh(&shard->lock);
+	}
 }
 
 /* The pool of the queue's adapter, which @queue holds. Any context. */

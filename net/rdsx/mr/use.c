@@ -16,11 +16,12 @@ static struct rdsx_region *rdsx_region_lock_owned(const struct rdsx_mr_owner *ow
 }
 
 /*
- * Records that @owner is about to send @cookie to @peer, and syncs the region for the adapter.
- * Returns 1 for a use-once region, and 0 for another; or -EINVAL if @owner has none with @cookie,
- * or if the peer can reach @only one pool and the region is in another. Does not sleep.
+ * Records that @owner is about to send @cookie to @peer, with @to_adapter as in &struct
+ * rdsx_map_request, and syncs the region for the adapter. Returns 1 for a use-once region, and 0
+ * for another; or -EINVAL if @owner has none with @cookie, or if the peer can reach @only one pool
+ * and the region is in another. Does not sleep.
  */
-int rdsx_region_pass(struct rdsx_mr_owner *owner, u64 cookie, u32 peer,
+int rdsx_region_pass(struct rdsx_mr_owner *owner, u64 cookie, u32 peer, bool to_adapter,
 		     const struct rdsx_mr_pool *only)
 {
 	struct rdsx_region *region = rdsx_region_lock_owned(owner, cookie);
@@ -31,6 +32,7 @@ int rdsx_region_pass(struct rdsx_mr_owner *owner, u64 cookie, u32 peer,
 	if (!only || region->shard->pool == only) {
 		rdsx_region_sync(region, false);
 		ret = region->use_once;
+		region->to_adapter |= to_adapter;
 		region->peer = region->peer && region->peer != peer ? RDSX_SEVERAL_PEERS : peer;
 	}
 	rdsx_region_unlock(region);

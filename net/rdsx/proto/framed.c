@@ -6,9 +6,14 @@
  * of a READ are taken as its response is sent, so a peer's requests hold no memory but a small
  * record each.
  */
+#include <linux/ratelimit.h>
+
 #include "flow/rdma.h"
 #include "flow/rx.h"
 #include "proto/framed.h"
+
+/* More in a second end the link, so that a peer cannot try keys at speed. */
+#define RDSX_REFUSALS_MAX	(2 * RDSX_TUNED_REQUESTS_MAX)
 
 static_assert((int)RDSX_REQUEST_READ == RDSX_READ && (int)RDSX_REQUEST_WRITE == RDSX_WRITE &&
 	      (int)RDSX_REQUEST_FETCH_ADD == RDSX_FETCH_ADD &&
@@ -38,17 +43,17 @@ struct rdsx_answer {
  * @queue: &rdsx_framed.nr_answers of them from @first on; under the flow's lock, as are the next two
  * @first: the oldest
  * @sent: how many of its bytes have gone
+ * @refusals: paces those, under the lock too
  * @written: the bytes that have come of a WRITE that is not whole. The poller owns it, and the rest
  * @write_status: of that WRITE so far
- * @adapter_atomics: the peer has been told to post its atomics
  */
 struct rdsx_answers {
 	struct rdsx_answer queue[RDSX_TUNED_REQUESTS_MAX];
 	u32 first;
 	u32 sent;
+	struct ratelimit_state refusals;
 	u32 written;
 	u8 write_status;
-	bool adapter_atomics;
 };
 
 /* Lets datagrams, of which some are due if @type is not 0, take turns with these frames. */
@@ -72,6 +77,7 @@ static u32 rdsx_framed_room(const struct rdsx_flow *flow, const struct rdsx_fram
 static void rdsx_framed_fill_request(struct rdsx_flow *flow, struct rdsx_frame *frame)
 {
 	struct rdsx_transfer *transfer = flow->session.framed.sending;
+	const struct rdsx_tx_req *req = flow->tx.issuing;
 	const struct rdsx_pin *pin = transfer->pin;
 	const struct rdsx_wire_request request = {
 		.kind = transfer->kind,
@@ -102,6 +108,8 @@ static void rdsx_framed_fill_request(struct rdsx_flow *flow, struct rdsx_frame *
 	transfer->posted = 0;
 	transfer->state = RDSX_TRANSFER_POSTED;
 	flow->session.framed.sending = NULL;
+	if (transfer == &req->ops[req->nr_ops - 1].transfer)
+		rdsx_rdma_issued(flow);
 }
 
 static struct rdsx_requester rdsx_framed_requester(const struct rdsx_flow *flow)
@@ -158,6 +166,11 @@ static void rdsx_framed_fill_response(struct rdsx_flow *flow, struct rdsx_frame 
 	else if (answer->kind != RDSX_REQUEST_WRITE && !answer->status)
 		put_unaligned_be64(answer->remote, rdsx_frame_put(frame, sizeof(u64)));
 	rdsx_response_encode(head, answer->status);
+	if (answer->status == RDSX_RESPONSE_REFUSED) {
+		rdsx_net_count(flow, rdma_refused);
+		if (!__ratelimit(&answers->refusals))
+			rdsx_link_fail(flow->link, RDSX_FAIL_QP_ERROR);
+	}
 
 	if (answer->kind == RDSX_REQUEST_READ && !answer->status && answers->sent < answer->len)
 		return;
@@ -187,6 +200,7 @@ static u8 rdsx_framed_serve(struct rdsx_flow *flow, const struct rdsx_wire_reque
 		.tag = request->tag,
 		.remote = request->remote,
 		.if_use_once = request->if_use_once,
+		.can_post = request->can_post,
 		.compare_add = request->operands[0],
 		.compare_add_mask = request->operands[1],
 		.swap = request->operands[2],
@@ -197,19 +211,15 @@ static u8 rdsx_framed_serve(struct rdsx_flow *flow, const struct rdsx_wire_reque
 						      request->offset, bytes, len));
 }
 
-static void rdsx_framed_serve_atomic(struct rdsx_flow *flow, struct rdsx_answers *answers,
-				     const struct rdsx_wire_request *request,
-				     struct rdsx_answer *answer)
+static struct rdsx_answers *rdsx_answers_create(void)
 {
-	bool posts = request->can_post && request->tag == flow->link->tag;
+	struct rdsx_answers *answers = kzalloc(sizeof(*answers), GFP_ATOMIC | __GFP_NOWARN);
 
-	/* Those behind one that was sent back must not overtake it. */
-	answer->status = posts && answers->adapter_atomics ? RDSX_RESPONSE_USE_ADAPTER :
-			 rdsx_framed_serve(flow, request, &answer->remote, sizeof(u64));
-	if (posts && answer->status == RDSX_RESPONSE_USE_ADAPTER) {
-		answers->adapter_atomics = true;
-		rdsx_mr_queue_allow_atomics(flow->link->mr_queue);
+	if (answers) {
+		ratelimit_state_init(&answers->refusals, HZ, RDSX_REFUSALS_MAX);
+		ratelimit_set_flags(&answers->refusals, RATELIMIT_MSG_ON_RELEASE);
 	}
+	return answers;
 }
 
 /* The responder's state, if the peer may make another request. Takes the flow's lock. */
@@ -219,7 +229,7 @@ static struct rdsx_answers *rdsx_framed_answers(struct rdsx_flow *flow, bool *fu
 
 	spin_lock(&flow->lock);
 	if (!framed->answers)
-		framed->answers = kzalloc(sizeof(*framed->answers), GFP_ATOMIC | __GFP_NOWARN);
+		framed->answers = rdsx_answers_create();
 	*full = framed->nr_answers == RDSX_TUNED_REQUESTS_MAX;
 	spin_unlock(&flow->lock);
 	return framed->answers;
@@ -259,13 +269,13 @@ static enum rdsx_wire_fault rdsx_framed_take_request(struct rdsx_flow *flow, con
 		if (answers->written)
 			return RDSX_WIRE_OK;
 	} else if (request.kind != RDSX_REQUEST_READ) {
-		rdsx_framed_serve_atomic(flow, answers, &request, &answer);
+		answer.status = rdsx_framed_serve(flow, &request, &answer.remote, sizeof(u64));
 	}
 
 	spin_lock(&flow->lock);
 	answers->queue[(answers->first + framed->nr_answers++) % RDSX_TUNED_REQUESTS_MAX] = answer;
 	spin_unlock(&flow->lock);
-	rdsx_count(rdma_served);
+	rdsx_net_count(flow, rdma_served);
 	return RDSX_WIRE_OK;
 }
 
@@ -303,7 +313,6 @@ static void rdsx_framed_complete(struct rdsx_flow *flow, struct rdsx_transfer *t
 		if (rdsx_flow_can_post_atomic(flow, transfer)) {
 			transfer->framed = false;
 			transfer->state = RDSX_TRANSFER_NEW;
-			framed->adapter_atomics = true;
 			framed->bounced = true;
 		}
 	}

@@ -289,7 +289,7 @@ enum rdsx_wire_fault rdsx_tuned_decode(struct rdsx_tuned_header *out, const u8 *
 		return RDSX_WIRE_SHORT;
 	if (rdsx_checksum(in, sizeof(*raw)))
 		return RDSX_WIRE_BAD_CHECKSUM;
-	if ((raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_RESPONSE) &&
+	if ((raw->type < RDSX_TUNED_HELLO || raw->type > RDSX_TUNED_CONTROL_RESPONSE) &&
 	    raw->type != RDSX_TUNED_NO_SOCKET)
 		return RDSX_WIRE_BAD_FRAME;
 

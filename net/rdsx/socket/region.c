@@ -44,36 +44,34 @@ static bool rdsx_conn_takes_software(const struct rdsx_conn *conn)
 }
 
 /*
- * The pool in which a bound @rs registers for @conn, which may be NULL: referenced, or an error.
- * That is its adapter's, or while that is down one on another rail. Sets @via to an address there.
+ * The pool of the adapter of a bound @rs: referenced, or an error. Sets @down if that adapter or
+ * its port is, and another rail could stand in.
  */
-static struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs, const struct rdsx_conn *conn,
-					   struct rdsx_addr *via)
+static struct rdsx_mr_pool *rdsx_sock_pool(struct rdsx_sock *rs, bool *down)
 {
 	struct rdsx_transport *transport = rdsx_sock_net(rs)->transport;
 	const struct rdsx_addr *addr = &rs->laddr->addr;
 	int changes = atomic_read(&transport->changes);
 	struct rdsx_mr_pool *pool;
+	struct rdsx_addr via;
 
-	*via = *addr;
+	*down = false;
 	if (unlikely(rs->transport != RDS_TRANS_IB))
 		return rdsx_software_pool_get();
 	pool = rdsx_sock_cached_pool(rs, changes);
 	if (likely(pool))
 		return pool;
 
-	pool = transport->pool(transport, addr, via);
+	pool = transport->pool(transport, addr, &via);
 	if (IS_ERR(pool))
-		return pool == ERR_PTR(-ENODEV) && rdsx_conn_takes_software(conn) ?
-		       rdsx_software_pool_get() : pool;
-	if (ipv6_addr_equal(&via->ip, &addr->ip)) {
+		return pool;
+	*down = !ipv6_addr_equal(&via.ip, &addr->ip);
+	if (!*down) {
 		rdsx_sock_cache_pool(rs, pool, changes);
-	} else if (rdsx_conn_needs_adapter(conn)) {
-		rdsx_mr_pool_put(pool);
-		*via = *addr;
-		pool = transport->pool(transport, addr, NULL);
+		return pool;
 	}
-	return pool;
+	rdsx_mr_pool_put(pool);
+	return transport->pool(transport, addr, NULL);
 }
 
 /* Sets @limits to what a bound @rs may ask of the peer of @conn, or fails. Sleeps. */
@@ -81,7 +79,7 @@ int rdsx_sock_limits(struct rdsx_sock *rs, const struct rdsx_conn *conn,
 		     struct rdsx_mr_limits *limits)
 {
 	struct rdsx_mr_pool *pool;
-	struct rdsx_addr via;
+	bool down;
 
 	/* The link's adapter may change, and frames carry anything. */
 	if (!rdsx_conn_needs_adapter(conn)) {
@@ -90,7 +88,7 @@ int rdsx_sock_limits(struct rdsx_sock *rs, const struct rdsx_conn *conn,
 		};
 		return 0;
 	}
-	pool = rdsx_sock_pool(rs, conn, &via);
+	pool = rdsx_sock_pool(rs, &down);
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 	*limits = *rdsx_mr_pool_limits(pool);
@@ -119,16 +117,12 @@ static struct rdsx_flow *rdsx_sock_map_flow(struct rdsx_sock *rs, struct rdsx_co
 	return rdsx_set_next(&conn->flows, &index);
 }
 
-/* Registers on the adapter of the request's link if @conn has routes, else on the socket's own. */
-static int rdsx_sock_register(struct rdsx_sock *rs, struct rdsx_conn *conn,
-			      struct rdsx_map_request *request, struct rdsx_addr *via, u64 *cookie)
+/* Registers in @pool, which it puts, unless that is an error. */
+static int rdsx_register_in(struct rdsx_mr_pool *pool, const struct rdsx_map_request *request,
+			    u64 *cookie)
 {
-	struct rdsx_mr_pool *pool;
 	int err;
 
-	if (request->queue && READ_ONCE(conn->routes))
-		return rdsx_region_map(rdsx_mr_queue_pool(request->queue), request, cookie);
-	pool = rdsx_sock_pool(rs, conn, via);
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 	err = rdsx_region_map(pool, request, cookie);
@@ -136,21 +130,42 @@ static int rdsx_sock_register(struct rdsx_sock *rs, struct rdsx_conn *conn,
 	return err;
 }
 
-/* For a request whose adapter has failed under it. */
-static int rdsx_sock_register_again(struct rdsx_sock *rs, struct rdsx_conn *conn,
-				    struct rdsx_map_request *request, struct rdsx_addr *via, int err,
-				    u64 *cookie)
+/*
+ * A use-once region is registered on the adapter of the link, whose address is @link_addr. Any other
+ * may be passed on to a peer that can reach only the socket's own. If an adapter fails, the region
+ * does without one, unless its peer cannot.
+ */
+static int rdsx_sock_register(struct rdsx_sock *rs, struct rdsx_conn *conn,
+			      struct rdsx_map_request *request, const struct rdsx_addr *link_addr,
+			      u64 *cookie)
 {
+	bool routed = rdsx_conn_takes_software(conn) && READ_ONCE(conn->routes), down = false;
+	unsigned long hurry = rdsx_setting_jiffies(rail_timeout_ms) / 4;
 	struct rdsx_mr_pool *pool;
+	int err;
 
-	if (!rdsx_conn_takes_software(conn))
-		return err == -ENODEV ? rdsx_sock_register(rs, conn, request, via, cookie) : err;
-	pool = rdsx_software_pool_get();
-	if (IS_ERR(pool))
-		return PTR_ERR(pool);
-	err = rdsx_region_map(pool, request, cookie);
-	rdsx_mr_pool_put(pool);
-	return err;
+	if (routed && request->queue && (request->flags & RDS_RDMA_USE_ONCE)) {
+		request->addr = link_addr;
+		request->patience = hurry;
+		err = rdsx_region_map(rdsx_mr_queue_pool(request->queue), request, cookie);
+	} else {
+		pool = rdsx_sock_pool(rs, &down);
+		if (down && !rdsx_conn_needs_adapter(conn))
+			request->patience = hurry;
+		err = rdsx_register_in(pool, request, cookie);
+	}
+	if (likely(err != -ENODEV && err != -ETIMEDOUT) || rdsx_conn_needs_adapter(conn))
+		return err;
+
+	/* The adapter may have gone only just now. */
+	if (!down && !rdsx_conn_takes_software(conn)) {
+		pool = rdsx_sock_pool(rs, &down);
+		if (!IS_ERR(pool))
+			rdsx_mr_pool_put(pool);
+		if (!down)
+			return err;
+	}
+	return rdsx_register_in(rdsx_software_pool_get(), request, cookie);
 }
 
 /*
@@ -168,8 +183,9 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_conn *conn, const struct rds
 		.flags = args->mr.flags,
 		.access = args->access,
 		.parent = args->parent,
-		.addr = &via,
+		.addr = &rs->laddr->addr,
 		.peer = conn ? conn->peer_id : RDSX_NO_PEER,
+		.to_adapter = conn && !rdsx_conn_takes_software(conn),
 		.spread = rs->sender.port,
 		.patience = rdsx_setting_jiffies(connect_timeout_ms),
 	};
@@ -180,11 +196,7 @@ int rdsx_sock_map(struct rdsx_sock *rs, struct rdsx_conn *conn, const struct rds
 	if (conn)
 		request.queue = rdsx_flow_mr_queue(rdsx_sock_map_flow(rs, conn, args->port),
 						   &request.link_idle, &via);
-	if (conn && READ_ONCE(conn->routes) && rdsx_conn_takes_software(conn))
-		request.patience = rdsx_setting_jiffies(rail_timeout_ms) / 4;
 	err = rdsx_sock_register(rs, conn, &request, &via, cookie);
-	if (unlikely(err == -ENODEV || err == -ETIMEDOUT))
-		err = rdsx_sock_register_again(rs, conn, &request, &via, err, cookie);
 	rdsx_mr_queue_put(request.queue);
 	if (err)
 		return err;
@@ -207,14 +219,15 @@ int rdsx_sock_pass_cookie(struct rdsx_sock *rs, struct rdsx_conn *conn, u64 cook
 			  struct rdsx_envelope *envelope)
 {
 	struct rdsx_mr_pool *only = NULL;
-	struct rdsx_addr via;
 	int use_once;
+	bool down;
 
 	if (rdsx_conn_needs_adapter(conn))
-		only = rdsx_sock_pool(rs, conn, &via);
+		only = rdsx_sock_pool(rs, &down);
 	if (IS_ERR(only))
 		return PTR_ERR(only);
-	use_once = rdsx_region_pass(&rs->regions.owner, cookie, conn->peer_id, only);
+	use_once = rdsx_region_pass(&rs->regions.owner, cookie, conn->peer_id,
+				    !rdsx_conn_takes_software(conn), only);
 	if (only)
 		rdsx_mr_pool_put(only);
 	if (use_once < 0)
