@@ -254,6 +254,19 @@ attribute-sets:
         name: bad-key-ms
         type: u64
         doc: How long ago that was.
+      -
+        name: route-local
+        type: binary
+        display-hint: ipv6
+        checks:
+          exact-len: 16
+        doc: The address that the QP uses here. Present only with a QP, as is the next.
+      -
+        name: route-peer
+        type: binary
+        display-hint: ipv6
+        checks:
+          exact-len: 16
   -
     name: failure
     doc: QPs or attempts of a connection that ended for one reason, in one outage.
@@ -587,6 +600,59 @@ attribute-sets:
         name: namespace
         type: u64
         doc: In the reader's network namespace. Absent if only the host counts it.
+  -
+    name: route
+    doc: A pair of addresses that may carry the connections from local to peer, whatever their TOS.
+    attributes:
+      -
+        name: pad
+        type: pad
+      -
+        name: local
+        type: binary
+        display-hint: ipv6
+        checks:
+          exact-len: 16
+      -
+        name: peer
+        type: binary
+        display-hint: ipv6
+        checks:
+          exact-len: 16
+      -
+        name: route-local
+        type: binary
+        display-hint: ipv6
+        checks:
+          exact-len: 16
+      -
+        name: route-peer
+        type: binary
+        display-hint: ipv6
+        checks:
+          exact-len: 16
+      -
+        name: state
+        type: string
+        doc: One of up, recovering, down, drained and untried.
+      -
+        name: state-ms
+        type: u64
+        doc: How long it has worked, or failed.
+      -
+        name: cause
+        type: string
+        doc: >-
+          Why it is not used: one of none, local-port, peer-port, no-answer, local-setting and
+          peer-setting.
+      -
+        name: flaps
+        type: u32
+        doc: Failures that followed each other closely. Each lengthens the wait before it is used.
+      -
+        name: flows
+        type: u32
+        doc: How many flows it carries.
 
 operations:
   list:
@@ -604,7 +670,7 @@ operations:
                        rtt-sum-us, rtt-10us, rtt-30us, rtt-100us, rtt-300us, rtt-1ms, rtt-3ms,
                        rtt-10ms, rtt-30ms, rtt-100ms, rtt-300ms, rtt-1s, rtt-longer, device, vector,
                        sl, local-gid, peer-gid, send-wr, recv-wr, send-sge, mr-max, mr-pages,
-                       bad-keys, bad-key-port, bad-key-ms]
+                       bad-keys, bad-key-port, bad-key-ms, route-local, route-peer]
     -
       name: flow-get
       doc: List the flows of all connections.
@@ -619,7 +685,7 @@ operations:
                        rtt-300us, rtt-1ms, rtt-3ms, rtt-10ms, rtt-30ms, rtt-100ms, rtt-300ms,
                        rtt-1s, rtt-longer, device, vector, sl, local-gid, peer-gid, send-wr,
                        recv-wr, send-sge, mr-max, mr-pages,
-                       bad-keys, bad-key-port, bad-key-ms]
+                       bad-keys, bad-key-port, bad-key-ms, route-local, route-peer]
     -
       name: failure-get
       doc: List the last eight failures of each connection, the newest first.
@@ -713,6 +779,13 @@ operations:
       mcgrp: monitor
       event:
         attributes: [local, peer, tos, scope, time-ms, state]
+    -
+      name: route-get
+      doc: List the routes to all peers.
+      attribute-set: route
+      dump:
+        reply:
+          attributes: [local, peer, route-local, route-peer, state, state-ms, cause, flaps, flows]
 
 mcast-groups:
   list:

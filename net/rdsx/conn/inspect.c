@@ -196,7 +196,8 @@ static const char *rdsx_route_state_name(const struct rdsx_routes *routes, int i
 
 static const char *rdsx_route_cause_name(const struct rdsx_routes *routes, int index)
 {
-	u8 ours = rdsx_route_local(routes, index)->flags, theirs = rdsx_route_peer(routes, index)->flags;
+	u8 ours = rdsx_route_local(routes, index)->flags;
+	u8 theirs = rdsx_route_peer(routes, index)->flags;
 
 	if ((ours | theirs) & RDSX_RAIL_DOWN)
 		return ours & RDSX_RAIL_DOWN ? "local-port" : "peer-port";
@@ -224,9 +225,8 @@ static u32 rdsx_route_count_flows(struct rdsx_routes *routes, const struct rdsx_
 	return count;
 }
 
-/* Returns false if there is no such route. Under the namespace's mutex. */
-static bool rdsx_route_describe(struct rdsx_routes *routes, int index,
-				struct rdsx_route_report *report)
+/* Fills in @report, or returns false if there is no such route. Under the namespace's mutex. */
+bool rdsx_route_report(struct rdsx_routes *routes, int index, struct rdsx_route_report *report)
 {
 	const struct rdsx_route *route = &routes->routes[index];
 	bool allowed;
@@ -251,13 +251,15 @@ static bool rdsx_route_describe(struct rdsx_routes *routes, int index,
 void rdsx_net_report_routes(struct rdsx_net *net, rdsx_route_report_fn visit, void *arg)
 {
 	struct rdsx_route_report report;
+	struct rdsx_routes *routes;
 	struct rb_node *node;
 	int index;
 
 	mutex_lock(&net->mutex);
 	for (node = rb_first(&net->routes); node; node = rb_next(node)) {
+		routes = rb_entry(node, struct rdsx_routes, node);
 		for (index = 0; index < RDSX_ROUTES_MAX; index++) {
-			if (rdsx_route_describe(rb_entry(node, struct rdsx_routes, node), index, &report))
+			if (rdsx_route_report(routes, index, &report))
 				visit(arg, &report);
 		}
 		cond_resched();

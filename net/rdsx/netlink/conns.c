@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The dumps of conns, their flows and their failures. Any user may read them. */
+/* The dumps of conns, their flows, failures and routes. Any user may read them. */
 #include "conn/inspect.h"
+#include "conn/routes.h"
 #include "netlink/dump.h"
 
 static int rdsx_nl_put_link(struct sk_buff *skb, const struct rdsx_link_report *link)
@@ -9,6 +10,8 @@ static int rdsx_nl_put_link(struct sk_buff *skb, const struct rdsx_link_report *
 
 	return nla_put(skb, RDSX_A_CONN_LOCAL_GID, sizeof(link->local_gid), link->local_gid) ||
 	       nla_put(skb, RDSX_A_CONN_PEER_GID, sizeof(link->peer_gid), link->peer_gid) ||
+	       nla_put_in6_addr(skb, RDSX_A_CONN_ROUTE_LOCAL, &link->route.local) ||
+	       nla_put_in6_addr(skb, RDSX_A_CONN_ROUTE_PEER, &link->route.peer) ||
 	       nla_put_string(skb, RDSX_A_CONN_DEVICE, link->device) ||
 	       nla_put_u32(skb, RDSX_A_CONN_VECTOR, link->vector) ||
 	       nla_put_u32(skb, RDSX_A_CONN_SL, link->service_level) ||
@@ -116,6 +119,21 @@ static int rdsx_nl_fill_failure(struct sk_buff *skb, const void *object)
 	       rdsx_nl_put_u64(skb, RDSX_A_FAILURE_LAST_MS, ktime_to_ms(record->last));
 }
 
+static int rdsx_nl_fill_route(struct sk_buff *skb, const void *object)
+{
+	const struct rdsx_route_report *route = object;
+
+	return nla_put_in6_addr(skb, RDSX_A_ROUTE_LOCAL, &route->name.local) ||
+	       nla_put_in6_addr(skb, RDSX_A_ROUTE_PEER, &route->name.peer) ||
+	       nla_put_in6_addr(skb, RDSX_A_ROUTE_ROUTE_LOCAL, &route->via.local) ||
+	       nla_put_in6_addr(skb, RDSX_A_ROUTE_ROUTE_PEER, &route->via.peer) ||
+	       nla_put_string(skb, RDSX_A_ROUTE_STATE, route->state) ||
+	       rdsx_nl_put_u64(skb, RDSX_A_ROUTE_STATE_MS, route->state_ms) ||
+	       nla_put_string(skb, RDSX_A_ROUTE_CAUSE, route->cause) ||
+	       nla_put_u32(skb, RDSX_A_ROUTE_FLAPS, route->flaps) ||
+	       nla_put_u32(skb, RDSX_A_ROUTE_FLOWS, route->flows);
+}
+
 static void rdsx_nl_visit_conn(struct rdsx_nl_dump *dump, void *conn)
 {
 	struct rdsx_conn_report report;
@@ -151,6 +169,21 @@ static void rdsx_nl_visit_failures(struct rdsx_nl_dump *dump, void *entry)
 	mutex_unlock(&conn->mutex);
 }
 
+/* Conns that differ only in TOS share their routes, which are listed with the first of them. */
+static void rdsx_nl_visit_routes(struct rdsx_nl_dump *dump, void *entry)
+{
+	struct rdsx_route_report report;
+	struct rdsx_conn *conn = entry;
+	int index;
+
+	if (!conn->routes || !list_is_first(&conn->routes_entry, &conn->routes->conns))
+		return;
+	for (index = 0; index < RDSX_ROUTES_MAX; index++) {
+		if (rdsx_route_report(conn->routes, index, &report))
+			rdsx_nl_dump_put(dump, index, rdsx_nl_fill_route, &report);
+	}
+}
+
 static int rdsx_nl_dump_by_conn(struct sk_buff *skb, struct netlink_callback *cb,
 				void (*visit)(struct rdsx_nl_dump *dump, void *conn))
 {
@@ -172,4 +205,9 @@ int rdsx_nl_dump_flows(struct sk_buff *skb, struct netlink_callback *cb)
 int rdsx_nl_dump_failures(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	return rdsx_nl_dump_by_conn(skb, cb, rdsx_nl_visit_failures);
+}
+
+int rdsx_nl_dump_routes(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	return rdsx_nl_dump_by_conn(skb, cb, rdsx_nl_visit_routes);
 }

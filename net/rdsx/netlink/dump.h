@@ -56,6 +56,7 @@ int rdsx_nl_dump_table(struct sk_buff *skb, struct netlink_callback *cb, struct 
 int rdsx_nl_dump_conns(struct sk_buff *skb, struct netlink_callback *cb);
 int rdsx_nl_dump_flows(struct sk_buff *skb, struct netlink_callback *cb);
 int rdsx_nl_dump_failures(struct sk_buff *skb, struct netlink_callback *cb);
+int rdsx_nl_dump_routes(struct sk_buff *skb, struct netlink_callback *cb);
 int rdsx_nl_dump_sockets(struct sk_buff *skb, struct netlink_callback *cb);
 int rdsx_nl_dump_ports(struct sk_buff *skb, struct netlink_callback *cb);
 int rdsx_nl_dump_addresses(struct sk_buff *skb, struct netlink_callback *cb);

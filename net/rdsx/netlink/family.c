@@ -23,6 +23,7 @@ static const struct genl_ops rdsx_nl_ops[] = {
 	{ .cmd = RDSX_CMD_CONN_GET,	.dumpit = rdsx_nl_dump_conns },
 	{ .cmd = RDSX_CMD_FLOW_GET,	.dumpit = rdsx_nl_dump_flows },
 	{ .cmd = RDSX_CMD_FAILURE_GET,	.dumpit = rdsx_nl_dump_failures },
+	{ .cmd = RDSX_CMD_ROUTE_GET,	.dumpit = rdsx_nl_dump_routes },
 	{ .cmd = RDSX_CMD_SOCKET_GET,	.dumpit = rdsx_nl_dump_sockets },
 	{ .cmd = RDSX_CMD_PORT_GET,	.dumpit = rdsx_nl_dump_ports },
 	{ .cmd = RDSX_CMD_ADDRESS_GET,	.dumpit = rdsx_nl_dump_addresses },
