@@ -36,6 +36,9 @@ def number(text: str) -> int:
 
 def samples(text: str) -> tuple[list[str], list[str]]:
     """The values at the edges of a range, and those just outside."""
+    if most := re.fullmatch(r"0 to (\d+) prefixes", text):
+        prefixes = [f"10.{n}.0.0/16" for n in range(int(most[1]) + 1)]
+        return ["", " ".join(prefixes[1:])], [" ".join(prefixes), "other"]
     if words := re.findall(r"`(\w+)`", text):
         return words, ["other", f"{words[0]}x"]
     bounds = re.split(" to |, ", text)

@@ -185,11 +185,34 @@ class Service:
     def _change(guest: Guest, how: str) -> None:
         guest.run(f"ip address {how} {SERVICE}/24 dev {guest.netdev}")
 
+    def restore(self) -> None:
+        """An IPoIB interface takes its addresses along when its adapter is deleted."""
+        self._change(self.guests[0], "replace")
+
     def move(self, client: Guest) -> None:
         self._change(self.guests[0], "delete")
         self.guests.reverse()
         self._change(self.guests[0], "add")
         client.run(f"ip neigh flush to {SERVICE}")  # as a gratuitous ARP would
+
+
+@pytest.mark.parametrize("fabrics, fault", [("rxe+siw", "cable"), extra("ib+ib", "adapter")])
+def test_address_is_taken_over_from_a_node_that_lives(fabrics: str, fault: str) -> None:
+    """The second rail keeps the old owner within reach, but must not hide the new one."""
+    with rails([FAST] * 3, fabrics) as cluster:
+        a, b, c = cluster
+        b.run(f"ip address add {SERVICE}/24 dev {b.netdev}")
+        client = Client(a, SERVICE, serve(b, SERVICE, 0), ["service"])
+        wait_until(lambda: routes_work(a), "the routes are known")
+        FAULTS[fault].begin(b, b.adapters[0])
+        client.wait_for_progress()
+
+        c.run(f"ip address add {SERVICE}/24 dev {c.netdev}")
+        serve(c, SERVICE, 0)
+        a.run(f"ip neigh flush to {SERVICE}")  # as a gratuitous ARP would
+        wait_until(lambda: c.counters()["recv_delivered"], "the new owner gets the requests")
+        client.wait_for_progress()
+        client.finish()
 
 
 @pytest.mark.parametrize("fabrics, faults", [soak("rxe+siw", 1400), soak("ib+ib", 600)])
@@ -208,9 +231,7 @@ def test_rail_faults_among_three_nodes(fabrics: str, faults: int) -> None:
             wait_until(lambda: [client.rounds() for client in clients] and
                        all(map(routes_work, cluster)), "all routes work")
             rail = chance.randrange(2)
-            kinds = ["cable", "silence"]
-            if fabrics != "ib+ib" or rail:  # an IPoIB interface takes its addresses along
-                kinds += ["adapter"] * (chance.random() < 0.2)
+            kinds = ["cable", "silence"] + ["adapter"] * (chance.random() < 0.2)
             chosen = [(guest, FAULTS[kind]) for guest in cluster
                       for kind in chance.sample(kinds, 2)]
             chance.shuffle(chosen)
@@ -221,6 +242,7 @@ def test_rail_faults_among_three_nodes(fabrics: str, faults: int) -> None:
             for guest, fault in sorted(chosen, key=lambda its: its[1] is FAULTS["adapter"]):
                 fault.end(guest, guest.adapters[rail])
             done += len(chosen)
+            service.restore()
             if chance.random() < 0.1:
                 wait_until(lambda: all(map(routes_work, cluster)), "all routes work")
                 service.move(a)

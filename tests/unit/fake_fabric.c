@@ -237,7 +237,7 @@ static void fake_link_offer(struct fake_link *fake)
 	peer->link.route.local = fake->link.route.peer;
 	peer->link.route.peer = fake->link.route.local;
 	err = rdsx_net_rdma_upcalls.take_request(fake_fabric.sides[peer->side].net, &peer->link);
-	fake->answer_due = err == -EALREADY;
+	fake->answer_due = rdsx_answer_of(err);
 	if (err)
 		fake_link_free(peer);
 }
@@ -317,7 +317,7 @@ static void fake_link_step(struct fake_link *fake, bool *busy)
 		rdsx_link_establish(link);
 	/* Slowly, so that the other side's next request may come first. */
 	if (fake_due(back && fake->cut && !rdsx_link_failure(link), 8 * delay, busy)) {
-		WRITE_ONCE(link->answered, fake->answer_due);
+		WRITE_ONCE(link->answer, fake->answer_due);
 		rdsx_link_fail(link, fake->answer_due ? RDSX_FAIL_REJECTED : RDSX_FAIL_DISCONNECTED);
 	}
 

@@ -209,7 +209,7 @@ static void bad_join_is_refused(struct kunit *test)
 	elsewhere.peer.s6_addr[14]++;
 
 	join.token = token ^ 2;
-	KUNIT_EXPECT_EQ(test, fake_fabric_request(1, &allowed, &join), -EACCES);
+	KUNIT_EXPECT_EQ(test, fake_fabric_request(1, &allowed, &join), -ENOKEY);
 	join.token = token;
 	KUNIT_EXPECT_EQ(test, fake_fabric_request(1, &elsewhere, &join), -EACCES);
 	join.probes = true;

@@ -205,6 +205,7 @@ static int rdsx_request_admit(struct rdsx_net *net, struct rdsx_link *link,
 {
 	struct rdsx_cm_params request = {};
 	bool valid = rdsx_request_valid(link, &request);
+	int err;
 
 	*name = (struct rdsx_conn_name){ request.to, request.from, link->route.scope, request.tos };
 	*flow = request.flow;
@@ -212,9 +213,10 @@ static int rdsx_request_admit(struct rdsx_net *net, struct rdsx_link *link,
 		rdsx_net_count(net, conn_bad_request);
 		return -EPROTO;
 	}
-	if (request.token && !rdsx_routes_admit(net, name, &link->route, request.token)) {
+	err = request.token ? rdsx_routes_admit(net, name, &link->route, request.token) : 0;
+	if (err) {
 		rdsx_net_count(net, route_join_refused);
-		return -EACCES;
+		return err;
 	}
 	if (rdsx_net_refuses(net, &name->peer))
 		return -EPERM;

@@ -21,6 +21,7 @@
  * @routes: whose it is
  * @slot: its place there
  * @via: the route
+ * @token: the peer's, when it began
  * @link: the request; NULL if none could be made
  * @began: when, in jiffies
  * @deadline: by when it is to be answered
@@ -31,6 +32,7 @@ struct rdsx_probe {
 	struct rdsx_routes *routes;
 	int slot;
 	struct rdsx_conn_name via;
+	u64 token;
 	struct rdsx_link *link;
 	unsigned long began;
 	unsigned long deadline;
@@ -111,6 +113,14 @@ static void rdsx_routes_suspect_late(struct rdsx_routes *routes)
 	}
 }
 
+static bool rdsx_probe_met_stranger(const struct rdsx_routes *routes,
+				    const struct rdsx_probe *probe)
+{
+	return READ_ONCE(probe->link->answer) == RDSX_ANSWER_STRANGER &&
+	       probe->token == routes->theirs.token &&
+	       ipv6_addr_equal(&probe->via.peer, &routes->name.peer);
+}
+
 /* Gives @probe its verdict, if it is due. Returns in how many jiffies it will be. */
 static long rdsx_probe_judge(struct rdsx_routes *routes, struct rdsx_probe *probe)
 {
@@ -136,7 +146,11 @@ static long rdsx_probe_judge(struct rdsx_routes *routes, struct rdsx_probe *prob
 	}
 
 	smp_rmb(); /* pairs with the cmpxchg of rdsx_link_fail() */
-	if (READ_ONCE(link->answered)) {
+	if (rdsx_probe_met_stranger(routes, probe)) {
+		rdsx_routes_unlearn(routes);
+		if (!index)
+			rdsx_route_set_up(routes, index);
+	} else if (READ_ONCE(link->answer) == RDSX_ANSWER_PROBE) {
 		/* A port may have gone down since the answer left. */
 		if (route->health != RDSX_ROUTE_DOWN || !time_before(probe->began, route->since))
 			rdsx_route_set_up(routes, index);
@@ -170,8 +184,9 @@ static long rdsx_route_until_probe(const struct rdsx_routes *routes, int index)
 		return LONG_MAX;
 	if (route->probe_now)
 		return 0;
+	/* The first address is probed even while its port is down: another node may take it. */
 	if (time_after_eq(jiffies, routes->wanted_until) ||
-	    (rdsx_route_peer(routes, index)->flags & RDSX_RAIL_DOWN))
+	    (index % RDSX_RAILS_MAX && (rdsx_route_peer(routes, index)->flags & RDSX_RAIL_DOWN)))
 		return LONG_MAX;
 	return time_in_range(route->probe_at, jiffies, jiffies + RDSX_PROBE_IDLE) ?
 	       route->probe_at - jiffies : 0;
@@ -202,6 +217,7 @@ static bool rdsx_probe_begin(struct rdsx_routes *routes, int slot, const struct 
 	probe->routes = routes;
 	probe->slot = slot;
 	probe->via = *via;
+	probe->token = token;
 	probe->began = jiffies;
 	probe->deadline = jiffies + rdsx_setting_jiffies(handshake_timeout_ms);
 	probe->hurry_at = probe->deadline;
@@ -259,7 +275,7 @@ static void rdsx_route_log(const struct rdsx_routes *routes, const struct rdsx_c
 }
 
 /* Says so if a route has been lost or regained. Under the namespace's mutex. */
-static void rdsx_route_report(struct rdsx_routes *routes, int index)
+static void rdsx_route_announce(struct rdsx_routes *routes, int index)
 {
 	struct rdsx_route *route = &routes->routes[index];
 	struct rdsx_laddr *laddr = routes->laddr;
@@ -294,7 +310,7 @@ static void rdsx_routes_announce(struct rdsx_routes *routes)
 
 	mutex_lock(&net->mutex);
 	for (route = 0; route < RDSX_ROUTES_MAX; route++)
-		rdsx_route_report(routes, route);
+		rdsx_route_announce(routes, route);
 	list_for_each_entry(conn, &routes->conns, routes_entry) {
 		rdsx_for_each_flow(flow, index, &conn->flows)
 			rdsx_dialer_tell(rdsx_dialer_of(flow), RDSX_NEWS_ROUTES);

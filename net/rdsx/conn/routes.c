@@ -205,24 +205,35 @@ void rdsx_routes_learn(struct rdsx_routes *routes, u64 life, const struct rdsx_a
 	spin_unlock(&routes->lock);
 }
 
+/* Another node, or another life, now has the peer's first address. Needs the lock. */
+void rdsx_routes_unlearn(struct rdsx_routes *routes)
+{
+	struct rdsx_rails before = routes->theirs.rails;
+
+	routes->theirs = (struct rdsx_addresses){
+		.rails = { .count = 1, .rails[0].ip = routes->name.peer },
+	};
+	rdsx_routes_rebuild(routes, &routes->ours.rails, &before);
+}
+
 /*
- * Whether a request that came by @via with @token may join the conn @name, or be answered as a
- * probe of it. Sleeps; takes the mutex of @net.
+ * Returns 0 if a request that came by @via with @token may join the conn @name, or be answered as
+ * a probe of it; -ENOKEY if the token is wrong; else -EACCES. Sleeps; takes the mutex of @net.
  */
-bool rdsx_routes_admit(struct rdsx_net *net, const struct rdsx_conn_name *name,
-		       const struct rdsx_conn_name *via, u64 token)
+int rdsx_routes_admit(struct rdsx_net *net, const struct rdsx_conn_name *name,
+		      const struct rdsx_conn_name *via, u64 token)
 {
 	struct rdsx_routes *routes;
-	bool admitted = false;
+	int err = -ENOKEY;
 
 	mutex_lock(&net->mutex);
 	routes = rdsx_routes_find(net, name);
 	if (routes) {
 		spin_lock(&routes->lock);
-		admitted = token == routes->ours.token &&
-			   routes->ours.rails.count && rdsx_route_find(routes, via) >= 0;
+		if (token == routes->ours.token)
+			err = rdsx_route_find(routes, via) < 0 ? -EACCES : 0;
 		spin_unlock(&routes->lock);
 	}
 	mutex_unlock(&net->mutex);
-	return admitted;
+	return err;
 }

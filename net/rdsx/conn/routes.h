@@ -172,7 +172,8 @@ void rdsx_rails_for_peer(struct rdsx_transport *transport, const struct rdsx_con
 			 struct rdsx_rails *rails);
 struct rdsx_addresses rdsx_routes_refresh(struct rdsx_routes *routes);
 void rdsx_routes_learn(struct rdsx_routes *routes, u64 life, const struct rdsx_addresses *theirs);
-bool rdsx_routes_admit(struct rdsx_net *net, const struct rdsx_conn_name *name,
-		       const struct rdsx_conn_name *via, u64 token);
+void rdsx_routes_unlearn(struct rdsx_routes *routes);
+int rdsx_routes_admit(struct rdsx_net *net, const struct rdsx_conn_name *name,
+		      const struct rdsx_conn_name *via, u64 token);
 
 #endif

@@ -23,20 +23,30 @@
  */
 #define RDSX_DIAL_GRACE		(3 * HZ / 2)
 
-/* The private data of a reject. An in-tree initiator gives up if its first integer is above 1. */
-static const u8 rdsx_probe_answer[] = { 0, 0, 0, 0, 0xd5, 0x78, 1, 2 };
+/*
+ * The private data of a reject, which may go on with an enum rdsx_answer. An in-tree initiator
+ * gives up if the first integer is above 1.
+ */
+static const u8 rdsx_answer_mark[] = { 0, 0, 0, 0, 0xd5, 0x78, 1 };
 
-/* Rejects the connect request of @id, and with @probe thereby answers it. May sleep. */
-void rdsx_cm_reject(struct rdma_cm_id *id, bool probe)
+/* Rejects the connect request of @id. May sleep. */
+void rdsx_cm_reject(struct rdma_cm_id *id, enum rdsx_answer answer)
 {
-	rdma_reject(id, rdsx_probe_answer, probe ? sizeof(rdsx_probe_answer) : sizeof(u32),
-		    IB_CM_REJ_CONSUMER_DEFINED);
+	u8 data[sizeof(rdsx_answer_mark) + 1];
+
+	memcpy(data, rdsx_answer_mark, sizeof(rdsx_answer_mark));
+	data[sizeof(rdsx_answer_mark)] = answer;
+	rdma_reject(id, data, answer ? sizeof(data) : sizeof(u32), IB_CM_REJ_CONSUMER_DEFINED);
 }
 
-static bool rdsx_cm_answers_probe(const struct rdma_conn_param *reject)
+static u8 rdsx_cm_answer(const struct rdma_conn_param *reject)
 {
-	return reject->private_data && reject->private_data_len >= sizeof(rdsx_probe_answer) &&
-	       !memcmp(reject->private_data, rdsx_probe_answer, sizeof(rdsx_probe_answer));
+	const u8 *data = reject->private_data;
+
+	if (!data || reject->private_data_len <= sizeof(rdsx_answer_mark) ||
+	    memcmp(data, rdsx_answer_mark, sizeof(rdsx_answer_mark)))
+		return RDSX_ANSWER_NONE;
+	return data[sizeof(rdsx_answer_mark)];
 }
 
 static void rdsx_qp_keep_cm_data(struct rdsx_qp *qp, const struct rdma_conn_param *param)
@@ -144,7 +154,7 @@ static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm
 		return RDSX_FAIL_UNREACHABLE;
 	case RDMA_CM_EVENT_REJECTED:
 		rdsx_route_answered(qp, event->status);
-		WRITE_ONCE(qp->link.answered, rdsx_cm_answers_probe(&event->param.conn));
+		WRITE_ONCE(qp->link.answer, rdsx_cm_answer(&event->param.conn));
 		return RDSX_FAIL_REJECTED;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return RDSX_FAIL_DISCONNECTED;
@@ -233,7 +243,7 @@ static void rdsx_qp_disconnect(struct rdsx_qp *qp)
 		rdsx_verbs_break_qp(qp->ib_qp);
 	}
 	if (qp->incoming && !qp->answered)
-		rdsx_cm_reject(qp->id, false);
+		rdsx_cm_reject(qp->id, RDSX_ANSWER_NONE);
 	else if (established)
 		rdsx_verbs_disconnect(qp->id);
 

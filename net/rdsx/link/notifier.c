@@ -12,7 +12,7 @@
 static DEFINE_SPINLOCK(rdsx_rdma_nets_lock); /* for changes to the list */
 static LIST_HEAD(rdsx_open_rdma_nets);
 
-static void rdsx_rdma_nets_notify(struct net *net, const struct rdsx_ifaddr *changed)
+static void rdsx_rdma_nets_notify(struct net *net, const struct rdsx_ifaddr *changed, bool added)
 {
 	struct rdsx_rdma_net *rdma;
 
@@ -20,6 +20,8 @@ static void rdsx_rdma_nets_notify(struct net *net, const struct rdsx_ifaddr *cha
 	list_for_each_entry_rcu(rdma, &rdsx_open_rdma_nets, node) {
 		if (net && !net_eq(rdma->net, net))
 			continue;
+		if (added)
+			rdsx_rails_release_address(rdma, &changed->ip);
 		if (changed &&
 		    !kfifo_in_spinlocked(&rdma->changed, changed, 1, &rdma->changed_lock))
 			atomic_set(&rdma->scan_all, 1);
@@ -32,7 +34,7 @@ static void rdsx_rdma_nets_notify(struct net *net, const struct rdsx_ifaddr *cha
 /* Schedules an address scan of the open rdma_net of @net, or with NULL of all. Any context. */
 void rdsx_rdma_nets_rescan(struct net *net)
 {
-	rdsx_rdma_nets_notify(net, NULL);
+	rdsx_rdma_nets_notify(net, NULL, false);
 }
 
 /* From now on, scans are scheduled for @rdma. Process context. */
@@ -58,7 +60,7 @@ static int rdsx_inet_event(struct notifier_block *block, unsigned long event, vo
 	struct rdsx_ifaddr changed = { .ifindex = ifa->ifa_dev->dev->ifindex };
 
 	ipv6_addr_set_v4mapped(ifa->ifa_local, &changed.ip);
-	rdsx_rdma_nets_notify(dev_net(ifa->ifa_dev->dev), &changed);
+	rdsx_rdma_nets_notify(dev_net(ifa->ifa_dev->dev), &changed, event == NETDEV_UP);
 	return NOTIFY_DONE;
 }
 
@@ -67,21 +69,24 @@ static int rdsx_inet6_event(struct notifier_block *block, unsigned long event, v
 	const struct inet6_ifaddr *ifa = arg;
 	struct rdsx_ifaddr changed = { .ip = ifa->addr, .ifindex = ifa->idev->dev->ifindex };
 
-	rdsx_rdma_nets_notify(dev_net(ifa->idev->dev), &changed);
+	rdsx_rdma_nets_notify(dev_net(ifa->idev->dev), &changed, event == NETDEV_UP);
 	return NOTIFY_DONE;
 }
 
-/* Not every driver tells the RDMA core of a lost carrier. */
 static int rdsx_netdev_event(struct notifier_block *block, unsigned long event, void *arg)
 {
-	const struct net_device *dev = netdev_notifier_info_to_dev(arg);
+	struct net_device *dev = netdev_notifier_info_to_dev(arg);
 	struct rdsx_rdma_net *rdma;
 
-	if (event != NETDEV_CHANGE && event != NETDEV_UP && event != NETDEV_DOWN)
-		return NOTIFY_DONE;
 	rcu_read_lock();
 	list_for_each_entry_rcu(rdma, &rdsx_open_rdma_nets, node) {
-		if (net_eq(rdma->net, dev_net(dev)) && xa_load(&rdma->served, dev->ifindex)) {
+		if (!net_eq(rdma->net, dev_net(dev)))
+			continue;
+		if (event == NETDEV_GOING_DOWN || event == NETDEV_UNREGISTER)
+			rdsx_rails_keep_addresses(rdma, dev);
+		/* Not every driver tells the RDMA core of a lost carrier. */
+		if ((event == NETDEV_CHANGE || event == NETDEV_UP || event == NETDEV_DOWN) &&
+		    xa_load(&rdma->served, dev->ifindex)) {
 			atomic_inc(&rdma->transport.changes);
 			queue_work(rdsx_wq, &rdma->rails_work);
 		}
@@ -90,7 +95,11 @@ static int rdsx_netdev_event(struct notifier_block *block, unsigned long event, 
 	return NOTIFY_DONE;
 }
 
-static struct notifier_block rdsx_netdev_notifier = { .notifier_call = rdsx_netdev_event };
+static struct notifier_block rdsx_netdev_notifier = {
+	.notifier_call	= rdsx_netdev_event,
+	.priority	= 1, /* before IP takes the addresses away */
+};
+
 static struct notifier_block rdsx_inet_notifier = { .notifier_call = rdsx_inet_event };
 static struct notifier_block rdsx_inet6_notifier = { .notifier_call = rdsx_inet6_event };
 

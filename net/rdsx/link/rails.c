@@ -2,7 +2,13 @@
 /*
  * Which of a namespace's addresses may stand in for another: one of each other interface that an
  * adapter serves, if it is in the same subnet or net.rds.rails lists the networks of both.
+ *
+ * An adapter that is removed may take its interface along, and that its addresses. Those remain
+ * ours, on a rail that is down, until they are assigned again.
  */
+#include <linux/if_arp.h>
+#include <linux/if_vlan.h>
+
 #include "link/listen.h"
 
 /*
@@ -24,6 +30,65 @@ int rdsx_rails_network(const struct rdsx_rails *ours, const struct in6_addr *ip)
 	if (own < 0 || other < 0)
 		return -EPERM;
 	return other == own ? 0 : other + 1;
+}
+
+/* Under the lock of the list. */
+static struct rdsx_prefix *rdsx_lost_find(struct rdsx_networks *lost, const struct in6_addr *ip)
+{
+	int i;
+
+	for (i = 0; i < lost->count; i++) {
+		if (ipv6_addr_equal(&lost->prefixes[i].ip, ip))
+			return &lost->prefixes[i];
+	}
+	return NULL;
+}
+
+static bool rdsx_lost_add(void *arg, const struct rdsx_ifaddr *ifaddr)
+{
+	struct rdsx_rdma_net *rdma = arg;
+	struct rdsx_networks *lost = &rdma->lost;
+
+	spin_lock_bh(&rdma->lost_lock);
+	if (lost->count < RDSX_NETWORKS_MAX && !rdsx_ip_is_link_local(&ifaddr->ip) &&
+	    !rdsx_lost_find(lost, &ifaddr->ip))
+		lost->prefixes[lost->count++] = (struct rdsx_prefix){ ifaddr->ip, ifaddr->prefix_len };
+	spin_unlock_bh(&rdma->lost_lock);
+	return false;
+}
+
+/* Keeps the addresses of @dev, if it is closing because its hardware has gone. Under RCU. */
+void rdsx_rails_keep_addresses(struct rdsx_rdma_net *rdma, struct net_device *dev)
+{
+	const struct net_device *port = is_vlan_dev(dev) ? vlan_dev_real_dev(dev) : dev;
+
+	if (port->dismantle && (port->dev.parent || port->type == ARPHRD_INFINIBAND))
+		rdsx_scan_interface(dev, rdma, rdsx_lost_add);
+}
+
+/* @ip has been assigned to an interface. Process or softirq context. */
+void rdsx_rails_release_address(struct rdsx_rdma_net *rdma, const struct in6_addr *ip)
+{
+	struct rdsx_prefix *kept;
+
+	spin_lock_bh(&rdma->lost_lock);
+	kept = rdsx_lost_find(&rdma->lost, ip);
+	if (kept)
+		*kept = rdma->lost.prefixes[--rdma->lost.count];
+	spin_unlock_bh(&rdma->lost_lock);
+}
+
+/* The length of the prefix of @ip if it was lost with its adapter, else 0. Process context. */
+u8 rdsx_rails_lost_address(struct rdsx_rdma_net *rdma, const struct in6_addr *ip)
+{
+	const struct rdsx_prefix *kept;
+	u8 len;
+
+	spin_lock_bh(&rdma->lost_lock);
+	kept = rdsx_lost_find(&rdma->lost, ip);
+	len = kept ? kept->len : 0;
+	spin_unlock_bh(&rdma->lost_lock);
+	return len;
 }
 
 struct rdsx_rail_search {
@@ -61,7 +126,8 @@ static void rdsx_rails_add(struct rdsx_rails *rails, struct rdsx_rdma_net *rdma,
 {
 	struct rdsx_rail *rail = &rails->rails[rails->count++];
 
-	if (!netif_running(dev) || !netif_carrier_ok(dev) || !xa_load(&rdma->served, dev->ifindex))
+	if (!dev || !netif_running(dev) || !netif_carrier_ok(dev) ||
+	    !xa_load(&rdma->served, dev->ifindex))
 		rail->flags |= RDSX_RAIL_DOWN;
 	if (rdsx_networks_find(&rdsx_drained_networks, &rail->ip) >= 0)
 		rail->flags |= RDSX_RAIL_DRAINED;
@@ -72,17 +138,21 @@ void rdsx_listeners_rails(struct rdsx_rdma_net *rdma, const struct in6_addr *own
 			  struct rdsx_rails *rails)
 {
 	const struct rdsx_rails before = *rails;
-	struct net_device *dev, *home;
+	struct net_device *dev, *home = NULL;
 
 	memset(rails, 0, sizeof(*rails));
 	rails->rails->ip = *own;
 	rcu_read_lock();
-	for_each_netdev_rcu(rdma->net, home) {
-		if (rdsx_scan_interface(home, rails, rdsx_rails_find_own)) {
-			rdsx_rails_add(rails, rdma, home);
+	for_each_netdev_rcu(rdma->net, dev) {
+		if (rdsx_scan_interface(dev, rails, rdsx_rails_find_own)) {
+			home = dev;
 			break;
 		}
 	}
+	if (!home)
+		rails->subnet_len = rdsx_rails_lost_address(rdma, own);
+	if (rails->subnet_len || home)
+		rdsx_rails_add(rails, rdma, home);
 	for_each_netdev_rcu(rdma->net, dev) {
 		struct rdsx_rail_search search = {
 			rails, &before, xa_load(&rdma->served, dev->ifindex)

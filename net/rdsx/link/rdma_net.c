@@ -97,6 +97,7 @@ void rdsx_rdma_net_init(struct rdsx_rdma_net *rdma, struct net *net,
 	INIT_LIST_HEAD(&rdma->samples);
 	INIT_KFIFO(rdma->changed);
 	spin_lock_init(&rdma->changed_lock);
+	spin_lock_init(&rdma->lost_lock);
 	INIT_DELAYED_WORK(&rdma->scan, rdsx_listeners_scan);
 }
 
@@ -132,6 +133,9 @@ void rdsx_rdma_net_close(struct rdsx_rdma_net *rdma)
 	cancel_work_sync(&rdma->rails_work);
 
 	rdsx_listeners_stop(rdma);
+	spin_lock_bh(&rdma->lost_lock);
+	rdma->lost.count = 0;
+	spin_unlock_bh(&rdma->lost_lock);
 	rdsx_devices_leave(rdma->net);
 	put_net(rdma->net);
 }

@@ -10,11 +10,12 @@
 #include <linux/kfifo.h>
 
 #include "link/link.h"
+#include "networks.h"
 
 /**
  * struct rdsx_rdma_upcalls - from an rdma_net to its owner. They may sleep
  * @take_request: a peer has requested @link, whose route has no TOS yet. Returns 0 if it was
- *	adopted, or -EALREADY if it was a probe that is to be answered
+ *	adopted, -EALREADY for a probe that is to be answered, or -ENOKEY for an unknown token
  * @rails_changed: an address, an adapter or a carrier may have come or gone
  */
 struct rdsx_rdma_upcalls {
@@ -44,6 +45,8 @@ struct rdsx_ifaddr {
  * @samples: one that listens, for each interface and port
  * @served: has an entry at the index of each interface that has a sample
  * @rails_work: calls &rdsx_rdma_upcalls.rails_changed
+ * @lost: addresses that went with their adapter, and the lengths of their prefixes
+ * @lost_lock: guards @lost
  * @changed: addresses that have come or gone since the last scan
  * @changed_lock: guards @changed
  * @scan_all: the next scan must look at every address
@@ -64,6 +67,8 @@ struct rdsx_rdma_net {
 	struct list_head samples;
 	struct xarray served;
 	struct work_struct rails_work;
+	struct rdsx_networks lost;
+	spinlock_t lost_lock; /* innermost; taken in notifiers */
 	DECLARE_KFIFO(changed, struct rdsx_ifaddr, 16);
 	spinlock_t changed_lock; /* innermost; taken in notifiers */
 	atomic_t scan_all;
@@ -98,6 +103,9 @@ void rdsx_listeners_scan(struct work_struct *work);
 void rdsx_listeners_stop(struct rdsx_rdma_net *rdma);
 
 /* rails.c */
+void rdsx_rails_keep_addresses(struct rdsx_rdma_net *rdma, struct net_device *dev);
+void rdsx_rails_release_address(struct rdsx_rdma_net *rdma, const struct in6_addr *ip);
+u8 rdsx_rails_lost_address(struct rdsx_rdma_net *rdma, const struct in6_addr *ip);
 void rdsx_listeners_rails(struct rdsx_rdma_net *rdma, const struct in6_addr *own,
 			  struct rdsx_rails *rails);
 

@@ -45,10 +45,12 @@ static int rdsx_port_reserve(struct rdsx_laddr *laddr, u16 port)
 
 static int rdsx_bind_adapter(struct rdsx_sock *rs, const struct rdsx_addr *addr)
 {
+	struct rdsx_net *net = rdsx_sock_net(rs);
 	int err = -ENODEV;
 
-	if (rdsx_addr_is_local(sock_net(&rs->sk), addr))
-		err = rdsx_net_use_rdma(rdsx_sock_net(rs), addr);
+	if (rdsx_addr_is_local(sock_net(&rs->sk), addr) ||
+	    rdsx_rails_lost_address(&net->rdma, &addr->ip))
+		err = rdsx_net_use_rdma(net, addr);
 	if (err == -ENODEV)
 		return rs->transport == RDS_TRANS_NONE ? -EADDRNOTAVAIL : -ENOPROTOOPT;
 	return err;
