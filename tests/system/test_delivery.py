@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 from fabrics import extra, on, soak
 from regions import wait_idle
+from settings import settings
 
 from scripts.rig import FABRICS, Cluster, Guest, Job, Pair, wait_until
 from scripts.rig.guest import DEBUGFS
@@ -256,7 +257,7 @@ def received(job: Job) -> tuple[int, int]:
 @on("siw")
 def test_peer_restart_fails_only_begun_datagrams(pair: Pair) -> None:
     a, b = pair
-    with fresh(pair):
+    with fresh(pair), settings(pair, flows=1):  # for all the senders
         old = receiver(pair, 2)
         sender(pair, 0, 1).wait_for("sent")
         wait_until(lambda: int(a.run("numbered_stream unacknowledged").stdout) == 0,
@@ -288,7 +289,7 @@ def hand_over(address: str, old: Guest, new: Guest) -> None:
 @on("siw")
 def test_address_that_moves_and_returns_repeats_nothing(pair: Pair) -> None:
     a, b = pair
-    with fresh(pair):
+    with fresh(pair), settings(pair, flows=1):  # for all the senders
         job = receiver(pair, 4)
         sender(pair, 0, 1).wait_for("sent")
         wait_until(lambda: b.counters()["recv_queued"] and a.conns()[0]["unacked"] == "0",

@@ -105,19 +105,21 @@ def test_three_nodes_outlast_an_outage_with_no_manager(ib_cluster: Cluster) -> N
                  for guest in ib_cluster]
     for job in receivers:
         job.wait_for("bound")
-    ping(*ring)
-    with settings(ib_cluster, **DEFAULT_TIMES), without_manager(ib_cluster):
-        send(0)
-        ib_cluster.each(Guest.break_links)
-        send(50)
+    # Each batch has a socket of its own, and only one flow keeps those in order.
+    with settings(ib_cluster, flows=1):
         ping(*ring)
-        before = [guest.counters() for guest in ib_cluster]
-        b.port.silent = True
-        send(100)
-        wait_until(lambda: all(rise(guest, start)["conn_attempt_failed"] >= 4
-                               for guest, start in zip((a, b), before)), "attempts have failed")
-        b.port.silent = False
-        assert [received(job) for job in receivers] == [(0, 149)] * 3
+        with settings(ib_cluster, **DEFAULT_TIMES), without_manager(ib_cluster):
+            send(0)
+            ib_cluster.each(Guest.break_links)
+            send(50)
+            ping(*ring)
+            before = [guest.counters() for guest in ib_cluster]
+            b.port.silent = True
+            send(100)
+            wait_until(lambda: all(rise(guest, start)["conn_attempt_failed"] >= 4
+                                   for guest, start in zip((a, b), before)), "attempts have failed")
+            b.port.silent = False
+            assert [received(job) for job in receivers] == [(0, 149)] * 3
 
 
 @on_ib
