@@ -22,6 +22,9 @@ KERNEL_ONLY_CHECKS = (
 # Every trace header of the kernel is laid out against these, as TRACE_EVENT() wants.
 TRACE_IDIOMS = ("COMPLEX_MACRO", "OPEN_ENDED_LINE", "PARENTHESIS_ALIGNMENT")
 
+# These have a macro that must name an argument twice: a loop's variable, or a struct's member.
+REUSE_A_NAME = ("net/rdsx/flow/set.h", "tests/fuzz/kernel/compat.h")
+
 
 def files(*patterns: str) -> list[str]:
     found = {path for pattern in patterns for path in host.CHECKOUT.rglob(pattern)}
@@ -45,8 +48,11 @@ def checkpatch() -> str:
     passed.mkdir(parents=True, exist_ok=True)
 
     def check(name: str) -> str:
-        excused = (TRACE_IDIOMS if name.startswith("include/trace/") else
-                   () if name.startswith(KERNEL_CODE) else KERNEL_ONLY_CHECKS)
+        excused: tuple[str, ...] = (
+            TRACE_IDIOMS if name.startswith("include/trace/") else
+            () if name.startswith(KERNEL_CODE) else KERNEL_ONLY_CHECKS)
+        if name in REUSE_A_NAME:
+            excused += ("MACRO_ARG_REUSE",)
         argv = [str(script), "--strict", "--no-tree", "--terse", "--no-summary", "--show-types",
                 *(f"--ignore={check}" for check in excused), "--file", name]
         stamp = passed / host.digest(repr((argv, (host.CHECKOUT / name).read_bytes())))

@@ -28,7 +28,7 @@ static int flows_used(int side)
 	int count = 0;
 
 	rdsx_for_each_flow(flow, index, &fake_hosts[side].conn->flows)
-		count += !!data_race(flow->tx.sent.messages);
+		count += !!data_race(flow->tx.sent.messages); /* all have been sent */
 	return count;
 }
 

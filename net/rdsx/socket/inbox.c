@@ -265,8 +265,8 @@ static struct rdsx_sock *rdsx_inbox_find(struct rdsx_laddr *laddr, u16 port,
 
 	if (!source)
 		return xa_load(&laddr->ports, port);
-	/* A socket closes before it frees its port, and counts its unbinding only after that. */
 	if (!source->sock || source->port != port || source->unbinds != unbinds ||
+	    /* A socket closes, then frees its port, and only then counts its unbinding. */
 	    data_race(((struct rdsx_sock *)source->sock)->inbox.closed)) {
 		source->sock = xa_load(&laddr->ports, port);
 		source->port = port;
