@@ -253,7 +253,7 @@ static void tuned_faults(struct kunit *test)
 	for (i = 0; i <= U8_MAX; i++) {
 		rdsx_tuned_encode(raw, &(struct rdsx_tuned_header){ .type = i, .flags = 0xff });
 		KUNIT_EXPECT_EQ_MSG(test, rdsx_tuned_decode(&got, raw, 24),
-				    (i >= 1 && i <= 7) || i == 16 ? RDSX_WIRE_OK :
+				    (i >= 1 && i <= 12) || i == 16 ? RDSX_WIRE_OK :
 								    RDSX_WIRE_BAD_FRAME,
 				    "type %d", i);
 	}
@@ -295,7 +295,8 @@ static void hello_faults(struct kunit *test)
 {
 	static const struct body_row rows[] = {
 		{ "the least frame size", 32, { 1, [18] = 0x10 }, RDSX_WIRE_OK },
-		{ "from a later revision", 40, { 1, [18] = 0x20, [20 ... 39] = 9 }, RDSX_WIRE_OK },
+		{ "from a later revision", 48, { 1, [18] = 0x20, [20 ... 47] = 9 }, RDSX_WIRE_OK },
+		{ "no tag", 40, { 1, [18] = 0x20, [22] = 1 }, RDSX_WIRE_SHORT },
 		{ "short", 31, { 1, [18] = 0x20 }, RDSX_WIRE_SHORT },
 		{ "no boot id", 39, { 1, [18] = 0x20, [23] = 0x10 }, RDSX_WIRE_SHORT },
 		{ "no count of flows", 47, { 1, [18] = 0x20, [23] = 0x30, [39] = 1, 1 },
@@ -332,6 +333,8 @@ static void record_vectors(struct kunit *test)
 		  16, { [4] = 2, [11] = 1, [15] = 2 } },
 		{ { .options = KEY | COOKIE, .rdma_key = 9, .cookie = 0x200000001 },
 		  20, { [4] = 3, [11] = 9, [15] = 1, [19] = 2 } },
+		{ { .options = KEY | RDSX_ENVELOPE_TAG, .rdma_key = 9, .tag = 5 },
+		  13, { [4] = 0x11, [11] = 9, 5 } },
 	};
 	int i;
 
@@ -357,7 +360,7 @@ static void record_faults(struct kunit *test)
 		{ "empty", 0, {}, RDSX_WIRE_SHORT },
 		{ "a byte too long", 8, { [5] = 0x10, 0, 1 }, RDSX_WIRE_TOO_LONG },
 		{ "the longest", 8, { [5] = 0xff, 0xff, 0xff }, RDSX_WIRE_TOO_LONG },
-		{ "the next flag", 20, { [4] = 0x10 }, RDSX_WIRE_BAD_FRAME },
+		{ "the next flag", 20, { [4] = 0x20 }, RDSX_WIRE_BAD_FRAME },
 		{ "the last flag", 20, { [4] = 0x81 }, RDSX_WIRE_BAD_FRAME },
 	};
 	struct rdsx_envelope got;

@@ -205,7 +205,7 @@ static int rdsx_request_admit(struct rdsx_net *net, struct rdsx_link *link,
 {
 	struct rdsx_cm_params request = {};
 	bool valid = rdsx_request_valid(link, &request);
-	int err;
+	int err = 0;
 
 	*name = (struct rdsx_conn_name){ request.to, request.from, link->route.scope, request.tos };
 	*flow = request.flow;
@@ -213,7 +213,8 @@ static int rdsx_request_admit(struct rdsx_net *net, struct rdsx_link *link,
 		rdsx_net_count(net, conn_bad_request);
 		return -EPROTO;
 	}
-	err = request.token ? rdsx_routes_admit(net, name, &link->route, request.token) : 0;
+	if (request.token)
+		err = rdsx_routes_admit(net, name, &link->route, request.token, request.probes);
 	if (err) {
 		rdsx_net_count(net, route_join_refused);
 		return err;

@@ -22,19 +22,25 @@ static struct rdsx_routes *rdsx_routes_find(struct rdsx_net *net, const struct r
 			     node);
 }
 
+/* Whether our rail @ours and the address @ip of the peer are in one network that may be used. */
+static bool rdsx_rail_reaches(const struct rdsx_routes *routes, int ours, const struct in6_addr *ip)
+{
+	const struct rdsx_rails *local = &routes->ours.rails;
+	int network = ours ? rdsx_rails_network(local, &local->rails[ours].ip) : 0;
+
+	return network >= 0 && network == rdsx_rails_network(local, ip) &&
+	       rdsx_rails_network(local, &routes->name.peer) >= 0;
+}
+
 /* The first route is the one that the conn is named by, and always allowed. */
 static bool rdsx_route_allowed(const struct rdsx_routes *routes, int ours, int theirs)
 {
-	const struct rdsx_rails *local = &routes->ours.rails, *peer = &routes->theirs.rails;
-	int network;
+	const struct rdsx_rails *peer = &routes->theirs.rails;
 
 	if (!ours && !theirs)
 		return true;
-	if (ours >= local->count || theirs >= peer->count || !routes->theirs.token)
-		return false;
-	network = ours ? rdsx_rails_network(local, &local->rails[ours].ip) : 0;
-	return network >= 0 && network == rdsx_rails_network(local, &peer->rails[theirs].ip) &&
-	       rdsx_rails_network(local, &peer->rails->ip) >= 0;
+	return ours < routes->ours.rails.count && theirs < peer->count && routes->theirs.token &&
+	       rdsx_rail_reaches(routes, ours, &peer->rails[theirs].ip);
 }
 
 /* Makes the table anew for the present rails. A route that was there keeps its health. */
@@ -216,12 +222,22 @@ void rdsx_routes_unlearn(struct rdsx_routes *routes)
 	rdsx_routes_rebuild(routes, &routes->ours.rails, &before);
 }
 
+/* A probe may overtake the frame in which the peer tells of its address. */
+static bool rdsx_routes_accept(const struct rdsx_routes *routes, const struct rdsx_conn_name *via,
+			       bool probe)
+{
+	int ours = rdsx_rails_find(&routes->ours.rails, &via->local);
+
+	return rdsx_route_find(routes, via) >= 0 ||
+	       (probe && ours >= 0 && rdsx_rail_reaches(routes, ours, &via->peer));
+}
+
 /*
  * Returns 0 if a request that came by @via with @token may join the conn @name, or be answered as
- * a probe of it; -ENOKEY if the token is wrong; else -EACCES. Sleeps; takes the mutex of @net.
+ * a @probe of it; -ENOKEY if the token is wrong; else -EACCES. Sleeps; takes the mutex of @net.
  */
 int rdsx_routes_admit(struct rdsx_net *net, const struct rdsx_conn_name *name,
-		      const struct rdsx_conn_name *via, u64 token)
+		      const struct rdsx_conn_name *via, u64 token, bool probe)
 {
 	struct rdsx_routes *routes;
 	int err = -ENOKEY;
@@ -231,7 +247,7 @@ int rdsx_routes_admit(struct rdsx_net *net, const struct rdsx_conn_name *name,
 	if (routes) {
 		spin_lock(&routes->lock);
 		if (token == routes->ours.token)
-			err = rdsx_route_find(routes, via) < 0 ? -EACCES : 0;
+			err = rdsx_routes_accept(routes, via, probe) ? 0 : -EACCES;
 		spin_unlock(&routes->lock);
 	}
 	mutex_unlock(&net->mutex);

@@ -174,6 +174,6 @@ struct rdsx_addresses rdsx_routes_refresh(struct rdsx_routes *routes);
 void rdsx_routes_learn(struct rdsx_routes *routes, u64 life, const struct rdsx_addresses *theirs);
 void rdsx_routes_unlearn(struct rdsx_routes *routes);
 int rdsx_routes_admit(struct rdsx_net *net, const struct rdsx_conn_name *name,
-		      const struct rdsx_conn_name *via, u64 token);
+		      const struct rdsx_conn_name *via, u64 token, bool probe);
 
 #endif
