@@ -21,7 +21,7 @@ static bool same_envelope(const struct rdsx_envelope *a, const struct rdsx_envel
 {
 	return a->seq == b->seq && a->cookie == b->cookie && a->rdma_key == b->rdma_key &&
 	       a->len == b->len && a->from_port == b->from_port && a->to_port == b->to_port &&
-	       a->options == b->options;
+	       a->options == b->options && a->tag == b->tag;
 }
 
 static const struct {
