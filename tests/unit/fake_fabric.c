@@ -237,7 +237,7 @@ static void fake_link_offer(struct fake_link *fake)
 	peer->link.route.local = fake->link.route.peer;
 	peer->link.route.peer = fake->link.route.local;
 	err = rdsx_net_rdma_upcalls.take_request(fake_fabric.sides[peer->side].net, &peer->link);
-	fake->answer_due = rdsx_answer_of(err);
+	fake->answer_due = rdsx_cm_answer_of(err);
 	if (err)
 		fake_link_free(peer);
 }

@@ -72,7 +72,7 @@ struct fake_receive {
  * @side: whose it is
  * @peer: the other end, once it has been offered and until it is closed
  * @request: its length is 0 unless it is on its way
- * @answer_due: the enum rdsx_answer that is on its way
+ * @answer_due: the enum rdsx_cm_answer that is on its way
  * @accepted: the link will be established
  * @cut: nothing passes any more; the owner hears so later
  * @started: the poller may run

@@ -24,13 +24,13 @@
 #define RDSX_DIAL_GRACE		(3 * HZ / 2)
 
 /*
- * The private data of a reject, which may go on with an enum rdsx_answer. An in-tree initiator
+ * The private data of a reject, which may go on with an enum rdsx_cm_answer. An in-tree initiator
  * gives up if the first integer is above 1.
  */
 static const u8 rdsx_answer_mark[] = { 0, 0, 0, 0, 0xd5, 0x78, 1 };
 
 /* Rejects the connect request of @id. May sleep. */
-void rdsx_cm_reject(struct rdma_cm_id *id, enum rdsx_answer answer)
+void rdsx_cm_reject(struct rdma_cm_id *id, enum rdsx_cm_answer answer)
 {
 	u8 data[sizeof(rdsx_answer_mark) + 1];
 

@@ -94,14 +94,14 @@ struct rdsx_link_report {
 };
 
 /* What a reject says of a request that had a token. The values are on the wire. */
-enum rdsx_answer {
+enum rdsx_cm_answer {
 	RDSX_ANSWER_NONE	= 0,
 	RDSX_ANSWER_PROBE	= 2,	/* it was a probe, and the route works */
 	RDSX_ANSWER_STRANGER	= 3,	/* this node did not give that token */
 };
 
 /* The answer for what &rdsx_rdma_upcalls.take_request has returned. */
-static inline enum rdsx_answer rdsx_answer_of(int err)
+static inline enum rdsx_cm_answer rdsx_cm_answer_of(int err)
 {
 	if (err == -EALREADY)
 		return RDSX_ANSWER_PROBE;
@@ -178,7 +178,7 @@ struct rdsx_link_ops {
  * @established: frames can flow. Set, with release, after @cm_data
  * @asked: address and route are resolved, and our connect request is being sent
  * @from_in_tree: an in-tree peer asked for it. Set by whoever takes the request
- * @answer: the enum rdsx_answer with which the peer has rejected our request. Set before @failure
+ * @answer: the enum rdsx_cm_answer with which the peer has rejected our request. Set before @failure
  * @probed: the first frame has reached the peer's adapter, if @probe_len is set
  * @caps: bits of enum rdsx_link_cap; known once a request has been sent or received
  * @tag: of the cookies of its adapter. Valid from when it is established

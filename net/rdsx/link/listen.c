@@ -80,7 +80,7 @@ static int rdsx_listener_request(struct rdsx_listener *listener, struct rdma_cm_
 		}
 		rdsx_qp_free(qp);
 	}
-	rdsx_cm_reject(id, rdsx_answer_of(err));
+	rdsx_cm_reject(id, rdsx_cm_answer_of(err));
 	return -ECONNREFUSED;
 }
 

@@ -300,7 +300,7 @@ struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *
 				  const struct rdsx_cm_data *request,
 				  const struct rdsx_link_upcalls *upcalls, void *owner);
 struct rdsx_qp *rdsx_qp_from_request(struct rdma_cm_id *id, const struct rdma_conn_param *param);
-void rdsx_cm_reject(struct rdma_cm_id *id, enum rdsx_answer answer);
+void rdsx_cm_reject(struct rdma_cm_id *id, enum rdsx_cm_answer answer);
 
 /* route.c */
 enum rdsx_failure rdsx_route_resolve(struct rdsx_qp *qp);
