@@ -88,8 +88,19 @@ def _create(guest: Guest, adapter: Adapter) -> None:
     guest.run("set -e\n" + adapter.create([f"{adapter.ipv4}/24"]), MODULE_SECONDS)
 
 
+def _plug(guest: Guest, adapter: Adapter) -> None:
+    """rxe's management QP dies if it sends just as the carrier goes. Only a new device has one."""
+    guest.plug_cable(adapter)
+    if adapter.fabric == "rxe" and " ERR " in guest.run(
+            f"! test -e /sys/class/infiniband/{adapter.device} || "
+            f"rdma resource show qp link {adapter.device}/1 lqpn 1").stdout:
+        print(f"{guest.name}: the management QP of {adapter.device} has died")
+        _delete(guest, adapter)
+        _create(guest, adapter)
+
+
 FAULTS = {
-    "cable": Fault("A pulled cable", Guest.pull_cable, Guest.plug_cable),
+    "cable": Fault("A pulled cable", Guest.pull_cable, _plug),
     "silence": Fault("A silent switch", _silence(True), _silence(False)),
     "adapter": Fault("A deleted adapter", _delete, _create),
 }
