@@ -54,10 +54,12 @@ static void queue_rdma(uint64_t op, uint64_t cookie, size_t offset)
 
 	stamp_local(op);
 	stamp(note_out(op), NOTE_BYTES, op);
-	if (is_write(op))
+	if (is_write(op)) {
 		rdsx_prep_write(sqe, 0, local, cookie, offset, op);
-	else
+	} else {
 		rdsx_prep_read(sqe, 0, local, cookie, offset, op);
+		sqe->flags |= RDSX_SQE_UNFENCED; /* as a classic READ is by default */
+	}
 	rdsx_sqe_set_note(sqe, slice_of(note_out(op), NOTE_BYTES));
 }
 
