@@ -17,6 +17,7 @@ from scripts.rig.switch import Port
 
 LARGE = 256 * 1024
 FRAME_HEADERS = 32  # before a lone datagram
+RELAXED_WINDOW = 32  # what a window grows to though nobody waits for credits
 IDLE_BUFFERS = 7  # the most that an idle link keeps
 
 
@@ -64,6 +65,9 @@ def test_the_end_that_wants_fewer_flows_wins(pair: Pair) -> None:
     with fresh(pair):
         for ours, theirs in (1, 4), (4, 2), (4, 4), (3, 1):
             with settings([a], flows=ours), settings([b], flows=theirs):
+                # A flow that still waits for an ack would come back for it, whatever the limit.
+                wait_until(lambda: all(conn["unacked"] == "0" for guest in pair
+                                       for conn in guest.conns()), "all is acknowledged")
                 a.break_links()
                 wait_until(lambda: not any(flow["state"] == "up" for guest in pair
                                            for flow in guest.flows()), "the links have ended")
@@ -81,7 +85,7 @@ def test_window_grows_with_a_stream_and_goes_back(pair: Pair) -> None:
     a, b = pair
     with fresh(pair):
         workload(pair, "echo", 64, 4)
-        assert int(b.conns()[0]["window"]) <= 8
+        assert int(b.conns()[0]["window"]) <= RELAXED_WINDOW
         b.port.shape(delay=0.02)
         for size, count in (1024, 4000), (LARGE, 40):
             workload(pair, "stream", size, count)

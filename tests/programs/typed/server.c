@@ -37,7 +37,7 @@ static void drain(void)
 static void try(int fd, const struct rdsx_msg *msg, const char *text)
 {
 	struct rdsx_op op = { .cookie = msg->datagram.cookie, .token = TRY_TOKEN, .note = "" };
-	static _Alignas(8) uint64_t old;
+	static uint64_t old __attribute__((aligned(8)));
 
 	asker = msg->peer;
 	memset(&outcome, 0, sizeof(outcome));
