@@ -85,11 +85,13 @@ CASE(fence_stops_datagrams_and_rdma)
 	close(late);
 }
 
+/* On a connection that has no reason to dial. One that has stays down until it has connected. */
 CASE(lifted_fence_leaves_no_verdict)
 {
 	int fd = open_with_tos(0, 24);
 
 	round_trip(fd);
+	sleep_ms(3 * QUIET_MS);
 	CHECK_EQ(rdsx_fence_peer(fd, &server), 0);
 	sleep_ms(QUIET_MS);
 	CHECK_EQ(rdsx_unfence_peer(fd, &server), 0);

@@ -11,6 +11,7 @@ static int sink;
 #define TRY_TOKEN	1
 
 static struct outcome outcome;
+static _Alignas(8) uint64_t old;
 static struct rdsx_addr asker;
 
 static void lend(int fd, const struct rdsx_addr *to)
@@ -37,7 +38,6 @@ static void drain(void)
 static void try(int fd, const struct rdsx_msg *msg, const char *text)
 {
 	struct rdsx_op op = { .cookie = msg->datagram.cookie, .token = TRY_TOKEN, .note = "" };
-	static uint64_t old __attribute__((aligned(8)));
 
 	asker = msg->peer;
 	memset(&outcome, 0, sizeof(outcome));
