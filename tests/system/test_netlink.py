@@ -133,25 +133,30 @@ def test_a_namespace_sees_and_resets_only_its_own(pair: Pair) -> None:
 @stock
 def test_an_outage_is_followed_logged_and_remembered(pair: Pair) -> None:
     a, b = pair
-    with fresh(pair), settings([a], **QUICK):
+    with fresh(pair):
         a.run("dmesg -C")
         monitor = start_monitor(a)
         pinger = a.spawn(f"exec rdsx ping -q -i 0.2 {b.ipv4}")
         wait_until(lambda: states(monitor, "peer") == ["up"], "the peer is up")
         b.port.silent = True
-        wait_until(lambda: a.counters()["conn_attempt_failed"] >= 2, "attempts have failed")
+        with settings([a], **QUICK):
+            wait_until(lambda: states(monitor, "peer") == ["up", "down"], "the peer is down")
+            failed = a.counters()["conn_attempt_failed"]
+            wait_until(lambda: a.counters()["conn_attempt_failed"] > failed + 1, "attempts fail")
         b.port.silent = False
         wait_until(lambda: states(monitor, "peer") == ["up", "down", "up"], "the peer is back")
         assert states(monitor, "flow")[-2:] == ["greeting", "up"]
-        assert next(filter(None, (each["reason"] for each in events(monitor)))) == "peer-silent"
+        assert [each["reason"] for each in events(monitor)].count("peer-silent") == 1
 
         lost, back = re.findall(r"rdsx: peer (.*)", a.run("dmesg").stdout)
         assert lost == f"{b.ipv4} is down: peer-silent (local {a.ipv4}, TOS 0)"
         assert re.fullmatch(rf"{b.ipv4} is back after \d+ s \(local {a.ipv4}, TOS 0\)", back)
 
-        first, *attempts = report(a, "info failures")["failures"]
-        assert (first["reason"], first["was_up"], first["count"]) == ("peer-silent", True, 1)
-        assert sum(each["count"] for each in attempts) == a.counters()["conn_attempt_failed"]
+        failures = report(a, "info failures")["failures"]
+        [first] = [each for each in failures if each["was_up"]]
+        attempts = failures[failures.index(first) + 1:]
+        assert (first["reason"], first["count"]) == ("peer-silent", 1) and attempts
+        assert sum(each["count"] for each in failures) == a.counters()["conn_attempt_failed"] + 1
         assert all(events(monitor)[0]["time_ms"] < first["last_ms"] <= each["first_ms"]
                    <= each["last_ms"] <= events(monitor)[-1]["time_ms"] for each in attempts)
 
