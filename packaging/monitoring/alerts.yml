@@ -58,6 +58,18 @@ groups:
           summary: "RDS no longer listens on {{ $labels.address }} of {{ $labels.instance }}"
           description: Run "rdsx doctor" there.
 
+      # One alert for each local rail, however many peers it leads to. Only while another route to
+      # the peer has flows: otherwise the peer is down, or idle and not probed.
+      - alert: RdsxRailDown
+        expr: >
+          count without (local, peer, route_peer, state)
+          (rdsx_route_info{state="down"} and on (job, instance, local, peer) rdsx_route_flows > 0)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Routes from {{ $labels.route_local }} on {{ $labels.instance }} are down: {{ $labels.cause }}"
+          description: Another rail carries the traffic. Run "rdsx doctor" there.
+
       - alert: RdsxLimitReached
         expr: >
           label_replace(increase(rdsx_conn_limit_reached_total[10m]) > 0,

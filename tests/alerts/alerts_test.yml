@@ -303,6 +303,41 @@ tests:
           - labels: '{alertname="RdsxPeerFlapping",severity="warning",job="node",instance="a",peer="b"}'
             value: 1
 
+  - name: a rail to b and c is silent, d is down on both, and e has drained one
+    interval: 1m
+    input_series:
+      - series: rdsx_route_flows{job="node",instance="a",local="a",peer="b",route_local="a0",route_peer="b0"}
+        values: 4x5
+      - series: rdsx_route_flows{job="node",instance="a",local="a",peer="b",route_local="a1",route_peer="b1"}
+        values: 0x5
+      - series: rdsx_route_info{job="node",instance="a",local="a",peer="b",route_local="a1",route_peer="b1",interface="eth1",state="down",cause="no-answer"}
+        values: 1x5
+      - series: rdsx_route_flows{job="node",instance="a",local="a",peer="c",route_local="a0",route_peer="c0"}
+        values: 1x5
+      - series: rdsx_route_info{job="node",instance="a",local="a",peer="c",route_local="a1",route_peer="c1",interface="eth1",state="down",cause="no-answer"}
+        values: 1x5
+      - series: rdsx_route_flows{job="node",instance="a",local="a",peer="d",route_local="a0",route_peer="d0"}
+        values: 0x5
+      - series: rdsx_route_info{job="node",instance="a",local="a",peer="d",route_local="a0",route_peer="d0",interface="eth0",state="down",cause="no-answer"}
+        values: 1x5
+      - series: rdsx_route_flows{job="node",instance="a",local="a",peer="d",route_local="a1",route_peer="d1"}
+        values: 0x5
+      - series: rdsx_route_info{job="node",instance="a",local="a",peer="d",route_local="a1",route_peer="d1",interface="eth1",state="down",cause="no-answer"}
+        values: 1x5
+      - series: rdsx_route_info{job="node",instance="a",local="a",peer="e",route_local="a0",route_peer="e0",interface="eth0",state="drained",cause="peer-setting"}
+        values: 1x5
+      - series: rdsx_route_flows{job="node",instance="a",local="a",peer="e",route_local="a1",route_peer="e1"}
+        values: 2x5
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - labels: '{alertname="RdsxRailDown",severity="warning",job="node",instance="a",route_local="a1",interface="eth1",cause="no-answer"}'
+            value: 1
+
   - name: b is slow, c was for a while, and d was before its link closed
     interval: 1m
     input_series:

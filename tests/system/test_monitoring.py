@@ -22,6 +22,7 @@ CASES = host.CHECKOUT / "tests/alerts/alerts_test.yml"
 WRITE = host.CHECKOUT / "packaging/monitoring/write-metrics"
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 AGE = "node_textfile_mtime_seconds"  # the node exporter's own
+ROUTES = {"rdsx_route_flows", "rdsx_route_info"}  # need two rails: see test_rails_command.py
 OLD = "rdsx_up 1\n"
 
 
@@ -82,9 +83,9 @@ def test_rules_name_only_what_the_command_gives(pair: Pair) -> None:
     a.spawn("exec netlink hold 1").wait_for("holding")
     given = shapes(a.run(f"rdsx metrics && {NOBODY} rdsx metrics").stdout.splitlines())
 
-    assert named() - {name for name, _ in given} == {AGE}
+    assert named() - {name for name, _ in given} == {AGE, *ROUTES}
     # So promtool's cases are about real series, and the rules about real labels.
-    assert {name for name, _ in assumed() - given} == {AGE}
+    assert {name for name, _ in assumed() - given} == {AGE, *ROUTES}
 
 
 def test_every_rule_and_metric_has_a_case() -> None:

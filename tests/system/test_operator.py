@@ -104,6 +104,7 @@ def fresh(pair: Pair) -> Iterator[Pair]:
     ("info co", "could be connections or counters"),
     ("info --peer [node]", "cannot resolve"),
     ("info -Q 256", "from 0 to 255"),
+    ("top -f -r", "one of --flows and --routes"),
     ("top -c 0", "--count takes a number"),
     ("top -i 0", "at least 10ms"),
     ("top ::1 ::2", 'unexpected "::2"'),
@@ -133,7 +134,7 @@ def test_manual_has_every_command_option_and_cause(rdsx: str) -> None:
         for option in re.findall(r"--([a-z-]+)", host.run(rdsx, command, "--help")):
             assert re.search(rf"^\.It Fl (\w , )?-{option}( |$)", page, re.MULTILINE), option
     code = "".join(path.read_text() for path in SOURCE.glob("doctor/*.c"))
-    causes = re.findall(r'finding_(?:warning\(|problem\([\w()]+, )"([a-z-]+)"', code)
+    causes = re.findall(r'finding_(?:note\(|warning\(|problem\([\w()]+, )"([a-z-]+)"', code)
     assert "no-module" in causes
     assert [cause for cause in causes if f".It Li {cause}\n" not in page] == []
 
@@ -142,6 +143,8 @@ def test_manual_has_every_command_option_and_cause(rdsx: str) -> None:
     ("rdsx ", COMMANDS),
     ("rdsx d", ["doctor"]),
     ("rdsx info -d co", ["connections", "counters"]),
+    ("rdsx info r", ["routes"]),
+    ("rdsx top --r", ["--routes"]),
     ("rdsx reset --fl", ["--flush-paths", "--flush-pools"]),
     ("rdsx top -c ", []),
     ("rdsx stress --rdma-mode=r", ["read"]),
@@ -308,7 +311,7 @@ def test_doctor_without_the_module_and_with_the_in_tree_one(fresh: Pair) -> None
         assert (info["module"], info["pools"]) == ("rds", None)
         assert (b.ipv4, "up") in [(conn["peer"], conn["state"]) for conn in info["connections"]]
         assert all("in-tree" in note["why"] for note in info["missing"])
-        for words in ("info pools", "top --flows -c 1", "monitor"):
+        for words in ("info pools", "top --flows -c 1", "top --routes -c 1", "monitor"):
             assert "in-tree" in report(a, words, LOCAL)["error"]
         assert metrics(a.run("rdsx metrics").stdout)["rdsx_send_queued_total"] >= 2
         assert "in-tree" in report(a, "reset --all", LOCAL)["error"]

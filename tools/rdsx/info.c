@@ -113,7 +113,7 @@ static int info_show(struct info *info, const struct section *section)
 		json_null(section->name);
 	else if (info->json)
 		table_json(section->name, &list, section->fields);
-	else if (!result)
+	else if (!result && (list.count || info->named || !section->if_any))
 		info_print(info, section, &list);
 	records_free(&list);
 

@@ -100,6 +100,25 @@ static const struct metric flow_metrics[] = {
 	{}
 };
 
+static const struct metric flow_info_metrics[] = {
+	{ "flow_info", .help = "A flow's route and adapter." },
+	{}
+};
+
+static const struct metric route_metrics[] = {
+	{ "route_up", "works", .help = "Whether a route answers, and is not drained." },
+	{ "route_state_seconds", "state_ms", .help = "How long it has worked, or failed.",
+	  .divisor = 1000 },
+	{ "route_flows", "flows", .help = "The flows that it carries." },
+	{ "route_flaps", "flaps", .help = "Its failures that followed each other closely." },
+	{}
+};
+
+static const struct metric route_info_metrics[] = {
+	{ "route_info", .help = "A route's interface and state, and why it is not used." },
+	{}
+};
+
 static const struct metric namespace_metrics[] = {
 	{ "namespace_events_total", "namespace", .help = "A counter, in this network namespace." },
 	{}
@@ -171,6 +190,8 @@ static int metrics_flows(struct node *node, const struct records *conns)
 	result = any ? node_flows(node, &list) : 0;
 	records_remove_if(&list, metrics_is_only_flow, conns);
 	prometheus_print(&list, KEYS("local", "peer", "tos", "flow"), flow_metrics);
+	prometheus_print(&list, KEYS("local", "peer", "tos", "flow", "route_local", "route_peer",
+				     "device"), flow_info_metrics);
 	records_free(&list);
 	return result < 0 ? -1 : 0;
 }
@@ -185,6 +206,20 @@ static int metrics_conns(struct node *node)
 				     "last_failure"), conn_info_metrics);
 	records_free(&list);
 	return err;
+}
+
+static int metrics_routes(struct node *node)
+{
+	struct records list = {};
+	int result = node_routes(node, &list);
+
+	for (size_t i = 0; i < list.count; i++)
+		record_set_number(&list.rows[i], "works", node_route_works(&list.rows[i]));
+	prometheus_print(&list, KEYS("local", "peer", "route_local", "route_peer"), route_metrics);
+	prometheus_print(&list, KEYS("local", "peer", "route_local", "route_peer", "interface",
+				     "state", "cause"), route_info_metrics);
+	records_free(&list);
+	return result < 0 ? -1 : 0;
 }
 
 static void metrics_counter(struct record *counter)
@@ -251,6 +286,7 @@ int metrics_main(int argc, char **argv)
 			   adapter_metrics) ?:
 	      metrics_list(&node, node_addresses, KEYS("address", "interface"), address_metrics) ?:
 	      metrics_conns(&node) ?:
+	      metrics_routes(&node) ?:
 	      metrics_list(&node, node_sockets, KEYS("process"), socket_metrics) ?:
 	      metrics_list(&node, node_pools, KEYS("device"), pool_metrics) ?:
 	      metrics_counters(&node);

@@ -60,12 +60,9 @@ static int rates_concern(const char *state)
 	return strcmp(state, "up") ? 2 : 1;
 }
 
-static void rates_add_conn(struct record *peer, const struct record *old, const struct record *conn,
-			   double seconds)
+static void rates_add_traffic(struct record *peer, const struct record *old,
+			      const struct record *conn, double seconds)
 {
-	if (rates_concern(record_text(conn, "state")) >= rates_concern(record_text(peer, "state")))
-		record_set(peer, "state", record_get(conn, "state"));
-	record_count(peer, "connections", 1);
 	for (const struct rate *rate = rates; rate < rates + ARRAY_SIZE(rates); rate++) {
 		if (record_find(conn, rate->total))
 			record_count(peer, rate->key, rates_total_growth(old, conn, rate->total));
@@ -73,14 +70,23 @@ static void rates_add_conn(struct record *peer, const struct record *old, const 
 			record_count(peer, rate->key,
 				     rates_sequence_growth(old, conn, rate->sequence, seconds));
 	}
-	if (record_find(conn, "flows"))
-		record_count(peer, "flows", record_number(conn, "flows"));
 	if (record_find(conn, "backlog"))
 		record_count(peer, "queued_bytes",
 			     record_number(conn, "backlog") + record_number(conn, "unacked"));
 	rates_keep_largest(peer, conn, "rtt_us");
 	rates_keep_largest(peer, conn, "peer_congested");
 	rates_keep_largest(peer, conn, "stalled");
+}
+
+static void rates_add_conn(struct record *peer, const struct record *old, const struct record *conn,
+			   double seconds)
+{
+	if (rates_concern(record_text(conn, "state")) >= rates_concern(record_text(peer, "state")))
+		record_set(peer, "state", record_get(conn, "state"));
+	record_count(peer, "connections", 1);
+	if (record_find(conn, "flows"))
+		record_count(peer, "flows", record_number(conn, "flows"));
+	rates_add_traffic(peer, old, conn, seconds);
 }
 
 /* Turns the amounts into rates, and gives the peer a "rank" that is lower the more it moved. */
@@ -137,4 +143,44 @@ void rates_by_flow(const struct records *before, const struct records *now, doub
 		   struct records *flows)
 {
 	rates_by(FLOW_KEYS, FLOW_KEYS, before, now, seconds, flows);
+	for (size_t i = 0; i < flows->count; i++) {
+		struct record *row = &flows->rows[i];
+		const struct record *flow = records_find(now, row, FLOW_KEYS);
+
+		record_add(row, "route_local", record_get(flow, "route_local"));
+		record_add(row, "route_peer", record_get(flow, "route_peer"));
+	}
+}
+
+void rates_by_route(const struct records *before, const struct records *now, double seconds,
+		    struct records *routes)
+{
+	for (size_t i = 0; i < now->count; i++) {
+		const struct record *flow = &now->rows[i];
+		struct record *route = records_find(routes, flow, ROUTE_KEYS);
+
+		if (route)
+			rates_add_traffic(route, records_find(before, flow, FLOW_KEYS), flow, seconds);
+	}
+	for (size_t i = 0; i < routes->count; i++) {
+		for (const struct rate *rate = rates; rate < rates + ARRAY_SIZE(rates); rate++)
+			record_count(&routes->rows[i], rate->key, 0);
+		rates_divide(&routes->rows[i], seconds);
+	}
+	records_sort(routes, KEYS("rank"));
+}
+
+void rates_count_routes(const struct records *routes, struct records *peers)
+{
+	const struct record *end = routes->rows + routes->count;
+
+	for (size_t i = 0; i < peers->count; i++) {
+		struct record *peer = &peers->rows[i];
+		const struct record *route = records_find(routes, peer, KEYS("peer"));
+
+		for (; route && route < end && !record_compare(route, peer, KEYS("peer")); route++) {
+			record_count(peer, "routes_up", node_route_works(route));
+			record_count(peer, "routes_down", record_is(route, "state", "down"));
+		}
+	}
 }

@@ -13,5 +13,10 @@ void rates_by_peer(const struct records *before, const struct records *now, doub
 /* The same with a record for each flow, from two lists of node_flows(). */
 void rates_by_flow(const struct records *before, const struct records *now, double seconds,
 		   struct records *flows);
+/* Adds to each of @routes, from node_routes(), the rates of the flows that it carries @now. */
+void rates_by_route(const struct records *before, const struct records *now, double seconds,
+		    struct records *routes);
+/* Adds to each of @peers that has some of @routes how many are up and down. */
+void rates_count_routes(const struct records *routes, struct records *peers);
 
 #endif

@@ -96,6 +96,8 @@ static const struct field flow_fields[] = {
 	{ "tos", FIELD_NUMBER, "TOS" },
 	{ "flow", FIELD_NUMBER, "FLOW" },
 	{ "state", FIELD_TEXT, "STATE" },
+	{ "route_local", FIELD_TEXT, "FROM" },
+	{ "route_peer", FIELD_TEXT, "TO" },
 	{ "device", FIELD_TEXT, "DEVICE" },
 	{ "vector", FIELD_NUMBER, "VECTOR" },
 	{ "sockets", FIELD_NUMBER, "SOCKETS" },
@@ -123,6 +125,20 @@ static const struct field flow_fields[] = {
 	{ "rdma_failures", FIELD_NUMBER, NULL },
 	{ "rdma_read_bytes", FIELD_NUMBER, NULL },
 	{ "rdma_write_bytes", FIELD_NUMBER, NULL },
+	{}
+};
+
+static const struct field route_fields[] = {
+	{ "local", FIELD_TEXT, "LOCAL" },
+	{ "peer", FIELD_TEXT, "PEER" },
+	{ "route_local", FIELD_TEXT, "FROM" },
+	{ "route_peer", FIELD_TEXT, "TO" },
+	{ "interface", FIELD_TEXT, "INTERFACE" },
+	{ "state", FIELD_TEXT, "STATE" },
+	{ "cause", FIELD_TEXT, "CAUSE" },
+	{ "flows", FIELD_NUMBER, "FLOWS" },
+	{ "flaps", FIELD_NUMBER, "FLAPS" },
+	{ "state_ms", FIELD_NUMBER, NULL },
 	{}
 };
 
@@ -228,6 +244,8 @@ const struct section sections[] = {
 	  .summary = "local addresses, and whether rdsx listens on them" },
 	{ "connections", node_conns, conn_fields, .filtered = true,
 	  .summary = "one for each local address, peer and type of service" },
+	{ "routes", node_routes, route_fields, .filtered = true, .if_any = true,
+	  .summary = "the pairs of addresses that can carry them, if there are several rails" },
 	{ "flows", node_flows, flow_fields, .filtered = true, .on_request = true,
 	  .summary = "the flows of each connection" },
 	{ "failures", node_failures, failure_fields, .filtered = true, .on_request = true,

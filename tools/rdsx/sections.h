@@ -12,6 +12,7 @@ struct section {
 	const struct field *fields;
 	bool filtered;		/* --peer, --local and --tos apply */
 	bool on_request;	/* shown only if it is named */
+	bool if_any;		/* as text, shown only if it is named or has rows */
 	const char *summary;
 };
 

@@ -8,7 +8,13 @@ local rdsx = Proto("rdsx", "Reliable Datagram Sockets over RDMA")
 
 local ADDRESS_LEN = { [18634] = 4, [16385] = 16 } -- by rdma_cm port
 local TUNED_LEN, LEGACY_LEN, LEGACY_FRAGMENT = 24, 48, 4096
-local TYPES = { "HELLO", "DATA", "ACK", "CONGESTION", "RETURN", "CLOSE", "STAY", [16] = "NO_SOCKET" }
+local TYPES = {
+	"HELLO", "DATA", "ACK", "CONGESTION", "RETURN", "CLOSE", "STAY", "ADDRESSES", "MOVE", "REQUEST",
+	"RESPONSE", "CONTROL_RESPONSE", [16] = "NO_SOCKET",
+}
+local KINDS = { [0] = "READ", "WRITE", "FETCH_ADD", "COMPARE_SWAP" }
+local STATUSES = { [0] = "OK", "REFUSED", "NOT_USE_ONCE", "USE_ADAPTER" }
+local VERSION_JOIN = 0x8001
 local EXTENSION_LEN = { [1] = 4, [2] = 4, [3] = 8, [4] = 8, [5] = 2, [6] = 4, [8] = 1 }
 local SEND_FIRST, SEND_MIDDLE, SEND_LAST, SEND_ONLY, FIRST_NOT_RC = 0, 1, 2, 4, 0x20
 local PSNS = 0x1000000
@@ -37,8 +43,12 @@ define("connect.version", "uint16", "Version", base.HEX)
 define("connect.minors", "uint16", "Mask of minor versions", base.HEX)
 define("connect.tos", "uint8", "TOS")
 define("connect.flow", "uint8", "Flow")
+define("connect.token", "uint64", "Token", base.HEX)
 define("connect.revision", "uint8", "Revision of the tuned protocol")
-define_flags("connect.flags", 8, "Flags", { { 0x01, "calling_back", "Calling back" } })
+define_flags("connect.flags", 8, "Flags", {
+	{ 0x01, "calling_back", "Calling back" }, { 0x02, "failing_over", "Failing over" },
+	{ 0x04, "probe", "Probe" },
+})
 
 define("type", "uint8", "Type", base.DEC, TYPES)
 define_flags("flags", 8, "Flags", {
@@ -57,7 +67,8 @@ define("hello.max_frame", "uint32", "Largest frame")
 define_flags("hello.features", 32, "Features", {
 	{ 0x01, "heartbeat", "Heartbeats" }, { 0x02, "return", "RETURN" }, { 0x04, "epoch", "Epochs" },
 	{ 0x08, "keys", "Keys" }, { 0x10, "close", "Closing" }, { 0x20, "flows", "Flows" },
-	{ 0x40, "large", "Large frames" }, { 0x400, "no_socket", "NO_SOCKET" },
+	{ 0x40, "large", "Large frames" }, { 0x80, "routes", "Routes" },
+	{ 0x100, "framed", "RDMA in frames" }, { 0x400, "no_socket", "NO_SOCKET" },
 })
 define_flags("hello.flags", 32, "The last QP", {
 	{ 0x01, "bad_access", "The receiver named a bad key or range" },
@@ -66,22 +77,49 @@ define_flags("hello.flags", 32, "The last QP", {
 define("hello.epoch", "uint32", "Epoch")
 define("hello.boot_id", "uint64", "Boot id", base.HEX)
 define("hello.flows", "uint8", "Flows")
+define("hello.tag", "uint8", "Adapter's tag")
 
 define("datagram", "uint64", "Datagram")
 define("srcport", "uint16", "Source port")
 define("dstport", "uint16", "Destination port")
 define_flags("options", 8, "Options", {
 	{ 0x01, "key", "RDMA key" }, { 0x02, "cookie", "Cookie" }, { 0x04, "silent", "Silent" },
-	{ 0x08, "use_once", "Use-once" },
+	{ 0x08, "use_once", "Use-once" }, { 0x10, "tag", "Tag" },
 })
 define("len", "uint32", "Length")
 define("key", "uint32", "RDMA key", base.HEX)
 define("cookie.key", "uint32", "Cookie's key", base.HEX)
 define("cookie.offset", "uint32", "Cookie's offset")
+define("tag", "uint8", "Key's tag")
 define("payload", "bytes", "Payload")
 define("body", "bytes", "Body")
 define("rdma", "bytes", "RDMA data")
 define("part", "bytes", "Part of a frame")
+
+define("addresses.token", "uint64", "Token", base.HEX)
+define("addresses.version", "uint32", "Version")
+define("addresses.count", "uint8", "Rails")
+define("rail", "ipv4", "Rail")
+define("rail6", "ipv6", "Rail")
+define_flags("rail.flags", 8, "Flags", { { 0x01, "down", "Down" }, { 0x02, "drained", "Drained" } })
+
+define("request.kind", "uint8", "Operation", base.DEC, KINDS)
+define_flags("request.flags", 8, "Flags", {
+	{ 0x01, "if_use_once", "Only to a use-once region" },
+	{ 0x02, "can_post", "The adapters could do it" },
+})
+define("request.tag", "uint8", "Key's tag")
+define("request.key", "uint32", "Key", base.HEX)
+define("request.remote", "uint64", "Offset in the region")
+define("request.len", "uint32", "Length")
+define("request.offset", "uint32", "Bytes sent before")
+define("request.compare_add", "uint64", "Compare or add", base.HEX)
+define("request.compare_add_mask", "uint64", "Mask of compare or add", base.HEX)
+define("request.swap", "uint64", "Swap", base.HEX)
+define("request.swap_mask", "uint64", "Mask of swap", base.HEX)
+define("request.data", "bytes", "Data")
+define("response.status", "uint8", "Status", base.DEC, STATUSES)
+define("response.data", "bytes", "Data")
 
 define("map.first", "uint16", "First word")
 define("map.end", "uint16", "One past the last word")
@@ -190,6 +228,9 @@ local function hello(tvb, tree)
 	if has(features, 0x20) and holds(tree, tvb, at + 9) then
 		tree:add(f["hello.flows"], tvb(at + 8, 1))
 	end
+	if has(features, 0x100) and holds(tree, tvb, at + 10) then
+		tree:add(f["hello.tag"], tvb(at + 9, 1))
+	end
 end
 
 -- Returns where the payload of the record at @at begins, and its length; or nothing.
@@ -209,6 +250,10 @@ local function record(tvb, tree, at, seq)
 		table.insert(layout, { "cookie.key", 4 })
 		table.insert(layout, { "cookie.offset", 4 })
 		size = size + 8
+	end
+	if has(options, 0x10) then
+		table.insert(layout, { "tag", 1 })
+		size = size + 1
 	end
 	if not holds(tree, tvb, at + size) then
 		return
@@ -280,7 +325,61 @@ local function no_socket(tvb, tree)
 	end
 end
 
-local BODIES = { HELLO = hello, DATA = data, CONGESTION = congestion, NO_SOCKET = no_socket }
+local function addresses(tvb, tree)
+	if not holds(tree, tvb, TUNED_LEN + 13) then
+		return
+	end
+	local at = add_all(tree, tvb, TUNED_LEN, {
+		{ "addresses.token", 8 }, { "addresses.version", 4 }, { "addresses.count", 1 },
+	})
+	local count = tvb(at - 1, 1):uint()
+
+	for _ = 1, holds(tree, tvb, at + 17 * count) and count or 0 do
+		local mapped = tvb(at, 12):bytes():tohex() == "00000000000000000000FFFF"
+		local item = mapped and tree:add(f.rail, tvb(at + 12, 4)) or
+			     tree:add(f.rail6, tvb(at, 16))
+
+		at = add_all(item, tvb, at + 16, { { "rail.flags", 1 } })
+	end
+	return " rails=" .. count
+end
+
+local function request(tvb, tree)
+	if not holds(tree, tvb, TUNED_LEN + 24) then
+		return
+	end
+	local kind = KINDS[tvb(TUNED_LEN, 1):uint()]
+
+	add_all(tree, tvb, TUNED_LEN, { { "request.kind", 1 }, { "request.flags", 1 },
+					{ "request.tag", 1 } })
+	local at = add_all(tree, tvb, TUNED_LEN + 4, {
+		{ "request.key", 4 }, { "request.remote", 8 }, { "request.len", 4 },
+		{ "request.offset", 4 },
+	})
+	if kind == "WRITE" then
+		add_bytes(tree, "request.data", tvb, at)
+	elseif kind and kind ~= "READ" and holds(tree, tvb, at + 32) then
+		add_all(tree, tvb, at, {
+			{ "request.compare_add", 8 }, { "request.compare_add_mask", 8 },
+			{ "request.swap", 8 }, { "request.swap_mask", 8 },
+		})
+	end
+	return string.format(" %s of %d bytes", kind or "Unknown", tvb(TUNED_LEN + 16, 4):uint())
+end
+
+local function response(tvb, tree)
+	if not holds(tree, tvb, TUNED_LEN + 4) then
+		return
+	end
+	tree:add(f["response.status"], tvb(TUNED_LEN, 1))
+	add_bytes(tree, "response.data", tvb, TUNED_LEN + 4)
+	return " " .. (STATUSES[tvb(TUNED_LEN, 1):uint()] or "Unknown")
+end
+
+local BODIES = {
+	HELLO = hello, DATA = data, CONGESTION = congestion, NO_SOCKET = no_socket,
+	ADDRESSES = addresses, REQUEST = request, RESPONSE = response, CONTROL_RESPONSE = response,
+}
 
 local function tuned(tvb, tree, stream, id)
 	local name = TYPES[tvb(0, 1):uint()]
@@ -445,6 +544,9 @@ local function connect_data(range, pinfo, tree, address_len, what)
 
 	if marked then
 		item:add(f["connect.flow"], tvb(at, 1))
+		if tvb(at - 5, 2):uint() == VERSION_JOIN then
+			item:add(f["connect.token"], tvb(at + 1, 8))
+		end
 		add_all(item, tvb, at + 17, { { "connect.revision", 1 }, { "connect.flags", 1 } })
 	end
 	pinfo.cols.info = string.format("%s, %s, TOS %d", what, marked and "tuned" or "legacy",

@@ -10,6 +10,18 @@
 #define RDS_PORT4	18634
 #define RDS_PORT6	16385
 
+static unsigned int addresses_prefix_len(const struct sockaddr *netmask)
+{
+	const union addr *mask = (const void *)netmask;
+	unsigned int len = 0;
+
+	if (netmask->sa_family == AF_INET)
+		return __builtin_popcount(mask->in.sin_addr.s_addr);
+	for (size_t i = 0; i < ARRAY_SIZE(mask->in6.sin6_addr.s6_addr32); i++)
+		len += __builtin_popcount(mask->in6.sin6_addr.s6_addr32[i]);
+	return len;
+}
+
 static void addresses_add(struct records *list, const struct ifaddrs *from)
 {
 	struct record *address = records_add(list);
@@ -22,6 +34,7 @@ static void addresses_add(struct records *list, const struct ifaddrs *from)
 	snprintf(interface, sizeof(interface), "%.*s", (int)strcspn(from->ifa_name, ":"),
 		 from->ifa_name);
 	record_add(address, "address", addr_str(&addr));
+	record_set_number(address, "prefix_len", addresses_prefix_len(from->ifa_netmask));
 	record_add(address, "interface", interface);
 	record_set_number(address, "link_local", addr_is_link_local(&addr));
 	record_set_number(address, "cm_port", addr.sa.sa_family == AF_INET ? RDS_PORT4 : RDS_PORT6);

@@ -17,6 +17,8 @@ static const struct check {
 	{ "adapters", .run = doctor_adapters },
 	{ "partitions", .run = doctor_partitions },
 	{ "addresses", doctor_addresses, .needs_rds = true },
+	{ "rails", doctor_rails, .needs_rds = true },
+	{ "subnet", doctor_subnet, .needs_rds = true },
 	{ "management", doctor_management, .needs_rds = true },
 	{ "mtu", doctor_mtu, .needs_rds = true },
 	{ "memlock", .run = doctor_memlock },
@@ -25,6 +27,7 @@ static const struct check {
 	{ "path-mtu", doctor_path_mtu, .needs_rds = true, .needs_peer = true },
 	{ "loss", doctor_loss, .needs_rds = true },
 	{ "peer", doctor_peer, .needs_rds = true, .needs_peer = true },
+	{ "routes", doctor_routes, .needs_rds = true },
 	{ "connections", doctor_conns, .needs_rds = true },
 };
 

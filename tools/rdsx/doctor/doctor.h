@@ -15,7 +15,7 @@
  * @timeout: for each kind of probe
  * @node: has no socket if no module serves AF_RDS
  * @adapters: as node_adapters() gives them
- * @addresses: this node's, with "address", "interface", "usable" and perhaps "device"
+ * @addresses: this node's, with "address", "prefix_len", "interface", "usable" and perhaps "device"
  * @blamed: each "interface" for which a problem has been reported that can silence a peer
  * @lossy: packet loss has been reported as a problem
  * @echo: what doctor_echo() found
@@ -40,6 +40,9 @@ void doctor_module(struct doctor *doctor);
 void doctor_adapters(struct doctor *doctor);
 void doctor_partitions(struct doctor *doctor);
 void doctor_addresses(struct doctor *doctor);
+void doctor_rails(struct doctor *doctor);
+void doctor_subnet(struct doctor *doctor);
+void doctor_routes(struct doctor *doctor);
 void doctor_management(struct doctor *doctor);
 void doctor_mtu(struct doctor *doctor);
 void doctor_memlock(struct doctor *doctor);

@@ -47,6 +47,15 @@ void finding_skipped(const char *fmt, ...)
 	va_end(args);
 }
 
+void finding_note(const char *cause, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	finding_add("note", cause, fmt, args);
+	va_end(args);
+}
+
 void finding_warning(const char *cause, const char *fmt, ...)
 {
 	va_list args;

@@ -10,9 +10,11 @@
  */
 PRINTF(1, 2) void finding_ok(const char *fmt, ...);
 PRINTF(1, 2) void finding_skipped(const char *fmt, ...);
+/* What may well be meant, but is worth knowing. */
+PRINTF(2, 3) void finding_note(const char *cause, const char *fmt, ...);
 PRINTF(2, 3) void finding_warning(const char *cause, const char *fmt, ...);
 PRINTF(3, 4) void finding_problem(enum status status, const char *cause, const char *fmt, ...);
-/* Follows every warning and problem. */
+/* Follows every note, warning and problem. */
 PRINTF(1, 2) void finding_fix(const char *fmt, ...);
 
 /* Findings are printed as they come, unless they are for JSON. */

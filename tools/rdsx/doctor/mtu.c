@@ -102,10 +102,12 @@ static bool mtu_check_conns(struct doctor *doctor, const char *name, unsigned in
 	struct records conns = {};
 	u64 largest = 0;
 
-	node_conns(&doctor->node, &conns);
+	node_flows(&doctor->node, &conns);
 	filter_apply(&filter, &conns);
+	/* Another rail may have a larger MTU. */
 	for (size_t i = 0; i < conns.count; i++)
-		largest = MAX(largest, record_number(&conns.rows[i], "mtu"));
+		if (record_is(&conns.rows[i], "route_local", record_text(&conns.rows[i], "local")))
+			largest = MAX(largest, record_number(&conns.rows[i], "mtu"));
 	records_free(&conns);
 	if (largest <= mtu)
 		return false;

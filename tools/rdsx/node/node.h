@@ -21,6 +21,7 @@ struct node {
 /* What identifies a connection, and orders a list of them. */
 #define CONN_KEYS	KEYS("peer", "local", "tos", "transport")
 #define FLOW_KEYS	KEYS("peer", "local", "tos", "flow")
+#define ROUTE_KEYS	KEYS("peer", "local", "route_local", "route_peer")
 
 /* Fails if no module is loaded. Call node_close() even then. */
 int node_open(struct node *node);
@@ -43,7 +44,11 @@ int node_messages(struct node *node, struct records *list);
 int node_paths(struct node *node, struct records *list);
 int node_pools(struct node *node, struct records *list);
 int node_queues(struct node *node, struct records *list);
+int node_routes(struct node *node, struct records *list);
 int node_sockets(struct node *node, struct records *list);
+
+/* Whether one of node_routes() answers, and is not drained. */
+bool node_route_works(const struct record *route);
 
 /* What an errno from the module's netlink family means, and what to do about it. */
 const char *node_explain(const struct node *node, int err);

@@ -80,6 +80,20 @@ static const struct attribute conn_attributes[] = {
 	[RDSX_A_CONN_BAD_KEYS] = { "bad_keys", AS_NUMBER },
 	[RDSX_A_CONN_BAD_KEY_PORT] = { "bad_key_port", AS_NUMBER },
 	[RDSX_A_CONN_BAD_KEY_MS] = { "bad_key_ms", AS_NUMBER },
+	[RDSX_A_CONN_ROUTE_LOCAL] = { "route_local", AS_IP },
+	[RDSX_A_CONN_ROUTE_PEER] = { "route_peer", AS_IP },
+};
+
+static const struct attribute route_attributes[] = {
+	[RDSX_A_ROUTE_LOCAL] = { "local", AS_IP },
+	[RDSX_A_ROUTE_PEER] = { "peer", AS_IP },
+	[RDSX_A_ROUTE_ROUTE_LOCAL] = { "route_local", AS_IP },
+	[RDSX_A_ROUTE_ROUTE_PEER] = { "route_peer", AS_IP },
+	[RDSX_A_ROUTE_STATE] = { "state", AS_TEXT },
+	[RDSX_A_ROUTE_STATE_MS] = { "state_ms", AS_NUMBER },
+	[RDSX_A_ROUTE_CAUSE] = { "cause", AS_TEXT },
+	[RDSX_A_ROUTE_FLAPS] = { "flaps", AS_NUMBER },
+	[RDSX_A_ROUTE_FLOWS] = { "flows", AS_NUMBER },
 };
 
 static const struct attribute failure_attributes[] = {
@@ -188,6 +202,7 @@ static const struct set {
 } sets[] = {
 	[RDSX_CMD_CONN_GET] = SET(conn_attributes),
 	[RDSX_CMD_FLOW_GET] = SET(conn_attributes),
+	[RDSX_CMD_ROUTE_GET] = SET(route_attributes),
 	[RDSX_CMD_FAILURE_GET] = SET(failure_attributes),
 	[RDSX_CMD_SOCKET_GET] = SET(socket_attributes),
 	[RDSX_CMD_PORT_GET] = SET(port_attributes),
@@ -201,7 +216,8 @@ static const struct set {
 
 /* By bit. */
 static const char *const features[] = {
-	"heartbeat", "return", "epoch", "keys", "close", "flows", "large", [10] = "no-socket",
+	"heartbeat", "return", "epoch", "keys", "close", "flows", "large", "routes", "framed",
+	[10] = "no-socket",
 };
 
 static void object_add_features(struct record *record, const char *key, u32 bits)
