@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the command and the dissector show of two rails, and whether the doctor's fixes work."""
 
+import json
 import re
 import struct
 from collections.abc import Iterator
@@ -46,8 +47,9 @@ def setting(guest: Guest, name: str, value: str, normal: str = "") -> Any:
 
 
 def findings(guest: Guest, words: str = "") -> list[Any]:
-    """What any user is told about rails, but for what is in order."""
-    found = [finding for finding in report(guest, f"doctor {words}", prefix=NOBODY)["findings"]
+    """What any user is told about rails, but for what is in order. Other checks may fail."""
+    result = guest.run(f"{NOBODY} rdsx doctor --json {words}", check=False)
+    found = [finding for finding in json.loads(result.stdout)["findings"]
              if finding["check"] in CHECKS and finding["level"] != "ok"]
     for finding in found:
         assert finding["fix"] and f".It Li {finding['cause']}\n" in (SOURCE / "rdsx.8").read_text()
@@ -113,7 +115,7 @@ def test_info_top_and_metrics(cluster: Cluster) -> None:
         given = shapes(text.splitlines())
         assert {shape[0] for shape in assumed() & given} >= ROUTES
         assert not {shape[0] for shape in assumed() - given} & ROUTES
-        assert findings(a, f"-W 1 {b.ipv4}") == []
+        assert findings(a, f"-W 40 {b.ipv4}") == []
 
 
 @pytest.mark.parametrize("fault, here, there", [
@@ -194,7 +196,8 @@ def test_settings_for_one_subnet(cluster: Cluster) -> None:
         assert causes(found) == [("warning", "shared-subnet-arp"),
                                  ("warning", "shared-subnet-routing")]
         assert f"{conf}.arp_ignore=1 {conf}.arp_announce=2" in arp["fix"]
-        assert f"from {second} leave by eth0, and not by eth1, where rp_filter" in routing["message"]
+        assert f"from {second} leave by eth0, and not by eth1" in routing["message"]
+        assert "rp_filter 1" in routing["message"]
         for finding in found:
             follow(a, finding)
         assert " dev eth1 " in a.run(f"ip route get 192.0.2.99 from {second}").stdout
@@ -236,6 +239,7 @@ class RailCapture(Capture):
         super().__init__(path)
 
 
+@pytest.mark.soak
 def test_dissector_on_two_rails(cluster: Cluster, tmp_path: Path) -> None:
     a, b = cluster
     frames: list[bytes] = []

@@ -160,7 +160,8 @@ void rates_by_route(const struct records *before, const struct records *now, dou
 		struct record *route = records_find(routes, flow, ROUTE_KEYS);
 
 		if (route)
-			rates_add_traffic(route, records_find(before, flow, FLOW_KEYS), flow, seconds);
+			rates_add_traffic(route, records_find(before, flow, FLOW_KEYS), flow,
+					  seconds);
 	}
 	for (size_t i = 0; i < routes->count; i++) {
 		for (const struct rate *rate = rates; rate < rates + ARRAY_SIZE(rates); rate++)
@@ -178,9 +179,10 @@ void rates_count_routes(const struct records *routes, struct records *peers)
 		struct record *peer = &peers->rows[i];
 		const struct record *route = records_find(routes, peer, KEYS("peer"));
 
-		for (; route && route < end && !record_compare(route, peer, KEYS("peer")); route++) {
+		while (route && route < end && !record_compare(route, peer, KEYS("peer"))) {
 			record_count(peer, "routes_up", node_route_works(route));
 			record_count(peer, "routes_down", record_is(route, "state", "down"));
+			route++;
 		}
 	}
 }

@@ -105,7 +105,8 @@ static void rails_note_no_address(const struct record *port, const struct rail *
 		finding_note("rail-unused", "%s (%s) is not used for %s, having no IPv%d address",
 			     record_text(port, "device"), interface, own->name,
 			     own->addr.sa.sa_family == AF_INET ? 4 : 6);
-		finding_fix("if it may be, run \"ip address add ADDRESS/PREFIX dev %s\"", interface);
+		finding_fix("if it may be, run \"ip address add ADDRESS/PREFIX dev %s\"",
+			    interface);
 	}
 	free(master);
 }
@@ -142,7 +143,8 @@ static void rails_check_drained(const struct rail *all)
 	for (const struct rail *rail = all; rail->name; rail++) {
 		if (!prefixes_have(&drained, &rail->addr))
 			continue;
-		finding_note("rail-drained", "%s (%s) is drained, and used only if no other rail works",
+		finding_note("rail-drained",
+			     "%s (%s) is drained, and used only if no other rail works",
 			     rail->name, rail->interface);
 		finding_fix("when its maintenance is over, take it out of net.rds.drained_rails");
 	}

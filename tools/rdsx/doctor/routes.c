@@ -65,7 +65,8 @@ static void routes_report(const struct record *route, size_t more)
 	const char *interface = record_text(route, "interface");
 
 	if (record_is(route, "cause", "local-port")) {
-		finding_warning("rail-down", "the rail of %s (%s) is down: it has no link, or no adapter",
+		finding_warning("rail-down",
+				"the rail of %s (%s) is down: it has no link, or no adapter",
 				culprit, interface);
 		finding_fix("check the cable of %s, and that \"rdma link\" shows an adapter on it",
 			    interface);
@@ -75,7 +76,8 @@ static void routes_report(const struct record *route, size_t more)
 		finding_fix("run \"rdsx doctor\" on %s", peer);
 	} else if (record_is(route, "cause", "peer-setting")) {
 		finding_note("rail-drained", "peer %s has drained %s%s", peer, culprit, when);
-		finding_fix("when its maintenance is over, take it out of net.rds.drained_rails there");
+		finding_fix("when its maintenance is over, take it out of %s there",
+			    "net.rds.drained_rails");
 	} else {
 		routes_report_silence(route, more, when);
 	}
@@ -92,8 +94,8 @@ static void routes_note_lone(const struct record *route, size_t count)
 {
 	char *others = count > 1 ? alloc_printf(", and so have %zu more peers", count - 1) : NULL;
 
-	finding_note("one-route", "peer %s has only one route from %s%s", record_text(route, "peer"),
-		     record_text(route, "local"), others ?: "");
+	finding_note("one-route", "peer %s has only one route from %s%s",
+		     record_text(route, "peer"), record_text(route, "local"), others ?: "");
 	finding_fix("for a second, both nodes need an address in the other network, %s",
 		    "and that network in net.rds.rails: run \"rdsx doctor\" on each");
 	free(others);

@@ -41,7 +41,7 @@ static bool subnet_check_arp(const struct rail *rail, const struct rail *other)
 	if (rail->addr.sa.sa_family != AF_INET || (!answers && announce == 2))
 		return true;
 	finding_warning("shared-subnet-arp",
-			"ARP on %s can claim %s, which belongs to %s (arp_ignore %d, arp_announce %d)",
+			"ARP on %s can claim %s of %s (arp_ignore %d, arp_announce %d)",
 			rail->interface, other->name, other->interface, ignore, announce);
 	finding_fix("run \"sysctl -w%s%s\", and flush the neighbour tables of the peers",
 		    answers ? " net.ipv4.conf.all.arp_ignore=1" : "",
@@ -76,7 +76,9 @@ static u32 subnet_route(const union addr *from, struct in6_addr to)
 		return 0;
 	header->nlmsg_type = RTM_GETROUTE;
 	header->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
-	*route = (struct rtmsg){ from->sa.sa_family, .rtm_dst_len = 8 * len, .rtm_src_len = 8 * len };
+	*route = (struct rtmsg){
+		.rtm_family = from->sa.sa_family, .rtm_dst_len = 8 * len, .rtm_src_len = 8 * len,
+	};
 	mnl_attr_put(header, RTA_SRC, len, source.s6_addr + sizeof(source) - len);
 	mnl_attr_put(header, RTA_DST, len, to.s6_addr + sizeof(to) - len);
 	netlink_ask(&netlink, &request, subnet_take_route, &ifindex);
@@ -139,6 +141,6 @@ void doctor_subnet(struct doctor *doctor)
 	if (!shared)
 		finding_ok("no two ports share one");
 	else if (arp_right && routes_right)
-		finding_ok("ports that share one each answer for their own address, and send from it");
+		finding_ok("ports that share one each keep to their own address");
 	free(all);
 }

@@ -8,12 +8,14 @@ static int routes_add_interfaces(struct node *node, struct records *list)
 	int result = node_addresses(node, &addresses);
 
 	for (size_t i = 0; i < addresses.count; i++)
-		record_add(&addresses.rows[i], "route_local", record_get(&addresses.rows[i], "address"));
+		record_add(&addresses.rows[i], "route_local",
+			   record_get(&addresses.rows[i], "address"));
 	records_sort(&addresses, KEYS("route_local"));
 	for (struct record *route = list->rows; route < list->rows + list->count; route++) {
 		const struct record *address = records_find(&addresses, route, KEYS("route_local"));
 
-		record_add(route, "interface", address ? record_text(address, "interface") : "none");
+		record_add(route, "interface",
+			   address ? record_text(address, "interface") : "none");
 	}
 	records_free(&addresses);
 	return result < 0 ? -1 : 0;
