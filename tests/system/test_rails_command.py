@@ -138,6 +138,10 @@ def test_dead_rail(cluster: Cluster, fault: str, here: str, there: str) -> None:
             else:
                 assert "no link, or no adapter" in local["message"]
                 assert "lost that port" in remote["message"]
+            if fault == "adapter":
+                text = a.run("rdsx doctor", check=False).stdout
+                assert f"{ours.ipv4} (eth1) works only through another rail" in text
+                assert f"listens on {ours.ipv4}" not in text
 
             samples = metrics(a.run("rdsx metrics").stdout)
             assert [samples[f"rdsx_route_up{{{labels(a, b, rail)}}}"] for rail in (0, 1)] == [1, 0]

@@ -110,6 +110,21 @@ static bool addresses_explain(const struct doctor *doctor, const struct record *
 	return false;
 }
 
+/* A socket can also bind an address for which only another rail listens. */
+static void addresses_report_usable(const struct doctor *doctor, const struct record *address)
+{
+	const char *name = record_text(address, "address");
+	const char *interface = record_text(address, "interface");
+
+	if (!record_find(address, "status") || record_is(address, "status", "listening")) {
+		finding_ok("RDS listens on %s (%s)", name, interface);
+	} else if (!addresses_explain(doctor, address)) {
+		finding_note("other-rail", "%s (%s) works only through another rail, %s", name,
+			     interface, "so no peer can make a first connection to it");
+		finding_fix("check that \"rdma link\" shows an active adapter on %s", interface);
+	}
+}
+
 static void addresses_fix_none(const struct doctor *doctor)
 {
 	const struct record *port = records_with(&doctor->adapters, "state", "active");
@@ -134,8 +149,7 @@ void doctor_addresses(struct doctor *doctor)
 			explained |= addresses_explain(doctor, address);
 			continue;
 		}
-		finding_ok("RDS listens on %s (%s)", record_text(address, "address"),
-			   record_text(address, "interface"));
+		addresses_report_usable(doctor, address);
 		usable++;
 		routable += !record_number(address, "link_local");
 	}
