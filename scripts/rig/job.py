@@ -56,6 +56,15 @@ class Job:
             raise CommandError(self._describe(f"exited with {self._code} before {text!r}"))
         return self.stdout
 
+    def wait_for_line(self, index: int, timeout: float = 60) -> str:
+        """Wait for a whole line of stdout. The first is 0."""
+        __tracebackhide__ = True
+        output = self._streams[0]
+        self._until(lambda: output.count(b"\n") > index, timeout, f"did not print line {index}")
+        if output.count(b"\n") <= index:
+            raise CommandError(self._describe(f"exited with {self._code} before line {index}"))
+        return output.split(b"\n")[index].decode(errors="replace")
+
     def signal(self, number: int) -> None:
         """Signal the job's process group, if it still runs."""
         if self.running():

@@ -12,30 +12,29 @@ from settings import settings
 from test_delivery import fresh
 from test_operator import NOBODY, report
 
-from scripts.rig import Pair, programs, wait_until
+from scripts.rig import Guest, Pair, programs, wait_until
 
 CASES = [name for part in ("watch", "events", "ring", "fence") for name in re.findall(
     r"^CASE\((\w+)\)$", (programs.PROGRAMS / f"member/{part}.c").read_text(), re.M)]
 ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
 
 
-def run_cases(pair: Pair, family: str, names: list[str]) -> None:
-    a, b = pair
-    with fresh(pair), watched(pair):
-        server = b.spawn(f"exec member serve {getattr(b, family)}")
-        server.wait_for("ready")
-        ends = f"{getattr(a, family)} {getattr(b, family)} {ABSENT[family]}"
-        passed = a.run(f"member {ends} {' '.join(names)}", 200, check=False)
-        assert passed.stdout.splitlines() == [f"passed {name}" for name in names], passed.stderr
-        assert server.running(), server.stderr
-        server.kill()
+def run_member(a: Guest, b: Guest, family: str, names: list[str]) -> None:
+    server = b.spawn(f"exec member serve {getattr(b, family)}")
+    server.wait_for("ready")
+    ends = f"{getattr(a, family)} {getattr(b, family)} {ABSENT[family]}"
+    passed = a.run(f"member {ends} {' '.join(names)}", 200, check=False)
+    assert passed.stdout.splitlines() == [f"passed {name}" for name in names], passed.stderr
+    assert server.running(), server.stderr
+    server.kill()
 
 
 @pytest.mark.parametrize("pair, family", [
     ("fast", "ipv4"), extra("fast", "ipv6"), extra("rxe", "ipv4"), extra("siw", "ipv4"),
     extra("ib", "ipv4")], indirect=["pair"])
 def test_membership(pair: Pair, family: str) -> None:
-    run_cases(pair, family, CASES)
+    with fresh(pair), watched(pair):
+        run_member(pair.a, pair.b, family, CASES)
 
 
 @on("fast", also=())

@@ -13,6 +13,25 @@ static inline int set_rds_option(int fd, int name, const void *value, socklen_t 
 	return setsockopt(fd, SOL_RDS, name, value, len) ? -errno : 0;
 }
 
+static inline bool on_intree_module(int fd)
+{
+	struct rdsx_ring_params params;
+	socklen_t len = sizeof(params);
+
+	return getsockopt(fd, SOL_RDS, RDSX_RING_SETUP, &params, &len) && errno == ENOPROTOOPT;
+}
+
+/* No socket can be bound to it. */
+#define DISCARD_PORT	1
+
+static inline void addr_set_port(struct rdsx_addr *addr, uint16_t port)
+{
+	if (addr->sa.sa_family == AF_INET)
+		addr->in.sin_port = htons(port);
+	else
+		addr->in6.sin6_port = htons(port);
+}
+
 static inline socklen_t addr_len(const struct rdsx_addr *addr)
 {
 	return addr->sa.sa_family == AF_INET ? sizeof(addr->in) : sizeof(addr->in6);

@@ -6,16 +6,6 @@
 
 #define MAX_RANGES	1024
 #define RANGES_ON_STACK	8
-/* No socket can be bound to it. */
-#define DISCARD_PORT	1
-
-static bool on_intree_module(int fd)
-{
-	struct rdsx_ring_params params;
-	socklen_t len = sizeof(params);
-
-	return getsockopt(fd, SOL_RDS, RDSX_RING_SETUP, &params, &len) && errno == ENOPROTOOPT;
-}
 
 /*
  * The in-tree module holds back the status of a silent operation until other traffic follows it.
@@ -31,10 +21,7 @@ static int post_to_discard(int fd, const struct rdsx_addr *to, const struct rdsx
 		memcpy(&discard, to, addr_len(to));
 	else if (getpeername(fd, &discard.sa, &name_len))
 		return -errno;
-	if (discard.sa.sa_family == AF_INET)
-		discard.in.sin_port = htons(DISCARD_PORT);
-	else
-		discard.in6.sin6_port = htons(DISCARD_PORT);
+	addr_set_port(&discard, DISCARD_PORT);
 	return send_with(fd, &discard, NULL, 0, op->flags, type, args, len);
 }
 

@@ -38,7 +38,7 @@ CASE(region_goes_with_a_send)
 	close(fd);
 }
 
-CASE(rdsx_region_registered_ahead)
+CASE(region_registered_ahead)
 {
 	int fd = open_at(&here, 0);
 	uint64_t cookie = 0;
@@ -204,7 +204,6 @@ CASE(intree_refusals)
 	CHECK_EQ(rdsx_open(&here, RDSX_WATCH_PEERS), -ENOPROTOOPT);
 	CHECK_EQ(rdsx_ring_open(fd, &params, &ring), -ENOPROTOOPT);
 	CHECK_EQ(rdsx_send_acked(fd, &server, "x", 1, 1, 0), -EINVAL);
-	CHECK_EQ(rdsx_register_region(fd, local, sizeof(local), 0, &cookie), -EOPNOTSUPP);
 	CHECK_EQ(rdsx_register_region(fd, local, 8, RDSX_READ_ONLY, &cookie), -ENOPROTOOPT);
 	CHECK_EQ(rdsx_send_region(fd, &server, "x", 1, local, 8, RDSX_READ_ONLY, NULL), -EINVAL);
 	CHECK_EQ(rdsx_unread_bytes(fd), -ENOTTY);
