@@ -59,7 +59,7 @@ install:
 	$(live) packaging/dkms-setup check
 	$(MAKE) -C tools install
 	$(live) ldconfig
-	install -D -m 644 -t '$(DESTDIR)$(MANDIR)/man7' Documentation/rdsx.7
+	packaging/make-man '$(DESTDIR)$(MANDIR)/man7'
 	install -D -t '$(DESTDIR)$(LIBEXECDIR)/rdsx' packaging/load
 	sed 's|@LIBEXECDIR@|$(LIBEXECDIR)|' packaging/modprobe.conf.in | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(MODPROBEDIR)/rdsx.conf'
@@ -82,7 +82,8 @@ uninstall:
 	$(RM) '$(DESTDIR)$(UNITDIR)/rdsx-metrics.service' '$(DESTDIR)$(UNITDIR)/rdsx-metrics.timer'
 	$(RM) '$(DESTDIR)$(DATADIR)/rdsx/alerts.yml'
 	$(RM) -r '$(DESTDIR)$(dkms-source)' '$(DESTDIR)$(LIBEXECDIR)/rdsx'
-	$(RM) '$(DESTDIR)$(MODPROBEDIR)/rdsx.conf' '$(DESTDIR)$(MANDIR)/man7/rdsx.7'
+	$(RM) '$(DESTDIR)$(MODPROBEDIR)/rdsx.conf'
+	$(RM) '$(DESTDIR)$(MANDIR)/man7/rdsx.7' '$(DESTDIR)$(MANDIR)/man7/'rdsx-*.7
 	$(MAKE) -C tools uninstall
 	@$(call prune,$(LIBEXECDIR) $(MANDIR)/man7 $(DATADIR)/rdsx $(UNITDIR) $(dir $(UNITDIR)))
 	$(live) ldconfig

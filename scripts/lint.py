@@ -3,6 +3,7 @@
 
 import re
 import sys
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -85,7 +86,10 @@ def shellcheck() -> str:
 
 
 def mandoc() -> str:
-    return findings("mandoc", "-T", "lint", "-W", "warning", *files("*.[1-8]"))
+    with tempfile.TemporaryDirectory() as made:
+        host.run(host.CHECKOUT / "packaging/make-man", made)
+        return findings("mandoc", "-T", "lint", "-W", "warning", *files("*.[1-8]"),
+                        *Path(made).iterdir())
 
 
 def flake8() -> str:

@@ -95,8 +95,8 @@ def check_installed(root: Root, prefix: str) -> None:
     root.run(f"dpkg -i {NEXT_KERNEL}/*.deb")
     version = host.run("dpkg-parsechangelog", "-S", "Version", cwd=host.CHECKOUT).strip()
     root.run(f"gcc -x c - -lrdsx -o /srv/program <<<'{USES_LIBRARY}'; /srv/program")
-    root.run(f"cd {prefix}/share; ls man/man3/librdsx.3* man/man7/rdsx.7* man/man8/rdsx.8* "
-             "bash-completion/completions/rdsx rdsx/alerts.yml")
+    root.run(f"cd {prefix}/share; ls man/man3/librdsx.3* man/man7/rdsx{{,-ring}}.7* "
+             "man/man8/rdsx.8* bash-completion/completions/rdsx rdsx/alerts.yml")
     # It only warns of a setting that it does not know.
     assert not root.run("systemd-analyze verify --man=no rdsx-metrics.service rdsx-metrics.timer")
     assert root.attempt("systemctl is-enabled rdsx-metrics.timer").stdout == "disabled\n"

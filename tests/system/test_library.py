@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """librdsx's calls for the socket interface, and the example that does without the library.
 
-The cases are in tests/programs/typed. Its exports and manual are tested in test_ring.py.
+The cases are in tests/programs/typed. Its exports are tested in test_ring.py.
 """
 
 import re
@@ -28,19 +28,23 @@ def address(guest: Guest, family: str) -> str:
     return f"{text}%{guest.netdev}" if family == "link_local" else text
 
 
-def run_cases(pair: Pair, here: Guest, there: Guest, family: str, program: str = "typed") -> None:
-    ours = here.node.module == "rdsx"
-    both = ours and there.node.module == "rdsx"
-    served = {"rdsx": ours, "intree": not ours, "both": both, "cut": False,
-              "atomic": both and pair.fabric != "siw"}
-    names = [name for name in CASES if served.get(name.split("_")[0], True)]
-    local, remote = address(here, family), address(there, family)
+def run_typed(here: Guest, local: str, there: Guest, remote: str, names: list[str],
+              program: str = "typed") -> None:
     server = there.spawn(f"exec {program} serve {remote}")
     server.wait_for("ready")
     passed = here.run(f"{program} {local} {remote} {' '.join(names)}", 120).stdout
     assert names and passed.splitlines() == [f"passed {name}" for name in names]
     assert server.running(), server.stderr
     server.kill()
+
+
+def run_cases(pair: Pair, here: Guest, there: Guest, family: str, program: str = "typed") -> None:
+    ours = here.node.module == "rdsx"
+    both = ours and there.node.module == "rdsx"
+    served = {"rdsx": ours, "intree": not ours, "both": both, "cut": False, "local": False,
+              "atomic": both and pair.fabric != "siw"}
+    names = [name for name in CASES if served.get(name.split("_")[0], True)]
+    run_typed(here, address(here, family), there, address(there, family), names, program)
 
 
 @pytest.mark.parametrize("pair, family", [

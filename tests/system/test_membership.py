@@ -15,7 +15,7 @@ from test_operator import NOBODY, report
 from scripts.rig import Guest, Pair, programs, wait_until
 
 CASES = [name for part in ("watch", "events", "ring", "fence") for name in re.findall(
-    r"^CASE\((\w+)\)$", (programs.PROGRAMS / f"member/{part}.c").read_text(), re.M)]
+    r"^CASE\((?!stuck_|dead_)(\w+)\)$", (programs.PROGRAMS / f"member/{part}.c").read_text(), re.M)]
 ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
 
 
@@ -59,6 +59,40 @@ def test_fence_command(pair: Pair) -> None:
         ping.wait()
 
 
+@on("fast", also=())
+def test_fence_holds_for_every_local_address(pair: Pair) -> None:
+    a, b = pair
+    second = f"192.0.2.201/24 dev {a.netdev}"
+    with fresh(pair):
+        a.run(f"ip address add {second}")
+        try:
+            pings = [f"rdsx ping -c 1 -W 60 {address}"
+                     for address in (a.ipv4, "192.0.2.201", f"{a.link_local}%{b.netdev}")]
+            b.run(" && ".join(pings))
+            peers = f"{b.ipv4} {b.link_local}%{a.netdev}"
+            a.run(f"rdsx fence {peers}")
+            assert [conn["last_failure"] for conn in a.conns()] == ["fenced"] * 3
+            jobs = [b.spawn(f"exec {ping}") for ping in pings]
+            wait_until(lambda: a.counters()["conn_refused_fenced"] > 8, "requests are refused")
+            assert all(job.running() for job in jobs)
+            a.run(f"rdsx fence -u {peers}")
+            for job in jobs:
+                job.wait()
+        finally:
+            a.run(f"ip address delete {second}")
+
+
+@on("fast", also=())
+def test_peer_that_died_unwatched(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair), settings([a], heartbeat_interval_ms=200):
+        a.run(f"rdsx ping -c 1 -W 30 {b.ipv4}")
+        b.port.silent = True
+        with settings([a], heartbeat_timeout_ms=1000):
+            wait_until(lambda: a.conns()[0]["state"] != "up", "the link has ended")
+            a.run(f"member {a.ipv4} {b.ipv4} {b.ipv4} dead_peer_is_down_for_a_late_watcher")
+
+
 @on("strict", also=())
 def test_fence_waits_for_a_qp_that_cannot_be_destroyed(pair: Pair) -> None:
     a, b = pair
@@ -66,6 +100,8 @@ def test_fence_waits_for_a_qp_that_cannot_be_destroyed(pair: Pair) -> None:
         b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")
         with switched_on(a, "keep_qps"), settings([a], connect_timeout_ms=500):
             assert a.run(f"rdsx fence {b.ipv4}", check=False).code
+            with settings([a], connect_timeout_ms=30000):
+                a.run(f"member {a.ipv4} {b.ipv4} {b.ipv4} stuck_fence_is_interrupted")
             a.run(f"rdsx fence {ABSENT['ipv4']}")
         a.run(f"rdsx fence {b.ipv4}")
         wait_until(lambda: a.read("/sys/module/rdsx/refcnt") == "0\n", "the module is unused")

@@ -59,20 +59,6 @@ def test_each_symbol_version_has_a_debian_version(installed: Path) -> None:
     assert len(set(since.values())) == len(since)
 
 
-def test_library_manual_is_complete(installed: Path) -> None:
-    manual = (installed / "share/man/man3/librdsx.3").read_text()
-    synopsis, text = manual.split(".Sh DESCRIPTION")
-    for part in synopsis, text:
-        assert not exported(installed).keys() - re.findall(r"^\.Fn (\w+)", part, re.M)
-
-    library = "".join(path.read_text() for path in (host.CHECKOUT / "tools/lib").glob("*.[ch]"))
-    constants = re.findall(r"#define (RDSX_\w+)", library) + re.findall(
-        r"#define (RDSX_EVENT_(?!MASK)\w+)", (installed / "include/linux/rdsx.h").read_text())
-    assert constants and not set(constants) - set(re.findall(r"\w+", manual))
-    errors = re.findall(r"-(E[A-Z]+)\b", library)
-    assert errors and not set(errors) - set(re.findall(r"Er (\w+)", text.split(".Sh ERRORS")[1]))
-
-
 def test_echo_example_with_the_shared_library(fast_pair: Pair, installed: Path) -> None:
     a, b = fast_pair
     flags = host.run("pkg-config", "--cflags", "--libs", installed / "lib/pkgconfig/librdsx.pc")

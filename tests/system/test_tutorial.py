@@ -8,21 +8,19 @@ from collections.abc import Iterator
 
 import pytest
 from block_store import BUSY_BLOCKS, Call, Client, Store, check_history
-from fabrics import on
 from settings import settings
 from test_membership import run_member
 from test_rails import rails
 
-from scripts.rig import Cluster, Node, Pair, host, programs, wait_until
+from scripts.rig import Cluster, Node, host, programs, wait_until
 from scripts.rig.rails import Client as Traffic
-from scripts.rig.rails import flows_on, is_balanced, routes_work, serve
+from scripts.rig.rails import flows_on, is_balanced, routes_work, serve, table
 
 ORPHAN, MISSED = BUSY_BLOCKS, BUSY_BLOCKS + 1
 
 
 @pytest.fixture(scope="module")
 def cluster() -> Iterator[Cluster]:
-    """The last test that has these guests powers one off."""
     with rails([Node("6.12", ipv6=False)] * 3, "rxe+rxe") as guests:
         yield guests
 
@@ -72,14 +70,6 @@ def crash_a_server(store: Store) -> str:
     return text
 
 
-@on("fast", also=("rxe",))
-def test_store_on_loopback(pair: Pair) -> None:
-    store = Store([pair.a] * 3, ["127.0.0.1", "127.0.0.2", "127.0.0.3"])
-    missed = crash_a_server(store)
-    store.servers[2].kill()
-    assert Client(store, 0).ask(MISSED) == missed
-
-
 def test_rail_events(cluster: Cluster) -> None:
     a, b, _ = cluster
     server = b.spawn(f"exec member serve {b.ipv4}")
@@ -88,8 +78,7 @@ def test_rail_events(cluster: Cluster) -> None:
     expected = "watching\n"
     for ours, theirs in zip(a.adapters, b.adapters):
         case.wait_for(expected)
-        wait_until(lambda: routes_work(a) and a.read("/sys/kernel/debug/rdsx/routes").count("\n") > 1,
-                   "both rails work")
+        wait_until(lambda: routes_work(a) and len(table(a, "routes")) > 1, "both rails work")
         a.pull_cable(ours)
         expected += f"rail down {ours.ipv4} {theirs.ipv4}\n"
         case.wait_for(expected, 20)
@@ -115,7 +104,7 @@ def test_fence_holds_on_both_rails(cluster: Cluster) -> None:
     b.pull_cable()
     time.sleep(2)
     after = a.counters()
-    assert [after[name] - before[name] for name in ("conn_established", "recv_delivered")] == [0, 0]
+    assert [after[name] - before[name] for name in ("conn_established", "recv_queued")] == [0, 0]
     a.run(f"rdsx fence -u {b.ipv4}")
     traffic.wait_for_progress()
     b.plug_cable()
@@ -138,9 +127,17 @@ def test_store_through_its_faults(cluster: Cluster) -> None:
     with store.load(0, 1):
         Client(store, 2).begin(0, put=True)
         c.power_off()
-        cluster.guests = cluster.guests[:2]
-        for guest, server in zip(cluster, store.servers):
+        for guest, server in zip((a, b), store.servers):
             server.wait_for("evicted node 2")
             assert guest.run("rdsx fence").stdout.split() == [c.ipv4]
     assert Client(store, 0).ask(MISSED) == missed
+
+    # It comes back with no blocks, and is kept out.
+    c.power_on()
+    refused = a.counters()["conn_refused_fenced"]
+    outcast = Client(store, 2)
+    outcast.begin(MISSED, put=True)
+    wait_until(lambda: a.counters()["conn_refused_fenced"] > refused + 1, "node 2 is refused")
+    assert Client(store, 1).ask(MISSED) == missed
+    assert outcast.job.stdout == "\n"
     print(f"{len(store.calls)} calls")

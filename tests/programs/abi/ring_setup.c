@@ -53,9 +53,10 @@ static long map(int fd, size_t len, int flags, off_t offset)
 
 ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 {
-	bool rdma = here.in.sin_addr.s_addr != htonl(INADDR_LOOPBACK);
 	uint32_t features = RDSX_RING_FEATURE_ADDRESS | RDSX_RING_FEATURE_HEADER |
-			    RDSX_RING_FEATURE_CANCEL;
+			    RDSX_RING_FEATURE_CANCEL | RDSX_RING_FEATURE_RDMA |
+			    RDSX_RING_FEATURE_OFFER | RDSX_RING_FEATURE_UNFENCED |
+			    RDSX_RING_FEATURE_REPEATABLE;
 	struct rdsx_ring_cancel cancel = {};
 	struct rdsx_ring_enter enter = {};
 	struct rdsx_ring_params now;
@@ -70,8 +71,6 @@ ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_SETUP, bad_pointer(), sizeof(good)), EFAULT);
 	CHECK_ERRNO(set_up_with(fd, PARAM(version), 2), EOPNOTSUPP);
 	CHECK_ERRNO(set_up_with(fd, PARAM(features), 1U << 31), EOPNOTSUPP);
-	if (!rdma)
-		CHECK_ERRNO(set_up_with(fd, PARAM(features), RDSX_RING_FEATURE_RDMA), EOPNOTSUPP);
 	CHECK_ERRNO(set_up_with(fd, PARAM(sq_entries), 0), EINVAL);
 	CHECK_ERRNO(set_up_with(fd, PARAM(sq_entries), 12), EINVAL);
 	CHECK_ERRNO(set_up_with(fd, PARAM(cq_entries), 2 * RDSX_RING_MAX_ENTRIES), EINVAL);
@@ -83,9 +82,6 @@ ABI_CASE(ring_setup_is_checked, LOOPBACK | OWN | IPV4)
 	CHECK_ERRNO(set_up(fd, good), EEXIST);
 	CHECK_SYS(getsockopt(fd, SOL_RDS, RDSX_RING_SETUP, &now, &len));
 	CHECK(now.version == 1 && now.sq_entries == 8 && now.buffers == 2);
-	if (rdma)
-		features |= RDSX_RING_FEATURE_RDMA | RDSX_RING_FEATURE_OFFER |
-			    RDSX_RING_FEATURE_UNFENCED;
 	CHECK_EQ(now.features, features);
 
 	CHECK_ERRNO(setsockopt(fd, SOL_RDS, RDSX_RING_CANCEL, &cancel, sizeof(cancel)), ENOENT);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The mask, and the events that only it lets through. */
+#include <pthread.h>
+
 #include "member.h"
 
 #define MANY	5000	/* more than a socket queues */
@@ -71,6 +73,53 @@ CASE(no_socket_on_this_host)
 		 0);
 	send_to_nobody(fd, here);
 	send_to_nobody(fd, loopback);
+	close(fd);
+}
+
+/* Sends to @to until that is reported. */
+static void await_no_socket(int fd, const struct rdsx_addr *to)
+{
+	struct rdsx_msg msg;
+
+	WAIT_UNTIL(!rdsx_send(fd, to, "", 0, 0) && sock_poll(fd, POLLIN, QUIET_MS));
+	msg = expect_event(fd, RDSX_EVENT_NO_SOCKET, to);
+	CHECK(rdsx_addr_equal(&msg.peer, to));
+}
+
+CASE(no_socket_after_a_crash)
+{
+	int fd = open_for(EVENT(NO_SOCKET));
+	struct rdsx_addr victim;
+
+	CHECK_EQ(rdsx_send(fd, &server, VICTIM, strlen(VICTIM), 0), 0);
+	victim = expect_kind(fd, RDSX_MSG_DATAGRAM).peer;
+	await_no_socket(fd, &victim);
+	close(fd);
+}
+
+static void *close_socket(void *fd)
+{
+	CHECK_SYS(close(*(int *)fd));
+	return NULL;
+}
+
+/* It lingers, and keeps its port, until the fence lets its datagram go. */
+CASE(no_socket_while_it_closes)
+{
+	int fd = open_for(EVENT(NO_SOCKET)), closing = open_with_tos(0, 0);
+	struct linger linger = { 1, DEADLINE_MS / 1000 };
+	struct rdsx_addr name;
+	pthread_t thread;
+
+	CHECK_EQ(rdsx_local_addr(closing, &name), 0);
+	CHECK_EQ(rdsx_fence_peer(fd, &server), 0);
+	CHECK_EQ(rdsx_send(closing, &server, "", 0, 0), 0);
+	CHECK_SYS(setsockopt(closing, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger)));
+	CHECK_EQ(pthread_create(&thread, NULL, close_socket, &closing), 0);
+	await_no_socket(fd, &name);
+	CHECK(counter_read("recv_drop_dead_sock"));
+	CHECK_EQ(rdsx_unfence_peer(fd, &server), 0);
+	CHECK_EQ(pthread_join(thread, NULL), 0);
 	close(fd);
 }
 

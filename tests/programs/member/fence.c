@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Fencing the server while it sends and WRITEs. */
+/* Fencing the server while it sends and does RDMA. A case named stuck_ needs a QP that lasts. */
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "member.h"
@@ -29,13 +30,32 @@ static void await_writes(int fd)
 		expect_kind(fd, RDSX_MSG_DATAGRAM);
 }
 
+static void stop_hammering(int fd)
+{
+	CHECK_EQ(rdsx_send(fd, &server, STOP, strlen(STOP), 0), 0);
+	while (!expect_kind(fd, RDSX_MSG_DATAGRAM).datagram.sent_len)
+		;
+}
+
+static int flows_up(void)
+{
+	FILE *file = fopen("/sys/kernel/debug/rdsx/flows", "r");
+	char line[1024];
+	int count = 0;
+
+	CHECK(file);
+	while (fgets(line, sizeof(line), file))
+		count += !!strstr(line, " state=up");
+	fclose(file);
+	return count;
+}
+
 /* The sockets are spread over the flows of two connections. The server WRITEs to the last. */
 CASE(fence_stops_datagrams_and_rdma)
 {
 	int fds[] = { open_with_tos(0, 0), open_with_tos(0, 8), open_with_tos(0, 0) };
 	int watcher = open_with_tos(0, 0), late = open_with_tos(0, 16), target = fds[2];
 	uint64_t refused = counter_read("conn_refused_fenced"), links, last;
-	struct rdsx_msg msg;
 
 	CHECK_EQ(rdsx_watch_peer(watcher, &server), 0);
 	expect_event(watcher, RDSX_EVENT_PEER_UP, &server);
@@ -48,6 +68,7 @@ CASE(fence_stops_datagrams_and_rdma)
 	CHECK_EQ(rdsx_send_region(target, &server, HAMMER, strlen(HAMMER), &word, sizeof(word), 0,
 				  NULL), 0);
 	await_writes(target);
+	WAIT_UNTIL(flows_up() > 2);
 
 	CHECK_EQ(rdsx_fence_peer(watcher, &server), 0);
 	last = word_now();
@@ -75,14 +96,51 @@ CASE(fence_stops_datagrams_and_rdma)
 		CHECK_EQ(expect_kind(fds[i], RDSX_MSG_DATAGRAM).datagram.sent_len, 4);
 	await_writes(target);
 
-	CHECK_EQ(rdsx_send(target, &server, STOP, strlen(STOP), 0), 0);
-	do
-		msg = expect_kind(target, RDSX_MSG_DATAGRAM);
-	while (!msg.datagram.sent_len);
+	stop_hammering(target);
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
 		close(fds[i]);
 	close(watcher);
 	close(late);
+}
+
+CASE(fence_stops_reads_and_atomics)
+{
+	for (int i = 0; i < 2; i++) {
+		const char *how = i ? HAMMER_READ : HAMMER_ADD;
+		int fd = open_with_tos(0, 0);
+
+		word = 0;
+		CHECK_EQ(rdsx_send_region(fd, &server, how, strlen(how), &word, sizeof(word), 0,
+					  NULL), 0);
+		for (int notes = 0; notes < 5; notes++)
+			expect_kind(fd, RDSX_MSG_DATAGRAM);
+
+		CHECK_EQ(rdsx_fence_peer(fd, &server), 0);
+		__atomic_store_n(&word, SECRET, __ATOMIC_RELAXED);
+		drain(fd);
+		expect_quiet(fd);
+		CHECK_EQ(__atomic_exchange_n(&word, 0, __ATOMIC_RELAXED), SECRET);
+
+		CHECK_EQ(rdsx_unfence_peer(fd, &server), 0);
+		for (int notes = 0; notes < 5; notes++)
+			expect_kind(fd, RDSX_MSG_DATAGRAM);
+		stop_hammering(fd);
+		close(fd);
+	}
+}
+
+static void on_alarm(int number)
+{
+}
+
+CASE(stuck_fence_is_interrupted)
+{
+	int fd = rds_socket();
+
+	CHECK_SYS(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL));
+	alarm(1);
+	CHECK_EQ(rdsx_fence_peer(fd, &server), -EINTR);
+	CHECK_EQ(rdsx_fenced_peers(fd, NULL, 0), 1);
 }
 
 CASE(lifted_fence_leaves_no_verdict)

@@ -3,6 +3,7 @@
  * member serve LOCAL
  * member LOCAL SERVER ABSENT CASE...
  */
+#include <signal.h>
 #include <sys/ioctl.h>
 
 #include "member.h"
@@ -58,35 +59,62 @@ void round_trip(int fd)
 	expect_kind(fd, RDSX_MSG_DATAGRAM);
 }
 
+static noreturn void be_victim(const struct rdsx_addr *client)
+{
+	struct rdsx_addr local = with_port(server, 0);
+	int fd = CHECK_SYS(rdsx_open(&local, 0));
+
+	CHECK_EQ(rdsx_send(fd, client, "", 0, 0), 0);
+	expect_kind(fd, RDSX_MSG_DATAGRAM);
+	for (;;)
+		raise(SIGKILL);
+}
+
+static int operate(int fd, const struct rdsx_addr *client, const char *how, uint64_t cookie)
+{
+	struct rdsx_op op = { .cookie = cookie, .note = "" };
+	static uint64_t counter, found __attribute__((aligned(8)));
+
+	CHECK(found != SECRET);
+	counter++;
+	if (!strcmp(how, HAMMER_READ))
+		return rdsx_read(fd, client, &found, sizeof(found), &op);
+	if (!strcmp(how, HAMMER_ADD))
+		return rdsx_fetch_add(fd, client, 1, &found, &op);
+	return rdsx_write(fd, client, &counter, sizeof(counter), &op);
+}
+
 static noreturn void serve(void)
 {
 	int fd = CHECK_SYS(rdsx_open(&server, 0));
-	struct rdsx_op op = { .note = "" };
-	struct rdsx_addr client;
-	bool hammers = false;
-	static uint64_t counter;
+	struct rdsx_msg lent = {};
+	char how[16] = "";
 
 	puts("ready");
 	fflush(stdout);
 	for (;;) {
-		char text[16] = "";
+		char text[sizeof(how)] = "";
 		struct rdsx_msg msg;
 
 		CHECK_EQ(rdsx_recv(fd, text, sizeof(text) - 1, &msg, -1), 0);
+		if (!strcmp(text, VICTIM)) {
+			if (!CHECK_SYS(fork()))
+				be_victim(&msg.peer);
+			continue;
+		}
 		if (msg.kind == RDSX_MSG_DATAGRAM && !msg.datagram.cookie) {
-			hammers &= !!strcmp(text, STOP);
+			if (!strcmp(text, STOP))
+				how[0] = 0;
 			CHECK_EQ(rdsx_send(fd, &msg.peer, text, msg.datagram.len, 0), 0);
 			continue;
 		}
 		if (msg.kind == RDSX_MSG_DATAGRAM) {
-			client = msg.peer;
-			op.cookie = msg.datagram.cookie;
-			hammers = !strcmp(text, HAMMER);
-		} else if (!hammers) {
+			lent = msg;
+			strcpy(how, text);
+		} else if (strncmp(how, HAMMER, strlen(HAMMER))) {
 			continue;
 		}
-		counter++;
-		CHECK_EQ(rdsx_write(fd, &client, &counter, sizeof(counter), &op), 0);
+		CHECK_EQ(operate(fd, &lent.peer, how, lent.datagram.cookie), 0);
 	}
 }
 

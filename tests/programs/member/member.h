@@ -24,6 +24,12 @@
  */
 #define HAMMER		"hammer"
 #define STOP		"stop"
+/* The same with atomic adds, and with READs. The server ends if a READ finds SECRET. */
+#define HAMMER_ADD	"hammer add"
+#define HAMMER_READ	"hammer read"
+#define SECRET		0x5ec2e7
+/* In place of the echo, a child of the server sends a datagram, and is killed when it gets one. */
+#define VICTIM		"victim"
 
 /* @here has port 0. Nobody has the address @absent. */
 extern struct rdsx_addr here, server, absent;

@@ -165,6 +165,33 @@ CASE(ring_without_the_feature_is_as_before)
 	close(fd);
 }
 
+CASE(ring_hears_of_the_end_of_an_offer)
+{
+	int fd = open_with_tos(0, 0);
+	struct rdsx_ring *ring = ring_open(fd, RDSX_RING_FEATURE_EVENTS);
+	struct rdsx_sqe *sqe = rdsx_ring_get_sqe(ring);
+	static uint64_t words[2];
+	struct rdsx_msg msg;
+	uint64_t cookie;
+
+	CHECK_EQ(rdsx_set_event_mask(fd, EVENT(REGION_ENDED)), 0);
+	CHECK_EQ(rdsx_ring_add_buffer(ring, 0, words, sizeof(words)), 0);
+	rdsx_prep_offer(sqe, 0, (struct rdsx_slice){ 0, 8, 8 }, RDSX_USE_ONCE, 1);
+	rdsx_sqe_set_peer(sqe, &server);
+	CHECK_EQ(rdsx_ring_submit_and_wait(ring, 1, DEADLINE_MS), 0);
+	CHECK_EQ(rdsx_ring_peek_cqe(ring)->result, 8);
+	cookie = rdsx_ring_peek_cqe(ring)->cookie;
+	rdsx_ring_cqe_seen(ring);
+
+	post(ring, 0, 2);
+	msg = complete(ring, 2, 0);
+	CHECK_EQ(msg.event.event, RDSX_EVENT_REGION_ENDED);
+	CHECK_EQ(rdsx_event_cookie(&msg.event), cookie);
+	CHECK(!words[0] && words[1]);
+	rdsx_ring_close(ring);
+	close(fd);
+}
+
 CASE(ring_event_arguments)
 {
 	int fd = open_with_tos(0, 0);

@@ -110,6 +110,12 @@ CASE(late_watcher_hears_of_a_peer_that_is_down)
 	close(late);
 }
 
+/* The test has silenced the server, after a datagram. */
+CASE(dead_peer_is_down_for_a_late_watcher)
+{
+	expect_event(open_with_tos(RDSX_WATCH_PEERS, 0), RDSX_EVENT_PEER_DOWN, &server);
+}
+
 CASE(watch_arguments)
 {
 	struct rdsx_addr any = { .sa.sa_family = here.sa.sa_family }, foreign;

@@ -32,7 +32,6 @@ static void check_no_trace(struct channel ch)
 RDMA_CASE(registration_errors, RXE)
 {
 	struct channel ch = channel_open(), unbound = unbound_channel();
-	struct channel loopback = loopback_channel();
 	struct rds_iovec good = range_of(buffer_new(BLOCK, 0, 1));
 	const struct {
 		struct rds_iovec range;
@@ -54,7 +53,6 @@ RDMA_CASE(registration_errors, RXE)
 
 	for (enum method how = 0; how < NR_METHODS; how++) {
 		CHECK_ERRNO(try_register(unbound, how, good, 0, &cookie), ENOTCONN);
-		CHECK_ERRNO(try_register(loopback, how, good, 0, &cookie), EOPNOTSUPP);
 		CHECK_ERRNO(try_register(ch, how, good, 0, page_with(PROT_READ)), EFAULT);
 		for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 			if (!try_register(ch, how, bad[i].range, 0, &cookie) ||
@@ -113,7 +111,7 @@ RDMA_CASE(cookie_zero_probes_for_rdma, FABRICS)
 	CHECK_SYS(free_mr(channel_to(here, absent), 0, 0));
 	CHECK_SYS(free_mr(channel_to(here, absent), 0, RDS_RDMA_INVALIDATE));
 	CHECK_ERRNO(free_mr(unbound_channel(), 0, 0), EINVAL);
-	CHECK_ERRNO(free_mr(loopback_channel(), 0, 0), EINVAL);
+	CHECK_SYS(free_mr(loopback_channel(), 0, 0));
 }
 
 static void check_op_fails(struct channel ch, struct rds_rdma_args op, int error, int line)
@@ -159,7 +157,6 @@ RDMA_CASE(operation_errors, FABRICS | OWN)
 	CHECK_SPOILT(op.remote_vec.bytes = UINT64_MAX, EMSGSIZE);
 	CHECK_ERRNO(send_op(ch, 1, op_on(1, &read_only, OP_READ, 1)), EFAULT);
 	check_op_fails(unbound_channel(), op_on(1, &good, 0, 1), ENOTCONN, __LINE__);
-	check_op_fails(loopback_channel(), op_on(1, &good, 0, 1), EOPNOTSUPP, __LINE__);
 	check_no_trace(ch);
 }
 
@@ -167,15 +164,13 @@ RDMA_CASE(atomic_errors, RXE)
 {
 	struct rds_atomic_args args = { .cookie = 1, .flags = RDS_RDMA_NOTIFY_ME };
 	uintptr_t good = (uintptr_t)page_with(PROT_READ | PROT_WRITE);
-	struct channel ch = channel_open(), loopback = loopback_channel();
+	struct channel ch = channel_open();
 
 	for (int type = RDS_CMSG_ATOMIC_FADD; type <= RDS_CMSG_ATOMIC_CSWP; type++) {
 		args.local_addr = good + 4;
 		CHECK_ERRNO(send_cmsg(ch, 1, type, &args, sizeof(args)), EFAULT);
 		args.local_addr = (uintptr_t)page_with(PROT_READ);
 		CHECK_ERRNO(send_cmsg(ch, 1, type, &args, sizeof(args)), EFAULT);
-		args.local_addr = good;
-		CHECK_ERRNO(send_cmsg(loopback, 1, type, &args, sizeof(args)), EOPNOTSUPP);
 	}
 	check_no_trace(ch);
 }

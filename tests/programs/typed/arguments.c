@@ -130,6 +130,8 @@ CASE(each_call_takes_only_its_flags)
 			 refusal(flag, of_regions));
 		CHECK_EQ(rdsx_free_region(-1, 1, flag), refusal(flag, RDSX_INVALIDATE));
 		CHECK_EQ(rdsx_read(-1, &server, &word, 8, &op), refusal(flag, of_ops));
+		CHECK_EQ(rdsx_write(-1, &server, &word, 8, &op),
+			 refusal(flag, of_ops | RDSX_REPEATABLE));
 		CHECK_EQ(rdsx_fetch_add(-1, &server, 1, &word, &op), refusal(flag, of_ops));
 	}
 }

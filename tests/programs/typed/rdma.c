@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Regions and operations. A case named rdsx_ needs that module, atomic_ needs it at both ends, and
- * intree_ needs the other.
+ * intree_ needs the other. One named local_ needs a server on this host.
  */
 #include <poll.h>
 
@@ -183,13 +183,36 @@ CASE(atomic_operations)
 		 0);
 	expect_status(fd, 5, RDS_RDMA_SUCCESS);
 	CHECK_EQ(old, 10);
-	CHECK_EQ(rdsx_masked_fetch_add(fd, &server, 3, 0x80, &old, &op), -EOPNOTSUPP);
-	CHECK_EQ(rdsx_masked_compare_swap(fd, &server, 11, 0xff, 12, UINT64_MAX, &old, &op),
-		 -EOPNOTSUPP);
+	if (!rdsx_addr_same_host(&here, &server)) {
+		CHECK_EQ(rdsx_masked_fetch_add(fd, &server, 3, 0x80, &old, &op), -EOPNOTSUPP);
+		CHECK_EQ(rdsx_masked_compare_swap(fd, &server, 11, 0xff, 12, UINT64_MAX, &old, &op),
+			 -EOPNOTSUPP);
+	}
 
 	dump(fd, op.cookie, remote);
 	memcpy(&word, remote + op.offset, sizeof(word));
 	CHECK_EQ(word, 11);
+	close(fd);
+}
+
+CASE(local_masked_atomics)
+{
+	static uint64_t old __attribute__((aligned(8)));
+	int fd = open_at(&here, 0);
+	struct rdsx_op op = { .cookie = borrow(fd) };
+	uint64_t word = 0x01ff;
+
+	CHECK_EQ(rdsx_write(fd, &server, &word, sizeof(word), &op), 0);
+	expect_status(fd, 0, RDS_RDMA_SUCCESS);
+	CHECK_EQ(rdsx_masked_fetch_add(fd, &server, 3, 0x80, &old, &op), 0);
+	expect_status(fd, 0, RDS_RDMA_SUCCESS);
+	CHECK_EQ(old, 0x01ff);
+	CHECK_EQ(rdsx_masked_compare_swap(fd, &server, 0x7702, 0xff, 0x5555, 0xf000, &old, &op), 0);
+	expect_status(fd, 0, RDS_RDMA_SUCCESS);
+	CHECK_EQ(old, 0x0102);
+	CHECK_EQ(rdsx_read(fd, &server, &word, sizeof(word), &op), 0);
+	expect_status(fd, 0, RDS_RDMA_SUCCESS);
+	CHECK_EQ(word, 0x5102);
 	close(fd);
 }
 

@@ -234,7 +234,8 @@ CASE(rdsx_ring_gathers_a_header)
 	}
 	before = counter_read("send_zerocopy_bytes");
 	gather(&server, 16, page - 100, 20100);
-	CHECK_EQ(counter_read("send_zerocopy_bytes") - before, 20000);
+	CHECK_EQ(counter_read("send_zerocopy_bytes") - before,
+		 rdsx_addr_same_host(&here, &server) ? 0 : 20000);
 	end();
 }
 
