@@ -54,8 +54,8 @@ class Client:
     def __init__(self, store: "Store", node: int) -> None:
         self._calls, self._guest = store.calls, store.guests[node]
         self._input = f"/tmp/blocks.{next(_serials)}"
-        self.job = self._guest.spawn(
-            f"mkfifo {self._input}; exec <>{self._input}; echo; exec {store.command('client', node)}")
+        self.job = self._guest.spawn(f"mkfifo {self._input}; exec <>{self._input}; echo\n"
+                                     f"exec {store.command('client', node)}")
         self.job.wait_for_line(0)
         self.answers = 0
 

@@ -17,8 +17,12 @@ def words(manual: str) -> set[str]:
     return set(re.findall(r"\w+", re.sub(r"\\f.", " ", manual)))
 
 
+def code_of(source: Path) -> str:
+    return re.sub(r"/\*.*?\*/", "", source.read_text(), flags=re.S)
+
+
 def names_in(header: Path) -> set[str]:
-    return set(re.findall(NAME, re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.S)))
+    return set(re.findall(NAME, code_of(header)))
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +47,10 @@ def test_section_3_has_the_library() -> None:
     assert sorted(calls) == sorted(re.findall(r"^\.Fn (\w+)", synopsis, re.M))
 
     errors = {error for path in LIBRARY.glob("*.[ch]")
-              for error in re.findall(r"-(E[A-Z]+)\b", path.read_text())}
+              for error in re.findall(r"(?<![=!]= )-(E[A-Z]+)\b", code_of(path))}
     assert errors and not errors - words(text.split(".Sh ERRORS")[1])
 
 
 def test_manual_has_no_name_that_is_gone(section7: str) -> None:
     known = names_in(LIBRARY / "librdsx.h") | names_in(host.CHECKOUT / "include/uapi/linux/rdsx.h")
-    assert not {word for word in words(section7 + LIBRDSX) if word.startswith("RDSX_")} - known
+    assert not {word for word in words(section7 + LIBRDSX) if re.match("RDSX_.", word)} - known
