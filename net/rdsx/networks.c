@@ -7,7 +7,7 @@
 
 struct rdsx_networks rdsx_rail_networks, rdsx_drained_networks;
 
-static DEFINE_SPINLOCK(rdsx_networks_lock); /* innermost */
+static DEFINE_SPINLOCK(rdsx_networks_lock); /* bottom halves off; innermost */
 
 /* Whether @ip is in @prefix, and of its family. */
 bool rdsx_prefix_has(const struct rdsx_prefix *prefix, const struct in6_addr *ip)
@@ -21,12 +21,12 @@ int rdsx_networks_find(const struct rdsx_networks *networks, const struct in6_ad
 {
 	int found = -ENOENT, i;
 
-	spin_lock(&rdsx_networks_lock);
+	spin_lock_bh(&rdsx_networks_lock);
 	for (i = networks->count - 1; i >= 0; i--) {
 		if (rdsx_prefix_has(&networks->prefixes[i], ip))
 			found = i;
 	}
-	spin_unlock(&rdsx_networks_lock);
+	spin_unlock_bh(&rdsx_networks_lock);
 	return found;
 }
 
@@ -60,9 +60,9 @@ int rdsx_networks_parse(struct rdsx_networks *networks, char *text)
 			      !rdsx_prefix_parse(&parsed.prefixes[parsed.count++], word)))
 			return -EINVAL;
 	}
-	spin_lock(&rdsx_networks_lock);
+	spin_lock_bh(&rdsx_networks_lock);
 	*networks = parsed;
-	spin_unlock(&rdsx_networks_lock);
+	spin_unlock_bh(&rdsx_networks_lock);
 	return 0;
 }
 
@@ -73,7 +73,7 @@ void rdsx_networks_print(const struct rdsx_networks *networks, char *text)
 	char *end = text + RDSX_NETWORKS_TEXT;
 
 	*text = '\0';
-	spin_lock(&rdsx_networks_lock);
+	spin_lock_bh(&rdsx_networks_lock);
 	for (; prefix < networks->prefixes + networks->count; prefix++) {
 		const char *space = prefix == networks->prefixes ? "" : " ";
 
@@ -84,5 +84,5 @@ void rdsx_networks_print(const struct rdsx_networks *networks, char *text)
 			text += scnprintf(text, end - text, "%s%pI6c/%u", space, &prefix->ip,
 					  prefix->len);
 	}
-	spin_unlock(&rdsx_networks_lock);
+	spin_unlock_bh(&rdsx_networks_lock);
 }

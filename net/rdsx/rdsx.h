@@ -54,6 +54,8 @@ union rdsx_sockaddr {
 extern struct workqueue_struct *rdsx_wq;
 /* For teardown that may block for minutes, and must not hold up the rest. */
 extern struct workqueue_struct *rdsx_close_wq;
+/* For probing routes. Dialers wait for that to end, and may fill rdsx_wq meanwhile. */
+extern struct workqueue_struct *rdsx_routes_wq;
 
 static inline u32 rdsx_charge(u32 len, size_t footprint)
 {

@@ -176,6 +176,7 @@ static bool parse_tuned(const u8 *in, u32 len)
 	case RDSX_TUNED_REQUEST:
 		return parse_request(in, len);
 	case RDSX_TUNED_RESPONSE:
+	case RDSX_TUNED_CONTROL_RESPONSE:
 		return parse_response(in, len);
 	default:
 		assert(header.type == RDSX_TUNED_ACK || header.type == RDSX_TUNED_MOVE ||

@@ -11,7 +11,7 @@ enum rdsx_rank {
 	RDSX_RANK_USELESS,	/* not allowed, or our own port is down */
 	RDSX_RANK_DOWN,
 	RDSX_RANK_DRAINED,
-	RDSX_RANK_UNTRIED,
+	RDSX_RANK_UNSURE,	/* untried, or slow to answer */
 	RDSX_RANK_RECOVERING,
 	RDSX_RANK_SETTLED,
 };
@@ -26,30 +26,34 @@ static enum rdsx_rank rdsx_route_rank(const struct rdsx_routes *routes, int inde
 		return RDSX_RANK_DOWN;
 	if (rdsx_route_flags(routes, index) & RDSX_RAIL_DRAINED)
 		return RDSX_RANK_DRAINED;
-	if (route->health == RDSX_ROUTE_UNTRIED)
-		return RDSX_RANK_UNTRIED;
+	if (route->health == RDSX_ROUTE_UNTRIED || route->suspect || route->misses)
+		return RDSX_RANK_UNSURE;
 	return rdsx_route_settled(route) ? RDSX_RANK_SETTLED : RDSX_RANK_RECOVERING;
 }
 
-static enum rdsx_rank rdsx_routes_best_rank(const struct rdsx_routes *routes)
+/* A bit for each rank that some route has. */
+static unsigned long rdsx_routes_ranks(const struct rdsx_routes *routes)
 {
-	enum rdsx_rank best = RDSX_RANK_USELESS;
+	unsigned long ranks = 0;
 	int index;
 
 	for (index = 0; index < RDSX_ROUTES_MAX; index++)
-		best = max(best, rdsx_route_rank(routes, index));
-	return best;
+		ranks |= BIT(rdsx_route_rank(routes, index));
+	return ranks;
 }
 
-/* The @nth route of @rank, counted round. With @apart, of those that have no port in common. */
-static int rdsx_routes_deal(const struct rdsx_routes *routes, enum rdsx_rank rank, u32 nth,
-			    bool apart)
+/*
+ * The @nth route of @rank from the index @first on, counted round; or 0 if there is none. With
+ * @apart, of those that have no port in common.
+ */
+static int rdsx_routes_deal(const struct rdsx_routes *routes, enum rdsx_rank rank, int first,
+			    u32 nth, bool apart)
 {
 	u32 ours_taken = 0, theirs_taken = 0, count = 0;
 	u8 hand[RDSX_ROUTES_MAX];
 	int index;
 
-	for (index = 0; index < RDSX_ROUTES_MAX; index++) {
+	for (index = first; index < RDSX_ROUTES_MAX; index++) {
 		u32 ours = BIT(index / RDSX_RAILS_MAX), theirs = BIT(index % RDSX_RAILS_MAX);
 
 		if (rdsx_route_rank(routes, index) != rank ||
@@ -81,16 +85,16 @@ u64 rdsx_routes_choose(struct rdsx_routes *routes, u32 flow, u32 failures, bool 
 	u64 token;
 
 	spin_lock(&routes->lock);
-	best = rdsx_routes_best_rank(routes);
+	best = __fls(rdsx_routes_ranks(routes));
 	index = keep ? rdsx_route_find(routes, via) : -1;
 	if (index < 0 || rdsx_route_rank(routes, index) <= RDSX_RANK_DOWN)
-		index = rdsx_routes_deal(routes, best, flow + failures, !failures);
+		index = rdsx_routes_deal(routes, best, 0, flow + failures, !failures);
 	/* A peer that has restarted can be reached only on the first. */
 	if (best == RDSX_RANK_USELESS || (best == RDSX_RANK_DOWN && !(failures % 2) &&
 					  rdsx_route_rank(routes, 0) == best))
 		index = 0;
 	else if (best == RDSX_RANK_DOWN)
-		index = rdsx_routes_deal(routes, best, failures / 2, false);
+		index = rdsx_routes_deal(routes, best, 1, failures / 2, false);
 	rdsx_route_name(routes, index, via);
 	token = routes->theirs.token;
 	spin_unlock(&routes->lock);
@@ -100,12 +104,13 @@ u64 rdsx_routes_choose(struct rdsx_routes *routes, u32 flow, u32 failures, bool 
 static enum rdsx_route_advice __rdsx_routes_advise(const struct rdsx_routes *routes, u32 flow,
 						   int index)
 {
-	enum rdsx_rank best = rdsx_routes_best_rank(routes), rank;
+	unsigned long ranks = rdsx_routes_ranks(routes);
+	enum rdsx_rank best = __fls(ranks), rank;
 
 	if (!routes->ours.rails.count)
 		return RDSX_ROUTE_DISOWNED;
 	if (index < 0)
-		return RDSX_ROUTE_LEAVE;
+		return RDSX_ROUTE_FAILING;
 
 	rank = rdsx_route_rank(routes, index);
 	if (best <= RDSX_RANK_DOWN)
@@ -116,9 +121,9 @@ static enum rdsx_route_advice __rdsx_routes_advise(const struct rdsx_routes *rou
 		return rdsx_route_outlived(routes, index) ? RDSX_ROUTE_FAILING : RDSX_ROUTE_STAY;
 	if (rank == RDSX_RANK_DRAINED && best >= RDSX_RANK_RECOVERING)
 		return RDSX_ROUTE_LEAVE;
-	if (best == RDSX_RANK_SETTLED && rank != RDSX_RANK_UNTRIED &&
+	if (best == RDSX_RANK_SETTLED && !(ranks & BIT(RDSX_RANK_UNSURE)) &&
 	    ipv6_addr_cmp(&routes->name.local, &routes->name.peer) < 0 &&
-	    rdsx_routes_deal(routes, best, flow, true) != index)
+	    rdsx_routes_deal(routes, best, 0, flow, true) != index)
 		return RDSX_ROUTE_BALANCE;
 	return RDSX_ROUTE_STAY;
 }

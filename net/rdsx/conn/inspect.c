@@ -51,7 +51,8 @@ const char *rdsx_failure_name(enum rdsx_failure failure)
 	return rdsx_failure_names[failure];
 }
 
-static void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *report)
+/* Fills in @report. The caller keeps the conn. Process context; takes the flow's lock. */
+void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *report)
 {
 	const struct rdsx_dialer *dialer = rdsx_dialer_of(flow);
 	const struct rdsx_session *session = &flow->session;
@@ -65,6 +66,7 @@ static void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *re
 		.protocol = conn->loopback ? "loopback" : "none",
 		.last_failure = rdsx_failure_names[READ_ONCE(dialer->last_failure)],
 		.flow = flow->index,
+		.nr_flows = 1,
 		.loopback = conn->loopback,
 		.connecting = state != RDSX_CONN_IDLE && state != RDSX_CONN_UP,
 		.up = state == RDSX_CONN_UP,
@@ -90,6 +92,7 @@ static void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *re
 	report->peer_congested = flow->congested_words;
 	report->tx_messages = flow->tx.sent.messages;
 	report->tx_bytes = flow->tx.sent.bytes;
+	report->stats = flow->stats;
 	report->resends = flow->tx.resends;
 	report->round_trip_us = DIV_ROUND_UP_ULL(flow->tx.round_trip, NSEC_PER_USEC);
 	if (session->live) {
@@ -107,6 +110,7 @@ static void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *re
 static void rdsx_report_add(struct rdsx_conn_report *sum, const struct rdsx_conn_report *flow)
 {
 	sum->flow += flow->up;
+	sum->nr_flows++;
 	sum->stalled |= flow->stalled;
 	sum->parked |= flow->parked;
 	sum->peer_congested |= flow->peer_congested;
@@ -119,9 +123,11 @@ static void rdsx_report_add(struct rdsx_conn_report *sum, const struct rdsx_conn
 	sum->resends += flow->resends;
 	sum->backlog += flow->backlog;
 	sum->unacked += flow->unacked;
+	rdsx_stats_add(&sum->stats, &flow->stats);
 }
 
-static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report)
+/* The same for all flows of @conn. */
+void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report)
 {
 	struct rdsx_flow *flow, *best = &conn->first.flow;
 	struct rdsx_conn_report other;
@@ -190,7 +196,8 @@ static const char *rdsx_route_state_name(const struct rdsx_routes *routes, int i
 
 static const char *rdsx_route_cause_name(const struct rdsx_routes *routes, int index)
 {
-	u8 ours = rdsx_route_local(routes, index)->flags, theirs = rdsx_route_peer(routes, index)->flags;
+	u8 ours = rdsx_route_local(routes, index)->flags;
+	u8 theirs = rdsx_route_peer(routes, index)->flags;
 
 	if ((ours | theirs) & RDSX_RAIL_DOWN)
 		return ours & RDSX_RAIL_DOWN ? "local-port" : "peer-port";
@@ -218,9 +225,8 @@ static u32 rdsx_route_count_flows(struct rdsx_routes *routes, const struct rdsx_
 	return count;
 }
 
-/* Returns false if there is no such route. Under the namespace's mutex. */
-static bool rdsx_route_describe(struct rdsx_routes *routes, int index,
-				struct rdsx_route_report *report)
+/* Fills in @report, or returns false if there is no such route. Under the namespace's mutex. */
+bool rdsx_route_report(struct rdsx_routes *routes, int index, struct rdsx_route_report *report)
 {
 	const struct rdsx_route *route = &routes->routes[index];
 	bool allowed;
@@ -245,13 +251,15 @@ static bool rdsx_route_describe(struct rdsx_routes *routes, int index,
 void rdsx_net_report_routes(struct rdsx_net *net, rdsx_route_report_fn visit, void *arg)
 {
 	struct rdsx_route_report report;
+	struct rdsx_routes *routes;
 	struct rb_node *node;
 	int index;
 
 	mutex_lock(&net->mutex);
 	for (node = rb_first(&net->routes); node; node = rb_next(node)) {
+		routes = rb_entry(node, struct rdsx_routes, node);
 		for (index = 0; index < RDSX_ROUTES_MAX; index++) {
-			if (rdsx_route_describe(rb_entry(node, struct rdsx_routes, node), index, &report))
+			if (rdsx_route_report(routes, index, &report))
 				visit(arg, &report);
 		}
 		cond_resched();

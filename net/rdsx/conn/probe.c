@@ -12,8 +12,8 @@
 #include "conn/attempt.h"
 #include "conn/routes.h"
 
-/* How many probes a namespace has at once. Each holds a QP. */
-#define RDSX_PROBES_MAX		64
+/* How many probes a namespace has at once. Each holds a QP. Routes in doubt get only half. */
+#define RDSX_PROBES_MAX		128
 #define RDSX_PROBES_FULL_DELAY	DIV_ROUND_UP(HZ, 50)
 
 /**
@@ -25,7 +25,6 @@
  * @began: when, in jiffies
  * @deadline: by when it is to be answered
  * @hurry_at: the same if the route is suspect, since another has answered; else @deadline
- * @over: it has had its verdict, and belongs to @close
  * @close: closes @link, which may block for long
  */
 struct rdsx_probe {
@@ -36,7 +35,6 @@ struct rdsx_probe {
 	unsigned long began;
 	unsigned long deadline;
 	unsigned long hurry_at;
-	bool over;
 	struct work_struct close;
 };
 
@@ -57,7 +55,7 @@ static void rdsx_probe_close(struct work_struct *work)
 		probe->link->ops->close(probe->link);
 	atomic_dec(&routes->laddr->net->nr_probes);
 	spin_lock(&routes->lock);
-	routes->probes[probe->slot] = NULL;
+	routes->nr_probes--;
 	rdsx_routes_kick(routes);
 	spin_unlock(&routes->lock);
 	kfree(probe);
@@ -67,7 +65,7 @@ static void rdsx_probe_close(struct work_struct *work)
 
 static void rdsx_probe_end(struct rdsx_probe *probe)
 {
-	probe->over = true;
+	probe->routes->probes[probe->slot] = NULL;
 	queue_work(rdsx_close_wq, &probe->close);
 }
 
@@ -92,6 +90,24 @@ static void rdsx_routes_hurry(struct rdsx_routes *routes, const struct rdsx_prob
 
 		if (probe && time_before(soon, probe->hurry_at))
 			probe->hurry_at = soon;
+		/* With very many peers, there may have been no room for its probe. */
+		if (!probe && routes->routes[slot].suspect && routes->routes[slot].probe_now &&
+		    atomic_read(&routes->laddr->net->nr_probes) >= RDSX_PROBES_MAX / 2)
+			rdsx_route_set_down(routes, slot, answered->began);
+	}
+}
+
+/* A route has been found dead. Those that share a port with it are no better if they are late too. */
+static void rdsx_routes_suspect_late(struct rdsx_routes *routes)
+{
+	int slot;
+
+	for (slot = 0; slot < RDSX_ROUTES_MAX; slot++) {
+		const struct rdsx_probe *probe = routes->probes[slot];
+		struct rdsx_route *route = &routes->routes[slot];
+
+		if (probe && route->health == RDSX_ROUTE_UP && probe->hurry_at != probe->deadline)
+			route->suspect = true;
 	}
 }
 
@@ -109,25 +125,38 @@ static long rdsx_probe_judge(struct rdsx_routes *routes, struct rdsx_probe *prob
 	}
 	route = &routes->routes[index];
 	left = (route->suspect ? probe->hurry_at : probe->deadline) - jiffies;
-	if (left > 0 && !rdsx_link_failure(link) && !rdsx_link_established(link))
-		return left;
+	if (!rdsx_link_failure(link) && !rdsx_link_established(link)) {
+		/* Its packets may have been lost before a repair, so another takes its place. */
+		if (route->health == RDSX_ROUTE_DOWN && route->probe_now) {
+			rdsx_probe_end(probe);
+			return 1;
+		}
+		if (left > 0)
+			return left;
+	}
 
+	smp_rmb(); /* pairs with the cmpxchg of rdsx_link_fail() */
 	if (READ_ONCE(link->answered)) {
-		rdsx_route_set_up(routes, index);
+		/* A port may have gone down since the answer left. */
+		if (route->health != RDSX_ROUTE_DOWN || !time_before(probe->began, route->since))
+			rdsx_route_set_up(routes, index);
 		rdsx_routes_hurry(routes, probe);
 	} else if (rdsx_link_failure(link) == RDSX_FAIL_NO_RESOURCES ||
 		   (route->health == RDSX_ROUTE_UP && time_after(route->heard_at, probe->began))) {
 		route->suspect = false;
 	} else {
+		if (route->suspect)
+			rdsx_routes_suspect_late(routes);
 		/* Nothing repeats a lost packet of a probe, so one alone is no proof. */
 		if (route->suspect || route->misses)
 			rdsx_route_set_down(routes, index, probe->began);
 		route->misses += route->misses < U8_MAX;
 	}
-	route->probe_now = false;
+	/* An answer from before another route failed does not show that this one outlives it. */
+	route->probe_now &= route->health == RDSX_ROUTE_UP && !route->misses;
 	route->probe_at = jiffies + rdsx_route_probe_period(route);
 	rdsx_probe_end(probe);
-	return LONG_MAX;
+	return 1;
 }
 
 /* In how many jiffies a route is to be probed. */
@@ -136,20 +165,21 @@ static long rdsx_route_until_probe(const struct rdsx_routes *routes, int index)
 	const struct rdsx_route *route = &routes->routes[index];
 
 	if (!route->allowed || !routes->theirs.token || !routes->ours.rails.count ||
-	    routes->closing || routes->probes[index] ||
-	    (rdsx_route_flags(routes, index) & RDSX_RAIL_DOWN))
+	    routes->closing || routes->nr_probes >= 2 * RDSX_ROUTES_MAX ||
+	    (rdsx_route_local(routes, index)->flags & RDSX_RAIL_DOWN))
 		return LONG_MAX;
 	if (route->probe_now)
 		return 0;
-	if (time_after_eq(jiffies, routes->wanted_until))
+	if (time_after_eq(jiffies, routes->wanted_until) ||
+	    (rdsx_route_peer(routes, index)->flags & RDSX_RAIL_DOWN))
 		return LONG_MAX;
 	return time_in_range(route->probe_at, jiffies, jiffies + RDSX_PROBE_IDLE) ?
 	       route->probe_at - jiffies : 0;
 }
 
-/* Sends a probe by @via. Returns false if it has to wait. */
+/* Sends a probe by @via, if the namespace has fewer than @most. Returns false if it has to wait. */
 static bool rdsx_probe_begin(struct rdsx_routes *routes, int slot, const struct rdsx_conn_name *via,
-			     u64 token)
+			     u64 token, int most)
 {
 	const struct rdsx_cm_params params = {
 		.from = routes->name.local,
@@ -161,11 +191,10 @@ static bool rdsx_probe_begin(struct rdsx_routes *routes, int slot, const struct 
 	};
 	struct rdsx_cm_data request = { .small_packets = true, .peer = routes->peer_id };
 	struct rdsx_net *net = routes->laddr->net;
-	struct rdsx_probe *probe;
+	struct rdsx_probe *probe = NULL;
 
-	if (!atomic_add_unless(&net->nr_probes, 1, RDSX_PROBES_MAX))
-		return false;
-	probe = kzalloc(sizeof(*probe), GFP_KERNEL);
+	if (atomic_inc_return(&net->nr_probes) <= most && __ratelimit(&routes->pace))
+		probe = kzalloc(sizeof(*probe), GFP_KERNEL);
 	if (!probe) {
 		atomic_dec(&net->nr_probes);
 		return false;
@@ -180,10 +209,11 @@ static bool rdsx_probe_begin(struct rdsx_routes *routes, int slot, const struct 
 	rdsx_cm_data_encode(&request, &params);
 	probe->link = net->transport->connect(net->transport, via, &request, &rdsx_probe_upcalls,
 					      routes);
-	rdsx_count(route_probes);
+	rdsx_net_count(routes->laddr->net, route_probes);
 
 	spin_lock(&routes->lock);
 	routes->probes[slot] = probe;
+	routes->nr_probes++;
 	routes->routes[slot].probe_now = false;
 	routes->routes[slot].probe_at = jiffies + HZ;
 	spin_unlock(&routes->lock);
@@ -194,23 +224,26 @@ static bool rdsx_probe_begin(struct rdsx_routes *routes, int slot, const struct 
 static long rdsx_route_probe(struct rdsx_routes *routes, int index)
 {
 	struct rdsx_conn_name via = routes->name;
+	const struct rdsx_route *route = &routes->routes[index];
 	struct rdsx_probe *probe;
 	long delay;
 	u64 token;
+	int most;
 
 	spin_lock(&routes->lock);
 	probe = routes->probes[index];
-	if (probe && !probe->over)
+	if (probe)
 		delay = rdsx_probe_judge(routes, probe);
 	else
 		delay = rdsx_route_until_probe(routes, index);
 	rdsx_route_name(routes, index, &via);
 	token = routes->theirs.token;
+	most = RDSX_PROBES_MAX >> (route->suspect || route->health == RDSX_ROUTE_DOWN);
 	spin_unlock(&routes->lock);
 
 	if (delay)
 		return delay;
-	return rdsx_probe_begin(routes, index, &via, token) ? 1 : RDSX_PROBES_FULL_DELAY;
+	return rdsx_probe_begin(routes, index, &via, token, most) ? 1 : RDSX_PROBES_FULL_DELAY;
 }
 
 static void rdsx_route_log(const struct rdsx_routes *routes, const struct rdsx_conn_name *via,
@@ -244,9 +277,9 @@ static void rdsx_route_report(struct rdsx_routes *routes, int index)
 		return;
 
 	if (up)
-		rdsx_count(route_regained);
+		rdsx_net_count(routes->laddr->net, route_regained);
 	else
-		rdsx_count(route_lost);
+		rdsx_net_count(routes->laddr->net, route_lost);
 	rdsx_route_log(routes, &via, up);
 	list_for_each_entry(conn, &routes->conns, routes_entry)
 		laddr->net->upcalls->rail_changed(laddr, &conn->name, &via.local, &via.peer, up);
@@ -286,7 +319,7 @@ void rdsx_routes_work(struct work_struct *work)
 	if (changed)
 		rdsx_routes_announce(routes);
 	if (delay != LONG_MAX)
-		queue_delayed_work(rdsx_wq, &routes->work, delay);
+		queue_delayed_work(rdsx_routes_wq, &routes->work, delay);
 }
 
 static bool rdsx_routes_have_probes(struct rdsx_routes *routes)
@@ -294,7 +327,7 @@ static bool rdsx_routes_have_probes(struct rdsx_routes *routes)
 	bool any;
 
 	spin_lock(&routes->lock);
-	any = memchr_inv(routes->probes, 0, sizeof(routes->probes));
+	any = routes->nr_probes;
 	spin_unlock(&routes->lock);
 	return any;
 }

@@ -6,6 +6,7 @@
 #include "flow/flow.h"
 
 void __rdsx_rdma_run(struct rdsx_flow *flow);
+void rdsx_rdma_issued(struct rdsx_flow *flow);
 void rdsx_rdma_report(struct rdsx_flow *flow, struct list_head *done);
 bool rdsx_rdma_use_revoked_key(struct rdsx_flow *flow, bool unacked);
 bool rdsx_rdma_bulk(struct rdsx_flow *flow);

@@ -14,10 +14,11 @@
  * @deep_rings: the peer is expected to send without credits
  * @small_frames: take no frame that would need adjacent pages
  * @small_packets: the path has lost long packets, so use an MTU that every Ethernet carries
+ * @adapter_atomics: the peer cannot ask the CPU for an atomic, so the QP allows them
  * @peer: the number by which regions know the peer
  * @vector: picks the link's poller
  *
- * The last five are not sent, and are set only in our own requests and accepts.
+ * The last six are not sent, and are set only in our own requests and accepts.
  */
 struct rdsx_cm_data {
 	u8 len;
@@ -25,6 +26,7 @@ struct rdsx_cm_data {
 	bool deep_rings;
 	bool small_frames;
 	bool small_packets;
+	bool adapter_atomics;
 	u32 peer;
 	u32 vector;
 };

@@ -55,7 +55,7 @@ static struct rdsx_mr_pool *rdsx_rdma_net_pool(struct rdsx_transport *transport,
 	struct rdsx_rdma_net *rdma = container_of(transport, struct rdsx_rdma_net, transport);
 	struct rdsx_mr_pool *pool = rdsx_rdma_net_any_pool(rdma, addr, via);
 
-	if (!IS_ERR(pool))
+	if (!IS_ERR(pool) || !via)
 		return pool;
 	mod_delayed_work(rdsx_wq, &rdma->scan, 0);
 	flush_delayed_work(&rdma->scan);

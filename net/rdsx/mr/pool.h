@@ -64,6 +64,8 @@ struct rdsx_readers {
  * @user: who is charged for it while it is in use
  * @access: what peers may do, in RDSX_ACCESS_ bits; set by the registering task
  * @use_once: free it when a message says that it has been used
+ * @to_adapter: its cookie has been sent to a peer that may do atomics by adapter
+ * @adapter_atomics: a peer has been told to do so, and from now on all must
  * @urgent: invalidate it as soon as it is freed
  * @cpu_owns: its DMA mapping is synced for the CPU
  * @grace_until: no invalidation before, unless asked for
@@ -93,6 +95,8 @@ struct rdsx_region {
 	struct rdsx_user *user;
 	u8 access;
 	bool use_once;
+	bool to_adapter;
+	bool adapter_atomics;
 	bool urgent;
 	bool cpu_owns;
 	unsigned long grace_until;

@@ -406,7 +406,8 @@ void rdsx_region_detach(struct rdsx_region *region)
 
 	rcu_read_lock();
 	spin_lock_bh(&shard->lock);
-	if (!region->cpu_owns)
+	/* A WRITE may have landed since the last sync, unless its owner has the pages back. */
+	if (region->state == RDSX_REGION_IN_USE)
 		rdsx_region_sync(region, true);
 	rdsx_pin_unmap_pages(region->pin, rdsx_region_device(region));
 	region->pin->unfenced |= !!err;

@@ -297,6 +297,8 @@ static u64 rdsx_region_hand_over(struct rdsx_region *region, const struct rdsx_m
 {
 	region->owner = request->owner;
 	region->peer = request->peer;
+	region->to_adapter = request->to_adapter;
+	region->adapter_atomics = false;
 	region->user = request->user;
 	region->use_once = request->flags & RDS_RDMA_USE_ONCE;
 	region->urgent = request->flags & RDS_RDMA_INVALIDATE;

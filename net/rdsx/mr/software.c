@@ -16,16 +16,23 @@ static bool rdsx_region_admits(const struct rdsx_region *region,
 	       (requester->queue && requester->queue->pool == region->shard->pool);
 }
 
-/* Whether some peer may be changing words of @region by adapter, so that the CPU must not. */
-static bool rdsx_region_has_adapter_atomics(const struct rdsx_region *region)
+/*
+ * Whether some peer may be changing words of @region by adapter, so that the CPU must not. A cookie
+ * that no message has carried may have gone to any peer, in a payload.
+ */
+static bool rdsx_region_has_adapter_atomics(const struct rdsx_region *region,
+					    const struct rdsx_requester *requester)
 {
-	const struct rdsx_mr_pool *pool = region->shard->pool;
-
-	return region->mr && (region->register_wr.access & IB_ACCESS_REMOTE_ATOMIC) &&
-	       READ_ONCE(pool->atomic_links);
+	if (!region->mr || !(region->register_wr.access & IB_ACCESS_REMOTE_ATOMIC))
+		return false;
+	if (region->adapter_atomics)
+		return true;
+	return READ_ONCE(region->shard->pool->atomic_links) &&
+	       (region->peer == RDSX_NO_PEER ||
+		(region->to_adapter && region->peer != requester->queue->peer));
 }
 
-static int rdsx_region_check(const struct rdsx_region *region,
+static int rdsx_region_check(struct rdsx_region *region,
 			     const struct rdsx_requester *requester,
 			     const struct rdsx_transfer *transfer, u32 total)
 {
@@ -41,7 +48,10 @@ static int rdsx_region_check(const struct rdsx_region *region,
 		return 0;
 	if (!IS_ALIGNED(transfer->remote, sizeof(u64)))
 		return -EACCES;
-	return requester->addr && rdsx_region_has_adapter_atomics(region) ? -EBUSY : 0;
+	if (!requester->queue || !rdsx_region_has_adapter_atomics(region, requester))
+		return 0;
+	region->adapter_atomics |= transfer->can_post;
+	return -EBUSY;
 }
 
 /* Does the masked atomic of @transfer on @target, and stores the old value in @value. */
@@ -97,16 +107,15 @@ static void rdsx_region_access(const struct rdsx_region *region,
 		void *target = kmap_local_page(region->pin->pages[at >> PAGE_SHIFT]);
 
 		target += offset_in_page(at);
-		if (transfer->kind == RDSX_READ) {
+		/* A peer's WRITE may have come just before, by adapter. */
+		if (from_peer && transfer->kind != RDSX_WRITE && (region->access & RDSX_ACCESS_WRITE))
+			rdsx_region_sync_part(region, &cursor, offset, target, part, true);
+		if (transfer->kind == RDSX_READ)
 			memmove(bytes, target, part);
-		} else if (transfer->kind == RDSX_WRITE) {
+		else if (transfer->kind == RDSX_WRITE)
 			memmove(target, bytes, part);
-		} else {
-			/* The peer's WRITE may have come just before, by adapter. */
-			if (from_peer)
-				rdsx_region_sync_part(region, &cursor, offset, target, part, true);
+		else
 			rdsx_apply_atomic(transfer, target, bytes);
-		}
 		/* Where DMA is not coherent, the next sync for the CPU would undo this. */
 		if (transfer->kind != RDSX_READ)
 			rdsx_region_sync_part(region, &cursor, offset, target, part, false);

@@ -39,6 +39,7 @@ enum rdsx_transfer_state {
  * @repeatable: a WRITE that the program has marked as safe to repeat
  * @repeated: it may have run on an earlier link, and goes in frames from now on
  * @if_use_once: and is to run only if its region is use-once
+ * @can_post: a peer's atomic, which it will post to its adapter if it is sent back
  * @framed: it goes in frames on this link, and proto/framed.c stands in for the link below
  * @status: why a framed one has FAILED, as one of RDS_RDMA_REMOTE_ERROR and its kin
  * @compare_add: the value to compare with, or to add, as in &struct ib_atomic_wr
@@ -65,6 +66,7 @@ struct rdsx_transfer {
 	bool repeatable;
 	bool repeated;
 	bool if_use_once;
+	bool can_post;
 	bool framed;
 	u8 status;
 	u64 compare_add;

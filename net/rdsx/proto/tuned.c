@@ -167,7 +167,7 @@ static void rdsx_tuned_fill_data(struct rdsx_flow *flow, struct rdsx_frame *fram
 		message = rdsx_tuned_add_record(flow, frame, false);
 	}
 	if (header->flags & RDSX_TUNED_ACK_NOW)
-		rdsx_count(send_ack_required);
+		rdsx_net_count(flow, send_ack_required);
 }
 
 /* With @hold, whether there is a full frame of data; otherwise, whether there is any. */
@@ -267,6 +267,9 @@ static u8 rdsx_tuned_next_type(struct rdsx_flow *flow, bool hold)
 		if (!session->tuned.starved)
 			rdsx_count(ib_tx_throttle);
 		session->tuned.starved = true;
+		/* The peer may be withholding them for a full socket, but keeps no response. */
+		if (unlikely(session->framed.nr_answers) && credits->ours.control > 1)
+			return RDSX_TUNED_CONTROL_RESPONSE;
 	}
 	if (unlikely(session->tuned.returning) && credits->ours.data > RDSX_WINDOW_IDLE)
 		return RDSX_TUNED_RETURN;
@@ -324,6 +327,9 @@ static noinline void rdsx_tuned_fill(struct rdsx_flow *flow, struct rdsx_frame *
 		rdsx_tuned_begin_data(&session->tuned, &header);
 		rdsx_framed_fill(flow, frame, type);
 		break;
+	case RDSX_TUNED_CONTROL_RESPONSE:
+		rdsx_framed_fill(flow, frame, RDSX_TUNED_RESPONSE);
+		break;
 	case RDSX_TUNED_ADDRESSES:
 	case RDSX_TUNED_MOVE:
 		rdsx_rails_fill(flow, frame, type);
@@ -375,7 +381,7 @@ static bool rdsx_tuned_send_lone(struct rdsx_flow *flow, struct rdsx_tx_msg *mes
 	rdsx_tuned_begin_data(&session->tuned, &header);
 	if (message->ack_now) {
 		header.flags |= RDSX_TUNED_ACK_NOW;
-		rdsx_count(send_ack_required);
+		rdsx_net_count(flow, send_ack_required);
 	}
 	raw = rdsx_frame_put(frame, RDSX_TUNED_HEADER_LEN + record + envelope->len);
 	rdsx_record_encode(raw + RDSX_TUNED_HEADER_LEN, envelope);
@@ -479,7 +485,7 @@ rdsx_tuned_take_map(struct rdsx_flow *flow, const u8 *body, u32 len)
 		return fault;
 	if (rdsx_peer_map_replace(flow, range.first, range.end, rdsx_tuned_map_word, &range))
 		rdsx_rx_break(flow, RDSX_FAIL_NO_RESOURCES);
-	rdsx_count(cong_update_received);
+	rdsx_net_count(flow, cong_update_received);
 	return RDSX_WIRE_OK;
 }
 
@@ -605,7 +611,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_flow *flow,
 	summary->starved |= !!(header->flags & RDSX_TUNED_STARVED);
 	if (header->flags & RDSX_TUNED_ACK_NOW) {
 		summary->ack_now = true;
-		rdsx_count(recv_ack_required);
+		rdsx_net_count(flow, recv_ack_required);
 	}
 	return RDSX_WIRE_OK;
 }
@@ -629,6 +635,7 @@ static noinline enum rdsx_wire_fault rdsx_tuned_take_other(struct rdsx_flow *flo
 		return rdsx_rails_take(flow, type, body, len);
 	case RDSX_TUNED_REQUEST:
 	case RDSX_TUNED_RESPONSE:
+	case RDSX_TUNED_CONTROL_RESPONSE:
 		if (flow->rx.window < RDSX_WINDOW_MIN)
 			rdsx_window_set(flow, RDSX_WINDOW_MIN);
 		return rdsx_framed_take(flow, type, body, len);
