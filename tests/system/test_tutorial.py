@@ -53,11 +53,12 @@ def kill_a_client(store: Store) -> None:
         client = Client(store, 1)
         store.servers[2].signal(signal.SIGSTOP)
         put = client.begin(ORPHAN, put=True)
-        wait_until(lambda: store.has(0, ORPHAN, put.text), "the put has begun")
+        wait_until(lambda: all(store.has(node, ORPHAN, put.text) for node in (0, 1)), "two have it")
         client.job.kill()
         store.servers[2].signal(signal.SIGCONT)
-    assert Client(store, 2).ask(ORPHAN) == put.text
-    assert store.has(2, ORPHAN, put.text)
+    reader = Client(store, 2)
+    assert reader.ask(ORPHAN) == put.text
+    wait_until(lambda: reader.ask(ORPHAN) and store.has(2, ORPHAN, put.text), "a get has spread it")
 
 
 def crash_a_server(store: Store) -> str:
