@@ -41,8 +41,7 @@ def run_typed(here: Guest, local: str, there: Guest, remote: str, names: list[st
 def run_cases(pair: Pair, here: Guest, there: Guest, family: str, program: str = "typed") -> None:
     ours = here.node.module == "rdsx"
     both = ours and there.node.module == "rdsx"
-    served = {"rdsx": ours, "intree": not ours, "both": both, "cut": False, "local": False,
-              "atomic": both and pair.fabric != "siw"}
+    served = {"rdsx": ours, "intree": not ours, "both": both, "cut": False, "atomic": both}
     names = [name for name in CASES if served.get(name.split("_")[0], True)]
     run_typed(here, address(here, family), there, address(there, family), names, program)
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Regions and operations. A case named rdsx_ needs that module, atomic_ needs it at both ends, and
- * intree_ needs the other. One named local_ needs a server on this host.
+ * intree_ needs the other.
  */
 #include <poll.h>
 
@@ -175,7 +175,6 @@ CASE(atomic_operations)
 	expect_status(fd, 5, RDS_RDMA_SUCCESS);
 	CHECK_EQ(old, word + 2);
 
-	/* rxe serves only masks that change nothing. */
 	CHECK_EQ(rdsx_masked_fetch_add(fd, &server, 3, 0, &old, &op), 0);
 	expect_status(fd, 5, RDS_RDMA_SUCCESS);
 	CHECK_EQ(old, 7);
@@ -183,11 +182,6 @@ CASE(atomic_operations)
 		 0);
 	expect_status(fd, 5, RDS_RDMA_SUCCESS);
 	CHECK_EQ(old, 10);
-	if (!rdsx_addr_same_host(&here, &server)) {
-		CHECK_EQ(rdsx_masked_fetch_add(fd, &server, 3, 0x80, &old, &op), -EOPNOTSUPP);
-		CHECK_EQ(rdsx_masked_compare_swap(fd, &server, 11, 0xff, 12, UINT64_MAX, &old, &op),
-			 -EOPNOTSUPP);
-	}
 
 	dump(fd, op.cookie, remote);
 	memcpy(&word, remote + op.offset, sizeof(word));
@@ -195,7 +189,7 @@ CASE(atomic_operations)
 	close(fd);
 }
 
-CASE(local_masked_atomics)
+CASE(atomic_masks)
 {
 	static uint64_t old __attribute__((aligned(8)));
 	int fd = open_at(&here, 0);
