@@ -38,7 +38,7 @@ CASE(region_goes_with_a_send)
 	close(fd);
 }
 
-CASE(rdsx_region_registered_ahead)
+CASE(region_registered_ahead)
 {
 	int fd = open_at(&here, 0);
 	uint64_t cookie = 0;
@@ -175,7 +175,6 @@ CASE(atomic_operations)
 	expect_status(fd, 5, RDS_RDMA_SUCCESS);
 	CHECK_EQ(old, word + 2);
 
-	/* rxe serves only masks that change nothing. */
 	CHECK_EQ(rdsx_masked_fetch_add(fd, &server, 3, 0, &old, &op), 0);
 	expect_status(fd, 5, RDS_RDMA_SUCCESS);
 	CHECK_EQ(old, 7);
@@ -183,13 +182,31 @@ CASE(atomic_operations)
 		 0);
 	expect_status(fd, 5, RDS_RDMA_SUCCESS);
 	CHECK_EQ(old, 10);
-	CHECK_EQ(rdsx_masked_fetch_add(fd, &server, 3, 0x80, &old, &op), -EOPNOTSUPP);
-	CHECK_EQ(rdsx_masked_compare_swap(fd, &server, 11, 0xff, 12, UINT64_MAX, &old, &op),
-		 -EOPNOTSUPP);
 
 	dump(fd, op.cookie, remote);
 	memcpy(&word, remote + op.offset, sizeof(word));
 	CHECK_EQ(word, 11);
+	close(fd);
+}
+
+CASE(atomic_masks)
+{
+	static uint64_t old __attribute__((aligned(8)));
+	int fd = open_at(&here, 0);
+	struct rdsx_op op = { .cookie = borrow(fd) };
+	uint64_t word = 0x01ff;
+
+	CHECK_EQ(rdsx_write(fd, &server, &word, sizeof(word), &op), 0);
+	expect_status(fd, 0, RDS_RDMA_SUCCESS);
+	CHECK_EQ(rdsx_masked_fetch_add(fd, &server, 3, 0x80, &old, &op), 0);
+	expect_status(fd, 0, RDS_RDMA_SUCCESS);
+	CHECK_EQ(old, 0x01ff);
+	CHECK_EQ(rdsx_masked_compare_swap(fd, &server, 0x7702, 0xff, 0x5555, 0xf000, &old, &op), 0);
+	expect_status(fd, 0, RDS_RDMA_SUCCESS);
+	CHECK_EQ(old, 0x0102);
+	CHECK_EQ(rdsx_read(fd, &server, &word, sizeof(word), &op), 0);
+	expect_status(fd, 0, RDS_RDMA_SUCCESS);
+	CHECK_EQ(word, 0x5102);
 	close(fd);
 }
 
@@ -204,7 +221,6 @@ CASE(intree_refusals)
 	CHECK_EQ(rdsx_open(&here, RDSX_WATCH_PEERS), -ENOPROTOOPT);
 	CHECK_EQ(rdsx_ring_open(fd, &params, &ring), -ENOPROTOOPT);
 	CHECK_EQ(rdsx_send_acked(fd, &server, "x", 1, 1, 0), -EINVAL);
-	CHECK_EQ(rdsx_register_region(fd, local, sizeof(local), 0, &cookie), -EOPNOTSUPP);
 	CHECK_EQ(rdsx_register_region(fd, local, 8, RDSX_READ_ONLY, &cookie), -ENOPROTOOPT);
 	CHECK_EQ(rdsx_send_region(fd, &server, "x", 1, local, 8, RDSX_READ_ONLY, NULL), -EINVAL);
 	CHECK_EQ(rdsx_unread_bytes(fd), -ENOTTY);
