@@ -76,7 +76,8 @@ def test_the_end_that_wants_fewer_flows_wins(pair: Pair) -> None:
                 for guest, start in zip(pair, before):
                     used = [n for n, sent in messages(guest).items() if sent > start.get(n, 0)]
                     assert used == list(range(min(ours, theirs)))
-                    vectors = {flow["vector"] for flow in guest.flows() if flow["state"] == "up"}
+                    vectors = {flow["vector"] for flow in guest.flows()
+                               if flow["state"] == "up" and int(flow["flow"]) in used}
                     assert len(vectors) == min(ours, theirs, 2)  # a guest has two
 
 

@@ -126,7 +126,8 @@ static void rdsx_dialer_use_long_timeout(struct rdsx_dialer *dialer)
 void rdsx_attempt_shorten_deadline(struct rdsx_dialer *dialer)
 {
 	const struct rdsx_budget *budget = &dialer->conn->laddr->net->budget;
-	unsigned long alone = rdsx_setting_jiffies(handshake_timeout_ms);
+	unsigned long alone = rdsx_setting_jiffies(handshake_timeout_ms) +
+			      rdsx_failover_allowance(dialer);
 	unsigned long time = rdsx_budget_allow_for_queue(budget, alone);
 	unsigned long soon = jiffies + time - get_random_u32_below(time / 4 + 1);
 

@@ -42,6 +42,7 @@ enum rdsx_dialer_news {
  * @failing_over: it has ended its last link to take another route, and the peer may not know why
  * @doubted: the route of its attempt has been made suspect
  * @failures: how many attempts in a row have failed
+ * @cut_short: how many have been ended for another route, since it was last up
  * @moves: how often it has moved for balance, and not got to where it belongs
  * @version_told: of the addresses that the peer has been told on this link; else 0
  * @moving_since: when it saw that the link is to move, in jiffies; else 0
@@ -51,6 +52,7 @@ struct rdsx_failover {
 	bool failing_over;
 	bool doubted;
 	u8 failures;
+	u8 cut_short;
 	u8 moves;
 	u32 version_told;
 	unsigned long moving_since;

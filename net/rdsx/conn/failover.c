@@ -6,12 +6,12 @@
  */
 #include "conn/failover.h"
 #include "conn/routes.h"
-#include "flow/rails.h"
 
 /* A link that two ends have agreed to move is ended after this many times connect_timeout_ms. */
 #define RDSX_MOVE_TIMEOUTS	6
 /* A flow that does not get to the route where it belongs tries again after up to 2^this seconds. */
 #define RDSX_MOVES_MAX		6
+#define RDSX_CUT_SHORT_MAX	5
 
 /* Sets &rdsx_failover.via for the next attempt. Returns the token that it needs, or 0. */
 u64 rdsx_failover_choose(struct rdsx_dialer *dialer)
@@ -74,6 +74,7 @@ void rdsx_failover_link_up(struct rdsx_dialer *dialer)
 	struct rdsx_routes *routes = rdsx_routes_attach(dialer->conn, false);
 
 	dialer->failover.failures = 0;
+	dialer->failover.cut_short = 0;
 	dialer->failover.failing_over = false;
 	dialer->failover.version_told = 0;
 	dialer->failover.moving_since = 0;
@@ -99,6 +100,8 @@ void rdsx_failover_link_ended(struct rdsx_dialer *dialer, enum rdsx_failure why,
 		dialer->failover.failing_over = asked_to_move;
 		return;
 	case RDSX_FAIL_ROUTE_DOWN:
+		dialer->failover.cut_short += !was_up &&
+					      dialer->failover.cut_short < RDSX_CUT_SHORT_MAX;
 		dialer->failover.failures = 0;
 		break;
 	case RDSX_FAIL_UNREACHABLE:
@@ -124,13 +127,22 @@ void rdsx_failover_link_ended(struct rdsx_dialer *dialer, enum rdsx_failure why,
 	}
 }
 
+/* How many jiffies more a busy peer gets for a handshake. */
+unsigned long rdsx_failover_allowance(const struct rdsx_dialer *dialer)
+{
+	struct rdsx_routes *routes = rdsx_conn_routes(dialer->conn);
+
+	return routes ? 2 * rdsx_routes_lag(routes) : 0;
+}
+
 /* In how many jiffies an attempt will have taken so long that its route is to be probed. */
 long rdsx_failover_until_doubt(const struct rdsx_dialer *dialer)
 {
 	if (!rdsx_conn_routes(dialer->conn) || !dialer->flow.link || dialer->failover.doubted ||
 	    dialer->state == RDSX_CONN_UP)
 		return LONG_MAX;
-	return dialer->attempt_began + rdsx_setting_jiffies(rail_timeout_ms) - jiffies;
+	return dialer->attempt_began + rdsx_setting_jiffies(rail_timeout_ms) +
+	       rdsx_failover_allowance(dialer) - jiffies;
 }
 
 /* Whether another route has outlived that of the last attempt, so that the next need not wait. */
@@ -187,10 +199,34 @@ static void rdsx_failover_watch_move(struct rdsx_dialer *dialer)
 		rdsx_link_fail(dialer->flow.link, RDSX_FAIL_MOVED);
 }
 
+/* Tells @routes how the link or attempt fares. Returns whether it is silent. */
+static bool rdsx_failover_watch(struct rdsx_dialer *dialer, struct rdsx_routes *routes)
+{
+	unsigned long timeout = rdsx_setting_jiffies(rail_timeout_ms);
+	struct rdsx_failover *failover = &dialer->failover;
+	struct rdsx_silence seen = {};
+
+	if (dialer->state == RDSX_CONN_UP) {
+		timeout += rdsx_routes_lag(routes);
+		seen = rdsx_flow_watch_silence(&dialer->flow, jiffies_to_msecs(timeout));
+	} else {
+		seen.alarm = rdsx_failover_until_doubt(dialer) <= 0;
+		/* Each attempt that is cut short gives the next longer, so one gets through. */
+		seen.silent = jiffies - dialer->attempt_began >=
+			      (timeout << failover->cut_short) - timeout;
+	}
+	if (seen.lag_ms)
+		rdsx_routes_answered(routes, &failover->via, &seen);
+	if (seen.alarm)
+		rdsx_routes_suspect(routes, &failover->via);
+	failover->doubted |= seen.alarm;
+	return seen.silent;
+}
+
 /* For each run of a dialer that has a link or an attempt. It may fail that. */
 void rdsx_failover_follow_link(struct rdsx_dialer *dialer)
 {
-	bool up = dialer->state == RDSX_CONN_UP, silent = !up, doubts;
+	bool up = dialer->state == RDSX_CONN_UP, silent;
 	struct rdsx_flow *flow = &dialer->flow;
 	struct rdsx_addresses *theirs;
 	enum rdsx_route_advice advice;
@@ -206,16 +242,13 @@ void rdsx_failover_follow_link(struct rdsx_dialer *dialer)
 	if (!routes || (up && !rdsx_flow_knows_routes(flow)))
 		return;
 
-	doubts = up ? rdsx_flow_watch_silence(flow, &silent) : rdsx_failover_until_doubt(dialer) <= 0;
-	dialer->failover.doubted |= doubts;
-	if (doubts)
-		rdsx_routes_suspect(routes, &dialer->failover.via);
-
+	silent = rdsx_failover_watch(dialer, routes);
 	advice = rdsx_routes_advise(routes, flow->index, up, &dialer->failover.via);
 	/* A request that has come is better news of its route than any that we have. */
 	if (!up && !dialer->outgoing && !dialer->failover.doubted)
 		return;
-	if (advice == RDSX_ROUTE_DISOWNED && (up || !rdsx_same_route(&dialer->failover.via, flow->name)))
+	if (advice == RDSX_ROUTE_DISOWNED &&
+	    (up || !rdsx_same_route(&dialer->failover.via, flow->name)))
 		rdsx_link_fail(flow->link, RDSX_FAIL_ADDRESS_CHANGED);
 	else if (advice == RDSX_ROUTE_DEAD || (advice == RDSX_ROUTE_FAILING && silent))
 		rdsx_link_fail(flow->link, RDSX_FAIL_ROUTE_DOWN);

@@ -10,6 +10,7 @@ void rdsx_failover_link_up(struct rdsx_dialer *dialer);
 void rdsx_failover_link_ended(struct rdsx_dialer *dialer, enum rdsx_failure why, bool asked_to_move);
 void rdsx_failover_refresh(struct rdsx_dialer *dialer);
 void rdsx_failover_follow_link(struct rdsx_dialer *dialer);
+unsigned long rdsx_failover_allowance(const struct rdsx_dialer *dialer);
 long rdsx_failover_until_doubt(const struct rdsx_dialer *dialer);
 bool rdsx_failover_has_new_route(const struct rdsx_dialer *dialer);
 bool rdsx_failover_peer_answers(const struct rdsx_dialer *dialer);

@@ -6,12 +6,16 @@
  * A dead or stalled peer takes all its routes down. So a route counts as lost only when it has been
  * outlived: another has answered since. One that was lost must stay up for rail_failback_ms before
  * flows return to it, and for twice as long after each further loss.
+ *
+ * A busy peer is slow on all routes, and moving links would only add to its work. So every
+ * time-out grows by its lag: the longest that it has lately taken over an answer that did come.
  */
 #include "conn/routes.h"
 
 #define RDSX_FLAPS_MAX	6
 /* A route that has been up for this many times as long as it had to has stopped flapping. */
 #define RDSX_FLAPS_FORGOTTEN	4
+#define RDSX_LAG_HALF_LIFE	(5 * HZ)
 
 /* The index of the allowed route that has the addresses of @via, or -1. */
 int rdsx_route_find(const struct rdsx_routes *routes, const struct rdsx_conn_name *via)
@@ -113,6 +117,58 @@ bool rdsx_routes_heard_since(struct rdsx_routes *routes, unsigned long when)
 	heard = __rdsx_routes_heard_since(routes, when);
 	spin_unlock(&routes->lock);
 	return heard;
+}
+
+/* The peer's lag, in jiffies. */
+unsigned long __rdsx_routes_lag(const struct rdsx_routes *routes)
+{
+	unsigned long halvings = (jiffies - routes->lag_at) / RDSX_LAG_HALF_LIFE;
+
+	return halvings < BITS_PER_LONG ? routes->lag >> halvings : 0;
+}
+
+unsigned long rdsx_routes_lag(struct rdsx_routes *routes)
+{
+	unsigned long lag;
+
+	spin_lock(&routes->lock);
+	lag = __rdsx_routes_lag(routes);
+	spin_unlock(&routes->lock);
+	return lag;
+}
+
+/* An answer has come after @lag jiffies. The limit leaves time to fail over before a verdict. */
+void rdsx_routes_note_lag(struct rdsx_routes *routes, unsigned long lag)
+{
+	lag = min(lag, rdsx_setting_jiffies(heartbeat_timeout_ms) / 8);
+	if (lag >= __rdsx_routes_lag(routes)) {
+		routes->lag = lag;
+		routes->lag_at = jiffies;
+	}
+}
+
+/* A link by @via has had answers. They outweigh probes that left earlier, and were only slow. */
+void rdsx_routes_answered(struct rdsx_routes *routes, const struct rdsx_conn_name *via,
+			  const struct rdsx_silence *seen)
+{
+	struct rdsx_route *route;
+	int index;
+
+	spin_lock(&routes->lock);
+	rdsx_routes_note_lag(routes, msecs_to_jiffies(seen->lag_ms));
+	index = rdsx_route_find(routes, via);
+	if (index < 0 || seen->silent || (rdsx_route_flags(routes, index) & RDSX_RAIL_DOWN))
+		goto unlock;
+
+	route = &routes->routes[index];
+	if (route->health == RDSX_ROUTE_DOWN) {
+		if (jiffies - seen->answered_at < jiffies - route->since)
+			rdsx_route_set_up(routes, index);
+	} else if (jiffies - seen->answered_at < jiffies - route->heard_at) {
+		route->heard_at = seen->answered_at;
+	}
+unlock:
+	spin_unlock(&routes->lock);
 }
 
 /* A link has come up by @via. */

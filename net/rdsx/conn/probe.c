@@ -84,7 +84,8 @@ static unsigned long rdsx_route_probe_period(const struct rdsx_route *route)
 static void rdsx_routes_hurry(struct rdsx_routes *routes, const struct rdsx_probe *answered)
 {
 	unsigned long took = jiffies - answered->began;
-	unsigned long soon = jiffies + max(rdsx_setting_jiffies(rail_timeout_ms) / 2, took);
+	unsigned long soon = jiffies + max3(rdsx_setting_jiffies(rail_timeout_ms) / 2, took,
+					    2 * __rdsx_routes_lag(routes));
 	int slot;
 
 	for (slot = 0; slot < RDSX_ROUTES_MAX; slot++) {
@@ -151,6 +152,8 @@ static long rdsx_probe_judge(struct rdsx_routes *routes, struct rdsx_probe *prob
 		if (!index)
 			rdsx_route_set_up(routes, index);
 	} else if (READ_ONCE(link->answer) == RDSX_ANSWER_PROBE) {
+		if (route->health != RDSX_ROUTE_DOWN)
+			rdsx_routes_note_lag(routes, jiffies - probe->began);
 		/* A port may have gone down since the answer left. */
 		if (route->health != RDSX_ROUTE_DOWN || !time_before(probe->began, route->since))
 			rdsx_route_set_up(routes, index);
@@ -219,7 +222,8 @@ static bool rdsx_probe_begin(struct rdsx_routes *routes, int slot, const struct 
 	probe->via = *via;
 	probe->token = token;
 	probe->began = jiffies;
-	probe->deadline = jiffies + rdsx_setting_jiffies(handshake_timeout_ms);
+	probe->deadline = jiffies + rdsx_setting_jiffies(handshake_timeout_ms) +
+			  2 * rdsx_routes_lag(routes);
 	probe->hurry_at = probe->deadline;
 	INIT_WORK(&probe->close, rdsx_probe_close);
 	rdsx_cm_data_encode(&request, &params);

@@ -9,6 +9,7 @@
 #include <linux/ratelimit.h>
 
 #include "conn/conn.h"
+#include "flow/rails.h"
 
 #define RDSX_ROUTES_MAX	(RDSX_RAILS_MAX * RDSX_RAILS_MAX)
 /* How often a route that works, and has no link, is probed. */
@@ -30,7 +31,7 @@ enum rdsx_route_health {
  * @misses: how many probes in a row have failed
  * @flaps: how often it was lost, since it last stayed up for long
  * @since: when it became up; or down, counted from the probe that found that out
- * @heard_at: when it last answered a probe, or a link came up on it
+ * @heard_at: when it last answered a probe, or a link on it came up or had an answer
  * @probe_at: when the next probe is due
  */
 struct rdsx_route {
@@ -60,6 +61,8 @@ struct rdsx_route {
  * @ours: what we tell the peer
  * @theirs: what it has told us. Until then there is only its own address, and no token
  * @wanted_until: routes are probed until then, since the peer has a link
+ * @lag: how slowly the peer has answered, in jiffies: see health.c
+ * @lag_at: when that was
  * @changed: the conns have yet to hear of a change of health
  * @closing: it has no users
  * @nr_probes: those that have yet to be closed
@@ -81,6 +84,8 @@ struct rdsx_routes {
 	struct rdsx_addresses ours;
 	struct rdsx_addresses theirs;
 	unsigned long wanted_until;
+	unsigned long lag;
+	unsigned long lag_at;
 	bool changed;
 	bool closing;
 	u32 nr_probes;
@@ -147,8 +152,13 @@ void rdsx_route_set_down(struct rdsx_routes *routes, int index, unsigned long si
 bool rdsx_route_outlived(const struct rdsx_routes *routes, int index);
 bool rdsx_route_settled(const struct rdsx_route *route);
 void rdsx_routes_probe_all(struct rdsx_routes *routes);
+unsigned long __rdsx_routes_lag(const struct rdsx_routes *routes);
+void rdsx_routes_note_lag(struct rdsx_routes *routes, unsigned long lag);
 
 /* And these take it. */
+unsigned long rdsx_routes_lag(struct rdsx_routes *routes);
+void rdsx_routes_answered(struct rdsx_routes *routes, const struct rdsx_conn_name *via,
+			  const struct rdsx_silence *seen);
 void rdsx_routes_link_up(struct rdsx_routes *routes, const struct rdsx_conn_name *via);
 void rdsx_routes_failed(struct rdsx_routes *routes, const struct rdsx_conn_name *via);
 void rdsx_routes_suspect(struct rdsx_routes *routes, const struct rdsx_conn_name *via);

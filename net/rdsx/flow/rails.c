@@ -45,22 +45,38 @@ bool rdsx_flow_move(struct rdsx_flow *flow)
 	return first;
 }
 
-/*
- * From now on the work item is run whenever the peer has owed an answer for rail_timeout_ms. Sets
- * @silent if it does so now. Returns whether that is news since the last call.
- */
-bool rdsx_flow_watch_silence(struct rdsx_flow *flow, bool *silent)
+/* The peer has given a sign of life, for which we had waited. Needs the lock. */
+void rdsx_flow_end_silence(struct rdsx_flow *flow)
 {
 	struct rdsx_heartbeat *hb = &flow->session.hb;
-	bool news = false;
+
+	if (hb->owed_ms >= hb->watch_ms)
+		rdsx_flow_kick(flow);
+	hb->lag_ms = max(hb->lag_ms, hb->owed_ms);
+	hb->answered_at = jiffies;
+	hb->owed_ms = 0;
+}
+
+/*
+ * From now on the work item is run when the peer has owed an answer for @limit_ms, and when that
+ * comes after all. Returns what has been seen since the last call.
+ */
+struct rdsx_silence rdsx_flow_watch_silence(struct rdsx_flow *flow, u32 limit_ms)
+{
+	struct rdsx_heartbeat *hb = &flow->session.hb;
+	struct rdsx_silence seen = {};
+	bool first;
 
 	spin_lock_bh(&flow->lock);
-	*silent = hb->owed_ms >= rdsx_setting(rail_timeout_ms);
-	swap(news, hb->alarm);
-	if (!hb->watched) {
-		hb->watched = true;
+	first = !hb->watch_ms;
+	seen.silent = !first && hb->owed_ms >= hb->watch_ms;
+	seen.answered_at = hb->answered_at;
+	swap(seen.alarm, hb->alarm);
+	swap(seen.lag_ms, hb->lag_ms);
+	if (!hb->owed_ms || first || limit_ms > hb->watch_ms)
+		hb->watch_ms = limit_ms;
+	if (first)
 		rdsx_tx_run(flow);
-	}
 	spin_unlock_bh(&flow->lock);
-	return news;
+	return seen;
 }

@@ -10,6 +10,7 @@
 
 #include "flow/congestion.h"
 #include "flow/queue.h"
+#include "flow/rails.h"
 #include "flow/rdma.h"
 #include "flow/rx.h"
 #include "flow/tx.h"
@@ -336,7 +337,8 @@ static void rdsx_rx_settle(struct rdsx_flow *flow, bool revoking)
 		flow->proto->settle(flow);
 	if (summary->frames) {
 		session->hb.heard = true;
-		session->hb.owed_ms = 0;
+		if (unlikely(session->hb.owed_ms))
+			rdsx_flow_end_silence(flow);
 		session->hb.silent_ms = 0;
 		session->hb.overdue = false;
 		session->hb.challenged = false;

@@ -59,9 +59,11 @@ struct rdsx_proto {
  * @bulk_begun: such an operation has been begun since the last beat
  * @bulk_told: our last frame told the peer of @bulk
  * @timing_due: the next message is to measure the round trip
- * @watched: there are other routes, so the timer looks for silence sooner than beats do
- * @alarm: it has found some, and the work item has yet to hear
- * @owed_ms: for how long it has seen us wait for the peer, with no sign of life
+ * @alarm: the timer has found silence, and the work item has yet to hear
+ * @watch_ms: if there are other routes, how much silence raises @alarm; else 0
+ * @owed_ms: for how long the timer has seen us wait for the peer, with no sign of life
+ * @lag_ms: the longest such wait that has ended, since the work item last looked
+ * @answered_at: when the last one ended, in jiffies
  * @silent_ms: how long the peer has said nothing, counted in beats
  * @timed_at: when the peer was asked for the answer that is being timed, or 0
  * @timed_seq: the ack that this answer must have
@@ -75,9 +77,11 @@ struct rdsx_heartbeat {
 	bool bulk_begun;
 	bool bulk_told;
 	bool timing_due;
-	bool watched;
 	bool alarm;
+	u32 watch_ms;
 	u32 owed_ms;
+	u32 lag_ms;
+	unsigned long answered_at;
 	u32 silent_ms;
 	ktime_t timed_at;
 	u64 timed_seq;

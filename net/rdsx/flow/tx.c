@@ -49,13 +49,13 @@ static void rdsx_tx_start_timer(struct rdsx_flow *flow)
 }
 
 /*
- * Raises the alarm after rail_timeout_ms of silence, and each time that the silence has doubled.
+ * Raises the alarm when the peer has been silent for too long, and each time that this has doubled.
  * Time counts in runs of the timer, so a stall of our own is no silence.
  */
 static void rdsx_tx_count_silence(struct rdsx_flow *flow)
 {
 	struct rdsx_heartbeat *hb = &flow->session.hb;
-	u32 limit = rdsx_setting(rail_timeout_ms), before = hb->owed_ms / limit;
+	u32 limit = hb->watch_ms, before = hb->owed_ms / limit;
 
 	hb->owed_ms = rdsx_tx_awaits_peer(flow) ? hb->owed_ms + jiffies_to_msecs(RDSX_ACK_PERIOD) : 0;
 	if (fls(hb->owed_ms / limit) > fls(before)) {
@@ -81,7 +81,7 @@ static void rdsx_tx_transmit(struct rdsx_flow *flow, enum rdsx_push push)
 		rdsx_tx_cork(flow);
 
 	timed |= (session->ack != session->ack_sent && !session->ack_due) || session->revoking;
-	if (timed || (session->hb.watched && rdsx_tx_awaits_peer(flow)))
+	if (timed || (session->hb.watch_ms && rdsx_tx_awaits_peer(flow)))
 		rdsx_tx_start_timer(flow);
 }
 
@@ -117,7 +117,7 @@ static void rdsx_tx_timer(struct timer_list *timer)
 		session->ack_at_timer = session->ack;
 		if (flow->proto->timer)
 			flow->proto->timer(flow);
-		if (session->hb.watched)
+		if (session->hb.watch_ms)
 			rdsx_tx_count_silence(flow);
 		/* The operations on a revoked key may be another flow's. */
 		if (session->revoking)
@@ -179,7 +179,7 @@ static __always_inline bool rdsx_tx_try_lone(struct rdsx_flow *flow, struct rdsx
 		return false;
 	if (!flow->proto->send_lone || !flow->proto->send_lone(flow, message))
 		return false;
-	if (session->hb.watched)
+	if (session->hb.watch_ms)
 		rdsx_tx_start_timer(flow);
 	return true;
 }
