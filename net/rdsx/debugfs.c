@@ -39,8 +39,8 @@ static void rdsx_show_ip(struct seq_file *file, const char *key, const struct in
 static void rdsx_show_features(struct seq_file *file, unsigned long features)
 {
 	static const char * const names[] = {
-		"heartbeat", "return", "epoch", "keys", "close", "flows", "large", "routes", "framed",
-		[const_ilog2(RDSX_FEATURE_NO_SOCKET)] = "no-socket",
+		"heartbeat", "return", "epoch", "keys", "close", "flows", "large", "routes",
+		"framed", [const_ilog2(RDSX_FEATURE_NO_SOCKET)] = "no-socket",
 	};
 	int bit;
 

@@ -128,7 +128,8 @@ def test_setting_load_and_draining() -> None:
         finish(clients)
         for guest in cluster:
             counters = guest.counters()
-            assert counters["conn_moved"] and not counters["rdma_failed"] + counters["rdma_reissued"]
+            assert counters["conn_moved"]
+            assert not counters["rdma_failed"] + counters["rdma_reissued"]
 
 
 @pytest.mark.parametrize("old", ["intree", extra("release")])

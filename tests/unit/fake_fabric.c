@@ -318,7 +318,8 @@ static void fake_link_step(struct fake_link *fake, bool *busy)
 	/* Slowly, so that the other side's next request may come first. */
 	if (fake_due(back && fake->cut && !rdsx_link_failure(link), 8 * delay, busy)) {
 		WRITE_ONCE(link->answer, fake->answer_due);
-		rdsx_link_fail(link, fake->answer_due ? RDSX_FAIL_REJECTED : RDSX_FAIL_DISCONNECTED);
+		rdsx_link_fail(link,
+			       fake->answer_due ? RDSX_FAIL_REJECTED : RDSX_FAIL_DISCONNECTED);
 	}
 
 	while (fake_due(out && !side->muted && fake_rings_can_carry(fake), delay, busy) &&

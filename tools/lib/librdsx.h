@@ -49,7 +49,7 @@ bool rdsx_addr_same_host(const struct rdsx_addr *a, const struct rdsx_addr *b);
 #define RDSX_UNSIGNALED		0x08	/* operations: no status on success */
 #define RDSX_USE_ONCE		0x10	/* regions: freed when the note of an operation arrives */
 #define RDSX_INVALIDATE		0x20	/* regions: the key dies as soon as it is freed */
-#define RDSX_REPEATABLE		0x40	/* WRITEs: run again after a broken link, rather than fail */
+#define RDSX_REPEATABLE		0x40	/* WRITEs: repeat after a broken link, not fail */
 #define RDSX_READ_ONLY		0x100	/* regions: peers may only READ */
 #define RDSX_WRITE_ONLY		0x200	/* regions: peers may only WRITE */
 

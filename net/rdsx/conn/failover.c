@@ -91,7 +91,8 @@ void rdsx_failover_link_ended(struct rdsx_dialer *dialer, enum rdsx_failure why,
 	struct rdsx_routes *routes = rdsx_conn_routes(dialer->conn);
 	bool was_up = dialer->state == RDSX_CONN_UP;
 
-	if (!routes || why == RDSX_FAIL_REPLACED || why == RDSX_FAIL_CLOSED || why == RDSX_FAIL_IDLE)
+	if (!routes || why == RDSX_FAIL_REPLACED || why == RDSX_FAIL_CLOSED ||
+	    why == RDSX_FAIL_IDLE)
 		return;
 
 	dialer->failover.failures += !was_up;

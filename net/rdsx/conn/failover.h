@@ -7,7 +7,8 @@
 
 u64 rdsx_failover_choose(struct rdsx_dialer *dialer);
 void rdsx_failover_link_up(struct rdsx_dialer *dialer);
-void rdsx_failover_link_ended(struct rdsx_dialer *dialer, enum rdsx_failure why, bool asked_to_move);
+void rdsx_failover_link_ended(struct rdsx_dialer *dialer, enum rdsx_failure why,
+			      bool asked_to_move);
 void rdsx_failover_refresh(struct rdsx_dialer *dialer);
 void rdsx_failover_follow_link(struct rdsx_dialer *dialer);
 unsigned long rdsx_failover_allowance(const struct rdsx_dialer *dialer);

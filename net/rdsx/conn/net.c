@@ -37,7 +37,8 @@ static void rdsx_net_tell_flows(struct rdsx_net *net, enum rdsx_dialer_news news
 
 static int rdsx_net_retime(struct notifier_block *block, unsigned long event, void *unused)
 {
-	rdsx_net_tell_flows(container_of(block, struct rdsx_net, times_changed), RDSX_NEWS_SETTINGS);
+	rdsx_net_tell_flows(container_of(block, struct rdsx_net, times_changed),
+			    RDSX_NEWS_SETTINGS);
 	return NOTIFY_OK;
 }
 
@@ -185,7 +186,7 @@ struct rdsx_conn *rdsx_conn_get(struct rdsx_laddr *laddr, const struct rdsx_conn
 	return conn;
 }
 
-/* Whether we can accept @link's @request, which it parses. Fills in the link's TOS, and who asks. */
+/* Whether we can accept @link's @request, which it parses. Notes the TOS and who asks in @link. */
 static bool rdsx_request_valid(struct rdsx_link *link, struct rdsx_cm_params *request)
 {
 	if (!rdsx_cm_data_decode(request, &link->cm_data, ipv6_addr_v4mapped(&link->route.local)))
@@ -209,7 +210,8 @@ static int rdsx_request_admit(struct rdsx_net *net, struct rdsx_link *link,
 
 	*name = (struct rdsx_conn_name){ request.to, request.from, link->route.scope, request.tos };
 	*flow = request.flow;
-	if (!valid || (!request.token && (request.probes || !rdsx_same_route(name, &link->route)))) {
+	if (!valid ||
+	    (!request.token && (request.probes || !rdsx_same_route(name, &link->route)))) {
 		rdsx_net_count(net, conn_bad_request);
 		return -EPROTO;
 	}

@@ -100,7 +100,7 @@ static void rdsx_routes_hurry(struct rdsx_routes *routes, const struct rdsx_prob
 	}
 }
 
-/* A route has been found dead. Those that share a port with it are no better if they are late too. */
+/* A route has been found dead. Others whose probes are late too may share its port. */
 static void rdsx_routes_suspect_late(struct rdsx_routes *routes)
 {
 	int slot;

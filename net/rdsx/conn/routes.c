@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Which routes there are to a peer: the rails of both ends, and the tokens that let them be used. */
+/* Which routes there are to a peer: the rails of both ends, and the tokens for their use. */
 #include <linux/random.h>
 
 #include "conn/routes.h"

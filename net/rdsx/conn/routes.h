@@ -99,7 +99,7 @@ enum rdsx_route_advice {
 	RDSX_ROUTE_STAY,
 	RDSX_ROUTE_BALANCE,	/* it works, but the flow belongs on another */
 	RDSX_ROUTE_LEAVE,	/* it may work, but is not to be used */
-	RDSX_ROUTE_FAILING,	/* it is no route any more, or probes find it dead and another alive */
+	RDSX_ROUTE_FAILING,	/* it is no route any more, or is down and outlived */
 	RDSX_ROUTE_DEAD,	/* one of its ports is down */
 	RDSX_ROUTE_DISOWNED,	/* we no longer have the conn's own address */
 };

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The verdict on a peer. It is up once any flow is. It is down when the last flow that was up has
- * found it silent and no route answers, or when a flow has tried for a link, and none has been up, for
- * heartbeat_timeout_ms. A shorter break is not reported. A peer that is fenced is down at once.
+ * found it silent and no route answers, or when a flow has tried for a link, and none has been
+ * up, for heartbeat_timeout_ms. A shorter break is not reported. A fenced peer is down at once.
  */
 #include "conn/attempt.h"
 #include "conn/failover.h"

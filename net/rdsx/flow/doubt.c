@@ -7,8 +7,8 @@
  *    arrived, it succeeded. If the datagram before an operation did not, it never began, and goes
  *    again.
  * One that may have begun is repeated if it is a READ, a WRITE that the program has marked so, or a
- * WRITE into a use-once region that its owner has not released. Any other is dropped: the target may
- * be polling that memory. Where it can, a repeat goes in frames: the owner then checks the region
+ * WRITE into a use-once region that its owner has not released. Any other is dropped: the target
+ * may be polling it. Where it can, a repeat goes in frames: the owner then checks the region
  * itself, and a bad key ends no link.
  */
 #include <trace/events/rdsx.h>
@@ -95,7 +95,7 @@ static void rdsx_tx_req_repeat(struct rdsx_flow *flow, struct rdsx_tx_req *req, 
 		rdsx_queue_drop_resend(flow, req->message, RDS_RDMA_DROPPED, done);
 }
 
-/* The answer to a framed operation shows that the WRITEs which were posted before it have landed. */
+/* The answer to a framed operation shows that the WRITEs posted before it have landed. */
 static void rdsx_rdma_note_answers(struct rdsx_flow *flow)
 {
 	struct rdsx_tx_req *req;

@@ -23,8 +23,9 @@ struct rdsx_silence {
 void rdsx_flow_tell_addresses(struct rdsx_flow *flow, const struct rdsx_addresses *ours);
 struct rdsx_addresses *rdsx_flow_heard_addresses(struct rdsx_flow *flow);
 bool rdsx_flow_move(struct rdsx_flow *flow);
-void rdsx_flow_end_silence(struct rdsx_flow *flow);
 struct rdsx_silence rdsx_flow_watch_silence(struct rdsx_flow *flow, u32 limit_ms);
+
+void rdsx_flow_end_silence(struct rdsx_flow *flow);
 
 /* For the work item too. Features do not change once a session is open. */
 static inline bool rdsx_flow_knows_routes(const struct rdsx_flow *flow)

@@ -27,7 +27,8 @@ enum rdsx_go {
 
 static bool rdsx_transfer_fetching(const struct rdsx_transfer *transfer)
 {
-	return rdsx_transfer_is_fetch(transfer) && rdsx_transfer_state(transfer) < RDSX_TRANSFER_DONE;
+	return rdsx_transfer_is_fetch(transfer) &&
+	       rdsx_transfer_state(transfer) < RDSX_TRANSFER_DONE;
 }
 
 /* Decides which of the operations that @req has yet to issue go in frames. */
@@ -339,8 +340,8 @@ static bool rdsx_tx_req_try(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 	if (unlikely(rdsx_keys_any_revoked(&flow->set->keys)) &&
 	    rdsx_tx_req_names_revoked_key(flow, req)) {
 		rdsx_net_count(flow, rdma_key_revoked);
-		rdsx_tx_req_refuse(flow, req, req->ops->transfer.if_use_once ? RDS_RDMA_DROPPED :
-									       RDS_RDMA_REMOTE_ERROR);
+		rdsx_tx_req_refuse(flow, req, req->ops->transfer.if_use_once ?
+				   RDS_RDMA_DROPPED : RDS_RDMA_REMOTE_ERROR);
 		return true;
 	}
 	rdsx_tx_req_choose_frames(flow, req);

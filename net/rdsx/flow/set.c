@@ -44,7 +44,8 @@ bool rdsx_set_meet(struct rdsx_flow *flow, u64 life, u8 flows, u32 features)
 	bool restarted;
 
 	if (flow->link->mr_queue)
-		rdsx_mr_queue_allow_atomics(flow->link->mr_queue, !(features & RDSX_FEATURE_FRAMED));
+		rdsx_mr_queue_allow_atomics(flow->link->mr_queue,
+					    !(features & RDSX_FEATURE_FRAMED));
 	spin_lock_bh(&set->lock);
 	WRITE_ONCE(set->peer.frames_rdma, features & RDSX_FEATURE_FRAMED);
 	restarted = set->peer.known && set->peer.life != life;

@@ -57,7 +57,8 @@ static void rdsx_tx_count_silence(struct rdsx_flow *flow)
 	struct rdsx_heartbeat *hb = &flow->session.hb;
 	u32 limit = hb->watch_ms, before = hb->owed_ms / limit;
 
-	hb->owed_ms = rdsx_tx_awaits_peer(flow) ? hb->owed_ms + jiffies_to_msecs(RDSX_ACK_PERIOD) : 0;
+	hb->owed_ms = rdsx_tx_awaits_peer(flow) ?
+		      hb->owed_ms + jiffies_to_msecs(RDSX_ACK_PERIOD) : 0;
 	if (fls(hb->owed_ms / limit) > fls(before)) {
 		hb->alarm = true;
 		rdsx_flow_kick(flow);

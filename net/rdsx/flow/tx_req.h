@@ -121,7 +121,7 @@ static inline bool rdsx_tx_req_ready(const struct rdsx_tx_req *req)
 	return req->issued;
 }
 
-/* Something that was posted behind @req has arrived, and so a WRITE that it had posted has landed. */
+/* Something posted behind @req has arrived, and so a WRITE that it had posted has landed. */
 static inline void rdsx_tx_req_landed(struct rdsx_tx_req *req)
 {
 	struct rdsx_transfer *first = &req->ops->transfer;

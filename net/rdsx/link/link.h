@@ -178,7 +178,7 @@ struct rdsx_link_ops {
  * @established: frames can flow. Set, with release, after @cm_data
  * @asked: address and route are resolved, and our connect request is being sent
  * @from_in_tree: an in-tree peer asked for it. Set by whoever takes the request
- * @answer: the enum rdsx_cm_answer with which the peer has rejected our request. Set before @failure
+ * @answer: the enum rdsx_cm_answer in the peer's reject of our request. Set before @failure
  * @probed: the first frame has reached the peer's adapter, if @probe_len is set
  * @caps: bits of enum rdsx_link_cap; known once a request has been sent or received
  * @tag: of the cookies of its adapter. Valid from when it is established

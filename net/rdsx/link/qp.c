@@ -25,7 +25,8 @@ void rdsx_qp_report(struct rdsx_link *link, struct rdsx_link_report *report)
 	report->send_depth = qp->send.depth;
 	report->recv_depth = link->max_receives;
 	report->send_sges = qp->transfers.write_sges;
-	report->region_pages = rdsx_mr_pool_limits(rdsx_mr_queue_pool(link->mr_queue))->region_pages;
+	report->region_pages =
+		rdsx_mr_pool_limits(rdsx_mr_queue_pool(link->mr_queue))->region_pages;
 	report->vector = qp->cq.poller - link->device->pollers;
 	report->service_level = path ? path->sl : 0;
 	report->mtu = path ? ib_mtu_enum_to_int(path->mtu) : 0;

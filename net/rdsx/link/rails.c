@@ -46,13 +46,14 @@ static struct rdsx_prefix *rdsx_lost_find(struct rdsx_networks *lost, const stru
 
 static bool rdsx_lost_add(void *arg, const struct rdsx_ifaddr *ifaddr)
 {
+	const struct rdsx_prefix kept = { ifaddr->ip, ifaddr->prefix_len };
 	struct rdsx_rdma_net *rdma = arg;
 	struct rdsx_networks *lost = &rdma->lost;
 
 	spin_lock_bh(&rdma->lost_lock);
 	if (lost->count < RDSX_NETWORKS_MAX && !rdsx_ip_is_link_local(&ifaddr->ip) &&
 	    !rdsx_lost_find(lost, &ifaddr->ip))
-		lost->prefixes[lost->count++] = (struct rdsx_prefix){ ifaddr->ip, ifaddr->prefix_len };
+		lost->prefixes[lost->count++] = kept;
 	spin_unlock_bh(&rdma->lost_lock);
 	return false;
 }

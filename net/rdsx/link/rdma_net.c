@@ -32,7 +32,9 @@ static struct rdsx_mr_pool *rdsx_rdma_net_any_pool(struct rdsx_rdma_net *rdma,
 	*via = *addr;
 	if (READ_ONCE(rdma->transport.interfaces) > !IS_ERR(pool))
 		rdsx_listeners_rails(rdma, &addr->ip, &rails);
-	for (i = 1; i < rails.count && (IS_ERR(pool) || (rails.rails->flags & RDSX_RAIL_DOWN)); i++) {
+	if (!IS_ERR(pool) && !(rails.rails->flags & RDSX_RAIL_DOWN))
+		return pool;
+	for (i = 1; i < rails.count; i++) {
 		const struct rdsx_addr rail = { rails.rails[i].ip };
 
 		if (rails.rails[i].flags & RDSX_RAIL_DOWN)

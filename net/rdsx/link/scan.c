@@ -153,7 +153,7 @@ static bool rdsx_scan_has_interface(struct rdsx_rdma_net *rdma, int ifindex)
 	return false;
 }
 
-/* Publishes which interfaces have an adapter. Without memory, one is no rail until the next scan. */
+/* Publishes which interfaces have an adapter. Without memory, one waits for the next scan. */
 static void rdsx_scan_publish(struct rdsx_rdma_net *rdma)
 {
 	const struct rdsx_listener *sample;

@@ -401,7 +401,8 @@ static inline u64 rdsx_region_cookie(const struct rdsx_region *region)
 /* What &rdsx_mr_owner.mrs has for the MR of @cookie. It is never 0. */
 static inline unsigned long rdsx_owner_id(u64 cookie)
 {
-	return ((unsigned long)rdsx_cookie_tag(cookie) << RDSX_TAG_SHIFT) + rdsx_key_index(cookie) + 1;
+	return ((unsigned long)rdsx_cookie_tag(cookie) << RDSX_TAG_SHIFT) +
+	       rdsx_key_index(cookie) + 1;
 }
 
 /* region.c */

@@ -129,7 +129,8 @@ static struct rdsx_mr_pool *rdsx_mr_pool_alloc(u32 nr_reg_qps)
 
 static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
 {
-	struct rdsx_mr_pool *pool = rdsx_mr_pool_alloc(min_t(u32, device->nr_pollers, RDSX_REG_QPS));
+	u32 reg_qps = min_t(u32, device->nr_pollers, RDSX_REG_QPS);
+	struct rdsx_mr_pool *pool = rdsx_mr_pool_alloc(reg_qps);
 
 	if (!pool)
 		return ERR_PTR(-ENOMEM);

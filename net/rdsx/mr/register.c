@@ -38,7 +38,8 @@ int rdsx_regions_charge(const struct net *net, struct rdsx_pin *pin)
 	rdsx_for_each_pool(pool, net) {
 		rdsx_pool_flush(pool, NULL);
 		if (wait_event_interruptible_timeout(pool->changed, rdsx_mr_pool_gone(pool) ||
-						     !rdsx_pool_has_freed(pool, rdsx_region_charged_to,
+						     !rdsx_pool_has_freed(pool,
+									  rdsx_region_charged_to,
 									  pin->mm),
 						     rdsx_drain_timeout()) < 0) {
 			rdsx_mr_pool_put(pool);

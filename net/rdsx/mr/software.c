@@ -74,7 +74,7 @@ static void rdsx_apply_atomic(const struct rdsx_transfer *transfer, atomic64_t *
 	memcpy(value, &old, sizeof(old));
 }
 
-/* A walk along the DMA addresses of a region: the mapped entry, and where in the region it starts. */
+/* A walk along the DMA addresses of a region: the mapped entry, and its offset in the region. */
 struct rdsx_dma_cursor {
 	struct scatterlist *sg;
 	u32 start;
@@ -108,7 +108,8 @@ static void rdsx_region_access(const struct rdsx_region *region,
 
 		target += offset_in_page(at);
 		/* A peer's WRITE may have come just before, by adapter. */
-		if (from_peer && transfer->kind != RDSX_WRITE && (region->access & RDSX_ACCESS_WRITE))
+		if (from_peer && transfer->kind != RDSX_WRITE &&
+		    (region->access & RDSX_ACCESS_WRITE))
 			rdsx_region_sync_part(region, &cursor, offset, target, part, true);
 		if (transfer->kind == RDSX_READ)
 			memmove(bytes, target, part);
@@ -151,7 +152,8 @@ int rdsx_region_serve(const struct rdsx_requester *requester, const struct rdsx_
 	err = rdsx_region_check(region, requester, transfer, total);
 	if (!err)
 		rdsx_region_access(region, transfer, requester->addr,
-				   transfer->remote - rdsx_region_iova(region) + offset, bytes, len);
+				   transfer->remote - rdsx_region_iova(region) + offset, bytes,
+				   len);
 	rdsx_region_unlock(region);
 	return err;
 }
@@ -164,7 +166,8 @@ bool rdsx_transfer_in_software(const struct net *net, const struct rdsx_transfer
 	struct sg_mapping_iter part;
 	u32 done = 0;
 
-	sg_miter_start(&part, pin->sg, pin->nr_sg, pin->writable ? SG_MITER_TO_SG : SG_MITER_FROM_SG);
+	sg_miter_start(&part, pin->sg, pin->nr_sg,
+		       pin->writable ? SG_MITER_TO_SG : SG_MITER_FROM_SG);
 	while (sg_miter_next(&part) &&
 	       !rdsx_region_serve(&local, transfer, pin->len, done, part.addr, part.length)) {
 		done += part.length;

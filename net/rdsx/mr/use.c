@@ -376,7 +376,7 @@ static bool rdsx_region_of_process(const struct rdsx_region *region, const void 
 	return region->pin->mm == mm;
 }
 
-/* Has the GC invalidate all dirty regions now, and those of @mm in grace. Takes the shards' locks. */
+/* Has the GC invalidate all dirty regions now, and those of @mm in grace. Takes shard locks. */
 void rdsx_pool_flush(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
 {
 	struct rdsx_shard *shard;
@@ -388,7 +388,8 @@ void rdsx_pool_flush(struct rdsx_mr_pool *pool, const struct mm_struct *mm)
 static int rdsx_pool_await_flush(struct rdsx_mr_pool *pool)
 {
 	int err = wait_event_interruptible_hrtimeout(pool->changed,
-						     !rdsx_pool_has_freed(pool, rdsx_region_of_process,
+						     !rdsx_pool_has_freed(pool,
+									  rdsx_region_of_process,
 									  current->mm),
 						     rdsx_invalidate_timeout());
 

@@ -40,7 +40,7 @@ struct rdsx_answer {
 
 /**
  * struct rdsx_answers - the responder's state
- * @queue: &rdsx_framed.nr_answers of them from @first on; under the flow's lock, as are the next two
+ * @queue: &rdsx_framed.nr_answers of them from @first on. The flow's lock guards the first three
  * @first: the oldest
  * @sent: how many of its bytes have gone
  * @refusals: paces those, under the lock too
@@ -235,7 +235,8 @@ static struct rdsx_answers *rdsx_framed_answers(struct rdsx_flow *flow, bool *fu
 	return framed->answers;
 }
 
-static enum rdsx_wire_fault rdsx_framed_take_request(struct rdsx_flow *flow, const u8 *body, u32 len)
+static enum rdsx_wire_fault rdsx_framed_take_request(struct rdsx_flow *flow, const u8 *body,
+						     u32 len)
 {
 	struct rdsx_framed *framed = &flow->session.framed;
 	struct rdsx_wire_request request;

@@ -12,7 +12,8 @@ static int rdsx_tx_req_run_local(struct rdsx_flow *flow, struct rdsx_tx_req *req
 	rdsx_tx_req_count(flow, req);
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		op->transfer.state = RDSX_TRANSFER_DONE;
-		if (!status && !rdsx_transfer_in_software(flow->laddr->net->rdma.net, &op->transfer))
+		if (!status &&
+		    !rdsx_transfer_in_software(flow->laddr->net->rdma.net, &op->transfer))
 			status = RDS_RDMA_REMOTE_ERROR;
 		spin_lock_bh(&flow->lock);
 		rdsx_op_count_end(flow, op, status);
@@ -23,7 +24,7 @@ static int rdsx_tx_req_run_local(struct rdsx_flow *flow, struct rdsx_tx_req *req
 }
 
 /*
- * Sends on a loopback conn. The CPU does the RDMA of @req, if there is one. On success everything is
+ * Sends on a loopback conn. The CPU does the RDMA of @req, if any. On success everything is
  * over, and the notifiers are given. The caller keeps @req. Under the socket's mutex; sleeps.
  */
 int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope,

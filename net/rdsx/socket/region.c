@@ -131,7 +131,7 @@ static int rdsx_register_in(struct rdsx_mr_pool *pool, const struct rdsx_map_req
 }
 
 /*
- * A use-once region is registered on the adapter of the link, whose address is @link_addr. Any other
+ * A use-once region is registered on the link's adapter, whose address is @link_addr. Any other
  * may be passed on to a peer that can reach only the socket's own. If an adapter fails, the region
  * does without one, unless its peer cannot.
  */

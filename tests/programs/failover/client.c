@@ -92,8 +92,8 @@ static void request(struct client *client)
 	else if (kind == ECHO || kind == ECHO_SERVICE)
 		TRY(rdsx_send(client->fd, &client->peer, header, sizeof(*header) + len, 0));
 	else if (slot->cookie && (kind != ADD || !header->number))
-		TRY(rdsx_send_cookie(client->fd, &client->peer, header, sizeof(*header), slot->cookie,
-				     0));
+		TRY(rdsx_send_cookie(client->fd, &client->peer, header, sizeof(*header),
+				     slot->cookie, 0));
 	else if (kind == ADD)
 		TRY(rdsx_send(client->fd, &client->peer, header, sizeof(*header), 0));
 	else
@@ -154,7 +154,8 @@ static void take_reply(struct client *client, const struct datagram *reply)
 	if (header->kind == ECHO || header->kind == ECHO_SERVICE)
 		block_check(reply->block, header);
 	else if (header->kind != ADD)
-		block_check(client->slots[header->number % client->load->depth].datagram.block, header);
+		block_check(client->slots[header->number % client->load->depth].datagram.block,
+			    header);
 
 	if (client->answered && pause > longest_pause)
 		longest_pause = pause;
@@ -253,7 +254,8 @@ int ask(const char *local, const char *peer, char *names, int pace_ms, const cha
 		if (caught == SIGUSR1)
 			longest_pause = 0;
 		rounds += all_moved_on(count);
-		CHECK_SYS(pwrite(fd, line, sprintf(line, "%10u %10lld\n", rounds, longest_pause), 0));
+		sprintf(line, "%10u %10lld\n", rounds, longest_pause);
+		CHECK_SYS(pwrite(fd, line, strlen(line), 0));
 		if (first) {
 			puts("asking");
 			fflush(stdout);

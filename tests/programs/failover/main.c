@@ -63,7 +63,8 @@ void check_event(const struct rdsx_msg *msg)
 	char peer[RDSX_ADDR_STRLEN];
 
 	if (msg->event.event != RDSX_EVENT_PEER_UP)
-		FAIL("%s: %s", rdsx_addr_format(&msg->peer, peer), rdsx_event_name(msg->event.event));
+		FAIL("%s: %s", rdsx_addr_format(&msg->peer, peer),
+		     rdsx_event_name(msg->event.event));
 }
 
 int main(int argc, char **argv)
