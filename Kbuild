@@ -26,23 +26,24 @@ ccflags-y += -I$(src)/net/rdsx -I$(src)/include -I$(src)/include/uapi
 obj-m := rdsx.o
 
 rdsx-y := $(addprefix net/rdsx/, \
-	counters.o debugfs.o id_set.o main.o share.o sysctl.o trace.o trim.o \
+	counters.o debugfs.o events.o id_set.o main.o share.o sysctl.o trace.o trim.o \
+	$(addprefix netlink/, adapters.o conns.o control.o counters.o dump.o family.o sockets.o) \
 	$(addprefix socket/, charge.o close.o cmsg.o congestion.o deferred.o event.o \
 		fence.o inbox.o info.o local.o memlock.o name.o netns.o notifier.o option.o \
 		recv.o region.o route.o send.o socket.o upcalls.o watch.o zerocopy.o) \
 	$(addprefix socket/ring/, enter.o event.o hold.o offer.o receive.o request.o \
 		send.o setup.o status.o table.o) \
-	$(addprefix conn/, attempt.o budget.o dial.o fence.o forget.o inspect.o \
-		loopback.o net.o orphan.o spread.o table.o verdict.o watch.o) \
+	$(addprefix conn/, attempt.o budget.o dial.o fence.o forget.o history.o \
+		inspect.o loopback.o net.o orphan.o spread.o table.o verdict.o watch.o) \
 	$(addprefix proto/, legacy.o no_socket.o tuned.o window.o wire.o) \
 	$(addprefix flow/, congestion.o cork.o doubt.o flow.o heartbeat.o keys.o queue.o \
-		rdma.o rx.o rx_msg.o set.o tx.o tx_msg.o tx_req.o) \
+		rdma.o rx.o rx_msg.o set.o stats.o tx.o tx_msg.o tx_req.o) \
 	$(addprefix link/, connect.o copybuf.o listen.o neighbour.o notifier.o qp.o \
 		rdma_net.o recv_ring.o route.o scan.o send_ring.o sink.o transfer.o) \
 	$(addprefix mr/, chain.o fence.o gc.o pin.o pool.o pools.o queue.o reg_qp.o \
 		region.o register.o schedule.o software.o umem.o use.o) \
-	$(addprefix device/, buffer.o device.o dma.o paths.o poller.o port.o quirks.o \
-		retry.o sa.o))
+	$(addprefix device/, buffer.o device.o dma.o inspect.o paths.o poller.o port.o \
+		quirks.o retry.o sa.o))
 
 # DKMS has no changelog, and passes the version.
 RDSX_VERSION ?= $(shell sed -n '1s/.*(\(.*\)).*/\1/p' $(src)/debian/changelog)

@@ -42,7 +42,7 @@ side_by_side = $(if $(filter-out 1,$(JOBS)),-n $(JOBS) --dist loadgroup)
 btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
 .PHONY: module tools install uninstall deb demo check test soak coverage fuzz shell bench lint clean help
-.PHONY: rpm test-cross test-hardware
+.PHONY: netlink-header rpm test-cross test-hardware
 
 module:
 	@test -f '$(KDIR)/Makefile' || { \
@@ -146,6 +146,10 @@ lint:
 	@scripts/install-deps lint
 	@$(PYTHON) -m scripts.lint $(LINT)
 
+netlink-header:
+	@scripts/install-deps lint
+	@$(PYTHON) -m scripts.netlink_header
+
 clean:
 	$(MAKE) -C tools clean
 	$(RM) -r dist
@@ -174,6 +178,7 @@ help:
 	@echo 'make shell       a shell on two guests; KERNEL=... MODULE=rdsx|intree|none'
 	@echo 'make bench       count instructions per operation; BENCH_ARGS=--help'
 	@echo 'make lint        run the linters; LINT=<names> chooses some'
+	@echo 'make netlink-header  write the uapi header anew from the netlink spec'
 	@echo 'make clean       remove what was built inside the checkout'
 	@echo
 	@echo 'FABRIC=rxe|siw|ib chooses the fabric of demo, test, soak, shell and bench.'

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from . import netlink_header
 from .rig import BuildError, Node, host, kbuild, kernels
 
 KERNEL_CODE = ("net/", "include/", "tests/strict/", "tests/unit/", "tests/fuzz/kernel/",
@@ -94,6 +95,14 @@ def mandoc() -> str:
     return findings("mandoc", "-T", "lint", "-W", "warning", *files("*.[1-8]"))
 
 
+def ynl() -> str:
+    try:
+        same = netlink_header.generate() == netlink_header.HEADER.read_text()
+    except BuildError as error:
+        return str(error)
+    return "" if same else f"{netlink_header.HEADER.name} is not the spec's: make netlink-header"
+
+
 def flake8() -> str:
     return findings(sys.executable, "-m", "flake8", *files("*.py"))
 
@@ -104,7 +113,8 @@ def mypy() -> str:
 
 
 LINTERS: dict[str, Callable[[], str]] = {
-    linter.__name__: linter for linter in (flake8, mypy, shellcheck, mandoc, checkpatch, compiler)}
+    linter.__name__: linter
+    for linter in (flake8, mypy, shellcheck, mandoc, ynl, checkpatch, compiler)}
 
 
 def main(names: list[str]) -> int:

@@ -7,6 +7,7 @@
 
 #include "conn/inspect.h"
 #include "debugfs.h"
+#include "device/inspect.h"
 #include "device/verbs.h"
 #include "socket/sock.h"
 
@@ -98,55 +99,20 @@ static int rdsx_conns_show(struct seq_file *file, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_conns);
 
-static const char *rdsx_fabric_name(const struct ib_device *ib, u32 port)
+static void rdsx_show_port(void *file, const struct rdsx_port_report *port)
 {
-	if (rdma_protocol_iwarp(ib, port))
-		return "iwarp";
-	return rdma_protocol_roce(ib, port) ? "roce" : "infiniband";
-}
-
-static void rdsx_show_ports(struct rdsx_device *device, void *file)
-{
-	const struct ib_device_attr *limits = &device->attr;
-	struct ib_device *ib = device->ib;
-	struct ib_port_attr attr;
-	u32 port;
-
-	rdma_for_each_port(ib, port) {
-		if (ib_query_port(ib, port, &attr))
-			attr = (struct ib_port_attr){};
-		seq_printf(file, "device=%s port=%u fabric=%s state=%s mtu=%d ", ib->name,
-			   port, rdsx_fabric_name(ib, port),
-			   attr.state == IB_PORT_ACTIVE ? "active" : "down",
-			   max(ib_mtu_enum_to_int(attr.active_mtu), 0));
-		seq_printf(file, "max_wr=%d max_sge=%d region_pages=%u\n", limits->max_qp_wr,
-			   limits->max_send_sge, limits->max_fast_reg_page_list_len);
-	}
+	seq_printf(file, "device=%s port=%u fabric=%s state=%s mtu=%u ", port->device, port->port,
+		   port->fabric, port->state, port->mtu);
+	seq_printf(file, "max_wr=%u max_sge=%u region_pages=%u\n", port->max_wr, port->max_sge,
+		   port->region_pages);
 }
 
 static int rdsx_devices_show(struct seq_file *file, void *unused)
 {
-	rdsx_devices_visit(rdsx_caller_net(), rdsx_show_ports, file);
+	rdsx_ports_report(rdsx_caller_net(), rdsx_show_port, file);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_devices);
-
-static const char *rdsx_listener_status(const struct rdsx_listener_report *listener)
-{
-	switch (listener->error) {
-	case 0:
-		return "listening";
-	case -ENODEV:
-	case -EADDRNOTAVAIL:
-		return "no-adapter";
-	case -EADDRINUSE:
-		return "port-in-use";
-	case -EOPNOTSUPP:
-		return "no-namespaces";
-	default:
-		return "failed";
-	}
-}
 
 static void rdsx_show_listener(void *file, const struct rdsx_listener_report *listener)
 {
@@ -210,14 +176,9 @@ static void rdsx_show_path(void *file, const struct rdsx_path_report *path)
 		   be32_to_cpu(sa_path_get_dlid(record)), path->trusted ? "trusted" : "doubted");
 }
 
-static void rdsx_show_paths(struct rdsx_device *device, void *file)
-{
-	rdsx_paths_describe(&device->paths, rdsx_show_path, file);
-}
-
 static int rdsx_path_cache_show(struct seq_file *file, void *unused)
 {
-	rdsx_devices_visit(rdsx_caller_net(), rdsx_show_paths, file);
+	rdsx_paths_report(rdsx_caller_net(), rdsx_show_path, file);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rdsx_path_cache);
@@ -277,16 +238,11 @@ static int rdsx_flush_pools(struct net *net, char *text)
 	return 0;
 }
 
-static void rdsx_forget_paths(struct rdsx_device *device, void *unused)
-{
-	rdsx_paths_flush(&device->paths);
-}
-
 static int rdsx_flush_paths(struct net *net, char *text)
 {
 	if (strcmp(text, "1"))
 		return -EINVAL;
-	rdsx_devices_visit(net, rdsx_forget_paths, NULL);
+	rdsx_paths_flush_all(net);
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "debugfs.h"
 #include "device/device.h"
+#include "netlink/family.h"
 #include "socket/netns.h"
 #include "socket/socket.h"
 #include "socket/upcalls.h"
@@ -48,6 +49,9 @@ static int __init rdsx_init(void)
 	err = rdsx_sysctl_init();
 	if (err)
 		goto exit_netns;
+	err = rdsx_nl_init();
+	if (err)
+		goto exit_sysctl;
 	rdsx_debugfs_init();
 
 	/* Last, since nothing can be undone once a program has a socket. */
@@ -56,6 +60,8 @@ static int __init rdsx_init(void)
 		return 0;
 
 	rdsx_debugfs_exit();
+	rdsx_nl_exit();
+exit_sysctl:
 	rdsx_sysctl_exit();
 exit_netns:
 	rdsx_netns_exit();
@@ -81,6 +87,7 @@ static void __exit rdsx_exit(void)
 {
 	rdsx_family_unregister();
 	rdsx_debugfs_exit();
+	rdsx_nl_exit();
 	rdsx_sysctl_exit();
 	rdsx_netns_exit();
 	rdsx_conns_exit();

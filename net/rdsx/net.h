@@ -119,8 +119,9 @@ struct rdsx_fenced_peers {
  * @rdma_users: sockets that are bound to an adapter's address, or are trying to be
  * @rdma_deadline: without users, when to close the rdma_net even if datagrams are draining
  * @rdma_work: closes the rdma_net when it is no longer needed
- * @mutex: guards @all
- * @all: every open socket, for RDS_INFO
+ * @mutex: guards @all, and keeps the sockets in @by_id open
+ * @all: every open socket, the oldest first
+ * @by_id: the same sockets by number, from which a dump can resume
  * @waiters_lock: guards the next three, and each struct rdsx_port_wait
  * @waiters: sockets that wait for a congested port
  * @watchers: sockets that want to hear of their peers
@@ -133,6 +134,7 @@ struct rdsx_net_sockets {
 	struct delayed_work rdma_work;
 	struct mutex mutex; /* outside the lock of any inbox */
 	struct list_head all;
+	struct xarray by_id;
 	spinlock_t waiters_lock; /* bottom halves off */
 	struct list_head waiters;
 	struct list_head watchers;
@@ -143,6 +145,7 @@ struct rdsx_net_sockets {
  * struct rdsx_net - all that the module has in one network namespace
  * @upcalls: to its sockets
  * @transport: where its links come from
+ * @counters: its part of the host's
  * @boot_id: random; shows a peer whether we have restarted or only forgotten it
  * @mutex: guards changes to the fields from here to @tombstones
  * @laddrs: by address; RCU
@@ -169,6 +172,7 @@ struct rdsx_net_sockets {
 struct rdsx_net {
 	const struct rdsx_net_upcalls *upcalls;
 	struct rdsx_transport *transport;
+	struct rdsx_net_counters __percpu *counters;
 	u64 boot_id;
 	struct mutex mutex; /* outside the lock of any flow */
 	struct rhashtable laddrs;

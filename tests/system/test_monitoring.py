@@ -67,7 +67,7 @@ def test_rules_name_only_what_the_source_has() -> None:
     tables = (host.CHECKOUT / "tools/rdsx/metrics.c").read_text()
     counters = (host.CHECKOUT / "net/rdsx/counter_list.h").read_text()
     known = {*(f"rdsx_{name}" for name in re.findall(r'^\t\{ "(\w+)",', tables, re.MULTILINE)),
-             *(f"rdsx_{name}_total" for name in re.findall(r"RDSX_COUNTER\((\w+)\)", counters))}
+             *(f"rdsx_{name}_total" for name in re.findall(r"_COUNTER\((\w+)\)", counters))}
     assert named() - known == {AGE}
 
 

@@ -88,7 +88,9 @@ def test_tracepoints_with_perf_and_trace_cmd(pair: Pair) -> None:
                         "message_transmit": ends, "message_receive": ends, "message_read": ends,
                         "message_end": "status=done", "link_end": f"{ends} reset",
                         "conn_state": f"{ends} up", "region_state": "len=8192 state=in-use",
-                        "chain_post": "registers=1", "chain_end": "error=0"}.items():
+                        "chain_post": "registers=1", "chain_end": "error=0",
+                        "rdma_queue": f"{ends} op=.* kind=(read|write) key=0x.* len=8192",
+                        "rdma_post": ends, "rdma_end": "len=8192 status=done"}.items():
         assert re.search(f"rdsx_{event}: .*{text}", report), f"{event}\n{report}"
 
     counts = a.run(f"perf stat -a -x, -e rdsx:rdsx_message_read rdsx ping -c 3 -i 0.01 {b.ipv4}")

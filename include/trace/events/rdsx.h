@@ -14,6 +14,7 @@ struct rdsx_addr;
 struct rdsx_conn_name;
 struct rdsx_rx_msg;
 struct rdsx_envelope;
+struct rdsx_op;
 
 #define RDSX_TRACE_WORD	16
 #endif
@@ -48,6 +49,14 @@ struct rdsx_envelope;
 } while (0)
 
 #define RDSX_MESSAGE_FORMAT	RDSX_CONN_FORMAT "from_port=%u to_port=%u len=%u seq=%llu"
+
+#define RDSX_SHOW_STATUS(status)				\
+	__print_symbolic(status,				\
+			 { RDS_RDMA_SUCCESS, "done" },		\
+			 { RDS_RDMA_REMOTE_ERROR, "remote-error" },	\
+			 { RDS_RDMA_CANCELED, "cancelled" },	\
+			 { RDS_RDMA_DROPPED, "dropped" },	\
+			 { RDS_RDMA_OTHER_ERROR, "error" })
 
 DECLARE_EVENT_CLASS(rdsx_message_class,
 	TP_PROTO(const struct rdsx_conn_name *name, const struct rdsx_envelope *envelope),
@@ -88,12 +97,7 @@ TRACE_EVENT(rdsx_message_end,
 	),
 	TP_printk(RDSX_MESSAGE_FORMAT " status=%s", __entry->local, __entry->peer, __entry->tos,
 		  __entry->from_port, __entry->to_port, __entry->len, __entry->seq,
-		  __print_symbolic(__entry->status,
-				   { RDS_RDMA_SUCCESS, "done" },
-				   { RDS_RDMA_REMOTE_ERROR, "remote-error" },
-				   { RDS_RDMA_CANCELED, "cancelled" },
-				   { RDS_RDMA_DROPPED, "dropped" },
-				   { RDS_RDMA_OTHER_ERROR, "error" }))
+		  RDSX_SHOW_STATUS(__entry->status))
 );
 
 TRACE_EVENT(rdsx_message_read,
@@ -106,6 +110,74 @@ TRACE_EVENT(rdsx_message_read,
 	),
 	TP_printk(RDSX_MESSAGE_FORMAT, __entry->local, __entry->peer, __entry->tos,
 		  __entry->from_port, __entry->to_port, __entry->len, __entry->seq)
+);
+
+TRACE_DEFINE_ENUM(RDSX_READ);
+TRACE_DEFINE_ENUM(RDSX_WRITE);
+TRACE_DEFINE_ENUM(RDSX_FETCH_ADD);
+TRACE_DEFINE_ENUM(RDSX_COMPARE_SWAP);
+
+#define RDSX_RDMA_FIELDS		\
+	RDSX_CONN_FIELDS		\
+	__field(u8, kind)		\
+	__field(u32, key)		\
+	__field(u32, len)		\
+	__field(const void *, op)
+
+#define RDSX_RDMA_ASSIGN(from) do {			\
+	const struct rdsx_op *it = from;		\
+							\
+	__entry->kind = it->transfer.kind;		\
+	__entry->key = it->transfer.key;		\
+	__entry->len = it->transfer.pin->len;		\
+	__entry->op = it;				\
+} while (0)
+
+#define RDSX_RDMA_FORMAT	RDSX_CONN_FORMAT "op=%p kind=%s key=0x%08x len=%u"
+
+#define RDSX_SHOW_KIND(kind)					\
+	__print_symbolic(kind,					\
+			 { RDSX_READ, "read" },			\
+			 { RDSX_WRITE, "write" },		\
+			 { RDSX_FETCH_ADD, "fetch-add" },	\
+			 { RDSX_COMPARE_SWAP, "compare-swap" })
+
+DECLARE_EVENT_CLASS(rdsx_rdma_class,
+	TP_PROTO(const struct rdsx_conn_name *name, const struct rdsx_op *op),
+	TP_ARGS(name, op),
+	TP_STRUCT__entry(RDSX_RDMA_FIELDS),
+	TP_fast_assign(
+		RDSX_CONN_ASSIGN(&name->local, &name->peer, name->tos);
+		RDSX_RDMA_ASSIGN(op);
+	),
+	TP_printk(RDSX_RDMA_FORMAT, __entry->local, __entry->peer, __entry->tos, __entry->op,
+		  RDSX_SHOW_KIND(__entry->kind), __entry->key, __entry->len)
+);
+
+#define RDSX_RDMA_EVENT(event)								\
+	DEFINE_EVENT(rdsx_rdma_class, rdsx_rdma_##event,				\
+		TP_PROTO(const struct rdsx_conn_name *name, const struct rdsx_op *op),	\
+		TP_ARGS(name, op))
+
+RDSX_RDMA_EVENT(queue);
+RDSX_RDMA_EVENT(post);
+RDSX_RDMA_EVENT(reissue);
+
+TRACE_EVENT(rdsx_rdma_end,
+	TP_PROTO(const struct rdsx_conn_name *name, const struct rdsx_op *op, int status),
+	TP_ARGS(name, op, status),
+	TP_STRUCT__entry(
+		RDSX_RDMA_FIELDS
+		__field(int, status)
+	),
+	TP_fast_assign(
+		RDSX_CONN_ASSIGN(&name->local, &name->peer, name->tos);
+		RDSX_RDMA_ASSIGN(op);
+		__entry->status = status;
+	),
+	TP_printk(RDSX_RDMA_FORMAT " status=%s", __entry->local, __entry->peer, __entry->tos,
+		  __entry->op, RDSX_SHOW_KIND(__entry->kind), __entry->key, __entry->len,
+		  RDSX_SHOW_STATUS(__entry->status))
 );
 
 DECLARE_EVENT_CLASS(rdsx_conn_class,

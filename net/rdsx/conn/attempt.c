@@ -60,6 +60,7 @@ void rdsx_dialer_enter(struct rdsx_dialer *dialer, enum rdsx_conn_state state)
 {
 	struct rdsx_conn *conn = dialer->conn;
 	struct rdsx_budget *budget = &conn->laddr->net->budget;
+	enum rdsx_conn_state before = dialer->state;
 
 	if (dialer->state == RDSX_CONN_UP || dialer->state == RDSX_CONN_IDLE) {
 		WRITE_ONCE(dialer->down_since, jiffies);
@@ -90,7 +91,7 @@ void rdsx_dialer_enter(struct rdsx_dialer *dialer, enum rdsx_conn_state state)
 		dialer->idle_since = jiffies;
 		dialer->closing_ms = 0;
 		WRITE_ONCE(dialer->links, dialer->links + 1);
-		rdsx_count(conn_established);
+		rdsx_net_count(&dialer->flow, conn_established);
 		break;
 	case RDSX_CONN_IDLE:
 		dialer->next_kind = RDSX_ATTEMPT_FIRST;
@@ -100,11 +101,12 @@ void rdsx_dialer_enter(struct rdsx_dialer *dialer, enum rdsx_conn_state state)
 		rdsx_budget_return(budget, &dialer->ticket, state >= RDSX_CONN_ACCEPTING);
 	if (max(state, dialer->state) >= RDSX_CONN_HELLO_WAIT)
 		rdsx_conn_note_state(dialer, state);
-	if (state != dialer->state) {
-		trace_rdsx_conn_state(&conn->name, rdsx_conn_state_name(state));
-		WRITE_ONCE(dialer->state_since, jiffies);
-	}
+	if (state == before)
+		return;
+	trace_rdsx_conn_state(&conn->name, rdsx_conn_state_name(state));
+	WRITE_ONCE(dialer->state_since, jiffies);
 	WRITE_ONCE(dialer->state, state);
+	rdsx_history_note_state(dialer, before > RDSX_CONN_WAITING && state == RDSX_CONN_WAITING);
 }
 
 static void rdsx_dialer_set_link(struct rdsx_dialer *dialer, struct rdsx_link *link)
@@ -197,7 +199,7 @@ static bool rdsx_attempt_probe_lost(const struct rdsx_dialer *dialer)
 static void rdsx_dialer_after_failure(struct rdsx_dialer *dialer, enum rdsx_failure why)
 {
 	if (why != RDSX_FAIL_REPLACED)
-		rdsx_count(conn_attempt_failed);
+		rdsx_net_count(&dialer->flow, conn_attempt_failed);
 	if (why == RDSX_FAIL_REJECTED || dialer->state == RDSX_CONN_HELLO_WAIT)
 		rdsx_dialer_use_long_timeout(dialer);
 	/* The peer may have given up on us too soon. Our request says that we heard it. */
@@ -219,9 +221,9 @@ static void rdsx_dialer_after_failure(struct rdsx_dialer *dialer, enum rdsx_fail
 static void rdsx_dialer_after_reset(struct rdsx_dialer *dialer, enum rdsx_failure why, bool useful)
 {
 	if (why == RDSX_FAIL_IDLE)
-		rdsx_count(conn_idle_closed);
+		rdsx_net_count(&dialer->flow, conn_idle_closed);
 	else
-		rdsx_count(conn_reset);
+		rdsx_net_count(&dialer->flow, conn_reset);
 	dialer->lid_changed = why == RDSX_FAIL_PATH_CHANGED;
 	dialer->next_kind = why == RDSX_FAIL_SILENT ? RDSX_ATTEMPT_RETRY : RDSX_ATTEMPT_RECONNECT;
 	/* Retry at once, unless the next link is likely to end the same way. */
@@ -256,6 +258,7 @@ void rdsx_attempt_end(struct rdsx_dialer *dialer, enum rdsx_failure why)
 		rdsx_peer_map_provide(flow);
 
 	WRITE_ONCE(dialer->last_failure, why);
+	rdsx_history_note_failure(dialer);
 	trace_rdsx_link_end(&dialer->conn->name, rdsx_failure_name(why));
 	if (dialer->state == RDSX_CONN_UP)
 		rdsx_dialer_after_reset(dialer, why,
@@ -381,7 +384,7 @@ static bool rdsx_attempt_maybe_stale(struct rdsx_dialer *dialer)
 	    READ_ONCE(dialer->flow.session.close) >= RDSX_CLOSE_ASKED ||
 	    !rdsx_flow_challenge(&dialer->flow))
 		return false;
-	rdsx_count(conn_refused_while_closing);
+	rdsx_net_count(&dialer->flow, conn_refused_while_closing);
 	return true;
 }
 

@@ -12,7 +12,7 @@
  * moves two others to the window, so after an outage the number of conns that are back doubles with
  * each round trip.
  */
-#include "conn/budget.h"
+#include "net.h"
 #include "rdsx.h"
 
 #define RDSX_BUDGET_WINDOW	32
@@ -135,7 +135,7 @@ bool rdsx_budget_take(struct rdsx_budget *budget, struct rdsx_ticket *ticket,
 			list_add_tail(&ticket->node,
 				      retry ? &budget->retry_queue : &budget->window_queue);
 		rdsx_budget_keep_ticking(budget);
-		rdsx_count(conn_attempt_paced);
+		rdsx_net_count(container_of(budget, struct rdsx_net, budget), conn_attempt_paced);
 	}
 unlock:
 	granted = ticket->state != RDSX_TICKET_QUEUED;

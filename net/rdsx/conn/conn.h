@@ -7,6 +7,7 @@
 #ifndef _RDSX_CONN_CONN_H
 #define _RDSX_CONN_CONN_H
 
+#include "conn/history.h"
 #include "flow/congestion.h"
 #include "flow/rx.h"
 #include "flow/tx.h"
@@ -127,6 +128,7 @@ struct rdsx_dialer {
  * @reported_state: the last of RDSX_PEER_UP and RDSX_PEER_DOWN that sockets heard
  * @flows_linked: a bit for each flow that has a link
  * @flows_up: and for each that is up
+ * @history: what has gone wrong
  * @up_until: when a flow was last up, in jiffies
  * @sockets: for each slot, the open sockets that have sent on it
  * @flows: carry the traffic
@@ -157,6 +159,7 @@ struct rdsx_conn {
 	enum rdsx_peer_state reported_state;
 	u16 flows_linked;
 	u16 flows_up;
+	struct rdsx_history history;
 	unsigned long up_until;
 	u16 sockets[RDSX_SLOTS];
 

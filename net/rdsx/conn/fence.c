@@ -57,7 +57,7 @@ bool rdsx_net_refuses(struct rdsx_net *net, const struct in6_addr *peer)
 	fenced = rdsx_net_is_fenced(net, peer);
 	mutex_unlock(&net->mutex);
 	if (fenced)
-		rdsx_count(conn_refused_fenced);
+		rdsx_net_count(net, conn_refused_fenced);
 	return fenced;
 }
 

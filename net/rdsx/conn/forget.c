@@ -276,7 +276,7 @@ bool rdsx_conn_expire(struct rdsx_conn *conn)
 	mutex_lock(&net->mutex);
 	mutex_lock(&conn->mutex);
 	if (!conn->evicted && rdsx_conn_unpublish(conn, false))
-		rdsx_count(conn_expired);
+		rdsx_net_count(net, conn_expired);
 	gone = rdsx_conn_finished(conn);
 	mutex_unlock(&conn->mutex);
 	mutex_unlock(&net->mutex);
@@ -332,7 +332,7 @@ static void rdsx_conn_evict(struct rdsx_conn *conn)
 		refcount_dec(&conn->users);
 	} else if (rdsx_conn_unpublish(conn, true)) {
 		rdsx_conn_leave_tombstone(conn, tombstone);
-		rdsx_count(conn_evicted);
+		rdsx_net_count(net, conn_evicted);
 	} else {
 		kfree(tombstone);
 	}

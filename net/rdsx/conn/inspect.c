@@ -47,7 +47,8 @@ const char *rdsx_failure_name(enum rdsx_failure failure)
 	return rdsx_failure_names[failure];
 }
 
-static void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *report)
+/* Fills in @report. The caller keeps the conn. Process context; takes the flow's lock. */
+void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *report)
 {
 	const struct rdsx_dialer *dialer = rdsx_dialer_of(flow);
 	const struct rdsx_session *session = &flow->session;
@@ -61,6 +62,7 @@ static void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *re
 		.protocol = conn->loopback ? "loopback" : "none",
 		.last_failure = rdsx_failure_names[READ_ONCE(dialer->last_failure)],
 		.flow = flow->index,
+		.nr_flows = 1,
 		.loopback = conn->loopback,
 		.connecting = state != RDSX_CONN_IDLE && state != RDSX_CONN_UP,
 		.up = state == RDSX_CONN_UP,
@@ -86,6 +88,7 @@ static void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *re
 	report->peer_congested = flow->congested_words;
 	report->tx_messages = flow->tx.sent.messages;
 	report->tx_bytes = flow->tx.sent.bytes;
+	report->stats = flow->stats;
 	report->resends = flow->tx.resends;
 	report->round_trip_us = DIV_ROUND_UP_ULL(flow->tx.round_trip, NSEC_PER_USEC);
 	if (session->live) {
@@ -103,6 +106,7 @@ static void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *re
 static void rdsx_report_add(struct rdsx_conn_report *sum, const struct rdsx_conn_report *flow)
 {
 	sum->flow += flow->up;
+	sum->nr_flows++;
 	sum->stalled |= flow->stalled;
 	sum->parked |= flow->parked;
 	sum->peer_congested |= flow->peer_congested;
@@ -115,9 +119,11 @@ static void rdsx_report_add(struct rdsx_conn_report *sum, const struct rdsx_conn
 	sum->resends += flow->resends;
 	sum->backlog += flow->backlog;
 	sum->unacked += flow->unacked;
+	rdsx_stats_add(&sum->stats, &flow->stats);
 }
 
-static void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report)
+/* The same for all flows of @conn. */
+void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report)
 {
 	struct rdsx_flow *flow, *best = &conn->first.flow;
 	struct rdsx_conn_report other;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Snapshots of conns and their messages, for RDS_INFO and debugfs. */
+/* Snapshots of conns and their messages, for RDS_INFO, netlink and debugfs. */
 #ifndef _RDSX_INSPECT_H
 #define _RDSX_INSPECT_H
 
@@ -12,6 +12,7 @@ struct rdsx_conn_report {
 	const char *protocol;
 	const char *last_failure;
 	u8 flow;	/* its index, or for a conn how many flows are up */
+	u8 nr_flows;	/* how many flows it describes */
 	bool loopback;
 	bool connecting;
 	bool up;
@@ -36,6 +37,7 @@ struct rdsx_conn_report {
 	size_t unacked;
 	u32 credits;
 	u32 window;
+	struct rdsx_flow_stats stats;
 	struct rdsx_link_report link;	/* zero unless there is an established link */
 };
 
@@ -45,6 +47,8 @@ typedef void (*rdsx_envelope_fn)(void *arg, const struct rdsx_conn_name *name,
 
 const char *rdsx_conn_state_name(enum rdsx_conn_state state);
 const char *rdsx_failure_name(enum rdsx_failure failure);
+void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *report);
+void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report);
 void rdsx_net_report_conns(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg);
 void rdsx_net_report_flows(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg);
 void rdsx_net_report_messages(struct rdsx_net *net, bool sent, rdsx_envelope_fn visit, void *arg);

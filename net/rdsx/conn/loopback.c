@@ -51,7 +51,7 @@ static void rdsx_loopback_deliver(struct rdsx_conn *conn, struct rdsx_rx_msg *da
 	if (to)
 		verdict = net->upcalls->deliver(to, envelope->to_port, &batch, NULL);
 	else
-		rdsx_count(recv_drop_no_sock);
+		rdsx_net_count(conn->laddr->net, recv_drop_no_sock);
 	rcu_read_unlock();
 
 	if (unlikely(verdict == RDSX_NO_SOCKET)) {
@@ -68,12 +68,12 @@ static void rdsx_loopback_ping(struct rdsx_conn *conn, struct rdsx_rx_msg *datag
 	struct rdsx_envelope *envelope = &datagram->envelope;
 
 	*envelope = (struct rdsx_envelope){ .seq = envelope->seq, .to_port = envelope->from_port };
-	rdsx_count(recv_ping);
+	rdsx_net_count(conn->laddr->net, recv_ping);
 	if (!rdsx_setting(ping_enable) || rdsx_port_map_test(conn->laddr->map, envelope->to_port)) {
 		rdsx_rx_msg_free(datagram);
 		return;
 	}
-	rdsx_count(send_pong);
+	rdsx_net_count(conn->laddr->net, send_pong);
 	rdsx_loopback_deliver(conn, datagram, &conn->name.peer, conn->laddr);
 }
 

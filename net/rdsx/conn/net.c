@@ -43,6 +43,11 @@ int rdsx_net_init(struct rdsx_net *net, const struct rdsx_net_upcalls *upcalls,
 
 	if (err)
 		return err;
+	net->counters = alloc_percpu_gfp(struct rdsx_net_counters, GFP_KERNEL_ACCOUNT);
+	if (!net->counters) {
+		rdsx_tables_destroy(net);
+		return -ENOMEM;
+	}
 	net->upcalls = upcalls;
 	net->transport = transport;
 	net->boot_id = get_random_u64() | 1;
@@ -74,6 +79,7 @@ void rdsx_net_destroy(struct rdsx_net *net)
 	rdsx_budget_destroy(&net->budget);
 	rdsx_tombstones_trim(net, 0);
 	rdsx_net_forget_fenced(net);
+	free_percpu(net->counters);
 	rdsx_tables_destroy(net);
 }
 
@@ -158,7 +164,7 @@ struct rdsx_conn *rdsx_conn_get(struct rdsx_laddr *laddr, const struct rdsx_conn
 			return conn;
 	} while (evictions++ < RDSX_EVICTIONS_MAX && rdsx_net_evict_for(net, user));
 
-	rdsx_count(conn_limit_reached);
+	rdsx_net_count(net, conn_limit_reached);
 	if (!rdsx_user_has_room(user, RDSX_SHARE_CONNS, 1, rdsx_setting(max_connections)))
 		rdsx_count(user_share_reached);
 	return conn;
@@ -194,7 +200,7 @@ int rdsx_net_take_request(void *net, struct rdsx_conn_name *name, struct rdsx_li
 	int err;
 
 	if (!rdsx_request_valid(name, link, &index)) {
-		rdsx_count(conn_bad_request);
+		rdsx_net_count((struct rdsx_net *)net, conn_bad_request);
 		return -EPROTO;
 	}
 	if (rdsx_net_refuses(net, &name->peer))

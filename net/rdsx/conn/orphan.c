@@ -127,7 +127,7 @@ static bool rdsx_tx_msg_cancel(struct rdsx_tx_msg *message, void *arg)
 		return false;
 	if (message->req)
 		atomic_add(rdsx_tx_req_await(message->req), &ctx->sender->awaited);
-	rdsx_count(send_cancelled);
+	rdsx_net_count(ctx->sender->net, send_cancelled);
 	return true;
 }
 
@@ -256,12 +256,19 @@ struct rdsx_leftovers rdsx_sender_survey(struct rdsx_sender *sender)
 	return survey.left;
 }
 
-/* With no @user, anybody's. */
-static bool rdsx_orphan_evict(struct rdsx_tx_msg *message, void *user)
+/* With no @user, anybody's orphans go. */
+struct rdsx_eviction {
+	struct rdsx_net *net;
+	struct rdsx_user *user;
+};
+
+static bool rdsx_orphan_evict(struct rdsx_tx_msg *message, void *arg)
 {
-	if (!message->orphan || (user && message->user != user))
+	const struct rdsx_eviction *eviction = arg;
+
+	if (!message->orphan || (eviction->user && message->user != eviction->user))
 		return false;
-	rdsx_count(send_failed_after_close);
+	rdsx_net_count(eviction->net, send_failed_after_close);
 	return true;
 }
 
@@ -276,6 +283,7 @@ bool rdsx_net_make_room(struct rdsx_net *net, struct rdsx_user *user, size_t byt
 
 	for (;;) {
 		bool in_share = rdsx_user_has_room(user, RDSX_SHARE_LINGER_BYTES, bytes, limit);
+		struct rdsx_eviction eviction = { net, in_share ? NULL : user };
 		struct rdsx_conn *conn;
 		struct rdsx_flow *flow;
 
@@ -288,8 +296,7 @@ bool rdsx_net_make_room(struct rdsx_net *net, struct rdsx_user *user, size_t byt
 			continue;
 		rdsx_for_each_flow(flow, index, &conn->flows) {
 			if (READ_ONCE(flow->tx.has_orphans) && rdsx_flow_gone(flow))
-				rdsx_queue_sift(flow, RDSX_ALL_PORTS, rdsx_orphan_evict,
-						in_share ? NULL : user);
+				rdsx_queue_sift(flow, RDSX_ALL_PORTS, rdsx_orphan_evict, &eviction);
 		}
 		rdsx_conn_put(conn);
 		cond_resched();
@@ -324,7 +331,7 @@ static bool rdsx_tx_msg_orphan(struct rdsx_tx_msg *message, void *arg)
 	    rdsx_tx_msg_charge_user(message, ctx))
 		return false;
 	__set_bit(port, ctx->cut);
-	rdsx_count(send_failed_after_close);
+	rdsx_net_count(ctx->sender->net, send_failed_after_close);
 	return true;
 }
 
@@ -373,25 +380,34 @@ void rdsx_sender_recall(struct rdsx_sender *sender)
 	}
 }
 
-static bool rdsx_tx_msg_any(struct rdsx_tx_msg *message, void *unused)
+struct rdsx_expiry {
+	struct rdsx_flow *flow;
+	unsigned long now;
+};
+
+static bool rdsx_tx_msg_any(struct rdsx_tx_msg *message, void *arg)
 {
+	const struct rdsx_expiry *expiry = arg;
+
 	if (message->orphan)
-		rdsx_count(send_failed_after_close);
+		rdsx_net_count(expiry->flow, send_failed_after_close);
 	return true;
 }
 
-static bool rdsx_orphan_expired(struct rdsx_tx_msg *message, void *now)
+static bool rdsx_orphan_expired(struct rdsx_tx_msg *message, void *arg)
 {
-	return message->orphan && time_after_eq(*(unsigned long *)now, message->expires) &&
-	       rdsx_tx_msg_any(message, NULL);
+	const struct rdsx_expiry *expiry = arg;
+
+	return message->orphan && time_after_eq(expiry->now, message->expires) &&
+	       rdsx_tx_msg_any(message, arg);
 }
 
 /* For the flow's work: gives up the orphans that have drained for long enough, or @all messages. */
 void rdsx_flow_expire_orphans(struct rdsx_flow *flow, bool all)
 {
-	unsigned long now = jiffies;
+	struct rdsx_expiry expiry = { flow, jiffies };
 
 	if (all || READ_ONCE(flow->tx.has_orphans))
 		rdsx_queue_sift(flow, RDSX_ALL_PORTS, all ? rdsx_tx_msg_any : rdsx_orphan_expired,
-				&now);
+				&expiry);
 }

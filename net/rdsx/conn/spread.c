@@ -26,6 +26,7 @@ void rdsx_dialer_init(struct rdsx_dialer *dialer, struct rdsx_conn *conn, u8 ind
 	flow->name = &conn->name;
 	flow->index = index;
 	flow->laddr = conn->laddr;
+	flow->counters = conn->laddr->net->counters;
 	flow->set = &conn->flows;
 	flow->work = &dialer->work;
 	flow->identity.incarnation = get_random_u64() | 1;

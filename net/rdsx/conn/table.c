@@ -62,7 +62,10 @@ struct rdsx_conn *rdsx_conn_alloc(void)
 
 static void rdsx_conn_free_rcu(struct rcu_head *rcu)
 {
-	kmem_cache_free(rdsx_conn_cache, container_of(rcu, struct rdsx_conn, rcu));
+	struct rdsx_conn *conn = container_of(rcu, struct rdsx_conn, rcu);
+
+	kfree(conn->history.failures);
+	kmem_cache_free(rdsx_conn_cache, conn);
 }
 
 /* Frees the memory of @conn, once no lookup can still see it. Any context. */

@@ -38,7 +38,7 @@ long rdsx_dialer_until_verdict(const struct rdsx_dialer *dialer)
 	return LONG_MAX;
 }
 
-static void rdsx_conn_report(struct rdsx_dialer *dialer, enum rdsx_peer_state state)
+static void rdsx_conn_give_verdict(struct rdsx_dialer *dialer, enum rdsx_peer_state state)
 {
 	struct rdsx_conn *conn = dialer->conn;
 	struct rdsx_flow *flow;
@@ -46,6 +46,7 @@ static void rdsx_conn_report(struct rdsx_dialer *dialer, enum rdsx_peer_state st
 	if (state == conn->reported_state)
 		return;
 	WRITE_ONCE(conn->reported_state, state);
+	rdsx_history_note_verdict(dialer, state);
 	rdsx_flow_tell(&dialer->flow, state);
 	rdsx_for_each_flow(flow, index, &conn->flows) {
 		if (flow != &dialer->flow)
@@ -75,6 +76,6 @@ void rdsx_dialer_judge_peer(struct rdsx_dialer *dialer, bool was_up)
 	if (dialer->flow.tx.peer_down != trying)
 		rdsx_flow_set_peer_down(&dialer->flow, trying);
 	if (up || down)
-		rdsx_conn_report(dialer, up ? RDSX_PEER_UP : RDSX_PEER_DOWN);
+		rdsx_conn_give_verdict(dialer, up ? RDSX_PEER_UP : RDSX_PEER_DOWN);
 	mutex_unlock(&conn->mutex);
 }

@@ -82,7 +82,7 @@ static void rdsx_laddr_walk_flows(struct rdsx_laddr *laddr, bool may_sleep,
 static void rdsx_flow_send_map(struct rdsx_flow *flow)
 {
 	flow->session.map_due = true;
-	rdsx_count(cong_update_queued);
+	rdsx_net_count(flow, cong_update_queued);
 	rdsx_tx_run(flow);
 }
 

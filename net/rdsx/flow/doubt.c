@@ -9,6 +9,8 @@
  * One that may have begun is repeated if it is a READ, or a WRITE into a use-once region that its
  * owner has not released. Any other is dropped: the target may be polling that memory.
  */
+#include <trace/events/rdsx.h>
+
 #include "flow/doubt.h"
 #include "flow/queue.h"
 
@@ -44,7 +46,8 @@ static void rdsx_tx_req_reissue(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		if (op->transfer.state > RDSX_TRANSFER_DONE) {
 			op->transfer.state = RDSX_TRANSFER_NEW;
-			rdsx_count(rdma_reissued);
+			rdsx_net_count(flow, rdma_reissued);
+			trace_rdsx_rdma_reissue(flow->name, op);
 		} else if (op->notifier && op->transfer.state == RDSX_TRANSFER_DONE) {
 			rdsx_op_end(flow, op, RDS_RDMA_SUCCESS);
 		}

@@ -150,6 +150,7 @@ int rdsx_flow_begin_session(struct rdsx_flow *flow, const struct rdsx_proto *pro
 	session->outgoing = outgoing;
 	session->max_frame = RDSX_BUF_SIZE;
 	session->hb.heard = true;
+	flow->link->counters = flow->counters;
 	flow->link->window = rdsx_setting(max_window_bytes);
 	proto->start(flow, &done);
 	WRITE_ONCE(flow->device, flow->link->device);

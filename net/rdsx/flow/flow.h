@@ -11,9 +11,11 @@
 #ifndef _RDSX_FLOW_FLOW_H
 #define _RDSX_FLOW_FLOW_H
 
+#include "events.h"
 #include "flow/cork.h"
 #include "flow/session.h"
 #include "flow/set.h"
+#include "flow/stats.h"
 #include "flow/tx_msg.h"
 #include "net.h"
 #include "trim.h"
@@ -201,6 +203,7 @@ struct rdsx_identity {
  * @name: of its conn
  * @index: its place in @set
  * @laddr: its address, which its conn holds
+ * @counters: of its namespace
  * @set: the flows of its conn
  * @work: the work item of its dialer
  * @link: the current link. The work item owns it; others may use it while the session is live
@@ -219,11 +222,13 @@ struct rdsx_identity {
  * @trim: enlisted while it has a session
  * @trim_traffic: rdsx_flow_traffic() at the last trim
  * @busy_trims: how many trims have found traffic
+ * @stats: under @lock
  */
 struct rdsx_flow {
 	const struct rdsx_conn_name *name;
 	u8 index;
 	struct rdsx_laddr *laddr;
+	struct rdsx_net_counters __percpu *counters;
 	struct rdsx_flow_set *set;
 	struct delayed_work *work;
 	struct rdsx_link *link;
@@ -244,6 +249,7 @@ struct rdsx_flow {
 	struct rdsx_trim trim;
 	u64 trim_traffic;
 	u32 busy_trims;
+	struct rdsx_flow_stats stats;
 };
 
 /* Has the dialer's work item look at the flow. Any context. */
@@ -270,13 +276,14 @@ static inline u64 rdsx_flow_traffic(const struct rdsx_flow *flow)
 	return READ_ONCE(flow->tx.next_seq) + data_race(flow->rx.kept.next); /* the poller's */
 }
 
-/* Reports the peer's @state to the sockets that watch it. Not under a flow's lock. */
+/* Reports the peer's @state to watching sockets, and as an event. Not under a flow's lock. */
 static inline void rdsx_flow_tell(struct rdsx_flow *flow, enum rdsx_peer_state state)
 {
 	struct rdsx_laddr *laddr = flow->laddr;
 
 	if (state == RDSX_PEER_RESTARTED)
-		rdsx_count(conn_peer_restarted);
+		rdsx_net_count(flow, conn_peer_restarted);
+	rdsx_event_peer(laddr->net, flow->name, state);
 	if (atomic_read(&laddr->watchers) || atomic_read(&flow->set->watchers))
 		laddr->net->upcalls->peer_changed(laddr, flow->name, state);
 }

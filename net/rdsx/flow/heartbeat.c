@@ -72,10 +72,10 @@ void rdsx_flow_beat(struct rdsx_flow *flow)
 	spin_unlock_bh(&flow->lock);
 
 	if (dead) {
-		rdsx_count(conn_peer_silent);
+		rdsx_net_count(flow, conn_peer_silent);
 		rdsx_link_fail(flow->link, RDSX_FAIL_SILENT);
 	} else if (asks) {
-		rdsx_count(conn_heartbeats);
+		rdsx_net_count(flow, conn_heartbeats);
 	}
 }
 

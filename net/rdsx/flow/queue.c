@@ -380,7 +380,7 @@ static void rdsx_queue_park(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 	flow->tx.backlog -= rdsx_tx_msg_wire_len(message);
 	list_move_tail(&message->node, rdsx_stage(flow, RDSX_PARKED));
 	rdsx_queue_defer(flow, message);
-	rdsx_count(send_parked);
+	rdsx_net_count(flow, send_parked);
 	trace_rdsx_message_park(flow->name, &message->envelope);
 }
 
@@ -419,7 +419,7 @@ static void rdsx_queue_assign_number(struct rdsx_flow *flow, struct rdsx_tx_msg 
 	WRITE_ONCE(tx->next_seq, tx->next_seq + 1);
 	tx->backlog -= rdsx_tx_msg_wire_len(message);
 	if (!tx->backlog)
-		rdsx_count(send_queue_empty);
+		rdsx_net_count(flow, send_queue_empty);
 	if (message->held)
 		--*rdsx_queue_held(flow, message);
 	else
@@ -470,7 +470,7 @@ bool rdsx_queue_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 	message->transmitted = true;
 	if (unlikely(resent)) {
 		flow->tx.resends++;
-		rdsx_count(send_resent);
+		rdsx_net_count(flow, send_resent);
 		trace_rdsx_message_resend(flow->name, &message->envelope);
 	} else {
 		rdsx_traffic_add(&flow->tx.sent, message->envelope.len);
@@ -494,7 +494,7 @@ void rdsx_queue_add_begun(struct rdsx_flow *flow, struct rdsx_tx_msg *message)
 	list_add_tail(&message->node, rdsx_stage(flow, RDSX_UNACKED));
 	tx->unacked += message->footprint;
 	rdsx_traffic_add(&tx->sent, message->envelope.len);
-	rdsx_count(send_queue_empty);
+	rdsx_net_count(flow, send_queue_empty);
 	trace_rdsx_message_transmit(flow->name, &message->envelope);
 }
 
@@ -536,7 +536,7 @@ struct rdsx_tx_msg *rdsx_queue_begin_run(struct rdsx_flow *flow, u32 room, u32 *
 	tx->unacked += footprint;
 	tx->backlog -= taken;
 	if (!tx->backlog)
-		rdsx_count(send_queue_empty);
+		rdsx_net_count(flow, send_queue_empty);
 	*len = taken;
 	return first;
 }
@@ -584,16 +584,22 @@ void rdsx_queue_release_acked(struct rdsx_flow *flow, struct list_head *done)
 	list_splice_tail(&acked, done);
 }
 
-/* Cancels @message if it follows the failed message @arg, from one socket to one port. */
+struct rdsx_cut {
+	struct rdsx_flow *flow;
+	const struct rdsx_tx_msg *failed;
+};
+
+/* Cancels @message if it follows the failed one, from one socket to one port. */
 static bool rdsx_queue_cut_behind(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *arg)
 {
-	const struct rdsx_tx_msg *failed = arg;
+	const struct rdsx_cut *cut = arg;
+	const struct rdsx_tx_msg *failed = cut->failed;
 
 	if (stage != RDSX_UNACKED && message->sender == failed->sender && !message->cancelled &&
 	    message->envelope.to_port == failed->envelope.to_port &&
 	    (message->envelope.seq ?: U64_MAX) > failed->envelope.seq) {
 		message->cancelled = true;
-		rdsx_count(send_failed_after_close);
+		rdsx_net_count(cut->flow, send_failed_after_close);
 	}
 	return false;
 }
@@ -606,7 +612,8 @@ void rdsx_queue_drop_resend(struct rdsx_flow *flow, struct rdsx_tx_msg *message,
 			    struct list_head *done)
 {
 	if (status != RDS_RDMA_SUCCESS && message->closing && message->sender)
-		rdsx_queue_visit(flow, message->envelope.from_port, rdsx_queue_cut_behind, message);
+		rdsx_queue_visit(flow, message->envelope.from_port, rdsx_queue_cut_behind,
+				 &(struct rdsx_cut){ flow, message });
 	rdsx_queue_remove(flow, RDSX_RESEND, message, status, done);
 }
 
@@ -644,7 +651,7 @@ static bool rdsx_queue_lose_one(struct rdsx_tx_msg *message, enum rdsx_stage sta
 				 stage == RDSX_RESEND) {
 		message->lost = true;
 		rdsx_queue_remove(sweep->flow, stage, message, RDS_RDMA_DROPPED, sweep->done);
-		rdsx_count(send_failed_peer_restart);
+		rdsx_net_count(sweep->flow, send_failed_peer_restart);
 	}
 	return false;
 }

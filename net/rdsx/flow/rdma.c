@@ -10,6 +10,8 @@
  * A responder may run a WRITE or an atomic before an earlier READ has taken its data. So a message
  * that could be told apart that way steps aside until the READ is over.
  */
+#include <trace/events/rdsx.h>
+
 #include "flow/queue.h"
 #include "flow/rdma.h"
 
@@ -182,7 +184,7 @@ static void rdsx_tx_req_refuse(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 {
 	struct rdsx_tx_msg *message = req->message;
 
-	rdsx_count(rdma_key_revoked);
+	rdsx_net_count(flow, rdma_key_revoked);
 	rdsx_tx_req_end(flow, req, RDS_RDMA_REMOTE_ERROR);
 	message->transmitted = false;
 	message->cancelled = true;
@@ -222,6 +224,7 @@ static void rdsx_tx_req_issue(struct rdsx_flow *flow, struct rdsx_tx_req *req)
 		link->ops->transfer(link, transfer);
 		if (rdsx_transfer_state(transfer) <= RDSX_TRANSFER_POSTING)
 			return;
+		trace_rdsx_rdma_post(flow->name, op);
 		if (transfer->kind == RDSX_WRITE && rdsx_link_has(link, RDSX_LINK_EARLY_COMPLETION))
 			req->message->ack_now = true;
 	}

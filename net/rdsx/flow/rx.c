@@ -103,12 +103,12 @@ static void rdsx_rx_deliver(struct rdsx_flow *flow)
 
 	if (unlikely(verdict != RDSX_TAKEN)) {
 		if (!rx->stalled)
-			rdsx_count(recv_stalled);
+			rdsx_net_count(flow, recv_stalled);
 		WRITE_ONCE(rx->stalled, true);
 		rx->stalled_at = resumes;
 	}
 	if (unlikely(verdict == RDSX_REFUSED)) {
-		rdsx_count(recv_refused);
+		rdsx_net_count(flow, recv_refused);
 		rx->seen = rx->kept;
 		rdsx_rx_break(flow, RDSX_FAIL_OVERRUN);
 	}
@@ -174,10 +174,10 @@ static void rdsx_rx_ping(struct rdsx_flow *flow)
 		if (!flow->proto->in_tree && (envelope->options & RDSX_ENVELOPE_RDMA_KEY))
 			rdsx_rx_revocation(flow);
 		else
-			rdsx_count(recv_drop_no_sock);
+			rdsx_net_count(flow, recv_drop_no_sock);
 		return;
 	}
-	rdsx_count(recv_ping);
+	rdsx_net_count(flow, recv_ping);
 	if (rdsx_setting(ping_enable) && !rdsx_set_congested(flow->set, envelope->from_port))
 		rdsx_tx_pong(flow, envelope->from_port);
 }
@@ -196,7 +196,7 @@ static void rdsx_rx_end(struct rdsx_flow *flow)
 	struct rdsx_rx *rx = &flow->rx;
 
 	if (unlikely(rx->duplicate)) {
-		rdsx_count(recv_drop_old_seq);
+		rdsx_net_count(flow, recv_drop_old_seq);
 	} else {
 		if (rx->batch_port != rx->envelope.to_port) {
 			rx->source.more |= !list_empty(&rx->batch);
@@ -256,18 +256,27 @@ bool rdsx_rx_take_whole(struct rdsx_flow *flow, const u8 *payload, u32 len)
 	return true;
 }
 
-static void rdsx_rx_count_fault(enum rdsx_wire_fault fault)
+static void rdsx_rx_count_fault(struct rdsx_flow *flow, enum rdsx_wire_fault fault)
 {
-	static const u8 counters[] = {
-		[RDSX_WIRE_SHORT]	 = RDSX_COUNTER_recv_drop_short_frame,
-		[RDSX_WIRE_BAD_CHECKSUM] = RDSX_COUNTER_recv_drop_bad_checksum,
-		[RDSX_WIRE_TOO_LONG]	 = RDSX_COUNTER_recv_drop_too_long,
-		[RDSX_WIRE_BAD_FRAGMENT] = RDSX_COUNTER_recv_drop_bad_fragment,
-		[RDSX_WIRE_BAD_ACK]	 = RDSX_COUNTER_recv_drop_bad_ack,
-		[RDSX_WIRE_BAD_FRAME]	 = RDSX_COUNTER_recv_drop_bad_frame,
-	};
-
-	this_cpu_inc(rdsx_counters[counters[fault]]);
+	switch (fault) {
+	case RDSX_WIRE_SHORT:
+		rdsx_net_count(flow, recv_drop_short_frame);
+		break;
+	case RDSX_WIRE_BAD_CHECKSUM:
+		rdsx_net_count(flow, recv_drop_bad_checksum);
+		break;
+	case RDSX_WIRE_TOO_LONG:
+		rdsx_net_count(flow, recv_drop_too_long);
+		break;
+	case RDSX_WIRE_BAD_FRAGMENT:
+		rdsx_net_count(flow, recv_drop_bad_fragment);
+		break;
+	case RDSX_WIRE_BAD_ACK:
+		rdsx_net_count(flow, recv_drop_bad_ack);
+		break;
+	default:
+		rdsx_net_count(flow, recv_drop_bad_frame);
+	}
 }
 
 /* &rdsx_link_upcalls.received. */
@@ -284,7 +293,7 @@ void rdsx_rx_frame(struct rdsx_link *link, struct rdsx_recv_buf *buf, u32 len)
 	flow->rx.frame_time = atomic_read(&flow->laddr->net->tracers) ? ktime_get() : 0;
 	fault = flow->proto->receive(flow, frame);
 	if (unlikely(fault)) {
-		rdsx_rx_count_fault(fault);
+		rdsx_rx_count_fault(flow, fault);
 		rdsx_rx_break(flow, RDSX_FAIL_BAD_FRAME);
 	}
 }
@@ -323,6 +332,7 @@ static void rdsx_rx_settle(struct rdsx_flow *flow, bool revoking)
 	if (unlikely(session->hb.timed_at) && summary->frames &&
 	    flow->tx.acked >= session->hb.timed_seq) {
 		flow->tx.round_trip = ktime_get() - session->hb.timed_at;
+		rdsx_stats_add_round_trip(&flow->stats, flow->tx.round_trip);
 		session->hb.timed_at = 0;
 	}
 }

@@ -314,9 +314,9 @@ void rdsx_tx_pong(struct rdsx_flow *flow, u16 port)
 	if (pong) {
 		pong->envelope.to_port = port;
 		rdsx_queue_add(flow, pong);
-		rdsx_count(send_pong);
+		rdsx_net_count(flow, send_pong);
 	} else {
-		rdsx_count(recv_drop_ping);
+		rdsx_net_count(flow, recv_drop_ping);
 	}
 	spin_unlock(&flow->lock);
 }

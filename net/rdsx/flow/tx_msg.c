@@ -133,7 +133,6 @@ void rdsx_tx_msg_add_req(struct rdsx_tx_msg *message, struct rdsx_tx_req *req)
 	message->ack_now = req->sent || req->returned;
 	message->footprint += sizeof(*req);
 	message->charge = rdsx_charge(message->envelope.len, message->footprint);
-	rdsx_tx_req_count(req);
 }
 
 /*

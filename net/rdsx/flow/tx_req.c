@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* One tx_req by itself: its state, and giving its notifiers. rdma.c runs its operations. */
+#include <trace/events/rdsx.h>
+
 #include "flow/flow.h"
 
 static void rdsx_notifier_give(struct rdsx_flow *flow, struct rdsx_notifier **notifier, int status)
@@ -9,31 +11,40 @@ static void rdsx_notifier_give(struct rdsx_flow *flow, struct rdsx_notifier **no
 	*notifier = NULL;
 }
 
+/* Counts @op, which ends with @status and still has its pages. Under the flow's lock. */
+void rdsx_op_count_end(struct rdsx_flow *flow, const struct rdsx_op *op, int status)
+{
+	if (status != RDS_RDMA_SUCCESS)
+		rdsx_net_count(flow, rdma_failed);
+	rdsx_stats_add_transfer(&flow->stats, &op->transfer, status == RDS_RDMA_SUCCESS);
+	trace_rdsx_rdma_end(flow->name, op, status);
+}
+
 /* Ends @op with @status: lets go of its pages, and queues its notifier. Under the flow's lock. */
 void rdsx_op_end(struct rdsx_flow *flow, struct rdsx_op *op, int status)
 {
-	if (status != RDS_RDMA_SUCCESS)
-		rdsx_count(rdma_failed);
+	rdsx_op_count_end(flow, op, status);
 	/* A slice belongs to whoever gets the notifier. */
 	if (!op->transfer.pin->segs)
 		rdsx_pin_release(op->transfer.pin);
 	rdsx_notifier_give(flow, &op->notifier, status);
 }
 
-/* Adds the operations of @req, which has been accepted, to the counters. Any context. */
-void rdsx_tx_req_count(const struct rdsx_tx_req *req)
+/* Adds the operations of @req, which @flow is to carry, to the counters. Any context. */
+void rdsx_tx_req_count(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
 {
 	const struct rdsx_op *op;
 
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
+		trace_rdsx_rdma_queue(flow->name, op);
 		switch (op->transfer.kind) {
 		case RDSX_READ:
-			rdsx_count(send_rdma);
-			rdsx_count_add(recv_rdma_bytes, op->transfer.pin->len);
+			rdsx_net_count(flow, send_rdma);
+			rdsx_net_count_add(flow, recv_rdma_bytes, op->transfer.pin->len);
 			break;
 		case RDSX_WRITE:
-			rdsx_count(send_rdma);
-			rdsx_count_add(send_rdma_bytes, op->transfer.pin->len);
+			rdsx_net_count(flow, send_rdma);
+			rdsx_net_count_add(flow, send_rdma_bytes, op->transfer.pin->len);
 			break;
 		case RDSX_FETCH_ADD:
 			rdsx_count(ib_atomic_fadd);

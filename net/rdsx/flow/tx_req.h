@@ -116,10 +116,11 @@ static inline bool rdsx_tx_req_ready(const struct rdsx_tx_req *req)
 }
 
 void rdsx_tx_req_unlist(struct rdsx_flow *flow, struct rdsx_tx_req *req);
-void rdsx_tx_req_count(const struct rdsx_tx_req *req);
+void rdsx_tx_req_count(struct rdsx_flow *flow, const struct rdsx_tx_req *req);
 bool rdsx_tx_req_busy(const struct rdsx_tx_req *req);
 u32 rdsx_tx_req_await(struct rdsx_tx_req *req);
 void rdsx_tx_req_end(struct rdsx_flow *flow, struct rdsx_tx_req *req, int status);
+void rdsx_op_count_end(struct rdsx_flow *flow, const struct rdsx_op *op, int status);
 void rdsx_op_end(struct rdsx_flow *flow, struct rdsx_op *op, int status);
 
 #endif

@@ -165,6 +165,7 @@ struct rdsx_link_ops {
  * @receives: receives posted and not yet passed up. Poller only
  * @large_receives: how many of the last that were posted hold RDSX_LARGE_BUF_SIZE. Poller only
  * @window: the bytes that it may have in flight in frames, and again in RDMA. The owner sets it
+ * @counters: of its namespace. The owner sets it before it starts the link
  * @frames: frames added so far
  * @awaited: the number of the last frame whose retirement will run the poller
  * @retired: the adapter is done with frames up to this number. The poller writes it
@@ -188,6 +189,7 @@ struct rdsx_link {
 	u32 receives;
 	u32 large_receives;
 	u32 window;
+	struct rdsx_net_counters __percpu *counters;
 	unsigned long frames;
 	unsigned long awaited;
 	unsigned long retired;

@@ -239,6 +239,24 @@ struct rdsx_mr_pool *rdsx_listeners_pool(struct rdsx_rdma_net *rdma, const struc
 	return pool;
 }
 
+/* The word that users see for the state of @listener. Any context. */
+const char *rdsx_listener_status(const struct rdsx_listener_report *listener)
+{
+	switch (listener->error) {
+	case 0:
+		return "listening";
+	case -ENODEV:
+	case -EADDRNOTAVAIL:
+		return "no-adapter";
+	case -EADDRINUSE:
+		return "port-in-use";
+	case -EOPNOTSUPP:
+		return "no-namespaces";
+	default:
+		return "failed";
+	}
+}
+
 /* Calls @visit for each address, under the mutex of @rdma. */
 void rdsx_listeners_report(struct rdsx_rdma_net *rdma,
 			   void (*visit)(void *arg, const struct rdsx_listener_report *listener),

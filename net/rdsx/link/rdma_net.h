@@ -89,6 +89,7 @@ void rdsx_listeners_stop(struct rdsx_rdma_net *rdma);
 
 /* listen.c */
 struct rdsx_mr_pool *rdsx_listeners_pool(struct rdsx_rdma_net *rdma, const struct rdsx_addr *addr);
+const char *rdsx_listener_status(const struct rdsx_listener_report *listener);
 void rdsx_listeners_report(struct rdsx_rdma_net *rdma,
 			   void (*visit)(void *arg, const struct rdsx_listener_report *listener),
 			   void *arg);

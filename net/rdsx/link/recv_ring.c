@@ -28,7 +28,7 @@ static void rdsx_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 		/* rxe reports a frame that overflows its buffer as one of the last two. */
 		if (wc->status == IB_WC_LOC_LEN_ERR || wc->status == IB_WC_LOC_QP_OP_ERR ||
 		    wc->status == IB_WC_REM_INV_REQ_ERR)
-			rdsx_count(recv_drop_too_long);
+			rdsx_net_count(&qp->link, recv_drop_too_long);
 		rdsx_link_fail(&qp->link, RDSX_FAIL_QP_ERROR);
 		ring->broken = true;
 	}
@@ -49,7 +49,7 @@ static void rdsx_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 	rdsx_recv_buf_complete(recv);
 	if (unlikely(wc->opcode != IB_WC_RECV || wc->byte_len > recv->buf.size)) {
 		/* A WRITE with immediate data consumes a receive and leaves it unwritten. */
-		rdsx_count(recv_drop_bad_frame);
+		rdsx_net_count(&qp->link, recv_drop_bad_frame);
 		rdsx_link_fail(&qp->link, RDSX_FAIL_BAD_FRAME);
 		ring->broken = true;
 	} else {

@@ -191,7 +191,7 @@ static void rdsx_mr_pool_reset(struct rdsx_mr_pool *pool)
 	spin_unlock_bh(&pool->lock);
 }
 
-/* Has the registration QPs of @net destroyed; they are rebuilt on demand. For debugfs. Sleeps. */
+/* Has the registration QPs of @net destroyed; they are rebuilt on demand. Sleeps. */
 void rdsx_mr_pools_reset(const struct net *net)
 {
 	rdsx_mr_pools_visit(net, rdsx_mr_pool_reset);

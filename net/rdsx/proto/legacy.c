@@ -78,7 +78,7 @@ static void rdsx_legacy_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *messag
 		session->legacy.last_asked = message->envelope.seq;
 		session->legacy.unasked_messages = 0;
 		session->legacy.unasked_bytes = 0;
-		rdsx_count(send_ack_required);
+		rdsx_net_count(flow, send_ack_required);
 	}
 }
 
@@ -178,7 +178,7 @@ static void rdsx_legacy_take_map(struct rdsx_flow *flow, struct rdsx_recv_span s
 	rx->offset += span.len;
 	rx->receiving = rx->offset < rx->envelope.len;
 	if (!rx->receiving && rx->envelope.len == RDSX_LEGACY_MAP_LEN)
-		rdsx_count(cong_update_received);
+		rdsx_net_count(flow, cong_update_received);
 }
 
 static bool rdsx_same_message(const struct rdsx_envelope *a, const struct rdsx_envelope *b)
@@ -237,7 +237,7 @@ static enum rdsx_wire_fault rdsx_legacy_receive(struct rdsx_flow *flow, struct r
 	rdsx_rx_payload(flow, payload);
 	if (!rx->receiving && (rx->legacy_flags & RDSX_LEGACY_ACK_NOW)) {
 		rx->summary.ack_now = true;
-		rdsx_count(recv_ack_required);
+		rdsx_net_count(flow, recv_ack_required);
 	}
 	return RDSX_WIRE_OK;
 }

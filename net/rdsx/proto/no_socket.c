@@ -56,7 +56,7 @@ void rdsx_no_socket_note(struct rdsx_flow *flow, const struct list_head *datagra
 		/* A pong has no socket behind it. */
 		if (datagram->envelope.from_port &&
 		    !rdsx_no_socket_add(&flow->session.tuned, &datagram->envelope))
-			rdsx_count(recv_no_sock_unreported);
+			rdsx_net_count(flow, recv_no_sock_unreported);
 	}
 	spin_unlock(&flow->lock);
 }

@@ -161,7 +161,7 @@ static void rdsx_tuned_fill_data(struct rdsx_flow *flow, struct rdsx_frame *fram
 		message = rdsx_tuned_add_record(flow, frame, false);
 	}
 	if (header->flags & RDSX_TUNED_ACK_NOW)
-		rdsx_count(send_ack_required);
+		rdsx_net_count(flow, send_ack_required);
 }
 
 /* With @hold, whether there is a full frame of data; otherwise, whether there is any. */
@@ -354,7 +354,7 @@ static bool rdsx_tuned_send_lone(struct rdsx_flow *flow, struct rdsx_tx_msg *mes
 	rdsx_tuned_begin_data(&session->tuned, &header);
 	if (message->ack_now) {
 		header.flags |= RDSX_TUNED_ACK_NOW;
-		rdsx_count(send_ack_required);
+		rdsx_net_count(flow, send_ack_required);
 	}
 	raw = rdsx_frame_put(frame, RDSX_TUNED_HEADER_LEN + record + envelope->len);
 	rdsx_record_encode(raw + RDSX_TUNED_HEADER_LEN, envelope);
@@ -456,7 +456,7 @@ rdsx_tuned_take_map(struct rdsx_flow *flow, const u8 *body, u32 len)
 		return fault;
 	if (rdsx_peer_map_replace(flow, range.first, range.end, rdsx_tuned_map_word, &range))
 		rdsx_rx_break(flow, RDSX_FAIL_NO_RESOURCES);
-	rdsx_count(cong_update_received);
+	rdsx_net_count(flow, cong_update_received);
 	return RDSX_WIRE_OK;
 }
 
@@ -577,7 +577,7 @@ static enum rdsx_wire_fault rdsx_tuned_take_credits(struct rdsx_flow *flow,
 	summary->starved |= !!(header->flags & RDSX_TUNED_STARVED);
 	if (header->flags & RDSX_TUNED_ACK_NOW) {
 		summary->ack_now = true;
-		rdsx_count(recv_ack_required);
+		rdsx_net_count(flow, recv_ack_required);
 	}
 	return RDSX_WIRE_OK;
 }

@@ -37,7 +37,7 @@ static inline void rdsx_send_accept(struct rdsx_sock *rs, struct rdsx_tx_msg *me
 {
 	rdsx_count_add(copy_from_user, message->envelope.len - zcopy_len);
 	if (zcopy_len)
-		rdsx_count_add(send_zerocopy_bytes, zcopy_len);
+		rdsx_net_count_add(rdsx_sock_net(rs), send_zerocopy_bytes, zcopy_len);
 	rdsx_send_charge(rs, message);
 }
 

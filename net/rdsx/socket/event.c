@@ -54,7 +54,7 @@ static void rdsx_events_add_locked(struct rdsx_sock *rs, const struct rdsx_news 
 	if (!event) {
 		if (!no_socket && rdsx_sock_wants(rs, RDSX_EVENT_OVERFLOW))
 			WRITE_ONCE(inbox->events_lost, true);
-		rdsx_count(conn_events_lost);
+		rdsx_net_count(rdsx_sock_net(rs), conn_events_lost);
 		return;
 	}
 	event->notifier.free = rdsx_event_free;

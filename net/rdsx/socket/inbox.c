@@ -160,7 +160,7 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 	ktime_t now = READ_ONCE(rs->trace.rx_traces) ? ktime_get() : 0;
 	struct rdsx_inbox *inbox = &rs->inbox;
 	struct rdsx_rx_msg *datagram;
-	size_t bytes = 0;
+	size_t bytes = 0, count = 0;
 
 	list_for_each_entry(datagram, datagrams, node) {
 		datagram->wall = wall;
@@ -168,8 +168,9 @@ static void rdsx_inbox_add(struct rdsx_sock *rs, struct list_head *datagrams)
 		inbox->charge += rdsx_rx_msg_charge(datagram);
 		inbox->footprint += datagram->footprint;
 		bytes += datagram->envelope.len;
-		rdsx_count(recv_queued);
+		count++;
 	}
+	rdsx_net_count_add(rdsx_sock_net(rs), recv_queued, count);
 	WRITE_ONCE(inbox->bytes, inbox->bytes + bytes);
 	smp_wmb(); /* pairs with rdsx_inbox_peek() and rdsx_put_unread() */
 	list_splice_tail_init(datagrams, &inbox->datagrams);
@@ -232,7 +233,8 @@ static enum rdsx_verdict rdsx_inbox_offer(struct rdsx_sock *rs, struct list_head
 	if (unlikely(inbox->congested && source && inbox->charge > rdsx_inbox_overfull_at(rs)))
 		verdict = rdsx_inbox_judge(inbox, datagrams, source);
 	if (unlikely(inbox->closed)) {
-		rdsx_count_add(recv_drop_dead_sock, list_count_nodes(datagrams));
+		rdsx_net_count_add(rdsx_sock_net(rs), recv_drop_dead_sock,
+				   list_count_nodes(datagrams));
 		verdict = RDSX_NO_SOCKET;
 	} else if (likely(verdict != RDSX_REFUSED)) {
 		if (source)
@@ -287,7 +289,7 @@ enum rdsx_verdict rdsx_inbox_deliver(struct rdsx_laddr *laddr, u16 port,
 	if (likely(rs))
 		verdict = rdsx_inbox_offer(rs, datagrams, source);
 	else
-		rdsx_count_add(recv_drop_no_sock, list_count_nodes(datagrams));
+		rdsx_net_count_add(laddr->net, recv_drop_no_sock, list_count_nodes(datagrams));
 	rcu_read_unlock();
 	return verdict;
 }

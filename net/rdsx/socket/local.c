@@ -4,18 +4,20 @@
 #include "socket/notifier.h"
 
 /* Returns the status of the first operation that failed, if any did. */
-static int rdsx_tx_req_run_local(struct rdsx_tx_req *req, struct rdsx_mr_pool *pool)
+static int rdsx_tx_req_run_local(struct rdsx_flow *flow, struct rdsx_tx_req *req,
+				 struct rdsx_mr_pool *pool)
 {
 	int status = RDS_RDMA_SUCCESS;
 	struct rdsx_op *op;
 
-	rdsx_tx_req_count(req);
+	rdsx_tx_req_count(flow, req);
 	for (op = req->ops; op < req->ops + req->nr_ops; op++) {
 		op->transfer.state = RDSX_TRANSFER_DONE;
 		if (!status && !rdsx_transfer_in_software(pool, &op->transfer))
 			status = RDS_RDMA_REMOTE_ERROR;
-		if (status)
-			rdsx_count(rdma_failed);
+		spin_lock_bh(&flow->lock);
+		rdsx_op_count_end(flow, op, status);
+		spin_unlock_bh(&flow->lock);
 		rdsx_notifier_deliver_now(&op->notifier, status);
 	}
 	return status;
@@ -35,7 +37,7 @@ int rdsx_send_local(struct rdsx_conn *conn, const struct rdsx_envelope *envelope
 	if (IS_ERR(datagram))
 		return PTR_ERR(datagram);
 	rdsx_count_add(copy_from_user, envelope->len);
-	status = req ? rdsx_tx_req_run_local(req, pool) : RDS_RDMA_SUCCESS;
+	status = req ? rdsx_tx_req_run_local(&conn->first.flow, req, pool) : RDS_RDMA_SUCCESS;
 	if (status || (envelope->options & RDSX_ENVELOPE_SILENT))
 		rdsx_rx_msg_free(datagram);
 	else

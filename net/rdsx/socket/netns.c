@@ -75,6 +75,7 @@ static int __net_init rdsx_netns_create(struct net *net)
 
 	mutex_init(&rdsx->sockets.mutex);
 	INIT_LIST_HEAD(&rdsx->sockets.all);
+	xa_init_flags(&rdsx->sockets.by_id, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	spin_lock_init(&rdsx->sockets.waiters_lock);
 	INIT_LIST_HEAD(&rdsx->sockets.waiters);
 	INIT_LIST_HEAD(&rdsx->sockets.watchers);

@@ -48,9 +48,9 @@ bool rdsx_busy_poll(struct rdsx_sock *rs, u64 most_ns, bool (*ready)(const void 
 	if (conn)
 		rdsx_conn_put(conn);
 
-	rdsx_count(recv_busy_polls);
+	rdsx_net_count(rdsx_sock_net(rs), recv_busy_polls);
 	if (found)
-		rdsx_count(recv_busy_poll_hits);
+		rdsx_net_count(rdsx_sock_net(rs), recv_busy_poll_hits);
 	return found;
 }
 
@@ -154,7 +154,7 @@ static int rdsx_recv_datagram(struct rdsx_sock *rs, struct msghdr *msg, size_t s
 	if (!(flags & MSG_PEEK)) {
 		trace_rdsx_message_read(&rs->laddr->addr, datagram);
 		rdsx_inbox_consume(rs, datagram);
-		rdsx_count(recv_delivered);
+		rdsx_net_count(rdsx_sock_net(rs), recv_delivered);
 	}
 	return flags & MSG_TRUNC ? len : copied;
 }

@@ -23,11 +23,11 @@ static __always_inline int rdsx_send_room(struct rdsx_sock *rs, u16 port, bool m
 	if (unlikely(err == -ENOBUFS)) {
 		atomic_long_inc(&rs->conn->congested_sends);
 		if (may_sleep)
-			rdsx_count(cong_send_blocked);
+			rdsx_net_count(rdsx_sock_net(rs), cong_send_blocked);
 		else
-			rdsx_count(cong_send_error);
+			rdsx_net_count(rdsx_sock_net(rs), cong_send_error);
 	} else if (unlikely(err)) {
-		rdsx_count(send_queue_full);
+		rdsx_net_count(rdsx_sock_net(rs), send_queue_full);
 	}
 	return err;
 }
@@ -88,6 +88,7 @@ static int rdsx_send_req(struct rdsx_sock *rs, struct msghdr *msg,
 		return PTR_ERR(message);
 	message->envelope = *envelope;
 	rdsx_tx_msg_add_req(message, cmsgs->req);
+	rdsx_tx_req_count(flow, cmsgs->req);
 	cmsgs->req = NULL;
 	rdsx_send_queue(rs, flow, msg, message, umem ? umem->pin->len : 0);
 	return 0;
@@ -217,6 +218,6 @@ int rdsx_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 		timeout = left;
 	}
 
-	rdsx_count(send_queued);
+	rdsx_net_count(rdsx_sock_net(rs), send_queued);
 	return len;
 }

@@ -142,6 +142,7 @@ struct rdsx_sock_regions {
  * struct rdsx_sock - one socket
  * @sk: the generic part
  * @net_entry: in the namespace's list
+ * @id: its number in the namespace
  * @sender: its port and user, and where its messages are
  * @mutex: serialises senders, and guards the fields from here to @batching.
  *	Not held while waiting for room
@@ -176,6 +177,7 @@ struct rdsx_sock_regions {
 struct rdsx_sock {
 	struct sock sk;
 	struct list_head net_entry;
+	u32 id;
 	struct rdsx_sender sender;
 
 	struct mutex mutex; /* held over page faults: take it interruptibly */

@@ -63,6 +63,7 @@ static int rdsx_release(struct socket *sock)
 
 	mutex_lock(&net->sockets.mutex);
 	list_del(&rs->net_entry);
+	xa_erase(&net->sockets.by_id, rs->id);
 	mutex_unlock(&net->sockets.mutex);
 	if (rs->laddr) {
 		if (rs->ring)
@@ -142,6 +143,7 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 	struct rdsx_user *user;
 	struct rdsx_sock *rs;
 	struct sock *sk;
+	u32 id;
 
 	if (sock->type != SOCK_SEQPACKET || protocol)
 		return -ESOCKTNOSUPPORT;
@@ -149,11 +151,11 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 	user = rdsx_user_get_current();
 	if (IS_ERR(user))
 		return PTR_ERR(user);
+	if (xa_alloc(&rdsx->sockets.by_id, &id, NULL, xa_limit_31b, GFP_KERNEL))
+		goto put_user;
 	sk = sk_alloc(net, AF_RDS, GFP_KERNEL_ACCOUNT, &rdsx_proto, kern);
-	if (!sk) {
-		rdsx_user_put(user);
-		return -ENOMEM;
-	}
+	if (!sk)
+		goto release_id;
 
 	sock->ops = &rdsx_proto_ops;
 	sock_init_data(sock, sk);
@@ -161,6 +163,7 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 	sk->sk_write_space = rdsx_send_write_space;
 
 	rs = rdsx_sk(sk);
+	rs->id = id;
 	rs->transport = RDS_TRANS_NONE;
 	mutex_init(&rs->mutex);
 	mutex_init(&rs->read_mutex);
@@ -180,8 +183,15 @@ static int rdsx_create(struct net *net, struct socket *sock, int protocol, int k
 
 	mutex_lock(&rdsx->sockets.mutex);
 	list_add_tail(&rs->net_entry, &rdsx->sockets.all);
+	xa_store(&rdsx->sockets.by_id, id, rs, GFP_KERNEL); /* reserved, so it cannot fail */
 	mutex_unlock(&rdsx->sockets.mutex);
 	return 0;
+
+release_id:
+	xa_erase(&rdsx->sockets.by_id, id);
+put_user:
+	rdsx_user_put(user);
+	return -ENOMEM;
 }
 
 static const struct net_proto_family rdsx_family = {

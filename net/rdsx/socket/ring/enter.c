@@ -20,7 +20,7 @@ static void rdsx_ring_read_entries(struct rdsx_ring *ring, u32 tail)
 			rdsx_ring_send(ring, request);
 	}
 	smp_store_release(&ring->sq->indices.head, ring->sq_head); /* B */
-	rdsx_count_add(ring_entries, ring->sq_head - first);
+	rdsx_net_count_add(rdsx_sock_net(ring->rs), ring_entries, ring->sq_head - first);
 }
 
 /* Writes the completions that there is room for. Fails if the program's head is impossible. */
@@ -139,7 +139,7 @@ int rdsx_ring_enter(struct rdsx_sock *rs, const struct rdsx_ring_enter __user *a
 	if (waiter.wanted && args.timeout_ns < KTIME_MAX / 2)
 		deadline = ktime_get() + args.timeout_ns;
 
-	rdsx_count(ring_enters);
+	rdsx_net_count(rdsx_sock_net(rs), ring_enters);
 	do {
 		err = rdsx_ring_run(ring);
 		if (err || rdsx_ring_unread(ring) >= waiter.wanted)

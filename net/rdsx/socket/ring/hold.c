@@ -63,7 +63,7 @@ void rdsx_ring_hold(struct rdsx_ring *ring, struct rdsx_request *request,
 		return;
 	}
 	list_add_tail(&request->node, &holder->held);
-	rdsx_count(ring_entries_held);
+	rdsx_net_count(rdsx_sock_net(ring->rs), ring_entries_held);
 }
 
 /*

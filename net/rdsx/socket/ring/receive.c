@@ -24,7 +24,7 @@ static void rdsx_request_fill(struct rdsx_ring *ring, struct rdsx_request *reque
 	cqe->scope = datagram->from.scope;
 
 	trace_rdsx_message_read(&ring->rs->laddr->addr, datagram);
-	rdsx_count(recv_delivered);
+	rdsx_net_count(rdsx_sock_net(ring->rs), recv_delivered);
 	rdsx_count_add(copy_to_user, len);
 	rdsx_request_complete(ring, request, len);
 }

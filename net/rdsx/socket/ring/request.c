@@ -155,7 +155,7 @@ static noinline void rdsx_request_put_rdma(struct rdsx_ring *ring, struct rdsx_r
 void rdsx_request_complete(struct rdsx_ring *ring, struct rdsx_request *request, int result)
 {
 	if (unlikely(result < 0))
-		rdsx_count(ring_entries_failed);
+		rdsx_net_count(rdsx_sock_net(ring->rs), ring_entries_failed);
 	request->cqe.result = result;
 	list_add_tail(&request->node, &ring->done);
 	if (request->slice || request->note)

@@ -225,6 +225,7 @@ static int rdsx_request_queue(struct rdsx_ring *ring, struct rdsx_request *reque
 		if (request->slice)
 			message->footprint += rdsx_request_slice_size(request);
 		rdsx_tx_msg_add_req(message, req);
+		rdsx_tx_req_count(flow, req);
 		rdsx_flow_map(flow, message);
 	} else {
 		if (unlikely(message->nr_spans))
@@ -282,7 +283,7 @@ static bool rdsx_request_issue(struct rdsx_ring *ring, struct rdsx_request *requ
 	if (unlikely(err))
 		return rdsx_request_fail(ring, request, err);
 	ring->rs->serial++;
-	rdsx_count(send_queued);
+	rdsx_net_count(rdsx_sock_net(ring->rs), send_queued);
 	return true;
 }
 
