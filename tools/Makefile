@@ -20,7 +20,7 @@ products := rdsx/rdsx lib/librdsx.a lib/$(shared)
 all: $(products)
 
 rdsx/rdsx: $(rdsx-objs) lib/librdsx.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) -lmnl
 
 $(lib-objs): override CFLAGS += -fPIC -fno-semantic-interposition
 
@@ -40,7 +40,7 @@ install: all
 	ln -sf $(shared) '$(DESTDIR)$(LIBDIR)/$(soname)'
 	ln -sf $(soname) '$(DESTDIR)$(LIBDIR)/librdsx.so'
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' lib/librdsx.h
-	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)/linux' ../include/uapi/linux/rdsx.h
+	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)/linux' ../include/uapi/linux/rdsx*.h
 	install -D -m 644 -t '$(DESTDIR)$(MANDIR)/man3' lib/librdsx.3
 	sed 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(lib-version)|' \
 		lib/librdsx.pc.in | install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/librdsx.pc'
@@ -51,6 +51,7 @@ uninstall:
 	$(RM) $(foreach name,librdsx.a librdsx.so $(soname) $(shared) pkgconfig/librdsx.pc, \
 		'$(DESTDIR)$(LIBDIR)/$(name)')
 	$(RM) '$(DESTDIR)$(INCLUDEDIR)/librdsx.h' '$(DESTDIR)$(INCLUDEDIR)/linux/rdsx.h'
+	$(RM) '$(DESTDIR)$(INCLUDEDIR)/linux/rdsx_netlink.h'
 	@$(call prune,$(LIBDIR)/pkgconfig $(INCLUDEDIR)/linux $(MANDIR)/man3 $(MANDIR)/man8)
 	@$(call prune,$(COMPLETIONDIR) $(dir $(COMPLETIONDIR)))
 

@@ -21,9 +21,10 @@ groups:
           description: The other alerts see old values. See "journalctl -u rdsx-metrics" there.
 
       # The in-tree module always lacks some, and is normal during a rolling upgrade.
+      # No alert needs the names of processes, which only root sees.
       - alert: RdsxMetricsIncomplete
         expr: >
-          max without (what) (rdsx_missing_info)
+          max without (what) (rdsx_missing_info{what!="processes of other users"})
           and on (job, instance) rdsx_module_info{module="rdsx"}
         for: 10m
         labels: {severity: warning}

@@ -27,6 +27,19 @@ def root() -> Path:
     return folder
 
 
+def _libmnl() -> list[str]:
+    """The make variables that build against it. The root has the library, for iproute2."""
+    folder = host.CACHE / "libmnl-arm64"
+    with host.locked(folder):
+        if not (folder / "complete").exists():
+            suite = apt.ForeignSuite("bookworm", "arm64")
+            suite.version("libmnl-dev")  # fetches the lists, if need be
+            suite.unpack(["libmnl0", "libmnl-dev"], folder)
+            (folder / "complete").touch()
+    return [f"CPPFLAGS=-isystem {folder}/usr/include",
+            f"LDFLAGS=-L{folder}/usr/lib/{kernels.TRIPLETS['arm64']}"]
+
+
 @functools.cache
 def guest_programs() -> dict[str, bytes]:
     """The agent and the command."""
@@ -37,8 +50,8 @@ def guest_programs() -> dict[str, bytes]:
                             ignore=shutil.ignore_patterns("*.[oad]"))
         (work / "tools/rdsx/rdsx").unlink(missing_ok=True)
         host.run("make", "-C", work / "tools", f"-j{host.CPUS}", f"CC={GCC}",
-                 f"AR={kernels.TRIPLETS['arm64']}-ar", "CFLAGS=-O2 -Werror", "rdsx/rdsx",
-                 doing="building the command for arm64")
+                 f"AR={kernels.TRIPLETS['arm64']}-ar", "CFLAGS=-O2 -Werror", *_libmnl(),
+                 "rdsx/rdsx", doing="building the command for arm64")
         host.run(GCC, "-O2", "-D_GNU_SOURCE", programs.AGENT, "-o", work / "rig-agent")
         return {"rdsx": (work / "tools/rdsx/rdsx").read_bytes(),
                 "rig-agent": (work / "rig-agent").read_bytes()}

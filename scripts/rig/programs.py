@@ -14,7 +14,7 @@ LIBRDSX = sorted((host.CHECKOUT / "tools/lib").glob("*.c"))
 AGENT = Path(__file__).with_name("guest") / "agent.c"
 CFLAGS = ("-O2", "-g", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", "-D_GNU_SOURCE=",
           "-Iinclude/uapi", "-Itests/programs", "-Itests/programs/lib", "-Itools/lib")
-LIBS = ("-Wl,--as-needed", "-lpthread", "-lrdmacm", "-libverbs", "-luring", "-lm")
+LIBS = ("-Wl,--as-needed", "-lpthread", "-lrdmacm", "-libverbs", "-luring", "-lmnl", "-lm")
 
 # Printed by what stands in for a program that did not build. See Job.wait().
 NOT_BUILT = "rig: this program did not build"

@@ -42,12 +42,14 @@ tests:
           - labels: '{alertname="RdsxMetricsStale",severity="warning",job="node",instance="a",file="/var/lib/prometheus/node-exporter/rdsx.prom"}'
             value: 1
 
-  - name: debugfs is closed, which counts once rdsx has replaced the in-tree module
+  - name: some lists cannot be read, which counts once rdsx has replaced the in-tree module
     interval: 1m
     input_series:
-      - series: rdsx_missing_info{job="node",instance="a",what="pools",why="debugfs is for root only"}
+      - series: rdsx_missing_info{job="node",instance="a",what="pools",why="the rdsx module is older than this command"}
         values: 1x30
-      - series: rdsx_missing_info{job="node",instance="a",what="addresses",why="debugfs is for root only"}
+      - series: rdsx_missing_info{job="node",instance="a",what="addresses",why="the rdsx module is older than this command"}
+        values: 1x30
+      - series: rdsx_missing_info{job="node",instance="a",what="processes of other users",why="only root sees them"}
         values: 1x30
       - series: rdsx_module_info{job="node",instance="a",module="rds"}
         values: 1x14 stale
@@ -63,7 +65,7 @@ tests:
       - expr: *firing
         eval_time: 25m
         exp_samples:
-          - labels: '{alertname="RdsxMetricsIncomplete",severity="warning",job="node",instance="a",why="debugfs is for root only"}'
+          - labels: '{alertname="RdsxMetricsIncomplete",severity="warning",job="node",instance="a",why="the rdsx module is older than this command"}'
             value: 1
 
   - name: of two ports, the one that has a cable goes down

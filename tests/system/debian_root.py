@@ -10,7 +10,7 @@ from scripts.rig import BuildError, host, kernels
 FIRST, SECOND = "6.1", "6.12"  # the kernel that is installed, and the one that waits in NEXT_KERNEL
 NEXT_KERNEL = "/srv/next-kernel"
 PACKAGES = ("dkms", "gcc", "libc6-dev", "make", "git", "openssl", "iproute2", "initramfs-tools",
-            "rpm", "systemd")
+            "libmnl-dev", "rpm", "systemd")
 # Thousands of drivers that no guest has would only slow down depmod.
 DPKG_OPTIONS = ("path-exclude=*/lib/modules/*/kernel/sound/*.ko*",
                 "path-exclude=*/lib/modules/*/kernel/drivers/*.ko*",

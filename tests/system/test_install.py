@@ -33,7 +33,7 @@ RPMS = "rdsx-dkms rdsx-tools rdsx-libs rdsx-devel"
 EXAMPLES = {path.name for path in (host.CHECKOUT / "Documentation/examples").glob("*.*")}
 # What an RPM distribution would provide.
 RPM_BASE = re.compile(r"dkms|gcc|make|glibc-devel|/bin/sh|/sbin/ldconfig|/usr/bin/pkg-config"
-                      r"|(libc\.so\.6|rtld)\(.*")
+                      r"|(libc\.so\.6|libmnl\.so\.0|rtld)\(.*")
 
 
 @pytest.fixture

@@ -78,7 +78,8 @@ def test_rules_name_only_what_the_command_gives(pair: Pair) -> None:
     with settings([a], heartbeat_interval_ms=100):
         a.run(f"rdsx ping -c 1 -W 40 {b.ipv4}")
         wait_until(lambda: any(int(conn["rtt_us"]) for conn in a.conns()), "a round trip is known")
-    # Only an ordinary user gets rdsx_missing_info.
+    # Only an ordinary user gets rdsx_missing_info, for root's socket.
+    a.spawn("exec netlink hold 1").wait_for("holding")
     given = shapes(a.run(f"rdsx metrics && {NOBODY} rdsx metrics").stdout.splitlines())
 
     assert named() - {name for name, _ in given} == {AGE}

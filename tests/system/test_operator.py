@@ -17,7 +17,7 @@ from scripts.rig import Guest, Pair, host, programs, wait_until
 from scripts.rig.adapter import MTU
 
 SOURCE = host.CHECKOUT / "tools/rdsx"
-COMMANDS = ["doctor", "fence", "info", "metrics", "ping", "reset", "stress", "top"]
+COMMANDS = ["doctor", "fence", "info", "metrics", "monitor", "ping", "reset", "stress", "top"]
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 PORT = 7300
 DATAGRAM = 300  # of numbered_stream
@@ -62,13 +62,15 @@ def metrics(text: str) -> dict[str, float]:
     samples: dict[str, float] = {}
     families: list[str] = []
     for line in text.removesuffix("\n").split("\n"):
-        if match := re.fullmatch(r"# TYPE (\w+) (gauge|counter)", line):
+        if match := re.fullmatch(r"# TYPE (\w+) (gauge|counter|histogram)", line):
             assert match[1] not in families
             assert match[1].endswith("_total") == (match[2] == "counter")
             families.append(match[1])
+            suffixes = ("_bucket", "_sum", "_count") if match[2] == "histogram" else ("",)
         elif not line.startswith("# HELP "):
             match = re.fullmatch(rf"((\w+)(?:{{{label}(?:,{label})*}})?) ([\d.]+)", line)
-            assert match and match[2] == families[-1] and match[1] not in samples, line
+            assert match and match[1] not in samples, line
+            assert match[2] in [families[-1] + suffix for suffix in suffixes], line
             samples[match[1]] = float(match[3])
     return samples
 
@@ -105,6 +107,7 @@ def fresh(pair: Pair) -> Iterator[Pair]:
     ("top -c 0", "--count takes a number"),
     ("top -i 0", "at least 10ms"),
     ("top ::1 ::2", 'unexpected "::2"'),
+    ("monitor -c 0", "--count takes a number"),
     ("doctor -W 0", "more than 0"),
     ("doctor -I ::1", "need a peer"),
     ("doctor [fe80::1]", "add the interface: fe80::1%eth0"),
@@ -177,7 +180,7 @@ def test_info_and_metrics(fresh: Pair) -> None:
     assert "receive_later" in b.read(f"/proc/{process['pid']}/cmdline")
     assert [(queue["queue"], queue["peer"], queue["datagrams"]) for queue in info["queues"]] == [
         ("unread", a.ipv4, 5)]
-    assert {"name": "recv_queued", "value": 5} in info["counters"]
+    assert {"name": "recv_queued", "value": 5, "namespace": 5} in info["counters"]
     assert [each["bytes"] for each in report(b, "info mess")["messages"]] == [DATAGRAM] * 5
 
     shown = r'a"\\\x0a\x1b[m\xc2\x9b\xff'
@@ -194,14 +197,12 @@ def test_info_and_metrics(fresh: Pair) -> None:
     assert samples[f'rdsx_socket_receive_queue_bytes{{process="{name}"}}'] == 5 * DATAGRAM
     assert samples["rdsx_recv_queued_total"] == 5
 
-    # Without root: what RDS_INFO has, and what is missing.
+    # Without root, only the processes of other users are missing.
     less = report(b, "info", prefix=NOBODY)
     [conn], [sock] = less["connections"], less["sockets"]
-    assert (conn["peer"], conn["state"], conn["rx_bytes"]) == (a.ipv4, "up", None)
-    assert (sock["recv_queue"], sock["processes"], less["pools"]) == (5 * DATAGRAM, [], None)
-    assert {"what": "pools", "why": "debugfs is for root only"} in less["missing"]
-    result = b.run(f"{NOBODY} rdsx info pools", check=False)
-    assert result.code == LOCAL and "for root only" in result.stderr
+    assert (conn["peer"], conn["state"], conn["rx_bytes"]) == (a.ipv4, "up", 5 * DATAGRAM)
+    assert (sock["recv_queue"], sock["processes"]) == (5 * DATAGRAM, [])
+    assert [note["what"] for note in less["missing"]] == ["processes of other users"]
 
 
 @stock
@@ -307,6 +308,9 @@ def test_doctor_without_the_module_and_with_the_in_tree_one(fresh: Pair) -> None
         assert (info["module"], info["pools"]) == ("rds", None)
         assert (b.ipv4, "up") in [(conn["peer"], conn["state"]) for conn in info["connections"]]
         assert all("in-tree" in note["why"] for note in info["missing"])
+        assert "in-tree" in report(a, "info pools", LOCAL)["missing"][0]["why"]
+        for words in ("top --flows -c 1", "monitor"):
+            assert "in-tree" in report(a, words, LOCAL)["error"]
         assert metrics(a.run("rdsx metrics").stdout)["rdsx_send_queued_total"] >= 2
         assert "in-tree" in report(a, "reset --all", LOCAL)["error"]
         assert "in-tree" in report(a, "fence 192.0.2.9", LOCAL)["error"]

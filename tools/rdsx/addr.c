@@ -8,6 +8,7 @@
 
 #include "addr.h"
 #include "error.h"
+#include "text.h"
 
 static bool addr_is_v4(const union addr *addr)
 {
@@ -59,9 +60,19 @@ struct addr_text addr_format(const union addr *addr)
 {
 	struct addr_text out;
 
-	if (getnameinfo(&addr->sa, addr_len(addr), out.text, sizeof(out.text), NULL, 0,
-			NI_NUMERICHOST))
+	/* Long lists are mostly of these, and the C library takes ten times as long. */
+	if (addr_is_v4(addr)) {
+		const u8 *bytes = (const u8 *)&addr->in.sin_addr;
+		char *end = out.text;
+
+		for (int i = 0; i < 4; i++) {
+			end = stpcpy(end, text_number(bytes[i]).text);
+			*end++ = i < 3 ? '.' : '\0';
+		}
+	} else if (getnameinfo(&addr->sa, addr_len(addr), out.text, sizeof(out.text), NULL, 0,
+			       NI_NUMERICHOST)) {
 		snprintf(out.text, sizeof(out.text), "?");
+	}
 	return out;
 }
 
@@ -76,6 +87,13 @@ union addr addr_from_ip(struct in6_addr ip)
 
 	addr_unmap(&addr);
 	return addr;
+}
+
+struct in6_addr addr_to_ip(const union addr *addr)
+{
+	if (!addr_is_v4(addr))
+		return addr->in6.sin6_addr;
+	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), addr->in.sin_addr.s_addr } };
 }
 
 /* Returns 0 or an error of getaddrinfo(). A literal may be in brackets, as in a URL. */

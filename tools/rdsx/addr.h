@@ -29,8 +29,9 @@ u16 addr_port(const union addr *addr);
 union addr addr_with_port(const union addr *addr, u16 port);
 bool addr_same_host(const union addr *a, const union addr *b);
 bool addr_is_link_local(const union addr *addr);
-/* From the form that the kernel reports, in which IPv4 is mapped. */
+/* From and to the form that the kernel reports, in which IPv4 is mapped. */
 union addr addr_from_ip(struct in6_addr ip);
+struct in6_addr addr_to_ip(const union addr *addr);
 /* Turns a v4-mapped address into plain IPv4. */
 void addr_unmap(union addr *addr);
 struct addr_text addr_format(const union addr *addr);

@@ -7,7 +7,7 @@
 #include "alloc.h"
 #include "error.h"
 
-static void *alloc_check(void *memory)
+void *alloc_check(void *memory)
 {
 	if (memory)
 		return memory;

@@ -146,6 +146,7 @@ int info_main(int argc, char **argv)
 		node_json_missing(&info.node);
 		json_end();
 	} else {
+		fflush(stdout);
 		node_print_missing(&info.node, stderr);
 	}
 	node_close(&info.node);

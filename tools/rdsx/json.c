@@ -12,9 +12,9 @@ static bool has_members, one_line;
 /* A byte that is not UTF-8 becomes U+FFFD, so any input gives a valid document. */
 static void json_quote(const char *text)
 {
-	putchar('"');
+	putchar_unlocked('"');
 	while (*text) {
-		int c = text_next(&text);
+		int c = (u8)*text < 0x80 ? *text++ : text_next(&text);
 
 		if (c < 0)
 			fputs("\\ufffd", stdout);
@@ -26,32 +26,36 @@ static void json_quote(const char *text)
 		else if (c < ' ' || c > '~')
 			printf("\\u%04x", c);
 		else
-			putchar(c);
+			putchar_unlocked(c);
 	}
-	putchar('"');
+	putchar_unlocked('"');
 }
 
 static void json_indent(void)
 {
-	if (!one_line)
-		printf("\n%*s", 2 * depth, "");
+	if (one_line)
+		return;
+	putchar_unlocked('\n');
+	for (int i = 0; i < 2 * depth; i++)
+		putchar_unlocked(' ');
 }
 
 static void json_key(const char *key)
 {
 	if (has_members)
-		putchar(',');
+		putchar_unlocked(',');
 	json_indent();
 	if (key) {
-		json_quote(key);
-		fputs(": ", stdout);
+		putchar_unlocked('"');
+		text_put(key);
+		text_put("\": ");
 	}
 	has_members = true;
 }
 
 static void json_descend(char bracket)
 {
-	putchar(bracket);
+	putchar_unlocked(bracket);
 	depth++;
 	has_members = false;
 }
@@ -61,7 +65,7 @@ static void json_ascend(char bracket)
 	depth--;
 	if (has_members)
 		json_indent();
-	putchar(bracket);
+	putchar_unlocked(bracket);
 	has_members = true;
 }
 
@@ -95,19 +99,19 @@ void json_close_array(void)
 void json_null(const char *key)
 {
 	json_key(key);
-	fputs("null", stdout);
+	text_put("null");
 }
 
 void json_bool(const char *key, bool value)
 {
 	json_key(key);
-	fputs(value ? "true" : "false", stdout);
+	text_put(value ? "true" : "false");
 }
 
 void json_uint(const char *key, u64 value)
 {
 	json_key(key);
-	printf("%llu", value);
+	text_put(text_number(value).text);
 }
 
 void json_float(const char *key, double value)
@@ -137,5 +141,5 @@ void json_end(void)
 	else
 		json_null("error");
 	json_close();
-	putchar('\n');
+	putchar_unlocked('\n');
 }

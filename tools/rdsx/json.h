@@ -11,7 +11,7 @@ void json_end(void);
 /* Puts each document on one line, for a command that prints a series. */
 void json_use_one_line(void);
 
-/* Inside an array, @key is NULL. */
+/* A @key needs no escaping. Inside an array it is NULL. */
 void json_open(const char *key);
 void json_close(void);
 void json_open_array(const char *key);

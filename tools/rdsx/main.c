@@ -10,15 +10,17 @@ static const struct command {
 	const char *name;
 	int (*run)(int argc, char **argv);
 	const char *summary;
+	bool buffered;	/* it can print much, and flushes when it has to */
 } commands[] = {
-	{ "info", info_main, "show connections, sockets, queues, adapters and counters" },
-	{ "top", top_main, "watch rates, latency and congestion for each peer" },
-	{ "doctor", doctor_main, "find what is wrong with this node, or the path to a peer" },
-	{ "reset", reset_main, "break connections, so that they are made again" },
-	{ "fence", fence_main, "block a peer, unblock it, or list those that are blocked" },
-	{ "metrics", metrics_main, "print this node's state for Prometheus" },
-	{ "ping", ping_main, "check that a node answers over RDS" },
-	{ "stress", stress_main, "load two nodes, verify the data and measure" },
+	{ "info", info_main, "show connections, sockets, queues, adapters and counters", true },
+	{ "top", top_main, "watch rates, latency and congestion for each peer", true },
+	{ "monitor", monitor_main, "print each change of state as it happens", true },
+	{ "doctor", doctor_main, "find what is wrong with this node or the path to a peer", false },
+	{ "reset", reset_main, "break connections, so that they are made again", false },
+	{ "fence", fence_main, "block a peer, unblock it, or list those that are blocked", false },
+	{ "metrics", metrics_main, "print this node's state for Prometheus", true },
+	{ "ping", ping_main, "check that a node answers over RDS", false },
+	{ "stress", stress_main, "load two nodes, verify the data and measure", false },
 };
 
 static void usage(FILE *out)
@@ -31,6 +33,12 @@ static void usage(FILE *out)
 
 static int run(const struct command *cmd, int argc, char **argv)
 {
+	static char buffer[1 << 16];
+
+	if (cmd->buffered)
+		setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
+	else
+		setvbuf(stdout, NULL, _IOLBF, 0);
 	cmd->run(argc, argv);
 	if (fflush(stdout) || ferror(stdout))
 		error_set(STATUS_LOCAL, "cannot write to standard output");
@@ -43,7 +51,6 @@ static int run(const struct command *cmd, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	setvbuf(stdout, NULL, _IOLBF, 0);
 	if (argc < 2) {
 		usage(stderr);
 		return STATUS_USAGE;

@@ -39,10 +39,26 @@ static const struct metric address_metrics[] = {
 	{}
 };
 
+static const struct bucket rtt_buckets[] = {
+	{ "rtt_10us", "le=\"1e-05\"" },
+	{ "rtt_30us", "le=\"3e-05\"" },
+	{ "rtt_100us", "le=\"0.0001\"" },
+	{ "rtt_300us", "le=\"0.0003\"" },
+	{ "rtt_1ms", "le=\"0.001\"" },
+	{ "rtt_3ms", "le=\"0.003\"" },
+	{ "rtt_10ms", "le=\"0.01\"" },
+	{ "rtt_30ms", "le=\"0.03\"" },
+	{ "rtt_100ms", "le=\"0.1\"" },
+	{ "rtt_300ms", "le=\"0.3\"" },
+	{ "rtt_1s", "le=\"1\"" },
+	{ "rtt_longer", "le=\"+Inf\"" },
+	{}
+};
+
 static const struct metric conn_metrics[] = {
 	{ "connection_up", "state", .help = "Whether a connection is up.", .equals = "up" },
-	{ "connection_state_seconds", "state_ms", .help = "Time in its state.", .divisor = 1e3 },
-	{ "connection_rtt_seconds", "rtt_us", .help = "Round-trip time.", .divisor = 1e6 },
+	{ "connection_state_seconds", "state_ms", .help = "Time in its state.", .divisor = 1000 },
+	{ "connection_rtt_seconds", "rtt_us", .help = "Round-trip time.", .divisor = 1000000 },
 	{ "connection_backlog_bytes", "backlog", .help = "Bytes waiting to be sent." },
 	{ "connection_unacked_bytes", "unacked", .help = "Memory that waits for an ack." },
 	{ "connection_credits", "credits", .help = "Frames that the peer has room for." },
@@ -57,6 +73,35 @@ static const struct metric conn_metrics[] = {
 	{ "connection_congested_sends_total", "congested_sends",
 	  .help = "Sends that met a congested port." },
 	{ "connection_links_total", "links", .help = "Times that it has come up." },
+	{ "connection_flows", "flows", .help = "Its flows that are up." },
+	{ "connection_rdma_operations_total", "rdma_ops",
+	  .help = "READs, WRITEs and atomics of this node that succeeded." },
+	{ "connection_rdma_failures_total", "rdma_failures", .help = "Those that did not." },
+	{ "connection_rdma_read_bytes_total", "rdma_read_bytes", .help = "Bytes that it read." },
+	{ "connection_rdma_written_bytes_total", "rdma_write_bytes",
+	  .help = "Bytes that it wrote." },
+	{ "connection_round_trip_seconds", "rtt_sum_us", .help = "The round trips that were timed.",
+	  .divisor = 1000000, .buckets = rtt_buckets },
+	{}
+};
+
+static const struct metric flow_metrics[] = {
+	{ "flow_up", "state", .help = "Whether a flow is up.", .equals = "up" },
+	{ "flow_sockets", "sockets", .help = "Open sockets that have sent on it." },
+	{ "flow_rtt_seconds", "rtt_us", .help = "Round-trip time.", .divisor = 1000000 },
+	{ "flow_backlog_bytes", "backlog", .help = "Bytes waiting to be sent." },
+	{ "flow_sent_datagrams_total", "tx_messages", .help = "Datagrams sent." },
+	{ "flow_sent_bytes_total", "tx_bytes", .help = "Bytes of datagrams sent." },
+	{ "flow_received_datagrams_total", "rx_messages", .help = "Datagrams received." },
+	{ "flow_received_bytes_total", "rx_bytes", .help = "Bytes of datagrams received." },
+	{ "flow_rdma_read_bytes_total", "rdma_read_bytes", .help = "Bytes that this node read." },
+	{ "flow_rdma_written_bytes_total", "rdma_write_bytes", .help = "Bytes that it wrote." },
+	{ "flow_links_total", "links", .help = "Times that it has come up." },
+	{}
+};
+
+static const struct metric namespace_metrics[] = {
+	{ "namespace_events_total", "namespace", .help = "A counter, in this network namespace." },
 	{}
 };
 
@@ -106,10 +151,34 @@ static int metrics_list(struct node *node, int (*read)(struct node *, struct rec
 	return result < 0 ? -1 : 0;
 }
 
+/* The only flow of a connection would repeat its series. */
+static bool metrics_is_only_flow(const struct record *flow, const void *conns)
+{
+	const struct record *conn = records_find(conns, flow, CONN_KEYS);
+
+	return !conn || record_number(conn, "flows_made") < 2;
+}
+
+/* @conns is as node_conns() gave it. */
+static int metrics_flows(struct node *node, const struct records *conns)
+{
+	struct records list = {};
+	bool any = false;
+	int result;
+
+	for (size_t i = 0; i < conns->count; i++)
+		any |= record_number(&conns->rows[i], "flows_made") > 1;
+	result = any ? node_flows(node, &list) : 0;
+	records_remove_if(&list, metrics_is_only_flow, conns);
+	prometheus_print(&list, KEYS("local", "peer", "tos", "flow"), flow_metrics);
+	records_free(&list);
+	return result < 0 ? -1 : 0;
+}
+
 static int metrics_conns(struct node *node)
 {
 	struct records list = {};
-	int err = node_conns(node, &list);
+	int err = node_conns(node, &list) ?: metrics_flows(node, &list);
 
 	prometheus_print(&list, KEYS("local", "peer", "tos"), conn_metrics);
 	prometheus_print(&list, KEYS("local", "peer", "tos", "state", "protocol", "device",
@@ -146,6 +215,7 @@ static int metrics_counters(struct node *node)
 		else
 			metrics_counter(counter);
 	}
+	prometheus_print(&list, KEYS("name"), namespace_metrics);
 	records_free(&list);
 	return err;
 }

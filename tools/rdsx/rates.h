@@ -10,5 +10,8 @@
  */
 void rates_by_peer(const struct records *before, const struct records *now, double seconds,
 		   struct records *peers);
+/* The same with a record for each flow, from two lists of node_flows(). */
+void rates_by_flow(const struct records *before, const struct records *now, double seconds,
+		   struct records *flows);
 
 #endif

@@ -32,6 +32,7 @@ int doctor_main(int argc, char **argv);
 int fence_main(int argc, char **argv);
 int info_main(int argc, char **argv);
 int metrics_main(int argc, char **argv);
+int monitor_main(int argc, char **argv);
 int ping_main(int argc, char **argv);
 int reset_main(int argc, char **argv);
 int stress_main(int argc, char **argv);

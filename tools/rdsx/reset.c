@@ -6,7 +6,6 @@
 #include "error.h"
 #include "filter.h"
 #include "json.h"
-#include "node/debugfs.h"
 #include "node/node.h"
 #include "sock.h"
 #include "table.h"
@@ -86,11 +85,24 @@ static int reset_parse(struct reset *reset, int argc, char **argv)
 	return 0;
 }
 
-static int reset_flush(const struct reset *reset, const char *file, const char *what)
+/* Gives a command that has no attributes. Returns 0 or an errno. */
+static int reset_command(struct node *node, u8 command)
 {
-	if (!debugfs_write(file, "1\n"))
+	struct netlink_request request;
+
+	if (node->netlink_error)
+		return node->netlink_error;
+	netlink_begin(&node->netlink, &request, command, NLM_F_ACK);
+	return netlink_ask(&node->netlink, &request, NULL, NULL);
+}
+
+static int reset_flush(struct reset *reset, u8 command, const char *what)
+{
+	int err = reset_command(&reset->node, command);
+
+	if (err)
 		return error_set(STATUS_LOCAL, "cannot flush the %s: %s", what,
-				 debugfs_explain(errno));
+				 node_explain(&reset->node, err));
 	if (!reset->json)
 		printf("flushed the %s\n", what);
 	return 0;
@@ -103,14 +115,40 @@ static bool reset_has_no_qp(const struct record *conn, const void *unused)
 	       record_is(conn, "local", record_text(conn, "peer"));
 }
 
-static int reset_one(const struct reset *reset, const struct record *conn)
+static int reset_failed(const struct reset *reset, int err)
 {
+	return error_set(STATUS_LOCAL, "cannot reset a connection: %s",
+			 node_explain(&reset->node, err));
+}
+
+static void reset_put_ip(struct netlink_request *request, u16 type, const union addr *addr)
+{
+	struct in6_addr ip = addr_to_ip(addr);
+
+	mnl_attr_put(&request->header, type, sizeof(ip), &ip);
+}
+
+static int reset_one(struct reset *reset, const struct record *conn)
+{
+	struct netlink *netlink = &reset->node.netlink;
+	u8 tos = record_number(conn, "tos");
+	struct netlink_request request;
 	union addr local, peer;
+	int err;
 
 	if (!addr_parse(record_text(conn, "local"), &local) ||
 	    !addr_parse(record_text(conn, "peer"), &peer))
 		return error_set(STATUS_LOCAL, "cannot read the addresses of a connection");
-	return sock_reset(reset->node.fd, &local, &peer, record_number(conn, "tos"));
+	if (reset->node.netlink_error)
+		return sock_reset(reset->node.fd, &local, &peer, tos);
+
+	netlink_begin(netlink, &request, RDSX_CMD_CONN_RESET, NLM_F_ACK);
+	reset_put_ip(&request, RDSX_A_CONN_LOCAL, &local);
+	reset_put_ip(&request, RDSX_A_CONN_PEER, &peer);
+	mnl_attr_put_u32(&request.header, RDSX_A_CONN_TOS, tos);
+	err = netlink_ask(netlink, &request, NULL, NULL);
+	/* It may have been forgotten since it was listed. */
+	return err && err != ENOENT ? reset_failed(reset, err) : 0;
 }
 
 static void reset_print(const struct record *conn)
@@ -124,7 +162,8 @@ static void reset_print(const struct record *conn)
 
 static int reset_conns(struct reset *reset)
 {
-	bool at_once;
+	bool at_once = reset->all && !reset->node.netlink_error;
+	int err;
 
 	if (node_conns(&reset->node, &reset->conns))
 		return -1;
@@ -133,8 +172,10 @@ static int reset_conns(struct reset *reset)
 	if (!reset->conns.count && !reset->all)
 		return error_set(STATUS_PEER, "no connection matches: \"rdsx info\" lists them");
 
-	/* debugfs also breaks the pools' private QPs. The socket option serves without it. */
-	at_once = reset->all && debugfs_write("reset", "1\n");
+	/* This also breaks the pools' private QPs. */
+	err = at_once ? reset_command(&reset->node, RDSX_CMD_CONN_RESET) : 0;
+	if (err)
+		return reset_failed(reset, err);
 	for (size_t i = 0; i < reset->conns.count; i++) {
 		if (!at_once && reset_one(reset, &reset->conns.rows[i]))
 			return -1;
@@ -153,9 +194,9 @@ static int reset_run(struct reset *reset)
 	if (reset->node.module == MODULE_IN_TREE)
 		return error_set(STATUS_LOCAL, "the in-tree module is loaded, and it cannot reset");
 	/* The paths go first, so that the new connections ask for theirs. */
-	if (reset->paths && reset_flush(reset, "flush_paths", "path cache"))
+	if (reset->paths && reset_flush(reset, RDSX_CMD_PATH_FLUSH, "path cache"))
 		return -1;
-	if (reset->pools && reset_flush(reset, "flush_pools", "pools"))
+	if (reset->pools && reset_flush(reset, RDSX_CMD_POOL_FLUSH, "pools"))
 		return -1;
 	return reset->all || filter_is_set(&reset->filter) ? reset_conns(reset) : 0;
 }

@@ -38,6 +38,7 @@ static const struct field conn_fields[] = {
 	{ "backlog", FIELD_NUMBER, "BACKLOG" },
 	{ "rtt_us", FIELD_NUMBER, "RTT-US" },
 	{ "last_failure", FIELD_TEXT, "LAST-FAILURE" },
+	{ "flows", FIELD_NUMBER, "FLOWS" },
 	{ "transport", FIELD_TEXT, NULL },
 	{ "state_ms", FIELD_NUMBER, NULL },
 	{ "features", FIELD_LIST, NULL },
@@ -65,6 +66,72 @@ static const struct field conn_fields[] = {
 	{ "send_sge", FIELD_NUMBER, NULL },
 	{ "mr_max", FIELD_NUMBER, NULL },
 	{ "mr_pages", FIELD_NUMBER, NULL },
+	{ "sockets", FIELD_NUMBER, NULL },
+	{ "rdma_ops", FIELD_NUMBER, NULL },
+	{ "rdma_failures", FIELD_NUMBER, NULL },
+	{ "rdma_read_bytes", FIELD_NUMBER, NULL },
+	{ "rdma_write_bytes", FIELD_NUMBER, NULL },
+	{ "rtt_sum_us", FIELD_NUMBER, NULL },
+	{ "rtt_10us", FIELD_NUMBER, NULL },
+	{ "rtt_30us", FIELD_NUMBER, NULL },
+	{ "rtt_100us", FIELD_NUMBER, NULL },
+	{ "rtt_300us", FIELD_NUMBER, NULL },
+	{ "rtt_1ms", FIELD_NUMBER, NULL },
+	{ "rtt_3ms", FIELD_NUMBER, NULL },
+	{ "rtt_10ms", FIELD_NUMBER, NULL },
+	{ "rtt_30ms", FIELD_NUMBER, NULL },
+	{ "rtt_100ms", FIELD_NUMBER, NULL },
+	{ "rtt_300ms", FIELD_NUMBER, NULL },
+	{ "rtt_1s", FIELD_NUMBER, NULL },
+	{ "rtt_longer", FIELD_NUMBER, NULL },
+	{}
+};
+
+static const struct field flow_fields[] = {
+	{ "local", FIELD_TEXT, "LOCAL" },
+	{ "peer", FIELD_TEXT, "PEER" },
+	{ "tos", FIELD_NUMBER, "TOS" },
+	{ "flow", FIELD_NUMBER, "FLOW" },
+	{ "state", FIELD_TEXT, "STATE" },
+	{ "device", FIELD_TEXT, "DEVICE" },
+	{ "vector", FIELD_NUMBER, "VECTOR" },
+	{ "sockets", FIELD_NUMBER, "SOCKETS" },
+	{ "tx_messages", FIELD_NUMBER, "SENT" },
+	{ "rx_messages", FIELD_NUMBER, "RECEIVED" },
+	{ "backlog", FIELD_NUMBER, "BACKLOG" },
+	{ "rtt_us", FIELD_NUMBER, "RTT-US" },
+	{ "last_failure", FIELD_TEXT, "LAST-FAILURE" },
+	{ "state_ms", FIELD_NUMBER, NULL },
+	{ "mtu", FIELD_NUMBER, NULL },
+	{ "frame", FIELD_NUMBER, NULL },
+	{ "next_tx", FIELD_NUMBER, NULL },
+	{ "next_rx", FIELD_NUMBER, NULL },
+	{ "unacked", FIELD_NUMBER, NULL },
+	{ "credits", FIELD_NUMBER, NULL },
+	{ "window", FIELD_NUMBER, NULL },
+	{ "stalled", FIELD_FLAG, NULL },
+	{ "parked", FIELD_FLAG, NULL },
+	{ "peer_congested", FIELD_FLAG, NULL },
+	{ "tx_bytes", FIELD_NUMBER, NULL },
+	{ "rx_bytes", FIELD_NUMBER, NULL },
+	{ "resends", FIELD_NUMBER, NULL },
+	{ "links", FIELD_NUMBER, NULL },
+	{ "rdma_ops", FIELD_NUMBER, NULL },
+	{ "rdma_failures", FIELD_NUMBER, NULL },
+	{ "rdma_read_bytes", FIELD_NUMBER, NULL },
+	{ "rdma_write_bytes", FIELD_NUMBER, NULL },
+	{}
+};
+
+static const struct field failure_fields[] = {
+	{ "first_ms", FIELD_TIME, "TIME" },
+	{ "local", FIELD_TEXT, "LOCAL" },
+	{ "peer", FIELD_TEXT, "PEER" },
+	{ "tos", FIELD_NUMBER, "TOS" },
+	{ "reason", FIELD_TEXT, "REASON" },
+	{ "was_up", FIELD_FLAG, "WAS-UP" },
+	{ "count", FIELD_NUMBER, "COUNT" },
+	{ "last_ms", FIELD_TIME, "LAST" },
 	{}
 };
 
@@ -79,6 +146,7 @@ static const struct field socket_fields[] = {
 	{ "rcvbuf", FIELD_NUMBER, "RCVBUF" },
 	{ "processes", FIELD_PROCESSES, "PROCESS" },
 	{ "inode", FIELD_NUMBER, NULL },
+	{ "uid", FIELD_NUMBER, NULL },
 	{}
 };
 
@@ -147,6 +215,7 @@ static const struct field path_fields[] = {
 static const struct field counter_fields[] = {
 	{ "name", FIELD_TEXT, "NAME" },
 	{ "value", FIELD_NUMBER, "VALUE" },
+	{ "namespace", FIELD_NUMBER, "NAMESPACE" },
 	{}
 };
 
@@ -156,6 +225,10 @@ const struct section sections[] = {
 	  .summary = "local addresses, and whether rdsx listens on them" },
 	{ "connections", node_conns, conn_fields, .filtered = true,
 	  .summary = "one for each local address, peer and type of service" },
+	{ "flows", node_flows, flow_fields, .filtered = true, .on_request = true,
+	  .summary = "the flows of each connection" },
+	{ "failures", node_failures, failure_fields, .filtered = true, .on_request = true,
+	  .summary = "each connection's last failures, with their times" },
 	{ "sockets", node_sockets, socket_fields, .filtered = true,
 	  .summary = "with their processes and queued bytes" },
 	{ "queues", node_queues, queue_fields, .filtered = true,

@@ -9,6 +9,7 @@ enum field_kind {
 	FIELD_NUMBER,
 	FIELD_RATE,	/* a number with a fraction */
 	FIELD_FLAG,	/* 0 or 1 */
+	FIELD_TIME,	/* milliseconds since 1970; on a terminal, the local time */
 	FIELD_LIST,	/* names with commas between, or "none" */
 	FIELD_PROCESSES,	/* a word "PID NAME" for each */
 };
@@ -22,6 +23,8 @@ struct field {
 
 /* Aligned columns, without those that no record has. @details go under each row. */
 void table_print(const struct records *list, const struct field *fields, bool details);
+/* Every field of one record, as members of the object that is open. */
+void table_json_members(const struct record *record, const struct field *fields);
 /* The member @key: an array of objects with every field, and null for what is not known. */
 void table_json(const char *key, const struct records *list, const struct field *fields);
 

@@ -16,6 +16,32 @@ static const struct {
 	{ 0x2028, 0x202e }, { 0x2060, 0x206f }, { 0xfeff, 0xfeff },
 };
 
+struct number_text text_number(u64 number)
+{
+	struct number_text out;
+	size_t len = 1;
+
+	for (u64 rest = number / 10; rest; rest /= 10)
+		len++;
+	out.text[len] = '\0';
+	for (; len; number /= 10)
+		out.text[--len] = '0' + number % 10;
+	return out;
+}
+
+void text_put(const char *text)
+{
+	for (FILE *out = stdout; *text; text++)
+		putc_unlocked(*text, out);
+}
+
+bool text_is_plain(const char *text)
+{
+	while (*text >= ' ' && *text <= '~' && *text != '\\' && *text != '"')
+		text++;
+	return !*text;
+}
+
 int text_next(const char **text)
 {
 	static const int smallest[] = { 0, 0x80, 0x800, 0x10000 };

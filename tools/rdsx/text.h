@@ -6,6 +6,16 @@
 
 #include "rdsx.h"
 
+struct number_text {
+	char text[24];
+};
+
+/* In decimal, many times faster than printf(). */
+struct number_text text_number(u64 number);
+/* Writes to standard output, which no other thread may be using. Faster than fputs(). */
+void text_put(const char *text);
+/* Whether @text is all visible ASCII or spaces, with no backslash or double quote. */
+bool text_is_plain(const char *text);
 /* Steps over one character and returns it, or over one byte that is not UTF-8 and returns -1. */
 int text_next(const char **text);
 /*

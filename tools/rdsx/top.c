@@ -24,10 +24,10 @@
 struct top {
 	struct filter filter;
 	u64 count, interval;
-	bool batch, json, help;
+	bool batch, flows, json, help;
 
 	struct node node;
-	struct records conns;
+	struct records conns;	/* or flows */
 	u64 sampled_at;
 };
 
@@ -45,6 +45,33 @@ static const struct field top_fields[] = {
 	{ "congested_sends_per_s", FIELD_RATE, "CONG/s" },
 	{ "peer_congested", FIELD_FLAG, "CONG" },
 	{ "stalled", FIELD_FLAG, "STALL" },
+	{ "flows", FIELD_NUMBER, "FLOWS" },
+	{ "rdma_per_s", FIELD_RATE, NULL },
+	{ "rdma_read_kib_per_s", FIELD_RATE, "READ-K/s" },
+	{ "rdma_write_kib_per_s", FIELD_RATE, "WRITE-K/s" },
+	{ "rdma_failures_per_s", FIELD_RATE, "FAILED/s" },
+	{}
+};
+
+static const struct field top_flow_fields[] = {
+	{ "local", FIELD_TEXT, "LOCAL" },
+	{ "peer", FIELD_TEXT, "PEER" },
+	{ "tos", FIELD_NUMBER, "TOS" },
+	{ "flow", FIELD_NUMBER, "FLOW" },
+	{ "state", FIELD_TEXT, "STATE" },
+	{ "tx_per_s", FIELD_RATE, "TX/s" },
+	{ "rx_per_s", FIELD_RATE, "RX/s" },
+	{ "tx_kib_per_s", FIELD_RATE, "TX-K/s" },
+	{ "rx_kib_per_s", FIELD_RATE, "RX-K/s" },
+	{ "rtt_us", FIELD_NUMBER, "RTT-US" },
+	{ "queued_bytes", FIELD_NUMBER, "QUEUED" },
+	{ "resends_per_s", FIELD_RATE, NULL },
+	{ "peer_congested", FIELD_FLAG, NULL },
+	{ "stalled", FIELD_FLAG, NULL },
+	{ "rdma_per_s", FIELD_RATE, NULL },
+	{ "rdma_read_kib_per_s", FIELD_RATE, "READ-K/s" },
+	{ "rdma_write_kib_per_s", FIELD_RATE, "WRITE-K/s" },
+	{ "rdma_failures_per_s", FIELD_RATE, "FAILED/s" },
 	{}
 };
 
@@ -53,6 +80,7 @@ static const char top_usage[] =
 	"  -c, --count N        stop after N reports (default: at Ctrl-C)\n"
 	"  -i, --interval TIME  between reports, such as 5 or 200ms (default 1 s)\n"
 	FILTER_USAGE
+	"  -f, --flows          a row for each flow, and not for each peer\n"
 	"  -b, --batch          do not clear the screen, as when not on a terminal\n"
 	"  -j, --json           print each report as one line of JSON\n";
 
@@ -61,6 +89,7 @@ static const struct option top_options[] = {
 	{ "interval", required_argument, NULL, 'i' },
 	{ "local", required_argument, NULL, 'I' },
 	{ "tos", required_argument, NULL, 'Q' },
+	{ "flows", no_argument, NULL, 'f' },
 	{ "batch", no_argument, NULL, 'b' },
 	{ "json", no_argument, NULL, 'j' },
 	{ "help", no_argument, NULL, 'h' },
@@ -71,13 +100,16 @@ static int top_parse(struct top *top, int argc, char **argv)
 {
 	int opt, err = 0;
 
-	while (!err && (opt = getopt_long(argc, argv, ":c:i:I:Q:bjh", top_options, NULL)) > 0) {
+	while (!err && (opt = getopt_long(argc, argv, ":c:i:I:Q:fbjh", top_options, NULL)) > 0) {
 		switch (opt) {
 		case 'c':
 			err = parse_number("count", optarg, 1, UINT32_MAX, &top->count);
 			break;
 		case 'i':
 			err = parse_duration("interval", optarg, &top->interval);
+			break;
+		case 'f':
+			top->flows = true;
 			break;
 		case 'b':
 			top->batch = true;
@@ -103,7 +135,11 @@ static int top_sample(struct top *top)
 	int err;
 
 	node_close(&top->node);
-	err = node_open(&top->node) ?: node_conns(&top->node, &top->conns);
+	err = node_open(&top->node) ?:
+	      (top->flows ? node_flows : node_conns)(&top->node, &top->conns);
+	if (err == NODE_HIDDEN)
+		err = error_set(STATUS_LOCAL, "cannot show the flows: %s",
+				record_text(top->node.missing.rows, "why"));
 	node_let_go(&top->node);
 	top->sampled_at = now_ns();
 	filter_apply(&top->filter, &top->conns);
@@ -132,11 +168,15 @@ static void top_print(const struct top *top, const struct records *peers, bool f
 		putchar('\n');
 	}
 	strftime(clock, sizeof(clock), "%T", localtime(&now));
-	printf("%s  peers: %zu  connections: %zu", clock, peers->count, top->conns.count);
+	if (top->flows)
+		printf("%s  flows: %zu", clock, peers->count);
+	else
+		printf("%s  peers: %zu  connections: %zu", clock, peers->count, top->conns.count);
 	if (shown.count < peers->count)
-		printf("  (the %zu busiest peers fit)", shown.count);
+		printf("  (the %zu busiest %s fit)", shown.count, top->flows ? "flows" : "peers");
 	putchar('\n');
-	table_print(&shown, top_fields, false);
+	table_print(&shown, top->flows ? top_flow_fields : top_fields, false);
+	fflush(stdout);
 	if (first || !top->batch)
 		node_print_missing(&top->node, stderr);
 }
@@ -146,9 +186,13 @@ static void top_json(const struct top *top, const struct records *peers, double 
 	json_begin("rdsx-top", TOP_JSON_VERSION);
 	json_uint("time", time(NULL));
 	json_float("seconds", seconds);
-	table_json("peers", peers, top_fields);
+	if (top->flows)
+		table_json("flows", peers, top_flow_fields);
+	else
+		table_json("peers", peers, top_fields);
 	node_json_missing(&top->node);
 	json_end();
+	fflush(stdout);
 }
 
 static int top_report(struct top *top, bool first)
@@ -161,7 +205,7 @@ static int top_report(struct top *top, bool first)
 	top->conns = (struct records){};
 	err = top_sample(top);
 	seconds = (double)(top->sampled_at - since) / NSEC_PER_SEC;
-	rates_by_peer(&before, &top->conns, seconds, &peers);
+	(top->flows ? rates_by_flow : rates_by_peer)(&before, &top->conns, seconds, &peers);
 	if (!err && top->json)
 		top_json(top, &peers, seconds);
 	else if (!err)

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "doctor.h"
-#include "node/debugfs.h"
 #include "sock.h"
 
 /* The rdma_cm ports of RDS. */
@@ -56,11 +55,11 @@ static bool addresses_equal(const struct record *a, const struct record *b)
 }
 
 /* After the binds above, each of which made rdsx try once more to listen. */
-static void addresses_add_status(struct records *list)
+static void addresses_add_status(struct node *node, struct records *list)
 {
 	struct records known = {};
 
-	debugfs_read("addresses", &known);
+	node_addresses(node, &known);
 	for (size_t i = 0; i < list->count; i++)
 		for (size_t j = 0; j < known.count; j++)
 			if (addresses_equal(&list->rows[i], &known.rows[j]))
@@ -114,7 +113,7 @@ void doctor_addresses(struct doctor *doctor)
 
 	if (addresses_list(&doctor->addresses))
 		return;
-	addresses_add_status(&doctor->addresses);
+	addresses_add_status(&doctor->node, &doctor->addresses);
 	for (size_t i = 0; i < doctor->addresses.count; i++) {
 		const struct record *address = &doctor->addresses.rows[i];
 

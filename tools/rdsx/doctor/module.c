@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Is the right module loaded? */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 
 #include "alloc.h"
 #include "doctor.h"
-#include "node/debugfs.h"
 
 /* Whether modprobe would find rdsx for the kernel @release. */
 static bool module_is_installed(const char *release)
@@ -47,14 +45,12 @@ static void module_report_in_tree(void)
 		    "then \"modprobe -r rds_rdma rds_tcp rds; modprobe rdsx\"");
 }
 
-static void module_report_rdsx(void)
+static void module_report_rdsx(const struct node *node)
 {
-	struct records pools = {};
-
 	finding_ok("rdsx is loaded");
-	if (!debugfs_read("pools", &pools))
-		finding_skipped("some checks see less: %s", debugfs_explain(errno));
-	records_free(&pools);
+	if (node->netlink_error)
+		finding_skipped("some checks see less: %s",
+				node_explain(node, node->netlink_error));
 }
 
 void doctor_module(struct doctor *doctor)
@@ -69,7 +65,7 @@ void doctor_module(struct doctor *doctor)
 		module_report_in_tree();
 		break;
 	case MODULE_RDSX:
-		module_report_rdsx();
+		module_report_rdsx(&doctor->node);
 		break;
 	case MODULE_UNKNOWN:
 		finding_skipped("cannot tell which RDS module is loaded: sysfs is not mounted");

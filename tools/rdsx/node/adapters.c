@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The ports of RDMA adapters. sysfs lists them with or without a module; debugfs adds limits. */
+/* The ports of RDMA adapters. sysfs lists them with or without a module; rdsx adds limits. */
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +57,7 @@ static void adapters_add(struct records *list, const char *port)
 int node_adapters(struct node *node, struct records *list)
 {
 	struct records used = {};
-	bool hidden = node_debugfs(node, "devices", "limits of adapters", &used);
+	int hidden = node_dump(node, RDSX_CMD_PORT_GET, "limits of adapters", &used);
 	glob_t ports = {};
 
 	glob(SYSFS "*/ports/*", 0, NULL, &ports);
@@ -75,5 +75,5 @@ int node_adapters(struct node *node, struct records *list)
 			record_merge(&list->rows[i], limits);
 	}
 	records_free(&used);
-	return 0;
+	return hidden < 0 ? -1 : 0;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Connections: from debugfs, or else from RDS_INFO, with what RDS_INFO says of their QPs. */
+/* Connections and their flows. A module without netlink has only RDS_INFO, in two lists. */
 #include <arpa/inet.h>
 #include <stdlib.h>
 
@@ -37,28 +37,6 @@ static int conns_from_rdsinfo(struct node *node, struct records *list)
 	}
 	free(info.items);
 	return err;
-}
-
-/* Spells an address of debugfs as the C library does, if link-local with the interface @scope. */
-static void conns_respell(struct record *conn, const char *key, u32 scope)
-{
-	union addr addr;
-
-	if (!addr_parse(record_text(conn, key), &addr))
-		return;
-	if (addr_is_link_local(&addr))
-		addr.in6.sin6_scope_id = scope;
-	record_set(conn, key, addr_str(&addr));
-}
-
-static void conns_tidy_debugfs(struct record *conn)
-{
-	conns_respell(conn, "local", 0);
-	conns_respell(conn, "peer", 0);
-	record_set(conn, "transport",
-		   record_is(conn, "protocol", "loopback") ? "loopback" : "infiniband");
-	if (!record_number(conn, "rtt_us"))
-		record_set(conn, "rtt_us", NULL);
 }
 
 static void conns_add_gid(struct record *link, const char *key, const u8 *gid)
@@ -114,25 +92,47 @@ static void conns_take_link(struct record *conn, struct records *links)
 	}
 }
 
-int node_conns(struct node *node, struct records *list)
+static int conns_without_netlink(struct node *node, struct records *list)
 {
-	bool hidden = node_debugfs(node, "conns", "traffic and latency of connections", list);
 	struct records links = {};
-	int err = (hidden ? conns_from_rdsinfo(node, list) : 0) ?: conns_read_links(node, &links);
+	int err = conns_from_rdsinfo(node, list) ?: conns_read_links(node, &links);
+
+	for (size_t i = 0; i < list->count; i++)
+		conns_take_link(&list->rows[i], &links);
+	records_free(&links);
+	return err;
+}
+
+static int conns_dump(struct node *node, u8 command, const char *what, struct records *list)
+{
+	int result = node_dump(node, command, what, list);
 
 	for (size_t i = 0; i < list->count; i++) {
 		struct record *conn = &list->rows[i];
-		u32 scope = record_number(conn, "scope");
 
-		if (!hidden)
-			conns_tidy_debugfs(conn);
-		conns_take_link(conn, &links);
-		if (scope) {
-			conns_respell(conn, "local", scope);
-			conns_respell(conn, "peer", scope);
-		}
+		record_add(conn, "transport",
+			   record_is(conn, "protocol", "loopback") ? "loopback" : "infiniband");
+		if (!record_find(conn, "device"))
+			record_add(conn, "device", "none");
 	}
-	records_free(&links);
+	return result;
+}
+
+int node_conns(struct node *node, struct records *list)
+{
+	int result = conns_dump(node, RDSX_CMD_CONN_GET, "traffic and latency of connections",
+				list);
+
+	if (result == NODE_HIDDEN)
+		result = conns_without_netlink(node, list);
 	records_sort(list, CONN_KEYS);
-	return err;
+	return result;
+}
+
+int node_flows(struct node *node, struct records *list)
+{
+	int result = conns_dump(node, RDSX_CMD_FLOW_GET, "flows", list);
+
+	records_sort(list, FLOW_KEYS);
+	return result;
 }

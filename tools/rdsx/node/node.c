@@ -2,10 +2,12 @@
 /* Opening the view of a node, what it lacks, and the lists that have a single source. */
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "debugfs.h"
+#include "error.h"
 #include "node.h"
+#include "objects.h"
 #include "rdsinfo.h"
 #include "sock.h"
 #include "table.h"
@@ -14,6 +16,11 @@
 int node_open(struct node *node)
 {
 	*node = (struct node){ .module = module_loaded(), .fd = sock_create() };
+	/* Asking for a family that is not there makes the kernel run modprobe. */
+	if (node->fd < 0 || node->module == MODULE_IN_TREE)
+		node->netlink_error = ENOENT;
+	else
+		node->netlink_error = netlink_open(&node->netlink, RDSX_FAMILY_NAME);
 	return node->fd < 0 ? -1 : 0;
 }
 
@@ -22,6 +29,8 @@ void node_let_go(struct node *node)
 	if (node->fd >= 0)
 		close(node->fd);
 	node->fd = -1;
+	netlink_close(&node->netlink);
+	node->netlink_error = EBADF;
 }
 
 void node_close(struct node *node)
@@ -63,11 +72,41 @@ void node_json_missing(const struct node *node)
 	table_json("missing", &node->missing, fields);
 }
 
-int node_debugfs(struct node *node, const char *name, const char *what, struct records *list)
+const char *node_explain(const struct node *node, int err)
 {
-	if (debugfs_read(name, list))
+	if (node->module == MODULE_IN_TREE)
+		return "the in-tree module is loaded, and only rdsx has this";
+	if (err == EPERM && node->netlink.socket)
+		return "that needs CAP_NET_ADMIN";
+	if (err != ENOENT && err != EOPNOTSUPP)
+		return strerror(err);
+	if (node->module == MODULE_RDSX)
+		return "the rdsx module is older than this command";
+	return "the module is not rdsx, or is older than this command";
+}
+
+static void node_add_object(const struct nlmsghdr *message, void *list)
+{
+	object_read(message, records_add(list));
+}
+
+int node_dump(struct node *node, u8 command, const char *what, struct records *list)
+{
+	struct netlink_request request;
+	int err = node->netlink_error;
+
+	if (!err) {
+		netlink_begin(&node->netlink, &request, command, NLM_F_DUMP);
+		err = netlink_ask(&node->netlink, &request, node_add_object, list);
+		if (err && err != EOPNOTSUPP) {
+			records_free(list);
+			return error_set(STATUS_LOCAL, "cannot read the %s: %s", what,
+					 strerror(err));
+		}
+	}
+	if (!err)
 		return 0;
-	node_note_missing(node, what, debugfs_explain(errno));
+	node_note_missing(node, what, node_explain(node, err));
 	return NODE_HIDDEN;
 }
 
@@ -80,20 +119,39 @@ void node_set_ip(struct record *record, const char *key, struct in6_addr ip)
 
 int node_addresses(struct node *node, struct records *list)
 {
-	return node_debugfs(node, "addresses", "addresses", list);
+	int result = node_dump(node, RDSX_CMD_ADDRESS_GET, "addresses", list);
+
+	for (size_t i = 0; i < list->count; i++) {
+		struct record *address = &list->rows[i];
+		char name[IF_NAMESIZE];
+
+		record_add(address, "interface",
+			   if_indextoname(record_number(address, "ifindex"), name) ?: "none");
+		if (!record_find(address, "device"))
+			record_add(address, "device", "none");
+	}
+	return result;
+}
+
+int node_failures(struct node *node, struct records *list)
+{
+	int result = node_dump(node, RDSX_CMD_FAILURE_GET, "failures", list);
+
+	records_sort(list, KEYS("first_ms"));
+	return result;
 }
 
 int node_paths(struct node *node, struct records *list)
 {
-	return node_debugfs(node, "paths", "paths", list);
+	return node_dump(node, RDSX_CMD_PATH_GET, "paths", list);
 }
 
 int node_pools(struct node *node, struct records *list)
 {
-	return node_debugfs(node, "pools", "pools", list);
+	return node_dump(node, RDSX_CMD_POOL_GET, "pools", list);
 }
 
-int node_counters(struct node *node, struct records *list)
+static int node_counters_from_rdsinfo(struct node *node, struct records *list)
 {
 	struct rdsinfo info = {};
 	int err = rdsinfo_counters(node->fd, &info);
@@ -107,4 +165,11 @@ int node_counters(struct node *node, struct records *list)
 	}
 	free(info.items);
 	return err;
+}
+
+int node_counters(struct node *node, struct records *list)
+{
+	if (node->netlink_error)
+		return node_counters_from_rdsinfo(node, list);
+	return node_dump(node, RDSX_CMD_COUNTER_GET, "counters", list);
 }

@@ -3,47 +3,44 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "alloc.h"
 #include "file.h"
 #include "node.h"
 
-static struct record *processes_socket(DIR *fds, const char *fd, const struct records *sockets)
+#define SOCKET_LINK	"socket:["
+
+/* A socket, and the last process that was found to hold it. */
+struct held {
+	u64 inode;
+	struct record *sock;
+	u64 pid;
+};
+
+static int processes_order(const void *one, const void *other)
 {
-	char target[64] = {}, inode[24];
-	struct word word = { "inode", inode };
-	struct record like = { .words = &word, .count = 1 };
+	const struct held *a = one, *b = other;
+
+	return (a->inode > b->inode) - (a->inode < b->inode);
+}
+
+static struct held *processes_socket(DIR *fds, const char *fd, struct held *sockets, size_t count)
+{
+	char target[64] = {};
+	struct held like = {};
 
 	if (readlinkat(dirfd(fds), fd, target, sizeof(target) - 1) < 0 ||
-	    sscanf(target, "socket:[%23[0-9]]", inode) != 1)
+	    strncmp(target, SOCKET_LINK, strlen(SOCKET_LINK)))
 		return NULL;
-	return records_find(sockets, &like, KEYS("inode"));
+	like.inode = strtoull(target + strlen(SOCKET_LINK), NULL, 10);
+	return bsearch(&like, sockets, count, sizeof(like), processes_order);
 }
 
-static void processes_note(struct record *sock, const char *pid)
+static void processes_search(u64 pid, struct held *sockets, size_t count)
 {
-	struct file_text name;
-	char *both;
-
-	/* A process may have several descriptors for one socket. */
-	if (record_is(sock, "last_pid", pid))
-		return;
-	record_set(sock, "last_pid", pid);
-
-	name = file_read("/proc/%s/comm", pid);
-	both = alloc_printf("%s %s", pid, name.text);
-	record_add(sock, "processes", both);
-	free(both);
-	if (!record_get(sock, "process")) {
-		record_add(sock, "process", name.text);
-		record_add(sock, "pid", pid);
-	}
-}
-
-static void processes_search(const char *pid, struct records *sockets)
-{
-	char *path = alloc_printf("/proc/%s/fd", pid);
+	char *path = alloc_printf("/proc/%llu/fd", pid), *both = NULL;
 	DIR *fds = opendir(path);
 	struct dirent *entry;
 
@@ -51,28 +48,46 @@ static void processes_search(const char *pid, struct records *sockets)
 	if (!fds)
 		return;
 	while ((entry = readdir(fds))) {
-		struct record *sock = processes_socket(fds, entry->d_name, sockets);
+		struct held *held = processes_socket(fds, entry->d_name, sockets, count);
 
-		if (sock)
-			processes_note(sock, pid);
+		/* A process may have several descriptors for one socket. */
+		if (!held || held->pid == pid)
+			continue;
+		both = both ?: alloc_printf("%llu %s", pid, file_read("/proc/%llu/comm", pid).text);
+		record_add(held->sock, "processes", both);
+		if (!held->pid) {
+			record_add(held->sock, "process", strchr(both, ' ') + 1);
+			record_add_number(held->sock, "pid", pid);
+		}
+		held->pid = pid;
 	}
+	free(both);
 	closedir(fds);
 }
 
 /* Gives each socket its "processes", and the "process" and "pid" of the first. */
-void node_find_processes(struct node *node, struct records *sockets)
+void node_find_processes(struct node *node, struct records *list)
 {
+	struct held *sockets = alloc_array(NULL, list->count, sizeof(*sockets));
 	DIR *proc = opendir("/proc");
 	struct dirent *entry;
+	bool all = true;
 
-	records_sort(sockets, KEYS("inode"));
+	for (size_t i = 0; i < list->count; i++) {
+		struct record *sock = &list->rows[i];
+
+		sockets[i] = (struct held){ record_number(sock, "inode"), sock, 0 };
+	}
+	qsort(sockets, list->count, sizeof(*sockets), processes_order);
 	while (proc && (entry = readdir(proc)))
 		if (isdigit((u8)entry->d_name[0]))
-			processes_search(entry->d_name, sockets);
+			processes_search(strtoull(entry->d_name, NULL, 10), sockets, list->count);
 	if (proc)
 		closedir(proc);
 
-	for (size_t i = 0; i < sockets->count; i++)
-		if (!record_get(&sockets->rows[i], "pid") && geteuid())
-			node_note_missing(node, "processes of other users", "only root sees them");
+	for (size_t i = 0; i < list->count; i++)
+		all &= sockets[i].pid > 0;
+	if (!all && geteuid())
+		node_note_missing(node, "processes of other users", "only root sees them");
+	free(sockets);
 }

@@ -68,13 +68,13 @@ static void queues_sum(struct records *list, const struct queue *queue, struct r
 	}
 }
 
-static int queues_read(struct node *node, struct records *list,
+static int queues_read(struct node *node, struct records *list, size_t nr_queues,
 		       void (*add)(struct records *list, const struct queue *queue,
 				   struct rdsinfo *info))
 {
 	int err = 0;
 
-	for (size_t i = 0; !err && i < ARRAY_SIZE(queues); i++) {
+	for (size_t i = 0; !err && i < nr_queues; i++) {
 		struct rdsinfo info = {};
 
 		err = rdsinfo_messages(node->fd, queues[i].option4, queues[i].option6, &info);
@@ -86,10 +86,16 @@ static int queues_read(struct node *node, struct records *list,
 
 int node_messages(struct node *node, struct records *list)
 {
-	return queues_read(node, list, queues_list);
+	return queues_read(node, list, ARRAY_SIZE(queues), queues_list);
 }
 
 int node_queues(struct node *node, struct records *list)
 {
-	return queues_read(node, list, queues_sum);
+	return queues_read(node, list, ARRAY_SIZE(queues), queues_sum);
+}
+
+/* All but the unread. */
+int node_send_queues(struct node *node, struct records *list)
+{
+	return queues_read(node, list, ARRAY_SIZE(queues) - 1, queues_sum);
 }

@@ -27,16 +27,28 @@ static void sockets_add(struct records *list, const struct rds6_info_socket *fro
 	record_set_number(sock, "sndbuf", from->sndbuf);
 	record_set_number(sock, "rcvbuf", from->rcvbuf);
 	record_set_number(sock, "inode", from->inum);
-	record_set_number(sock, "send_queue", 0);
 	record_set_number(sock, "recv_queue", 0);
 }
 
-static int sockets_add_queues(struct node *node, struct records *list)
+static int sockets_from_rdsinfo(struct node *node, struct records *list)
+{
+	struct rdsinfo info = {};
+	int err = rdsinfo_sockets(node->fd, &info);
+	const struct rds6_info_socket *sockets = info.items;
+
+	for (size_t i = 0; i < info.count; i++)
+		sockets_add(list, &sockets[i]);
+	free(info.items);
+	return err;
+}
+
+/* Adds the bytes of the queues that @read lists. */
+static int sockets_add_queues(struct node *node, struct records *list,
+			      int (*read)(struct node *node, struct records *list))
 {
 	struct records queues = {};
-	int err = node_queues(node, &queues);
+	int err = read(node, &queues);
 
-	records_sort(list, NAME_KEYS);
 	for (size_t i = 0; i < queues.count; i++) {
 		const struct record *queue = &queues.rows[i];
 		struct record *sock = records_find(list, queue, NAME_KEYS);
@@ -50,20 +62,30 @@ static int sockets_add_queues(struct node *node, struct records *list)
 	return err;
 }
 
+static bool sockets_is_file(const struct record *sock, const void *file)
+{
+	return record_number(sock, "inode") == ((const struct stat *)file)->st_ino;
+}
+
 int node_sockets(struct node *node, struct records *list)
 {
-	struct rdsinfo info = {};
-	int err = rdsinfo_sockets(node->fd, &info);
-	const struct rds6_info_socket *sockets = info.items;
+	int err = node->netlink_error ? sockets_from_rdsinfo(node, list) :
+					node_dump(node, RDSX_CMD_SOCKET_GET, "sockets", list);
 	struct stat ours = {};
+	bool sending = false;
 
 	fstat(node->fd, &ours);
-	for (size_t i = 0; i < info.count; i++)
-		if (sockets[i].inum != ours.st_ino)
-			sockets_add(list, &sockets[i]);
-	free(info.items);
+	records_remove_if(list, sockets_is_file, &ours);
 	if (err || !list->count)
 		return err;
+	for (size_t i = 0; i < list->count; i++) {
+		record_add_number(&list->rows[i], "send_queue", 0);
+		sending |= record_number(&list->rows[i], "send_charge") > 0;
+	}
 	node_find_processes(node, list);
-	return sockets_add_queues(node, list);
+	records_sort(list, NAME_KEYS);
+	if (node->netlink_error)
+		return sockets_add_queues(node, list, node_queues);
+	/* A charge is not a length, so the datagrams have to be summed. */
+	return sending ? sockets_add_queues(node, list, node_send_queues) : 0;
 }
