@@ -160,7 +160,7 @@ attribute-sets:
       -
         name: rtt-us
         type: u64
-        doc: The last round trip. Absent until one has been measured, as are those that follow.
+        doc: The last round trip. Absent until one has been measured, as are the other rtt ones.
       -
         name: rtt-sum-us
         type: u64
@@ -205,7 +205,7 @@ attribute-sets:
       -
         name: device
         type: string
-        doc: The adapter. Present only with a QP, as are those that follow.
+        doc: The adapter. Present only with a QP, as are those up to mr-pages.
       -
         name: vector
         type: u32
@@ -240,6 +240,20 @@ attribute-sets:
       -
         name: mr-pages
         type: u32
+      -
+        name: bad-keys
+        type: u32
+        doc: >-
+          Operations of this node that ended a QP, since the peer refused their key or range. Absent
+          until there is one, as are the next two.
+      -
+        name: bad-key-port
+        type: u32
+        doc: The port of the socket that sent the last.
+      -
+        name: bad-key-ms
+        type: u64
+        doc: How long ago that was.
   -
     name: failure
     doc: QPs or attempts of a connection that ended for one reason, in one outage.
@@ -589,7 +603,8 @@ operations:
                        rdma-ops, rdma-failures, rdma-read-bytes, rdma-write-bytes, rtt-us,
                        rtt-sum-us, rtt-10us, rtt-30us, rtt-100us, rtt-300us, rtt-1ms, rtt-3ms,
                        rtt-10ms, rtt-30ms, rtt-100ms, rtt-300ms, rtt-1s, rtt-longer, device, vector,
-                       sl, local-gid, peer-gid, send-wr, recv-wr, send-sge, mr-max, mr-pages]
+                       sl, local-gid, peer-gid, send-wr, recv-wr, send-sge, mr-max, mr-pages,
+                       bad-keys, bad-key-port, bad-key-ms]
     -
       name: flow-get
       doc: List the flows of all connections.
@@ -603,7 +618,8 @@ operations:
                        rdma-write-bytes, rtt-us, rtt-sum-us, rtt-10us, rtt-30us, rtt-100us,
                        rtt-300us, rtt-1ms, rtt-3ms, rtt-10ms, rtt-30ms, rtt-100ms, rtt-300ms,
                        rtt-1s, rtt-longer, device, vector, sl, local-gid, peer-gid, send-wr,
-                       recv-wr, send-sge, mr-max, mr-pages]
+                       recv-wr, send-sge, mr-max, mr-pages,
+                       bad-keys, bad-key-port, bad-key-ms]
     -
       name: failure-get
       doc: List the last eight failures of each connection, the newest first.

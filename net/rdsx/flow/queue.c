@@ -611,6 +611,8 @@ static bool rdsx_queue_cut_behind(struct rdsx_tx_msg *message, enum rdsx_stage s
 void rdsx_queue_drop_resend(struct rdsx_flow *flow, struct rdsx_tx_msg *message, int status,
 			    struct list_head *done)
 {
+	if (status == RDS_RDMA_REMOTE_ERROR)
+		rdsx_stats_add_bad_key(&flow->stats, message->envelope.from_port);
 	if (status != RDS_RDMA_SUCCESS && message->closing && message->sender)
 		rdsx_queue_visit(flow, message->envelope.from_port, rdsx_queue_cut_behind,
 				 &(struct rdsx_cut){ flow, message });

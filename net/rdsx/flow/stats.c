@@ -16,6 +16,13 @@ void rdsx_stats_add_transfer(struct rdsx_flow_stats *stats, const struct rdsx_tr
 		stats->rdma_write_bytes += transfer->pin->len;
 }
 
+void rdsx_stats_add_bad_key(struct rdsx_flow_stats *stats, u16 port)
+{
+	stats->bad_keys++;
+	stats->bad_key_at = ktime_get();
+	stats->bad_key_port = port;
+}
+
 void rdsx_stats_add_round_trip(struct rdsx_flow_stats *stats, ktime_t time)
 {
 	static const u32 most_us[RDSX_RTT_BUCKETS - 1] = {
@@ -38,6 +45,11 @@ void rdsx_stats_add(struct rdsx_flow_stats *sum, const struct rdsx_flow_stats *s
 	sum->rdma_failures += stats->rdma_failures;
 	sum->rdma_read_bytes += stats->rdma_read_bytes;
 	sum->rdma_write_bytes += stats->rdma_write_bytes;
+	sum->bad_keys += stats->bad_keys;
+	if (stats->bad_key_at > sum->bad_key_at) {
+		sum->bad_key_at = stats->bad_key_at;
+		sum->bad_key_port = stats->bad_key_port;
+	}
 	sum->rtt_sum_us += stats->rtt_sum_us;
 	for (bucket = 0; bucket < RDSX_RTT_BUCKETS; bucket++)
 		sum->rtt[bucket] += stats->rtt[bucket];

@@ -37,6 +37,14 @@ static int rdsx_nl_put_round_trips(struct sk_buff *skb, const struct rdsx_conn_r
 	return rdsx_nl_put_u64(skb, RDSX_A_CONN_RTT_SUM_US, stats->rtt_sum_us);
 }
 
+static int rdsx_nl_put_bad_keys(struct sk_buff *skb, const struct rdsx_flow_stats *stats)
+{
+	return nla_put_u32(skb, RDSX_A_CONN_BAD_KEYS, stats->bad_keys) ||
+	       nla_put_u32(skb, RDSX_A_CONN_BAD_KEY_PORT, stats->bad_key_port) ||
+	       rdsx_nl_put_u64(skb, RDSX_A_CONN_BAD_KEY_MS,
+			       ktime_ms_delta(ktime_get(), stats->bad_key_at));
+}
+
 /* What a conn and a flow have in common. */
 static int rdsx_nl_put_traffic(struct sk_buff *skb, const struct rdsx_conn_report *report)
 {
@@ -69,6 +77,7 @@ static int rdsx_nl_put_traffic(struct sk_buff *skb, const struct rdsx_conn_repor
 	       rdsx_nl_put_u64(skb, RDSX_A_CONN_RDMA_READ_BYTES, report->stats.rdma_read_bytes) ||
 	       rdsx_nl_put_u64(skb, RDSX_A_CONN_RDMA_WRITE_BYTES, report->stats.rdma_write_bytes) ||
 	       rdsx_nl_put_round_trips(skb, report) ||
+	       (report->stats.bad_keys && rdsx_nl_put_bad_keys(skb, &report->stats)) ||
 	       (report->link.send_depth && rdsx_nl_put_link(skb, &report->link));
 }
 

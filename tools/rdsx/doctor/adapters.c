@@ -19,19 +19,22 @@ static void adapters_fix_port(const struct record *port)
 }
 
 /* A spare port is often left unplugged, so one that is down matters if it is the last. */
-static void adapters_check_port(const struct record *port, bool any_active)
+static void adapters_check_port(struct doctor *doctor, const struct record *port)
 {
+	bool any_active = records_with(&doctor->adapters, "state", "active");
 	const char *interface = record_get(port, "interface"), *state = record_text(port, "state");
 	char *name = alloc_printf("%s port %s (%s%s%s)", record_text(port, "device"),
 				  record_text(port, "port"), record_text(port, "fabric"),
 				  interface ? ", " : "", interface ?: "");
 
 	if (!record_is(port, "state", "active")) {
-		if (any_active)
+		if (any_active) {
 			finding_warning("port-down", "%s is not active: %s", name, state);
-		else
+		} else {
 			finding_problem(STATUS_LOCAL, "port-down", "%s is not active: %s", name,
 					state);
+			doctor_blame(doctor, interface);
+		}
 		adapters_fix_port(port);
 	} else if (record_is(port, "used", "0")) {
 		finding_warning("adapter-unused", "%s is active, but rdsx does not use it", name);
@@ -52,8 +55,12 @@ void doctor_adapters(struct doctor *doctor)
 		finding_fix("load the adapter's driver, or add soft RoCE: %s",
 			    "\"rdma link add rxe0 type rxe netdev INTERFACE\"");
 	}
+	/* The port of an iWARP adapter may stay active without a link. */
 	for (size_t i = 0; i < ports->count; i++)
-		adapters_check_port(&ports->rows[i], records_with(ports, "state", "active"));
+		if (interface_read(record_text(&ports->rows[i], "interface")).no_carrier)
+			record_set(&ports->rows[i], "state", "down");
+	for (size_t i = 0; i < ports->count; i++)
+		adapters_check_port(doctor, &ports->rows[i]);
 }
 
 const struct record *doctor_adapter_of(const struct doctor *doctor, const struct record *address)

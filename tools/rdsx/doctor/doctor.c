@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* rdsx doctor: runs the checks, from the module outwards to the peer. */
+/* rdsx doctor: runs the checks, from the module outwards, so a cause comes before its effects. */
 #include <getopt.h>
 
 #include "doctor.h"
@@ -15,13 +15,16 @@ static const struct check {
 } checks[] = {
 	{ "module", .run = doctor_module },
 	{ "adapters", .run = doctor_adapters },
+	{ "partitions", .run = doctor_partitions },
 	{ "addresses", doctor_addresses, .needs_rds = true },
+	{ "management", doctor_management, .needs_rds = true },
 	{ "mtu", doctor_mtu, .needs_rds = true },
 	{ "memlock", .run = doctor_memlock },
 	{ "limits", doctor_limits, .needs_rds = true },
 	{ "sockets", doctor_sockets, .needs_rds = true },
-	{ "peer", doctor_peer, .needs_rds = true, .needs_peer = true },
 	{ "path-mtu", doctor_path_mtu, .needs_rds = true, .needs_peer = true },
+	{ "loss", doctor_loss, .needs_rds = true },
+	{ "peer", doctor_peer, .needs_rds = true, .needs_peer = true },
 	{ "connections", doctor_conns, .needs_rds = true },
 };
 
@@ -113,7 +116,7 @@ static void doctor_run(struct doctor *doctor, const struct check *check)
 
 int doctor_main(int argc, char **argv)
 {
-	struct doctor doctor = { .timeout = 5 * NSEC_PER_SEC };
+	struct doctor doctor = { .timeout = 5 * NSEC_PER_SEC, .fd = -1 };
 	struct doctor_options opts = {};
 	int err;
 
@@ -133,6 +136,7 @@ int doctor_main(int argc, char **argv)
 	if (opts.json)
 		json_end();
 
+	records_free(&doctor.blamed);
 	records_free(&doctor.addresses);
 	records_free(&doctor.adapters);
 	node_close(&doctor.node);

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Are the packets of RDMA as large as they can be, and do they fit the path to the peer? */
+#include <sys/param.h>
+
 #include "doctor.h"
+#include "filter.h"
 #include "interface.h"
 
 /* RoCE carries a power of two in each packet, and leaves this much room for headers. */
@@ -60,7 +63,7 @@ void doctor_mtu(struct doctor *doctor)
 	records_free(&seen);
 }
 
-static void mtu_probe_path(const struct doctor *doctor, const char *name, unsigned int size)
+static void mtu_probe_path(struct doctor *doctor, const char *name, unsigned int size)
 {
 	struct addr_text peer = addr_format(&doctor->peer);
 	unsigned int fragment;
@@ -87,6 +90,32 @@ static void mtu_probe_path(const struct doctor *doctor, const char *name, unsign
 	}
 	finding_fix("give the peer and every switch between the MTU of %s, %u; or lower that one",
 		    name, interface_read(name).mtu);
+	doctor_blame(doctor, name);
+}
+
+/* A QP keeps the MTU with which it was made. Returns whether one is too large for @name now. */
+static bool mtu_check_conns(struct doctor *doctor, const char *name, unsigned int mtu)
+{
+	struct filter filter = {
+		.local = { { doctor->local }, 1 }, .peer = { { doctor->peer }, 1 },
+	};
+	struct records conns = {};
+	u64 largest = 0;
+
+	node_conns(&doctor->node, &conns);
+	filter_apply(&filter, &conns);
+	for (size_t i = 0; i < conns.count; i++)
+		largest = MAX(largest, record_number(&conns.rows[i], "mtu"));
+	records_free(&conns);
+	if (largest <= mtu)
+		return false;
+	finding_problem(STATUS_LOCAL, "mtu-mismatch",
+			"a connection to %s has packets of %llu bytes, but %s now carries %u",
+			addr_str(&doctor->peer), largest, name, mtu);
+	finding_fix("raise the MTU of %s again, or run \"rdsx reset %s\"", name,
+		    addr_str(&doctor->peer));
+	doctor_blame(doctor, name);
+	return true;
 }
 
 void doctor_path_mtu(struct doctor *doctor)
@@ -100,6 +129,8 @@ void doctor_path_mtu(struct doctor *doctor)
 		return;
 	}
 	name = record_text(source, "interface");
+	if (mtu_check_conns(doctor, name, mtu_of_roce(interface_read(name).mtu)))
+		return;
 	switch (doctor_echo(doctor)) {
 	case ECHO_ANSWERED:
 		mtu_probe_path(doctor, name, mtu_of_roce(interface_read(name).mtu) + ROCE_HEADERS);

@@ -1,12 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Does the peer answer over RDS, and if not, how far does the path go? */
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "abi.h"
 #include "doctor.h"
 #include "filter.h"
+#include "interface.h"
 #include "sock.h"
 #include "wait.h"
+
+/* Enough for the adapter to count a loss of 1%. */
+#define PEER_PINGS	600
+/* The next ping does not wait longer, since only a later packet shows that one was lost. */
+#define PEER_PING_GAP	(5 * NSEC_PER_MSEC)
+/* Without a QoS policy, every TOS that is a multiple of this has service level 0. */
+#define PEER_LEVELS	16
 
 enum echo_result doctor_echo(struct doctor *doctor)
 {
@@ -19,10 +28,10 @@ enum echo_result doctor_echo(struct doctor *doctor)
 }
 
 /* Returns the round trip in nanoseconds, or 0 if no answer came. */
-static u64 peer_ping(const struct doctor *doctor, int fd)
+static u64 peer_ping(const struct doctor *doctor, int fd, u64 timeout)
 {
 	struct pollfd ready = { .fd = fd, .events = POLLIN };
-	u64 sent_at = now_ns(), deadline = sent_at + doctor->timeout;
+	u64 sent_at = now_ns(), deadline = sent_at + timeout;
 
 	if (sendto(fd, NULL, 0, 0, &doctor->peer.sa, addr_len(&doctor->peer)) < 0) {
 		error_set(STATUS_LOCAL, "cannot send to %s: %m", addr_str(&doctor->peer));
@@ -38,6 +47,107 @@ static u64 peer_ping(const struct doctor *doctor, int fd)
 			return now_ns() - sent_at;
 	} while (now_ns() < deadline);
 	return 0;
+}
+
+/* Or rdsx would go on dialling for a ping that nobody awaits. */
+static void peer_close(int fd)
+{
+	setsockopt(fd, SOL_RDS, RDS_CANCEL_SENT_TO, NULL, 0);
+	close(fd);
+}
+
+void doctor_ping(struct doctor *doctor)
+{
+	u64 deadline;
+
+	/* doctor_peer() says why. */
+	if (!doctor->local.sa.sa_family || sock_probe(&doctor->local, 0)) {
+		error_clear();
+		return;
+	}
+	doctor->fd = sock_open(&doctor->local, 0, doctor->tos);
+	if (doctor->fd < 0)
+		return;
+
+	/* The first ping includes making the connection. */
+	doctor->rtt = peer_ping(doctor, doctor->fd, doctor->timeout);
+	if (!doctor->rtt)
+		return;
+	doctor->rtt = peer_ping(doctor, doctor->fd, doctor->timeout) ?: doctor->rtt;
+	deadline = now_ns() + doctor->timeout;
+	for (int i = 0; i < PEER_PINGS && now_ns() < deadline && !error_status(); i++)
+		peer_ping(doctor, doctor->fd, PEER_PING_GAP);
+	/* A slow peer may have left the send buffer full. */
+	error_clear();
+}
+
+/* The service level that the cached paths have for the TOS; 0 if there are none. */
+static u64 peer_level(struct doctor *doctor)
+{
+	struct records paths = {};
+	u64 level = 0;
+
+	node_paths(&doctor->node, &paths);
+	for (size_t i = 0; i < paths.count; i++)
+		if (record_number(&paths.rows[i], "tos") == doctor->tos)
+			level = MAX(level, record_number(&paths.rows[i], "sl"));
+	records_free(&paths);
+	return level;
+}
+
+/* Whether a new connection with a TOS of the default level comes up. An old one shows nothing. */
+static bool peer_answers_at_default_level(struct doctor *doctor, const struct records *conns)
+{
+	for (u64 tos = 0; tos <= UINT8_MAX; tos += PEER_LEVELS) {
+		bool taken = tos == doctor->tos, answered;
+		int fd;
+
+		for (size_t i = 0; i < conns->count; i++)
+			taken |= record_number(&conns->rows[i], "tos") == tos &&
+				 record_is(&conns->rows[i], "state", "up");
+		if (taken)
+			continue;
+		fd = sock_open(&doctor->local, 0, tos);
+		if (fd < 0)
+			return false;
+		answered = peer_ping(doctor, fd, doctor->timeout);
+		peer_close(fd);
+		return answered;
+	}
+	return false;
+}
+
+/* Returns whether this node's link or the fabric is why @conn, one of @conns, gets no answer. */
+static bool peer_explain_path(struct doctor *doctor, const struct records *conns,
+			      const struct record *conn, const char *peer)
+{
+	const struct record *source = doctor_source(doctor);
+	const char *name = source ? record_text(source, "interface") : "";
+	struct interface interface = interface_read(name);
+	u64 level = record_is(conn, "state", "up") ? 0 : peer_level(doctor);
+
+	if (doctor_blames(doctor, name) || doctor->lossy) {
+		finding_skipped("%s does not answer, which the problem above explains", peer);
+	} else if (interface.no_carrier) {
+		finding_problem(STATUS_LOCAL, "port-down",
+				"the route to %s leaves by %s, which has no link", peer, name);
+		finding_fix("check this node's cable, and its switch port");
+	} else if (!record_is(conn, "state", "up") && record_is(conn, "last_failure", "no-path")) {
+		finding_problem(STATUS_PEER, "no-path",
+				"the subnet manager gives no path to %s for TOS %llu", peer,
+				doctor->tos);
+		finding_fix("check that both ports are in the partition, one as a full member, %s",
+			    "and that the fabric carries the service level of its QoS policy");
+	} else if (level && peer_answers_at_default_level(doctor, conns)) {
+		finding_problem(STATUS_PEER, "service-level-dropped",
+				"%s answers, but not at service level %llu, which TOS %llu has",
+				peer, level, doctor->tos);
+		finding_fix("give that level a virtual lane on every port (%s), or use another TOS",
+			    "\"smpquery sl2vl\" shows a port's table");
+	} else {
+		return false;
+	}
+	return true;
 }
 
 static void peer_explain_silence(struct doctor *doctor, const struct record *conn, const char *peer)
@@ -74,20 +184,21 @@ static void peer_report(struct doctor *doctor, u64 rtt)
 {
 	struct filter filter = {
 		.local = { { doctor->local }, 1 }, .peer = { { doctor->peer }, 1 },
-		.has_tos = true, .tos = doctor->tos,
 	};
 	struct addr_text peer = addr_format(&doctor->peer);
-	const struct record unknown = {}, *conn;
+	const struct record unknown = {}, *conn = &unknown;
 	struct records conns = {};
 
 	node_conns(&doctor->node, &conns);
 	filter_apply(&filter, &conns);
-	conn = conns.count ? conns.rows : &unknown;
+	for (size_t i = conns.count; i--;)
+		if (record_number(&conns.rows[i], "tos") == doctor->tos)
+			conn = &conns.rows[i];
 	if (rtt)
 		finding_ok("%s answers %s in %.0f us%s", peer.text, addr_str(&doctor->local),
 			   rtt / 1e3,
 			   record_is(conn, "protocol", "legacy") ? " (in-tree protocol)" : "");
-	else
+	else if (!peer_explain_path(doctor, &conns, conn, peer.text))
 		peer_explain_silence(doctor, conn, peer.text);
 	records_free(&conns);
 }
@@ -115,30 +226,17 @@ static void peer_explain_source(const struct doctor *doctor)
 
 void doctor_peer(struct doctor *doctor)
 {
-	u64 rtt;
-	int fd;
-
 	if (!doctor->local.sa.sa_family) {
 		finding_problem(STATUS_PEER, "no-route", "there is no route to %s",
 				addr_str(&doctor->peer));
 		finding_fix("give the RDMA interface an address in that network, or add a route");
 		return;
 	}
-	if (sock_probe(&doctor->local, 0)) {
-		peer_explain_source(doctor);
+	if (doctor->fd < 0) {
+		if (sock_probe(&doctor->local, 0))
+			peer_explain_source(doctor);
 		return;
 	}
-	fd = sock_open(&doctor->local, 0, doctor->tos);
-	if (fd < 0)
-		return;
-
-	/* The first ping includes making the connection. */
-	rtt = peer_ping(doctor, fd);
-	if (rtt)
-		rtt = peer_ping(doctor, fd) ?: rtt;
-	if (!error_status())
-		peer_report(doctor, rtt);
-	/* Or rdsx would go on dialling for a ping that nobody awaits. */
-	setsockopt(fd, SOL_RDS, RDS_CANCEL_SENT_TO, NULL, 0);
-	close(fd);
+	peer_report(doctor, doctor->rtt);
+	peer_close(doctor->fd);
 }

@@ -35,6 +35,15 @@ void doctor_sockets(struct doctor *doctor)
 	records_free(&sockets);
 }
 
+/* Only a connection's link-local address is shown with its interface. */
+static bool traffic_same_local(const struct record *sock, const struct record *conn)
+{
+	union addr one, other;
+
+	return addr_parse(record_text(sock, "local"), &one) &&
+	       addr_parse(record_text(conn, "local"), &other) && addr_same_host(&one, &other);
+}
+
 static bool traffic_broke_lately(const struct record *conn)
 {
 	static const char *const faults[] = {
@@ -45,6 +54,34 @@ static bool traffic_broke_lately(const struct record *conn)
 		if (record_is(conn, "last_failure", faults[i]))
 			return record_number(conn, "state_ms") < SETTLED_MS;
 	return false;
+}
+
+/* Returns whether a program's bad key has lately broken the connection, called @name. */
+static bool traffic_check_keys(struct doctor *doctor, const struct record *conn, const char *name)
+{
+	const char *port = record_get(conn, "bad_key_port");
+	const struct record *sock = NULL;
+	struct records sockets = {};
+
+	if (!port || record_number(conn, "bad_key_ms") >= SETTLED_MS)
+		return false;
+	node_sockets(&doctor->node, &sockets);
+	for (size_t i = 0; i < sockets.count; i++)
+		if (record_is(&sockets.rows[i], "port", port) &&
+		    traffic_same_local(&sockets.rows[i], conn))
+			sock = &sockets.rows[i];
+	if (sock)
+		finding_warning("bad-key", "%s (pid %s), on port %s, broke %s by a bad RDMA key",
+				record_get(sock, "process") ?: "a program",
+				record_get(sock, "pid") ?: "unknown", port, name);
+	else
+		finding_warning("bad-key",
+				"a program that has since closed port %s broke %s by a bad RDMA key",
+				port, name);
+	finding_fix("make it stop using cookies that the peer has freed, %s",
+		    "and going beyond their range or rights");
+	records_free(&sockets);
+	return true;
 }
 
 /* Returns whether the connection, called @name, is in trouble. */
@@ -98,7 +135,8 @@ void doctor_conns(struct doctor *doctor)
 					  record_text(conn, "peer"), record_number(conn, "tos"));
 
 		up += record_is(conn, "state", "up");
-		troubled += traffic_was_probed(doctor, conn) || traffic_check_conn(conn, name);
+		troubled += traffic_check_keys(doctor, conn, name) ||
+			    traffic_was_probed(doctor, conn) || traffic_check_conn(conn, name);
 		free(name);
 	}
 	if (!troubled)

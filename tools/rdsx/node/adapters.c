@@ -46,6 +46,7 @@ static void adapters_add(struct records *list, const char *port)
 	char *device = alloc_printf("%.*s", (int)strcspn(name, "/"), name);
 	struct record *record = records_add(list);
 
+	record_add(record, "sysfs", port);
 	record_add(record, "device", device);
 	record_add(record, "port", strrchr(port, '/') + 1);
 	record_add(record, "fabric", adapters_fabric(device, port));

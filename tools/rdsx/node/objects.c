@@ -77,6 +77,9 @@ static const struct attribute conn_attributes[] = {
 	[RDSX_A_CONN_SEND_SGE] = { "send_sge", AS_NUMBER },
 	[RDSX_A_CONN_MR_MAX] = { "mr_max", AS_NUMBER },
 	[RDSX_A_CONN_MR_PAGES] = { "mr_pages", AS_NUMBER },
+	[RDSX_A_CONN_BAD_KEYS] = { "bad_keys", AS_NUMBER },
+	[RDSX_A_CONN_BAD_KEY_PORT] = { "bad_key_port", AS_NUMBER },
+	[RDSX_A_CONN_BAD_KEY_MS] = { "bad_key_ms", AS_NUMBER },
 };
 
 static const struct attribute failure_attributes[] = {
