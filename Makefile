@@ -68,7 +68,8 @@ install:
 		packaging/monitoring/rdsx-metrics.service.in | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/rdsx-metrics.service'
 	install -m 644 -t '$(DESTDIR)$(UNITDIR)' packaging/monitoring/rdsx-metrics.timer
-	install -D -m 644 -t '$(DESTDIR)$(DATADIR)/rdsx' packaging/monitoring/alerts.yml
+	install -D -m 644 -t '$(DESTDIR)$(DATADIR)/rdsx' packaging/monitoring/alerts.yml \
+		tools/wireshark/rdsx.lua
 	$(live) packaging/dkms-setup remove
 	sed 's/#MODULE_VERSION#/$(version)/' dkms.conf | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(dkms-source)/dkms.conf'
@@ -80,7 +81,7 @@ uninstall:
 	$(live) packaging/dkms-setup remove
 	$(live) systemctl disable --now rdsx-metrics.timer 2>/dev/null || :
 	$(RM) '$(DESTDIR)$(UNITDIR)/rdsx-metrics.service' '$(DESTDIR)$(UNITDIR)/rdsx-metrics.timer'
-	$(RM) '$(DESTDIR)$(DATADIR)/rdsx/alerts.yml'
+	$(RM) '$(DESTDIR)$(DATADIR)/rdsx/alerts.yml' '$(DESTDIR)$(DATADIR)/rdsx/rdsx.lua'
 	$(RM) -r '$(DESTDIR)$(dkms-source)' '$(DESTDIR)$(LIBEXECDIR)/rdsx'
 	$(RM) '$(DESTDIR)$(MODPROBEDIR)/rdsx.conf' '$(DESTDIR)$(MANDIR)/man7/rdsx.7'
 	$(MAKE) -C tools uninstall
@@ -109,7 +110,7 @@ test:
 		-m 'not soak and not cross $(if $(FABRIC),,and not extra) $(on_kernel)'
 
 soak:
-	@scripts/install-deps test $(if $(FABRIC),,deb rpm install-test ssh-test)
+	@scripts/install-deps test $(if $(FABRIC),,deb rpm install-test ssh-test) wireshark
 	@RDSX_PARALLEL=$${RDSX_PARALLEL-1} RDSX_KMEMLEAK=$${RDSX_KMEMLEAK-1} $(pytest) \
 		-m '(soak or extra) $(on_kernel)'
 

@@ -96,7 +96,7 @@ def check_installed(root: Root, prefix: str) -> None:
     version = host.run("dpkg-parsechangelog", "-S", "Version", cwd=host.CHECKOUT).strip()
     root.run(f"gcc -x c - -lrdsx -o /srv/program <<<'{USES_LIBRARY}'; /srv/program")
     root.run(f"cd {prefix}/share; ls man/man3/librdsx.3* man/man7/rdsx.7* man/man8/rdsx.8* "
-             "bash-completion/completions/rdsx rdsx/alerts.yml")
+             "bash-completion/completions/rdsx rdsx/alerts.yml rdsx/rdsx.lua")
     # It only warns of a setting that it does not know.
     assert not root.run("systemd-analyze verify --man=no rdsx-metrics.service rdsx-metrics.timer")
     assert root.attempt("systemctl is-enabled rdsx-metrics.timer").stdout == "disabled\n"

@@ -41,7 +41,7 @@ static const struct {
 	{ "hw_counters/tx_pkts", PORT_PACKET },
 	{ "hw_counters/rx_pkts", PORT_PACKET },
 	/* irdma */
-	{ "hw_counters/RetransSegs", PORT_RETRY },
+	{ "hw_counters/tcpRetransSegs", PORT_RETRY },
 	{ "hw_counters/RxECNMrkd", PORT_CONGESTION },
 	{ "hw_counters/cnpHandled", PORT_CONGESTION },
 };
