@@ -311,7 +311,8 @@ def test_doctor_without_the_module_and_with_the_in_tree_one(fresh: Pair) -> None
         assert (info["module"], info["pools"]) == ("rds", None)
         assert (b.ipv4, "up") in [(conn["peer"], conn["state"]) for conn in info["connections"]]
         assert all("in-tree" in note["why"] for note in info["missing"])
-        for words in ("info pools", "top --flows -c 1", "top --routes -c 1", "monitor"):
+        assert "in-tree" in report(a, "info pools", LOCAL)["missing"][0]["why"]
+        for words in ("top --flows -c 1", "top --routes -c 1", "monitor"):
             assert "in-tree" in report(a, words, LOCAL)["error"]
         assert metrics(a.run("rdsx metrics").stdout)["rdsx_send_queued_total"] >= 2
         assert "in-tree" in report(a, "reset --all", LOCAL)["error"]
