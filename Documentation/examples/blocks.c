@@ -248,7 +248,8 @@ static uint64_t random_word(void)
 static unsigned int ask_majority(uint32_t type, uint32_t number, struct block copies[NODES])
 {
 	for (int i = 0; i < TRIES; i++) {
-		unsigned int done = ask_all(&(struct message){ type, number, random_word() }, copies);
+		struct message request = { type, number, random_word() };
+		unsigned int done = ask_all(&request, copies);
 
 		if (__builtin_popcount(done) > NODES / 2)
 			return done;
