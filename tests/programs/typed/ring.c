@@ -262,7 +262,9 @@ CASE(rdsx_ring_offers_part_of_a_buffer)
 	filled(10001, TRY_BYTES, 2);
 	cookie = offer(TRY_READ, RDSX_READ_ONLY);
 	CHECK(pattern_matches(expect_outcome(fd)->bytes, TRY_BYTES, 2));
-	CHECK_EQ(counter_read("pages_pinned"), pinned);
+	/* The counter is the host's, so a local server's operations are in it. */
+	if (!rdsx_addr_same_host(&here, &server))
+		CHECK_EQ(counter_read("pages_pinned"), pinned);
 
 	/* The region keeps the pages, when the ring and the program have let go of them. */
 	CHECK_EQ(rdsx_ring_remove_buffer(ring, 0), 0);
