@@ -14,7 +14,7 @@ from test_rails import rails
 
 from scripts.rig import Cluster, Node, host, programs, wait_until
 from scripts.rig.rails import Client as Traffic
-from scripts.rig.rails import flows_on, is_balanced, routes_work, serve, table
+from scripts.rig.rails import FAULTS, flows_on, is_balanced, routes_work, serve, table
 
 ORPHAN, MISSED = BUSY_BLOCKS, BUSY_BLOCKS + 1
 
@@ -83,7 +83,7 @@ def test_rail_events(cluster: Cluster) -> None:
         a.pull_cable(ours)
         expected += f"rail down {ours.ipv4} {theirs.ipv4}\n"
         case.wait_for(expected, 20)
-        a.plug_cable(ours)
+        FAULTS["cable"].end(a, ours)
         expected += f"rail up {ours.ipv4} {theirs.ipv4}\n"
     assert case.wait(20).stdout == expected + "passed rail_events\n"
     server.kill()
@@ -108,7 +108,7 @@ def test_fence_holds_on_both_rails(cluster: Cluster) -> None:
     assert [after[name] - before[name] for name in ("conn_established", "recv_queued")] == [0, 0]
     a.run(f"rdsx fence -u {b.ipv4}")
     traffic.wait_for_progress()
-    b.plug_cable()
+    FAULTS["cable"].end(b, b.adapter)
     traffic.finish()
     server.kill()
 
