@@ -15,23 +15,22 @@ FILES = "/sys/kernel/debug/rdsx/test/strict"
 class Adapter:
     pages: int  # in a region
     sges: int  # in a send
-    atomics: bool
     exact_acks: bool = True  # after a broken link it knows which datagrams came
 
 
 # By profile and fabric. The module takes at most 16 MiB in a region.
 ADAPTERS = {
-    ("", "rxe"): Adapter(512, 32, True),
-    ("", "siw"): Adapter(256, 6, False),
-    ("mlx5", "rxe"): Adapter(4096, 30, False),
-    ("mlx4", "rxe"): Adapter(511, 32, True),
-    ("bnxt_re", "rxe"): Adapter(512, 6, True, exact_acks=False),
-    ("irdma", "rxe"): Adapter(512, 13, False),
-    ("irdma3", "rxe"): Adapter(512, 14, False),
-    ("erdma", "rxe"): Adapter(512, 6, True),
-    ("irdma", "siw"): Adapter(256, 3, False),
-    ("cxgb4", "siw"): Adapter(128, 6, False, exact_acks=False),
-    ("erdma", "siw"): Adapter(256, 6, False),
+    ("", "rxe"): Adapter(512, 32),
+    ("", "siw"): Adapter(256, 6),
+    ("mlx5", "rxe"): Adapter(4096, 30),
+    ("mlx4", "rxe"): Adapter(511, 32),
+    ("bnxt_re", "rxe"): Adapter(512, 6, exact_acks=False),
+    ("irdma", "rxe"): Adapter(512, 13),
+    ("irdma3", "rxe"): Adapter(512, 14),
+    ("erdma", "rxe"): Adapter(512, 6),
+    ("irdma", "siw"): Adapter(256, 3),
+    ("cxgb4", "siw"): Adapter(128, 6, exact_acks=False),
+    ("erdma", "siw"): Adapter(256, 6),
 }
 
 

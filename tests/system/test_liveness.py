@@ -61,10 +61,11 @@ def test_lost_and_slow_handshakes(pair: Pair) -> None:
     a, b = pair
     with fresh(pair), settings(pair, connect_timeout_ms=600_000, handshake_timeout_ms=200):
         ping(pair)
+        enough = a.counters()["conn_attempt_failed"] + 3
         a.port.shape(loss=1)
         a.break_links()
         job = a.spawn(f"exec rdsx ping -c 1 -W 120 {b.ipv4}")
-        wait_until(lambda: a.counters()["conn_attempt_failed"] >= 3, "attempts are given up", 30)
+        wait_until(lambda: a.counters()["conn_attempt_failed"] >= enough, "attempts fail", 30)
         assert a.conns()[0]["last_failure"] in ("timeout", "unreachable")
 
         # Every handshake now takes longer than its short deadline, and one must still succeed.

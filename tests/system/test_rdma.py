@@ -29,8 +29,6 @@ CASES = [
 ]
 ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
 
-NEED_ATOMICS = {"atomics", "atomic_follows_the_transfer", "atomic_errors", "refused_atomics",
-                "atomic_is_never_repeated", "atomic_follows_a_read"}
 NEED_EXACT_ACKS = {"read_and_use_once_write_are_repeated"}
 
 # Longer than the program's own deadlines, which say what it was waiting for.
@@ -67,14 +65,13 @@ def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
               family: str = "ipv4", program: str = "rdma_cases") -> None:
     assert names
     limits = adapter(here.profile or there.profile, fabric)
-    names = [name for name in names if limits.atomics or name not in NEED_ATOMICS]
     names = [name for name in names if limits.exact_acks or name not in NEED_EXACT_ACKS]
     names = [name for name in names if re.search(os.environ.get("RDMA_CASES", ""), name)]
     if not names:
         pytest.skip("RDMA_CASES matches none of this test's cases")
     other = "ipv6" if family == "ipv4" else "ipv4"
     addresses = [getattr(guest, kind) for kind in (family, other) for guest in (here, there)]
-    environment = {"RDMA_MAX_PAGES": limits.pages, "RDMA_ATOMICS": int(limits.atomics)}
+    environment: dict[str, object] = {"RDMA_MAX_PAGES": limits.pages}
     # softib can cut only a whole partition, so there the other addresses are in a second one.
     apart = fabric == "ib" and here is not there
     if apart:

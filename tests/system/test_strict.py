@@ -105,11 +105,11 @@ def test_pages_that_cannot_be_mapped_are_copied(strict: Pair) -> None:
 
 
 @pytest.mark.parametrize("pair, profile, names", [
-    ("strict", "mlx5", "part_of_a_region unserved_atomics regions_of_each_size"),
+    ("strict", "mlx5", "part_of_a_region atomics masked_atomics regions_of_each_size"),
     ("rxe", "mlx5", "registration_races_with_resets"),
     ("strict", "bnxt_re", "interrupted_read_is_repeated"),
     ("strict", "irdma", "regions_of_each_size failures_are_reported_on_request"),
-    ("strict", "irdma3", "unserved_atomics"),
+    ("strict", "irdma3", "masked_atomics"),
     ("siw", "irdma", "part_of_a_region"),
     ("siw", "cxgb4", "stale_key_misses_the_next_region"),
 ], indirect=["pair"])

@@ -137,7 +137,6 @@ RDMA_CASE(operation_errors, FABRICS | OWN)
 	struct channel ch = channel_open();
 	struct rds_iovec good = range_of(buffer_new(BLOCK, 0, 1));
 	struct rds_iovec read_only = { (uintptr_t)page_with(PROT_READ), PAGE };
-	size_t largest = max_pages < MIB / PAGE ? MIB : max_pages * PAGE;
 
 	CHECK_SPOILT(op.nr_local = 0, EINVAL);
 	CHECK_SPOILT(op.nr_local = MAX_RANGES + 1, EMSGSIZE);
@@ -152,7 +151,7 @@ RDMA_CASE(operation_errors, FABRICS | OWN)
 	CHECK_SPOILT(op.nr_local = 2, EINVAL);
 	CHECK_SPOILT(op.remote_vec.bytes--, EINVAL);
 	CHECK_SPOILT(op.remote_vec.bytes = 0, EINVAL);
-	CHECK_SPOILT(op.remote_vec.bytes = largest + 1, EMSGSIZE);
+	CHECK_SPOILT(op.remote_vec.bytes = 16 * MIB + 1, EMSGSIZE);
 	CHECK_SPOILT(op.remote_vec.bytes = (1ULL << 32) + BLOCK, EMSGSIZE);
 	CHECK_SPOILT(op.remote_vec.bytes = UINT64_MAX, EMSGSIZE);
 	CHECK_ERRNO(send_op(ch, 1, op_on(1, &read_only, OP_READ, 1)), EFAULT);
@@ -160,7 +159,7 @@ RDMA_CASE(operation_errors, FABRICS | OWN)
 	check_no_trace(ch);
 }
 
-RDMA_CASE(atomic_errors, RXE)
+RDMA_CASE(atomic_errors, FABRICS)
 {
 	struct rds_atomic_args args = { .cookie = 1, .flags = RDS_RDMA_NOTIFY_ME };
 	uintptr_t good = (uintptr_t)page_with(PROT_READ | PROT_WRITE);

@@ -130,7 +130,7 @@ RDMA_CASE(delivered_write_is_a_success, FABRICS)
 	channel_sync(ch);
 }
 
-RDMA_CASE(atomic_is_never_repeated, RXE)
+RDMA_CASE(atomic_is_never_repeated, FABRICS)
 {
 	struct channel ch = channel_open();
 	struct remote remote = peer_offer(ch, 8, 0, 1);

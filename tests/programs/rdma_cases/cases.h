@@ -50,7 +50,7 @@ struct async_send {
 
 /* The two ends under test, the same guests by other addresses, and an unused address. */
 extern struct addr here, there, other_here, other_there, absent;
-extern bool iwarp, has_atomics;
+extern bool iwarp;
 
 /* How many pages one fast registration of the adapter holds. */
 extern unsigned long max_pages;

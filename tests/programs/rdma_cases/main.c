@@ -20,7 +20,7 @@
 #define WATCHDOG_S	(4 * DEADLINE_MS / 1000)
 
 struct addr here, there, other_here, other_there, absent;
-bool iwarp, has_atomics;
+bool iwarp;
 unsigned long max_pages;
 
 /* Each case has a process of its own, and must leave nothing pinned when that ends. */
@@ -75,7 +75,6 @@ int main(int argc, char **argv)
 	}
 	iwarp = !strcmp(argv[1], "siw");
 	max_pages = from_environment("RDMA_MAX_PAGES", iwarp ? 256 : 512);
-	has_atomics = from_environment("RDMA_ATOMICS", !iwarp);
 	here = addr_parse(argv[2], 0);
 	there = addr_parse(argv[3], 0);
 	other_here = addr_parse(argv[4], 0);

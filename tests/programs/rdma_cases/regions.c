@@ -210,7 +210,7 @@ RDMA_CASE(failures_are_reported_on_request, FABRICS | OWN)
 	}
 }
 
-RDMA_CASE(refused_atomics, RXE | OWN)
+RDMA_CASE(refused_atomics, FABRICS | OWN)
 {
 	struct channel ch = channel_open();
 	struct remote remote = peer_offer(ch, 20, 8, 1);

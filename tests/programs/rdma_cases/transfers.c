@@ -368,7 +368,7 @@ static uint64_t atomic(struct channel ch, int type, uint64_t cookie, uint64_t ar
 	return old;
 }
 
-RDMA_CASE(atomics, RXE | OWN)
+RDMA_CASE(atomics, FABRICS | OWN)
 {
 	struct channel ch = channel_open();
 	struct remote remote = peer_offer(ch, 24, 8, 1);
@@ -385,7 +385,7 @@ RDMA_CASE(atomics, RXE | OWN)
 	CHECK_EQ(counted("ib_atomic_cswp"), 2);
 }
 
-RDMA_CASE(atomic_follows_the_transfer, RXE | OWN)
+RDMA_CASE(atomic_follows_the_transfer, FABRICS | OWN)
 {
 	struct channel ch = channel_open();
 	struct remote remote = peer_offer(ch, 8, 0, 1);
@@ -411,7 +411,7 @@ RDMA_CASE(atomic_follows_the_transfer, RXE | OWN)
 }
 
 /* As in "read, then unlock". */
-RDMA_CASE(atomic_follows_a_read, RXE | OWN)
+RDMA_CASE(atomic_follows_a_read, FABRICS | OWN)
 {
 	struct channel ch = channel_open();
 	struct remote remote = peer_offer(ch, BLOCK, 0, 1);
@@ -435,8 +435,36 @@ RDMA_CASE(atomic_follows_a_read, RXE | OWN)
 	CHECK(!memcmp(&old, buf.data + BLOCK - 8, 8));
 }
 
-/* siw has no atomics, and rxe no masked ones. */
-RDMA_CASE(unserved_atomics, FABRICS)
+static uint64_t masked_atomic(struct channel ch, int type, struct rds_atomic_args args)
+{
+	uint64_t old = 0;
+
+	args.local_addr = (uintptr_t)&old;
+	args.flags = RDS_RDMA_NOTIFY_ME | RDS_RDMA_SILENT;
+	CHECK_SYS(send_cmsg(ch, EMPTY, type, &args, sizeof(args)));
+	CHECK_EQ(expect_status(ch, 0), 0);
+	return old;
+}
+
+#define MASKED(type, ...)						\
+	masked_atomic(ch, RDS_CMSG_MASKED_ATOMIC_##type,		\
+		      (struct rds_atomic_args){ .cookie = remote.cookie, __VA_ARGS__ })
+
+RDMA_CASE(masked_atomics, FABRICS | OWN)
+{
+	struct channel ch = channel_open();
+	struct remote remote = peer_offer(ch, 8, 0, 1);
+
+	MASKED(CSWP, .m_cswp = { .swap = 0x12ff, .swap_mask = UINT64_MAX });
+	CHECK_EQ(MASKED(FADD, .m_fadd = { .add = 0x101, .nocarry_mask = 0x80 }), 0x12ff);
+	CHECK_EQ(MASKED(CSWP, .m_cswp = { 0x1400, 0xffff, 0xff00, 0x0f }), 0x1300);
+	CHECK_EQ(MASKED(CSWP, .m_cswp = { 0x13aa, 0xffff, 0xff00, 0x0f }), 0x1300);
+	CHECK_EQ(MASKED(FADD), 0x130f);
+	channel_sync(ch);
+}
+
+/* Only the adapter could do them, and rxe has no masked ones. */
+RDMA_CASE(unserved_atomics, TO_INTREE)
 {
 	struct channel ch = channel_open();
 	struct remote remote = peer_offer(ch, 8, 0, 1);
@@ -446,8 +474,7 @@ RDMA_CASE(unserved_atomics, FABRICS)
 		.m_cswp = { 1, 2, 3, 4 }, .flags = RDS_RDMA_NOTIFY_ME,
 	};
 
-	for (int type = has_atomics ? RDS_CMSG_MASKED_ATOMIC_FADD : RDS_CMSG_ATOMIC_FADD;
-	     type <= RDS_CMSG_MASKED_ATOMIC_CSWP; type++)
+	for (int type = RDS_CMSG_MASKED_ATOMIC_FADD; type <= RDS_CMSG_MASKED_ATOMIC_CSWP; type++)
 		CHECK_ERRNO(send_cmsg(ch, 1, type, &args, sizeof(args)), EOPNOTSUPP);
 	channel_sync(ch);
 	peer_check(remote, 1);
