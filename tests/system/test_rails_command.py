@@ -23,9 +23,16 @@ CHECKS = ("rails", "subnet", "routes")
 ADDRESSES, MOVE, REQUEST, RESPONSE, CONTROL_RESPONSE = range(8, 13)
 
 
+def be_patient(guest: Guest) -> None:
+    """An emulated guest can stand still for longer than a rail or a peer may by default."""
+    guest.run("sysctl -w net.rds.rail_timeout_ms=2000 net.rds.heartbeat_timeout_ms=10000 "
+              "net.rds.rail_failback_ms=0")
+
+
 @pytest.fixture(scope="module")
 def cluster() -> Iterator[Cluster]:
     with rails([FAST, FAST], "rxe+rxe") as booted:
+        booted.each(be_patient)
         yield booted
 
 
@@ -34,7 +41,7 @@ def traffic(cluster: Cluster, *loads: str) -> Iterator[Client]:
     """From a to b, on both rails."""
     a, b = cluster
     try:
-        client = Client(a, b.ipv4, serve(b), loads or ["echo"] * 4, pace_ms=100)
+        client = Client(a, b.ipv4, serve(b), loads or ["echo"] * 4, pace_ms=300)
         await_balance(cluster, [client])
         yield client
         client.finish()
@@ -115,7 +122,7 @@ def test_info_top_and_metrics(cluster: Cluster) -> None:
         given = shapes(text.splitlines())
         assert {shape[0] for shape in assumed() & given} >= ROUTES
         assert not {shape[0] for shape in assumed() - given} & ROUTES
-        assert findings(a, f"-W 40 {b.ipv4}") == []
+        assert findings(a, f"-W 1 {b.ipv4}") == []
 
 
 @pytest.mark.parametrize("fault, here, there", [
@@ -214,8 +221,8 @@ def test_the_fixes_for_one_subnet_suffice(fabric: str) -> None:
     """With only what the doctor says, and a strict rp_filter, either cable can be pulled."""
     with boot_cluster([FAST, FAST], [fabric], [[0, 0]] * 2) as cluster:
         for guest in cluster:
-            guest.run("sysctl -w net.ipv4.conf.all.rp_filter=1 net.rds.rail_failback_ms=0 "
-                      "net.rds.heartbeat_timeout_ms=10000")
+            guest.run("sysctl -w net.ipv4.conf.all.rp_filter=1")
+            be_patient(guest)
             for finding in findings(guest):
                 follow(guest, finding)
             assert findings(guest) == []
@@ -257,8 +264,8 @@ def test_dissector_on_two_rails(cluster: Cluster, tmp_path: Path) -> None:
         switch.tap = tap
     for guest in cluster:
         guest.load_module()
-        guest.run(f"cd {SYSCTLS}; echo {NETWORKS} >rails; echo 0 >rail_failback_ms; "
-                  "echo 10000 >heartbeat_timeout_ms")
+        guest.write(f"{SYSCTLS}/rails", NETWORKS)
+        be_patient(guest)
     with traffic(cluster, "atomic", "lasting", "once", "lasting") as client:
         for adapter in a.adapters:
             with setting(a, "drained_rails", f"{adapter.ipv4}/32"):

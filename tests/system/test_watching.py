@@ -41,7 +41,8 @@ def test_a_connection_counts_its_traffic(pair: Pair) -> None:
     assert int(ours["rx_messages"]) >= totals["datagrams_received"]
     assert totals["bytes_sent"] <= int(ours["tx_bytes"]) < 1.1 * totals["bytes_sent"]
     assert ours.items() >= {"state": "up", "protocol": "tuned",
-                            "features": "heartbeat,return,epoch,keys,close,flows,large,no-socket",
+                            "features": "heartbeat,return,epoch,keys,close,flows,large,routes,"
+                                        "framed,no-socket",
                             "device": "r0", "mtu": "4096", "resends": "0"}.items()
     assert 0 < int(ours["rtt_us"]) < 30_000_000
 

@@ -110,7 +110,7 @@ define_flags("request.flags", 8, "Flags", {
 })
 define("request.tag", "uint8", "Key's tag")
 define("request.key", "uint32", "Key", base.HEX)
-define("request.remote", "uint64", "Offset in the region")
+define("request.remote", "uint64", "Address", base.HEX)
 define("request.len", "uint32", "Length")
 define("request.offset", "uint32", "Bytes sent before")
 define("request.compare_add", "uint64", "Compare or add", base.HEX)
