@@ -76,7 +76,7 @@ def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
     apart = fabric == "ib" and here is not there
     if apart:
         addresses[2:] = [second_partition_address(guest, other) for guest in (here, there)]
-    if "adapter_deletion_unpins" in names:
+    if "regions_outlive_their_adapter" in names:
         environment["RDMA_RENEW_ADAPTER"] = here.adapter_renewal() + (
             join_second_partition(here) if apart else "")
     with second_partition(Pair((here, there), fabric)) if apart else nullcontext(), \

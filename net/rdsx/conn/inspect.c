@@ -121,6 +121,7 @@ static void rdsx_report_add(struct rdsx_conn_report *sum, const struct rdsx_conn
 	sum->rx_messages += flow->rx_messages;
 	sum->rx_bytes += flow->rx_bytes;
 	sum->resends += flow->resends;
+	sum->round_trip_us = sum->round_trip_us ?: flow->round_trip_us;
 	sum->backlog += flow->backlog;
 	sum->unacked += flow->unacked;
 	rdsx_stats_add(&sum->stats, &flow->stats);

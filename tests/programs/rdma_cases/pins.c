@@ -254,19 +254,23 @@ static noreturn void hold_through_deletion(void)
 	CHECK_SYS(setsockopt(waiting.fd, SOL_RDS, RDS_CANCEL_SENT_TO, NULL, 0));
 	for (int token = 0; token < 2; token++)
 		CHECK_EQ(expect_status(waiting, token), RDS_RDMA_CANCELED);
-	wait_charged(0);
+	CHECK_SYS(close(waiting.fd));
+
+	/* The CPU serves the old adapter's cookies. */
+	channel_sync(ch);
+	check_usable(ch, cookie, buf, 3);
 	CHECK_SYS(free_mr(ch, cookie, RDS_RDMA_INVALIDATE));
+	check_refused(ch, cookie, OP_WRITE, 0, buf.len);
 	CHECK_ERRNO(free_mr(ch, cookie, RDS_RDMA_INVALIDATE), EINVAL);
 
 	/* The same socket serves on the new adapter. */
-	channel_sync(ch);
 	check_usable(ch, offer(ch, BY_GET_MR, buf, 0), buf, 2);
 	CHECK_ERRNO(free_mr(ch, ~cookie, RDS_RDMA_INVALIDATE), EINVAL);
 	CHECK_SYS(free_mr(ch, second, 0));
 	exit(0);
 }
 
-RDMA_CASE(adapter_deletion_unpins, FABRICS)
+RDMA_CASE(regions_outlive_their_adapter, FABRICS)
 {
 	int status;
 	pid_t pid;
@@ -281,8 +285,7 @@ RDMA_CASE(adapter_deletion_unpins, FABRICS)
 	wait_stopped(pid);
 	CHECK(getenv("RDMA_RENEW_ADAPTER"));
 	CHECK_EQ(system(getenv("RDMA_RENEW_ADAPTER")), 0);
-	/* The operations belong to no adapter yet, and go on waiting for a link. */
-	WAIT_UNTIL(charged_pages(pid) == 2 * BLOCK / PAGE);
+	CHECK_EQ(charged_pages(pid), HELD_PAGES + 2 * BLOCK / PAGE);
 	CHECK_SYS(kill(pid, SIGCONT));
 	CHECK_SYS(waitpid(pid, &status, 0));
 	CHECK_EQ(status, 0);
