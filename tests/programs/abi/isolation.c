@@ -41,12 +41,13 @@ ABI_CASE(crowd_at_one_port_stalls_no_connection, FABRICS | IPV4)
 
 ABI_CASE(parked_datagrams_leave_the_send_buffer, FABRICS | IPV4)
 {
-	int fd = socket_on_new_connection(TOS_PARKED, 4 * MAX_DATAGRAM), sent = 0;
+	int fd = socket_on_new_connection(TOS_PARKED, 12 * MAX_DATAGRAM), sent = 0;
 	struct peer slow = peer_open(), other = peer_open();
 	uint64_t parked = counter_read("send_parked");
 
 	pattern_fill(payload, MAX_DATAGRAM / 2, 0);
-	while (sent < 6 && send_to(fd, payload, MAX_DATAGRAM / 2, MSG_DONTWAIT, slow.addr) > 0)
+	/* Far more than a window holds. */
+	while (sent < 20 && send_to(fd, payload, MAX_DATAGRAM / 2, MSG_DONTWAIT, slow.addr) > 0)
 		sent++;
 	WAIT_UNTIL(counter_read("send_parked") > parked);
 

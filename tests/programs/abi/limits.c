@@ -162,7 +162,8 @@ ABI_CASE(slow_reader_holds_little_and_pays_for_it, FABRICS | IPV4)
 
 	WAIT_UNTIL((held = charged_for_sockets()) > 128 * 1024);
 	printf("sent %d KiB, and the reader holds %ld KiB\n", sent * 64, held / 1024);
-	CHECK(held < 4 * MAX_DATAGRAM);
+	/* What was in flight when the port became congested, and what the limit allows. */
+	CHECK(held < sysctl_read("net/rds/max_window_bytes") + 2 * MAX_DATAGRAM);
 	for (int i = 0; i < sent; i++)
 		expect_pattern(reader, 65536, i);
 	close_and_leave_cgroup(reader);

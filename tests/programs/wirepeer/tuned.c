@@ -3,7 +3,7 @@
 #include "wirepeer.h"
 
 #define CONTROL_WINDOW	4
-#define MAX_WINDOW	64
+#define MAX_WINDOW	123
 #define MAP_WORDS	(MAP_BYTES / 8)
 
 enum { TYPE = 0, FLAGS = 1, CHECKSUM = 2, DATA_GRANT = 4, CONTROL_GRANT = 6, ZERO = 7 };
