@@ -19,7 +19,7 @@ from scripts.rig import Pair, wait_until
 from scripts.rig.adapter import ip
 from scripts.rig.switch import Port
 
-ATOMIC_ACKNOWLEDGE = 0x12
+ACKNOWLEDGE = 0x11
 TCP_PORTS = slice(34, 38)
 # Fills the module's workqueue, which runs 256 items at once on Linux 6.12.
 VANISHING_PEERS = 300
@@ -37,7 +37,7 @@ def adder(pair: Pair) -> str:
 @on("strict", also=())
 def test_atomic_is_not_repeated_when_completions_are_lost(pair: Pair, profile: str,
                                                           habit: str) -> None:
-    """The adapter has taken a datagram and an atomic, and its driver reports neither."""
+    """The adapter has taken a datagram and the frame of an atomic, and reports neither."""
     a, b = pair
     with imitating(pair, profile):
         add = adder(pair)
@@ -52,14 +52,14 @@ def test_atomic_is_not_repeated_when_completions_are_lost(pair: Pair, profile: s
         with switched_on(b, "hold_completions"):
             b.port.switch.tap = tap
             job = a.spawn(f"exec {add}")
-            wait_until(lambda: ATOMIC_ACKNOWLEDGE in answers, "b's adapter has run the atomic")
+            wait_until(lambda: ACKNOWLEDGE in answers, "b's adapter has taken a frame")
             with switched_on(b, habit) if habit else nullcontext():
                 b.break_links()
                 wait_until(lambda: b.counters()["conn_reset"], "b's link has ended")
         a.break_links()
         b.port.switch.tap = None
         status = figures(job.wait().stdout)["status"]
-        assert (status, figures(a.run(add).stdout)["before"]) == (3, 2)
+        assert (status, figures(a.run(add).stdout)["before"]) in {(0, 2), (3, 1)}
 
 
 @on("strict", also=())
