@@ -154,7 +154,7 @@ def test_an_outage_is_followed_logged_and_remembered(pair: Pair) -> None:
 
         failures = report(a, "info failures")["failures"]
         [first] = [each for each in failures if each["was_up"]]
-        attempts = failures[failures.index(first) + 1:]
+        attempts = failures[:failures.index(first)]
         assert (first["reason"], first["count"]) == ("peer-silent", 1) and attempts
         assert sum(each["count"] for each in failures) == a.counters()["conn_attempt_failed"] + 1
         assert all(events(monitor)[0]["time_ms"] < first["last_ms"] <= each["first_ms"]

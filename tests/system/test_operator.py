@@ -290,7 +290,7 @@ def test_doctor_finds_nothing_on_a_sound_node(fresh: Pair) -> None:
     a, b = fresh
     for peer in (b.ipv4, b.ipv6):
         findings = report(a, f"doctor -W 40 {peer}")["findings"]
-        assert [finding for finding in findings if finding["level"] != "ok"] == []
+        assert {finding["level"] for finding in findings} == {"ok"}, json.dumps(findings)
         assert {"peer", "path-mtu", "management", "loss"} <= {each["check"] for each in findings}
     assert "0 problems" in a.run(f"{NOBODY} rdsx doctor -W 40 {b.ipv4}").stdout
 

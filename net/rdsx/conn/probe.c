@@ -80,6 +80,11 @@ static unsigned long rdsx_route_probe_period(const struct rdsx_route *route)
 	return rdsx_route_settled(route) ? RDSX_PROBE_IDLE : HZ;
 }
 
+static bool rdsx_route_heard_after(const struct rdsx_route *route, const struct rdsx_probe *probe)
+{
+	return route->health == RDSX_ROUTE_UP && time_after(route->heard_at, probe->began);
+}
+
 /* The peer lives, so the probes that left no later than @answered get little more time. */
 static void rdsx_routes_hurry(struct rdsx_routes *routes, const struct rdsx_probe *answered)
 {
@@ -90,12 +95,17 @@ static void rdsx_routes_hurry(struct rdsx_routes *routes, const struct rdsx_prob
 
 	for (slot = 0; slot < RDSX_ROUTES_MAX; slot++) {
 		struct rdsx_probe *probe = routes->probes[slot];
+		struct rdsx_route *route = &routes->routes[slot];
 
 		if (probe && time_before(soon, probe->hurry_at))
 			probe->hurry_at = soon;
 		/* With very many peers, there may have been no room for its probe. */
-		if (!probe && routes->routes[slot].suspect && routes->routes[slot].probe_now &&
-		    atomic_read(&routes->laddr->net->nr_probes) >= RDSX_PROBES_MAX / 2)
+		if (probe || !route->suspect || !route->probe_now ||
+		    atomic_read(&routes->laddr->net->nr_probes) < RDSX_PROBES_MAX / 2)
+			continue;
+		if (rdsx_route_heard_after(route, answered))
+			route->suspect = false;
+		else
 			rdsx_route_set_down(routes, slot, answered->began);
 	}
 }
@@ -107,10 +117,11 @@ static void rdsx_routes_suspect_late(struct rdsx_routes *routes)
 
 	for (slot = 0; slot < RDSX_ROUTES_MAX; slot++) {
 		const struct rdsx_probe *probe = routes->probes[slot];
-		struct rdsx_route *route = &routes->routes[slot];
+		int index = probe ? rdsx_route_find(routes, &probe->via) : -1;
 
-		if (probe && route->health == RDSX_ROUTE_UP && probe->hurry_at != probe->deadline)
-			route->suspect = true;
+		if (index >= 0 && routes->routes[index].health == RDSX_ROUTE_UP &&
+		    probe->hurry_at != probe->deadline)
+			routes->routes[index].suspect = true;
 	}
 }
 
@@ -159,7 +170,7 @@ static long rdsx_probe_judge(struct rdsx_routes *routes, struct rdsx_probe *prob
 			rdsx_route_set_up(routes, index);
 		rdsx_routes_hurry(routes, probe);
 	} else if (rdsx_link_failure(link) == RDSX_FAIL_NO_RESOURCES ||
-		   (route->health == RDSX_ROUTE_UP && time_after(route->heard_at, probe->began))) {
+		   rdsx_route_heard_after(route, probe)) {
 		route->suspect = false;
 	} else {
 		if (route->suspect)
@@ -185,7 +196,7 @@ static long rdsx_route_until_probe(const struct rdsx_routes *routes, int index)
 	    routes->closing || routes->nr_probes >= 2 * RDSX_ROUTES_MAX ||
 	    (rdsx_route_local(routes, index)->flags & RDSX_RAIL_DOWN))
 		return LONG_MAX;
-	if (route->probe_now)
+	if (route->probe_now || route->suspect)
 		return 0;
 	/* The first address is probed even while its port is down: another node may take it. */
 	if (time_after_eq(jiffies, routes->wanted_until) ||

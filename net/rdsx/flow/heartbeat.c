@@ -24,10 +24,16 @@ u32 rdsx_beat_ms(void)
 	return rdsx_setting(heartbeat_interval_ms) ?: RDSX_NUDGE_MS;
 }
 
+/* The RDMA of another flow can fill the path too. Its flags are read without its lock. */
 static u32 rdsx_flow_silence_allowed(const struct rdsx_flow *flow)
 {
-	bool bulk = flow->proto->in_tree || flow->session.hb.bulk || READ_ONCE(flow->rx.peer_bulk);
+	bool bulk = flow->proto->in_tree;
+	struct rdsx_flow *each;
 
+	rdsx_for_each_flow(each, index, flow->set) {
+		bulk |= data_race(each->session.live && /* a hint */
+				  (each->session.hb.bulk || each->rx.peer_bulk));
+	}
 	return rdsx_setting(heartbeat_timeout_ms) * (bulk ? RDSX_BULK_TIMEOUTS : 1);
 }
 

@@ -12,7 +12,8 @@
 static DEFINE_SPINLOCK(rdsx_rdma_nets_lock); /* for changes to the list */
 static LIST_HEAD(rdsx_open_rdma_nets);
 
-static void rdsx_rdma_nets_notify(struct net *net, const struct rdsx_ifaddr *changed, bool added)
+/* A change is @meant unless it comes from its interface going down. */
+static void rdsx_rdma_nets_notify(struct net *net, const struct rdsx_ifaddr *changed, bool meant)
 {
 	struct rdsx_rdma_net *rdma;
 
@@ -20,7 +21,7 @@ static void rdsx_rdma_nets_notify(struct net *net, const struct rdsx_ifaddr *cha
 	list_for_each_entry_rcu(rdma, &rdsx_open_rdma_nets, node) {
 		if (net && !net_eq(rdma->net, net))
 			continue;
-		if (added)
+		if (meant)
 			rdsx_rails_release_address(rdma, &changed->ip);
 		if (changed &&
 		    !kfifo_in_spinlocked(&rdma->changed, changed, 1, &rdma->changed_lock))
@@ -57,19 +58,21 @@ void rdsx_rdma_nets_remove(struct rdsx_rdma_net *rdma)
 static int rdsx_inet_event(struct notifier_block *block, unsigned long event, void *arg)
 {
 	const struct in_ifaddr *ifa = arg;
-	struct rdsx_ifaddr changed = { .ifindex = ifa->ifa_dev->dev->ifindex };
+	const struct net_device *dev = ifa->ifa_dev->dev;
+	struct rdsx_ifaddr changed = { .ifindex = dev->ifindex };
 
 	ipv6_addr_set_v4mapped(ifa->ifa_local, &changed.ip);
-	rdsx_rdma_nets_notify(dev_net(ifa->ifa_dev->dev), &changed, event == NETDEV_UP);
+	rdsx_rdma_nets_notify(dev_net(dev), &changed, event == NETDEV_UP || netif_running(dev));
 	return NOTIFY_DONE;
 }
 
 static int rdsx_inet6_event(struct notifier_block *block, unsigned long event, void *arg)
 {
 	const struct inet6_ifaddr *ifa = arg;
-	struct rdsx_ifaddr changed = { .ip = ifa->addr, .ifindex = ifa->idev->dev->ifindex };
+	const struct net_device *dev = ifa->idev->dev;
+	struct rdsx_ifaddr changed = { .ip = ifa->addr, .ifindex = dev->ifindex };
 
-	rdsx_rdma_nets_notify(dev_net(ifa->idev->dev), &changed, event == NETDEV_UP);
+	rdsx_rdma_nets_notify(dev_net(dev), &changed, event == NETDEV_UP || netif_running(dev));
 	return NOTIFY_DONE;
 }
 

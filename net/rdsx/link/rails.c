@@ -58,16 +58,26 @@ static bool rdsx_lost_add(void *arg, const struct rdsx_ifaddr *ifaddr)
 	return false;
 }
 
+/* The interface of the port that @dev is on. An IPoIB parent is unlisted with its children. */
+static const struct net_device *rdsx_port_interface(struct net_device *dev)
+{
+	if (is_vlan_dev(dev))
+		return vlan_dev_real_dev(dev);
+	if (dev->type == ARPHRD_INFINIBAND)
+		return dev_get_by_index_rcu(dev_net(dev), dev_get_iflink(dev)) ?: dev;
+	return dev;
+}
+
 /* Keeps the addresses of @dev, if it is closing because its hardware has gone. Under RCU. */
 void rdsx_rails_keep_addresses(struct rdsx_rdma_net *rdma, struct net_device *dev)
 {
-	const struct net_device *port = is_vlan_dev(dev) ? vlan_dev_real_dev(dev) : dev;
+	const struct net_device *port = rdsx_port_interface(dev);
 
 	if (port->dismantle && (port->dev.parent || port->type == ARPHRD_INFINIBAND))
 		rdsx_scan_interface(dev, rdma, rdsx_lost_add);
 }
 
-/* @ip has been assigned to an interface. Process or softirq context. */
+/* @ip has been assigned to an interface, or deleted from one that stays. Process or softirq context. */
 void rdsx_rails_release_address(struct rdsx_rdma_net *rdma, const struct in6_addr *ip)
 {
 	struct rdsx_prefix *kept;
@@ -139,6 +149,8 @@ void rdsx_listeners_rails(struct rdsx_rdma_net *rdma, const struct in6_addr *own
 			  struct rdsx_rails *rails)
 {
 	const struct rdsx_rails before = *rails;
+	/* It may be assigned again, or be lost, behind the search. */
+	u8 was_lost = rdsx_rails_lost_address(rdma, own);
 	struct net_device *dev, *home = NULL;
 
 	memset(rails, 0, sizeof(*rails));
@@ -151,7 +163,7 @@ void rdsx_listeners_rails(struct rdsx_rdma_net *rdma, const struct in6_addr *own
 		}
 	}
 	if (!home)
-		rails->subnet_len = rdsx_rails_lost_address(rdma, own);
+		rails->subnet_len = was_lost ?: rdsx_rails_lost_address(rdma, own);
 	if (rails->subnet_len || home)
 		rdsx_rails_add(rails, rdma, home);
 	for_each_netdev_rcu(rdma->net, dev) {

@@ -127,14 +127,15 @@ static int rdsx_scan_all(struct rdsx_rdma_net *rdma)
 	return scan.err;
 }
 
-/* Returns false if the changes take a full scan. */
-static bool rdsx_scan_changes(struct rdsx_rdma_net *rdma)
+/* Returns false if the changes take a full scan. Sets @news if a notifier has told of any. */
+static bool rdsx_scan_changes(struct rdsx_rdma_net *rdma, bool *news)
 {
-	bool enough = !atomic_xchg(&rdma->scan_all, 0) && net_eq(rdma->net, &init_net);
+	bool all = atomic_xchg(&rdma->scan_all, 0), enough = !all && net_eq(rdma->net, &init_net);
 	unsigned int left = kfifo_len(&rdma->changed);
 	struct rdsx_listener *sample;
 	struct rdsx_ifaddr ifaddr;
 
+	*news = all || left;
 	while (left-- && kfifo_out_spinlocked(&rdma->changed, &ifaddr, 1, &rdma->changed_lock))
 		enough = enough && rdsx_scan_address(rdma, &ifaddr);
 	list_for_each_entry(sample, &rdma->samples, scan_node)
@@ -183,10 +184,12 @@ void rdsx_listeners_scan(struct work_struct *work)
 	struct rdsx_rdma_net *rdma = container_of(to_delayed_work(work), struct rdsx_rdma_net,
 						  scan);
 	struct rdsx_listener *listener, *next;
-	int err;
+	bool news = false;
+	int err, changes;
 
 	mutex_lock(&rdma->mutex);
-	err = rdsx_scan_changes(rdma) ? 0 : rdsx_scan_all(rdma);
+	changes = atomic_read(&rdma->transport.changes);
+	err = rdsx_scan_changes(rdma, &news) ? 0 : rdsx_scan_all(rdma);
 	list_for_each_entry_safe(listener, next, &rdma->stopped, scan_node) {
 		listener->error = rdsx_listener_start(listener);
 		if (listener->error)
@@ -199,7 +202,9 @@ void rdsx_listeners_scan(struct work_struct *work)
 	}
 	rdsx_scan_publish(rdma);
 	mutex_unlock(&rdma->mutex);
-	queue_work(rdsx_wq, &rdma->rails_work);
+	/* Any user can cause a scan, by a bind that fails. */
+	if (news || changes != atomic_read(&rdma->transport.changes))
+		queue_work(rdsx_wq, &rdma->rails_work);
 
 	if (err && atomic_dec_if_positive(&rdma->scan_retries) >= 0)
 		queue_delayed_work(rdsx_wq, &rdma->scan, HZ / 2);
