@@ -89,12 +89,9 @@ def _create(guest: Guest, adapter: Adapter) -> None:
 
 
 def _plug(guest: Guest, adapter: Adapter) -> None:
-    """rxe's management QP dies if it sends just as the carrier goes. Only a new device has one."""
+    """rxe's management QP may have died, by sending as the carrier went. So rxe is made anew."""
     guest.plug_cable(adapter)
-    if adapter.fabric == "rxe" and " ERR " in guest.run(
-            f"! test -e /sys/class/infiniband/{adapter.device} || "
-            f"rdma resource show qp link {adapter.device}/1 lqpn 1").stdout:
-        print(f"{guest.name}: the management QP of {adapter.device} has died")
+    if adapter.fabric == "rxe":
         _delete(guest, adapter)
         _create(guest, adapter)
 

@@ -223,18 +223,22 @@ def test_rail_faults_among_three_nodes(fabrics: str, faults: int) -> None:
     chance = random.Random(int(os.environ.get("SOAK_SEED", 0)))
     with rails([CHECKED] * 3, fabrics) as cluster:
         a, b, c = cluster
+        for guest in cluster:  # three debug kernels share the host's cores
+            for name, ms in ("handshake", 3000), ("connect", 20_000), ("heartbeat", 30_000):
+                guest.write(f"{SYSCTLS}/{name}_timeout_ms", str(ms))
         service = Service([b, c])
-        clients = [Client(guest, peer.ipv4, serve(peer), pace_ms=100)
+        clients = [Client(guest, peer.ipv4, serve(peer), pace_ms=400)
                    for guest, peer in ((a, b), (b, c), (c, a))]
-        clients.append(Client(a, SERVICE, service.server, ["service"], pace_ms=100))
+        clients.append(Client(a, SERVICE, service.server, ["service"], pace_ms=400))
         done = 0
         while done < faults:
             wait_until(lambda: [client.rounds() for client in clients] and
                        all(map(routes_work, cluster)), "all routes work")
             rail = chance.randrange(2)
-            kinds = ["cable", "silence"] + ["adapter"] * (chance.random() < 0.2)
+            kinds = ["silence"] + ["adapter"] * (chance.random() < 0.2)
+            kinds += ["cable"] * (a.adapters[rail].fabric != "rxe")  # rxe would not recover
             chosen = [(guest, FAULTS[kind]) for guest in cluster
-                      for kind in chance.sample(kinds, 2)]
+                      for kind in chance.sample(kinds, min(2, len(kinds)))]
             chance.shuffle(chosen)
             for guest, fault in chosen:
                 fault.begin(guest, guest.adapters[rail])

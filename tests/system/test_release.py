@@ -33,7 +33,8 @@ def its_programs_work(pair: Pair, tree: Path) -> None:
         assert json.loads(report)["ok"] and json.loads(report)["totals"]["round_trips"]
         passive.wait()
     ours, its = (json.loads(a.run(f"{rdsx} info --json").stdout) for rdsx in ("rdsx", old))
-    assert its.keys() == ours.keys() and len(its["connections"]) == len(ours["connections"]) == 1
+    assert its.keys() == ours.keys() - {"routes"}
+    assert len(its["connections"]) == len(ours["connections"]) == 1
 
 
 @pytest.mark.parametrize("fabric", ["rxe", extra("siw"), extra("ib")])

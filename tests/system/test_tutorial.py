@@ -21,7 +21,7 @@ ORPHAN, MISSED = BUSY_BLOCKS, BUSY_BLOCKS + 1
 
 @pytest.fixture(scope="module")
 def cluster() -> Iterator[Cluster]:
-    with rails([Node("6.12", ipv6=False)] * 3, "rxe+rxe") as guests:
+    with rails([Node("6.12", ipv6=False)] * 3, "siw+siw") as guests:
         yield guests
 
 

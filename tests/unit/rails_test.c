@@ -200,7 +200,7 @@ static void bad_join_is_refused(struct kunit *test)
 	u64 token, links;
 
 	start_on_two_rails(test, 0);
-	links = fake_counted(conn_established);
+	links = fake_counted(conn_established) - fake_counted(conn_moved);
 	token = data_race(b->conn->routes->ours.token); /* it changes only with a restart */
 	join.from = fake_fabric_ip(0, 0);
 	join.to = fake_fabric_ip(1, 0);
@@ -219,7 +219,7 @@ static void bad_join_is_refused(struct kunit *test)
 
 	send_both_ways(test, 2);
 	fake_drain(test);
-	KUNIT_EXPECT_EQ(test, fake_counted(conn_established), links);
+	KUNIT_EXPECT_EQ(test, fake_counted(conn_established) - fake_counted(conn_moved), links);
 	fake_finish(test);
 }
 
