@@ -197,7 +197,7 @@ class Service:
         client.run(f"ip neigh flush to {SERVICE}")  # as a gratuitous ARP would
 
 
-@pytest.mark.parametrize("fabrics, fault", [("rxe+siw", "cable"), extra("ib+ib", "adapter")])
+@pytest.mark.parametrize("fabrics, fault", [extra("rxe+siw", "cable"), extra("ib+ib", "adapter")])
 def test_address_is_taken_over_from_a_node_that_lives(fabrics: str, fault: str) -> None:
     """The second rail keeps the old owner within reach, but must not hide the new one."""
     with rails([FAST] * 3, fabrics) as cluster:

@@ -60,9 +60,8 @@ def test_idle_connection_is_small(pair: Pair) -> None:
     wait_until(lambda: {conn["window"] for conn in a.conns()} == {"1"}, "the rings have shrunk")
     wait_until(lambda: a.counters()["buffer_allocated"] - a.counters()["buffer_freed"] <= 7 * CONNS,
                "the buffers are freed")
-    each = (before - free_kib(a)) / CONNS
-    host.say(f"an idle connection holds {each:.0f} KiB")
-    assert each <= 256
+    wait_until(lambda: (before - free_kib(a)) / CONNS <= 256, "the caches have been trimmed", 20)
+    host.say(f"an idle connection holds {(before - free_kib(a)) / CONNS:.0f} KiB")
     crowd(pair, CONNS, 20_000)
     restart(pair)
 

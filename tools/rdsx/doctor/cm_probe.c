@@ -41,7 +41,11 @@ static int cm_run(int fd, const union addr *local, enum cm_step last, u64 timeou
 {
 	u32 ms = MIN(timeout / NSEC_PER_MSEC, INT32_MAX);
 	struct rdma_ucm_create_id_resp made = {};
-	struct rdma_ucm_create_id create = { .response = (uintptr_t)&made, .ps = RDMA_PS_TCP };
+	struct rdma_ucm_create_id create = {
+		.uid = 1, /* an id without one gets no events */
+		.response = (uintptr_t)&made,
+		.ps = RDMA_PS_TCP,
+	};
 	struct rdma_ucm_resolve_ip address = { .timeout_ms = ms };
 	struct rdma_ucm_resolve_route route = { .timeout_ms = ms };
 	struct rdma_ucm_connect request = { .conn_param.valid = 1 };
@@ -54,12 +58,10 @@ static int cm_run(int fd, const union addr *local, enum cm_step last, u64 timeou
 	address.id = made.id;
 	route.id = made.id;
 	request.id = made.id;
-	/*
-	 * Nothing can listen on port 0. With a source, the route would be bound to the interface,
-	 * and rdma_cm would wait for a neighbour to answer for our own address.
-	 */
-	memcpy(&address.dst_addr, local, addr_len(local));
-	address.dst_addr.sin6_port = 0;
+	/* Nothing can listen on port 0. */
+	memcpy(&address.src_addr, local, addr_len(local));
+	address.src_addr.sin6_port = 0;
+	address.dst_addr = address.src_addr;
 	if (cm_command(fd, RDMA_USER_CM_CMD_RESOLVE_IP, &address, sizeof(address), 0) ||
 	    cm_await(fd, timeout, &event) || event.event != CM_EVENT_ADDR_RESOLVED)
 		return EADDRNOTAVAIL;
