@@ -120,7 +120,7 @@ def test_broken_links(pair: Pair, total: int) -> None:
 
 
 @pytest.mark.parametrize("pair, total, b", [
-    ("rxe", 8000, "-Z"), ("siw", 8000, "-Z"), extra("ib", 8000, "-Z"),
+    ("rxe", 8000, "-Z"), extra("siw", 8000, "-Z"), extra("ib", 8000, "-Z"),
     *(soak(fabric, FULL, "-R") for fabric in FABRICS), soak("stock_mixed", FULL, ""),
 ], indirect=["pair"])
 def test_broken_links_with_lent_buffers(pair: Pair, total: int, b: str) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from fabrics import soak
 from settings import SYSCTLS
 from test_dissector import ETHERNET, Capture
 from test_monitoring import ROUTES, assumed, shapes
@@ -126,8 +127,8 @@ def test_info_top_and_metrics(cluster: Cluster) -> None:
 
 
 @pytest.mark.parametrize("fault, here, there", [
-    ("cable", "local-port", "peer-port"), ("silence", "no-answer", "no-answer"),
-    ("adapter", "local-port", "peer-port")])
+    ("cable", "local-port", "peer-port"), soak("silence", "no-answer", "no-answer"),
+    soak("adapter", "local-port", "peer-port")])
 def test_dead_rail(cluster: Cluster, fault: str, here: str, there: str) -> None:
     a, b = cluster
     ours, theirs = a.adapters[1], b.adapters[1]
@@ -162,6 +163,7 @@ def test_dead_rail(cluster: Cluster, fault: str, here: str, there: str) -> None:
         assert report(a, "info routes")["routes"][1]["flaps"] > 0
 
 
+@pytest.mark.soak
 def test_drained_rail(cluster: Cluster) -> None:
     a, b = cluster
     address = a.adapters[1].ipv4
@@ -174,6 +176,7 @@ def test_drained_rail(cluster: Cluster) -> None:
         assert f"peer {a.ipv4} has drained {address}" in remote["message"]
 
 
+@pytest.mark.soak
 def test_unused_adapter(cluster: Cluster) -> None:
     a, b = cluster
     with traffic(cluster) as client, setting(a, "rails", "fd00:9::/48 10.8.0.0/13", NETWORKS):
@@ -193,6 +196,7 @@ def test_unused_adapter(cluster: Cluster) -> None:
         assert "no IPv4 address" in bare["message"] and "dev eth1" in bare["fix"]
 
 
+@pytest.mark.soak
 def test_settings_for_one_subnet(cluster: Cluster) -> None:
     a, _ = cluster
     second, conf = "192.0.2.77", "net.ipv4.conf.all"
