@@ -17,7 +17,7 @@ KERNEL_CODE = ("net/", "include/", "tests/strict/", "tests/unit/", "tests/fuzz/k
 # Advice to use what only the kernel has.
 KERNEL_ONLY_CHECKS = (
     "PREFER_KERNEL_TYPES", "PREFER_DEFINED_ATTRIBUTE_MACRO", "PREFER_FALLTHROUGH", "BIT_MACRO",
-    "ARRAY_SIZE", "STRCPY", "STRNCPY", "SSCANF_TO_KSTRTO", "VOLATILE",
+    "ARRAY_SIZE", "STRCPY", "STRNCPY", "SSCANF_TO_KSTRTO", "VOLATILE", "USE_NEGATIVE_ERRNO",
     "CAMELCASE",  # PRIu64 and other names of the C library
 )
 
@@ -25,7 +25,11 @@ KERNEL_ONLY_CHECKS = (
 TRACE_IDIOMS = ("COMPLEX_MACRO", "OPEN_ENDED_LINE", "PARENTHESIS_ALIGNMENT")
 
 # These have a macro that must name an argument twice: a loop's variable, or a struct's member.
-REUSE_A_NAME = ("net/rdsx/flow/set.h", "tests/fuzz/kernel/compat.h")
+REUSE_A_NAME = ("net/rdsx/flow/set.h", "net/rdsx/mr/mr.h", "tests/fuzz/kernel/compat.h",
+                "tools/rdsx/node/objects.c")
+
+# These turn the list of counters into tables, by macros that each make or leave out one entry.
+EXPAND_A_LIST = ("net/rdsx/counters.c", "net/rdsx/counters.h")
 
 
 def files(*patterns: str) -> list[str]:
@@ -55,6 +59,8 @@ def checkpatch() -> str:
             () if name.startswith(KERNEL_CODE) else KERNEL_ONLY_CHECKS)
         if name in REUSE_A_NAME:
             excused += ("MACRO_ARG_REUSE",)
+        if name in EXPAND_A_LIST:
+            excused += ("COMPLEX_MACRO", "MACRO_ARG_UNUSED")
         argv = [str(script), "--strict", "--no-tree", "--terse", "--no-summary", "--show-types",
                 *(f"--ignore={check}" for check in excused), "--file", name]
         stamp = passed / host.digest(repr((argv, (host.CHECKOUT / name).read_bytes())))

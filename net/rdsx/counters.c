@@ -45,7 +45,10 @@ bool rdsx_net_counter_read(struct rdsx_net_counters __percpu *counters, enum rds
 	if (!place)
 		return false;
 	*sum = 0;
-	for_each_possible_cpu(cpu)
-		*sum += READ_ONCE(per_cpu_ptr(counters, cpu)->values[place - 1]);
+	for_each_possible_cpu(cpu) {
+		const struct rdsx_net_counters *its = per_cpu_ptr(counters, cpu);
+
+		*sum += READ_ONCE(its->values[place - 1]);
+	}
 	return true;
 }

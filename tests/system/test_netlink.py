@@ -133,7 +133,7 @@ def test_a_namespace_sees_and_resets_only_its_own(pair: Pair) -> None:
 @stock
 def test_an_outage_is_followed_logged_and_remembered(pair: Pair) -> None:
     a, b = pair
-    with fresh(pair):
+    with fresh(pair), settings(pair, flows=1):
         a.run("dmesg -C")
         monitor = start_monitor(a)
         pinger = a.spawn(f"exec rdsx ping -q -i 0.2 {b.ipv4}")
@@ -154,7 +154,7 @@ def test_an_outage_is_followed_logged_and_remembered(pair: Pair) -> None:
 
         failures = report(a, "info failures")["failures"]
         [first] = [each for each in failures if each["was_up"]]
-        attempts = failures[:failures.index(first)]
+        attempts = failures[failures.index(first) + 1:]
         assert (first["reason"], first["count"]) == ("peer-silent", 1) and attempts
         assert sum(each["count"] for each in failures) == a.counters()["conn_attempt_failed"] + 1
         assert all(events(monitor)[0]["time_ms"] < first["last_ms"] <= each["first_ms"]

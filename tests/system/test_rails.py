@@ -143,6 +143,7 @@ def test_older_peer_has_one_path(old: str) -> None:
             b.unload_module()
             release.load(b, release.build())
         before = frames(b)[1]
+        b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")  # the in-tree module registers only on a QP
         clients = [Client(a, b.ipv4, serve(b), ["echo", "echo"]),
                    Client(b, a.ipv4, serve(a), ["echo", "once"])]
         await_progress(clients)

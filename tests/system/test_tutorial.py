@@ -93,9 +93,9 @@ def test_fence_holds_on_both_rails(cluster: Cluster) -> None:
     a, b, _ = cluster
     server = serve(a)
     traffic = Traffic(b, a.ipv4, server, ["echo"] * 4)
-    for adapter in a.adapters:
+    for adapter, other in a.adapters, a.adapters[::-1]:
         with settings([a], drained_rails=f"{adapter.ipv4}/32"):
-            wait_until(lambda: routes_work(a) and not flows_on(a, adapter), "a rail is drained")
+            wait_until(lambda: flows_on(a, other) and not flows_on(a, adapter), "it is drained")
             run_member(a, b, "ipv4", ["fence_stops_datagrams_and_rdma"])
 
     # The peer has only the rail of the address that was not named.

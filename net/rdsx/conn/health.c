@@ -89,12 +89,18 @@ void rdsx_route_set_down(struct rdsx_routes *routes, int index, unsigned long si
 	rdsx_routes_kick(routes);
 }
 
+/* Ages compare rightly for twice as long as time_after() does; a route may be long idle. */
+static unsigned long rdsx_age(unsigned long when)
+{
+	return jiffies - when;
+}
+
 static bool __rdsx_routes_heard_since(const struct rdsx_routes *routes, unsigned long when)
 {
 	const struct rdsx_route *route;
 
 	for (route = routes->routes; route < routes->routes + RDSX_ROUTES_MAX; route++) {
-		if (route->health == RDSX_ROUTE_UP && jiffies - route->heard_at <= jiffies - when)
+		if (route->health == RDSX_ROUTE_UP && rdsx_age(route->heard_at) <= rdsx_age(when))
 			return true;
 	}
 	return false;
@@ -162,9 +168,9 @@ void rdsx_routes_answered(struct rdsx_routes *routes, const struct rdsx_conn_nam
 
 	route = &routes->routes[index];
 	if (route->health == RDSX_ROUTE_DOWN) {
-		if (jiffies - seen->answered_at < jiffies - route->since)
+		if (rdsx_age(seen->answered_at) < rdsx_age(route->since))
 			rdsx_route_set_up(routes, index);
-	} else if (jiffies - seen->answered_at < jiffies - route->heard_at) {
+	} else if (rdsx_age(seen->answered_at) < rdsx_age(route->heard_at)) {
 		route->heard_at = seen->answered_at;
 	}
 unlock:

@@ -30,7 +30,7 @@ void rdsx_flow_end_silence(struct rdsx_flow *flow);
 /* For the work item too. Features do not change once a session is open. */
 static inline bool rdsx_flow_knows_routes(const struct rdsx_flow *flow)
 {
-	return data_race(flow->session.features) & RDSX_FEATURE_ROUTES;
+	return data_race(flow->session.features) & RDSX_FEATURE_ROUTES; /* see above */
 }
 
 #endif

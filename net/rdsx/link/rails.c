@@ -77,7 +77,7 @@ void rdsx_rails_keep_addresses(struct rdsx_rdma_net *rdma, struct net_device *de
 		rdsx_scan_interface(dev, rdma, rdsx_lost_add);
 }
 
-/* @ip has been assigned to an interface, or deleted from one that stays. Process or softirq context. */
+/* @ip has been assigned, or deleted from an interface that stays. Process or softirq context. */
 void rdsx_rails_release_address(struct rdsx_rdma_net *rdma, const struct in6_addr *ip)
 {
 	struct rdsx_prefix *kept;

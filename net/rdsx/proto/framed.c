@@ -15,9 +15,10 @@
 /* More in a second end the link, so that a peer cannot try keys at speed. */
 #define RDSX_REFUSALS_MAX	(2 * RDSX_TUNED_REQUESTS_MAX)
 
-static_assert((int)RDSX_REQUEST_READ == RDSX_READ && (int)RDSX_REQUEST_WRITE == RDSX_WRITE &&
-	      (int)RDSX_REQUEST_FETCH_ADD == RDSX_FETCH_ADD &&
-	      (int)RDSX_REQUEST_COMPARE_SWAP == RDSX_COMPARE_SWAP);
+static_assert(RDSX_READ == (int)RDSX_REQUEST_READ);
+static_assert(RDSX_WRITE == (int)RDSX_REQUEST_WRITE);
+static_assert(RDSX_FETCH_ADD == (int)RDSX_REQUEST_FETCH_ADD);
+static_assert(RDSX_COMPARE_SWAP == (int)RDSX_REQUEST_COMPARE_SWAP);
 static_assert(RDSX_TUNED_REQUEST_BYTES == RDSX_PIN_MAX_BYTES);
 
 /**

@@ -526,7 +526,7 @@ enum rdsx_wire_fault rdsx_request_decode(struct rdsx_wire_request *out, const u8
 	};
 	if (out->kind > RDSX_REQUEST_COMPARE_SWAP)
 		return RDSX_WIRE_BAD_FRAME;
-	if (len < rdsx_wire_request_len(out) + (out->kind == RDSX_REQUEST_WRITE))
+	if (len < rdsx_wire_request_len(out) + (out->kind == RDSX_REQUEST_WRITE ? 1 : 0))
 		return RDSX_WIRE_SHORT;
 	if (out->len > RDSX_TUNED_REQUEST_BYTES)
 		return RDSX_WIRE_TOO_LONG;
