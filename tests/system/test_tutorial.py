@@ -13,8 +13,7 @@ from test_membership import run_member
 from test_rails import rails
 
 from scripts.rig import Cluster, Node, host, programs, wait_until
-from scripts.rig.rails import Client as Traffic
-from scripts.rig.rails import FAULTS, flows_on, is_balanced, routes_work, serve, table
+from scripts.rig.rails import FAULTS, flows_on, is_balanced, routes_work, table
 
 ORPHAN, MISSED = BUSY_BLOCKS, BUSY_BLOCKS + 1
 
@@ -91,8 +90,7 @@ def test_rail_events(cluster: Cluster) -> None:
 
 def test_fence_holds_on_both_rails(cluster: Cluster) -> None:
     a, b, _ = cluster
-    server = serve(a)
-    traffic = Traffic(b, a.ipv4, server, ["echo"] * 4)
+    pinger = b.spawn(f"exec rdsx ping -q -i 0.05 -W 600 {a.ipv4}")  # its sockets use every flow
     for adapter, other in a.adapters, a.adapters[::-1]:
         with settings([a], drained_rails=f"{adapter.ipv4}/32"):
             wait_until(lambda: flows_on(a, other) and not flows_on(a, adapter), "it is drained")
@@ -105,12 +103,11 @@ def test_fence_holds_on_both_rails(cluster: Cluster) -> None:
     b.pull_cable()
     time.sleep(2)
     after = a.counters()
-    assert [after[name] - before[name] for name in ("conn_established", "recv_queued")] == [0, 0]
+    assert [after[name] - before[name] for name in ("conn_established", "recv_ping")] == [0, 0]
     a.run(f"rdsx fence -u {b.ipv4}")
-    traffic.wait_for_progress()
+    wait_until(lambda: a.counters()["recv_ping"] > after["recv_ping"], "the other rail is used")
     FAULTS["cable"].end(b, b.adapter)
-    traffic.finish()
-    server.kill()
+    pinger.kill()
 
 
 def test_store_through_its_faults(cluster: Cluster) -> None:

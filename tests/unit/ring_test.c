@@ -30,7 +30,7 @@ static u64 live_buffers(void)
 static void copybuf_never_lends_a_byte_twice(struct kunit *test)
 {
 	unsigned long added = -1000, retired = added, i;
-	struct copybuf_use frames[COPYBUF_FRAMES];
+	static struct copybuf_use frames[COPYBUF_FRAMES];
 	struct rdsx_copybuf copybuf;
 	u64 live = live_buffers();
 	struct rnd_state random;

@@ -5,6 +5,13 @@
 
 static struct fake_host *const a = &fake_hosts[0], *const b = &fake_hosts[1];
 
+static int nr_flows_up(const struct rdsx_conn *conn)
+{
+	u16 up = READ_ONCE(conn->flows_up);
+
+	return hweight16(up);
+}
+
 static void start_with_flows(struct kunit *test, u32 flows)
 {
 	struct fake_config config = fake_calm(test);
@@ -194,7 +201,7 @@ static void peer_is_rolled_back_and_upgraded(struct kunit *test)
 	for (port = 1; port <= FAKE_PORTS; port++)
 		KUNIT_EXPECT_EQ(test, rdsx_conn_flow(a->conn, fake_slot(0, port))->index, 0);
 	restart_peer(test, &new);
-	KUNIT_EXPECT_EQ(test, hweight16(READ_ONCE(a->conn->flows_up)), FAKE_PORTS);
+	KUNIT_EXPECT_EQ(test, nr_flows_up(a->conn), FAKE_PORTS);
 	KUNIT_EXPECT_EQ(test, fake_counted(conn_peer_restarted), 2);
 	fake_finish(test);
 }
@@ -249,7 +256,7 @@ static void congestion_is_known_before_a_flow_is_up(struct kunit *test)
 	fake_run_until_silent(test);
 	KUNIT_EXPECT_TRUE(test, rdsx_conn_congested(a->conn, 1));
 	KUNIT_EXPECT_NOT_NULL(test, a->conn->flows.flows[1]);
-	KUNIT_EXPECT_EQ(test, hweight16(READ_ONCE(a->conn->flows_up)), 1);
+	KUNIT_EXPECT_EQ(test, nr_flows_up(a->conn), 1);
 	fake_congest(1, 1, false);
 	fake_finish(test);
 }

@@ -203,16 +203,20 @@ static void rdsx_conn_lock_flows(struct rdsx_conn *conn)
 	struct rdsx_flow *flow;
 
 	local_bh_disable();
-	rdsx_for_each_flow(flow, index, &conn->flows)
+	rdsx_for_each_flow(flow, index, &conn->flows) {
 		spin_lock_nest_lock(&flow->lock, &conn->mutex);
+		__release(&flow->lock); /* sparse cannot count locks in a loop */
+	}
 }
 
 static void rdsx_conn_unlock_flows(struct rdsx_conn *conn)
 {
 	struct rdsx_flow *flow;
 
-	rdsx_for_each_flow(flow, index, &conn->flows)
+	rdsx_for_each_flow(flow, index, &conn->flows) {
+		__acquire(&flow->lock);
 		spin_unlock(&flow->lock);
+	}
 	local_bh_enable();
 }
 

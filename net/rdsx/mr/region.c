@@ -93,8 +93,12 @@ struct rdsx_region *rdsx_region_lock(const struct net *net, u64 cookie)
 	if (region) {
 		spin_lock_bh(&region->shard->lock);
 		if (region->state == RDSX_REGION_IN_USE && region->key == lower_32_bits(cookie) &&
-		    region->owner->net == net)
+		    region->owner->net == net) {
+			/* sparse cannot follow locks that depend on a result. */
+			__release(&region->shard->lock);
+			__release(RCU);
 			return region;
+		}
 		spin_unlock_bh(&region->shard->lock);
 	}
 	rcu_read_unlock();
@@ -104,6 +108,8 @@ struct rdsx_region *rdsx_region_lock(const struct net *net, u64 cookie)
 /* Undoes rdsx_region_lock(), even if @region has been freed since. */
 void rdsx_region_unlock(struct rdsx_region *region)
 {
+	__acquire(RCU);
+	__acquire(&region->shard->lock);
 	spin_unlock_bh(&region->shard->lock);
 	rcu_read_unlock();
 }
