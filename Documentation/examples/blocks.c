@@ -204,6 +204,16 @@ static void server(void)
 	}
 }
 
+/* After a time-out the region is freed, and cookie 0 waits for the keys of all that are. */
+static void end_loan(uint64_t cookie)
+{
+	int result = rdsx_free_region(fd, cookie, RDSX_INVALIDATE);
+
+	while (result == -ETIMEDOUT)
+		result = rdsx_free_region(fd, 0, RDSX_INVALIDATE);
+	check(result, "ending a loan");
+}
+
 /* Lends copies[i] to server i for one request. Returns a bit for each server that has served it. */
 static unsigned int ask_all(const struct message *request, struct block copies[NODES])
 {
@@ -231,7 +241,7 @@ static unsigned int ask_all(const struct message *request, struct block copies[N
 	}
 	for (int i = 0; i < NODES; i++) {
 		if (lent & 1 << i)
-			check(rdsx_free_region(fd, cookies[i], RDSX_INVALIDATE), "ending a loan");
+			end_loan(cookies[i]);
 	}
 	return done;
 }
