@@ -197,10 +197,9 @@ static void bad_join_is_refused(struct kunit *test)
 {
 	struct rdsx_conn_name allowed, elsewhere;
 	struct rdsx_cm_params join = { .version = RDSX_VERSION_JOIN, .marked = true };
-	u64 token, links;
+	u64 token;
 
 	start_on_two_rails(test, 0);
-	links = fake_counted(conn_established) - fake_counted(conn_moved);
 	token = data_race(b->conn->routes->ours.token); /* it changes only with a restart */
 	join.from = fake_fabric_ip(0, 0);
 	join.to = fake_fabric_ip(1, 0);
@@ -219,7 +218,7 @@ static void bad_join_is_refused(struct kunit *test)
 
 	send_both_ways(test, 2);
 	fake_drain(test);
-	KUNIT_EXPECT_EQ(test, fake_counted(conn_established) - fake_counted(conn_moved), links);
+	KUNIT_EXPECT_EQ(test, fake_counted(conn_reset), 0);
 	fake_finish(test);
 }
 
