@@ -135,7 +135,7 @@ def test_broken_links_with_lent_buffers(pair: Pair, total: int, b: str) -> None:
             wait_idle(guest)
 
 
-@on("siw")
+@on()
 def test_broken_links_ipv6(pair: Pair) -> None:
     restart(pair)
     Exchange(pair, SHORT, f"-c {CUTS} -s 2", a="-w bfl", b="-m", family="ipv6").finish()

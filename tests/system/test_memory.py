@@ -21,7 +21,7 @@ def test_traffic_needs_no_contiguous_pages(pair: Pair) -> None:
         assert all(side["congested"] > 0 for side in sides)
 
 
-@pytest.mark.parametrize("profile", ["erdma", extra("irdma")])
+@pytest.mark.parametrize("profile", [extra("erdma"), extra("irdma")])
 @on("siw", also=())
 def test_nor_on_an_adapter_with_few_gather_entries(pair: Pair, profile: str) -> None:
     """erdma cannot scatter a receive at all, and the first irdma has three entries each way."""

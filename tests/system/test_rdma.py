@@ -99,8 +99,7 @@ def test_every_case_is_collected(rxe_pair: Pair) -> None:
 
 @pytest.mark.parametrize("pair, file", [
     pytest.param(fabric, file, marks=pytest.mark.check) if file == "transfers" else
-    (fabric, file) if fabric == "rxe" or (fabric, file) == ("siw", "breaks") else
-    extra(fabric, file)
+    (fabric, file) if fabric == "rxe" else extra(fabric, file)
     for fabric in FABRICS for file in sorted({stem for stem, _, _ in CASES})], indirect=["pair"])
 def test_cases(pair: Pair, file: str) -> None:
     run_cases(pair.a, pair.b, pair.fabric, cases(pair.fabric.upper(), file))

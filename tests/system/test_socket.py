@@ -76,6 +76,7 @@ def test_case(pair: Pair, name: str) -> None:
 
 
 @pytest.mark.parametrize("name", [name for name in ROUTES if "FABRICS" in ROUTES[name]])
+@on("rxe")
 def test_case_on_fabric(pair: Pair, name: str) -> None:
     # Local delivery does not depend on the fabric: once is enough.
     local = set() if pair.fabric == "rxe" else {"LOOPBACK", "OWN"}
