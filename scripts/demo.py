@@ -26,13 +26,20 @@ def show(*commands: tuple[Guest, str]) -> None:
         raise CommandError("the command failed")
 
 
-def pull_cable_under_load(guest: Guest) -> None:
+def pull_cable_under_load(guest: Guest, survived: threading.Event) -> None:
     """Of the rail that has the address which the programs know."""
     while guest.counters()["send_rdma"] < 100:
         time.sleep(0.5)
     time.sleep(2)
     print(f"--- pulling the cable of {guest.ipv4} ---", flush=True)
     guest.pull_cable()
+    time.sleep(2)
+    goal = guest.counters()["send_rdma"] + 100
+    while guest.counters()["send_rdma"] < goal:
+        time.sleep(0.5)
+    survived.set()
+    print("--- plugging it in: rdsx stress ends by TCP, which has no second rail ---", flush=True)
+    guest.plug_cable()
 
 
 def main(fabric: str) -> None:
@@ -45,11 +52,12 @@ def main(fabric: str) -> None:
         if fabric == "ib":
             show((a, "ibstat"))
         show((a, f"rdsx ping -c 3 {b.ipv4}"))
-        threading.Thread(target=pull_cable_under_load, args=[b], daemon=True).start()
+        survived = threading.Event()
+        threading.Thread(target=pull_cable_under_load, args=[b, survived], daemon=True).start()
         show((b, f"rdsx stress -r {b.ipv4}"),
              (a, f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -D 64K -T 8 -v"))
-        if b.port.connected:
-            raise CommandError("the run ended before the cable was pulled")
+        if not survived.is_set():
+            raise CommandError("the run did not go on without the cable")
         show((a, "dmesg | grep rail; rdsx info routes"))
         pair.check()
         pair.retire()
