@@ -55,7 +55,8 @@ def main(fabric: str) -> None:
         survived = threading.Event()
         threading.Thread(target=pull_cable_under_load, args=[b, survived], daemon=True).start()
         show((b, f"rdsx stress -r {b.ipv4}"),
-             (a, f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -D 64K -T 8 -v"))
+             (a, f"rdsx stress -r {a.ipv4} -s {b.ipv4} -t 2 -d 4 -D 64K -T 8 -v "
+                 "--rdma-use-once 1"))
         if not survived.is_set():
             raise CommandError("the run did not go on without the cable")
         show((a, "dmesg | grep rail; rdsx info routes"))
