@@ -39,10 +39,10 @@ rdsx-y := $(addprefix net/rdsx/, \
 	$(addprefix conn/, attempt.o budget.o choice.o dial.o failover.o fence.o \
 		forget.o health.o history.o inspect.o loopback.o net.o orphan.o probe.o \
 		routes.o spread.o table.o verdict.o watch.o) \
-	$(addprefix proto/, framed.o legacy.o no_socket.o rails.o tuned.o window.o \
-		wire.o) \
-	$(addprefix flow/, congestion.o cork.o doubt.o flow.o heartbeat.o keys.o queue.o \
-		rails.o rdma.o rx.o rx_msg.o set.o stats.o tx.o tx_msg.o tx_req.o) \
+	$(addprefix proto/, framed.o legacy.o no_socket.o rails.o tuned.o tuned_rx.o \
+		tuned_tx.o window.o wire.o) \
+	$(addprefix flow/, congestion.o cork.o doubt.o drop.o flow.o heartbeat.o keys.o \
+		queue.o rails.o rdma.o rx.o rx_msg.o set.o stats.o tx.o tx_msg.o tx_req.o) \
 	$(addprefix link/, connect.o copybuf.o listen.o neighbour.o notifier.o qp.o \
 		rails.o rdma_net.o recv_ring.o route.o scan.o send_ring.o sink.o \
 		transfer.o) \

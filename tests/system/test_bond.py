@@ -33,7 +33,7 @@ def listener(guest: Guest) -> str:
                 if f"address={guest.ipv4} " in line)
 
 
-@pytest.mark.parametrize("kernel", ["6.12", extra("debug")])
+@pytest.mark.parametrize("kernel", [extra("6.12"), extra("debug")])
 def test_failover_and_back(kernel: str) -> None:
     """By a pulled cable, and by the administrator with both links up."""
     node = Node(kernel, bonds=True, ipv6=False)

@@ -120,7 +120,7 @@ def test_broken_links(pair: Pair, total: int) -> None:
 
 
 @pytest.mark.parametrize("pair, total, b", [
-    ("rxe", 8000, "-Z"), extra("siw", 8000, "-Z"), extra("ib", 8000, "-Z"),
+    ("fast", 8000, "-Z"), *(extra(fabric, 8000, "-Z") for fabric in FABRICS),
     *(soak(fabric, FULL, "-R") for fabric in FABRICS), soak("stock_mixed", FULL, ""),
 ], indirect=["pair"])
 def test_broken_links_with_lent_buffers(pair: Pair, total: int, b: str) -> None:
@@ -146,7 +146,7 @@ def test_broken_links_ipv6(pair: Pair) -> None:
 # With a frame for each datagram, a full run on the debug kernel takes minutes.
 @pytest.mark.parametrize("pair, family, first, total", [
     ("mixed", "ipv6", "both", SHORT),
-    ("stock_mixed", "ipv4", "intree", SHORT),
+    extra("stock_mixed", "ipv4", "intree", SHORT),
     extra("ib_mixed", "ipv4", "rdsx", SHORT),
     extra("ib_mixed", "ipv4", "intree", SHORT),
     extra("ib_mixed", "ipv6", "both", SHORT),

@@ -240,7 +240,7 @@ def reboot(guest: Guest, node: Node) -> None:
 
 
 @pytest.mark.parametrize("kernel, fabric", [
-    ("6.12", "rxe"), extra("debug", "rxe"), extra("debug", "siw"), extra("debug", "ib")])
+    extra("6.12", "rxe"), extra("debug", "rxe"), extra("debug", "siw"), extra("debug", "ib")])
 def test_peer_reboots_and_changes_its_module(kernel: str, fabric: str) -> None:
     """One sender goes on throughout. The peer comes back from its reboot without IPv6."""
     with boot_pair(Node(kernel), Node(kernel), fabric) as pair:

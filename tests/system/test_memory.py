@@ -10,7 +10,7 @@ from test_delivery import Exchange, fresh
 from scripts.rig import Pair
 
 
-@on("siw")
+@on()
 def test_traffic_needs_no_contiguous_pages(pair: Pair) -> None:
     """New links, the largest datagrams, lent buffers and a congested port."""
     with fresh(pair), single_pages_only(pair.a), single_pages_only(pair.b):

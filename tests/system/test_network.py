@@ -50,7 +50,7 @@ def test_no_tos_means_the_ports_default(pair: Pair) -> None:
             a.run(f"rmdir {folder} && umount /tmp/config")
 
 
-@on("rxe", also=())
+@on("fast", also=("rxe",))
 def test_smaller_mtu_is_used(pair: Pair) -> None:
     """The end with the larger one dials, first from the lower address and then the higher."""
     for small, options in ((pair.b, ("", "-2")), (pair.a, ("-2", ""))):

@@ -86,6 +86,25 @@ def test_each_fault_on_each_rail(node: Node, fabrics: str) -> None:
             assert "lost" in guest.console() and "regained" in guest.console()
 
 
+@pytest.mark.soak
+def test_failover_does_not_wait_for_arp() -> None:
+    """rxe's packets keep their QP while they wait for a neighbour, here for ten minutes."""
+    with rails([FAST, FAST], "rxe+rxe") as cluster:
+        a, b = cluster
+        clients = both_ways(cluster)
+        for guest in cluster:
+            guest.write(f"/proc/sys/net/ipv4/neigh/{guest.netdev}/retrans_time_ms", "200000")
+            guest.write(f"{SYSCTLS}/rail_timeout_ms", "2000")
+        FAULTS["silence"].begin(b, b.adapters[0])
+        for guest in cluster:
+            guest.run(f"ip neigh flush dev {guest.netdev}")
+        await_progress(clients)
+        finish(clients)
+        FAULTS["silence"].end(b, b.adapters[0])
+        for guest in cluster:
+            guest.run(f"ip neigh flush dev {guest.netdev}")
+
+
 def test_setting_load_and_draining() -> None:
     with rails([FAST, FAST], "rxe+rxe") as cluster:
         a, b = cluster

@@ -30,6 +30,8 @@ CASES = [
 ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
 
 NEED_EXACT_ACKS = {"read_and_use_once_write_are_repeated"}
+# `make test` runs these on the stock kernel, and the soak on the debug kernel.
+SLOW_FILES = ("pipeline", "pool")
 
 # Longer than the program's own deadlines, which say what it was waiting for.
 RUN_SECONDS = 900
@@ -98,9 +100,10 @@ def test_every_case_is_collected(rxe_pair: Pair) -> None:
 
 
 @pytest.mark.parametrize("pair, file", [
-    pytest.param(fabric, file, marks=pytest.mark.check) if file == "transfers" else
-    (fabric, file) if fabric == "rxe" else extra(fabric, file)
-    for fabric in FABRICS for file in sorted({stem for stem, _, _ in CASES})], indirect=["pair"])
+    *(("strict", file) for file in SLOW_FILES),
+    *(pytest.param(fabric, file, marks=pytest.mark.check) if file == "transfers" else
+      (fabric, file) if fabric == "rxe" and file not in SLOW_FILES else extra(fabric, file)
+      for fabric in FABRICS for file in sorted({stem for stem, _, _ in CASES}))], indirect=["pair"])
 def test_cases(pair: Pair, file: str) -> None:
     run_cases(pair.a, pair.b, pair.fabric, cases(pair.fabric.upper(), file))
 

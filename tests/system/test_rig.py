@@ -126,6 +126,7 @@ def test_leak_is_caught_and_named(canary: Guest, mistake: str, report: str) -> N
         canary.check_unload("canary")
 
 
+@pytest.mark.soak
 def test_guests_on_two_switches() -> None:
     """Only b is on both, and it has two adapters on the second."""
     def reaches(guest: Guest, adapter: Adapter, seconds: float = 20) -> bool:

@@ -49,6 +49,7 @@ def test_many_connections_and_sockets(pair: Pair) -> None:
     restart(pair)
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("pair", ["stock"], indirect=True)
 def test_idle_connection_is_small(pair: Pair) -> None:
     """All of it counts, the adapter's queues too, after traffic has made the rings grow."""

@@ -107,6 +107,8 @@ def test_good_frames(pair: Pair, protocol: str) -> None:
     else:
         peer.run("credits")
         peer.run("packing")
+        if pair.fabric == "siw":
+            peer.run("acks_outlast_control_credits")
         assert peer.run("no_socket")["recv_no_sock_unreported"] == 2 * (400 - 256)
 
 

@@ -111,10 +111,13 @@ static void stale_qp_is_replaced(struct kunit *test)
 	send_both_ways(test, 3);
 	fake_run_until_silent(test);
 
+	/* A frame on the other rail would tell side 1 of the port, before the requests could. */
+	fake_fabric.sides[0].muted = true;
 	fake_fabric.sides[1].deaf[0] = false;
 	fake_fabric_set_port(0, 0, false);
+	fake_run_until(test, fake_counted(ib_listen_closed_stale) >= FAKE_PORTS / FAKE_RAILS);
+	fake_fabric.sides[0].muted = false;
 	fake_run_until(test, flows_at(1, 0, 1) == FAKE_PORTS);
-	KUNIT_EXPECT_GT(test, fake_counted(ib_listen_closed_stale), 0);
 	fake_fabric.sides[0].deaf[0] = false;
 	fake_fabric_set_port(0, 0, true);
 	send_both_ways(test, 3);

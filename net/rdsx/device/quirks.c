@@ -49,9 +49,10 @@ static u32 rdsx_driver_quirks(enum rdma_driver_id driver)
 	case RDMA_DRIVER_RXE:
 		/*
 		 * check_ack() fails a READ whose response is out of order without setting a
-		 * status. Older kernels have rxe's UDP sockets in the initial namespace alone.
+		 * status. rxe_send() gives each packet a reference to its QP. Older kernels have
+		 * rxe's UDP sockets in the initial namespace alone.
 		 */
-		return RDSX_QUIRK_FALSE_READ_SUCCESS |
+		return RDSX_QUIRK_FALSE_READ_SUCCESS | RDSX_QUIRK_PACKETS_HOLD_QP |
 		       (RDSX_RXE_HAS_NAMESPACES ? 0 : RDSX_QUIRK_INIT_NET_ONLY);
 	default:
 		return 0;

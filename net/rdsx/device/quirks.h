@@ -30,6 +30,8 @@ enum rdsx_quirk {
 	RDSX_QUIRK_FALSE_READ_SUCCESS		= BIT(9),
 	/* The adapter works only in the initial network namespace. */
 	RDSX_QUIRK_INIT_NET_ONLY		= BIT(10),
+	/* A QP cannot be destroyed while its packets wait for a neighbour to be resolved. */
+	RDSX_QUIRK_PACKETS_HOLD_QP		= BIT(11),
 };
 
 void rdsx_quirks_apply(struct rdsx_device *device);

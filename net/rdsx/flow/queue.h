@@ -27,10 +27,13 @@ void rdsx_queue_advance(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 bool rdsx_queue_begin(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 struct rdsx_tx_msg *rdsx_queue_begin_run(struct rdsx_flow *flow, u32 room, u32 *len);
 void rdsx_queue_add_begun(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
+void rdsx_queue_unnumber(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 void rdsx_queue_unpark(struct rdsx_flow *flow);
 void rdsx_queue_defer_all(struct rdsx_flow *flow);
 
 /* These collect messages that are over in @done, for rdsx_queue_finish(). */
+void rdsx_queue_remove(struct rdsx_flow *flow, enum rdsx_stage stage, struct rdsx_tx_msg *message,
+		       int status, struct list_head *done);
 void rdsx_queue_release_acked(struct rdsx_flow *flow, struct list_head *done);
 void rdsx_queue_rewind(struct rdsx_flow *flow, struct list_head *done);
 void rdsx_queue_drop_cancelled(struct rdsx_flow *flow, struct list_head *done);
@@ -47,6 +50,12 @@ void rdsx_queue_finish(struct rdsx_flow *flow, struct list_head *done);
 void rdsx_queue_sift(struct rdsx_flow *flow, int port,
 		     bool (*give_up)(struct rdsx_tx_msg *message, void *arg), void *arg);
 void rdsx_queue_drop_pongs(struct rdsx_flow *flow);
+
+/* Whether an adapter, or the peer's CPU, is at work on the RDMA of @message. */
+static inline bool rdsx_tx_msg_busy(const struct rdsx_tx_msg *message)
+{
+	return message->req && rdsx_tx_req_busy(message->req);
+}
 
 /* Without the lock, the answer is only a hint. */
 static inline bool rdsx_queue_empty(const struct rdsx_flow *flow)

@@ -406,6 +406,10 @@ void __rdsx_rdma_run(struct rdsx_flow *flow)
 		message->transmitted = false;
 		rdsx_queue_advance(flow, message);
 	}
+	/* The datagram of the last WRITE may be held behind a READ, and its status is not to be. */
+	if (!message && flow->tx.fetches && !flow->tx.issuing &&
+	    rdsx_tx_write_needs_separator(flow))
+		flow->session.separator_due = true;
 }
 
 static bool rdsx_tx_req_report(struct rdsx_flow *flow, struct rdsx_tx_req *req)

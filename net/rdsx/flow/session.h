@@ -194,7 +194,7 @@ struct rdsx_legacy_session {
  * @their_addresses: for the work item to take, or NULL
  * @framed: for operations that travel in frames
  * @hb: for heartbeats
- * @tuned: private to proto/tuned.c
+ * @tuned: private to the tuned protocol
  * @legacy: private to proto/legacy.c
  * @frame: the frame being built
  */

@@ -10,6 +10,7 @@
 #include <linux/sched/task.h>
 #include <rdma/ib_cm.h>
 
+#include "link/neighbour.h"
 #include "link/qp.h"
 
 /* Not the most, 7, which rxe takes to mean for ever. */
@@ -265,6 +266,16 @@ static bool rdsx_qp_flush_dropped_completions(struct rdsx_qp *qp)
 		rdsx_verbs_adapter_failed(qp->ib_qp));
 }
 
+/* Whether @qp is left for another route, which must not wait until this one's ARP has timed out. */
+static bool rdsx_qp_needs_purge(const struct rdsx_qp *qp)
+{
+	enum rdsx_failure why = rdsx_link_failure(&qp->link);
+
+	return qp->started && (qp->user.device->quirks & RDSX_QUIRK_PACKETS_HOLD_QP) &&
+	       (why == RDSX_FAIL_PORT_DOWN || why == RDSX_FAIL_ROUTE_DOWN ||
+		why == RDSX_FAIL_REPLACED);
+}
+
 static u32 rdsx_qp_close(struct rdsx_link *link)
 {
 	struct rdsx_qp *qp = rdsx_qp_of(link);
@@ -287,6 +298,8 @@ static u32 rdsx_qp_close(struct rdsx_link *link)
 		synchronize_rcu_expedited();
 	if (qp->incoming && qp->iwarp && !rdsx_link_established(link))
 		qp->quiesce(qp->rdma);
+	if (rdsx_qp_needs_purge(qp))
+		rdsx_neighbour_purge(&qp->id->route.addr);
 	rdsx_verbs_destroy_id(qp->id);
 	return rdsx_qp_free(qp);
 }

@@ -101,3 +101,17 @@ void rdsx_neighbour_solicit(const struct rdma_addr *addr)
 release:
 	neigh_release(neighbour);
 }
+
+/* Drops the packets that wait for the neighbour of @addr to be resolved. Process context. */
+void rdsx_neighbour_purge(const struct rdma_addr *addr)
+{
+	struct neighbour *neighbour = rdsx_neighbour_get(addr);
+
+	if (!neighbour)
+		return;
+	write_lock_bh(&neighbour->lock);
+	__skb_queue_purge(&neighbour->arp_queue);
+	neighbour->arp_queue_len_bytes = 0;
+	write_unlock_bh(&neighbour->lock);
+	neigh_release(neighbour);
+}

@@ -29,6 +29,20 @@ CASE(credits)
 	peer_finish();
 }
 
+/* On iWARP, where the status of each WRITE waits for an ack, those do not wait for a round trip. */
+CASE(acks_outlast_control_credits)
+{
+	peer_begin();
+	tuned.withhold_control = true;
+	for (int i = 0; i < 16; i++) {
+		uint64_t seq = send_numbered(UNBOUND_PORT, 8);
+
+		PUMP_UNTIL(peer.acked == seq);
+	}
+	tuned.withhold_control = false;
+	peer_finish();
+}
+
 static uint8_t *put_payload(uint8_t *at, uint64_t seq, size_t len, size_t from, size_t part)
 {
 	memcpy(at, payload(seq, len) + from, part);

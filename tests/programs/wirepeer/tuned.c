@@ -55,8 +55,8 @@ void tuned_header(uint8_t *frame, int type, int flags, uint64_t seq)
 	frame[FLAGS] = flags;
 	put_be(frame + DATA_GRANT, 2, data_owed());
 	tuned.node_data += data_owed();
-	frame[CONTROL_GRANT] = CONTROL_WINDOW - tuned.node_control;
-	tuned.node_control = CONTROL_WINDOW;
+	frame[CONTROL_GRANT] = tuned.withhold_control ? 0 : CONTROL_WINDOW - tuned.node_control;
+	tuned.node_control += frame[CONTROL_GRANT];
 	put_be(frame + ACK, 8, peer.ack_sent);
 	put_be(frame + SEQ, 8, seq);
 	tuned_seal(frame);
@@ -132,7 +132,7 @@ static void tuned_answer(void)
 	uint8_t frame[TUNED_HEADER];
 
 	if (qp.sent_hello && qp.have_hello && (ack_due || data_due || control_due) &&
-	    can_send_control())
+	    !tuned.withhold_control && can_send_control())
 		tuned_post(frame, frame + TUNED_HEADER, TUNED_ACK, 0, 0);
 }
 
@@ -209,6 +209,13 @@ static void take_data(const uint8_t *at, const uint8_t *end, int flags, uint64_t
 		len = take_payload(at, end - at);
 		CHECK(!peer.partial || len >= 4096);
 		at += len;
+	}
+	/* An ack that had no control credit. */
+	if (link_is_iwarp() && end - at == TUNED_RECORD && at[4] == RECORD_SILENT) {
+		CHECK(seq > qp.received && !get_be(at + 5, 3) && !(flags & TUNED_ACK_NOW));
+		qp.received = seq;
+		peer.seen = seq;
+		return;
 	}
 	while (at < end) {
 		CHECK(end - at >= TUNED_RECORD);

@@ -219,6 +219,7 @@ struct tuned {
 	int data, control;		/* our credits */
 	int node_data, node_control;	/* the node's, counting grants on their way */
 	bool node_starved;
+	bool withhold_control;		/* grant no control credits */
 };
 
 extern struct tuned tuned;
