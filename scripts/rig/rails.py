@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Guests with two rails: their faults, and traffic that must not notice those."""
 
-import itertools
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,6 @@ from .wait import wait_until
 
 NETWORKS = " ".join(f"{subnet}.0/24" for subnet in SUBNETS[:2])
 LOADS = ("echo", "once", "lasting", "atomic", "ring")
-_reports = itertools.count()
 
 
 def table(guest: Guest, name: str) -> list[dict[str, str]]:
@@ -115,16 +113,15 @@ class Client:
     def __init__(self, guest: Guest, peer: str, server: Job, loads: Sequence[str] = LOADS,
                  pace_ms: int = 20, local: str = "") -> None:
         self.guest, self.server = guest, server
-        self._report = f"/tmp/failover.{next(_reports)}"
         self.job = guest.spawn(f"exec failover ask {local or guest.ipv4} {peer} "
-                               f"{','.join(loads)} {pace_ms} {self._report}")
-        self.job.wait_for("asking")
+                               f"{','.join(loads)} {pace_ms}")
+        self.job.wait_for_line(0)
 
     def _read(self) -> list[int]:
         for job in self.job, self.server:
             if not job.running():
                 raise CommandError(f"failover has ended: {job.stderr}")
-        return [int(word) for word in self.guest.read(self._report).split()]
+        return [int(word) for word in self.job.stdout.rsplit("\n", 2)[-2].split()]
 
     def rounds(self) -> int:
         """How often each socket has had replies to new requests. Raises if an end has failed."""

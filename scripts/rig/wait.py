@@ -7,10 +7,11 @@ from collections.abc import Callable
 from .errors import Timeout
 
 
-def wait_until(condition: Callable[[], object], what: str, timeout: float = 120) -> None:
+def wait_until(condition: Callable[[], object], what: str, timeout: float = 120,
+               period: float = 0.1) -> None:
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
     while not condition():
         if time.monotonic() > deadline:
             raise Timeout(f"timed out waiting until {what}")
-        time.sleep(0.1)
+        time.sleep(period)

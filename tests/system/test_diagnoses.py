@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A cluster is broken in each of these ways, and the first finding of rdsx doctor names it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,8 +42,10 @@ def test_packet_loss(pair: Pair, ways: str) -> None:
     with fresh(pair):
         connect(a, (b.ipv4, 0))
         (a if ways == "out" else b).port.shape(loss=0.03)
-        counter = "rcvd_seq_err" if ways == "out" else "out_of_seq_request"
-        assert f"{counter} +" in diagnosis(a, f"-W 20 {b.ipv4}", "packet-loss", PEER, NOBODY)
+        # rxe counts a NAK only if it acknowledges something, but counts each retry.
+        counter = "(rcvd_seq_err|completer_retry_err)" if ways == "out" else "out_of_seq_request"
+        assert re.search(rf"{counter} \+",
+                         diagnosis(a, f"-W 20 {b.ipv4}", "packet-loss", PEER, NOBODY))
         pair.each(lambda guest: guest.port.shape())
         connect(a, (b.ipv4, 0))
         assert findings(a, f"-W 20 {b.ipv4}", 0) == []

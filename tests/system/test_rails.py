@@ -19,6 +19,7 @@ KERNEL = os.environ.get("RDSX_KERNEL", "debug")
 CHECKED = Node(KERNEL, hooks=True, ipv6=False)
 FAST = Node("6.12" if KERNEL == "debug" else KERNEL, hooks=True, ipv6=False)
 SERVICE = "192.0.2.200"
+FLAPS = 24  # how often a fault begins or ends, in one round of the soak
 
 
 @contextmanager
@@ -208,7 +209,8 @@ class Service:
 
     def restore(self) -> None:
         """An IPoIB interface takes its addresses along when its adapter is deleted."""
-        self._change(self.guests[0], "replace")
+        if self.guests[0].adapter.fabric == "ib":
+            self._change(self.guests[0], "replace")
 
     def move(self, client: Guest) -> None:
         self._change(self.guests[0], "delete")
@@ -236,42 +238,69 @@ def test_address_is_taken_over_from_a_node_that_lives(fabrics: str, fault: str) 
         client.finish()
 
 
+def break_rail(cluster: Cluster, rail: int, chance: random.Random, clients: list[Client]) -> int:
+    """Faults come and go at all nodes. Those that stay must hold up no client. Counts them all."""
+    # rxe would not recover from a pulled cable.
+    kinds = ["silence"] + ["cable"] * (cluster.guests[0].adapters[rail].fabric != "rxe")
+    steps = [(chance.choice(cluster.guests), chance.choice(kinds)) for _ in range(FLAPS)]
+    if chance.random() < 0.25:
+        steps.insert(chance.randrange(FLAPS), (chance.choice(cluster.guests), "adapter"))
+    present: list[tuple[Guest, str]] = []
+    count = 0
+    while steps or not present:
+        guest, kind = steps.pop() if steps else (chance.choice(cluster.guests), "silence")
+        if (guest, kind) in present:
+            present.remove((guest, kind))
+            FAULTS[kind].end(guest, guest.adapters[rail])
+        else:
+            present.append((guest, kind))
+            FAULTS[kind].begin(guest, guest.adapters[rail])
+            count += 1
+        time.sleep(chance.random() / 5)
+    await_progress(clients)
+    for guest, kind in sorted(present, key=lambda its: its[1] == "adapter"):
+        FAULTS[kind].end(guest, guest.adapters[rail])
+    return count
+
+
+def await_routes(cluster: Cluster, clients: list[Client]) -> None:
+    for guest in cluster:
+        wait_until(lambda: [client.rounds() for client in clients] and routes_work(guest),
+                   f"all routes of {guest.name} work", period=0.5)
+
+
 @pytest.mark.parametrize("fabrics, faults", [soak("rxe+siw", 1400), soak("ib+ib", 600)])
 def test_rail_faults_among_three_nodes(fabrics: str, faults: int) -> None:
-    """Each round breaks one rail, at several nodes and at different moments."""
+    """Each round breaks one rail, and the next begins as soon as that answers again."""
     faults = int(os.environ.get("SOAK_FAULTS", faults))
     chance = random.Random(int(os.environ.get("SOAK_SEED", 0)))
     with rails([CHECKED] * 3, fabrics) as cluster:
         a, b, c = cluster
         for guest in cluster:  # three debug kernels share the host's cores
-            for name, ms in ("handshake", 3000), ("connect", 20_000), ("heartbeat", 30_000):
+            for name, ms in ("handshake", 2000), ("connect", 20_000), ("heartbeat", 30_000):
                 guest.write(f"{SYSCTLS}/{name}_timeout_ms", str(ms))
         service = Service([b, c])
         clients = [Client(guest, peer.ipv4, serve(peer), pace_ms=400)
                    for guest, peer in ((a, b), (b, c), (c, a))]
         clients.append(Client(a, SERVICE, service.server, ["service"], pace_ms=400))
-        done = 0
+        await_routes(cluster, clients)
+        done = rounds = 0
         while done < faults:
-            wait_until(lambda: [client.rounds() for client in clients] and
-                       all(map(routes_work, cluster)), "all routes work")
-            rail = chance.randrange(2)
-            kinds = ["silence"] + ["adapter"] * (chance.random() < 0.2)
-            kinds += ["cable"] * (a.adapters[rail].fabric != "rxe")  # rxe would not recover
-            chosen = [(guest, FAULTS[kind]) for guest in cluster
-                      for kind in chance.sample(kinds, min(2, len(kinds)))]
-            chance.shuffle(chosen)
-            for guest, fault in chosen:
-                fault.begin(guest, guest.adapters[rail])
-                time.sleep(chance.random() / 10)
-            await_progress(clients)
-            for guest, fault in sorted(chosen, key=lambda its: its[1] is FAULTS["adapter"]):
-                fault.end(guest, guest.adapters[rail])
-            done += len(chosen)
+            t0 = time.time()
+            done += break_rail(cluster, chance.randrange(2), chance, clients)
+            t1 = time.time()
             service.restore()
-            if chance.random() < 0.1:
-                wait_until(lambda: all(map(routes_work, cluster)), "all routes work")
+            await_routes(cluster, clients)
+            t2 = time.time()
+            if chance.random() < 0.15:
                 service.move(a)
-                await_progress(clients)
+                await_progress(clients[-1:])
+                await_routes(cluster, clients)
                 done += 1
-            print(f"{done} faults", flush=True)
+            rounds += 1
+            print(f"{done} faults in {rounds} rounds", t1-t0, t2-t1, time.time()-t2, flush=True)
         finish(clients)
+        for name in "route_lost", "conn_reset", "conn_moved", "rdma_reissued", "send_rdma":
+            total = sum(guest.counters()[name] for guest in cluster)
+            print(name, total)
+            assert total, name

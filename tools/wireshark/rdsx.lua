@@ -145,7 +145,8 @@ local reply_to, reply_data = Field.new("infiniband.cm.rep.remotecommid"),
 			     Field.new("infiniband.cm.rep.private")
 local mpa_data = Field.new("iwarp_mpa.privatedata")
 
--- Filled in the first pass. A stream is one direction of a QP.
+-- Filled when a packet's fields are first seen, which with -2 is in the second pass. A stream is
+-- one direction of a QP.
 local streams, requests
 
 function rdsx.init()
@@ -449,7 +450,7 @@ end
 -- The stream called @key. It is made when @start, the beginning of a SEND, is a frame.
 local function find_stream(key, start)
 	if not streams[key] and start and (is_tuned(start) or is_legacy(start)) then
-		streams[key] = { parts = {}, whole = {}, owed = {}, left = {} }
+		streams[key] = { seen = {}, parts = {}, whole = {}, owed = {}, left = {} }
 	end
 	return streams[key]
 end
@@ -487,7 +488,8 @@ local function infiniband(tvb, pinfo, tree)
 	if not stream then
 		return false
 	end
-	if code <= SEND_LAST and not pinfo.visited then
+	if code <= SEND_LAST and not stream.seen[pinfo.number] then
+		stream.seen[pinfo.number] = true
 		stream.parts[number] = { first = starts, bytes = packet:bytes() }
 		if code == SEND_LAST then
 			stream.whole[number] = join(stream, number) or stream.whole[number]

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The client: a thread and a socket for each load, and the main thread to report. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -231,10 +230,10 @@ static bool all_moved_on(int count)
 	return true;
 }
 
-int ask(const char *local, const char *peer, char *names, int pace_ms, const char *report)
+int ask(const char *local, const char *peer, char *names, int pace_ms)
 {
-	int fd = CHECK_SYS(open(report, O_WRONLY | O_CREAT, 0644)), count = 0, caught = 0;
-	const struct timespec period = { .tv_nsec = 50000000 };
+	const struct timespec period = { .tv_nsec = (pace_ms < 200 ? 50 : 200) * 1000000 };
+	int count = 0, caught = 0;
 	unsigned int rounds = 0;
 	sigset_t signals;
 
@@ -248,18 +247,13 @@ int ask(const char *local, const char *peer, char *names, int pace_ms, const cha
 		start_client(count, name, local, peer);
 	}
 
-	for (bool first = true; caught != SIGTERM; first = false) {
-		char line[32];
-
+	setlinebuf(stdout);
+	puts("0 0");
+	while (caught != SIGTERM) {
 		if (caught == SIGUSR1)
 			longest_pause = 0;
-		rounds += all_moved_on(count);
-		sprintf(line, "%10u %10lld\n", rounds, longest_pause);
-		CHECK_SYS(pwrite(fd, line, strlen(line), 0));
-		if (first) {
-			puts("asking");
-			fflush(stdout);
-		}
+		if (all_moved_on(count))
+			printf("%u %lld\n", ++rounds, longest_pause);
 		caught = sigtimedwait(&signals, NULL, &period);
 	}
 	stopping = true;

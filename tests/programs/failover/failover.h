@@ -8,6 +8,7 @@
 
 #include "testlib.h"
 
+#define SERVICE_HOST	"192.0.2.200"	/* moves between nodes, which looks like a restart */
 #define FIRST_PORT	4700
 #define SOCKETS_MAX	16
 #define DEPTH		4
@@ -53,6 +54,6 @@ int open_watching(const char *host, uint16_t port, bool watch);
 void check_event(const struct rdsx_msg *msg);
 
 int serve(const char *local, int sockets);
-int ask(const char *local, const char *peer, char *loads, int pace_ms, const char *report);
+int ask(const char *local, const char *peer, char *loads, int pace_ms);
 
 #endif

@@ -4,10 +4,10 @@
  * repeated, late or wrong, on an operation that fails, and on a peer that is reported down.
  *
  *   failover serve LOCAL SOCKETS
- *   failover ask LOCAL PEER LOAD,... PACE_MS REPORT
+ *   failover ask LOCAL PEER LOAD,... PACE_MS
  *
- * Each LOAD has a socket: echo, once, lasting, atomic, ring or service. The file REPORT says how
- * often all of them have moved on, and the longest time in milliseconds that one had no reply.
+ * Each LOAD has a socket: echo, once, lasting, atomic, ring or service. Each time that all of them
+ * have moved on, a line says how often, and the longest time in milliseconds that one had no reply.
  * SIGUSR1 sets that to 0. SIGTERM makes the client wait for its replies and exit.
  */
 #include <stdlib.h>
@@ -62,16 +62,17 @@ void check_event(const struct rdsx_msg *msg)
 {
 	char peer[RDSX_ADDR_STRLEN];
 
-	if (msg->event.event != RDSX_EVENT_PEER_UP)
-		FAIL("%s: %s", rdsx_addr_format(&msg->peer, peer),
-		     rdsx_event_name(msg->event.event));
+	rdsx_addr_format(&msg->peer, peer);
+	if (msg->event.event != RDSX_EVENT_PEER_UP &&
+	    (msg->event.event != RDSX_EVENT_PEER_RESTARTED || strcmp(peer, SERVICE_HOST)))
+		FAIL("%s: %s", peer, rdsx_event_name(msg->event.event));
 }
 
 int main(int argc, char **argv)
 {
 	if (argc == 4 && !strcmp(argv[1], "serve"))
 		return serve(argv[2], atoi(argv[3]));
-	if (argc == 7 && !strcmp(argv[1], "ask"))
-		return ask(argv[2], argv[3], argv[4], atoi(argv[5]), argv[6]);
-	FAIL("usage: failover serve LOCAL SOCKETS | ask LOCAL PEER LOAD,... PACE_MS REPORT");
+	if (argc == 6 && !strcmp(argv[1], "ask"))
+		return ask(argv[2], argv[3], argv[4], atoi(argv[5]));
+	FAIL("usage: failover serve LOCAL SOCKETS | ask LOCAL PEER LOAD,... PACE_MS");
 }

@@ -55,9 +55,10 @@ void doctor_adapters(struct doctor *doctor)
 		finding_fix("load the adapter's driver, or add soft RoCE: %s",
 			    "\"rdma link add rxe0 type rxe netdev INTERFACE\"");
 	}
-	/* The port of an iWARP adapter may stay active without a link. */
+	/* An iWARP port may stay active without a link. IPoIB may have none on a sound port. */
 	for (size_t i = 0; i < ports->count; i++)
-		if (interface_read(record_text(&ports->rows[i], "interface")).no_carrier)
+		if (!record_is(&ports->rows[i], "fabric", "infiniband") &&
+		    interface_read(record_text(&ports->rows[i], "interface")).no_carrier)
 			record_set(&ports->rows[i], "state", "down");
 	for (size_t i = 0; i < ports->count; i++)
 		adapters_check_port(doctor, &ports->rows[i]);

@@ -21,7 +21,6 @@ static const struct check {
 	{ "subnet", doctor_subnet, .needs_rds = true },
 	{ "management", doctor_management, .needs_rds = true },
 	{ "mtu", doctor_mtu, .needs_rds = true },
-	{ "memlock", .run = doctor_memlock },
 	{ "limits", doctor_limits, .needs_rds = true },
 	{ "sockets", doctor_sockets, .needs_rds = true },
 	{ "path-mtu", doctor_path_mtu, .needs_rds = true, .needs_peer = true },
@@ -29,6 +28,7 @@ static const struct check {
 	{ "peer", doctor_peer, .needs_rds = true, .needs_peer = true },
 	{ "routes", doctor_routes, .needs_rds = true },
 	{ "connections", doctor_conns, .needs_rds = true },
+	{ "memlock", .run = doctor_memlock },
 };
 
 struct doctor_options {

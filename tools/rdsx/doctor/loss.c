@@ -59,15 +59,18 @@ static struct loss_rise loss_compare(const struct record *port, const struct rec
 	return rise;
 }
 
-/* Returns whether it made a finding. Retries alone may be for a peer that has died. */
+/* Returns whether it made a finding. Retries alone may be for a dead peer, unless it answers. */
 static bool loss_report_loss(struct doctor *doctor, const char *name, const struct loss_rise *rise)
 {
-	enum port_event event = rise->events[PORT_GAP] ? PORT_GAP : PORT_RETRY;
+	u64 gaps = rise->events[PORT_GAP], retries = rise->events[PORT_RETRY];
+	enum port_event event = gaps >= LOSS_FEW || (gaps && retries < LOSS_FEW) ? PORT_GAP :
+										   PORT_RETRY;
 	u64 lost = rise->events[event], packets = rise->events[PORT_PACKET];
 
 	if (event == PORT_RETRY && (lost < LOSS_FEW || (doctor_has_peer(doctor) && !doctor->rtt)))
 		return false;
-	if (event == PORT_GAP && lost >= LOSS_FEW && packets && lost * LOSS_ONE_IN >= packets) {
+	if ((event == PORT_GAP || doctor->rtt) && lost >= LOSS_FEW && packets &&
+	    lost * LOSS_ONE_IN >= packets) {
 		finding_problem(STATUS_PEER, "packet-loss",
 				"packets to or from %s are being lost: %s, in %llu packets", name,
 				rise->names[event], packets);
