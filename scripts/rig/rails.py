@@ -28,9 +28,9 @@ def flows_on(guest: Guest, adapter: Adapter) -> int:
                if route["route_local"] == adapter.ipv4)
 
 
-def routes_work(guest: Guest) -> bool:
-    """Whether it has routes, and each answers."""
-    states = {route["state"] for route in table(guest, "routes")}
+def routes_work(guest: Guest, lost: str = "") -> bool:
+    """Whether it has routes, and each answers. Those of an address that it has `lost` cannot."""
+    states = {route["state"] for route in table(guest, "routes") if route["local"] != lost}
     return bool(states) and states <= {"up", "recovering"}
 
 

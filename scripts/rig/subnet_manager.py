@@ -72,6 +72,10 @@ class SubnetManager:
     def resume(self) -> None:
         self._signal(signal.SIGCONT)
 
+    def sweep(self) -> None:
+        """It forgets a port that was silent during a sweep, and no trap tells of its return."""
+        self._signal(signal.SIGHUP)
+
     def log(self) -> str:
         return self._job.stdout if self._job else ""
 

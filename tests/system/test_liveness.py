@@ -193,6 +193,18 @@ def test_queued_rdma_fails_when_the_peer_restarts(pair: Pair) -> None:
         assert "status=3" in reader.wait().stdout
 
 
+@on("siw")
+def test_first_write_to_a_restarted_peer_awaits_its_ack(pair: Pair) -> None:
+    """An iWARP WRITE completes before the peer has seen it, and so before it is refused."""
+    a, b = pair
+    with fresh(pair), settings([a], flows=1):
+        ping(pair)
+        b.reload_module()
+        b.spawn(f"exec numbered_stream send {b.ipv4} {a.ipv4} {PORT} 0 1").wait_for("sent")
+        wait_until(lambda: a.counters()["recv_drop_no_sock"], "the new peer's datagram has come")
+        a.spawn(f"exec bad_key {a.ipv4} {b.ipv4}").wait_for("refused")
+
+
 @on("stock_mixed", also=("ib_mixed",))
 def test_intree_peer_hears_a_node_whose_clock_went_back(pair: Pair) -> None:
     a = pair.a

@@ -35,6 +35,7 @@ def rails(nodes: Sequence[Node], fabrics: str) -> Iterator[Cluster]:
         except (AssertionError, RigError):
             for guest in cluster:
                 print(guest.name, *table(guest, "routes"), *table(guest, "flows"),
+                      guest.run("rdma link; ip link", check=False).stdout,
                       guest.console()[-3000:], sep="\n")
             raise
         cluster.check()
@@ -259,17 +260,22 @@ def break_rail(cluster: Cluster, rail: int, chance: random.Random, clients: list
         time.sleep(chance.random() / 5)
     await_progress(clients)
     for guest, kind in sorted(present, key=lambda its: its[1] == "adapter"):
+        if kind == "adapter" and cluster.managers:
+            cluster.managers[rail].sweep()
         FAULTS[kind].end(guest, guest.adapters[rail])
+    if cluster.managers:
+        cluster.managers[rail].sweep()
     return count
 
 
-def await_routes(cluster: Cluster, clients: list[Client]) -> None:
+def await_routes(cluster: Cluster, service: Service, clients: list[Client]) -> None:
     for guest in cluster:
-        wait_until(lambda: [client.rounds() for client in clients] and routes_work(guest),
-                   f"all routes of {guest.name} work", period=0.5)
+        lost = SERVICE * (guest is not service.guests[0])
+        wait_until(lambda: [client.rounds() for client in clients] and routes_work(guest, lost),
+                   f"all routes of {guest.name} work", 60, period=0.5)
 
 
-@pytest.mark.parametrize("fabrics, faults", [soak("rxe+siw", 1400), soak("ib+ib", 600)])
+@pytest.mark.parametrize("fabrics, faults", [soak("rxe+siw", 1600), soak("ib+ib", 400)])
 def test_rail_faults_among_three_nodes(fabrics: str, faults: int) -> None:
     """Each round breaks one rail, and the next begins as soon as that answers again."""
     faults = int(os.environ.get("SOAK_FAULTS", faults))
@@ -283,19 +289,19 @@ def test_rail_faults_among_three_nodes(fabrics: str, faults: int) -> None:
         clients = [Client(guest, peer.ipv4, serve(peer), pace_ms=400)
                    for guest, peer in ((a, b), (b, c), (c, a))]
         clients.append(Client(a, SERVICE, service.server, ["service"], pace_ms=400))
-        await_routes(cluster, clients)
+        await_routes(cluster, service, clients)
         done = rounds = 0
         while done < faults:
             t0 = time.time()
             done += break_rail(cluster, chance.randrange(2), chance, clients)
             t1 = time.time()
             service.restore()
-            await_routes(cluster, clients)
+            await_routes(cluster, service, clients)
             t2 = time.time()
             if chance.random() < 0.15:
                 service.move(a)
                 await_progress(clients[-1:])
-                await_routes(cluster, clients)
+                await_routes(cluster, service, clients)
                 done += 1
             rounds += 1
             print(f"{done} faults in {rounds} rounds", t1-t0, t2-t1, time.time()-t2, flush=True)

@@ -225,6 +225,30 @@ static void bad_join_is_refused(struct kunit *test)
 	fake_finish(test);
 }
 
+/* The rail by which side 0 could tell of its second address fails first. */
+static void join_from_an_untold_address_is_taken(struct kunit *test)
+{
+	struct rdsx_addresses stale;
+	struct rdsx_routes *routes;
+
+	start_on_two_rails(test, 0);
+	routes = rdsx_conn_routes(b->conn);
+	spin_lock(&routes->lock);
+	stale = routes->theirs;
+	spin_unlock(&routes->lock);
+	stale.version += 100;
+	stale.rails.count = 1;
+	stale.rails.rails[1] = (struct rdsx_rail){};
+	rdsx_routes_learn(routes, READ_ONCE(b->conn->flows.peer.life), &stale);
+
+	fake_fabric_set_port(0, 0, false);
+	fake_fabric_break();
+	fake_send(test, 0, 1, 100, FAKE_ACK_NOW);
+	fake_drain(test);
+	fake_fabric_set_port(0, 0, true);
+	fake_finish(test);
+}
+
 static struct kunit_case rails_cases[] = {
 	KUNIT_CASE(flows_are_dealt_over_the_rails),
 	KUNIT_CASE(route_fails_one_way),
@@ -233,6 +257,7 @@ static struct kunit_case rails_cases[] = {
 	KUNIT_CASE(rails_fail_at_random),
 	KUNIT_CASE(flapping_rail_is_not_returned_to),
 	KUNIT_CASE(bad_join_is_refused),
+	KUNIT_CASE(join_from_an_untold_address_is_taken),
 	{}
 };
 

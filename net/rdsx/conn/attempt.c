@@ -132,7 +132,7 @@ void rdsx_attempt_shorten_deadline(struct rdsx_dialer *dialer)
 	unsigned long soon = jiffies + time - get_random_u32_below(time / 4 + 1);
 
 	dialer->short_deadline_set = true;
-	if (time_after_eq(jiffies, dialer->long_timeout_until) &&
+	if ((time_after_eq(jiffies, dialer->long_timeout_until) || rdsx_failover_hurries(dialer)) &&
 	    time_before(soon, dialer->deadline))
 		dialer->deadline = soon;
 }
@@ -325,9 +325,11 @@ static struct rdsx_cm_params rdsx_attempt_their_params(const struct rdsx_dialer 
 
 static bool rdsx_attempt_too_many_abandoned(const struct rdsx_dialer *dialer)
 {
+	/* Those on dead routes are not to hold up one on a route that has answered since. */
+	u32 most = RDSX_ABANDONED_MAX << rdsx_failover_heard_since(dialer, dialer->down_since);
 	struct rdsx_conn *conn = dialer->conn;
 
-	if (READ_ONCE(dialer->abandoned) >= RDSX_ABANDONED_MAX)
+	if (READ_ONCE(dialer->abandoned) >= most)
 		return true;
 	return !READ_ONCE(conn->reached) &&
 	       (atomic_read(&conn->laddr->net->budget.abandoned) >= RDSX_ABANDONED_UNREACHED_MAX ||

@@ -41,6 +41,7 @@ enum rdsx_dialer_news {
  * @via: the route of its link, or of the last
  * @failing_over: it has ended its last link to take another route, and the peer may not know why
  * @doubted: the route of its attempt has been made suspect
+ * @peer_answers: when its last link ended, some route had lately answered
  * @failures: how many attempts in a row have failed
  * @cut_short: how many have been ended for another route, since it was last up
  * @moves: how often it has moved for balance, and not got to where it belongs
@@ -51,6 +52,7 @@ struct rdsx_failover {
 	struct rdsx_conn_name via;
 	bool failing_over;
 	bool doubted;
+	bool peer_answers;
 	u8 failures;
 	u8 cut_short;
 	u8 moves;

@@ -12,6 +12,8 @@
 /* A flow that does not get to the route where it belongs tries again after up to 2^this seconds. */
 #define RDSX_MOVES_MAX		6
 #define RDSX_CUT_SHORT_MAX	5
+/* After this many failures in a row, a peer with several routes may be only slow. */
+#define RDSX_HURRIED_ATTEMPTS	3
 
 /* Sets &rdsx_failover.via for the next attempt. Returns the token that it needs, or 0. */
 u64 rdsx_failover_choose(struct rdsx_dialer *dialer)
@@ -89,8 +91,11 @@ void rdsx_failover_link_up(struct rdsx_dialer *dialer)
 void rdsx_failover_link_ended(struct rdsx_dialer *dialer, enum rdsx_failure why, bool asked_to_move)
 {
 	struct rdsx_routes *routes = rdsx_conn_routes(dialer->conn);
+	unsigned long lately = jiffies - rdsx_setting_jiffies(heartbeat_timeout_ms);
 	bool was_up = dialer->state == RDSX_CONN_UP;
 
+	/* Before its own route is marked down, since that may be the one that has answered. */
+	dialer->failover.peer_answers = rdsx_failover_heard_since(dialer, lately);
 	if (!routes || why == RDSX_FAIL_REPLACED || why == RDSX_FAIL_CLOSED ||
 	    why == RDSX_FAIL_IDLE)
 		return;
@@ -136,6 +141,12 @@ unsigned long rdsx_failover_allowance(const struct rdsx_dialer *dialer)
 	return routes ? 2 * rdsx_routes_lag(routes) : 0;
 }
 
+/* Whether a handshake that stalls is taken to have lost a packet, as it may on a flapping rail. */
+bool rdsx_failover_hurries(const struct rdsx_dialer *dialer)
+{
+	return rdsx_conn_routes(dialer->conn) && dialer->failover.failures < RDSX_HURRIED_ATTEMPTS;
+}
+
 /* In how many jiffies an attempt will have taken so long that its route is to be probed. */
 long rdsx_failover_until_doubt(const struct rdsx_dialer *dialer)
 {
@@ -160,13 +171,12 @@ bool rdsx_failover_has_new_route(const struct rdsx_dialer *dialer)
 	return outlived;
 }
 
-/* Whether the peer has lately answered on some route, so that one silent link is not its death. */
-bool rdsx_failover_peer_answers(const struct rdsx_dialer *dialer)
+/* Whether the peer has answered, since the jiffy @when, on a route that is still up. */
+bool rdsx_failover_heard_since(const struct rdsx_dialer *dialer, unsigned long when)
 {
 	struct rdsx_routes *routes = rdsx_conn_routes(dialer->conn);
 
-	return routes && rdsx_routes_heard_since(routes, jiffies -
-						 rdsx_setting_jiffies(heartbeat_timeout_ms));
+	return routes && rdsx_routes_heard_since(routes, when);
 }
 
 static void rdsx_failover_learn(struct rdsx_dialer *dialer, struct rdsx_addresses *theirs)

@@ -14,7 +14,8 @@ void rdsx_failover_follow_link(struct rdsx_dialer *dialer);
 unsigned long rdsx_failover_allowance(const struct rdsx_dialer *dialer);
 long rdsx_failover_until_doubt(const struct rdsx_dialer *dialer);
 bool rdsx_failover_has_new_route(const struct rdsx_dialer *dialer);
-bool rdsx_failover_peer_answers(const struct rdsx_dialer *dialer);
+bool rdsx_failover_hurries(const struct rdsx_dialer *dialer);
+bool rdsx_failover_heard_since(const struct rdsx_dialer *dialer, unsigned long when);
 
 /* Whether @a and @b are between the same two addresses. */
 static inline bool rdsx_same_route(const struct rdsx_conn_name *a, const struct rdsx_conn_name *b)

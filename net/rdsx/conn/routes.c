@@ -222,14 +222,27 @@ void rdsx_routes_unlearn(struct rdsx_routes *routes)
 	rdsx_routes_rebuild(routes, &routes->ours.rails, &before);
 }
 
-/* A probe may overtake the frame in which the peer tells of its address. */
-static bool rdsx_routes_accept(const struct rdsx_routes *routes, const struct rdsx_conn_name *via,
+/*
+ * A request may overtake the frame in which the peer tells of its address, or there may have been
+ * no link for that. The token vouches for the address, so a join adds it to the peer's rails.
+ */
+static bool rdsx_routes_accept(struct rdsx_routes *routes, const struct rdsx_conn_name *via,
 			       bool probe)
 {
 	int ours = rdsx_rails_find(&routes->ours.rails, &via->local);
+	struct rdsx_rails *theirs = &routes->theirs.rails, before = *theirs;
 
-	return rdsx_route_find(routes, via) >= 0 ||
-	       (probe && ours >= 0 && rdsx_rail_reaches(routes, ours, &via->peer));
+	if (rdsx_route_find(routes, via) >= 0)
+		return true;
+	if (ours < 0 || !rdsx_rail_reaches(routes, ours, &via->peer))
+		return false;
+	if (probe)
+		return true;
+	if (!routes->theirs.token || theirs->count == RDSX_RAILS_MAX)
+		return false;
+	theirs->rails[theirs->count++] = (struct rdsx_rail){ .ip = via->peer };
+	rdsx_routes_rebuild(routes, &routes->ours.rails, &before);
+	return true;
 }
 
 /*

@@ -5,7 +5,6 @@
  * up, for heartbeat_timeout_ms. A shorter break is not reported. A fenced peer is down at once.
  */
 #include "conn/attempt.h"
-#include "conn/failover.h"
 #include "conn/verdict.h"
 
 /* When a dialer that is trying for a link gives up on its own behalf. */
@@ -64,7 +63,7 @@ void rdsx_dialer_judge_peer(struct rdsx_dialer *dialer, bool was_up)
 {
 	bool trying = rdsx_dialer_is_trying(dialer), up = dialer->state == RDSX_CONN_UP, down;
 	bool silent = was_up && !up && dialer->last_failure == RDSX_FAIL_SILENT &&
-		      !rdsx_failover_peer_answers(dialer);
+		      !dialer->failover.peer_answers;
 	struct rdsx_conn *conn = dialer->conn;
 
 	if (up && was_up)

@@ -273,7 +273,7 @@ static bool rdsx_qp_needs_purge(const struct rdsx_qp *qp)
 
 	return qp->started && (qp->user.device->quirks & RDSX_QUIRK_PACKETS_HOLD_QP) &&
 	       (why == RDSX_FAIL_PORT_DOWN || why == RDSX_FAIL_ROUTE_DOWN ||
-		why == RDSX_FAIL_REPLACED);
+		why == RDSX_FAIL_REPLACED || why == RDSX_FAIL_DISCONNECTED);
 }
 
 static u32 rdsx_qp_close(struct rdsx_link *link)

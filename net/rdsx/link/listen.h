@@ -62,7 +62,7 @@ rdsx_scan_interface(struct net_device *dev, void *arg,
 	const struct in_ifaddr *ifa;
 	bool done = false;
 
-	if (dev->flags & IFF_LOOPBACK)
+	if (READ_ONCE(dev->flags) & IFF_LOOPBACK)
 		return false;
 	if (in_dev) {
 		in_dev_for_each_ifa_rcu(ifa, in_dev) {

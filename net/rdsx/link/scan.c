@@ -131,7 +131,7 @@ static int rdsx_scan_all(struct rdsx_rdma_net *rdma)
 static bool rdsx_scan_changes(struct rdsx_rdma_net *rdma, bool *news)
 {
 	bool all = atomic_xchg(&rdma->scan_all, 0), enough = !all && net_eq(rdma->net, &init_net);
-	unsigned int left = kfifo_len(&rdma->changed);
+	unsigned int left = data_race(kfifo_len(&rdma->changed)); /* more bring another run */
 	struct rdsx_listener *sample;
 	struct rdsx_ifaddr ifaddr;
 

@@ -63,6 +63,8 @@ rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body, u32 len)
 	rdsx_rdma_resolve(flow, ack, exact, hello.flags & RDSX_HELLO_BAD_ACCESS, &done);
 	session->ack = flow->rx.kept.ack;
 	session->last_sent = ack;
+	/* An ack from the peer's last life must not pass for that of the next WRITE. */
+	flow->tx.acked = ack;
 	session->tuned.peer_frame = min_t(u32, hello.max_frame, RDSX_BUF_SIZE);
 	session->max_frame = session->tuned.peer_frame;
 	session->tuned.hello_due |= !session->outgoing;
