@@ -202,7 +202,7 @@ def test_first_write_to_a_restarted_peer_awaits_its_ack(pair: Pair) -> None:
         b.reload_module()
         b.spawn(f"exec numbered_stream send {b.ipv4} {a.ipv4} {PORT} 0 1").wait_for("sent")
         wait_until(lambda: a.counters()["recv_drop_no_sock"], "the new peer's datagram has come")
-        a.spawn(f"exec bad_key {a.ipv4} {b.ipv4}").wait_for("refused")
+        a.spawn(f"exec bad_key {a.ipv4} {b.ipv4} iwarp").wait_for("refused")
 
 
 @on("stock_mixed", also=("ib_mixed",))

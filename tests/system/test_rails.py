@@ -67,7 +67,10 @@ def frames(guest: Guest) -> list[int]:
 @pytest.mark.parametrize("node, fabrics", [
     pytest.param(FAST, "rxe+siw", id="rxe+siw"),
     *(pytest.param(CHECKED, fabrics, id=f"checked-{fabrics}", marks=pytest.mark.extra)
-      for fabrics in ("rxe+rxe", "siw+siw", "ib+ib", "rxe", "siw"))])
+      for fabrics in ("rxe+rxe", "siw+siw", "ib+ib")),
+    # The debug kernel cannot route by source.
+    *(pytest.param(FAST, fabric, id=f"one-subnet-{fabric}", marks=pytest.mark.extra)
+      for fabric in ("rxe", "siw", "ib"))])
 def test_each_fault_on_each_rail(node: Node, fabrics: str) -> None:
     with rails([node, node], fabrics) as cluster:
         a, b = cluster
@@ -161,7 +164,6 @@ def test_older_peer_has_one_path(old: str) -> None:
                "rxe+rxe") as cluster:
         a, b = cluster
         if old == "release":
-            b.unload_module()
             release.load(b, release.build())
         before = frames(b)[1]
         b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")  # the in-tree module registers only on a QP

@@ -4,6 +4,7 @@
  * Only what its counters gain during the check is judged, since they may be years old.
  */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "alloc.h"
 #include "doctor.h"
@@ -17,6 +18,8 @@
 #define LOSS_FEW	3
 /* One loss in this many packets is a problem. */
 #define LOSS_ONE_IN	1000
+/* How often the pings are repeated, while too few losses have been seen to tell. */
+#define LOSS_REPEATS	4
 
 /* What a port's counters have gained. */
 struct loss_rise {
@@ -84,6 +87,12 @@ static bool loss_report_loss(struct doctor *doctor, const char *name, const stru
 	return true;
 }
 
+static void loss_free(struct loss_rise *rise)
+{
+	for (int event = 0; event < PORT_EVENTS; event++)
+		free(rise->names[event]);
+}
+
 static void loss_report(struct doctor *doctor, const struct record *port, struct loss_rise rise)
 {
 	char *name = alloc_printf("%s port %s", record_text(port, "device"),
@@ -107,9 +116,22 @@ static void loss_report(struct doctor *doctor, const struct record *port, struct
 		finding_ok("%s counts no loss or congestion", name);
 	else if (!found)
 		finding_skipped("the driver of %s has no counter of loss that is known", name);
-	for (int event = 0; event < PORT_EVENTS; event++)
-		free(rise.names[event]);
+	loss_free(&rise);
 	free(name);
+}
+
+static bool loss_is_unclear(const struct doctor *doctor, const struct records *before,
+			    const struct records *after)
+{
+	u64 most = 0;
+
+	for (size_t i = 0; i < doctor->adapters.count; i++) {
+		struct loss_rise rise = loss_compare(&doctor->adapters.rows[i], before, after);
+
+		most = MAX(most, MAX(rise.events[PORT_GAP], rise.events[PORT_RETRY]));
+		loss_free(&rise);
+	}
+	return most && most < LOSS_FEW;
 }
 
 static bool loss_may_have_traffic(struct doctor *doctor)
@@ -133,6 +155,13 @@ void doctor_loss(struct doctor *doctor)
 	else if (before.count && loss_may_have_traffic(doctor))
 		wait_until(NULL, 0, now_ns() + LOSS_WATCH);
 	loss_read(doctor, &after);
+	for (int left = LOSS_REPEATS; left && doctor->rtt; left--) {
+		if (!loss_is_unclear(doctor, &before, &after))
+			break;
+		doctor_flood(doctor);
+		records_free(&after);
+		loss_read(doctor, &after);
+	}
 
 	for (size_t i = 0; i < doctor->adapters.count; i++) {
 		const struct record *port = &doctor->adapters.rows[i];

@@ -56,10 +56,18 @@ static void peer_close(int fd)
 	close(fd);
 }
 
+void doctor_flood(struct doctor *doctor)
+{
+	u64 deadline = now_ns() + doctor->timeout;
+
+	for (int i = 0; i < PEER_PINGS && now_ns() < deadline && !error_status(); i++)
+		peer_ping(doctor, doctor->fd, PEER_PING_GAP);
+	/* A slow peer may have left the send buffer full. */
+	error_clear();
+}
+
 void doctor_ping(struct doctor *doctor)
 {
-	u64 deadline;
-
 	/* doctor_peer() says why. */
 	if (!doctor->local.sa.sa_family || sock_probe(&doctor->local, 0)) {
 		error_clear();
@@ -74,11 +82,7 @@ void doctor_ping(struct doctor *doctor)
 	if (!doctor->rtt)
 		return;
 	doctor->rtt = peer_ping(doctor, doctor->fd, doctor->timeout) ?: doctor->rtt;
-	deadline = now_ns() + doctor->timeout;
-	for (int i = 0; i < PEER_PINGS && now_ns() < deadline && !error_status(); i++)
-		peer_ping(doctor, doctor->fd, PEER_PING_GAP);
-	/* A slow peer may have left the send buffer full. */
-	error_clear();
+	doctor_flood(doctor);
 }
 
 /* The service level that the cached paths have for the TOS; 0 if there are none. */
