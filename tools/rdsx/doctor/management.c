@@ -2,6 +2,7 @@
 /* Does an active port have what a new connection needs: its partition, an SA, a management QP? */
 #include <errno.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -58,9 +59,19 @@ static bool management_has_pkey(const struct record *port, unsigned long pkey)
 	}
 }
 
+/* An IPoIB interface that "ip link add" made has no file for it, but its broadcast address does. */
+static unsigned long management_pkey(const char *name)
+{
+	unsigned int high, low;
+
+	if (sscanf(file_read(NET "%s/broadcast", name).text, "%*24c%x:%x", &high, &low) != 2)
+		return 0;
+	return high << 8 | low;
+}
+
 static void management_check_partition(struct doctor *doctor, const char *name)
 {
-	unsigned long pkey = strtoul(file_read(NET "%s/pkey", name).text, NULL, 0);
+	unsigned long pkey = management_pkey(name);
 	const struct record *port = management_ib_port(doctor, name);
 
 	if (!port || interface_read(name).switched_off)
@@ -82,7 +93,7 @@ void doctor_partitions(struct doctor *doctor)
 {
 	glob_t files = {};
 
-	glob(NET "*/pkey", 0, NULL, &files);
+	glob(NET "*/broadcast", 0, NULL, &files);
 	for (size_t i = 0; i < files.gl_pathc; i++) {
 		const char *start = files.gl_pathv[i] + strlen(NET);
 		char *name = alloc_printf("%.*s", (int)strcspn(start, "/"), start);
