@@ -26,7 +26,7 @@ TRACE_IDIOMS = ("COMPLEX_MACRO", "OPEN_ENDED_LINE", "PARENTHESIS_ALIGNMENT")
 
 # These have a macro that must name an argument twice: a loop's variable, or a struct's member.
 REUSE_A_NAME = ("net/rdsx/flow/set.h", "net/rdsx/mr/mr.h", "tests/fuzz/kernel/compat.h",
-                "tools/rdsx/node/objects.c")
+                "tools/rdsx/node/objects.c", "net/rdsx/compat.h")
 
 # These turn the list of counters into tables, by macros that each make or leave out one entry.
 EXPAND_A_LIST = ("net/rdsx/counters.c", "net/rdsx/counters.h")

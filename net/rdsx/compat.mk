@@ -13,15 +13,30 @@ rdsx-open := (
 
 rdsx-features := \
 	$(call rdsx-probe,CONST_CTL_TABLE,linux/sysctl.h,proc_handler$(rdsx-open)const) \
+	$(call rdsx-probe,DRIVER_ERDMA,rdma/ib_user_ioctl_verbs.h,RDMA_DRIVER_ERDMA) \
+	$(call rdsx-probe,DRIVER_IRDMA,rdma/ib_user_ioctl_verbs.h,RDMA_DRIVER_IRDMA) \
+	$(call rdsx-probe,GET_RANDOM_U32_BELOW,linux/random.h,get_random_u32_below) \
+	$(call rdsx-probe,GET_RANDOM_U8,linux/random.h,get_random_u8) \
 	$(call rdsx-probe,HRTIMER_SETUP,linux/hrtimer.h,hrtimer_setup$(rdsx-open)) \
 	$(call rdsx-probe,ITER_IOV_ADDR,linux/uio.h,iter_iov_addr) \
+	$(call rdsx-probe,ITER_UBUF,linux/uio.h,user_backed_iter) \
+	$(call rdsx-probe,KMAP_LOCAL,linux/highmem.h,kmap_local_page) \
 	$(call rdsx-probe,LINUX_UNALIGNED_H,linux/unaligned.h,get_unaligned) \
 	$(call rdsx-probe,LIST_COUNT_NODES,linux/list.h,list_count_nodes) \
+	$(call rdsx-probe,LLIST_PLAIN_ADD,linux/llist.h,__llist_add$(rdsx-open)) \
+	$(call rdsx-probe,LLIST_PLAIN_DEL_ALL,linux/llist.h,__llist_del_all$(rdsx-open)) \
+	$(call rdsx-probe,MIN_RNR_TIMER,rdma/rdma_cm.h,rdma_set_min_rnr_timer) \
+	$(call rdsx-probe,NDISC_NS_CREATE,net/ndisc.h,ndisc_ns_create) \
+	$(call rdsx-probe,PER_CPU_FW_ALLOC,net/sock.h,per_cpu_fw_alloc) \
+	$(call rdsx-probe,RB_FIND,linux/rbtree.h,rb_find$(rdsx-open)) \
 	$(call rdsx-probe,RDMA_DELLINK,rdma/rdma_netlink.h,dellink) \
+	$(call rdsx-probe,SA_COUNT,rdma/ib_sa.h,num_prs) \
 	$(call rdsx-probe,SA_UNSIGNED_COUNT,rdma/ib_sa.h,unsigned int num_prs) \
 	$(call rdsx-probe,SHRINKER_ALLOC,linux/shrinker.h,shrinker_alloc) \
+	$(call rdsx-probe,SHRINKER_NAME,linux/shrinker.h,const char *fmt) \
 	$(call rdsx-probe,SIZED_SYSCTL,net/net_namespace.h,register_net_sysctl_sz) \
 	$(call rdsx-probe,SOCKADDR_UNSIZED,linux/net.h,sockaddr_unsized) \
 	$(call rdsx-probe,TIMER_CONTAINER_OF,linux/timer.h,timer_container_of)
 
 ccflags-y += $(rdsx-features)
+ccflags-y += $(if $(filter -std=gnu89,$(KBUILD_CFLAGS)),-std=gnu11)

@@ -101,6 +101,7 @@ class ForeignSuite(Suite):
 
 
 SYSTEM = Suite()
+BULLSEYE = ForeignSuite("bullseye")
 BACKPORTS = ForeignSuite("trixie-backports")
 
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from . import apt, host, kernels
+from . import host, kernels
 from .errors import BuildError
 from .kernels import Kernel
 
@@ -34,7 +34,8 @@ def _sources(kernel: Kernel) -> Path:
     with host.locked(kept):
         if not kept.exists():
             with tempfile.TemporaryDirectory(dir=kernel.folder) as work:
-                kernels.unpack_source(apt.SYSTEM, package, Path(work), f"{package}/{SOURCES}")
+                suite, _ = kernels.STOCK[kernel.name]
+                kernels.unpack_source(suite, package, Path(work), f"{package}/{SOURCES}")
                 Path(work, package, SOURCES).rename(kept)
     return kept
 

@@ -15,7 +15,9 @@ from pathlib import Path
 from . import apt, host
 from .errors import BuildError
 
-STOCK = {"6.1": "amd64", "6.12": "6.12-amd64"}  # suffixes of Debian's metapackages
+# The suite of each, and the suffix of its metapackages.
+STOCK = {"5.10": (apt.BULLSEYE, "amd64"), "6.1": (apt.SYSTEM, "amd64"),
+         "6.12": (apt.SYSTEM, "6.12-amd64")}
 DEBUG_CONFIG = Path(__file__).with_name("debug.config")
 PATCHES = Path(__file__).with_name("patches")
 CHECKERS = ("CONFIG_KASAN", "CONFIG_PROVE_LOCKING", "CONFIG_LOCK_STAT", "CONFIG_DEBUG_KMEMLEAK",
@@ -93,6 +95,8 @@ class Kernel:
     @property
     def make_flags(self) -> tuple[str, ...]:
         """What kbuild needs to build for it."""
+        if self.name == "5.10":
+            return ("CC=gcc",)  # Debian 12 lacks the one that built it
         if self.name not in TRIPLETS:
             return ()
         triplet = TRIPLETS[self.name]
@@ -118,9 +122,10 @@ def get(name: str) -> Kernel:
                                     lambda folder: _build(name, folder)))
     if name not in STOCK:
         raise BuildError(f"no kernel '{name}': choose from {', '.join(NAMES)}")
+    suite, suffix = STOCK[name]
     return Kernel(name, _cached(f"stock-{name}-{host.digest(' '.join(sorted(STOCK_MODULES)))}",
-                                lambda: apt.SYSTEM.version(f"linux-image-{STOCK[name]}"),
-                                lambda folder: _fetch_stock(STOCK[name], folder)))
+                                lambda: suite.version(f"linux-image-{suffix}"),
+                                lambda folder: _fetch_stock(suite, suffix, folder)))
 
 
 def ppc64le_headers() -> Kernel:
@@ -167,7 +172,8 @@ def _fetch_headers(suite: apt.Suite, suffix: str, folder: Path) -> str:
     headers, root = f"linux-headers-{release}", folder / "root"
 
     suite.unpack([headers, *suite.depends(headers, "linux-headers-")], root)
-    apt.SYSTEM.unpack(suite.depends(headers, "linux-kbuild-"), root)
+    tools = suite if suite is apt.BULLSEYE else apt.SYSTEM  # they run on this machine
+    tools.unpack(suite.depends(headers, "linux-kbuild-"), root)
     build = root / "usr/src" / headers
     makefile = build / "Makefile"
     makefile.write_text(makefile.read_text().replace(" /usr/src/", f" {root}/usr/src/"))
@@ -175,9 +181,9 @@ def _fetch_headers(suite: apt.Suite, suffix: str, folder: Path) -> str:
     return release
 
 
-def _fetch_stock(suffix: str, folder: Path) -> str:
-    release, unpacked = _fetch_headers(apt.SYSTEM, suffix, folder), folder / "image"
-    apt.SYSTEM.unpack([f"linux-image-{release}"], unpacked)
+def _fetch_stock(suite: apt.Suite, suffix: str, folder: Path) -> str:
+    release, unpacked = _fetch_headers(suite, suffix, folder), folder / "image"
+    suite.unpack([f"linux-image-{release}"], unpacked)
     (unpacked / "boot" / f"vmlinuz-{release}").rename(folder / "vmlinuz")
     _keep_modules(unpacked, folder / "modules")
     shutil.rmtree(unpacked)

@@ -19,6 +19,7 @@ int __rdsx_violation(enum rdsx_rule rule, const char *format, ...)
 {
 	static DEFINE_RATELIMIT_STATE(limit, 5 * HZ, 100);
 	struct va_format detail = { .fmt = format };
+	static atomic_t dumped;
 	va_list args;
 
 	atomic_inc(&rdsx_violations[rule]);
@@ -29,6 +30,7 @@ int __rdsx_violation(enum rdsx_rule rule, const char *format, ...)
 	detail.va = &args;
 	pr_err("BUG: strict adapter: %s: %pV\n", rdsx_rule_names[rule], &detail);
 	va_end(args);
-	DO_ONCE_LITE(dump_stack);
+	if (!atomic_xchg(&dumped, 1))
+		dump_stack();
 	return -EINVAL;
 }

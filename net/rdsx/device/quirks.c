@@ -63,7 +63,7 @@ static u32 rdsx_driver_quirks(enum rdma_driver_id driver)
  * No attribute says how much inline data a driver takes, and some log an error when asked for more.
  * Those that can take more than this say so as they make a QP.
  */
-static u32 rdsx_driver_max_inline(enum rdma_driver_id driver, bool iwarp)
+static u32 rdsx_driver_max_inline(u32 driver, bool iwarp)
 {
 	switch (driver) {
 	case RDMA_DRIVER_IRDMA:

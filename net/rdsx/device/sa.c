@@ -12,19 +12,21 @@
 			 IB_SA_PATH_REC_SERVICE_ID | IB_SA_PATH_REC_QOS_CLASS)
 
 /* A resolver in user space may add records for one direction only. */
-static void rdsx_sa_answered(int err, struct sa_path_rec *records, rdsx_sa_count_t count,
-			     void *context)
+static void rdsx_sa_take(int err, struct sa_path_rec *records, u32 count,
+			 struct rdsx_sa_query *query)
 {
-	struct rdsx_sa_query *query = context;
-
 	for (; !err && count; count--, records++) {
-		if (!records->flags || (records->flags & IB_PATH_GMP)) {
+		u32 flags = rdsx_sa_record_flags(records);
+
+		if (!flags || (flags & IB_PATH_GMP)) {
 			query->done(query, 0, records);
 			return;
 		}
 	}
 	query->done(query, err ?: -EINVAL, NULL);
 }
+
+RDSX_DEFINE_SA_CALLBACK(rdsx_sa_answered, rdsx_sa_take)
 
 static int rdsx_sa_ask(struct rdsx_sa *sa, struct rdsx_sa_query *query)
 {

@@ -35,7 +35,6 @@ static struct proto rdsx_proto = {
 	.name			= "RDS",
 	.obj_size		= sizeof(struct rdsx_sock),
 	.memory_allocated	= &rdsx_memory_allocated,
-	.per_cpu_fw_alloc	= &rdsx_memory_per_cpu,
 	.sysctl_mem		= rdsx_memory_limits,
 	.sysctl_rmem		= &rdsx_memory_minimum,
 	.sysctl_wmem		= &rdsx_memory_minimum,
@@ -244,6 +243,7 @@ int __init rdsx_sockets_init(void)
 	if (err)
 		return err;
 	rdsx_family_unregister();
+	rdsx_proto_set_fw_alloc(&rdsx_proto, &rdsx_memory_per_cpu);
 	return proto_register(&rdsx_proto, 1);
 }
 
