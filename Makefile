@@ -137,7 +137,7 @@ fuzz:
 	@$(PYTHON) -m scripts.fuzz $(FUZZ_SECONDS)
 
 shell:
-	@scripts/install-deps shell $(ib_deps) $(if $(filter 6.1 6.12,$(KERNEL)),,kernel)
+	@scripts/install-deps shell $(ib_deps) $(if $(filter 5.10 6.1 6.12,$(KERNEL)),,kernel)
 	@scripts/rig-run --kernel $(KERNEL) --fabric $(fabric) --module $(MODULE) --shell
 
 bench:
@@ -171,7 +171,7 @@ help:
 	@echo 'make demo        ping and stress between two QEMU guests'
 	@echo 'make check       a verdict in about two minutes: KUnit and the main cases'
 	@echo 'make test        run the unit and system tests; T=<words or node id> chooses some;'
-	@echo '                 KERNEL=debug|6.1|6.12|7.3 PROFILE=mlx5|mlx4|bnxt_re|irdma|cxgb4|erdma'
+	@echo '                 KERNEL=debug|5.10|6.1|6.12|7.3 PROFILE=mlx5|mlx4|bnxt_re|irdma|cxgb4|erdma'
 	@echo 'make soak        run the long tests; KERNEL=kcsan looks for data races'
 	@echo 'make test-cross  build for ppc64le, and test an arm64 guest with 64 KiB pages'
 	@echo 'make test-hardware A=HOST B=HOST  tests and a benchmark on two real nodes'

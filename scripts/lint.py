@@ -79,13 +79,21 @@ def compiler() -> str:
 
     The debug kernel stands for 6.12, and adds the strict adapter and the unit tests.
     """
+    # Holds an empty file for each kernel and version of the module that were found clean.
+    passed = host.BUILDS / "compiler"
+    passed.mkdir(parents=True, exist_ok=True)
     found = []
-    for kernel, flags in ((kernels.get("debug"), Node().build_flags), (kernels.get("6.1"), ()),
-                          (kernels.headers("7.3"), ())):
+    for kernel, flags in ((kernels.get("debug"), Node().build_flags), (kernels.get("5.10"), ()),
+                          (kernels.get("6.1"), ()), (kernels.headers("7.3"), ())):
+        stamp = passed / host.digest(repr((kernel.folder.name, flags, kbuild.rdsx_digest())))
+        if stamp.exists():
+            continue
         try:
             warnings = kbuild.build_rdsx(kernel, *flags, sparse=bool(flags)).warnings
         except BuildError as error:
             warnings = [str(error)]
+        if not warnings:
+            stamp.touch()
         found += [f"{kernel.name}: {line}" for line in warnings]
     return "\n".join(found)
 

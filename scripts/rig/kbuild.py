@@ -38,6 +38,12 @@ def build_rdsx(kernel: Kernel, *flags: str, sparse: bool = False) -> Built:
     return build("rdsx", host.CHECKOUT, RDSX_SOURCES, kernel, ("W=1", *flags), sparse)
 
 
+def rdsx_digest() -> str:
+    """Of all the sources of the module, and of how they are built."""
+    names = sorted({*_sources(host.CHECKOUT, RDSX_SOURCES), "scripts/rig/kbuild.py"})
+    return host.digest(repr([(name, (host.CHECKOUT / name).read_bytes()) for name in names]))
+
+
 def build(name: str, top: Path, parts: Iterable[str], kernel: Kernel,
           flags: Sequence[str] = (), sparse: bool = False) -> Built:
     """Build `name`.ko from the files and folders `parts` under `top`."""

@@ -122,7 +122,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     # One worker runs all the tests that share guests, or else those of one file.
     item.add_marker(pytest.mark.xdist_group(name or item.path.stem))
     if name and SETUPS[name].nodes[0] is OURS and (
-            SETUPS[name].fabric != "ib" or OURS.kernel not in ("6.1", "7.3")):
+            SETUPS[name].fabric != "ib" or OURS.kernel not in ("5.10", "6.1", "7.3")):
         item.add_marker("follows_kernel")
 
 

@@ -294,19 +294,16 @@ def test_rail_faults_among_three_nodes(fabrics: str, faults: int) -> None:
         await_routes(cluster, service, clients)
         done = rounds = 0
         while done < faults:
-            t0 = time.time()
             done += break_rail(cluster, chance.randrange(2), chance, clients)
-            t1 = time.time()
             service.restore()
             await_routes(cluster, service, clients)
-            t2 = time.time()
             if chance.random() < 0.15:
                 service.move(a)
                 await_progress(clients[-1:])
                 await_routes(cluster, service, clients)
                 done += 1
             rounds += 1
-            print(f"{done} faults in {rounds} rounds", t1-t0, t2-t1, time.time()-t2, flush=True)
+            print(f"{done} faults in {rounds} rounds", flush=True)
         finish(clients)
         for name in "route_lost", "conn_reset", "conn_moved", "rdma_reissued", "send_rdma":
             total = sum(guest.counters()[name] for guest in cluster)

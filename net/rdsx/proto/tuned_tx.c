@@ -201,9 +201,9 @@ static u8 rdsx_tuned_next_close_type(struct rdsx_flow *flow)
 }
 
 /*
- * The frame for an ack that has no control credit, or 0. On iWARP the status of each WRITE waits for
- * an ack, and there are control credits for only three in a round trip. So further ones go with a
- * separator, unless a lower number has yet to be sent again.
+ * The frame for an ack that has no control credit, or 0. On iWARP the status of each WRITE waits
+ * for an ack, and there are control credits for only three in a round trip. So further ones go with
+ * a separator, unless a lower number has yet to be sent again.
  */
 static noinline u8 rdsx_tuned_spare_ack_type(struct rdsx_flow *flow)
 {

@@ -4,6 +4,7 @@
 #define _RDSX_SOCKET_SOCK_H
 
 #include <linux/rdsx.h>
+#include <net/net_namespace.h>
 #include <net/netns/generic.h>
 #include <net/compat.h>
 #include <net/sock.h>
