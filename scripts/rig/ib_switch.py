@@ -65,6 +65,11 @@ class InfinibandSwitch(Switch):
     def link_changed(self, port: Port) -> None:
         self._train(port, False)
 
+    def retrain(self, port: Port) -> None:
+        """For a guest whose signal may be lost, or that may have missed a short loss of link."""
+        with self._lock:
+            self._train(port, True)
+
     def forward(self, port: Port, frame: bytes) -> None:
         if frame[12:14] != ETHERNET[12:] or len(frame) <= BTH:
             return

@@ -10,6 +10,7 @@ from .adapter import Adapter, ip
 from .cluster import SUBNETS, Cluster, boot_cluster
 from .errors import CommandError
 from .guest import DEBUGFS, MODULE_SECONDS, SYSCTLS, Guest
+from .ib_switch import InfinibandSwitch
 from .job import Job
 from .node import Node
 from .wait import wait_until
@@ -89,6 +90,8 @@ def _create(guest: Guest, adapter: Adapter) -> None:
 def _plug(guest: Guest, adapter: Adapter) -> None:
     """rxe's management QP may have died, by sending as the carrier went. So rxe is made anew."""
     guest.plug_cable(adapter)
+    if isinstance(adapter.port.switch, InfinibandSwitch):
+        adapter.port.switch.retrain(adapter.port)
     if adapter.fabric == "rxe":
         _delete(guest, adapter)
         _create(guest, adapter)
