@@ -11,6 +11,7 @@
 #include "failover.h"
 
 #define SERVICE_PATIENCE_MS	500
+#define SERVICE_WINDOW		4096
 
 /* A region has pages of its own, since a bounce buffer is synced whole. */
 struct slot {
@@ -36,6 +37,7 @@ struct client {
 	uint32_t sent;
 	atomic_uint answered;
 	atomic_llong answered_at;
+	bool awaited[SERVICE_WINDOW];	/* by number: no reply has come */
 };
 
 static const struct load loads[] = {
@@ -80,6 +82,7 @@ static void request(struct client *client)
 	uint32_t len;
 
 	*header = (struct header){ client->id, client->sent++, kind, false };
+	client->awaited[header->number % SERVICE_WINDOW] = true;
 	len = block_len(header);
 	if (kind == WRITE_ONCE || kind == WRITE_LASTING)
 		memset(block, 0, len);
@@ -146,9 +149,10 @@ static void take_reply(struct client *client, const struct datagram *reply)
 	long long now = now_ms(), pause = now - client->answered_at;
 
 	CHECK_EQ(header->client, client->id);
-	if (header->kind == ECHO_SERVICE)
-		CHECK(header->number >= client->answered && header->number < client->sent);
-	else
+	CHECK(header->number < client->sent && client->awaited[header->number % SERVICE_WINDOW]);
+	client->awaited[header->number % SERVICE_WINDOW] = false;
+	/* A reply may wait on a node while the service's address is elsewhere. */
+	if (header->kind != ECHO_SERVICE)
 		CHECK_EQ(header->number, client->answered);
 	if (header->kind == ECHO || header->kind == ECHO_SERVICE)
 		block_check(reply->block, header);
@@ -159,7 +163,8 @@ static void take_reply(struct client *client, const struct datagram *reply)
 	if (client->answered && pause > longest_pause)
 		longest_pause = pause;
 	client->answered_at = now;
-	client->answered = header->number + 1;
+	if (header->number >= client->answered)
+		client->answered = header->number + 1;
 }
 
 static void *run_client(void *arg)
