@@ -2,6 +2,7 @@
 """The module builds cleanly for Debian's stock kernels, and works on them."""
 
 import pytest
+from fabrics import extra
 
 from scripts.rig import Node, boot_pair, kbuild, kernels, wait_until
 
@@ -12,8 +13,9 @@ def test_builds_without_warnings(kernel: str) -> None:
     assert built.module.startswith(b"\x7fELF") and not built.warnings
 
 
-def test_load_traffic_and_unload_on_stock_kernels() -> None:
-    with boot_pair(Node("6.1"), Node("6.12")) as pair:
+@pytest.mark.parametrize("old", ["6.1", extra("5.10")])
+def test_load_traffic_and_unload_on_stock_kernels(old: str) -> None:
+    with boot_pair(Node(old), Node("6.12")) as pair:
         a, b = pair
         for guest in pair:
             assert guest.run("uname -r").stdout.startswith(f"{guest.node.kernel}.")

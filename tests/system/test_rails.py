@@ -277,6 +277,7 @@ def await_routes(cluster: Cluster, service: Service, clients: list[Client]) -> N
                    f"all routes of {guest.name} work", 60, period=0.5)
 
 
+@pytest.mark.follows_kernel
 @pytest.mark.parametrize("fabrics, faults", [soak("rxe+siw", 1600), soak("ib+ib", 400)])
 def test_rail_faults_among_three_nodes(fabrics: str, faults: int) -> None:
     """Each round breaks one rail, and the next begins as soon as that answers again."""
