@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Heartbeats, peer events, handshake deadlines, ports that go down, and peers that change."""
 
+import re
 import signal
 import time
 
@@ -50,10 +51,18 @@ def test_events_of_a_silent_and_restarted_peer(pair: Pair) -> None:
         wait_until(lambda: a.conns()[0]["state"] == "up", "the link is up")
         begun = a.counters()["send_failed_peer_restart"]
         assert begun > 0
-        watcher.wait_for(f"restarted\nfailed:1+{begun}\n")
+
+        def events() -> list[str]:
+            """Failed sends share an event only while that is unread, so each gets a word here."""
+            def apart(run: re.Match[str]) -> str:
+                return " ".join(f"failed:{int(run[1]) + nth}" for nth in range(int(run[2])))
+
+            return re.sub(r"failed:(\d+)\+(\d+)", apart, watcher.stdout).split()
+
+        wait_until(lambda: f"failed:{begun}" in events(), "the last failure is reported", 60)
         watcher.kill()
-        assert watcher.wait(check=False).stdout.split() == [
-            "sent", "up", "down", "up", "sent", "restarted", f"failed:1+{begun}"]
+        assert events() == ["sent", "up", "down", "up", "sent", "restarted",
+                            *(f"failed:{1 + nth}" for nth in range(begun))]
 
 
 @on("siw")

@@ -10,6 +10,7 @@ from command import start_stress
 from fabrics import on
 from profiles import fitting
 from regions import rise, wait_idle, watched
+from test_delivery import restart
 from test_foreign import Release, each_release
 
 from scripts.rig import FABRICS, Pair, wait_until
@@ -36,6 +37,7 @@ VARIANTS = [
     pytest.param("frmr", SOAK_SECONDS, marks=pytest.mark.soak),
 ])
 def test_verified_run_leaves_nothing(pair: Pair, mode: str, seconds: int) -> None:
+    restart(pair)  # regions that earlier tests have retired would take a minute to go
     pair.a.run(f"rdsx ping -c 1 {pair.b.ipv4}")
     with watched(pair, mr_mode=mode):
         before = [guest.counters() for guest in pair]

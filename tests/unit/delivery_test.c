@@ -210,6 +210,29 @@ static void acked_message_waits_for_its_completion(struct kunit *test)
 	fake_finish(test);
 }
 
+static void datagram_does_not_wait_for_a_late_completion(struct kunit *test)
+{
+	struct rdsx_flow *flow;
+	u32 period;
+	u64 acked;
+
+	fake_start_connected(test);
+	flow = &a->conn->first.flow;
+	acked = flow->tx.acked;
+	fake_fabric.sides[0].completions_held = true;
+	fake_send(test, 0, 1, 5000, FAKE_ACK_NOW);
+	fake_run_until(test, flow->tx.acked > acked && flow->tx.acked == flow->session.last_sent);
+
+	/* Had it been held, it would either wait still, or the cork's timer would have run. */
+	period = READ_ONCE(flow->cork.period_ns);
+	fake_send(test, 0, 1, 64, 0);
+	KUNIT_EXPECT_EQ(test, READ_ONCE(flow->tx.backlog), 0);
+	KUNIT_EXPECT_EQ(test, READ_ONCE(flow->cork.period_ns), period);
+
+	fake_fabric.sides[0].completions_held = false;
+	fake_finish(test);
+}
+
 /* The peer comes back in the protocol of the parameter. */
 static void peer_restart_fails_what_was_begun(struct kunit *test)
 {
@@ -316,6 +339,7 @@ static struct kunit_case delivery_cases[] = {
 	KUNIT_CASE_PARAM(largest_datagram_survives_a_cut, fake_protocols),
 	KUNIT_CASE_PARAM(lost_acks_bring_no_duplicates, fake_protocols),
 	KUNIT_CASE_PARAM(acked_message_waits_for_its_completion, fake_protocols),
+	KUNIT_CASE_PARAM(datagram_does_not_wait_for_a_late_completion, fake_protocols),
 	KUNIT_CASE_PARAM(peer_restart_fails_what_was_begun, fake_protocols),
 	KUNIT_CASE_PARAM(restarted_sender_is_heard, fake_protocols),
 	KUNIT_CASE_PARAM(cancel_takes_back_one_port, fake_protocols),

@@ -5,7 +5,8 @@
  * A sender posts from its own context. Less than a full frame is held back in
  * two cases only, each of which is sure to end:
  *  - the program has announced more (sendmmsg): until its last message, or the timer;
- *  - a signalled SEND is in flight: until that completes, or the senders pause (cork.c).
+ *  - a signalled SEND is in flight, and the peer has yet to acknowledge something: until that
+ *    completes, or the senders pause (cork.c).
  * A frame that follows unacknowledged ones is signalled, so a stream packs
  * itself, while request and reply pay for no completion and wait for none.
  */
@@ -26,6 +27,12 @@ enum rdsx_push {
 static u32 rdsx_tx_mark(const struct rdsx_flow *flow)
 {
 	return flow->tx.next_seq + flow->tx.backlog;
+}
+
+/* A reply can overtake the completion of its request, and the next request is not to wait then. */
+static bool rdsx_tx_may_hold(const struct rdsx_flow *flow)
+{
+	return rdsx_link_busy(flow->link) && flow->tx.acked < flow->session.last_sent;
 }
 
 static void rdsx_tx_cork(struct rdsx_flow *flow)
@@ -75,7 +82,7 @@ static void rdsx_tx_transmit(struct rdsx_flow *flow, enum rdsx_push push)
 
 	session->signal = false;
 	session->corked = false;
-	timed = flow->proto->transmit(flow, push == RDSX_PUSH_IF_IDLE ? rdsx_link_busy(link) :
+	timed = flow->proto->transmit(flow, push == RDSX_PUSH_IF_IDLE ? rdsx_tx_may_hold(flow) :
 									 push == RDSX_PUSH_FULL);
 	link->ops->post(link, session->signal);
 	if (session->corked && push == RDSX_PUSH_IF_IDLE)
@@ -176,7 +183,7 @@ static __always_inline bool rdsx_tx_try_lone(struct rdsx_flow *flow, struct rdsx
 	if (tx->backlog || message->nr_spans || message->req || !message->envelope.from_port ||
 	    !session->live || session->sending || session->hb.timing_due || tx->peer_down ||
 	    flow->congested_words || tx->unacked >= RDSX_UNACKED_MAX ||
-	    rdsx_stage_first(flow, RDSX_RESEND) || rdsx_link_busy(flow->link))
+	    rdsx_stage_first(flow, RDSX_RESEND) || rdsx_tx_may_hold(flow))
 		return false;
 	if (!flow->proto->send_lone || !flow->proto->send_lone(flow, message))
 		return false;
@@ -213,7 +220,7 @@ void rdsx_flow_send(struct rdsx_flow *flow, struct rdsx_tx_msg *message, bool mo
 
 	if (likely(flow->session.live) && !blocked) {
 		if (tx->backlog >= flow->session.max_frame || tx->nr_reqs ||
-		    !(more || (flow->session.packs && rdsx_link_busy(flow->link))))
+		    !(more || (flow->session.packs && rdsx_tx_may_hold(flow))))
 			rdsx_tx_transmit(flow, more ? RDSX_PUSH_FULL : RDSX_PUSH_IF_IDLE);
 		else if (!more)
 			rdsx_tx_cork(flow);
