@@ -5,6 +5,7 @@
  */
 #include <linux/module.h>
 
+#include "compat.h"
 #include "shadow.h"
 
 #define RDSX_MASKED_ATOMICS \
