@@ -61,7 +61,7 @@ const struct record *doctor_source(const struct doctor *doctor);
 enum echo_result doctor_echo(struct doctor *doctor);
 /* Pings the peer over RDS, if that can be done: once, and if it answers, some hundred times. */
 void doctor_ping(struct doctor *doctor);
-/* Those again, for a peer that has answered. */
+/* Sends some hundred more pings to a peer that has answered, for the counters of loss. */
 void doctor_flood(struct doctor *doctor);
 
 static inline void doctor_blame(struct doctor *doctor, const char *interface)
