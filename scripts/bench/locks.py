@@ -97,11 +97,11 @@ def measure(say: Callable[[str], None]) -> Contended:
     """With one flow, which shows that sharing is seen, and with one for each socket."""
     contended: Contended = {}
     with boot_pair(Node(parallel=True), Node()) as pair:
-        has_flows = not pair.a.run(f"test -e {SYSCTLS}/flows", check=False).code
-        for flows in (1, SOCKETS) if has_flows else (1,):
+        for flows in (1, SOCKETS):
             pair.each(lambda guest: guest.reload_module("strict=0"))  # it has one lock for all
-            if has_flows:
-                pair.each(lambda guest: guest.write(f"{SYSCTLS}/flows", str(flows)))
+            pair.each(lambda guest: guest.write(f"{SYSCTLS}/flows", str(flows)))
+            # Under KASAN the default runs out, and each region is then destroyed after one use.
+            pair.each(lambda guest: guest.write(f"{SYSCTLS}/ib/mr_invalidate_timeout_ms", "5000"))
             for name, load in LOADS.items():
                 title = f"{name}, {flows} flow{'s' * (flows > 1)}"
                 say(f"rdsx: taking lock statistics of {title}")

@@ -80,6 +80,8 @@ void rdsx_chain_give_up(struct rdsx_chain *chain)
 		rdsx_region_move(chain->inv_mrs[i], RDSX_REGION_DROP);
 		rdsx_count(mr_invalidate_timeout);
 	}
+	if (chain->on_reg_qp)
+		rdsx_pool_wake_in(chain->shard->pool, HZ); /* for rdsx_reg_qps_watch() */
 }
 
 static void rdsx_shard_record_time(struct rdsx_shard *shard, ktime_t took)
@@ -101,7 +103,7 @@ static bool rdsx_chain_let_go(struct rdsx_region *region, int status)
 		rdsx_region_move(region, RDSX_REGION_DROP);
 	if (region->state != RDSX_REGION_DROP)
 		return true;
-	rdsx_mr_gc_wake_in(region->shard->pool, 0);
+	rdsx_mr_gc_wake_in(region->shard, 0);
 	return false;
 }
 
@@ -279,7 +281,8 @@ static void __rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *qu
 	queue->slots -= count;
 	list_add_tail(&chain->node, &queue->chains);
 	if (chain->nr_inv_mrs)
-		rdsx_mr_gc_wake_in(pool, rdsx_setting_jiffies(mr_invalidate_timeout_ms) + 1);
+		rdsx_mr_gc_wake_in(chain->shard,
+				   rdsx_setting_jiffies(mr_invalidate_timeout_ms) + 1);
 	rdsx_count(mr_chains);
 	trace_rdsx_chain_post(chain, count - !!reg_mr, reg_mr, !queue->peer);
 
@@ -320,21 +323,6 @@ bool rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue)
 }
 
 /*
- * Posts @chain on the registration QP, as rdsx_chain_post() does. Returns false if that QP is down
- * or full. The caller holds the shard's lock; takes the pool's.
- */
-bool rdsx_chain_post_reg_qp(struct rdsx_chain *chain)
-{
-	struct rdsx_mr_pool *pool = chain->shard->pool;
-	bool posted;
-
-	spin_lock(&pool->lock);
-	posted = rdsx_chain_post(chain, pool->reg_qps->queue);
-	spin_unlock(&pool->lock);
-	return posted;
-}
-
-/*
  * Fails the chains still on @queue, whose QP and CQ polling have ended, takes the queue out of its
  * pool and drops the opener's reference. May sleep.
  */
@@ -354,7 +342,9 @@ void rdsx_mr_queue_close(struct rdsx_mr_queue *queue)
 		queue->shard->nr_links--;
 	WRITE_ONCE(pool->atomic_links, pool->atomic_links - queue->atomics);
 	if (pool->gone || pool->fence.pins)
-		rdsx_mr_gc_wake_in(pool, 0);
+		rdsx_pool_wake_in(pool, 0);
+	else if (queue->shard && !queue->shard->nr_links)
+		rdsx_pool_wake_in(pool, HZ); /* for rdsx_reg_qps_watch() */
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
 	rdsx_mr_queue_put(queue);

@@ -46,7 +46,7 @@ static void rdsx_fence_done(struct ib_cq *cq, struct ib_wc *wc)
 	if (wc->status == IB_WC_SUCCESS) {
 		queue->fence.passed = queue->fence.posted;
 		rdsx_fence_post(queue);
-		rdsx_mr_gc_wake_in(queue->pool, 0);
+		rdsx_pool_wake_in(queue->pool, 0);
 	} else {
 		rdsx_mr_queue_break(queue);
 	}
@@ -149,7 +149,7 @@ static bool rdsx_fence_passed(struct rdsx_mr_pool *pool, u64 round, struct rdsx_
 
 /*
  * Starts a round of fences for the waiting pins if none is in flight, and releases the pins whose
- * round has completed. Called by the GC with no lock held; takes the pool's lock.
+ * round has completed. For the pool's work item, with no lock held; takes the pool's lock.
  */
 void rdsx_fence_run(struct rdsx_mr_pool *pool)
 {
@@ -168,7 +168,7 @@ void rdsx_fence_run(struct rdsx_mr_pool *pool)
 		swap(released, fence->pins);
 		WRITE_ONCE(fence->batches_ended, fence->batches_begun);
 		if (!llist_empty(&fence->waiting))
-			rdsx_mr_gc_wake_in(pool, RDSX_FENCE_DELAY);
+			rdsx_pool_wake_in(pool, RDSX_FENCE_DELAY);
 	}
 	spin_unlock_bh(&pool->lock);
 

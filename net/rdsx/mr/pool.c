@@ -75,27 +75,25 @@ struct rdsx_mr_pool *rdsx_mr_pool_next(const struct net *net, struct rdsx_mr_poo
 	return next;
 }
 
-/* Counts a new region, unless @pool has mr_max. Takes the pool's lock. */
+/* Takes a hold on the tag of @pool for a new region, unless it has mr_max. Any context. */
 bool rdsx_pool_count_region(struct rdsx_mr_pool *pool)
 {
-	bool room;
+	int holds = atomic_read(&pool->holds);
 
-	spin_lock_bh(&pool->lock);
-	room = pool->nr_regions < rdsx_setting(mr_max);
-	pool->nr_regions += room;
-	spin_unlock_bh(&pool->lock);
-	return room;
+	while (holds <= rdsx_setting(mr_max)) {
+		if (atomic_try_cmpxchg(&pool->holds, &holds, holds + 1))
+			return true;
+	}
+	return false;
 }
 
-/* Undoes that. After the last region of a detached @pool, only RCU may be keeping it. */
-void rdsx_pool_uncount_region(struct rdsx_mr_pool *pool)
+/*
+ * Drops the hold of a region, or of the adapter. After the last, only RCU may be keeping @pool.
+ * Does not sleep.
+ */
+void rdsx_pool_drop_hold(struct rdsx_mr_pool *pool)
 {
-	bool last;
-
-	spin_lock_bh(&pool->lock);
-	last = !--pool->nr_regions && pool->detached;
-	spin_unlock_bh(&pool->lock);
-	if (last)
+	if (atomic_dec_and_test(&pool->holds))
 		rdsx_pool_drop_tag(pool);
 }
 
@@ -196,11 +194,20 @@ bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
 	return found;
 }
 
-/* Wakes the GC to destroy the idle regions that @which selects. Takes the pool's lock. */
+/* Wakes the GCs to destroy the idle regions that @which selects. Takes each shard's lock. */
 void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool, enum rdsx_shrink which)
 {
-	spin_lock_bh(&pool->lock);
-	pool->shrink = max(pool->shrink, which);
-	rdsx_mr_gc_wake_in(pool, 0);
-	spin_unlock_bh(&pool->lock);
+	struct rdsx_shard *shard;
+
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
+		const u32 *count = shard->stats.counts;
+
+		spin_lock_bh(&shard->lock);
+		if (count[RDSX_REGION_CLEAN] || count[RDSX_REGION_RETIRED] ||
+		    count[RDSX_REGION_DIRTY]) {
+			shard->shrink = max(shard->shrink, which);
+			rdsx_mr_gc_wake_in(shard, 0);
+		}
+		spin_unlock_bh(&shard->lock);
+	}
 }

@@ -2,9 +2,10 @@
 /*
  * The inside of an adapter's region pool. Private to mr/.
  *
- * The regions are divided among shards, and a link registers in a shard of its own,
- * so traffic on separate connections shares no lock. A region never changes its shard.
- * The locks nest in this order: a shard's, the pool's, a queue's, the GC's.
+ * The regions are divided among shards, and a link registers in a shard of its own. Each shard has
+ * its GC and its registration QP, so traffic on separate links shares no lock. A region never
+ * changes its shard. The locks nest in this order: a shard's, the pool's, a queue's, the one of the
+ * pool's work item.
  *
  * Invariants:
  *  1. A region keeps its pin for as long as its key may be valid: until a
@@ -30,7 +31,7 @@
 #include "trim.h"
 
 #define RDSX_SHARDS		64
-#define RDSX_REG_QPS		8
+#define RDSX_SHARDS_BY_PORT	8
 #define RDSX_REGION_CLASSES	8
 #define RDSX_CHAIN_INV_MRS	14
 #define RDSX_REG_SLOTS	2	/* a reused region needs a LOCAL_INV and a REG_MR */
@@ -180,7 +181,6 @@ struct rdsx_queue_fence {
  * @node: in the pool's list, until closed
  * @rcu: registrations find a registration QP's queue under RCU
  * @shard: where a link's regions come from; NULL for a registration QP
- * @reg_qp: the registration QP that is on the same poller, or is this one
  * @qp: the QP
  * @peer: who is at its other end, or RDSX_NO_PEER for the registration QP
  * @fail: asks the opener to destroy the QP. Called under @lock
@@ -200,7 +200,6 @@ struct rdsx_mr_queue {
 	struct list_head node;
 	struct rcu_head rcu;
 	struct rdsx_shard *shard;
-	struct rdsx_reg_qp *reg_qp;
 	struct ib_qp *qp;
 	u32 peer;
 	void (*fail)(void *context);
@@ -220,6 +219,7 @@ struct rdsx_mr_queue {
  * struct rdsx_reg_qp - a QP of the pool's own, which no peer can stall; under the pool's lock
  * @pool: fixed
  * @work: builds and destroys it
+ * @vector: picks the poller of the next build
  * @wanted: build it, if there is none
  * @late_at: while it is being built, when callers stop waiting for it; else 0
  * @retry_at: after a failed build, the earliest time for the next; else 0
@@ -229,6 +229,7 @@ struct rdsx_mr_queue {
 struct rdsx_reg_qp {
 	struct rdsx_mr_pool *pool;
 	struct work_struct work;
+	u32 vector;
 	bool wanted;
 	unsigned long late_at;
 	unsigned long retry_at;
@@ -258,20 +259,29 @@ struct rdsx_fence {
  * struct rdsx_shard - some of a pool's regions
  * @pool: fixed
  * @nr_links: the queues that register here; under the pool's lock
- * @lock: guards the rest, and its regions and chains
+ * @reg_qp: that of the first shard stands in for the others, which are built only once it has been
+ *	found busy
+ * @gc: invalidates and destroys its regions
+ * @lock: guards the rest, its regions and chains, and the arming of @gc
+ * @gc_due: by when @gc will run, or 0
+ * @shrink: which idle regions to destroy now
  * @lists: regions by state, the oldest first; clean ones are in @clean
  * @clean: by class
  * @stats: its regions by state, their pinned pages, and invalidation times
  * @dirty_bytes: the total length of its dirty regions
  * @flush: invalidate all that are dirty now
- * @detached: no QP reaches its regions any more, so a freed one needs no invalidation
+ * @detached: no QP reaches its regions any more, so a freed one needs no invalidation and no GC
  * @reusable: the freed ones that may be mapped again, by user address
  */
 struct rdsx_shard {
 	struct rdsx_mr_pool *pool;
 	u32 nr_links;
+	struct rdsx_reg_qp reg_qp;
+	struct delayed_work gc;
 
 	spinlock_t lock; /* bottom halves off */
+	unsigned long gc_due;
+	enum rdsx_shrink shrink;
 	struct list_head lists[RDSX_REGION_STATES];
 	struct list_head clean[RDSX_REGION_CLASSES];
 	struct rdsx_pool_stats stats;
@@ -282,16 +292,14 @@ struct rdsx_shard {
 } ____cacheline_aligned_in_smp;
 
 /**
- * struct rdsx_mr_gc - a pool's garbage collector, which invalidates and destroys regions
- * @work: visits the shards
- * @first: the shard with which the last pass began
+ * struct rdsx_pool_work - does what concerns all shards of a pool
+ * @work: runs fences, watches the registration QPs, and ends the pool with its adapter
  * @lock: guards the rest, and the arming of @work
  * @due: by when @work will run, or 0
  * @retired: the pool's last QP has gone, and @work is on its last run
  */
-struct rdsx_mr_gc {
+struct rdsx_pool_work {
 	struct delayed_work work;
-	u32 first;
 	spinlock_t lock; /* bottom halves off */
 	unsigned long due;
 	bool retired;
@@ -302,64 +310,57 @@ struct rdsx_mr_gc {
  * @kref: held by @tag_node, by sockets and by queues
  * @rcu: it is found under RCU
  * @node: in the list of pools, while it has @user
- * @tag_node: in the table of tags, until it has neither an adapter nor a region
+ * @tag_node: in the table of tags, until @holds is 0
+ * @holds: one for each region, with those being made, and one until the adapter has been removed
  * @net: its namespace, which is only compared; NULL for the software pool, which all share
  * @user: its claim on the adapter, until it is @gone and has no MR
  * @limits: fixed
  * @class_pages: the sizes of its MRs; fixed
- * @nr_reg_qps: how many of @reg_qps may be built; fixed
+ * @nr_by_port: how many of @shards also serve registrations that have no link; fixed
  * @reads_outlast_keys: a READ that has begun goes on after its key has died (siw); fixed
  * @remote_atomic: whether its regions allow atomics
  * @verbs_sem: held for reading by a task that uses the adapter outside a shard's lock
  * @by_key: every region, by the part of its key that does not roll
  * @changed: woken when a region is let go, a chain ends or the registration QP changes
  * @uncharged_pages: of freed regions, which no longer count against RLIMIT_MEMLOCK
- * @gc: invalidates and destroys regions
+ * @work: its work item
  * @trim: enlisted while it has idle regions
  * @lock: guards the fields from here to @nr_shards
  * @gone: the adapter is being removed; nothing new begins
- * @detached: it has been removed, and the last region takes the tag along
- * @shrink: which idle regions to destroy now
- * @nr_regions: in all, with those being made
  * @atomic_links: the queues whose peers may post atomics. Read without the lock
  * @next_index: in the software pool, where the search for a free key begins; under @by_key's lock
  * @queues: the open MR queues
  * @addr: the local address to build registration QPs on
- * @reg_qps: one for each poller. The first also invalidates, and stands in for the others, which
- *	are built only once it has been found busy
  * @fence: used if @reads_outlast_keys
  * @nr_shards: how many of @shards have been used; it only grows
- * @shards: the first @nr_reg_qps also serve registrations that have no link
+ * @shards: each link is assigned one
  */
 struct rdsx_mr_pool {
 	struct kref kref;
 	struct rcu_head rcu;
 	struct list_head node;
 	struct hlist_node tag_node;
+	atomic_t holds;
 	const struct net *net;
 	struct rdsx_device_user user;
 	struct rdsx_mr_limits limits;
 	u32 class_pages[RDSX_REGION_CLASSES];
-	u32 nr_reg_qps;
+	u32 nr_by_port;
 	bool reads_outlast_keys;
 	enum rdsx_remote_atomic remote_atomic;
 	struct rw_semaphore verbs_sem;
 	struct xarray by_key;
 	wait_queue_head_t changed;
 	atomic_long_t uncharged_pages;
-	struct rdsx_mr_gc gc;
+	struct rdsx_pool_work work;
 	struct rdsx_trim trim;
 
 	spinlock_t lock; /* bottom halves off */
 	bool gone;
-	bool detached;
-	enum rdsx_shrink shrink;
-	u32 nr_regions;
 	u32 atomic_links;
 	u32 next_index;
 	struct list_head queues;
 	struct rdsx_addr addr;
-	struct rdsx_reg_qp reg_qps[RDSX_REG_QPS];
 	struct rdsx_fence fence;
 	u32 nr_shards;
 	struct rdsx_shard shards[RDSX_SHARDS];
@@ -370,9 +371,15 @@ static inline struct rdsx_shard *rdsx_shards_end(struct rdsx_mr_pool *pool)
 	return pool->shards + READ_ONCE(pool->nr_shards);
 }
 
-static inline struct rdsx_reg_qp *rdsx_reg_qps_end(struct rdsx_mr_pool *pool)
+static inline struct rdsx_reg_qp *rdsx_first_reg_qp(struct rdsx_mr_pool *pool)
 {
-	return pool->reg_qps + pool->nr_reg_qps;
+	return &pool->shards->reg_qp;
+}
+
+/* The queue of @reg_qp, or NULL. Under RCU, for which the lock of a shard is enough. */
+static inline struct rdsx_mr_queue *rdsx_reg_qp_queue(struct rdsx_reg_qp *reg_qp)
+{
+	return smp_load_acquire(&reg_qp->queue); /* pairs with rdsx_reg_qp_build() */
 }
 
 static inline ktime_t rdsx_invalidate_timeout(void)
@@ -426,7 +433,6 @@ void rdsx_region_unlock(struct rdsx_region *region);
 struct rdsx_chain *rdsx_chain_alloc(struct rdsx_shard *shard, gfp_t gfp);
 void rdsx_chain_put(struct rdsx_chain *chain);
 bool rdsx_chain_post(struct rdsx_chain *chain, struct rdsx_mr_queue *queue);
-bool rdsx_chain_post_reg_qp(struct rdsx_chain *chain);
 void rdsx_chain_give_up(struct rdsx_chain *chain);
 void rdsx_chain_end(struct rdsx_chain *chain, int status);
 void rdsx_chain_fill(struct rdsx_chain *chain, u32 most, const struct rdsx_mr_queue *only);
@@ -451,10 +457,12 @@ static inline bool rdsx_fence_batch_ended(const struct rdsx_mr_pool *pool, unsig
 }
 
 /* gc.c */
-bool rdsx_mr_gc_run(struct rdsx_mr_pool *pool);
+void rdsx_mr_gc_work(struct work_struct *work);
+void rdsx_mr_gc_detach(struct rdsx_shard *shard);
 
 /* schedule.c */
-void rdsx_mr_gc_wake_in(struct rdsx_mr_pool *pool, unsigned long delay);
+void rdsx_pool_wake_in(struct rdsx_mr_pool *pool, unsigned long delay);
+void rdsx_mr_gc_wake_in(struct rdsx_shard *shard, unsigned long delay);
 unsigned long rdsx_mr_gc_patience(void);
 void rdsx_mr_gc_note_dirty(struct rdsx_shard *shard, bool urgent);
 bool rdsx_invalidations_ride(void);
@@ -467,7 +475,7 @@ int rdsx_pool_take_tag(struct rdsx_mr_pool *pool);
 void rdsx_pool_drop_tag(struct rdsx_mr_pool *pool);
 struct rdsx_mr_pool *rdsx_pool_find(const struct net *net, u8 tag);
 bool rdsx_pool_count_region(struct rdsx_mr_pool *pool);
-void rdsx_pool_uncount_region(struct rdsx_mr_pool *pool);
+void rdsx_pool_drop_hold(struct rdsx_mr_pool *pool);
 void rdsx_mr_pool_shrink(struct rdsx_mr_pool *pool, enum rdsx_shrink which);
 struct rdsx_pool_stats rdsx_pool_stats(struct rdsx_mr_pool *pool);
 bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
@@ -477,7 +485,9 @@ bool rdsx_pool_has_freed(struct rdsx_mr_pool *pool,
 /* reg_qp.c */
 void rdsx_reg_qp_work(struct work_struct *work);
 bool rdsx_reg_qp_request(struct rdsx_reg_qp *reg_qp);
-bool rdsx_reg_qp_late(const struct rdsx_mr_pool *pool);
+bool rdsx_reg_qp_late(struct rdsx_mr_pool *pool);
 void rdsx_reg_qp_break(struct rdsx_reg_qp *reg_qp);
+void rdsx_reg_qps_watch(struct rdsx_mr_pool *pool);
+struct rdsx_mr_queue *rdsx_shard_reg_queue(struct rdsx_shard *shard);
 
 #endif

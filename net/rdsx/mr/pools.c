@@ -11,13 +11,13 @@ static struct rdsx_mr_pool *rdsx_software_pool;
 static void rdsx_mr_pool_evict(struct rdsx_device_user *user)
 {
 	struct rdsx_mr_pool *pool = container_of(user, struct rdsx_mr_pool, user);
-	struct rdsx_reg_qp *reg_qp;
+	struct rdsx_shard *shard;
 
 	spin_lock_bh(&pool->lock);
 	WRITE_ONCE(pool->gone, true);
-	for (reg_qp = pool->reg_qps; reg_qp < rdsx_reg_qps_end(pool); reg_qp++)
-		rdsx_reg_qp_break(reg_qp);
-	rdsx_mr_gc_wake_in(pool, 0);
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
+		rdsx_reg_qp_break(&shard->reg_qp);
+	rdsx_pool_wake_in(pool, 0);
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
 }
@@ -60,6 +60,10 @@ static void rdsx_shard_init(struct rdsx_shard *shard, struct rdsx_mr_pool *pool)
 	int i;
 
 	shard->pool = pool;
+	shard->reg_qp.pool = pool;
+	shard->reg_qp.vector = shard - pool->shards;
+	INIT_WORK(&shard->reg_qp.work, rdsx_reg_qp_work);
+	INIT_DELAYED_WORK(&shard->gc, rdsx_mr_gc_work);
 	spin_lock_init(&shard->lock);
 	for (i = 0; i < RDSX_REGION_STATES; i++)
 		INIT_LIST_HEAD(&shard->lists[i]);
@@ -68,30 +72,57 @@ static void rdsx_shard_init(struct rdsx_shard *shard, struct rdsx_mr_pool *pool)
 	hash_init(shard->reusable);
 }
 
-/* Runs the GC, and lets go of an adapter that is being removed once the pool has no MR. */
-static void rdsx_mr_pool_work(struct work_struct *work)
+/* Destroys all MRs and lets go of the adapter: @pool has no QP left by which a peer reaches one. */
+static void rdsx_mr_pool_retire(struct rdsx_mr_pool *pool)
 {
-	struct rdsx_mr_pool *pool = container_of(to_delayed_work(work), struct rdsx_mr_pool,
-						 gc.work);
-	bool empty;
+	struct rdsx_shard *shard;
 
-	if (!rdsx_mr_gc_run(pool))
-		return;
+	spin_lock_bh(&pool->work.lock);
+	WRITE_ONCE(pool->work.retired, true);
+	spin_unlock_bh(&pool->work.lock);
+
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
+		cancel_work_sync(&shard->reg_qp.work);
+	down_write(&pool->verbs_sem);
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++)
+		rdsx_mr_gc_detach(shard);
+	up_write(&pool->verbs_sem);
+	/* With no QP to wait for, each run ends a batch: the one that was out, and the next. */
+	rdsx_fence_run(pool);
+	rdsx_fence_run(pool);
+	cancel_delayed_work(&pool->work.work);
+
 	rdsx_trim_cancel(&pool->trim);
 	mutex_lock(&rdsx_pools_mutex);
 	list_del(&pool->node);
 	mutex_unlock(&rdsx_pools_mutex);
-
 	rdsx_device_detach(&pool->user);
-	spin_lock_bh(&pool->lock);
-	pool->detached = true;
-	empty = !pool->nr_regions;
-	spin_unlock_bh(&pool->lock);
-	if (empty)
-		rdsx_pool_drop_tag(pool);
+	rdsx_pool_drop_hold(pool);
 }
 
-/* The GC does the work, and enlists again if idle regions are left. */
+static void rdsx_mr_pool_work(struct work_struct *work)
+{
+	struct rdsx_mr_pool *pool = container_of(to_delayed_work(work), struct rdsx_mr_pool,
+						 work.work);
+	bool gone, unreachable;
+
+	spin_lock_bh(&pool->work.lock);
+	WRITE_ONCE(pool->work.due, 0);
+	spin_unlock_bh(&pool->work.lock);
+
+	spin_lock_bh(&pool->lock);
+	gone = pool->gone;
+	unreachable = list_empty(&pool->queues);
+	rdsx_reg_qps_watch(pool);
+	spin_unlock_bh(&pool->lock);
+
+	if (gone && unreachable)
+		rdsx_mr_pool_retire(pool);
+	else if (!gone && pool->reads_outlast_keys)
+		rdsx_fence_run(pool);
+}
+
+/* The GCs do the work, and enlist again if idle regions are left. */
 static bool rdsx_mr_pool_trim(struct rdsx_trim *trim, bool pressure)
 {
 	rdsx_mr_pool_shrink(container_of(trim, struct rdsx_mr_pool, trim),
@@ -99,7 +130,7 @@ static bool rdsx_mr_pool_trim(struct rdsx_trim *trim, bool pressure)
 	return false;
 }
 
-static struct rdsx_mr_pool *rdsx_mr_pool_alloc(u32 nr_reg_qps)
+static struct rdsx_mr_pool *rdsx_mr_pool_alloc(u32 nr_by_port)
 {
 	struct rdsx_mr_pool *pool = kvzalloc(sizeof(*pool), GFP_KERNEL);
 	int i;
@@ -108,20 +139,17 @@ static struct rdsx_mr_pool *rdsx_mr_pool_alloc(u32 nr_reg_qps)
 		return NULL;
 
 	kref_init(&pool->kref);
+	atomic_set(&pool->holds, 1);
 	init_rwsem(&pool->verbs_sem);
 	xa_init_flags(&pool->by_key, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
 	init_waitqueue_head(&pool->changed);
-	INIT_DELAYED_WORK(&pool->gc.work, rdsx_mr_pool_work);
-	spin_lock_init(&pool->gc.lock);
+	INIT_DELAYED_WORK(&pool->work.work, rdsx_mr_pool_work);
+	spin_lock_init(&pool->work.lock);
 	rdsx_trim_init(&pool->trim, rdsx_mr_pool_trim);
 	spin_lock_init(&pool->lock);
 	INIT_LIST_HEAD(&pool->queues);
-	pool->nr_reg_qps = nr_reg_qps;
-	for (i = 0; i < pool->nr_reg_qps; i++) {
-		pool->reg_qps[i].pool = pool;
-		INIT_WORK(&pool->reg_qps[i].work, rdsx_reg_qp_work);
-	}
-	pool->nr_shards = pool->nr_reg_qps;
+	pool->nr_by_port = nr_by_port;
+	pool->nr_shards = nr_by_port;
 	for (i = 0; i < RDSX_SHARDS; i++)
 		rdsx_shard_init(&pool->shards[i], pool);
 	return pool;
@@ -129,8 +157,8 @@ static struct rdsx_mr_pool *rdsx_mr_pool_alloc(u32 nr_reg_qps)
 
 static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
 {
-	u32 reg_qps = min_t(u32, device->nr_pollers, RDSX_REG_QPS);
-	struct rdsx_mr_pool *pool = rdsx_mr_pool_alloc(reg_qps);
+	u32 nr_by_port = min_t(u32, device->nr_pollers, RDSX_SHARDS_BY_PORT);
+	struct rdsx_mr_pool *pool = rdsx_mr_pool_alloc(nr_by_port);
 
 	if (!pool)
 		return ERR_PTR(-ENOMEM);
@@ -162,7 +190,7 @@ static struct rdsx_mr_pool *rdsx_software_pool_create(void)
 		.region_pages = PFN_UP(RDSX_PIN_MAX_BYTES) + 1,
 		.max_bytes = RDSX_PIN_MAX_BYTES,
 	};
-	pool->gc.retired = true;
+	pool->work.retired = true;
 	pool->shards->detached = true;
 	rdsx_pool_take_tag(pool);
 	return pool;
@@ -224,7 +252,7 @@ void rdsx_mr_pools_report(const struct net *net,
 			continue;
 		report.device = pool->user.device->ib->name;
 		report.stats = rdsx_pool_stats(pool);
-		report.has_reg_qp = READ_ONCE(pool->reg_qps->queue);
+		report.has_reg_qp = READ_ONCE(rdsx_first_reg_qp(pool)->queue);
 		visit(arg, &report);
 	}
 	mutex_unlock(&rdsx_pools_mutex);
@@ -244,12 +272,12 @@ static void rdsx_mr_pools_visit(const struct net *net, void (*visit)(struct rdsx
 
 static void rdsx_mr_pool_reset(struct rdsx_mr_pool *pool)
 {
-	struct rdsx_reg_qp *reg_qp;
+	struct rdsx_shard *shard;
 
 	spin_lock_bh(&pool->lock);
-	for (reg_qp = pool->reg_qps; reg_qp < rdsx_reg_qps_end(pool); reg_qp++) {
-		if (reg_qp->queue)
-			rdsx_reg_qp_break(reg_qp);
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
+		if (shard->reg_qp.queue)
+			rdsx_reg_qp_break(&shard->reg_qp);
 	}
 	spin_unlock_bh(&pool->lock);
 }
@@ -265,7 +293,7 @@ static void rdsx_mr_pool_flush(struct rdsx_mr_pool *pool)
 	rdsx_mr_pool_shrink(pool, RDSX_SHRINK_DIRTY);
 }
 
-/* Has the GC destroy the clean, retired and dirty MRs of @net. May sleep, but not for the GC. */
+/* Has the GCs destroy the clean, retired and dirty MRs of @net. May sleep, but not for them. */
 void rdsx_mr_pools_flush(const struct net *net)
 {
 	rdsx_mr_pools_visit(net, rdsx_mr_pool_flush);

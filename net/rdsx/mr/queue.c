@@ -38,8 +38,11 @@ void rdsx_mr_queue_break(struct rdsx_mr_queue *queue)
 	}
 }
 
-/* Assigns a new link to the first shard that has the fewest links. Under the pool's lock. */
-static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
+/*
+ * Assigns a new link to the first shard that has the fewest links. The next registration QP that
+ * is built for that shard gets the link's @vector. Under the pool's lock.
+ */
+static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool, u32 vector)
 {
 	u32 best = 0, i;
 
@@ -48,6 +51,7 @@ static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
 			best = i;
 	}
 	pool->shards[best].nr_links++;
+	WRITE_ONCE(pool->shards[best].reg_qp.vector, vector);
 	WRITE_ONCE(pool->nr_shards, max(pool->nr_shards, best + 1));
 	return &pool->shards[best];
 }
@@ -57,7 +61,7 @@ static struct rdsx_shard *rdsx_pool_assign_shard(struct rdsx_mr_pool *pool)
  * @pool: the pool of the QP's adapter; the queue takes a reference
  * @qp: its completions must go to the handler in wr_cqe, and not from a hard interrupt
  * @peer: the number of the peer at its other end, or RDSX_NO_PEER for the registration QP
- * @vector: picks the QP's poller
+ * @vector: picks the poller of a link's QP
  * @slots: send queue and CQ entries that are set aside
  * @fail: a chain has gone wrong, and the QP must be destroyed. Must not block
  * @context: for @fail
@@ -83,7 +87,6 @@ struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp
 	queue->pool = pool;
 	queue->qp = qp;
 	queue->peer = peer;
-	queue->reg_qp = &pool->reg_qps[vector % pool->user.device->nr_pollers % pool->nr_reg_qps];
 	queue->fail = fail;
 	queue->context = context;
 	spin_lock_init(&queue->lock);
@@ -94,7 +97,7 @@ struct rdsx_mr_queue *rdsx_mr_queue_open(struct rdsx_mr_pool *pool, struct ib_qp
 	spin_lock_bh(&pool->lock);
 	gone = pool->gone;
 	if (!gone) {
-		queue->shard = peer ? rdsx_pool_assign_shard(pool) : NULL;
+		queue->shard = peer ? rdsx_pool_assign_shard(pool, vector) : NULL;
 		list_add_tail(&queue->node, &pool->queues);
 	}
 	spin_unlock_bh(&pool->lock);

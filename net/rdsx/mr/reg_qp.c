@@ -17,6 +17,8 @@
 /* On iWARP the port that rdma_cm picks may be one that TCP is using. */
 #define RDSX_REG_QP_ATTEMPTS	3
 #define RDSX_REG_QP_RETRY	HZ
+/* A registration QP is destroyed if a chain on it has not completed after this long. */
+#define RDSX_REG_QP_PATIENCE_MS	60000
 
 /**
  * struct rdsx_qp_pair - both ends of the connection; on InfiniBand, one QP and no id
@@ -307,7 +309,7 @@ static struct rdsx_qp_pair *rdsx_pair_create(struct rdsx_reg_qp *reg_qp,
 	pair->token = get_random_u64();
 	rdsx_cq_init(&pair->cq, NULL, rdsx_pair_cq_failed);
 	if (rdsx_cq_create(&pair->cq, pool->user.device, RDSX_REG_QP_SLOTS + 3,
-			   reg_qp - pool->reg_qps)) {
+			   READ_ONCE(reg_qp->vector))) {
 		kfree(pair);
 		return NULL;
 	}
@@ -337,9 +339,8 @@ static void rdsx_reg_qp_build(struct rdsx_reg_qp *reg_qp, const struct rdsx_addr
 		reg_qp->pair = rdsx_pair_create(reg_qp, addr);
 		if (!reg_qp->pair)
 			continue;
-		queue = rdsx_mr_queue_open(pool, reg_qp->pair->qps[0], RDSX_NO_PEER,
-					   reg_qp - pool->reg_qps, RDSX_REG_QP_SLOTS,
-					   rdsx_reg_qp_failed, &reg_qp->work);
+		queue = rdsx_mr_queue_open(pool, reg_qp->pair->qps[0], RDSX_NO_PEER, 0,
+					   RDSX_REG_QP_SLOTS, rdsx_reg_qp_failed, &reg_qp->work);
 		if (queue)
 			rdsx_mr_queue_start(queue);
 		else
@@ -347,8 +348,8 @@ static void rdsx_reg_qp_build(struct rdsx_reg_qp *reg_qp, const struct rdsx_addr
 	}
 
 	spin_lock_bh(&pool->lock);
-	smp_store_release(&reg_qp->queue, queue); /* for rdsx_chain_post_privately() */
-	reg_qp->wanted = false;
+	smp_store_release(&reg_qp->queue, queue); /* for rdsx_reg_qp_queue() */
+	WRITE_ONCE(reg_qp->wanted, false);
 	if (queue)
 		reg_qp->late_at = 0;
 	reg_qp->retry_at = queue ? 0 : (jiffies + RDSX_REG_QP_RETRY) | 1;
@@ -399,7 +400,7 @@ bool rdsx_reg_qp_request(struct rdsx_reg_qp *reg_qp)
 	if (pool->gone || (reg_qp->retry_at && time_before(jiffies, reg_qp->retry_at)))
 		return false;
 	if ((!reg_qp->queue || !READ_ONCE(reg_qp->queue->running)) && !reg_qp->wanted) {
-		reg_qp->wanted = true;
+		WRITE_ONCE(reg_qp->wanted, true);
 		if (!reg_qp->late_at)
 			reg_qp->late_at = (jiffies + rdsx_reg_qp_patience()) | 1;
 		queue_work(rdsx_wq, &reg_qp->work);
@@ -411,11 +412,13 @@ bool rdsx_reg_qp_request(struct rdsx_reg_qp *reg_qp)
  * Whether building the first registration QP has taken longer than rdsx_reg_qp_patience(), so that
  * callers should do without it. The caller holds the pool's lock.
  */
-bool rdsx_reg_qp_late(const struct rdsx_mr_pool *pool)
+bool rdsx_reg_qp_late(struct rdsx_mr_pool *pool)
 {
+	const struct rdsx_reg_qp *first = rdsx_first_reg_qp(pool);
+
 	lockdep_assert_held(&pool->lock);
 
-	return pool->reg_qps->late_at && time_after_eq(jiffies, pool->reg_qps->late_at);
+	return first->late_at && time_after_eq(jiffies, first->late_at);
 }
 
 /* Stops @reg_qp, and has the work item destroy it. Under the pool's lock. */
@@ -426,4 +429,45 @@ void rdsx_reg_qp_break(struct rdsx_reg_qp *reg_qp)
 	if (reg_qp->queue)
 		rdsx_mr_queue_stop(reg_qp->queue);
 	queue_work(rdsx_wq, &reg_qp->work);
+}
+
+/*
+ * Breaks the registration QPs of @pool on which a chain is stuck, and the idle ones of shards that
+ * nobody registers in. Has the pool's work item look again while any has a chain. The caller holds
+ * the pool's lock.
+ */
+void rdsx_reg_qps_watch(struct rdsx_mr_pool *pool)
+{
+	struct rdsx_shard *shard;
+
+	lockdep_assert_held(&pool->lock);
+
+	for (shard = pool->shards; shard < rdsx_shards_end(pool); shard++) {
+		struct rdsx_mr_queue *queue = shard->reg_qp.queue;
+		bool unused = !shard->nr_links && shard >= pool->shards + pool->nr_by_port;
+		ktime_t delay;
+
+		if (!queue)
+			continue;
+		spin_lock(&queue->lock);
+		delay = rdsx_mr_queue_delay(queue);
+		if (delay ? delay > ms_to_ktime(RDSX_REG_QP_PATIENCE_MS) : unused)
+			rdsx_mr_queue_break(queue);
+		else if (delay)
+			rdsx_pool_wake_in(pool, HZ);
+		spin_unlock(&queue->lock);
+	}
+}
+
+/*
+ * The queue of the shard's registration QP if that is running, else of the pool's first if that is,
+ * else NULL. The caller holds the shard's lock, which keeps the queue.
+ */
+struct rdsx_mr_queue *rdsx_shard_reg_queue(struct rdsx_shard *shard)
+{
+	struct rdsx_mr_queue *queue = rdsx_reg_qp_queue(&shard->reg_qp);
+
+	if (!queue || !READ_ONCE(queue->running))
+		queue = rdsx_reg_qp_queue(rdsx_first_reg_qp(shard->pool));
+	return queue && READ_ONCE(queue->running) ? queue : NULL;
 }

@@ -155,7 +155,7 @@ dereg_mr:
 free_region:
 	kfree(region);
 uncount:
-	rdsx_pool_uncount_region(pool);
+	rdsx_pool_drop_hold(pool);
 	return ERR_PTR(-ENOMEM);
 }
 
@@ -178,7 +178,7 @@ struct rdsx_region *rdsx_region_create_bare(struct rdsx_shard *shard, struct rds
 					  XA_LIMIT(1, rdsx_key_index(U32_MAX)), &pool->next_index,
 					  GFP_KERNEL) < 0) {
 		kfree(region);
-		rdsx_pool_uncount_region(pool);
+		rdsx_pool_drop_hold(pool);
 		return NULL;
 	}
 
@@ -335,7 +335,7 @@ static unsigned long rdsx_fence_add(struct rdsx_mr_pool *pool, struct rdsx_pin *
 	spin_lock(&pool->lock);
 	__llist_add(&pin->node, &pool->fence.waiting);
 	batch = pool->fence.batches_begun + 1;
-	rdsx_mr_gc_wake_in(pool, RDSX_FENCE_DELAY);
+	rdsx_pool_wake_in(pool, RDSX_FENCE_DELAY);
 	spin_unlock(&pool->lock);
 	return batch;
 }
@@ -388,7 +388,7 @@ void rdsx_region_end_bare(struct rdsx_region *region)
 	rdsx_pin_release(region->pin);
 	region->pin = NULL;
 	kfree_rcu(region, rcu);
-	rdsx_pool_uncount_region(shard->pool);
+	rdsx_pool_drop_hold(shard->pool);
 }
 
 static int rdsx_region_dereg_mr(struct rdsx_region *region)
@@ -444,14 +444,16 @@ void rdsx_region_destroy(struct rdsx_region *region)
 	if (WARN_ON_ONCE(region->chain))
 		return;
 	err = rdsx_region_dereg_mr(region);
-	if (err && !pool->gc.retired) {
-		rdsx_mr_gc_wake_in(pool, HZ);
+	if (err && !READ_ONCE(pool->work.retired)) {
+		spin_lock_bh(&shard->lock);
+		rdsx_mr_gc_wake_in(shard, HZ);
+		spin_unlock_bh(&shard->lock);
 		return;
 	}
 
 	/* Only now, so that a closing owner finds the region for as long as its key may live. */
 	xa_cmpxchg_bh(&pool->by_key, rdsx_key_index(region->key), region, NULL, 0);
-	rdsx_pool_uncount_region(pool);
+	rdsx_pool_drop_hold(pool);
 	spin_lock_bh(&shard->lock);
 	rdsx_region_unlink(region);
 	if (err && region->valid)

@@ -102,8 +102,7 @@ static struct rdsx_region *rdsx_region_take(struct rdsx_shard *shard, u8 class)
 
 static bool rdsx_pool_has_room(const struct rdsx_mr_pool *pool)
 {
-	/* Looked at again under the lock. */
-	return data_race(pool->nr_regions) < rdsx_setting(mr_max);
+	return atomic_read(&pool->holds) <= rdsx_setting(mr_max);
 }
 
 /* Has the GC destroy or invalidate idle regions. Returns false if there are none to wait for. */
@@ -205,8 +204,9 @@ static int rdsx_chain_post_anywhere(struct rdsx_chain *chain,
 				    const struct rdsx_map_request *request)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
+	struct rdsx_reg_qp *first = rdsx_first_reg_qp(pool);
 	/* Asked for even when not needed now: it is where regions are invalidated. */
-	bool coming = rdsx_reg_qp_request(pool->reg_qps);
+	bool coming = rdsx_reg_qp_request(first);
 	struct rdsx_mr_queue *queue;
 
 	if (pool->gone)
@@ -214,7 +214,7 @@ static int rdsx_chain_post_anywhere(struct rdsx_chain *chain,
 	if (request->link_idle && rdsx_chain_post(chain, request->queue))
 		return 0;
 	if (coming && !rdsx_reg_qp_late(pool))
-		return rdsx_chain_post(chain, pool->reg_qps->queue) ? 0 : -EAGAIN;
+		return rdsx_chain_post(chain, first->queue) ? 0 : -EAGAIN;
 
 	if (rdsx_chain_post(chain, request->queue))
 		return 0;
@@ -225,21 +225,17 @@ static int rdsx_chain_post_anywhere(struct rdsx_chain *chain,
 	return coming ? -EAGAIN : -ENODEV;
 }
 
-/* Posts on the request's registration QP, or on the @first. Under the shard's lock, and so RCU. */
-static bool rdsx_chain_post_privately(struct rdsx_chain *chain,
-				      const struct rdsx_map_request *request,
-				      struct rdsx_mr_queue *first)
+/* Posts on the registration QP of the chain's shard, or on the @first. Under the shard's lock. */
+static bool rdsx_chain_post_privately(struct rdsx_chain *chain, struct rdsx_mr_queue *first)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
-	struct rdsx_reg_qp *own = request->queue ? request->queue->reg_qp :
-						   &pool->reg_qps[chain->shard - pool->shards];
+	struct rdsx_reg_qp *own = &chain->shard->reg_qp;
 
-	/* Pairs with rdsx_reg_qp_build(). */
-	if (rdsx_chain_post(chain, smp_load_acquire(&own->queue)))
+	if (rdsx_chain_post(chain, rdsx_reg_qp_queue(own)))
 		return true;
-	if (own == pool->reg_qps)
+	if (own == rdsx_first_reg_qp(pool))
 		return false;
-	if (!list_empty(&first->chains)) {
+	if (!list_empty(&first->chains) && !READ_ONCE(own->wanted)) {
 		spin_lock(&pool->lock);
 		rdsx_reg_qp_request(own);
 		spin_unlock(&pool->lock);
@@ -255,9 +251,9 @@ static int rdsx_chain_try_post(struct rdsx_chain *chain, const struct rdsx_map_r
 	int err = 0;
 
 	spin_lock_bh(&chain->shard->lock);
-	first = smp_load_acquire(&pool->reg_qps->queue); /* pairs with rdsx_reg_qp_build() */
+	first = rdsx_reg_qp_queue(rdsx_first_reg_qp(pool));
 	if (!first || !((request->link_idle && rdsx_chain_post(chain, request->queue)) ||
-			rdsx_chain_post_privately(chain, request, first))) {
+			rdsx_chain_post_privately(chain, first))) {
 		spin_lock(&pool->lock);
 		pool->addr = *request->addr;
 		err = rdsx_chain_post_anywhere(chain, request);
@@ -317,7 +313,6 @@ static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_requ
 {
 	long left = chain->on_reg_qp ? rdsx_setting_jiffies(connect_timeout_ms) :
 					rdsx_setting_jiffies(mr_register_timeout_ms);
-	struct rdsx_mr_pool *pool = chain->shard->pool;
 	struct rdsx_region *region;
 	int err = -EAGAIN;
 
@@ -333,12 +328,13 @@ static int rdsx_chain_await(struct rdsx_chain *chain, const struct rdsx_map_requ
 		rdsx_region_move(region, RDSX_REGION_DROP);
 		if (left < 0) {
 			err = left;
+			rdsx_pool_wake_in(chain->shard->pool, HZ); /* for rdsx_reg_qps_watch() */
 		} else {
 			rdsx_count(mr_register_timeout);
-			spin_lock(&pool->lock);
-			if (chain->queue == chain->queue->reg_qp->queue)
-				rdsx_reg_qp_break(chain->queue->reg_qp);
-			spin_unlock(&pool->lock);
+			spin_lock(&chain->queue->lock);
+			if (chain->on_reg_qp)
+				rdsx_mr_queue_break(chain->queue);
+			spin_unlock(&chain->queue->lock);
 		}
 	}
 	spin_unlock_bh(&chain->shard->lock);
@@ -414,7 +410,7 @@ static int rdsx_region_attempt(struct rdsx_mr_pool *pool, const struct rdsx_map_
 			       u64 *cookie)
 {
 	struct rdsx_shard *shard = request->queue ? request->queue->shard :
-				   &pool->shards[request->spread % pool->nr_reg_qps];
+				   &pool->shards[request->spread % pool->nr_by_port];
 	struct rdsx_chain *chain;
 	struct rdsx_pin *pin;
 	int err;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* When freed regions are due for invalidation, and scheduling the GC of gc.c. */
+/* When freed regions are due for invalidation, and scheduling the work items of a pool. */
 #include "mr/pool.h"
 
 /**
@@ -26,32 +26,48 @@ static const struct rdsx_preset *rdsx_preset(void)
 	return &rdsx_presets[rdsx_setting(mr_mode)];
 }
 
-static bool rdsx_mr_gc_comes_by(const struct rdsx_mr_gc *gc, unsigned long latest)
+/* By when a work item that is queued with @delay runs, since the timer wheel may be late; not 0. */
+static unsigned long rdsx_runs_by(unsigned long delay)
 {
-	unsigned long due = READ_ONCE(gc->due);
+	return (jiffies + delay + delay / 8) ?: 1;
+}
 
+static bool rdsx_due_by(unsigned long due, unsigned long latest)
+{
 	return due && !time_before(latest, due);
 }
 
 /*
- * Makes sure that the GC runs within @delay jiffies. Call it under the lock of the state that has
- * changed: the GC clears gc->due before it takes that lock, so it either sees the change or is
- * scheduled again. Process or softirq context; takes the GC's lock.
+ * Makes sure that the work item of @pool runs within @delay jiffies. With no @delay, call it under
+ * the lock of the state that has changed: the work item clears its due time before it takes that
+ * lock, so it sees the change or is scheduled again. Process or softirq context; takes its lock.
  */
-void rdsx_mr_gc_wake_in(struct rdsx_mr_pool *pool, unsigned long delay)
+void rdsx_pool_wake_in(struct rdsx_mr_pool *pool, unsigned long delay)
 {
-	/* The timer wheel may be this late. */
-	unsigned long latest = jiffies + delay + delay / 8;
-	struct rdsx_mr_gc *gc = &pool->gc;
+	struct rdsx_pool_work *work = &pool->work;
+	unsigned long latest = rdsx_runs_by(delay);
 
-	if (rdsx_mr_gc_comes_by(gc, latest))
+	if (rdsx_due_by(READ_ONCE(work->due), latest))
 		return;
-	spin_lock_bh(&gc->lock);
-	if (!gc->retired && !rdsx_mr_gc_comes_by(gc, latest)) {
-		WRITE_ONCE(gc->due, latest ?: 1);
-		mod_delayed_work(rdsx_wq, &gc->work, delay);
+	spin_lock_bh(&work->lock);
+	if (!work->retired && !rdsx_due_by(work->due, latest)) {
+		WRITE_ONCE(work->due, latest);
+		mod_delayed_work(rdsx_wq, &work->work, delay);
 	}
-	spin_unlock_bh(&gc->lock);
+	spin_unlock_bh(&work->lock);
+}
+
+/* Makes sure that the GC of @shard runs within @delay jiffies. Under the shard's lock. */
+void rdsx_mr_gc_wake_in(struct rdsx_shard *shard, unsigned long delay)
+{
+	unsigned long latest = rdsx_runs_by(delay);
+
+	lockdep_assert_held(&shard->lock);
+
+	if (!rdsx_due_by(shard->gc_due, latest) && !shard->detached) {
+		shard->gc_due = latest;
+		mod_delayed_work(rdsx_wq, &shard->gc, delay);
+	}
 }
 
 /* How long a dirty region may wait for its LOCAL_INV, in jiffies. Any context. */
@@ -71,7 +87,7 @@ void rdsx_mr_gc_note_dirty(struct rdsx_shard *shard, bool urgent)
 	shard->flush |= urgent || shard->stats.counts[RDSX_REGION_DIRTY] >= preset->regions ||
 			shard->dirty_bytes >= preset->bytes;
 	rdsx_trim_enlist(&shard->pool->trim);
-	rdsx_mr_gc_wake_in(shard->pool, shard->flush ? 0 : rdsx_mr_gc_patience());
+	rdsx_mr_gc_wake_in(shard, shard->flush ? 0 : rdsx_mr_gc_patience());
 }
 
 /* Whether mr_mode has LOCAL_INVs of dirty regions posted along with a REG_MR. Any context. */

@@ -82,7 +82,7 @@ static void rdsx_region_release(struct rdsx_region *region, bool closing)
 	} else if (!region->urgent && time_before(jiffies, region->grace_until)) {
 		rdsx_pool_uncharge(shard->pool, region->pin);
 		rdsx_region_move(region, RDSX_REGION_GRACE);
-		rdsx_mr_gc_wake_in(shard->pool, max_t(long, region->grace_until - jiffies, 0));
+		rdsx_mr_gc_wake_in(shard, max_t(long, region->grace_until - jiffies, 0));
 	} else {
 		rdsx_region_move(region, RDSX_REGION_DIRTY);
 		rdsx_mr_gc_note_dirty(shard, closing || region->urgent);
@@ -204,20 +204,26 @@ void rdsx_regions_close(struct rdsx_mr_owner *owner, bool revoked, struct rdsx_i
 	}
 }
 
-static bool rdsx_reg_qp_settled(struct rdsx_mr_pool *pool)
+/* Whether a registration QP has room for a LOCAL_INV of @shard, or none is worth waiting for. */
+static bool rdsx_reg_qp_settled(struct rdsx_shard *shard)
 {
+	struct rdsx_mr_pool *pool = shard->pool;
 	struct rdsx_mr_queue *queue;
-	bool settled;
+	bool settled = false;
 
-	spin_lock_bh(&pool->lock);
-	settled = !rdsx_reg_qp_request(pool->reg_qps) || rdsx_reg_qp_late(pool);
-	queue = pool->reg_qps->queue;
-	if (!settled && queue) {
+	spin_lock_bh(&shard->lock);
+	queue = rdsx_shard_reg_queue(shard);
+	if (queue) {
 		spin_lock(&queue->lock);
 		settled = rdsx_mr_queue_usable(queue, 1);
 		spin_unlock(&queue->lock);
 	}
-	spin_unlock_bh(&pool->lock);
+	if (!settled) {
+		spin_lock(&pool->lock);
+		settled = !rdsx_reg_qp_request(rdsx_first_reg_qp(pool)) || rdsx_reg_qp_late(pool);
+		spin_unlock(&pool->lock);
+	}
+	spin_unlock_bh(&shard->lock);
 	return settled;
 }
 
@@ -270,9 +276,9 @@ static void rdsx_region_kill(struct rdsx_region *region, struct rdsx_chain *chai
 {
 	rdsx_region_disown(region);
 	chain->inv_mrs[chain->nr_inv_mrs++] = region;
-	if (!rdsx_chain_post_reg_qp(chain)) {
+	if (!rdsx_chain_post(chain, rdsx_shard_reg_queue(region->shard))) {
 		rdsx_region_move(region, RDSX_REGION_DROP);
-		rdsx_mr_gc_wake_in(region->shard->pool, 0);
+		rdsx_mr_gc_wake_in(region->shard, 0);
 	}
 }
 
@@ -285,7 +291,7 @@ static int rdsx_region_free_now(struct rdsx_shard *shard, struct rdsx_mr_owner *
 	struct rdsx_chain *chain;
 	int err = -EINVAL;
 
-	if (wait_event_interruptible_timeout(pool->changed, rdsx_reg_qp_settled(pool),
+	if (wait_event_interruptible_timeout(pool->changed, rdsx_reg_qp_settled(shard),
 					     rdsx_reg_qp_patience()) < 0)
 		return -ERESTARTSYS;
 	chain = rdsx_chain_alloc(shard, GFP_KERNEL);
