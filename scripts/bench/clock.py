@@ -24,6 +24,8 @@ BULK = Load("write", MIB, 4)
 PACE_MS = 30
 ECHOES = 250  # for each of --seconds
 PATIENCE = 120
+# QEMU translates a module's code when it first runs, and the module makes its QPs and MRs.
+WARM_UP = "-t 1 -d 2 -D 8K"
 
 # By load and module, for each round: `rate`, and `mean` and the percentiles in microseconds;
 # or `error`.
@@ -102,6 +104,7 @@ def measure(pair: Pair, modules: Sequence[str], loads: Sequence[str], rounds: in
             say(f"{module}: by the clock, round {turn + 1} of {rounds}")
             try:
                 pair.each(lambda guest: guest.switch_module(module))
+                _stress(pair, WARM_UP, 1)
                 for load in loads:
                     samples[load][module].append(_sample(pair, load, seconds))
             except RigError as error:

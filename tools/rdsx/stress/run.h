@@ -20,9 +20,8 @@ struct run {
 	bool active;
 	u32 id;			/* tells this run's datagrams from an earlier one's */
 	union addr local, peer;
-	u16 local_port;		/* of the greeting; the tasks' ports follow */
+	u16 local_port;		/* for the greeting; the tasks' ports follow */
 	u16 peer_port;
-	int greeting_fd;	/* stays open: closing it may cancel the greeting */
 	struct task *tasks;
 	int event_fd;		/* a task has drained or returned */
 

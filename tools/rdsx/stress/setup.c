@@ -57,12 +57,13 @@ static void setup_ports(struct run *run)
 	run->peer_port = run->active ? passive : active;
 }
 
-static int greeting_send(const struct run *run, int fd)
+/* From the first task's socket: with rdsx, another socket could have another QP. */
+static int greeting_send(const struct run *run)
 {
 	union addr to = addr_with_port(&run->peer, run->peer_port);
 	u32 id = htonl(run->id);
 
-	if (sendto(fd, &id, sizeof(id), 0, &to.sa, addr_len(&to)) < 0)
+	if (sendto(run->tasks->fd, &id, sizeof(id), 0, &to.sa, addr_len(&to)) < 0)
 		return error_set(STATUS_LOCAL, "cannot send: %m");
 	return 0;
 }
@@ -100,17 +101,21 @@ static int setup_greet(const struct run *run, struct control *ctl, int fd)
 	if (!control_expect(ctl, "ready", run->opts.timeout))
 		return -1;
 	if (run->active)
-		return greeting_send(run, fd) ?: greeting_wait(run, ctl, fd);
-	return greeting_wait(run, ctl, fd) ?: greeting_send(run, fd);
+		return greeting_send(run) ?: greeting_wait(run, ctl, fd);
+	return greeting_wait(run, ctl, fd) ?: greeting_send(run);
 }
 
 int setup_run(struct run *run, struct control *ctl)
 {
+	int fd, err;
+
 	if (run->active ? setup_active(run, ctl) : setup_passive(run, ctl))
 		return -1;
 	setup_ports(run);
-	run->greeting_fd = sock_open(&run->local, run->local_port, run->opts.tos);
-	if (run->greeting_fd < 0 || tasks_create(run))
+	fd = sock_open(&run->local, run->local_port, run->opts.tos);
+	if (fd < 0)
 		return -1;
-	return setup_greet(run, ctl, run->greeting_fd);
+	err = tasks_create(run) ?: setup_greet(run, ctl, fd);
+	close(fd);
+	return err;
 }

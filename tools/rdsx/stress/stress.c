@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "error.h"
 #include "json.h"
@@ -157,7 +156,7 @@ static int stress_reset(struct run *run)
 int stress_main(int argc, char **argv)
 {
 	struct stress stress = {
-		.run = { .greeting_fd = -1, .event_fd = -1 },
+		.run = { .event_fd = -1 },
 		.ctl.fd = -1,
 		.report.run = &stress.run,
 	};
@@ -180,7 +179,5 @@ int stress_main(int argc, char **argv)
 	if (error_status() != STATUS_USAGE)
 		report_summary(&stress.report);
 	tasks_destroy(run);
-	if (run->greeting_fd >= 0)
-		close(run->greeting_fd);
 	return err;
 }
