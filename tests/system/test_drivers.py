@@ -121,6 +121,26 @@ def test_attempt_that_cannot_be_cancelled_holds_up_nothing(pair: Pair) -> None:
             job.wait()
 
 
+@on("siw", also=())
+def test_adapter_that_is_slow_to_go_holds_up_no_command(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair), settings([a], handshake_timeout_ms=300):
+        ping(pair)
+        with switched_on(a, "hold_attempts"):
+            b.port.shape(loss=1)
+            a.break_links()
+            pinger = a.spawn(f"exec rdsx ping {b.ipv4}")
+            wait_until(lambda: a.counters()["conn_attempt_failed"] >= 2, "a has given up twice", 20)
+            renewal = a.spawn(a.adapter_renewal())
+            wait_until(lambda: a.run("grep -ls 'rdsx_devices_remove' /proc/[0-9]*/stack",
+                                     check=False).stdout, "the removal waits")
+            a.run("rdsx info adapters paths && rdsx reset --flush-paths", 20)
+            assert renewal.running()
+        renewal.wait()
+        pinger.kill()
+        b.port.shape()
+
+
 @pytest.mark.parametrize("pair", [extra("siw")], indirect=True)
 def test_many_attempts_that_cannot_be_cancelled_hold_up_nothing(pair: Pair) -> None:
     a, b = pair

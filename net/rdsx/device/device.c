@@ -14,6 +14,8 @@ static DEFINE_MUTEX(rdsx_devices_mutex);
 static LIST_HEAD(rdsx_devices);
 /* Held until unlisted devices are destroyed, so that none can outlive its adapter. */
 static DEFINE_MUTEX(rdsx_removal_mutex);
+/* Keeps devices on the list. Never held over the destruction of one, which can take long. */
+static DEFINE_MUTEX(rdsx_visit_mutex);
 static void (*rdsx_addresses_changed)(struct net *net);
 
 static struct rdsx_device *rdsx_device_find(const struct ib_device *ib, const struct net *net)
@@ -92,7 +94,7 @@ void rdsx_devices_visit(struct net *net, void (*visit)(struct rdsx_device *devic
 {
 	struct rdsx_device *device;
 
-	mutex_lock(&rdsx_removal_mutex);
+	mutex_lock(&rdsx_visit_mutex);
 	mutex_lock(&rdsx_devices_mutex);
 	list_for_each_entry(device, &rdsx_devices, node) {
 		mutex_unlock(&rdsx_devices_mutex);
@@ -101,7 +103,7 @@ void rdsx_devices_visit(struct net *net, void (*visit)(struct rdsx_device *devic
 		mutex_lock(&rdsx_devices_mutex);
 	}
 	mutex_unlock(&rdsx_devices_mutex);
-	mutex_unlock(&rdsx_removal_mutex);
+	mutex_unlock(&rdsx_visit_mutex);
 }
 
 /*
@@ -251,6 +253,7 @@ static void rdsx_devices_remove(const struct ib_device *ib, const struct net *ne
 	LIST_HEAD(going);
 
 	mutex_lock(&rdsx_removal_mutex);
+	mutex_lock(&rdsx_visit_mutex);
 	mutex_lock(&rdsx_devices_mutex);
 	list_for_each_entry_safe(device, next, &rdsx_devices, node) {
 		if (device->ib != ib && device->net != net)
@@ -260,6 +263,7 @@ static void rdsx_devices_remove(const struct ib_device *ib, const struct net *ne
 			user->evict(user);
 	}
 	mutex_unlock(&rdsx_devices_mutex);
+	mutex_unlock(&rdsx_visit_mutex);
 
 	list_for_each_entry_safe(device, next, &going, node)
 		rdsx_device_destroy(device);
