@@ -11,7 +11,10 @@
 #include "flow/heartbeat.h"
 #include "proto/proto.h"
 
-/* A dialer makes no attempt while the driver has yet to end this many that it has given up. */
+/*
+ * A dialer makes no attempt while the driver has yet to end this many that it has given up, or
+ * twice as many if the peer has been heard on another rail.
+ */
 #define RDSX_ABANDONED_MAX	3
 /* Nor one to a new peer, while there are this many for such peers. Each holds a QP. */
 #define RDSX_ABANDONED_UNREACHED_MAX 256

@@ -7,6 +7,7 @@
  * the core destroy the id.
  */
 #include <linux/kthread.h>
+#include <linux/sched/signal.h>
 #include <linux/sched/task.h>
 #include <rdma/ib_cm.h>
 
@@ -87,6 +88,8 @@ static int rdsx_qp_dial(void *arg)
 	struct rdsx_qp *qp = arg;
 	struct rdma_conn_param param = rdsx_qp_param(qp, &qp->request);
 
+	if (qp->iwarp)
+		allow_kernel_signal(SIGINT);
 	smp_store_mb(qp->link.asked, true); /* pairs with rdsx_attempt_raced() */
 	rdsx_link_changed(&qp->link);
 	if (rdsx_link_failure(&qp->link) || rdsx_verbs_connect(qp->id, &param)) {
@@ -96,7 +99,7 @@ static int rdsx_qp_dial(void *arg)
 	return 0;
 }
 
-/* siw blocks for the whole TCP connect, which can be minutes. kthread_stop() interrupts that. */
+/* siw blocks for the whole TCP connect, which can be minutes. A signal interrupts that. */
 static void rdsx_qp_dial_in_thread(struct rdsx_qp *qp)
 {
 	struct task_struct *task = kthread_create(rdsx_qp_dial, qp, "rdsx-connect");
@@ -221,6 +224,8 @@ static void rdsx_qp_stop_connecting(struct rdsx_qp *qp)
 		long left = qp->dialled_at + RDSX_DIAL_GRACE - jiffies;
 
 		wait_for_completion_timeout(&qp->replied, max(left, 0L));
+		/* A thread that still ignores the signal will see that the link has failed. */
+		send_sig(SIGINT, qp->dialler, 1);
 		kthread_stop(qp->dialler);
 		put_task_struct(qp->dialler);
 	}
