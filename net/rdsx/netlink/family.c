@@ -18,7 +18,9 @@ static const struct nla_policy rdsx_nl_reset_policy[RDSX_A_CONN_TOS + 1] = {
 	[RDSX_A_CONN_TOS]	= NLA_POLICY_MAX(NLA_U32, U8_MAX),
 };
 
-/* A command without a policy takes no attributes. */
+/* For the commands that have no policy of their own. Older kernels would ignore attributes. */
+static const struct nla_policy rdsx_nl_no_attributes[] = { [1] = { .type = NLA_REJECT } };
+
 static const struct genl_ops rdsx_nl_ops[] = {
 	{ .cmd = RDSX_CMD_CONN_GET,	.dumpit = rdsx_nl_dump_conns },
 	{ .cmd = RDSX_CMD_FLOW_GET,	.dumpit = rdsx_nl_dump_flows },
@@ -49,6 +51,8 @@ static struct genl_family rdsx_nl_family __ro_after_init = {
 	.name		= RDSX_FAMILY_NAME,
 	.version	= RDSX_FAMILY_VERSION,
 	.module		= THIS_MODULE,
+	.policy		= rdsx_nl_no_attributes,
+	.maxattr	= ARRAY_SIZE(rdsx_nl_no_attributes) - 1,
 	.netnsok	= true,
 	.parallel_ops	= true,
 	.ops		= rdsx_nl_ops,
