@@ -263,4 +263,12 @@ static inline void shrinker_free(struct shrinker *shrinker)
 #define timer_container_of from_timer
 #endif
 
+#ifndef RDSX_HAVE_TIMER_DELETE_SYNC
+#define timer_delete_sync del_timer_sync
+#endif
+
+#ifndef DECLARE_FLEX_ARRAY
+#define DECLARE_FLEX_ARRAY(type, name) struct { struct {} before_##name; type name[]; }
+#endif
+
 #endif

@@ -5,8 +5,9 @@
 
 rdsx-header-dirs := $(patsubst -I%,%,$(filter -I%,$(LINUXINCLUDE)))
 
-# $(call rdsx-probe,NAME,header,text) defines RDSX_HAVE_NAME if the header holds the text.
-rdsx-probe = $(shell grep -qsF '$(3)' $(addsuffix /$(2),$(rdsx-header-dirs)) && \
+# $(call rdsx-probe,NAME,header,text) defines RDSX_HAVE_NAME if a word of the header begins with
+# the text. RHEL keeps names that it does not offer, behind a prefix.
+rdsx-probe = $(shell grep -qs '\<$(3)' $(addsuffix /$(2),$(rdsx-header-dirs)) && \
 	echo -DRDSX_HAVE_$(1))
 
 rdsx-open := (
@@ -33,10 +34,15 @@ rdsx-features := \
 	$(call rdsx-probe,SA_COUNT,rdma/ib_sa.h,num_prs) \
 	$(call rdsx-probe,SA_UNSIGNED_COUNT,rdma/ib_sa.h,unsigned int num_prs) \
 	$(call rdsx-probe,SHRINKER_ALLOC,linux/shrinker.h,shrinker_alloc) \
-	$(call rdsx-probe,SHRINKER_NAME,linux/shrinker.h,const char *fmt) \
+	$(call rdsx-probe,SHRINKER_NAME,linux/shrinker.h,const char .fmt) \
 	$(call rdsx-probe,SIZED_SYSCTL,net/net_namespace.h,register_net_sysctl_sz) \
 	$(call rdsx-probe,SOCKADDR_UNSIZED,linux/net.h,sockaddr_unsized) \
-	$(call rdsx-probe,TIMER_CONTAINER_OF,linux/timer.h,timer_container_of)
+	$(call rdsx-probe,TIMER_CONTAINER_OF,linux/timer.h,timer_container_of) \
+	$(call rdsx-probe,TIMER_DELETE_SYNC,linux/timer.h,timer_delete_sync)
 
 ccflags-y += $(rdsx-features)
+# Oracle's UEK has another socket ABI in linux/rds.h. Its C library comes with the mainline one.
+ifeq ($(call rdsx-probe,MAINLINE_RDS,linux/rds.h,RDS_CMSG_RDMA_STATUS),)
+ccflags-y += -include /usr/include/linux/rds.h
+endif
 ccflags-y += $(if $(filter -std=gnu89,$(KBUILD_CFLAGS)),-std=gnu11)

@@ -128,7 +128,7 @@ void rdsx_inbox_init(struct rdsx_inbox *inbox)
 
 /*
  * Under the lock: brings the charge to the socket's memory cgroup, which sk_forward_alloc
- * records, into line with what the inbox holds. A full cgroup is charged all the same.
+ * records, into line with what the inbox holds. Newer kernels charge even a full cgroup.
  */
 void rdsx_inbox_account(struct rdsx_sock *rs)
 {
