@@ -19,6 +19,8 @@ def modules(kernel: Kernel, fabrics: Collection[str], bonds: bool) -> tuple[Path
     found = {path.name: path for path in kernel.modules}
     if "siw" in fabrics and kernel.name in kernels.STOCK:
         found["siw.ko"] = _build(kernel, "siw", "siw.ko", "CONFIG_RDMA_SIW=m")
+    if mends := sorted((kernels.PATCHES / f"rxe-{kernel.name}").glob("*.patch")):
+        found["rdma_rxe.ko"] = _build(kernel, "rxe", "rdma_rxe.ko", "CONFIG_RDMA_RXE=m", mends)
     if "ib" in fabrics or bonds:
         if not kernel.release.startswith("6.12."):
             raise BuildError(f"softib is made of the rxe of Linux 6.12, and not of {kernel.name}")

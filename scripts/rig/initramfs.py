@@ -41,7 +41,7 @@ def write(node: Node, fabrics: Collection[str], target: Path) -> None:
     on_path = {"rig-agent": programs.agent()}
     if node.root:
         files |= _module_files(kernel, tuple(kernel.modules), None, "boot")
-        files |= {"own-root": b"", "visible": b""}
+        files |= {"own-root": b"", "visible": b""} | ({"systemd": b""} if node.systemd else {})
     else:
         flags = (*node.build_flags, *(["GCOV_PROFILE=y"] if gcov.wanted(node.kernel) else []))
         files |= _module_files(kernel, drivers.modules(kernel, fabrics, node.bonds),

@@ -24,6 +24,7 @@ class Node:
     hooks: bool = False  # a test build of rdsx even on a stock kernel
     bonds: bool = False  # its rxe can serve under a bond
     root: Path | None = None  # in place of the host's. It brings its own modules and programs
+    systemd: bool = False  # that of `root` is process 1, and boots it
     plugin: Path | None = None  # of QEMU. Its argument "fd" is the far end of Qemu.plugin_line
 
     @property

@@ -18,8 +18,7 @@ static void rdsx_mr_free(struct rdsx_shadow *shadow)
 
 void rdsx_strict_track_mr(const struct rdsx_device *device, struct ib_mr *ib_mr, u32 pages)
 {
-	struct rdsx_shadow_mr *mr = kvzalloc(struct_size(mr, pages, pages),
-					     GFP_KERNEL | __GFP_NOFAIL);
+	struct rdsx_shadow_mr *mr = rdsx_shadow_alloc(struct_size(mr, pages, pages));
 
 	mr->shadow = (struct rdsx_shadow){
 		.pd = device->pd, .kind = RDSX_SHADOW_MR, .key = ib_mr->rkey >> 8,

@@ -198,7 +198,7 @@ static void rdsx_queue_init(struct rdsx_queue *queue, struct rdsx_shadow_qp *qp,
 	*queue = (struct rdsx_queue){ .qp = qp, .depth = depth, .max_sges = max_sges };
 	INIT_LIST_HEAD(&queue->pending);
 	INIT_LIST_HEAD(&queue->free);
-	queue->slots = kvcalloc(count, sizeof(*queue->slots), GFP_KERNEL | __GFP_NOFAIL);
+	queue->slots = rdsx_shadow_alloc(array_size(count, sizeof(*queue->slots)));
 	for (i = 0; i < count; i++) {
 		queue->slots[i].cqe.done = rdsx_slot_done;
 		queue->slots[i].queue = queue;

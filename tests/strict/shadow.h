@@ -323,4 +323,15 @@ extern bool rdsx_strict_refuse_remote_atomic;
 /* mistakes.c */
 int rdsx_mistake_commit(const char *name);
 
+/* Zeroed memory for kvfree(). On older kernels, __GFP_NOFAIL warns for more than two pages. */
+static inline void *rdsx_shadow_alloc(size_t size)
+{
+	void *memory;
+
+	do {
+		memory = kvzalloc(size, GFP_KERNEL | __GFP_NOWARN);
+	} while (!memory);
+	return memory;
+}
+
 #endif

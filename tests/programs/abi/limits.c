@@ -4,6 +4,7 @@
 
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 #define CGROUPS	"/tmp/cgroups"
@@ -139,11 +140,22 @@ static int socket_in_cgroup(void)
 	return fd;
 }
 
+/* Before Linux 5.13, each CPU keeps a change of up to 32 pages out of memory.stat for ever. */
+static long stat_error(void)
+{
+	struct utsname system;
+
+	CHECK_SYS(uname(&system));
+	if (strverscmp(system.release, "5.13") >= 0)
+		return 0;
+	return 32 * sysconf(_SC_PAGESIZE) * sysconf(_SC_NPROCESSORS_ONLN);
+}
+
 /* The cgroup's figures are brought up to date now and then. */
 static void close_and_leave_cgroup(int fd)
 {
 	CHECK_SYS(close(fd));
-	WAIT_UNTIL(!charged_for_sockets());
+	WAIT_UNTIL(charged_for_sockets() <= stat_error());
 	CHECK_SYS(rmdir(CGROUPS "/reader"));
 }
 
