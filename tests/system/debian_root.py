@@ -5,9 +5,10 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from scripts.rig import BuildError, host, kernels
+from scripts.rig import BuildError, apt, host, kernels
 
-FIRST, SECOND = "6.1", "6.12"  # the kernel that is installed, and the one that waits in NEXT_KERNEL
+# The kernel that is installed, which is Debian 11's, and the one that waits in NEXT_KERNEL.
+FIRST, SECOND = "5.10", "6.12"
 NEXT_KERNEL = "/srv/next-kernel"
 PACKAGES = ("dkms", "gcc", "libc6-dev", "make", "git", "openssl", "iproute2", "initramfs-tools",
             "libmnl-dev", "rpm", "systemd")
@@ -25,14 +26,14 @@ def kernel_packages(kernel: str) -> list[str]:
 
 
 def _sources() -> list[str]:
-    """This machine's mirrors of Debian 12."""
+    """This machine's mirrors of Debian 12, and Debian 11 for what only that has."""
     lines = host.run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(CODENAME) main",
                      "Origin: Debian", "Identifier: Packages").splitlines()
     sources = sorted({line for line in lines
                       if line.split()[2] in ("bookworm", "bookworm-security")})
     if not sources:
         raise BuildError("apt knows no mirror of Debian 12: run apt-get update")
-    return sources
+    return [*sources, f"deb {apt.mirror('bookworm')} bullseye main"]
 
 
 def _archive() -> Path:

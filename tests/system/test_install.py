@@ -122,6 +122,26 @@ def check_installed(root: Root, prefix: str) -> None:
         pair.check()
 
 
+def check_boot(root: Root) -> None:
+    """With the files that install.md names, systemd loads the module and then applies settings."""
+    files = {"/etc/modules-load.d/rdsx.conf": "rdsx",
+             "/etc/modprobe.d/no-rds.conf": "blacklist rds",
+             "/etc/sysctl.d/rdsx.conf": "net.rds.flows = 3",
+             "/etc/systemd/network/99-default.link": ""}  # the rig goes by the kernel's names
+    for path, text in files.items():
+        (root.path / path[1:]).write_text(text and f"{text}\n")
+    nodes = (Node(kernel, "none", root=root.path, systemd=True) for kernel in (FIRST, SECOND))
+    with boot_pair(*nodes) as pair:
+        for guest in pair:
+            wait_until(lambda: not guest.run("journalctl -q -g 'Reached target multi-user'",
+                                             check=False).code, "systemd has booted", 240)
+            assert guest.read("/proc/1/comm") == "systemd\n"
+            assert guest.read("/proc/sys/net/rds/flows") == "3\n"
+        pair.a.run(f"rdsx ping -c 1 -W 30 {pair.b.ipv4}")
+        pair.check()
+    root.run(f"rm {' '.join(files)}")
+
+
 def check_removed(root: Root, before: set[str]) -> None:
     after = root.paths()
     packages = root.run(f"for deb in {NEXT_KERNEL}/*.deb; do dpkg-deb -f $deb Package; done")
@@ -149,6 +169,7 @@ def test_packages(root: Root) -> None:
     before = root.paths()
     root.run("apt-get install -y /srv/debs/*.deb")
     check_installed(root, "/usr")
+    check_boot(root)
     assert examples(root.run("dpkg -L librdsx-dev")) == EXAMPLES
     check_clone_refuses(root)
     root.run("apt-get purge -y rdsx-dkms rdsx-tools librdsx1 librdsx-dev")
@@ -179,7 +200,7 @@ def test_rpm_packages(root: Root) -> None:
     before = root.paths()
 
     # A kernel that is too old, by its name, gets the command and no module.
-    release, old = kernels.get(FIRST).release, "5.14.0-1"
+    release, old = kernels.get(FIRST).release, "5.4.0-1"
     root.run(f"mv /lib/modules/{release} /lib/modules/{old}")
     assert f"Not for {old}: rdsx needs" in root.attempt("rpm -i --nodeps /srv/rpms/*.rpm").stdout
     assert "installed" not in root.run("rdsx --help >/dev/null; dkms status rdsx")
