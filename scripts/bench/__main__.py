@@ -11,15 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from ..rig import FABRICS, Node, RigError, boot_pair, remote
-from . import clock, growth, inflight, locks, pauses, recovery, saved, share, subnet
+from ..rig import FABRICS, Node, RigError, boot_pair, release, remote
+from . import clock, command, growth, inflight, locks, pauses, recovery, saved, share, subnet
 from .measure import KERNEL, counting
 from .profile import profile
 from .report import Results, document, tables
 from .rows import CONTENDERS, ROWS, Row, on_fabric, row_for
 
 CHOICES = [*ROWS, "share", "inflight", "clock", "growth", "recovery", "rails", "subnet",
-           "locks"]
+           "locks", "command"]
 REPEATS = 2  # after a fault of the emulator
 
 Measured = TypeVar("Measured")
@@ -199,6 +199,8 @@ def main() -> int:
     if "growth" in args.rows and "rdsx" in modules:
         say("rdsx: measuring how costs grow")
         results.by_size = growth.measure(results.lead)
+    if "command" in args.rows and "rdsx" in modules and release.in_history():
+        results.commands = command.measure(say)
     if "locks" in args.rows and args.debug_kernel:
         results.contended = locks.measure(say)
     for column, (title, node, fabric) in recovery.COLUMNS.items():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from ..rig import FABRICS, rails
-from . import clock, growth, inflight, locks, pauses, recovery, subnet
+from . import clock, command, growth, inflight, locks, pauses, recovery, subnet
 from .measure import ADAPTER_WORK, KERNEL, Figure
 from .rows import CONTENDERS, ROWS, STAND_IN_NOTE, Row, on_fabric, row_for
 from .share import Share
@@ -26,6 +26,7 @@ class Results:
     rail_pauses: dict[str, dict[str, float | str]] = field(default_factory=dict)
     by_clock: clock.Samples = field(default_factory=dict)
     by_size: growth.Costs = field(default_factory=dict)
+    commands: command.Seconds = field(default_factory=dict)
     share_rows: Sequence[Row] = ()
     shares: dict[tuple[str, Row], Share | str] = field(default_factory=dict)
     in_flight: inflight.Outcomes = field(default_factory=dict)
@@ -241,6 +242,13 @@ def _growth_table(costs: growth.Costs) -> str:
                       *aligned(grid)])
 
 
+def _command_table(seconds: command.Seconds) -> str:
+    grid = [["Command", *(CONTENDERS[name].title for name in ("rdsx", "release")), "Times as fast"]]
+    grid += [[title, *map(_seconds, (row["rdsx"], row["release"])),
+              f"{row['release'] / row['rdsx']:.1f}"] for title, row in seconds.items()]
+    return "\n".join(["Seconds that the command takes on a crowded node", "", *aligned(grid)])
+
+
 def _lock_table(contended: locks.Contended) -> str:
     grid = [["Load", "Class", "Acquisitions", "Waits in rdsx", "Locks", "Programs on one",
              "Shared"]]
@@ -270,6 +278,8 @@ def tables(results: Results) -> str:
         parts.append(_clock_table(results))
     if results.by_size:
         parts.append(_growth_table(results.by_size))
+    if results.commands:
+        parts.append(_command_table(results.commands))
     if results.contended:
         parts.append(_lock_table(results.contended))
     if results.recoveries:
@@ -312,6 +322,7 @@ def document(results: Results) -> dict[str, object]:
         "subnet": results.without_manager,
         "clock": results.by_clock,
         "growth": results.by_size,
+        "command": results.commands,
         "own_share": {CONTENDERS[name].server: echo["own"] for name in results.modules
                       if not CONTENDERS[name].released
                       and (echo := results.share(name, ROWS["echo"]))},
