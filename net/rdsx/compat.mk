@@ -41,8 +41,7 @@ rdsx-features := \
 	$(call rdsx-probe,TIMER_DELETE_SYNC,linux/timer.h,timer_delete_sync)
 
 ccflags-y += $(rdsx-features)
-# Oracle's UEK has another socket ABI in linux/rds.h. Its C library comes with the mainline one.
 ifeq ($(call rdsx-probe,MAINLINE_RDS,linux/rds.h,RDS_CMSG_RDMA_STATUS),)
-ccflags-y += -include /usr/include/linux/rds.h
+LINUXINCLUDE := -I$(src)/net/rdsx/uek $(LINUXINCLUDE)
 endif
 ccflags-y += $(if $(filter -std=gnu89,$(KBUILD_CFLAGS)),-std=gnu11)
