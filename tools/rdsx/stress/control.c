@@ -73,8 +73,9 @@ int control_connect(struct control *ctl, const union addr *local, const union ad
 		wait_until(NULL, 0, now_ns() + RETRY_PAUSE_NS);
 	} while (!wait_interrupts() && now_ns() < deadline);
 
-	return error_set(STATUS_PEER, "cannot reach %s port %u (%s): run \"rdsx stress\" there",
-			 addr_str(peer), port, strerror(err));
+	return error_set(STATUS_PEER, "cannot reach %s port %u (%s): run \"rdsx stress\" there%s",
+			 addr_str(peer), port, strerror(err),
+			 err == ECONNREFUSED ? "" : ", and open that TCP port in its firewall");
 }
 
 static int control_listen(const union addr *local, u16 port)

@@ -28,8 +28,9 @@ int io_rdma_error(const char *call)
 	if ((err == ENOMEM || err == EPERM) && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
 	    limit.rlim_cur != RLIM_INFINITY)
 		return error_set(STATUS_LOCAL,
-				 "%s: %s; the memlock limit is %llu KiB: raise it with \"ulimit -l\"",
-				 call, strerror(err), (u64)limit.rlim_cur >> 10);
+				 "%s: %s; the memlock limit is %llu KiB: raise it with %s",
+				 call, strerror(err), (u64)limit.rlim_cur >> 10,
+				 "\"ulimit -l\", or in /etc/security/limits.conf");
 	if (err == EMSGSIZE)
 		return error_set(STATUS_LOCAL, "%s: -D is more than the module or adapter takes",
 				 call);
