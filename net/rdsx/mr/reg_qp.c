@@ -350,8 +350,10 @@ static void rdsx_reg_qp_build(struct rdsx_reg_qp *reg_qp, const struct rdsx_addr
 	spin_lock_bh(&pool->lock);
 	smp_store_release(&reg_qp->queue, queue); /* for rdsx_reg_qp_queue() */
 	WRITE_ONCE(reg_qp->wanted, false);
-	if (queue)
+	if (queue) {
 		reg_qp->late_at = 0;
+		rdsx_pool_wake_in(pool, HZ); /* the shard's last link may have closed meanwhile */
+	}
 	reg_qp->retry_at = queue ? 0 : (jiffies + RDSX_REG_QP_RETRY) | 1;
 	spin_unlock_bh(&pool->lock);
 	wake_up_all(&pool->changed);
