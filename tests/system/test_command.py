@@ -130,6 +130,7 @@ def test_stress_largest_one_way_over_ipv6(pair: Pair) -> None:
     assert (passive["totals"]["requests_sent"], passive["rtt_us"]) == (0, None)
 
 
+@pytest.mark.soak
 @on_intree_peer
 def test_stress_against_the_in_tree_module(pair: Pair) -> None:
     passed_stress(pair, "-t 2 -d 4 -q 5000 -v")

@@ -109,7 +109,7 @@ def check_cuts(guest: Guest, protocol: str, least: int = 20) -> None:
 
 @pytest.mark.check
 @pytest.mark.parametrize("pair, total", [
-    *((fabric, 8000) for fabric in FABRICS), *(soak(fabric, FULL) for fabric in FABRICS),
+    ("rxe", 8000), ("siw", 8000), extra("ib", 8000), *(soak(fabric, FULL) for fabric in FABRICS),
 ], indirect=["pair"])
 def test_broken_links(pair: Pair, total: int) -> None:
     """Cuts come from a, from b and from both at once. One side batches, the other does not."""

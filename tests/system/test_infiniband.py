@@ -158,6 +158,7 @@ def test_rdma_needs_no_manager(pair: Pair) -> None:
         run_cases(a, a, "ib", ["first_call_is_get_mr"])
 
 
+@pytest.mark.extra
 @on_ib
 def test_limited_member(pair: Pair) -> None:
     """It may talk to a full member, but not to itself or to another limited one."""
@@ -206,6 +207,7 @@ def under_policy(pair: Pair, default: int, levels: dict[int, int]) -> Iterator[N
         pair.manager.restart(qos_policy=policy(0, {1: 0}))
 
 
+@pytest.mark.extra
 @on_ib
 def test_service_level(pair: Pair) -> None:
     a, b = pair

@@ -110,6 +110,7 @@ def test_failover_does_not_wait_for_arp() -> None:
             guest.run(f"ip neigh flush dev {guest.netdev}")
 
 
+@pytest.mark.soak
 def test_setting_load_and_draining() -> None:
     with rails([FAST, FAST], "rxe+rxe") as cluster:
         a, b = cluster

@@ -42,7 +42,8 @@ def crowd(pair: Pair, sockets: int, size: int) -> None:
     assert [conn["state"] for conn in a.conns()] == ["up"] * CONNS
 
 
-@pytest.mark.parametrize("pair", ["stock", soak("rxe"), soak("siw"), soak("ib")], indirect=True)
+@pytest.mark.parametrize("pair", [soak(name) for name in ("stock", "rxe", "siw", "ib")],
+                         indirect=True)
 def test_many_connections_and_sockets(pair: Pair) -> None:
     restart(pair)
     crowd(pair, 10_000, 64)

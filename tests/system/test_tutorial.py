@@ -70,6 +70,7 @@ def crash_a_server(store: Store) -> str:
     return text
 
 
+@pytest.mark.soak
 def test_rail_events(cluster: Cluster) -> None:
     a, b, _ = cluster
     server = b.spawn(f"exec member serve {b.ipv4}")
