@@ -140,6 +140,13 @@ static inline size_t list_count_nodes(struct list_head *head)
 #define RDSX_RXE_HAS_NAMESPACES	false
 #endif
 
+/* No header shows that rxe's CQs lost their tasklet. The RDMA core got XDR a little later. */
+#ifdef RDSX_HAVE_SPEED_XDR
+#define RDSX_RXE_CQ_HAS_TASKLET	false
+#else
+#define RDSX_RXE_CQ_HAS_TASKLET	true
+#endif
+
 #ifndef RDSX_HAVE_DRIVER_IRDMA
 #define RDMA_DRIVER_IRDMA RDMA_DRIVER_I40IW
 #endif

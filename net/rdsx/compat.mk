@@ -37,6 +37,7 @@ rdsx-features := \
 	$(call rdsx-probe,SHRINKER_NAME,linux/shrinker.h,const char .fmt) \
 	$(call rdsx-probe,SIZED_SYSCTL,net/net_namespace.h,register_net_sysctl_sz) \
 	$(call rdsx-probe,SOCKADDR_UNSIZED,linux/net.h,sockaddr_unsized) \
+	$(call rdsx-probe,SPEED_XDR,rdma/ib_verbs.h,IB_SPEED_XDR) \
 	$(call rdsx-probe,TIMER_CONTAINER_OF,linux/timer.h,timer_container_of) \
 	$(call rdsx-probe,TIMER_DELETE_SYNC,linux/timer.h,timer_delete_sync)
 

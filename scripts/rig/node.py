@@ -18,6 +18,7 @@ class Node:
     icount: bool = False  # one instruction per guest nanosecond
     parallel: bool = False  # a host thread for each CPU, whatever $RDSX_PARALLEL says
     mitigations: bool = False  # of CPU faults, which an emulator lacks and pays dearly for
+    poison: bool = False  # of freed memory, which shows some late uses on a stock kernel
     memory: int = 1024  # MiB
     ipv6: bool = True
     programs: bool = True  # build tests/programs and put them on PATH

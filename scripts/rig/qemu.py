@@ -44,6 +44,8 @@ def _command_line(node: Node) -> str:
         words.append("ipv6.disable=1")
     if not node.mitigations:
         words.append("mitigations=off")
+    if node.poison:
+        words.append("slub_debug=FP")
     if node.kernel == "debug":
         words += ["kasan_multi_shot", f"kasan_stacks={os.environ.get('RDSX_STACKS', '0')}",
                   f"kmemleak={'on' if leaks.KMEMLEAK else 'off'}"]

@@ -45,6 +45,7 @@ void rdsx_strict_add_files(struct dentry *parent)
 	debugfs_create_bool("drop_loopback", 0600, dir, &rdsx_strict_drop_loopback);
 	debugfs_create_bool("hold_attempts", 0600, dir, &rdsx_strict_hold_attempts);
 	debugfs_create_bool("hold_completions", 0600, dir, &rdsx_strict_hold_completions);
+	debugfs_create_bool("slow_interrupts", 0600, dir, &rdsx_strict_slow_interrupts);
 	debugfs_create_bool("keep_qps", 0600, dir, &rdsx_strict_keep_qps);
 	debugfs_create_bool("fail_poll", 0600, dir, &rdsx_strict_fail_poll);
 	debugfs_create_bool("fatal", 0600, dir, &rdsx_strict_fatal);

@@ -4,6 +4,8 @@
  * from them. As in hardware, an entry is free again only when its own completion,
  * or a later one, has been polled.
  */
+#include <linux/delay.h>
+
 #include "shadow.h"
 
 /* A CQ, keyed by its address. @room is the entries that no QP of @qps can fill. */
@@ -15,6 +17,7 @@ struct rdsx_shadow_cq {
 
 bool rdsx_strict_hold_completions;
 bool rdsx_strict_keep_qps;
+bool rdsx_strict_slow_interrupts;
 bool rdsx_strict_fail_poll;
 bool rdsx_strict_fatal;
 
@@ -237,6 +240,12 @@ void rdsx_strict_track_cq(const struct rdsx_device *device, struct ib_cq *ib_cq,
 	cq->room = entries;
 	INIT_LIST_HEAD(&cq->qps);
 	rdsx_shadow_add(&cq->shadow);
+}
+
+void rdsx_strict_interrupt(void)
+{
+	if (READ_ONCE(rdsx_strict_slow_interrupts))
+		mdelay(20);
 }
 
 void rdsx_strict_destroy_cq(struct ib_cq *ib_cq)

@@ -305,6 +305,7 @@ extern bool rdsx_strict_hold_attempts;
 /* queue.c */
 extern bool rdsx_strict_hold_completions;
 extern bool rdsx_strict_keep_qps;
+extern bool rdsx_strict_slow_interrupts;
 extern bool rdsx_strict_fail_poll;
 extern bool rdsx_strict_fatal;
 

@@ -57,6 +57,7 @@ int rdsx_strict_dereg_mr(struct ib_mr *mr);
 
 /* queue.c */
 void rdsx_strict_track_cq(const struct rdsx_device *device, struct ib_cq *cq, u32 entries);
+void rdsx_strict_interrupt(void);
 void rdsx_strict_destroy_cq(struct ib_cq *cq);
 int rdsx_strict_create_qp(struct rdsx_device *device, struct rdma_cm_id *id,
 			  struct ib_qp_init_attr *attr);

@@ -3,8 +3,11 @@
 
 import pytest
 from fabrics import extra
+from profiles import switched_on
 
 from scripts.rig import Node, boot_pair, kbuild, kernels, wait_until
+
+RESETS = 60
 
 
 @pytest.mark.parametrize("kernel", kernels.STOCK)
@@ -31,3 +34,19 @@ def test_load_traffic_and_unload_on_stock_kernels(old: str) -> None:
             b.run(f"rdsx ping -c 1 {here}")
             pair.retire()
             assert not a.loaded("rdsx") and not b.loaded("rdsx")
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("old", ["5.10", "6.1"])
+def test_no_cq_is_freed_under_the_tasklet_of_an_older_rxe(old: str) -> None:
+    node = Node(old, hooks=True, poison=True, parallel=True)
+    with boot_pair(node, Node("6.12")) as pair:
+        a, b = pair
+        with switched_on(a, "slow_interrupts"):
+            pinger = b.spawn(f"exec rdsx ping -q -i 0.005 {a.ipv4}")
+            for _ in range(RESETS):
+                answered = a.counters()["recv_ping"]
+                wait_until(lambda: a.counters()["recv_ping"] > answered + 2, "pings arrive")
+                a.break_links()
+            pinger.kill()
+        pair.retire()

@@ -9,6 +9,7 @@
  * We poll them ourselves, and not through ib_alloc_cq(), to learn where a batch ends: acks,
  * credits, refills and wake-ups happen once for each batch.
  */
+#include <linux/interrupt.h>
 #include <linux/wait_bit.h>
 
 #include "device/poller.h"
@@ -123,6 +124,7 @@ void rdsx_cq_poll_now(struct rdsx_cq *cq)
 /* Soft adapters call this with their own locks held, even from inside a post. */
 static void rdsx_cq_interrupt(struct ib_cq *ib_cq, void *cq)
 {
+	rdsx_strict_too(ib_cq->device, rdsx_strict_interrupt());
 	rdsx_count(ib_interrupts);
 	rdsx_cq_kick(cq);
 }
@@ -157,6 +159,7 @@ int rdsx_cq_create(struct rdsx_cq *cq, struct rdsx_device *device, u32 entries, 
 
 	vector %= device->nr_pollers;
 	cq->poller = &device->pollers[vector];
+	cq->has_tasklet = device->quirks & RDSX_QUIRK_TASKLET_OUTLIVES_CQ;
 	ib_cq = rdsx_verbs_create_cq(device, entries, vector, rdsx_cq_interrupt, rdsx_cq_event, cq);
 	if (!IS_ERR(ib_cq))
 		cq->ib_cq = ib_cq;
@@ -193,14 +196,44 @@ void rdsx_cq_stop(struct rdsx_cq *cq)
 	wait_var_event(cq, !atomic_xchg(&cq->queued, 1));
 }
 
+static void rdsx_marker_run(struct tasklet_struct *marker)
+{
+}
+
+static void rdsx_marker_schedule(void *marker)
+{
+	tasklet_schedule(marker);
+}
+
+/*
+ * Waits for the tasklets that are scheduled now, by running one behind them on each CPU. It takes
+ * two rounds: a tasklet that is still running on another CPU goes to the back of the queue.
+ */
+static void rdsx_tasklets_flush(void)
+{
+	struct tasklet_struct marker;
+	int round, cpu;
+
+	tasklet_setup(&marker, rdsx_marker_run);
+	for (round = 0; round < 2; round++) {
+		for_each_online_cpu(cpu) {
+			smp_call_function_single(cpu, rdsx_marker_schedule, &marker, true);
+			tasklet_kill(&marker);
+		}
+	}
+}
+
 /*
  * Destroys the verbs CQ, if one was created. @cq is not started, and its QP is gone. The caller
  * frees @cq only after an RCU grace period. Sleeps.
  */
 void rdsx_cq_destroy(struct rdsx_cq *cq)
 {
-	if (cq->ib_cq)
-		rdsx_verbs_destroy_cq(cq->ib_cq);
+	if (!cq->ib_cq)
+		return;
+	if (cq->has_tasklet)
+		rdsx_tasklets_flush();
+	rdsx_verbs_destroy_cq(cq->ib_cq);
 }
 
 /*

@@ -34,6 +34,7 @@ struct rdsx_poller {
  * @queued: 1 while it is there, and while it is not to get there
  * @started: it is being served. Changed under @run_lock
  * @solicited_only: set by @polled: the next batch can wait for a solicited receive
+ * @has_tasklet: the adapter has RDSX_QUIRK_TASKLET_OUTLIVES_CQ
  * @run_lock: held for each batch, over the handlers of its completions and over @polled
  * @polled: a batch is over; may be NULL
  * @failed: completions have been lost. Any context; with @in_batch, under @run_lock
@@ -46,6 +47,7 @@ struct rdsx_cq {
 	atomic_t queued;
 	bool started;
 	bool solicited_only;
+	bool has_tasklet;
 	spinlock_t run_lock; /* outermost spinlock; bottom halves off */
 	void (*polled)(struct rdsx_cq *cq);
 	void (*failed)(struct rdsx_cq *cq, bool in_batch);

@@ -50,10 +50,12 @@ static u32 rdsx_driver_quirks(enum rdma_driver_id driver)
 		/*
 		 * check_ack() fails a READ whose response is out of order without setting a
 		 * status. rxe_send() gives each packet a reference to its QP. Older kernels have
-		 * rxe's UDP sockets in the initial namespace alone.
+		 * rxe's UDP sockets in the initial namespace alone, and in 6.1 rxe_destroy_cq()
+		 * does not wait for rxe_send_complete().
 		 */
 		return RDSX_QUIRK_FALSE_READ_SUCCESS | RDSX_QUIRK_PACKETS_HOLD_QP |
-		       (RDSX_RXE_HAS_NAMESPACES ? 0 : RDSX_QUIRK_INIT_NET_ONLY);
+		       (RDSX_RXE_HAS_NAMESPACES ? 0 : RDSX_QUIRK_INIT_NET_ONLY) |
+		       (RDSX_RXE_CQ_HAS_TASKLET ? RDSX_QUIRK_TASKLET_OUTLIVES_CQ : 0);
 	default:
 		return 0;
 	}

@@ -32,6 +32,8 @@ enum rdsx_quirk {
 	RDSX_QUIRK_INIT_NET_ONLY		= BIT(10),
 	/* A QP cannot be destroyed while its packets wait for a neighbour to be resolved. */
 	RDSX_QUIRK_PACKETS_HOLD_QP		= BIT(11),
+	/* A CQ is freed while the tasklet that reports its completions is scheduled or runs. */
+	RDSX_QUIRK_TASKLET_OUTLIVES_CQ		= BIT(12),
 };
 
 void rdsx_quirks_apply(struct rdsx_device *device);
