@@ -198,6 +198,8 @@ def test_qp_that_cannot_be_destroyed_keeps_its_memory(pair: Pair) -> None:
             wait_until(lambda: a.counters()["conn_reset"], "the link has ended")
             assert "in use" in a.run("rmmod rdsx", check=False).stderr
             passed_stress(pair, "-v -D 8k")
+        wait_until(lambda: all(guest.conns()[0]["unacked"] == "0" for guest in pair),
+                   "no datagram would bring the link back")
         a.break_links()
         wait_until(lambda: not buffers(), "every buffer is freed")
         wait_until(lambda: a.read("/sys/module/rdsx/refcnt") == "0\n", "the module is unused")

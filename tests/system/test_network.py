@@ -129,7 +129,7 @@ def check_nobody_was_given_up(pair: Pair) -> None:
 def test_large_write_on_a_slow_path(pair: Pair) -> None:
     """It takes five seconds, during which its target sees nothing."""
     # The rxe of 5.10 would send it four times over, and so block the path long after its end.
-    no_repeats = {"ack_timeout_ms": 4000} if pair.b.node.kernel == "5.10" else {}
+    no_repeats = {"ib/ack_timeout_ms": 4000} if pair.b.node.kernel == "5.10" else {}
     with fresh(pair), settings(pair, **DEFAULT_TIMES, **no_repeats), watched(pair):
         pair.b.port.shape(rate=1_700_000)
         passed_stress(pair, "-v -d 1 -D 1020k -M write -o")
