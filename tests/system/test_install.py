@@ -29,7 +29,7 @@ int main(void) { struct rdsx_ring_params params = {}; struct rdsx_ring *ring;
                  return rdsx_ring_open(-1, &params, &ring) >= 0; }"""
 TEXTFILES = "/var/lib/prometheus/node-exporter"
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
-RPMS = "rdsx-dkms rdsx-tools rdsx-libs rdsx-devel"
+RPMS = "rdsx-dkms rdsx-tools rdsx-libs rdsx-devel rdsx-doc"
 EXAMPLES = {path.name for path in (host.CHECKOUT / "Documentation/examples").glob("*.*")}
 # What an RPM distribution would provide.
 RPM_BASE = re.compile(r"dkms|gcc|make|glibc-devel|/bin/sh|/sbin/ldconfig|/usr/bin/pkg-config"
@@ -183,7 +183,7 @@ def test_rpm_packages(root: Root) -> None:
     assert git("status", "--porcelain", "--ignored") == status
     verdict = host.run("rpmlint", "--strict", "--config", host.CHECKOUT / "packaging/rpmlint.toml",
                        *rpms.rglob("*.rpm"))
-    assert "5 packages and 0 specfiles checked; 0 errors, 0 warnings" in verdict
+    assert "6 packages and 0 specfiles checked; 0 errors, 0 warnings" in verdict
 
     def unmet(packages: str) -> set[str]:
         output = root.attempt(f"cd /srv/rpms; rpm -i --test {packages}").stdout
