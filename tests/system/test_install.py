@@ -29,7 +29,7 @@ int main(void) { struct rdsx_ring_params params = {}; struct rdsx_ring *ring;
                  return rdsx_ring_open(-1, &params, &ring) >= 0; }"""
 TEXTFILES = "/var/lib/prometheus/node-exporter"
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
-RPMS = "rdsx-dkms rdsx-tools rdsx-libs rdsx-devel rdsx-doc"
+RPMS = "rdsx-dkms rdsx-tools rdsx-libs rdsx-devel rdsx-docs"
 EXAMPLES = {path.name for path in (host.CHECKOUT / "Documentation/examples").glob("*.*")}
 # What an RPM distribution would provide.
 RPM_BASE = re.compile(r"dkms|gcc|make|glibc-devel|/bin/sh|/sbin/ldconfig|/usr/bin/pkg-config"
