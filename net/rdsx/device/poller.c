@@ -9,6 +9,7 @@
  * We poll them ourselves, and not through ib_alloc_cq(), to learn where a batch ends: acks,
  * credits, refills and wake-ups happen once for each batch.
  */
+#include <linux/cpu.h>
 #include <linux/interrupt.h>
 #include <linux/wait_bit.h>
 
@@ -207,7 +208,8 @@ static void rdsx_marker_schedule(void *marker)
 
 /*
  * Waits for the tasklets that are scheduled now, by running one behind them on each CPU. It takes
- * two rounds: a tasklet that is still running on another CPU goes to the back of the queue.
+ * three rounds, since a tasklet that is still running on another CPU goes to the back of the queue:
+ * the first sees that run end, the second the last such move, and the third is behind it.
  */
 static void rdsx_tasklets_flush(void)
 {
@@ -215,12 +217,14 @@ static void rdsx_tasklets_flush(void)
 	int round, cpu;
 
 	tasklet_setup(&marker, rdsx_marker_run);
-	for (round = 0; round < 2; round++) {
+	cpus_read_lock();
+	for (round = 0; round < 3; round++) {
 		for_each_online_cpu(cpu) {
 			smp_call_function_single(cpu, rdsx_marker_schedule, &marker, true);
 			tasklet_kill(&marker);
 		}
 	}
+	cpus_read_unlock();
 }
 
 /*
