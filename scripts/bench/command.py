@@ -33,7 +33,7 @@ def measure(say: Callable[[str], None]) -> Seconds:
     for crowd, (program, ready, commands) in CROWDS.items():
         for contender, tool in (("rdsx", "rdsx"), ("release", f"{tree}/tools/rdsx/rdsx")):
             say(f"{contender}: timing the command among {crowd}")
-            with boot_guest(Node(KERNEL, memory=2048, mitigations=True)) as guest:
+            with boot_guest(Node(KERNEL, memory=2048, mitigations=True), "rxe") as guest:
                 if contender == "release":
                     release.load(guest, tree)
                 guest.write(f"{SYSCTLS}/max_connections", str(2 * CONNECTIONS))
