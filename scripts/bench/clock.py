@@ -15,10 +15,11 @@ from .rows import MIB
 STRESS = ((1, 1), (1, 16), (4, 4), (16, 1), (16, 16))  # tasks and depth
 BESIDE_STREAM = "64 B beside a 1 MiB stream"
 BESIDE_RDMA = "64 B beside 1 MiB WRITEs"
-# By the name that chooses it. The first are options of rdsx stress.
+# By the name that chooses it. The first are options of rdsx stress. The stream is last: what it
+# leaves queued would reach the next server on its port.
 LOADS = {f"t{tasks}d{depth}{suffix}": f"-t {tasks} -d {depth}{rdma}"
          for suffix, rdma in (("", ""), ("-rdma", " -D 8K")) for tasks, depth in STRESS
-         } | {"beside-stream": BESIDE_STREAM, "beside-rdma": BESIDE_RDMA}
+         } | {"beside-rdma": BESIDE_RDMA, "beside-stream": BESIDE_STREAM}
 PERCENTILES = ("p50", "p99", "p99.9")
 BULK = Load("write", MIB, 4)
 PACE_MS = 30

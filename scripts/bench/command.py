@@ -9,11 +9,13 @@ from ..rig.guest import SYSCTLS
 from .measure import KERNEL, RUN_SECONDS
 
 CONNECTIONS, SOCKETS = 16384, 100_000
-# By title: the program that makes the crowd, what it says when it has, and the commands to time.
+# By title: the programs that make the crowd, what each says when it has, and the commands to time.
+# One socket's send buffer does not hold a datagram for each connection.
 CROWDS = {
-    f"{CONNECTIONS:,} connections": (f"scatter {{}} 198.18.0.1 {CONNECTIONS}", "sent",
-                                     ("info connections", "metrics")),
-    f"{SOCKETS:,} sockets": (f"netlink hold {SOCKETS}", "holding", ("info sockets", "metrics")),
+    f"{CONNECTIONS:,} connections": (
+        [f"scatter {{}} 198.18.{half}.1 {CONNECTIONS // 2}" for half in (0, 128)], "sent",
+        ("info connections", "metrics")),
+    f"{SOCKETS:,} sockets": ([f"netlink hold {SOCKETS}"], "holding", ("info sockets", "metrics")),
 }
 
 # By command and crowd, and by contender.
@@ -30,7 +32,7 @@ def measure(say: Callable[[str], None]) -> Seconds:
     """Each command runs on its own module. The peers of the connections are absent."""
     seconds: Seconds = {}
     tree = release.build()
-    for crowd, (program, ready, commands) in CROWDS.items():
+    for crowd, (programs, ready, commands) in CROWDS.items():
         for contender, tool in (("rdsx", "rdsx"), ("release", f"{tree}/tools/rdsx/rdsx")):
             say(f"{contender}: timing the command among {crowd}")
             with boot_guest(Node(KERNEL, memory=2048, mitigations=True), "rxe") as guest:
@@ -38,7 +40,8 @@ def measure(say: Callable[[str], None]) -> Seconds:
                     release.load(guest, tree)
                 guest.write(f"{SYSCTLS}/max_connections", str(2 * CONNECTIONS))
                 guest.run(f"ip route add 198.18.0.0/16 dev {guest.netdev}; {tool} --help")
-                guest.spawn(f"exec {program.format(guest.ipv4)}").wait_for(ready, RUN_SECONDS)
+                for program in programs:
+                    guest.spawn(f"exec {program.format(guest.ipv4)}").wait_for(ready, RUN_SECONDS)
                 for words in commands:
                     row = seconds.setdefault(f"rdsx {words}, {crowd}", {})
                     row[contender] = _time(guest, f"{tool} {words}")
