@@ -99,11 +99,13 @@ def test_late_request_does_not_replace_a_live_link(pair: Pair) -> None:
         a.port.switch.tap = tap
         ping(pair)
         assert held and a.counters()["conn_attempt_failed"]
+        # A slow guest may also have given up an attempt that b had taken for a link.
+        resets = [guest.counters()["conn_reset"] for guest in pair]
         a.port.switch.tap = None
         b.port.switch.send(b.port, held[0])
         wait_until(lambda: b.counters()["conn_refused_while_closing"], "b has refused it", 20)
         ping(pair)
-        assert [guest.counters()["conn_reset"] for guest in pair] == [0, 0]
+        assert [guest.counters()["conn_reset"] for guest in pair] == resets
 
 
 @on("siw", also=())
