@@ -25,6 +25,19 @@ def test_dead_peer_releases_a_congested_sender(rxe_pair: Pair) -> None:
         assert state(a) != "up"
 
 
+@pytest.mark.parametrize("pair", ["rxe", "mixed"], indirect=True)
+def test_unload_does_not_wait_for_a_congested_port(pair: Pair) -> None:
+    a, b = pair
+    with fresh(pair):
+        b.spawn(f"exec numbered_stream receive_later {b.ipv4} {PORT} 1").wait_for("bound")
+        stream = sender(pair, 0, 0)
+        wait_until(lambda: a.counters()["cong_send_blocked"] > 0, "the sender is blocked")
+        stream.kill()
+        assert a.conns()[0]["peer_congested"] == "1"
+        a.run("rmmod rdsx", timeout=20)
+        a.load_module()
+
+
 @pytest.mark.parametrize("pair", ["siw"], indirect=True)
 def test_unanswered_connect_and_pong_are_given_up(pair: Pair) -> None:
     a, b = pair

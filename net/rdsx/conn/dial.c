@@ -130,6 +130,7 @@ static void rdsx_dialer_check_idle(struct rdsx_dialer *dialer)
 
 static void rdsx_dialer_tidy(struct rdsx_dialer *dialer, bool closing)
 {
+	unsigned long give_up_at = dialer->down_since + rdsx_setting_jiffies(connect_timeout_ms);
 	struct rdsx_flow *flow = &dialer->flow;
 
 	dialer->next_tidy = jiffies + RDSX_TIDY_PERIOD;
@@ -144,8 +145,8 @@ static void rdsx_dialer_tidy(struct rdsx_dialer *dialer, bool closing)
 	}
 
 	rdsx_send_pool_empty(&flow->pool);
-	if (dialer->state < RDSX_CONN_HELLO_WAIT &&
-	    time_after(jiffies, dialer->down_since + rdsx_setting_jiffies(connect_timeout_ms))) {
+	/* A closing flow gets no link, so nothing else would clear the peer's congestion map. */
+	if (dialer->state < RDSX_CONN_HELLO_WAIT && (closing || time_after(jiffies, give_up_at))) {
 		dialer->lid_changed = false;
 		/* Not during an attempt, whose request has said so. */
 		dialer->failover.failing_over &= !!flow->link;
