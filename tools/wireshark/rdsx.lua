@@ -70,9 +70,10 @@ define_flags("hello.features", 32, "Features", {
 	{ 0x40, "large", "Large frames" }, { 0x80, "routes", "Routes" },
 	{ 0x100, "framed", "RDMA in frames" }, { 0x400, "no_socket", "NO_SOCKET" },
 })
-define_flags("hello.flags", 32, "The last QP", {
+define_flags("hello.flags", 32, "Flags", {
 	{ 0x01, "bad_access", "The receiver named a bad key or range" },
 	{ 0x02, "discarded", "Frames may have been discarded" },
+	{ 0x04, "will_discard", "Frames may be discarded when this QP ends" },
 })
 define("hello.epoch", "uint32", "Epoch")
 define("hello.boot_id", "uint64", "Boot id", base.HEX)

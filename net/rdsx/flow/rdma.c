@@ -101,15 +101,17 @@ static bool rdsx_tx_req_conflicts(const struct rdsx_tx_req *req,
 /*
  * For a tx_req that changes the peer's memory. A READ whose response was lost can be refused when
  * the adapter asks again, after the peer has run what followed. Only the fate of a datagram between
- * the two shows whether it has, and an in-tree peer's acks do not tell that. On iWARP the refusal
- * of one socket's READ could fail another's WRITE.
+ * the two shows whether it has, and an in-tree peer's acks do not tell that. On iWARP, or with a
+ * peer whose acks are not exact, the refusal of one socket's READ could fail another's WRITE.
  */
 static enum rdsx_go rdsx_tx_req_passes_reads(struct rdsx_flow *flow, const struct rdsx_tx_req *req)
 {
-	bool vague = rdsx_link_has(flow->link, RDSX_LINK_VAGUE_ERRORS), separated = true;
+	bool vague = rdsx_link_has(flow->link, RDSX_LINK_VAGUE_ERRORS) ||
+		     flow->session.peer_discards;
 	const struct rdsx_tx_req *other;
 	enum rdsx_go go = RDSX_GO;
 	const struct rdsx_op *op;
+	bool separated = true;
 
 	list_for_each_entry(other, &flow->tx.reqs, node) {
 		bool own = other->message->envelope.from_port == req->message->envelope.from_port;

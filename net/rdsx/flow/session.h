@@ -170,6 +170,7 @@ struct rdsx_legacy_session {
  * @outgoing: we asked for the link
  * @packs: data may wait for a completion that is on its way, to share a frame
  * @corked: some does
+ * @peer_discards: the peer's ack after this link will not be exact
  * @separator_due: some datagram must go, even an empty one, before the next operation
  * @ack_due: the peer must hear our ack now
  * @map_due: our congestion map has changed
@@ -205,6 +206,7 @@ struct rdsx_session {
 	bool outgoing;
 	bool packs;
 	bool corked;
+	bool peer_discards;
 	bool separator_due;
 	bool ack_due;
 	bool map_due;

@@ -43,6 +43,8 @@ enum rdsx_link_cap {
 	/* Its adapter posts atomics, and masked ones. */
 	RDSX_LINK_ATOMICS		= BIT(5),
 	RDSX_LINK_MASKED_ATOMICS	= BIT(6),
+	/* However it ends, closing it gives RDSX_LINK_LOST_FRAMES. */
+	RDSX_LINK_LOSES_FRAMES		= BIT(7),
 };
 
 /* What closing a link has shown. */

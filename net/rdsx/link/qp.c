@@ -141,6 +141,8 @@ int rdsx_qp_attach(struct rdsx_qp *qp)
 					  RDSX_LINK_VAGUE_ERRORS | RDSX_LINK_NO_CANCEL);
 	if (qp->user.device->quirks & RDSX_QUIRK_READS_OUTLAST_KEYS)
 		WRITE_ONCE(qp->link.caps, qp->link.caps | RDSX_LINK_READS_OUTLAST_KEYS);
+	if (qp->user.device->quirks & RDSX_QUIRK_FLUSH_DROPS_COMPLETIONS)
+		WRITE_ONCE(qp->link.caps, qp->link.caps | RDSX_LINK_LOSES_FRAMES);
 	/* One number for both ways, since iWARP drivers disagree on which is which. */
 	qp->read_depth = min_t(int, min(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom),
 			       RDSX_MAX_READ_DEPTH);

@@ -59,6 +59,7 @@ rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body, u32 len)
 	}
 	session->features = hello.features & RDSX_FEATURES;
 	session->framed.peer_tag = hello.tag;
+	session->peer_discards = hello.flags & RDSX_HELLO_WILL_DISCARD;
 	rdsx_flow_meet(flow, hello.incarnation, &done);
 	rdsx_rdma_resolve(flow, ack, exact, hello.flags & RDSX_HELLO_BAD_ACCESS, &done);
 	session->ack = flow->rx.kept.ack;

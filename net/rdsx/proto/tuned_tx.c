@@ -25,6 +25,8 @@ static void rdsx_tuned_fill_hello(struct rdsx_flow *flow, struct rdsx_frame *fra
 		.tag = link->tag,
 	};
 
+	if (rdsx_link_has(link, RDSX_LINK_LOSES_FRAMES))
+		hello.flags |= RDSX_HELLO_WILL_DISCARD;
 	rdsx_hello_encode(rdsx_frame_put(frame, RDSX_TUNED_HELLO_LEN), &hello);
 	if (link->probe_len) {
 		u32 padding = link->probe_len - frame->len;

@@ -139,6 +139,7 @@ struct rdsx_tuned_header {
 
 #define RDSX_HELLO_BAD_ACCESS	0x01
 #define RDSX_HELLO_DISCARDED	0x02
+#define RDSX_HELLO_WILL_DISCARD	0x04
 
 struct rdsx_hello {
 	u64 incarnation;
