@@ -2,20 +2,21 @@
 """What drivers and firmware do when a link ends, or when they are slow or sick."""
 
 import ipaddress
+import re
 import signal
 from contextlib import nullcontext
 
 import pytest
-from command import passed_stress
+from command import passed_stress, start_stress
 from fabrics import extra, on
 from profiles import imitating, switched_on
-from regions import watched
+from regions import pool, watched
 from settings import settings
 from test_delivery import PORT, figures, fresh, received, receiver
 from test_liveness import ping
 from test_network import rc_opcode
 
-from scripts.rig import Pair, wait_until
+from scripts.rig import Guest, Pair, wait_until
 from scripts.rig.adapter import ip
 from scripts.rig.switch import Port
 
@@ -23,6 +24,8 @@ ACKNOWLEDGE = 0x11
 TCP_PORTS = slice(34, 38)
 # Fills the module's workqueue, which runs 256 items at once on Linux 6.12.
 VANISHING_PEERS = 300
+# One for each CPU of a guest. They keep their private QPs.
+SHARDS_BY_PORT = 2
 
 
 def adder(pair: Pair) -> str:
@@ -182,6 +185,32 @@ def test_links_serve_regions_while_the_private_qp_cannot_be_built(pair: Pair) ->
         assert "status=0" in b.run(f"one_region read {b.ipv4} {a.ipv4} {PORT} {cookie} 1").stdout
         owner.signal(signal.SIGUSR1)
         owner.wait(20)
+
+
+def private_qps(guest: Guest) -> int:
+    """On Ethernet each is a connection from an address to itself, with two ids."""
+    ids = guest.run("rdma resource show cm_id").stdout
+    ends = re.findall(r"src-addr (\S+):\d+ dst-addr (\S+):", ids)
+    return ends.count((guest.ipv4, guest.ipv4)) // 2
+
+
+@on("strict", also=())
+def test_busy_flows_get_private_qps_and_give_them_back(pair: Pair) -> None:
+    """The first one is built on an address that then goes."""
+    a, gone = pair.a, "192.0.2.200"
+    with fresh(pair), settings(pair, flows=8, idle_timeout_ms=1000), watched(pair):
+        a.run(f"ip address add {gone}/24 dev {a.netdev}")
+        wait_until(lambda: f"{gone} " in a.run("rdsx info addresses | grep listening").stdout,
+                   "a listens on the new address")
+        a.spawn(f"exec one_region lend {gone} 1 0").wait_for("lent")
+        a.kill_jobs()
+        a.run(f"ip address del {gone}/24 dev {a.netdev}")
+        assert pool(a)["private_qp"] == "up" and private_qps(a) == 0
+        jobs = start_stress(pair, "-t 8 -d 2 -D 8k")
+        wait_until(lambda: private_qps(a) > SHARDS_BY_PORT, "the shards have private QPs", 30)
+        for job in jobs:
+            job.kill()
+        wait_until(lambda: private_qps(a) < SHARDS_BY_PORT, "those of closed links are gone", 30)
 
 
 @on("rxe", also=("siw",))

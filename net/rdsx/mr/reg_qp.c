@@ -17,6 +17,8 @@
 /* On iWARP the port that rdma_cm picks may be one that TCP is using. */
 #define RDSX_REG_QP_ATTEMPTS	3
 #define RDSX_REG_QP_RETRY	HZ
+/* The longest that the removal of an iWARP adapter waits for our request to ourselves. */
+#define RDSX_REQUEST_GRACE	(5 * HZ)
 /* A registration QP is destroyed if a chain on it has not completed after this long. */
 #define RDSX_REG_QP_PATIENCE_MS	60000
 
@@ -95,8 +97,14 @@ static int rdsx_pair_seen(struct rdsx_qp_pair *pair, enum rdma_cm_event_type eve
 
 static int rdsx_pair_await(struct rdsx_qp_pair *pair, enum rdma_cm_event_type event)
 {
-	wait_event_timeout(pair->pool->changed, rdsx_pair_seen(pair, event) != -EAGAIN,
-			   rdsx_setting_jiffies(connect_timeout_ms));
+	struct rdsx_mr_pool *pool = pair->pool;
+	long left;
+
+	left = wait_event_timeout(pool->changed,
+				  rdsx_pair_seen(pair, event) != -EAGAIN || rdsx_mr_pool_gone(pool),
+				  rdsx_setting_jiffies(connect_timeout_ms));
+	wait_event_timeout(pool->changed, rdsx_pair_seen(pair, event) != -EAGAIN,
+			   min_t(long, left, RDSX_REQUEST_GRACE));
 	return rdsx_pair_seen(pair, event);
 }
 

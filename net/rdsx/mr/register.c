@@ -225,8 +225,12 @@ static int rdsx_chain_post_anywhere(struct rdsx_chain *chain,
 	return coming ? -EAGAIN : -ENODEV;
 }
 
-/* Posts on the registration QP of the chain's shard, or on the @first. Under the shard's lock. */
-static bool rdsx_chain_post_privately(struct rdsx_chain *chain, struct rdsx_mr_queue *first)
+/*
+ * Posts on the registration QP of the chain's shard, or on the @first. If that is busy, it has the
+ * shard's own built on @addr. Under the shard's lock.
+ */
+static bool rdsx_chain_post_privately(struct rdsx_chain *chain, struct rdsx_mr_queue *first,
+				      const struct rdsx_addr *addr)
 {
 	struct rdsx_mr_pool *pool = chain->shard->pool;
 	struct rdsx_reg_qp *own = &chain->shard->reg_qp;
@@ -237,6 +241,7 @@ static bool rdsx_chain_post_privately(struct rdsx_chain *chain, struct rdsx_mr_q
 		return false;
 	if (!list_empty(&first->chains) && !READ_ONCE(own->wanted)) {
 		spin_lock(&pool->lock);
+		pool->addr = *addr;
 		rdsx_reg_qp_request(own);
 		spin_unlock(&pool->lock);
 	}
@@ -253,7 +258,7 @@ static int rdsx_chain_try_post(struct rdsx_chain *chain, const struct rdsx_map_r
 	spin_lock_bh(&chain->shard->lock);
 	first = rdsx_reg_qp_queue(rdsx_first_reg_qp(pool));
 	if (!first || !((request->link_idle && rdsx_chain_post(chain, request->queue)) ||
-			rdsx_chain_post_privately(chain, first))) {
+			rdsx_chain_post_privately(chain, first, request->addr))) {
 		spin_lock(&pool->lock);
 		pool->addr = *request->addr;
 		err = rdsx_chain_post_anywhere(chain, request);
