@@ -17,7 +17,7 @@
 static void rdsx_listener_renew(struct rdsx_listener *listener)
 {
 	WRITE_ONCE(listener->stale, true);
-	atomic_set(&listener->rdma->scan_all, 1);
+	atomic_set_release(&listener->rdma->scan_all, 1); /* pairs with rdsx_scan_changes() */
 	rdsx_rdma_nets_rescan(listener->rdma->net);
 }
 
