@@ -9,6 +9,7 @@ from ..rig.guest import SYSCTLS
 from .measure import KERNEL, RUN_SECONDS
 
 CONNECTIONS, SOCKETS = 16384, 100_000
+NODE = Node(KERNEL, memory=2048, mitigations=True, parallel=True)
 # By title: the programs that make the crowd, what each says when it has, and the commands to time.
 # One socket's send buffer does not hold a datagram for each connection.
 CROWDS = {
@@ -35,7 +36,7 @@ def measure(say: Callable[[str], None]) -> Seconds:
     for crowd, (programs, ready, commands) in CROWDS.items():
         for contender, tool in (("rdsx", "rdsx"), ("release", f"{tree}/tools/rdsx/rdsx")):
             say(f"{contender}: timing the command among {crowd}")
-            with boot_guest(Node(KERNEL, memory=2048, mitigations=True), "rxe") as guest:
+            with boot_guest(NODE, "rxe") as guest:
                 if contender == "release":
                     release.load(guest, tree)
                 guest.write(f"{SYSCTLS}/max_connections", str(2 * CONNECTIONS))

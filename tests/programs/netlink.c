@@ -167,6 +167,25 @@ CASE(hold)
 	pause();
 }
 
+/* share COUNT: this process and a child have two descriptors for each of that many sockets. */
+CASE(share)
+{
+	int count = atoi(case_arg(0)), *fds = open_sockets(count);
+	struct rlimit files = { 2 * count + 100, 2 * count + 100 };
+	pid_t child;
+
+	CHECK_SYS(setrlimit(RLIMIT_NOFILE, &files));
+	for (int i = 0; i < count; i++)
+		CHECK_SYS(dup(fds[i]));
+	child = fork();
+	CHECK_SYS(child);
+	if (child) {
+		printf("%d %d holding\n", getpid(), child);
+		fflush(stdout);
+	}
+	pause();
+}
+
 int main(int argc, char **argv)
 {
 	return case_main(argc, argv);

@@ -107,6 +107,17 @@ def test_long_lists_are_whole(pair: Pair) -> None:
 
 
 @stock
+def test_each_holder_of_a_socket_is_named_once(pair: Pair) -> None:
+    """The descriptors of each process are read in several batches, by several threads."""
+    with fresh(pair):
+        holder = pair.a.spawn("exec netlink share 2000")
+        pids = sorted(map(int, holder.wait_for("holding").split()[:2]))
+        sockets = report(pair.a, "info sockets")["sockets"]
+        holder.kill()
+        assert [[each["pid"] for each in sock["processes"]] for sock in sockets] == [pids] * 2000
+
+
+@stock
 def test_a_namespace_sees_and_resets_only_its_own(pair: Pair) -> None:
     a, b = pair
     with fresh(pair):
