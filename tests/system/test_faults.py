@@ -63,15 +63,18 @@ def test_random_faults(pair: Pair) -> None:
 def test_adapter_and_module_go_while_connecting(pair: Pair) -> None:
     """On several TOS values, to a peer that is sending and to one that is absent."""
     a, b = pair
+    restart(pair)  # so that only these connections are counted
     for tos in (0, 8):
         b.spawn(f"exec rdsx ping -q -i 0.05 -Q {tos} {a.ipv4}")
     for _ in range(2):
-        blocked = [a.spawn(f"exec rdsx ping -q -Q {tos} -I {a.ipv4} 192.0.2.77") for tos in (0, 8)]
+        # One ping each: another would bind a new socket, perhaps while there is no adapter.
+        blocked = [a.spawn(f"exec rdsx ping -q -c 1 -W 600 -Q {tos} -I {a.ipv4} 192.0.2.77")
+                   for tos in (0, 8)]
         wait_until(lambda: len(a.conns()) == 4, "all connections exist")
         assert "in use" in a.run("rmmod rdsx", check=False).stderr
         a.renew_adapter()
         for job in blocked:
-            assert job.running()
+            assert job.running(), job.wait(check=False).stderr
             job.kill()
         a.reload_module()
     restart(pair)

@@ -2,6 +2,8 @@
 /* What a key reaches, and for how long. */
 #include "cases.h"
 
+#define TAG_SHIFT	25
+
 RDMA_CASE(each_way_to_register, FABRICS | IPV6 | OWN)
 {
 	struct channel ch = channel_open();
@@ -10,8 +12,10 @@ RDMA_CASE(each_way_to_register, FABRICS | IPV6 | OWN)
 		struct buffer buf = buffer_new(BLOCK, 1000 * how, 1);
 		uint64_t cookie = offer(ch, how, buf, 0);
 
-		/* The offset holds no bit of a kernel or physical address. */
-		CHECK(cookie >> 32 < PAGE);
+		/* Beside the adapter's tag, the offset has no bit of a kernel or DMA address. */
+		CHECK_EQ((cookie >> 32) % (1 << TAG_SHIFT), (uintptr_t)buf.data % PAGE);
+		/* The adapter that an earlier case deleted may have kept the first tag. */
+		CHECK(cookie >> 32 >> TAG_SHIFT <= 1);
 		check_usable(ch, cookie, buf, 2);
 		CHECK_SYS(free_mr(ch, cookie, 0));
 	}
