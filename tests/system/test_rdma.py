@@ -96,7 +96,8 @@ def test_every_case_is_collected(rxe_pair: Pair) -> None:
     listed = rxe_pair.a.run("rdma_cases --list").stdout.split()
     assert sorted(listed) == sorted(name for _, name, _ in CASES)
     for _, name, routes in CASES:
-        assert routes <= {"RXE", "SIW", "IPV6", "OWN", "INTREE", "TO_INTREE", "TIMED"}, name
+        assert routes <= {"RXE", "SIW", "IPV6", "OWN", "INTREE", "TO_INTREE", "TO_RELEASE",
+                          "TIMED"}, name
 
 
 @pytest.mark.parametrize("pair, file", [

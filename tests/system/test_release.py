@@ -10,6 +10,7 @@ from command import passed_stress
 from fabrics import extra
 from settings import settings
 from test_delivery import Exchange
+from test_rdma import cases, run_cases
 
 from scripts.rig import Node, Pair, boot_pair, release
 
@@ -48,6 +49,8 @@ def test_release_talks_to_us_and_its_programs_work(tree: Path, fabric: str) -> N
         for each in pair, Pair((b, a), fabric):
             passed_stress(each, "-v -d 4 -D 64k --rdma-use-once 1")
         its_programs_work(pair, tree)
+        run_cases(a, b, fabric, cases("TO_RELEASE"))
+        b.kill_jobs()
 
         # It knows nothing of closing idle links, and so must not be asked.
         resets = b.counters()["conn_reset"]

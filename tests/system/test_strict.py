@@ -107,7 +107,8 @@ def test_pages_that_cannot_be_mapped_are_copied(strict: Pair) -> None:
 @pytest.mark.parametrize("pair, profile, names", [
     ("strict", "mlx5", "part_of_a_region atomics masked_atomics regions_of_each_size"),
     ("rxe", "mlx5", "registration_races_with_resets"),
-    ("strict", "bnxt_re", "interrupted_read_is_repeated" + " bad_cookie_costs_others_nothing" * 5),
+    ("strict", "bnxt_re", "interrupted_read_is_repeated write_waits_for_another_sockets_read "
+     "bad_cookie_costs_others_nothing"),
     ("strict", "irdma", "regions_of_each_size failures_are_reported_on_request"),
     ("strict", "irdma3", "masked_atomics"),
     ("siw", "irdma", "part_of_a_region"),

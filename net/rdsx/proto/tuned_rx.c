@@ -44,6 +44,10 @@ rdsx_tuned_take_hello(struct rdsx_flow *flow, u64 ack, const u8 *body, u32 len)
 	if (fault)
 		return fault;
 
+	/* A peer without epochs is unaware that RoCE and InfiniBand adapters can discard frames. */
+	if (!(hello.features & RDSX_FEATURE_EPOCH) &&
+	    !rdsx_link_has(flow->link, RDSX_LINK_VAGUE_ERRORS))
+		hello.flags |= RDSX_HELLO_DISCARDED | RDSX_HELLO_WILL_DISCARD;
 	exact = hello.seen == flow->identity.incarnation && !(hello.flags & RDSX_HELLO_DISCARDED);
 	flow->rx.got_hello = true;
 	restarted = rdsx_set_meet(flow, hello.boot_id ?: hello.incarnation, hello.flows,

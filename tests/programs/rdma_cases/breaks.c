@@ -155,6 +155,28 @@ RDMA_CASE(atomic_is_never_repeated, FABRICS)
 	CHECK(old - first <= 1);
 }
 
+/* The peer says that the note never came, but it would say so if its adapter had lost that. */
+RDMA_CASE(release_is_not_believed_to_have_missed_a_write, TO_RELEASE)
+{
+	struct channel ch = channel_open();
+	struct remote remote = peer_offer(ch, BLOCK, 0, 1);
+	struct rds_iovec range = range_of(buffer_new(BLOCK, 0, 2));
+
+	channel_sync(ch);
+	await_idle_link(ch);
+	path_cut();
+	send_note(ch, 1);
+	CHECK_SYS(send_op(ch, 2, op_on(remote.cookie, &range, OP_WRITE, 2)));
+	expect_nothing(ch);
+	break_and_wait();
+	peer_break_links();
+	WAIT_UNTIL(!link_is_up());
+	path_mend();
+
+	CHECK_EQ(expect_status(ch, 2), iwarp ? RDS_RDMA_SUCCESS : RDS_RDMA_DROPPED);
+	peer_expect_note(ch, 1);
+}
+
 RDMA_CASE(cancel_and_close_with_a_read_in_flight, FABRICS)
 {
 	struct channel ch = channel_open(), closing = channel_open();

@@ -26,6 +26,7 @@
  *   OWN        both ends on this guest's address
  *   INTREE     between rdsx and the in-tree module, once from each side
  *   TO_INTREE  the same, only from rdsx
+ *   TO_RELEASE the peer has the last release
  *   TIMED      as OWN, in a guest whose clock counts instructions
  */
 #define RDMA_CASE(id, ...) CASE(id)
@@ -204,6 +205,7 @@ struct channel channel_to(struct addr from, struct addr to);
 /* Passes a note each way. Nothing else may be on its way to either socket. */
 void channel_sync(struct channel ch);
 
+void peer_close(struct channel ch);
 void peer_send_note(struct channel ch, uint64_t note);
 uint64_t peer_expect_note(struct channel ch, uint64_t note);
 void peer_expect_nothing(struct channel ch);

@@ -217,3 +217,25 @@ RDMA_CASE(bad_read_spares_a_write_behind_a_read, SIW)
 		peer_expect_note(line.ch, 1 + 2 * i);
 	}
 }
+
+/* For a peer that might not tell, if it refused the READ, whether the WRITE had run. */
+RDMA_CASE(write_waits_for_another_sockets_read, SIW | TO_RELEASE)
+{
+	struct pipeline reader = pipeline_new(channel_open(), READS);
+	struct pipeline writer = pipeline_new(channel_beside(reader.ch), WRITES);
+
+	await_idle_link(reader.ch);
+	peer_path_cut();
+	counters_mark();
+	send_part(&reader, 0);
+	WAIT_UNTIL(operations_posted());
+	send_part(&writer, 0);
+	sleep_ms(QUIET_MS);
+	CHECK_EQ(operations_posted(), 1);
+	peer_path_mend();
+
+	CHECK_EQ(expect_status(reader.ch, 0), 0);
+	CHECK_EQ(expect_status(writer.ch, 0), 0);
+	peer_expect_note(reader.ch, 1);
+	peer_expect_note(writer.ch, 1);
+}
