@@ -10,19 +10,49 @@ struct rdsx_cut {
 	const struct rdsx_tx_msg *failed;
 };
 
-/* Cancels @message if it follows the failed one, from one socket to one port. */
+/* Whether @message is from the socket of the failed one, to the same port. */
+static bool rdsx_cut_concerns(const struct rdsx_cut *cut, const struct rdsx_tx_msg *message)
+{
+	return message->sender == cut->failed->sender &&
+	       message->envelope.to_port == cut->failed->envelope.to_port;
+}
+
+/* Cancels @message if it follows the failed one. */
 static bool rdsx_queue_cut_behind(struct rdsx_tx_msg *message, enum rdsx_stage stage, void *arg)
 {
 	const struct rdsx_cut *cut = arg;
-	const struct rdsx_tx_msg *failed = cut->failed;
 
-	if (stage != RDSX_UNACKED && message->sender == failed->sender && !message->cancelled &&
-	    message->envelope.to_port == failed->envelope.to_port &&
-	    (message->envelope.seq ?: U64_MAX) > failed->envelope.seq) {
+	if (stage != RDSX_UNACKED && rdsx_cut_concerns(cut, message) && !message->cancelled &&
+	    (message->envelope.seq ?: U64_MAX) > cut->failed->envelope.seq) {
 		message->cancelled = true;
 		rdsx_net_count(cut->flow, send_failed_after_close);
 	}
 	return false;
+}
+
+static bool rdsx_queue_drop_one_behind(struct rdsx_tx_msg *message, enum rdsx_stage stage,
+				       void *arg)
+{
+	const struct rdsx_cut *cut = arg;
+	struct rdsx_flow *flow = cut->flow;
+
+	/* Held messages are earlier ones. */
+	if (stage != RDSX_UNACKED && stage != RDSX_HELD && rdsx_cut_concerns(cut, message)) {
+		rdsx_queue_remove(flow, stage, message, RDS_RDMA_CANCELED, &flow->tx.dropped);
+		rdsx_net_count(flow, send_failed_after_close);
+	}
+	return false;
+}
+
+/*
+ * For a closing socket's message that has @failed at the head of the queue and is now UNACKED:
+ * moves the socket's later ones to that port to &rdsx_tx.dropped. Under the flow's lock, and the
+ * caller asks for a poll.
+ */
+void rdsx_queue_drop_behind(struct rdsx_flow *flow, const struct rdsx_tx_msg *failed)
+{
+	rdsx_queue_visit(flow, failed->envelope.from_port, rdsx_queue_drop_one_behind,
+			 &(struct rdsx_cut){ flow, failed });
 }
 
 /*

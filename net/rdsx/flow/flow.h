@@ -56,6 +56,7 @@ static inline void rdsx_traffic_add(struct rdsx_traffic *traffic, u32 len)
  * @fetches: how many of those have a READ or an atomic
  * @held: how many messages are in RDSX_HELD, by the class of their slot
  * @notifiers: on their way to sockets
+ * @dropped: messages that the send path has given up, for the next rdsx_queue_finish()
  * @nr_reqs: how many messages have a tx_req
  * @next_seq: the next number to give out
  * @acked: the peer's highest ack
@@ -85,6 +86,7 @@ struct rdsx_tx {
 	u32 fetches;
 	u32 held[RDSX_HELD_CLASSES];
 	struct list_head notifiers;
+	struct list_head dropped;
 	u32 nr_reqs;
 	u64 next_seq;
 	u64 acked;

@@ -57,6 +57,7 @@ void rdsx_queue_init(struct rdsx_flow *flow)
 	INIT_LIST_HEAD(&flow->tx.blocked);
 	INIT_LIST_HEAD(&flow->tx.reqs);
 	INIT_LIST_HEAD(&flow->tx.notifiers);
+	INIT_LIST_HEAD(&flow->tx.dropped);
 	/* An in-tree peer would take low numbers for duplicates of our previous life's. */
 	flow->tx.next_seq = max_t(s64, ktime_get_real_ns(), 1);
 }
@@ -611,12 +612,13 @@ void rdsx_queue_rewind(struct rdsx_flow *flow, struct list_head *done)
 	rdsx_queue_drop_resends(flow, flow->tx.acked, RDS_RDMA_SUCCESS, done);
 }
 
-static void rdsx_queue_notify(struct rdsx_flow *flow)
+static void rdsx_queue_notify(struct rdsx_flow *flow, struct list_head *done)
 {
 	LIST_HEAD(notifiers);
 
 	spin_lock_bh(&flow->lock);
 	list_splice_init(&flow->tx.notifiers, &notifiers);
+	list_splice_tail_init(&flow->tx.dropped, done);
 	spin_unlock_bh(&flow->lock);
 	flow->laddr->net->upcalls->notify(&notifiers);
 }
@@ -627,8 +629,8 @@ void rdsx_queue_finish(struct rdsx_flow *flow, struct list_head *done)
 	struct rdsx_net *net = flow->laddr->net;
 	struct rdsx_tx_msg *message;
 
-	if (!list_empty(&flow->tx.notifiers))
-		rdsx_queue_notify(flow);
+	if (!list_empty(&flow->tx.notifiers) || unlikely(!list_empty(&flow->tx.dropped)))
+		rdsx_queue_notify(flow, done);
 	if (list_empty(done))
 		return;
 

@@ -30,6 +30,7 @@ void rdsx_queue_add_begun(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 void rdsx_queue_unnumber(struct rdsx_flow *flow, struct rdsx_tx_msg *message);
 void rdsx_queue_unpark(struct rdsx_flow *flow);
 void rdsx_queue_defer_all(struct rdsx_flow *flow);
+void rdsx_queue_drop_behind(struct rdsx_flow *flow, const struct rdsx_tx_msg *failed);
 
 /* These collect messages that are over in @done, for rdsx_queue_finish(). */
 void rdsx_queue_remove(struct rdsx_flow *flow, enum rdsx_stage stage, struct rdsx_tx_msg *message,

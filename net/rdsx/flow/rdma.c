@@ -243,6 +243,8 @@ static void rdsx_tx_req_refuse(struct rdsx_flow *flow, struct rdsx_tx_req *req, 
 	message->transmitted = false;
 	message->cancelled = true;
 	rdsx_queue_advance(flow, message);
+	if (message->closing && message->sender)
+		rdsx_queue_drop_behind(flow, message);
 	flow->link->ops->poll_soon(flow->link);
 }
 

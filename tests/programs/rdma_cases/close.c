@@ -79,6 +79,35 @@ RDMA_CASE(write_that_fails_in_close_takes_the_rest_along, FABRICS)
 	peer_expect_nothing(ch);
 }
 
+/* The WRITE never reaches the adapter: it is queued with no link, and its key has been revoked. */
+RDMA_CASE(revoked_write_in_close_takes_the_rest_along, FABRICS)
+{
+	struct channel ch = channel_open(), other = channel_beside(ch), owner = channel_open();
+	struct remote remote = peer_offer(owner, BLOCK, 0, 1);
+	struct rds_iovec range = range_of(buffer_new(BLOCK, 0, 2));
+	pthread_t thread;
+
+	channel_sync(owner);
+	peer_close(owner);
+	channel_sync(ch);
+	peer_path_cut();
+	send_note(ch, 1);
+	break_links();
+	peer_break_links();
+	WAIT_UNTIL(!link_is_up());
+	counters_mark();
+	CHECK_SYS(send_op(ch, EMPTY, op_on(remote.cookie, &range, OP_WRITE | RDS_RDMA_SILENT, 1)));
+	send_note(ch, 2);
+	CHECK(!pthread_create(&thread, NULL, mend_later, NULL));
+	CHECK_SYS(close(ch.fd));
+	CHECK(!pthread_join(thread, NULL));
+
+	peer_expect_note(ch, 1);
+	channel_sync(other);
+	peer_expect_nothing(ch);
+	CHECK_EQ(counted("rdma_key_revoked"), 1);
+}
+
 /* Has a process that is killed be the last to hold the socket. */
 static void die_with(struct channel ch)
 {

@@ -15,6 +15,7 @@
 
 enum peer_op {
 	PEER_OPEN,
+	PEER_CLOSE,
 	PEER_SEND_NOTE,
 	PEER_EXPECT_NOTE,
 	PEER_EXPECT_NOTHING,
@@ -62,6 +63,9 @@ static void carry_out(struct request *req)
 	switch (req->op) {
 	case PEER_OPEN:
 		req->ch = channel_to(req->ch.addr, req->ch.peer);
+		break;
+	case PEER_CLOSE:
+		CHECK_SYS(close(req->ch.fd));
 		break;
 	case PEER_SEND_NOTE:
 		send_note(req->ch, req->note);
@@ -239,6 +243,11 @@ void channel_sync(struct channel ch)
 	peer_expect_note(ch, SYNC_NOTE);
 	peer_send_note(ch, SYNC_NOTE);
 	expect_note(ch, SYNC_NOTE);
+}
+
+void peer_close(struct channel ch)
+{
+	call((struct request){ .op = PEER_CLOSE, .ch = ch });
 }
 
 void peer_send_note(struct channel ch, uint64_t note)
