@@ -19,6 +19,7 @@ from scripts.rig.subnet_manager import PARTITIONS
 
 pytestmark = pytest.mark.soak
 stock = on("stock", also=())
+PINGS = 600
 
 
 def findings(guest: Guest, words: str, code: int, prefix: str = "") -> list[Any]:
@@ -44,8 +45,10 @@ def test_packet_loss(pair: Pair, ways: str) -> None:
         (a if ways == "out" else b).port.shape(loss=0.03)
         # rxe counts a NAK only if it acknowledges something, but counts each retry.
         counter = "(rcvd_seq_err|completer_retry_err)" if ways == "out" else "out_of_seq_request"
-        assert re.search(rf"{counter} \+",
-                         diagnosis(a, f"-W 20 {b.ipv4}", "packet-loss", PEER, NOBODY))
+        text = diagnosis(a, f"-W 20 {b.ipv4}", "packet-loss", PEER, NOBODY)
+        assert re.search(rf"{counter} \+", text)
+        # Pings that shared packets would be too small a sample.
+        assert int(re.search(r"in (\d+) packets", text)[1]) >= 2 * PINGS
         pair.each(lambda guest: guest.port.shape())
         connect(a, (b.ipv4, 0))
         assert findings(a, f"-W 20 {b.ipv4}", 0) == []

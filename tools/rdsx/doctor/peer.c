@@ -10,7 +10,7 @@
 #include "sock.h"
 #include "wait.h"
 
-/* Enough for the adapter to count a loss of 1%. */
+/* Answered pings: enough for the adapter to count a loss of 1%. */
 #define PEER_PINGS	600
 /* The next ping does not wait longer, since only a later packet shows that one was lost. */
 #define PEER_PING_GAP	(5 * NSEC_PER_MSEC)
@@ -60,8 +60,11 @@ void doctor_flood(struct doctor *doctor)
 {
 	u64 deadline = now_ns() + doctor->timeout;
 
-	for (int i = 0; i < PEER_PINGS && now_ns() < deadline && !error_status(); i++)
-		peer_ping(doctor, doctor->fd, PEER_PING_GAP);
+	for (int left = PEER_PINGS; left && now_ns() < deadline && !error_status();) {
+		/* Each late answer would release a ping at once, and those would share a packet. */
+		if (recv(doctor->fd, NULL, 0, MSG_DONTWAIT) < 0)
+			left -= !!peer_ping(doctor, doctor->fd, PEER_PING_GAP);
+	}
 	/* A slow peer may have left the send buffer full. */
 	error_clear();
 }
