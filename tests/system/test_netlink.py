@@ -81,7 +81,8 @@ def test_under_lockdown() -> None:
     with boot_guest(Node("6.12")) as guest:
         guest.run("""set -e; mount -t securityfs none /sys/kernel/security
             echo confidentiality >/sys/kernel/security/lockdown; rdsx ping -c 1 127.0.0.1""")
-        assert "not permitted" in guest.run("cat /sys/kernel/debug/rdsx/conns", check=False).stderr
+        refused = guest.run("echo 1 >/sys/kernel/debug/rdsx/reset", check=False)
+        assert "not permitted" in refused.stderr
         info = report(guest, EVERYTHING)
         assert info["missing"] == [] and info["connections"][0]["protocol"] == "loopback"
         report(guest, "reset --all --flush-pools --flush-paths")
