@@ -236,7 +236,7 @@ def test_the_fixes_for_one_subnet_suffice(fabric: str) -> None:
                 a.pull_cable(adapter)
                 wait_until(lambda: not flows_on(a, adapter), "the rail has been left")
                 client.wait_for_progress()
-                a.plug_cable(adapter)
+                FAULTS["cable"].end(a, adapter)
                 await_balance(cluster, [client])
         cluster.check()
 
