@@ -5,6 +5,7 @@
  * Connects two addresses of this node, sends and registers, again and again. Round n
  * fails the nth call of that kind, until a round has fewer. A step may return an error
  * that the documentation names, but must work when tried again, with the right data.
+ * A shorter round, which closes a socket that still has a region, is gone through first.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -26,6 +27,7 @@ static const char *kind;
 static struct addr addrs[2];
 static char source[BYTES], sink[BYTES];
 static int fds[2], errors;
+static void (*run_round)(void);
 
 static long knob(const char *name, const long *value)
 {
@@ -111,16 +113,27 @@ static long send_lent(void)
 	return CHECK_SYS(receive_cookies(fds[0], NULL, 0, &from, &done));
 }
 
-/* A transfer that a broken QP has failed counts as an error of its send. */
-static long transfer(bool write)
+/* The second socket maps @buffer, and the first gets the cookie. */
+static long map_region(void *buffer, uint64_t *cookie)
 {
-	struct rds_get_mr_args map = { .vec = { (uintptr_t)(write ? sink : source), BYTES } };
-	uint64_t cookie;
+	struct rds_get_mr_args map = { .vec = { (uintptr_t)buffer, BYTES } };
 
-	memset(sink, 0, BYTES);
 	if (send_with_cmsg(fds[1], "", 0, addrs[0], RDS_CMSG_RDMA_MAP, &map, sizeof(map)) < 0)
 		return -1;
-	cookie = next(fds[0], NULL).cookie;
+	*cookie = next(fds[0], NULL).cookie;
+	return 0;
+}
+
+static long leave_region(void)
+{
+	uint64_t cookie;
+
+	return map_region(sink, &cookie);
+}
+
+/* A transfer that a broken QP has failed counts as an error of its send. */
+static long use_region(uint64_t cookie, bool write)
+{
 	if (send_with_rdma(fds[0], "", 0, addrs[1], write, cookie, write ? source : sink, BYTES,
 			   0) < 0)
 		return -1;
@@ -131,6 +144,22 @@ static long transfer(bool write)
 	CHECK_EQ(next(fds[1], NULL).len, 0);
 	CHECK(!memcmp(sink, source, BYTES));
 	return 0;
+}
+
+static long transfer(bool write)
+{
+	struct rds_free_mr_args region = {};
+	uint64_t cookie;
+	int err;
+
+	memset(sink, 0, BYTES);
+	if (map_region(write ? sink : source, &cookie))
+		return -1;
+	err = use_region(cookie, write) ? errno : 0;
+	region.cookie = cookie;
+	CHECK_SYS(setsockopt(fds[1], SOL_RDS, RDS_FREE_MR, &region, sizeof(region)));
+	errno = err;
+	return err ? -1 : 0;
 }
 
 static long write_region(void)
@@ -179,8 +208,26 @@ static long send_by_ring(void)
 	return err;
 }
 
-/* Each round has a TOS, and so a connection, of its own. */
-static void run_round(void)
+static void close_sockets(void)
+{
+	CHECK_ERRNO(recv(fds[1], NULL, 0, MSG_DONTWAIT), EAGAIN);
+	for (int i = 0; i < 2; i++)
+		close(fds[i]);
+	memset(fds, 0, sizeof(fds));
+}
+
+static void revoking_round(void)
+{
+	retry("opening", open_sockets);
+	retry("mapping", leave_region);
+	close_sockets();
+}
+
+/*
+ * Each of these rounds has a TOS, and so a connection, of its own. It leaves no region to close,
+ * which would revoke the key on the connections of all earlier rounds, with ever more calls.
+ */
+static void full_round(void)
 {
 	CHECK(++tos < 256);
 	pattern_fill(source, BYTES, tos);
@@ -191,10 +238,7 @@ static void run_round(void)
 	retry("registering", register_alone);
 	retry("lending", send_lent);
 	retry("using a ring", send_by_ring);
-	CHECK_ERRNO(recv(fds[1], NULL, 0, MSG_DONTWAIT), EAGAIN);
-	for (int i = 0; i < 2; i++)
-		close(fds[i]);
-	memset(fds, 0, sizeof(fds));
+	close_sockets();
 }
 
 static bool fail_verb(long nth)
@@ -229,18 +273,34 @@ static bool fail_allocation(long nth)
 	return hit;
 }
 
+/* Returns how many calls were made to fail. */
+static long fail_each_call(void (*round)(void), bool reset)
+{
+	bool hit = true;
+	long nth = 0;
+
+	run_round = round;
+	while (hit) {
+		fprintf(stderr, "%ld ", ++nth);
+		hit = strcmp(kind, "verbs") ? fail_allocation(nth) : fail_verb(nth);
+		if (reset)
+			set(DEBUGFS "rdsx/reset", 1);
+	}
+	return nth - 1;
+}
+
 int main(int argc, char **argv)
 {
-	long nth = 0;
+	long revoking, failed;
 
 	CHECK_EQ(argc, 4);
 	kind = argv[1];
 	addrs[0] = addr_parse(argv[2], 4700);
 	addrs[1] = addr_parse(argv[3], 4700);
-	for (bool hit = true; hit; set(DEBUGFS "rdsx/reset", 1)) {
-		fprintf(stderr, "%ld ", ++nth);
-		hit = strcmp(kind, "verbs") ? fail_allocation(nth) : fail_verb(nth);
-	}
-	printf("failed=%ld errors=%d\n", nth - 1, errors);
+	revoking_round();
+	revoking = fail_each_call(revoking_round, false);
+	set(DEBUGFS "rdsx/reset", 1);
+	failed = fail_each_call(full_round, true);
+	printf("revoking=%ld failed=%ld errors=%d\n", revoking, failed, errors);
 	return 0;
 }

@@ -103,6 +103,7 @@ def test_each_call_fails_in_turn(pair: Pair, kind: str, least: int) -> None:
             result = figures(guest.run(f"exhaust {kind} {guest.ipv4} {second}", 900).stdout)
         host.say(f"{kind}: {result}")
         assert result["failed"] >= least
+        assert kind == "fail_page_alloc" or result["revoking"] > 0
         assert kind == "fail_page_alloc" or 0 < result["errors"] < result["failed"]
     finally:
         guest.kill_jobs()
