@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""RDMA from inside a network namespace, on the guests' spare link.
+"""RDMA from inside a network namespace, on the guests' spare cables.
 
-The addresses are the same as outside, so that any mix-up shows.
+The addresses are the same as outside, so that any mix-up shows. So is the switch: the namespaces
+therefore neither send nor answer ARP, or each address would have two owners.
 """
 
 import re
@@ -24,12 +25,16 @@ def serves_namespaces(pair: Pair) -> bool:
     return pair.fabric == "rxe" and pair.a.node.kernel == "7.3"
 
 
-def make_namespace(guest: Guest, fabric: str) -> None:
+def make_namespace(pair: Pair, guest: Guest) -> None:
     link = guest.spare.nic
+    peer = pair.b if guest is pair.a else pair.a
     guest.run(f"set -e; ip netns add n; ip link set {link} netns n; {INSIDE} sh -ec '"
+              f"echo 8 >/proc/sys/net/ipv4/conf/{link}/arp_ignore; "
+              "echo 1 >/proc/sys/net/ipv4/tcp_orphan_retries; "  # or TCP keeps it for 100 s
               f"ip link set lo up; ip link set {link} mtu 4200 up; "
               f"ip address add {guest.ipv4}/24 dev {link}; "
-              f"rdma link add r1 type {fabric} netdev {link}'", 120)
+              f"ip neighbour add {peer.ipv4} lladdr {peer.spare.mac} dev {link}; "
+              f"rdma link add r1 type {pair.fabric} netdev {link}'", 120)
 
 
 def delete_namespace(guest: Guest) -> None:
@@ -44,7 +49,7 @@ def delete_namespace(guest: Guest) -> None:
 @contextmanager
 def namespaces(pair: Pair, *guests: Guest) -> Iterator[None]:
     for guest in guests:
-        make_namespace(guest, pair.fabric)
+        make_namespace(pair, guest)
     try:
         yield
     finally:
