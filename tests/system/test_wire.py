@@ -109,7 +109,8 @@ def test_good_frames(pair: Pair, protocol: str) -> None:
         peer.run("packing")
         if pair.fabric == "siw":
             peer.run("acks_outlast_control_credits")
-        assert peer.run("no_socket")["recv_no_sock_unreported"] == 2 * (400 - 256)
+        unreported = peer.run("no_socket")["recv_no_sock_unreported"]
+        assert unreported and figures(peer.output)["reported"] + unreported == 2 * 400
 
 
 @each_protocol

@@ -89,7 +89,10 @@ CASE(packing)
 	peer_finish();
 }
 
-/* Two datagrams to each of 400 unbound ports, in one frame. The node has room for 256 reports. */
+/*
+ * Two datagrams to each of 400 unbound ports, in one frame; prints how many were reported. The node
+ * has room for 256 reports, and makes more if another of its CPUs sends some before the frame ends.
+ */
 CASE(no_socket)
 {
 	uint8_t frame[MAX_FRAME], *at = frame + TUNED_HEADER;
@@ -103,7 +106,8 @@ CASE(no_socket)
 	tuned_post(frame, at, TUNED_DATA, 0, seq);
 	PUMP_UNTIL(peer.acked == seq + 799 && tuned.no_socket);
 	round_trip(64);
-	CHECK_EQ(tuned.no_socket, 2 * 256);
+	CHECK(tuned.no_socket >= 2 * 256);
+	printf("reported=%u\n", tuned.no_socket);
 	peer_finish();
 }
 
