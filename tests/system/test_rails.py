@@ -65,7 +65,7 @@ def frames(guest: Guest) -> list[int]:
 
 
 @pytest.mark.parametrize("node, fabrics", [
-    pytest.param(FAST, "rxe+siw", id="rxe+siw"),
+    pytest.param(FAST, "rxe+siw", id="rxe+siw", marks=pytest.mark.follows_kernel),
     *(pytest.param(CHECKED, fabrics, id=f"checked-{fabrics}", marks=pytest.mark.extra)
       for fabrics in ("rxe+rxe", "siw+siw", "ib+ib")),
     # The debug kernel cannot route by source.

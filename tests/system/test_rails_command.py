@@ -84,6 +84,7 @@ def labels(a: Guest, b: Guest, rail: int) -> str:
             f'route_peer="{b.adapters[rail].ipv4}"')
 
 
+@pytest.mark.follows_kernel
 def test_info_top_and_metrics(cluster: Cluster) -> None:
     a, b = cluster
     ends = [(ours.ipv4, theirs.ipv4) for ours, theirs in zip(a.adapters, b.adapters)]
@@ -126,6 +127,7 @@ def test_info_top_and_metrics(cluster: Cluster) -> None:
         assert findings(a, f"-W 1 {b.ipv4}") == []
 
 
+@pytest.mark.follows_kernel
 @pytest.mark.parametrize("fault, here, there", [
     ("cable", "local-port", "peer-port"), soak("silence", "no-answer", "no-answer"),
     soak("adapter", "local-port", "peer-port")])
