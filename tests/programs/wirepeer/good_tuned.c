@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Well-formed traffic in the tuned protocol. */
+#include <stdio.h>
+
 #include "wirepeer.h"
 
 /* tuned.c checks the node's credits on every frame. Here they are scarce. */
