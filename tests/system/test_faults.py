@@ -14,7 +14,7 @@ from faults import QUICK_FAULTS, Churn, aim_at_the_module
 from regions import rise, wait_idle, watched
 from test_delivery import figures, restart
 
-from scripts.rig import FABRICS, Guest, Pair, host, wait_until
+from scripts.rig import FABRICS, CommandError, Guest, Pair, host, wait_until
 
 SOAK_FAULTS = 520
 SOAK_MESSAGES = 1_000_000
@@ -33,6 +33,17 @@ def churning(pair: Pair) -> Iterator[Churn]:
         pair.each(wait_idle)
     finally:
         churn.close()
+
+
+@contextmanager
+def explained(guest: Guest) -> Iterator[None]:
+    """Shows the state of the connections and regions if a command fails, before it is undone."""
+    try:
+        yield
+    except CommandError:
+        print(Counter((conn["state"], conn["last_failure"]) for conn in guest.conns()))
+        print(guest.read("/sys/kernel/debug/rdsx/pools"))
+        raise
 
 
 @pytest.mark.parametrize("pair, which", [
@@ -100,7 +111,8 @@ def test_each_call_fails_in_turn(pair: Pair, kind: str, least: int) -> None:
         if kind != "verbs":
             aim_at_the_module(guest, kind)
         with watched([guest]):
-            result = figures(guest.run(f"exhaust {kind} {guest.ipv4} {second}", 900).stdout)
+            with explained(guest):
+                result = figures(guest.run(f"exhaust {kind} {guest.ipv4} {second}", 900).stdout)
         host.say(f"{kind}: {result}")
         assert result["failed"] >= least
         assert kind == "fail_page_alloc" or result["revoking"] > 0
