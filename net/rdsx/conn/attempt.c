@@ -125,15 +125,26 @@ static void rdsx_dialer_use_long_timeout(struct rdsx_dialer *dialer)
 	dialer->long_timeout_until = jiffies + rdsx_setting_jiffies(connect_timeout_ms);
 }
 
+/* Tells the budget, once, how long the link's QP has taken or is taking to make. */
+static void rdsx_attempt_note_qp(struct rdsx_dialer *dialer)
+{
+	unsigned long began = xchg(&dialer->flow.link->qp_began, 0);
+
+	if (began)
+		rdsx_budget_note_qp(&dialer->conn->laddr->net->budget, began);
+}
+
 /* Our request has left. rdma_cm would wait seconds before it repeated a packet, so we do not. */
 void rdsx_attempt_shorten_deadline(struct rdsx_dialer *dialer)
 {
 	const struct rdsx_budget *budget = &dialer->conn->laddr->net->budget;
 	unsigned long alone = rdsx_setting_jiffies(handshake_timeout_ms) +
 			      rdsx_failover_allowance(dialer);
-	unsigned long time = rdsx_budget_allow_for_queue(budget, alone);
-	unsigned long soon = jiffies + time - get_random_u32_below(time / 4 + 1);
+	unsigned long time, soon;
 
+	rdsx_attempt_note_qp(dialer);
+	time = rdsx_budget_allow_for_queue(budget, alone);
+	soon = jiffies + time - get_random_u32_below(time / 4 + 1);
 	dialer->short_deadline_set = true;
 	if ((time_after_eq(jiffies, dialer->long_timeout_until) || rdsx_failover_hurries(dialer)) &&
 	    time_before(soon, dialer->deadline))
@@ -250,6 +261,7 @@ void rdsx_attempt_end(struct rdsx_dialer *dialer, enum rdsx_failure why)
 	bool progressed;
 	u32 epilogue;
 
+	rdsx_attempt_note_qp(dialer);
 	rdsx_flow_stop_session(flow);
 	rdsx_link_fail(link, why);
 	why = rdsx_link_failure(link);

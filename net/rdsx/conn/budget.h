@@ -45,8 +45,12 @@ struct rdsx_ticket {
  * @window_queue: tickets that wait for room in the window, the next first
  * @retry_queue: tickets that wait for the clock, the longest waiting first
  * @running: attempts in the window
+ * @reconnecting: those of them that are of the kind RDSX_ATTEMPT_RECONNECT
  * @retries_paid_at: from when the clock allows the next retry, in jiffies
  * @newest_next: the next retry is that of the peer that was lost last
+ * @halvings: of the window and of the ticks' rate, as of @slow_at
+ * @slow_at: when a QP was last slow to make, in jiffies
+ * @halved_at: and when one last brought a halving
  * @tick: runs while a queue has tickets
  */
 struct rdsx_budget {
@@ -55,8 +59,12 @@ struct rdsx_budget {
 	struct list_head window_queue;
 	struct list_head retry_queue;
 	u32 running;
+	u32 reconnecting;
 	unsigned long retries_paid_at;
 	bool newest_next;
+	u32 halvings;
+	unsigned long slow_at;
+	unsigned long halved_at;
 	struct delayed_work tick;
 };
 
@@ -65,6 +73,7 @@ void rdsx_budget_destroy(struct rdsx_budget *budget);
 bool rdsx_budget_take(struct rdsx_budget *budget, struct rdsx_ticket *ticket,
 		      enum rdsx_attempt_kind kind, unsigned long since);
 void rdsx_budget_return(struct rdsx_budget *budget, struct rdsx_ticket *ticket, bool connected);
+void rdsx_budget_note_qp(struct rdsx_budget *budget, unsigned long began);
 unsigned long rdsx_budget_allow_for_queue(const struct rdsx_budget *budget, unsigned long time);
 
 #endif

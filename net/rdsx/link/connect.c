@@ -120,6 +120,7 @@ static void rdsx_qp_connect_work(struct work_struct *work)
 	if (rdsx_link_failure(&qp->link) || !rdsx_route_ready(qp))
 		return;
 
+	WRITE_ONCE(qp->link.qp_began, jiffies);
 	if (rdsx_qp_create(qp, &qp->request))
 		rdsx_link_fail(&qp->link, RDSX_FAIL_NO_RESOURCES);
 	else if (qp->iwarp)

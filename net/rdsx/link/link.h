@@ -186,6 +186,7 @@ struct rdsx_link_ops {
  * @tag: of the cookies of its adapter. Valid from when it is established
  * @probe_len: if the path may lose long packets, how long a first frame finds that out; else 0
  * @max_frame: the longest frame that it can receive
+ * @qp_began: when making the QP for our request began, in jiffies; else 0. The owner clears it
  * @device: its adapter, if it has one. Valid from when it is established
  * @mr_queue: for registering regions on this link, if it can
  * @cm_data: what the peer said in its request or accept
@@ -214,6 +215,7 @@ struct rdsx_link {
 	u8 tag;
 	u16 probe_len;
 	u32 max_frame;
+	unsigned long qp_began;
 	struct rdsx_device *device;
 	struct rdsx_mr_queue *mr_queue;
 	struct rdsx_cm_data cm_data;
