@@ -35,7 +35,7 @@ def rails(nodes: Sequence[Node], fabrics: str) -> Iterator[Cluster]:
         except (AssertionError, RigError):
             for guest in cluster:
                 print(guest.name, *table(guest, "routes"), *table(guest, "flows"),
-                      guest.run("rdma link; ip link", check=False).stdout,
+                      guest.run("rdsx info failures; rdma link; ip link", check=False).stdout,
                       guest.console()[-3000:], sep="\n")
             raise
         cluster.check()

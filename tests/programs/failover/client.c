@@ -167,6 +167,12 @@ static void take_reply(struct client *client, const struct datagram *reply)
 		client->answered = header->number + 1;
 }
 
+/* A few requests to a service may wait at once. When its address moves, all of them can be lost. */
+static bool may_ask_again(const struct client *client)
+{
+	return client->sent - client->answered < 8 || !TRY(rdsx_unacked_bytes(client->fd));
+}
+
 static void *run_client(void *arg)
 {
 	struct client *client = arg;
@@ -179,7 +185,7 @@ static void *run_client(void *arg)
 			break;
 		if (receive(client, reply))
 			take_reply(client, reply);
-		else if (client->sent - client->answered < 8)
+		else if (may_ask_again(client))
 			request(client);
 		else
 			sleep_ms(SERVICE_PATIENCE_MS);
