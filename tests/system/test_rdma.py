@@ -30,6 +30,8 @@ CASES = [
 ABSENT = {"ipv4": "192.0.2.77", "ipv6": "fd00::77"}
 
 NEED_EXACT_ACKS = {"read_and_use_once_write_are_repeated"}
+# On iWARP only the peer's ack tells which WRITEs beside a refused operation have run.
+NEED_THEM_ON_IWARP = {"bad_cookie_costs_others_nothing"}
 # `make test` runs these on the stock kernel, and the soak on the debug kernel.
 SLOW_FILES = ("pipeline", "pool")
 
@@ -67,7 +69,8 @@ def run_cases(here: Guest, there: Guest, fabric: str, names: list[str],
               family: str = "ipv4", program: str = "rdma_cases") -> None:
     assert names
     limits = adapter(here.profile or there.profile, fabric)
-    names = [name for name in names if limits.exact_acks or name not in NEED_EXACT_ACKS]
+    need_exact_acks = NEED_EXACT_ACKS | (NEED_THEM_ON_IWARP if fabric == "siw" else set())
+    names = [name for name in names if limits.exact_acks or name not in need_exact_acks]
     names = [name for name in names if re.search(os.environ.get("RDMA_CASES", ""), name)]
     if not names:
         pytest.skip("RDMA_CASES matches none of this test's cases")
