@@ -87,7 +87,8 @@ def test_qperf_latency(pair: Pair) -> None:
 def test_qperf_bandwidth(pair: Pair) -> None:
     figures = qperf(pair, "rds_bw")
     assert figures["bw"] > 0
-    assert 0 < figures["recv_msgs"] <= figures["send_msgs"]
+    # qperf does not count the send during which its time runs out.
+    assert 0 < figures["recv_msgs"] <= figures["send_msgs"] + 1
 
 
 def test_cpython(fast_pair: Pair) -> None:
