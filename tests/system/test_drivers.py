@@ -253,4 +253,4 @@ def test_ring_for_an_intree_sender_grows_to_its_queue(pair: Pair) -> None:
                 wait_until(lambda: refusals() > before or int(a.conns()[0]["window"]) >= count,
                            "the ring has run dry")
             assert received(job) == (0, count - 1)
-        assert a.conns()[0]["window"] == "1024"
+        assert a.conns()[0]["window"] == "1024", a.run("rdsx info failures").stdout

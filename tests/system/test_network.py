@@ -60,7 +60,8 @@ def test_smaller_mtu_is_used(pair: Pair) -> None:
             with fresh(pair):
                 Exchange(pair, 200, "-s 9", *options).jobs[0].wait(60)
                 assert [guest.conns()[0]["mtu"] for guest in pair] == ["1024", "1024"]
-                assert pair.a.counters()["conn_reset"] == 0
+                assert pair.a.counters()["conn_reset"] == 0, [
+                    guest.run("rdsx info failures").stdout for guest in pair]
         finally:
             small.run(f"ip link set {small.netdev} mtu {MTU}")
             small.renew_adapter()
