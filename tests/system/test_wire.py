@@ -147,6 +147,15 @@ def test_bad_frames(pair: Pair, protocol: str) -> None:
             peer.run(case, counter)
 
 
+@pytest.mark.parametrize("pair", [extra("siw")], indirect=True)
+def test_first_frame_to_a_busy_node(pair: Pair) -> None:
+    """A busy CPU makes it likely that the frame comes while siw is still accepting."""
+    peer = Peer(pair, "tuned")
+    pair.a.spawn("exec sh -c 'while :; do :; done'")
+    for _ in range(30):
+        peer.run("no_credit", "recv_drop_bad_frame")
+
+
 @each_protocol_fast
 def test_peer_that_ignores_congestion_is_stalled(pair: Pair, protocol: str) -> None:
     peer = Peer(pair, protocol)

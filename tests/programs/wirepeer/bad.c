@@ -27,13 +27,7 @@ static void expect_health(void)
 
 static void await_break(uint64_t bad_seq)
 {
-	long long nudge_at = now_ms() + 1000;
-
 	peer.may_break = true;
-	/* The bad frame may be the first, which siw can overlook until more follows. */
-	PUMP_UNTIL(!link_is_up() || now_ms() > nudge_at);
-	if (link_is_up() && link_is_iwarp())
-		link_nudge();
 	PUMP_UNTIL(!link_is_up());
 	link_close();
 	peer_connect();

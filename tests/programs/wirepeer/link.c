@@ -9,6 +9,7 @@
 #include "wirepeer.h"
 
 #define SENDS		16
+#define NUDGE_MS	1000
 
 enum state { IDLE, ADDRESSED, ROUTED, CONNECTING, UP, REJECTED, DOWN };
 
@@ -26,6 +27,7 @@ struct link {
 	struct ibv_mr *mr;
 	struct buffers *buffers;
 	unsigned int posted, completed;
+	long long nudge_at;		/* 0 once the node has sent a frame */
 	struct private_data heard;	/* from the request, accept or reject */
 	int reject_reason;
 };
@@ -226,6 +228,8 @@ bool link_connect(const struct private_data *request, struct private_data *reply
 	*reply = link->heard;
 	if (link->established) {
 		current = link;
+		if (iwarp)
+			link->nudge_at = now_ms() + NUDGE_MS;
 		return true;
 	}
 	reject_reason = link->reject_reason;
@@ -336,11 +340,20 @@ void link_send(const void *frame, size_t len)
 		current->posted++;
 }
 
-/* An empty WRITE, which takes no receive. */
-void link_nudge(void)
+/*
+ * siw does not see a frame that comes while it is still accepting, until more
+ * follows. So an unanswered first frame is followed by empty WRITEs, which take
+ * no receive.
+ */
+static void nudge(void)
 {
 	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_RDMA_WRITE };
 
+	if (!current->nudge_at || now_ms() < current->nudge_at)
+		return;
+	if (!current->posted || !link_is_up() || !link_can_send())
+		return;
+	current->nudge_at = now_ms() + NUDGE_MS;
 	current->posted += !ibv_post_send(current->id->qp, &wr, &bad);
 }
 
@@ -357,6 +370,7 @@ static void take_frames(void (*receive)(const uint8_t *frame, size_t len))
 			continue;
 		}
 		CHECK_EQ(wc.wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV), 0);
+		current->nudge_at = 0;
 		receive(receive_buffer(current, wc.wr_id), wc.byte_len);
 		post_receive(current, wc.wr_id);
 	}
@@ -393,4 +407,5 @@ void link_poll(void (*receive)(const uint8_t *frame, size_t len))
 	}
 	if (fds[1].revents)
 		take_events(0);
+	nudge();
 }

@@ -299,7 +299,6 @@ void tuned_hello_body(uint8_t *body)
 static void tuned_start(bool initiator, bool greet)
 {
 	uint8_t frame[TUNED_HEADER + TUNED_HELLO_BODY];
-	long long nudge_at;
 
 	memset(&qp, 0, sizeof(qp));
 	qp.initiator = initiator;
@@ -314,11 +313,6 @@ static void tuned_start(bool initiator, bool greet)
 		PUMP_UNTIL(qp.have_hello);
 	tuned_hello_body(frame + TUNED_HEADER);
 	tuned_post(frame, frame + sizeof(frame), TUNED_HELLO, 0, 0);
-	/* siw does not see a frame that comes while it is still accepting, until more follows. */
-	nudge_at = now_ms() + 1000;
-	PUMP_UNTIL(qp.have_hello || now_ms() > nudge_at);
-	if (!qp.have_hello && link_is_iwarp())
-		link_nudge();
 	PUMP_UNTIL(qp.have_hello);
 	tuned_send_map();
 	PUMP_UNTIL(qp.have_map);

@@ -81,7 +81,6 @@ bool link_can_send(void);
 /* Whether every send has completed. */
 bool link_is_idle(void);
 void link_send(const void *frame, size_t len);
-void link_nudge(void);
 /* Waits a little for events, and hands each frame to @receive. */
 void link_poll(void (*receive)(const uint8_t *frame, size_t len));
 
