@@ -35,7 +35,7 @@ def rails(nodes: Sequence[Node], fabrics: str) -> Iterator[Cluster]:
         except (AssertionError, RigError):
             for guest in cluster:
                 print(guest.name, *table(guest, "routes"), *table(guest, "flows"),
-                      guest.run("rdsx info failures; rdma link; ip link", check=False).stdout,
+                      guest.run("rdsx info failures; rdsx doctor; ip link", check=False).stdout,
                       guest.console()[-3000:], sep="\n")
             raise
         cluster.check()
@@ -217,10 +217,14 @@ class Service:
             self._change(self.guests[0], "replace")
 
     def move(self, client: Guest) -> None:
-        self._change(self.guests[0], "delete")
-        self.guests.reverse()
-        self._change(self.guests[0], "add")
+        """rxe's management QP dies when it sends from the address that went, so rxe is renewed."""
+        old, new = self.guests
+        self._change(old, "delete")
+        self._change(new, "add")
         client.run(f"ip neigh flush to {SERVICE}")  # as a gratuitous ARP would
+        self.guests.reverse()
+        if old.adapter.fabric == "rxe":
+            old.renew_adapter()
 
 
 @pytest.mark.parametrize("fabrics, fault", [extra("rxe+siw", "cable"), extra("ib+ib", "adapter")])
