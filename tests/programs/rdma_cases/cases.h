@@ -139,6 +139,12 @@ int transfer(struct channel ch, uint64_t cookie, uint64_t flags, int64_t offset,
 	     unsigned int seed);
 /* An iWARP adapter may end the connection without saying which operation it refused. */
 bool is_refusal(int status);
+#define CHECK_REFUSAL(status) do {						\
+	int status_ = (status);							\
+										\
+	if (!is_refusal(status_))						\
+		FAIL("status %d is no refusal", status_);			\
+} while (0)
 
 /* state.c: what the module shows, and the means to disturb it. */
 

@@ -208,7 +208,7 @@ RDMA_CASE(bad_read_spares_a_write_behind_a_read, SIW)
 	sleep_ms(QUIET_MS);
 	peer_path_mend();
 
-	CHECK(is_refusal(expect_status(culprit, 1)));
+	CHECK_REFUSAL(expect_status(culprit, 1));
 	for (int i = 0; i < 2; i++) {
 		struct event got = next_event(line.ch);
 

@@ -207,7 +207,7 @@ RDMA_CASE(failures_are_reported_on_request, FABRICS | OWN)
 			counters_mark();
 			CHECK_SYS(send_op(ch, EMPTY, op));
 			if (recverr)
-				CHECK(is_refusal(expect_status(ch, 7)));
+				CHECK_REFUSAL(expect_status(ch, 7));
 			WAIT_UNTIL(counted("rdma_failed") == 1);
 			channel_sync(ch);
 		}
@@ -259,7 +259,7 @@ RDMA_CASE(bad_cookie_costs_others_nothing, FABRICS)
 			CHECK_SYS(send_op(ch, 100 + i, op_on(cookie, &range, i % 2, i)));
 			send_note(ch, 200 + i);
 		}
-		CHECK(is_refusal(expect_status(culprit, 1)));
+		CHECK_REFUSAL(expect_status(culprit, 1));
 		for (int i = 0; i < 8; i++) {
 			struct event got = next_event(ch);
 
