@@ -112,6 +112,12 @@ def test_cases(pair: Pair, file: str) -> None:
     run_cases(pair.a, pair.b, pair.fabric, cases(pair.fabric.upper(), file))
 
 
+@pytest.mark.parametrize("pair", [extra("rxe")], indirect=True)
+def test_refusal_is_not_lost_to_the_disconnect(pair: Pair) -> None:
+    """The rxe of 7.3 tells the region's owner of a bad key before it sends the NAK."""
+    run_cases(pair.a, pair.b, pair.fabric, ["failures_are_reported_on_request"] * 150)
+
+
 def test_over_ipv6(pair: Pair) -> None:
     run_cases(pair.a, pair.b, pair.fabric, cases("IPV6"), "ipv6")
 

@@ -162,8 +162,14 @@ static void rdsx_qp_event(struct ib_event *event, void *context)
 		rcu_read_unlock();
 		break;
 	case IB_EVENT_QP_ACCESS_ERR:
-		/* Only iWARP: elsewhere the peer gets a NAK, and drivers overuse this event. */
-		WRITE_ONCE(qp->refused_key, qp->iwarp);
+		/*
+		 * Only iWARP must tell the peer of a refused key. Elsewhere a NAK does, which
+		 * rxe sends after this event: ending the QP now could lose it. The flushed
+		 * receives end the link, or the peer's disconnect.
+		 */
+		if (!qp->iwarp)
+			break;
+		WRITE_ONCE(qp->refused_key, true);
 		fallthrough;
 	case IB_EVENT_QP_REQ_ERR:	/* on siw, any READ response that could not be sent */
 	case IB_EVENT_QP_FATAL:
