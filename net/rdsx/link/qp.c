@@ -165,7 +165,7 @@ static void rdsx_qp_event(struct ib_event *event, void *context)
 		/*
 		 * Only iWARP must tell the peer of a refused key. Elsewhere a NAK does, which
 		 * rxe sends after this event: ending the QP now could lose it. The flushed
-		 * receives end the link, or the peer's disconnect.
+		 * receives or the peer's disconnect then end the link.
 		 */
 		if (!qp->iwarp)
 			break;
