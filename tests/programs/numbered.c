@@ -64,7 +64,7 @@ static bool lead, use_mmsg, use_ring, use_zerocopy, second, pause_reader;
 static const char *cutters = "l";
 
 static uint32_t per_flow, step, sent, received, congested, cuts_made, awaited;
-static unsigned long long bytes, resets_seen, resets_at_cut, resets_at_redial;
+static unsigned long long bytes, links_seen, links_at_cut, resets_seen, resets_at_redial;
 static bool cut_pending, cut_asked, peer_cutting, peer_done, first_congested;
 static int control, reset_fd = -1;
 static sigset_t release;
@@ -151,13 +151,17 @@ static enum note_type hear(void)
 static bool a_link_is_up(void)
 {
 	resets_seen = counter_read("conn_reset");
-	return counter_read("conn_established") > resets_seen;
+	links_seen = counter_read("conn_established");
+	return links_seen > resets_seen;
 }
 
-/* Each cut must meet a link that is up, after the last has ended one and datagrams have passed. */
+/*
+ * Each cut must meet a new link that is up, after datagrams have passed. The last cut must have
+ * ended the links of all flows, so a cut that has no effect leaves the run stuck.
+ */
 static bool may_cut(void)
 {
-	return !cut_pending && a_link_is_up() && (!cuts_made || resets_seen > resets_at_cut);
+	return !cut_pending && a_link_is_up() && resets_seen >= links_at_cut;
 }
 
 /* A cut can take effect after all that was sent is acknowledged. Then only a send reconnects. */
@@ -174,7 +178,7 @@ static bool cut_is_due(void)
 /* Called straight after a send, so that datagrams are in flight. */
 static void lead_cut(void)
 {
-	resets_at_cut = resets_seen;
+	links_at_cut = links_seen;
 	switch (cutters[cuts_made++ % strlen(cutters)]) {
 	case 'f':
 		tell(CUT, 0);
@@ -513,6 +517,8 @@ int main(int argc, char **argv)
 	/* A repeat of the last datagrams would come now. */
 	for (last = now_ms(); now_ms() - last < 200;)
 		turn();
+	if (lead)
+		CHECK_EQ(cuts_made, cuts);
 
 	printf("sent=%u received=%u bytes=%llu cuts=%u congested=%u ms=%lld\n",
 	       sent, received, bytes, cuts_made, congested, last - start);
