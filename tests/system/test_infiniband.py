@@ -11,6 +11,7 @@ from fabrics import extra, on
 from regions import pool, rise, watched
 from settings import DEFAULT_TIMES, settings
 from test_delivery import PORT, received, restart
+from test_operator import report
 from test_rdma import run_cases, second_partition, second_partition_address
 from test_watching import records
 
@@ -309,12 +310,19 @@ def test_new_manager_breaks_no_link(pair: Pair) -> None:
 @on(also=("ib",))
 def test_lost_partition_ends_its_links(pair: Pair) -> None:
     a, b = pair
+    second = second_partition_address(b, "ipv4")
+
+    def ended() -> list[tuple[str, str]]:
+        """From the history: a failed attempt to connect again overwrites `last_failure`."""
+        return [(failure["peer"], failure["reason"])
+                for failure in report(a, "info failures")["failures"] if failure["was_up"]]
+
     with second_partition(pair):
         restart(pair)
         ping((a, b))
-        a.run(f"rdsx ping -c 1 -W 20 {second_partition_address(b, 'ipv4')}")
+        a.run(f"rdsx ping -c 1 -W 20 {second}")
         pair.manager.restart(PARTITIONS.splitlines()[0])
-        wait_until(lambda: [conn["last_failure"] for conn in a.conns()] in (
-            ["none", "path-changed"], ["none", "disconnected"]), "that link has ended", 10)
+        wait_until(ended, "that link has ended", 10)
+        assert ended() in ([(second, "path-changed")], [(second, "disconnected")])
         assert a.conns()[0]["state"] == "up"
     restart(pair)
