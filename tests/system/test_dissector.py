@@ -4,6 +4,7 @@
 import json
 import struct
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,10 @@ def captured(pair: Pair, path: Path) -> Iterator[None]:
     frames: list[bytes] = []
 
     def tap(port: Port, frame: bytes) -> bool:
+        # siw overlooks a frame that comes before its accept has returned. The attempt would
+        # time out, and the capture hold a second one.
+        if b"MPA ID Rep Frame" in frame:
+            time.sleep(0.15)
         frames.append(frame)
         return True
 
