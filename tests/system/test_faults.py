@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 from command import start_stress
-from fabrics import extra
+from fabrics import extra, on
 from faults import QUICK_FAULTS, Churn, aim_at_the_module
 from regions import rise, wait_idle, watched
 from test_delivery import figures, restart
@@ -88,6 +88,23 @@ def test_adapter_and_module_go_while_connecting(pair: Pair) -> None:
             assert job.running(), job.wait(check=False).stderr
             job.kill()
         a.reload_module()
+    restart(pair)
+
+
+@pytest.mark.soak
+@on("siw", also=())
+def test_tcp_connections_that_bring_no_request(pair: Pair) -> None:
+    """One is closed and one stays silent, as when a path is cut in the midst of an attempt."""
+    a, b = pair
+    restart(pair)
+    b.run(f"rdsx ping -c 1 -W 20 {a.ipv4}")
+    connect = f"exec 3<>/dev/tcp/{a.ipv4}/18634"
+    b.run(f"{connect} && sleep 1")
+    b.run(f"{connect} && cat <&3", 60)
+    b.run(f"rdsx ping -c 1 -W 20 -Q 8 {a.ipv4}")
+    # What the adapter still lists is no leak to kmemleak.
+    a.renew_adapter()
+    a.check_unload()
     restart(pair)
 
 
