@@ -12,6 +12,7 @@ from regions import rise
 from test_delivery import figures, hand_over
 
 from scripts.rig import Guest, Job, Pair, Timeout, wait_until
+from scripts.rig.guest import DEBUGFS
 
 STREAMS = range(2)
 PROGRESS = ("transfers", *(f"received{stream}" for stream in STREAMS))
@@ -132,7 +133,9 @@ class Churn:
         before = [guest.counters() for guest in self.pair]
         time.sleep(5)
         return "\n".join(
-            f"{guest.conns()}\n{ {name: n for name, n in rise(guest, start).items() if n} }"
+            f"{guest.conns()}\n{ {name: n for name, n in rise(guest, start).items() if n} }\n"
+            + guest.run(f"ip -brief link; ip neighbour; cat {DEBUGFS}/{{paths,addresses}}",
+                        check=False).stdout
             for guest, start in zip(self.pair, before))
 
     def inflict(self, fault: Callable[["Churn"], None]) -> None:

@@ -295,6 +295,34 @@ def test_stale_record_gives_way(ib_cluster: Cluster, family: str) -> None:
         c.run(f"ip address del fd00:5::2/64 dev {c.netdev}")
 
 
+@pytest.mark.parametrize("family, old_port", [
+    ("ipv4", "listening"), extra("ipv4", "deaf"), extra("ipv4", "gone"),
+    extra("ipv6", "listening"), extra("ipv6", "deaf"), extra("ipv6", "gone")])
+def test_address_has_left_a_port_unannounced(ib_cluster: Cluster, family: str,
+                                             old_port: str) -> None:
+    """a has another port's address for b. Its attempts fail, but not by going unanswered."""
+    a, b, c = ib_cluster
+    restart(ib_cluster)
+    peer = getattr(b, family)
+    address = c.read(f"/sys/class/net/{c.netdev}/address").strip()
+    if old_port == "gone":
+        address = address[:-2] + "77"
+    elif old_port == "deaf":
+        c.unload_module()
+    # The kernel checks such an entry only when IP traffic uses it.
+    a.run(f"ip neighbour replace {peer} lladdr {address} dev {a.netdev} nud stale")
+    # OpenSM routes a group only if it has two members. So c joins the one that reaches b.
+    c.run(f"ip address add fd00:5::2/64 dev {c.netdev}")
+    try:
+        a.run(f"rdsx ping -c 1 -W 20 {peer}")
+        assert ("no-path" if old_port == "gone" else "rejected") in [
+            failure["reason"] for failure in report(a, "info failures")["failures"]]
+    finally:
+        a.run(f"ip neighbour flush to {peer}")
+        c.run(f"ip address del fd00:5::2/64 dev {c.netdev}")
+        restart(ib_cluster)
+
+
 @on_ib
 def test_new_manager_breaks_no_link(pair: Pair) -> None:
     a, b = pair

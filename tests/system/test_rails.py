@@ -111,6 +111,26 @@ def test_failover_does_not_wait_for_arp() -> None:
 
 
 @pytest.mark.soak
+def test_rail_returns_with_another_hardware_address() -> None:
+    """Only probes use a route that is down, and the kernel would trust a's entry for hours."""
+    with rails([FAST, FAST], "rxe+rxe") as cluster:
+        a, b = cluster
+        clients = both_ways(cluster)
+        FAULTS["silence"].begin(b, b.adapters[1])
+        wait_until(lambda: not any(flows_on(guest, guest.adapters[1]) for guest in cluster),
+                   "the rail has been left")
+        await_progress(clients)
+        for guest, peer, mac in (a, b, "52:54:00:00:77:77"), (b, a, a.adapters[1].mac):
+            netdev = guest.adapters[1].netdev
+            guest.write(f"/proc/sys/net/ipv4/neigh/{netdev}/base_reachable_time_ms", "36000000")
+            guest.run(f"ip neighbour replace {peer.adapters[1].ipv4} dev {netdev} lladdr {mac} "
+                      "nud reachable")
+        FAULTS["silence"].end(b, b.adapters[1])
+        await_balance(cluster, clients)
+        finish(clients)
+
+
+@pytest.mark.soak
 def test_setting_load_and_draining() -> None:
     with rails([FAST, FAST], "rxe+rxe") as cluster:
         a, b = cluster

@@ -121,6 +121,22 @@ static void first_attempt_waits_for_the_whole_record(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, stays_quiet());
 }
 
+static void attempts_share_one_solicitation_a_second(struct kunit *test)
+{
+	struct attempt *first, *second;
+	unsigned long began = jiffies;
+
+	learn(&key, record_to(5, 0));
+	first = begin(test, &key, LONG_AGO);
+	second = begin(test, &key, LONG_AGO);
+	KUNIT_EXPECT_TRUE(test, rdsx_path_may_solicit(&first->user));
+	while (!rdsx_path_may_solicit(&second->user)) {
+		KUNIT_ASSERT_TRUE(test, time_before(jiffies, began + PATIENCE));
+		msleep(QUIET_MS);
+	}
+	KUNIT_EXPECT_GE(test, jiffies - began, HZ);
+}
+
 static void every_part_of_the_key_counts(struct kunit *test)
 {
 	u32 i;
@@ -145,6 +161,35 @@ static void outage_and_reload_ask_nothing(struct kunit *test)
 		dial(test, LONG_AGO, i < 10 ? RDSX_PATH_UNANSWERED : RDSX_PATH_NO_LISTENER);
 	KUNIT_EXPECT_EQ(test, dial(test, jiffies, RDSX_PATH_ANSWERED), 5);
 	KUNIT_EXPECT_TRUE(test, stays_quiet());
+}
+
+/* A host that shuts down loses its listener, answers ARP for a while, and then falls silent. */
+static void shutdown_asks_nothing(struct kunit *test)
+{
+	unsigned long last_seen;
+
+	learn(&key, record_to(5, 0));
+	dial(test, LONG_AGO, RDSX_PATH_NO_LISTENER);
+	last_seen = jiffies;
+	msleep(QUIET_MS);
+	dial(test, last_seen, RDSX_PATH_UNANSWERED);
+	dial(test, last_seen, RDSX_PATH_UNANSWERED);
+	KUNIT_EXPECT_TRUE(test, stays_quiet());
+}
+
+/* The LID may have gone to another port of the peer's host. */
+static void lasting_refusals_ask_again(struct kunit *test)
+{
+	unsigned long began = jiffies;
+
+	learn(&key, record_to(5, 0));
+	do {
+		KUNIT_ASSERT_TRUE(test, time_before(jiffies, began + 30 * HZ + PATIENCE));
+		dial(test, jiffies, RDSX_PATH_REFUSED);
+	} while (stays_quiet());
+	KUNIT_EXPECT_GE(test, jiffies - began, 30 * HZ);
+	answer(test, RDSX_ANY_SL, 0, record_to(6, 0));
+	KUNIT_EXPECT_EQ(test, dial(test, jiffies, RDSX_PATH_ANSWERED), 6);
 }
 
 static void stale_record_is_kept_until_another_comes(struct kunit *test)
@@ -276,8 +321,11 @@ static int paths_init(struct kunit *test)
 
 static struct kunit_case paths_cases[] = {
 	KUNIT_CASE(first_attempt_waits_for_the_whole_record),
+	KUNIT_CASE(attempts_share_one_solicitation_a_second),
 	KUNIT_CASE(every_part_of_the_key_counts),
 	KUNIT_CASE(outage_and_reload_ask_nothing),
+	KUNIT_CASE(shutdown_asks_nothing),
+	KUNIT_CASE_SLOW(lasting_refusals_ask_again),
 	KUNIT_CASE(stale_record_is_kept_until_another_comes),
 	KUNIT_CASE(only_a_new_manager_is_asked_and_not_for_ever),
 	KUNIT_CASE(answer_from_before_an_event_is_asked_for_again),

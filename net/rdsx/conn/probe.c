@@ -179,6 +179,9 @@ static long rdsx_probe_judge(struct rdsx_routes *routes, struct rdsx_probe *prob
 		if (route->suspect || route->misses)
 			rdsx_route_set_down(routes, index, probe->began);
 		route->misses += route->misses < U8_MAX;
+		/* Nothing else uses such a route, so the transport must learn that it is silent. */
+		if (route->health == RDSX_ROUTE_DOWN)
+			rdsx_link_fail(link, RDSX_FAIL_TIMEOUT);
 	}
 	/* An answer from before another route failed does not show that this one outlives it. */
 	route->probe_now &= route->health == RDSX_ROUTE_UP && !route->misses;

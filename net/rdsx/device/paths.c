@@ -9,8 +9,8 @@
  *
  *   trusted --no answer--> doubted --no answer, though the peer has answered ARP--> ask
  *
- * Half a minute in doubt is evidence too. An answer from the peer makes a record trusted again.
- * The pause between two queries for one path doubles until then.
+ * Half a minute in doubt, or of nothing but refusals, is evidence too. An answer from the peer
+ * makes a record trusted again. The pause between two queries for one path doubles until then.
  */
 #include <linux/jhash.h>
 #include <linux/random.h>
@@ -32,6 +32,7 @@
 enum rdsx_path_state {
 	RDSX_PATH_UNKNOWN,	/* it has no record */
 	RDSX_PATH_TRUSTED,
+	RDSX_PATH_REFUSING,	/* trusted, though the last requests were refused */
 	RDSX_PATH_DOUBTED,
 };
 
@@ -43,7 +44,9 @@ enum rdsx_path_state {
  * @users: the attempts that use it
  * @key: its name
  * @state: whether it has a record, and whether that is trusted
- * @doubted_at: when it stopped being trusted
+ * @doubted_at: when it became refusing or doubted
+ * @silent: while it is doubted, whether the last request went unanswered
+ * @silent_at: when requests began to go unanswered
  * @record: the path record, unless @state is RDSX_PATH_UNKNOWN
  * @work: starts a query, if one is @wanted and none is running
  * @wanted: a query is to be started
@@ -53,6 +56,7 @@ enum rdsx_path_state {
  * @retries: queries that may yet follow a failed one, though no attempt needs them
  * @asked_at: when the last query began
  * @pause: the least time from then to the next
+ * @solicited_at: when rdsx_path_may_solicit() last agreed
  */
 struct rdsx_path {
 	struct rdsx_paths *paths;
@@ -62,6 +66,8 @@ struct rdsx_path {
 	struct rdsx_path_key key;
 	enum rdsx_path_state state;
 	unsigned long doubted_at;
+	bool silent;
+	unsigned long silent_at;
 	struct sa_path_rec record;
 	struct delayed_work work;
 	bool wanted;
@@ -71,6 +77,7 @@ struct rdsx_path {
 	u8 retries;
 	unsigned long asked_at;
 	unsigned long pause;
+	unsigned long solicited_at;
 };
 
 static void rdsx_path_query_in(struct rdsx_path *path, unsigned long delay)
@@ -297,8 +304,8 @@ bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,
 	if (known) {
 		*record = path->record;
 		user->has_record = true;
-		user->decides = path->state == RDSX_PATH_DOUBTED &&
-				time_in_range(peer_seen, path->doubted_at, jiffies);
+		user->decides = path->state == RDSX_PATH_DOUBTED && path->silent &&
+				time_in_range(peer_seen, path->silent_at, jiffies);
 	} else {
 		rdsx_path_query(path);
 	}
@@ -313,6 +320,7 @@ bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,
 void rdsx_path_report(struct rdsx_path_user *user, enum rdsx_path_outcome outcome)
 {
 	struct rdsx_path *path = user->path;
+	enum rdsx_path_state state;
 
 	mutex_lock(&path->paths->mutex);
 	if (path->state == RDSX_PATH_UNKNOWN)
@@ -323,14 +331,35 @@ void rdsx_path_report(struct rdsx_path_user *user, enum rdsx_path_outcome outcom
 		goto unlock;
 	}
 
-	if (path->state == RDSX_PATH_TRUSTED)
+	state = outcome == RDSX_PATH_REFUSED ? RDSX_PATH_REFUSING : RDSX_PATH_DOUBTED;
+	if (path->state != state)
 		path->doubted_at = jiffies;
-	path->state = RDSX_PATH_DOUBTED;
+	if (path->state != state || !path->silent)
+		path->silent_at = jiffies;
+	path->silent = outcome == RDSX_PATH_UNANSWERED;
+	path->state = state;
 	if (outcome == RDSX_PATH_STALE || (outcome == RDSX_PATH_UNANSWERED && user->decides) ||
 	    jiffies - path->doubted_at >= RDSX_DOUBT_MAX)
 		rdsx_path_query(path);
 unlock:
 	mutex_unlock(&path->paths->mutex);
+}
+
+/*
+ * Whether the attached @user may broadcast a neighbour solicitation: once a second for each path,
+ * since rejects can come much faster. Takes the cache's mutex.
+ */
+bool rdsx_path_may_solicit(struct rdsx_path_user *user)
+{
+	struct rdsx_path *path = user->path;
+	bool due;
+
+	mutex_lock(&path->paths->mutex);
+	due = jiffies - path->solicited_at >= HZ;
+	if (due)
+		path->solicited_at = jiffies;
+	mutex_unlock(&path->paths->mutex);
+	return due;
 }
 
 /* Detaches @user, if attached; its method is not called afterwards. Takes the cache's mutex. */
@@ -453,7 +482,7 @@ void rdsx_paths_describe(struct rdsx_paths *paths,
 			.device = paths->sa.ib->name,
 			.key = &path->key,
 			.record = &path->record,
-			.trusted = path->state == RDSX_PATH_TRUSTED,
+			.trusted = path->state != RDSX_PATH_DOUBTED,
 		};
 
 		if (path->state != RDSX_PATH_UNKNOWN)

@@ -45,6 +45,7 @@ struct rdsx_path_user {
 /* What became of a connect request that was sent with a record. */
 enum rdsx_path_outcome {
 	RDSX_PATH_ANSWERED,	/* accepted or rejected, by the port that was meant */
+	RDSX_PATH_REFUSED,	/* rejected by that port, or by another of the same host */
 	RDSX_PATH_NO_LISTENER,	/* rejected by a port that did not look at whom it was for */
 	RDSX_PATH_STALE,	/* rejected for its GID, LID, MTU or service level */
 	RDSX_PATH_UNANSWERED,
@@ -71,6 +72,7 @@ int rdsx_path_attach(struct rdsx_path_user *user, struct rdsx_paths *paths,
 bool rdsx_path_read(struct rdsx_path_user *user, struct sa_path_rec *record,
 		    unsigned long peer_seen);
 void rdsx_path_report(struct rdsx_path_user *user, enum rdsx_path_outcome outcome);
+bool rdsx_path_may_solicit(struct rdsx_path_user *user);
 void rdsx_path_detach(struct rdsx_path_user *user);
 
 #endif

@@ -158,8 +158,8 @@ static enum rdsx_failure rdsx_qp_handle_event(struct rdsx_qp *qp, struct rdma_cm
 	case RDMA_CM_EVENT_UNREACHABLE:
 		return RDSX_FAIL_UNREACHABLE;
 	case RDMA_CM_EVENT_REJECTED:
-		rdsx_route_answered(qp, event->status);
 		WRITE_ONCE(qp->link.answer, rdsx_cm_answer(&event->param.conn));
+		rdsx_route_answered(qp, event->status);
 		return RDSX_FAIL_REJECTED;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return RDSX_FAIL_DISCONNECTED;

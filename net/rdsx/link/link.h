@@ -113,8 +113,9 @@ static inline enum rdsx_cm_answer rdsx_cm_answer_of(int err)
 struct rdsx_link;
 
 /**
- * struct rdsx_link_upcalls - from a link to its owner, with no lock held
- * @changed: the link has sent its request, was established or has failed. Any context
+ * struct rdsx_link_upcalls - from a link to its owner, with no lock of the link held
+ * @changed: the link has sent its request, was established or has failed. Any context, and under
+ *	the locks of whoever fails the link
  * @received: a frame of @len bytes came. To keep @buf, call rdsx_recv_buf_lend()
  * @polled: a batch of completions is over. Returns true if the peer is sure to send more, and
  *	nothing needs the poller until the end of its burst

@@ -109,13 +109,31 @@ void rdsx_route_answered(struct rdsx_qp *qp, int reason)
 	else if (reason == IB_CM_REJ_INVALID_GID || reason == IB_CM_REJ_INVALID_LID ||
 		 reason == IB_CM_REJ_INVALID_MTU || reason == IB_CM_REJ_INVALID_SL)
 		outcome = RDSX_PATH_STALE;
+	else if (reason && !READ_ONCE(qp->link.answer))
+		outcome = RDSX_PATH_REFUSED;
 	rdsx_path_report(&qp->path, outcome);
 }
 
 /*
+ * Whether to check the neighbour entry after an attempt on InfiniBand, since the peer's address may
+ * have left the port that it names. If that port is gone, there is no path to it. If not, it gets
+ * the request and rejects it, and only an answer to a token tells that from a reject by the peer.
+ */
+static bool rdsx_route_doubts_neighbour(struct rdsx_qp *qp, enum rdsx_failure failure)
+{
+	if (!qp->path.path)
+		return false;
+	if (failure == RDSX_FAIL_REJECTED)
+		return !READ_ONCE(qp->link.answer) && rdsx_path_may_solicit(&qp->path);
+	return failure == RDSX_FAIL_NO_PATH ||
+	       (failure == RDSX_FAIL_TIMEOUT && !qp->path.has_record);
+}
+
+/*
  * For an outgoing link that has failed, and whose handler and connect work take no further step.
- * After a request that went unanswered, the peer is looked for on the IP network: its answer gives
- * the next attempt its present hardware address, and shows that the fabric is not to blame.
+ * After a request that went unanswered or astray, the peer is looked for on the IP network: its
+ * answer gives the next attempt its present hardware address, and shows that the fabric is not to
+ * blame.
  */
 void rdsx_route_release(struct rdsx_qp *qp)
 {
@@ -125,6 +143,8 @@ void rdsx_route_release(struct rdsx_qp *qp)
 	    (failure == RDSX_FAIL_TIMEOUT || failure == RDSX_FAIL_UNREACHABLE)) {
 		if (qp->path.path)
 			rdsx_path_report(&qp->path, RDSX_PATH_UNANSWERED);
+		rdsx_neighbour_solicit(&qp->id->route.addr);
+	} else if (rdsx_route_doubts_neighbour(qp, failure)) {
 		rdsx_neighbour_solicit(&qp->id->route.addr);
 	}
 	rdsx_path_detach(&qp->path);
