@@ -148,7 +148,9 @@ def test_idle_peer_costs_no_qp_no_timer_and_little_memory(pair: Pair) -> None:
         before = slab_bytes(b)
         a.run(ping, 600)
         assert "rdsx_dialer_work" in work_items_run(b, 1.5)
-        with settings([a], idle_timeout_ms=1000):
+        # Under kmemleak the last CLOSE waits up to 10 s for its turn. If a gave up on the
+        # answer before that, b would count a broken link.
+        with settings([a], idle_timeout_ms=1000, connect_timeout_ms=60_000):
             wait_until(lambda: all(g.counters()["conn_idle_closed"] == CONNS for g in pair),
                        "every link has closed", 300)
         wait_until(lambda: "rdsx" not in b.run("rdma resource show qp").stdout, "no QP is left")
