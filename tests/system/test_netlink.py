@@ -194,6 +194,20 @@ def test_the_log_and_the_history_are_bounded(pair: Pair) -> None:
         assert a.run("dmesg").stdout.count(f"rdsx: peer {b.ipv4} is down: fenced") == 10
 
 
+@on("rxe", also=())
+def test_an_attempt_that_cannot_begin_is_remembered(pair: Pair) -> None:
+    """The first call of an attempt makes its rdma_cm id."""
+    a, b = pair
+    with fresh(pair):
+        wait_until(lambda: {each["status"] for each in report(a, "info addresses")["addresses"]
+                            if each["interface"] == a.netdev} == {"listening"}, "it listens")
+        a.write("/sys/kernel/debug/rdsx/test/fail_nth_verb", "1")
+        connect(a, (b.ipv4, 4))
+        first = report(a, "info failures -Q 4")["failures"][:1]
+        assert [(each["reason"], each["was_up"]) for each in first] == [("no-resources", False)]
+        assert a.counters()["conn_attempt_failed"] > 0
+
+
 @stock
 def test_rdma_flows_and_round_trips_of_a_peer(pair: Pair) -> None:
     a, b = pair

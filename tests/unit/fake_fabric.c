@@ -173,6 +173,8 @@ static struct rdsx_link *fake_fabric_connect(struct rdsx_transport *fabric,
 {
 	struct fake_link *fake;
 
+	if (READ_ONCE(fake_fabric.sides[fake_side_of(&name->local)].no_memory))
+		return NULL;
 	mutex_lock(&fake_fabric.mutex);
 	fake = fake_link_new(fake_side_of(&name->local));
 	if (fake) {

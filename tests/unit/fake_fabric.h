@@ -116,6 +116,7 @@ struct fake_link {
  * @net: has the address. Any other finds no route
  * @live: its links that have started, by flow; guarded by the fabric's lock
  * @no_route: its attempts wait for a route, and send no request
+ * @no_memory: its attempts cannot begin
  * @port_down: by rail: nothing passes there, and the node knows
  * @deaf: by rail: nothing arrives there, and nobody is told
  * @muted: its frames stay in flight
@@ -129,6 +130,7 @@ struct fake_side {
 	struct rdsx_net *net;
 	struct fake_link *live[RDSX_FLOWS_MAX];
 	bool no_route;
+	bool no_memory;
 	bool port_down[FAKE_RAILS];
 	bool deaf[FAKE_RAILS];
 	bool muted;

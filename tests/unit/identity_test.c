@@ -138,12 +138,32 @@ static void hung_peer_is_given_up(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, atomic_read(&b->delivered) + atomic_read(&a->delivered), 2);
 }
 
+/* The attempt that follows at once fails for another reason, which must not delay the verdict. */
+static void silent_peer_is_down_without_memory_too(struct kunit *test)
+{
+	fake_start_connected(test);
+	WRITE_ONCE(rdsx_settings.heartbeat_timeout_ms, 10 * jiffies_to_msecs(FAKE_PATIENCE));
+	WRITE_ONCE(fake_fabric.sides[0].no_memory, true);
+	WRITE_ONCE(fake_fabric.sides[1].no_memory, true);
+	fake_fabric.sides[0].muted = true;
+	fake_send(test, 0, 1, 100, 0);
+	rdsx_link_fail(READ_ONCE(a->conn->first.flow.link), RDSX_FAIL_SILENT);
+	fake_run_until(test, READ_ONCE(a->conn->reported_state) == RDSX_PEER_DOWN &&
+		       READ_ONCE(a->conn->first.last_failure) == RDSX_FAIL_NO_RESOURCES);
+
+	fake_fabric.sides[0].muted = false;
+	WRITE_ONCE(fake_fabric.sides[0].no_memory, false);
+	WRITE_ONCE(fake_fabric.sides[1].no_memory, false);
+	fake_finish(test);
+}
+
 static struct kunit_case identity_cases[] = {
 	KUNIT_CASE(forgotten_sender_dials),
 	KUNIT_CASE(forgotten_sender_is_dialled),
 	KUNIT_CASE_PARAM(addresses_move_and_nodes_forget, seeds),
 	KUNIT_CASE_PARAM(first_datagram_after_a_reload_is_cut_off, fake_protocols),
 	KUNIT_CASE_PARAM(hung_peer_is_given_up, fake_protocols),
+	KUNIT_CASE(silent_peer_is_down_without_memory_too),
 	{}
 };
 

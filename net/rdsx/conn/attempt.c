@@ -352,6 +352,20 @@ static bool rdsx_attempt_too_many_abandoned(const struct rdsx_dialer *dialer)
 				    RDSX_ABANDONED_UNREACHED_MAX));
 }
 
+/* Gives the dialer a link that is connecting, or records that it could not. */
+static void rdsx_attempt_begin(struct rdsx_dialer *dialer, const struct rdsx_cm_data *request)
+{
+	struct rdsx_transport *transport = dialer->conn->laddr->net->transport;
+
+	rdsx_dialer_set_link(dialer, transport->connect(transport, &dialer->failover.via, request,
+							&rdsx_flow_upcalls, &dialer->flow));
+	if (dialer->flow.link)
+		return;
+	rdsx_net_count(&dialer->flow, conn_attempt_failed);
+	WRITE_ONCE(dialer->last_failure, RDSX_FAIL_NO_RESOURCES);
+	rdsx_history_note_failure(dialer);
+}
+
 /*
  * For a dialer that has no link: asks the peer for one. Returns false if it has to wait for the
  * budget, which will then run the work item.
@@ -360,7 +374,6 @@ bool rdsx_attempt_connect(struct rdsx_dialer *dialer)
 {
 	struct rdsx_conn *conn = dialer->conn;
 	struct rdsx_net *net = conn->laddr->net;
-	struct rdsx_transport *transport = net->transport;
 	/* The rings are made before the peer says what it is. Either size works with both. */
 	bool in_tree = READ_ONCE(conn->flows.peer.known) ? !READ_ONCE(conn->flows.peer.life) :
 							    READ_ONCE(net->met_legacy);
@@ -387,9 +400,7 @@ bool rdsx_attempt_connect(struct rdsx_dialer *dialer)
 	dialer->attempt_began = jiffies;
 	dialer->next_kind = RDSX_ATTEMPT_RETRY;
 	if (!rdsx_attempt_too_many_abandoned(dialer))
-		rdsx_dialer_set_link(dialer,
-				     transport->connect(transport, &dialer->failover.via, &request,
-							&rdsx_flow_upcalls, &dialer->flow));
+		rdsx_attempt_begin(dialer, &request);
 	rdsx_dialer_enter(dialer, dialer->flow.link ? RDSX_CONN_CONNECTING : RDSX_CONN_WAITING);
 	return true;
 }

@@ -250,6 +250,7 @@ void rdsx_dialer_work(struct work_struct *work)
 	bool offered, closing, tidies, paced, was_up = dialer->state == RDSX_CONN_UP;
 	struct rdsx_flow *flow = &dialer->flow;
 	struct rdsx_link *offer = NULL;
+	enum rdsx_failure why;
 	u8 news = 0;
 
 	/* The link is looked at after the request has come, so as not to judge that by old news. */
@@ -274,8 +275,9 @@ void rdsx_dialer_work(struct work_struct *work)
 	}
 	if (tidies)
 		rdsx_dialer_tidy(dialer, closing);
+	why = dialer->last_failure; /* the next attempt can fail at once */
 	paced = !flow->link && rdsx_dialer_seek_link(dialer);
-	rdsx_dialer_judge_peer(dialer, was_up);
+	rdsx_dialer_judge_peer(dialer, was_up, why);
 
 	if (dialer->state == RDSX_CONN_IDLE && rdsx_dialer_rest(dialer, tidies, closing))
 		return;

@@ -26,8 +26,8 @@ static void rdsx_failures_add(struct rdsx_failure_record *records, enum rdsx_fai
 }
 
 /*
- * For the work item of @dialer, whose link has ended and whose state has yet to change. Without
- * memory the failure goes unrecorded. Takes the conn's mutex.
+ * For the work item of @dialer, whose link has ended or could not be made, and whose state has yet
+ * to change. Without memory the failure goes unrecorded. Takes the conn's mutex.
  */
 void rdsx_history_note_failure(struct rdsx_dialer *dialer)
 {
