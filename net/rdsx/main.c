@@ -12,6 +12,7 @@
 struct workqueue_struct *rdsx_wq __ro_after_init;
 struct workqueue_struct *rdsx_close_wq __ro_after_init;
 struct workqueue_struct *rdsx_routes_wq __ro_after_init;
+atomic64_t rdsx_last_serial;
 
 static int __init rdsx_init(void)
 {
@@ -58,14 +59,18 @@ static int __init rdsx_init(void)
 	err = rdsx_nl_init();
 	if (err)
 		goto exit_sysctl;
-	rdsx_debugfs_init();
 
-	/* Last, since nothing can be undone once a program has a socket. */
-	err = rdsx_family_register();
-	if (!err)
+	/*
+	 * A load that fails frees the module, whoever holds it. So no step may fail once a program
+	 * may have a socket, an unfinished dump or an open file.
+	 */
+	err = rdsx_test_fail_load() ?: rdsx_family_register();
+	rdsx_nl_end_load(err);
+	if (!err) {
+		rdsx_debugfs_init();
 		return 0;
+	}
 
-	rdsx_debugfs_exit();
 	rdsx_nl_exit();
 exit_sysctl:
 	rdsx_sysctl_exit();

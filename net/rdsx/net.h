@@ -155,6 +155,7 @@ struct rdsx_net_sockets {
  * @next_id: where the search for a free number begins
  * @nr_conns: how many the tables hold
  * @routes: each &struct rdsx_routes, by name
+ * @routes_by_id: the same, by number
  * @fenced: the peers that are fenced
  * @tombstones: of the conns that were evicted
  * @nr_alive: conns that have yet to be freed, evicted ones too
@@ -184,6 +185,7 @@ struct rdsx_net {
 	u32 next_id;
 	u32 nr_conns;
 	struct rb_root routes;
+	struct xarray routes_by_id;
 	struct rdsx_fenced_peers fenced;
 	struct rdsx_tombstones tombstones;
 	atomic_t nr_alive;

@@ -57,6 +57,20 @@ extern struct workqueue_struct *rdsx_close_wq;
 /* For probing routes. Dialers wait for that to end, and may fill rdsx_wq meanwhile. */
 extern struct workqueue_struct *rdsx_routes_wq;
 
+/* The last serial number that was given to an object. Dumps use them: see netlink/dump.h. */
+extern atomic64_t rdsx_last_serial;
+
+static inline u64 rdsx_new_serial(void)
+{
+	return atomic64_inc_return(&rdsx_last_serial);
+}
+
+#ifdef RDSX_TEST
+int rdsx_test_fail_load(void);
+#else
+#define rdsx_test_fail_load()	0
+#endif
+
 static inline u32 rdsx_charge(u32 len, size_t footprint)
 {
 	return max_t(u32, len, DIV_ROUND_UP(footprint, RDSX_CHARGE_RATIO));

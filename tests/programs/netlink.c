@@ -3,6 +3,7 @@
 #include <libmnl/libmnl.h>
 #include <linux/genetlink.h>
 #include <linux/rdsx_netlink.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +44,7 @@ static int read_replies(mnl_attr_cb_t take)
 		if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
 			return *(int *)mnl_nlmsg_get_payload(message);
 		if (take)
-			mnl_attr_parse(message, GENL_HDRLEN, take, NULL);
+			mnl_attr_parse(message, GENL_HDRLEN, take, message);
 	}
 	return MORE;
 }
@@ -70,14 +71,19 @@ static int take_family(const struct nlattr *attr, void *unused)
 	return MNL_CB_OK;
 }
 
+/* Waits for a module that is being loaded. */
 static void open_family(void)
 {
 	struct nlmsghdr *request = begin(CTRL_CMD_GETFAMILY, NLM_F_ACK);
+	long long deadline = now_ms() + DEADLINE_MS;
 
 	netlink = mnl_socket_open(NETLINK_GENERIC);
 	CHECK(netlink);
 	mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, RDSX_FAMILY_NAME);
-	CHECK_EQ(ask(request, take_family), 0);
+	while (ask(request, take_family)) {
+		CHECK(now_ms() < deadline);
+		usleep(10000);
+	}
 }
 
 static int *open_sockets(int count)
@@ -127,6 +133,73 @@ CASE(dump_resumes_among_changes)
 		CHECK_EQ(listed[i + 1], 1);
 	}
 	CHECK_EQ(listed[SOCKETS - 2], 0);
+}
+
+#define ATTR(name)	(1ULL << RDSX_A_##name)
+#define CONN_NAME	(ATTR(CONN_LOCAL) | ATTR(CONN_PEER) | ATTR(CONN_TOS))
+
+/* Each dump, with the attributes that tell its entries apart. */
+static const struct list {
+	const char *name;
+	uint8_t command;
+	uint64_t key;
+} lists[] = {
+	{ "conn", RDSX_CMD_CONN_GET, CONN_NAME },
+	{ "flow", RDSX_CMD_FLOW_GET, CONN_NAME | ATTR(CONN_FLOW) },
+	{ "failure", RDSX_CMD_FAILURE_GET, CONN_NAME | ATTR(FAILURE_FIRST_MS) |
+					   ATTR(FAILURE_REASON) | ATTR(FAILURE_WAS_UP) },
+	{ "route", RDSX_CMD_ROUTE_GET, ATTR(ROUTE_LOCAL) | ATTR(ROUTE_PEER) |
+				       ATTR(ROUTE_ROUTE_LOCAL) | ATTR(ROUTE_ROUTE_PEER) },
+	{ "port", RDSX_CMD_PORT_GET, ATTR(PORT_DEVICE) },
+	{ "address", RDSX_CMD_ADDRESS_GET, ATTR(ADDRESS_ADDRESS) | ATTR(ADDRESS_IFINDEX) },
+	{ "pool", RDSX_CMD_POOL_GET, ATTR(POOL_DEVICE) },
+	{ "path", RDSX_CMD_PATH_GET, ATTR(PATH_PEER) | ATTR(PATH_TOS) | ATTR(PATH_SERVICE) },
+	{ "counter", RDSX_CMD_COUNTER_GET, ATTR(COUNTER_NAME) },
+}, *list;
+
+static int print_key(const struct nlattr *attr, void *message)
+{
+	const uint8_t *bytes = mnl_attr_get_payload(attr);
+	const struct nlattr *next = mnl_attr_next(attr);
+	uint16_t type = mnl_attr_get_type(attr);
+
+	if (type < 64 && (list->key >> type & 1)) {
+		for (int i = 0; i < mnl_attr_get_payload_len(attr); i++)
+			printf("%02x", bytes[i]);
+	}
+	if ((void *)next >= mnl_nlmsg_get_payload_tail(message))
+		putchar(' ');
+	return MNL_CB_OK;
+}
+
+/*
+ * dump LIST: prints "begun" once the kernel has filled the first buffer, which is the smallest that
+ * it uses. After SIGUSR1 it prints the keys in each buffer as a line, and then the dump's result.
+ */
+CASE(dump)
+{
+	int result, signal;
+	sigset_t go;
+
+	for (list = lists; strcmp(list->name, case_arg(0)); list++)
+		CHECK(list + 1 < lists + sizeof(lists) / sizeof(*lists));
+	sigemptyset(&go);
+	sigaddset(&go, SIGUSR1);
+	CHECK_SYS(sigprocmask(SIG_BLOCK, &go, NULL));
+
+	/* The kernel makes its buffers as large as those that the socket has been read with. */
+	open_family();
+	netlink = mnl_socket_open(NETLINK_GENERIC);
+	CHECK(netlink);
+	send_request(begin(list->command, NLM_F_DUMP));
+	puts("begun");
+	fflush(stdout);
+	CHECK_EQ(sigwait(&go, &signal), 0);
+	do {
+		result = read_replies(print_key);
+		putchar('\n');
+	} while (result == MORE);
+	printf("%d\n", result);
 }
 
 static int reset_with(uint16_t type, const void *data, size_t len)

@@ -2,6 +2,7 @@
 /* The switches of a test build that work with any adapter, and the holding back of chains. */
 #include <linux/debugfs.h>
 #include <linux/delay.h>
+#include <linux/moduleparam.h>
 
 #include "mr/pool.h"
 
@@ -10,6 +11,10 @@
 atomic_t rdsx_verbs_fail_nth;
 bool rdsx_keep_caches;
 static u32 rdsx_hold_invalidation_us;
+
+static uint rdsx_fail_load_ms;
+module_param_named(fail_load_ms, rdsx_fail_load_ms, uint, 0);
+MODULE_PARM_DESC(fail_load_ms, "Fail the last step of loading, after so long");
 
 struct rdsx_held_chain {
 	struct list_head node;
@@ -86,6 +91,15 @@ void rdsx_strict_forget_held_chains(const struct rdsx_mr_queue *queue)
 	while (rdsx_held_take(queue))
 		;
 	mutex_unlock(&rdsx_held_mutex);
+}
+
+/* Comes before the last step of loading, and returns an error to stand for that step's. Sleeps. */
+int __init rdsx_test_fail_load(void)
+{
+	if (!rdsx_fail_load_ms)
+		return 0;
+	msleep(rdsx_fail_load_ms);
+	return -EBUSY;
 }
 
 void rdsx_test_add_files(struct dentry *dir)

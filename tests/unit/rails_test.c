@@ -249,6 +249,37 @@ static void join_from_an_untold_address_is_taken(struct kunit *test)
 	fake_finish(test);
 }
 
+/* Tells side 1 that side 0 has a third rail, in the place of its second, which moves up. */
+static void insert_rail(struct rdsx_routes *routes)
+{
+	struct rdsx_addresses theirs;
+
+	spin_lock(&routes->lock);
+	theirs = routes->theirs;
+	spin_unlock(&routes->lock);
+	theirs.version += 100;
+	theirs.rails.rails[theirs.rails.count++] = theirs.rails.rails[1];
+	theirs.rails.rails[1].ip.s6_addr[14]++;
+	rdsx_routes_learn(routes, READ_ONCE(b->conn->flows.peer.life), &theirs);
+}
+
+static void count_route_and_insert_rail(void *count, const struct rdsx_route_report *route)
+{
+	if (++*(int *)count == FAKE_RAILS)
+		insert_rail(rdsx_conn_routes(b->conn));
+}
+
+/* The new rail is in another network, and has no routes. */
+static void routes_that_move_are_reported_once(struct kunit *test)
+{
+	int count = 0;
+
+	start_on_two_rails(test, 0);
+	rdsx_net_report_routes(b->laddr->net, count_route_and_insert_rail, &count);
+	KUNIT_EXPECT_EQ(test, count, FAKE_RAILS * FAKE_RAILS);
+	fake_finish(test);
+}
+
 static struct kunit_case rails_cases[] = {
 	KUNIT_CASE(flows_are_dealt_over_the_rails),
 	KUNIT_CASE(route_fails_one_way),
@@ -258,6 +289,7 @@ static struct kunit_case rails_cases[] = {
 	KUNIT_CASE(flapping_rail_is_not_returned_to),
 	KUNIT_CASE(bad_join_is_refused),
 	KUNIT_CASE(join_from_an_untold_address_is_taken),
+	KUNIT_CASE(routes_that_move_are_reported_once),
 	{}
 };
 

@@ -79,7 +79,7 @@ struct rdsx_failover {
  * @small_packets: the last link lost its first long packet
  * @gave_up: the peer has been away for so long that nothing waits for it but datagrams
  * @fenced: it has no link, and makes none until it has seen the fence lifted; under the flow's lock
- * @last_failure: why the last link ended
+ * @last_failure: why the last link ended, or could not be made
  * @lone_failures: attempts that have failed in a row while another flow was up
  * @backoff_ms: the ceiling of the next delay
  * @attempt_began: when the present link was begun
@@ -141,6 +141,7 @@ struct rdsx_dialer {
  * @id: its number in the namespace, which is not soon given to another
  * @peer_id: a short hash of @name without its TOS, by which regions know the peer. Two peers
  *	that share one only wait for each other's fences, and hear each other's revocations
+ * @serial: from rdsx_new_serial()
  * @hash_node: in the namespace's table
  * @peer_node: in its table by @peer_id
  * @laddr_entry: in the list of @laddr
@@ -173,6 +174,7 @@ struct rdsx_conn {
 	struct rdsx_conn_name name;
 	u32 id;
 	u32 peer_id;
+	u64 serial;
 	struct rhash_head hash_node;
 	struct rhlist_head peer_node;
 	struct list_head laddr_entry;

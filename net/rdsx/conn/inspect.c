@@ -226,43 +226,62 @@ static u32 rdsx_route_count_flows(struct rdsx_routes *routes, const struct rdsx_
 	return count;
 }
 
-/* Fills in @report, or returns false if there is no such route. Under the namespace's mutex. */
-bool rdsx_route_report(struct rdsx_routes *routes, int index, struct rdsx_route_report *report)
+/* Fills in @report for the route that it names. Returns false if there is none. */
+static bool rdsx_route_report(struct rdsx_routes *routes, bool first,
+			      struct rdsx_route_report *report)
 {
-	const struct rdsx_route *route = &routes->routes[index];
-	bool allowed;
+	const struct rdsx_route *route;
+	int index;
 
 	spin_lock(&routes->lock);
-	allowed = route->allowed;
-	*report = (struct rdsx_route_report){
-		.name = routes->name,
-		.state = rdsx_route_state_name(routes, index),
-		.cause = rdsx_route_cause_name(routes, index),
-		.state_ms = route->health ? jiffies64_to_msecs(jiffies - route->since) : 0,
-		.flaps = route->flaps,
-	};
-	rdsx_route_name(routes, index, &report->via);
+	/* The first route remains even if we have lost its address. */
+	index = first ? 0 : rdsx_route_find(routes, &report->via);
+	if (index < 0) {
+		spin_unlock(&routes->lock);
+		return false;
+	}
+	route = &routes->routes[index];
+	report->state = rdsx_route_state_name(routes, index);
+	report->cause = rdsx_route_cause_name(routes, index);
+	report->state_ms = route->health ? jiffies64_to_msecs(jiffies - route->since) : 0;
+	report->flaps = route->flaps;
 	spin_unlock(&routes->lock);
-	if (allowed)
-		report->flows = rdsx_route_count_flows(routes, &report->via);
-	return allowed;
+	report->flows = rdsx_route_count_flows(routes, &report->via);
+	return true;
+}
+
+/*
+ * Calls @visit for each of @routes. A change of rails renumbers them at any time, so they are found
+ * by the addresses that the rails had at first. Needs the namespace's mutex.
+ */
+void rdsx_routes_report(struct rdsx_routes *routes, rdsx_route_report_fn visit, void *arg)
+{
+	struct rdsx_route_report report = { .serial = routes->serial, .name = routes->name };
+	struct rdsx_rails ours, theirs;
+	int i, j;
+
+	spin_lock(&routes->lock);
+	ours = routes->ours.rails;
+	theirs = routes->theirs.rails;
+	spin_unlock(&routes->lock);
+	for (i = 0; !i || i < ours.count; i++) {
+		for (j = 0; !j || j < theirs.count; j++) {
+			report.via.local = ours.rails[i].ip;
+			report.via.peer = theirs.rails[j].ip;
+			if (rdsx_route_report(routes, !i && !j, &report))
+				visit(arg, &report);
+		}
+	}
 }
 
 /* Calls @visit for each route to each peer that has any, under the namespace's mutex. */
 void rdsx_net_report_routes(struct rdsx_net *net, rdsx_route_report_fn visit, void *arg)
 {
-	struct rdsx_route_report report;
-	struct rdsx_routes *routes;
 	struct rb_node *node;
-	int index;
 
 	mutex_lock(&net->mutex);
 	for (node = rb_first(&net->routes); node; node = rb_next(node)) {
-		routes = rb_entry(node, struct rdsx_routes, node);
-		for (index = 0; index < RDSX_ROUTES_MAX; index++) {
-			if (rdsx_route_report(routes, index, &report))
-				visit(arg, &report);
-		}
+		rdsx_routes_report(rb_entry(node, struct rdsx_routes, node), visit, arg);
 		cond_resched();
 	}
 	mutex_unlock(&net->mutex);

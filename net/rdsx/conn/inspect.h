@@ -43,6 +43,7 @@ struct rdsx_conn_report {
 
 /* Describes one route from the local address of @name to its peer, for all TOS values. */
 struct rdsx_route_report {
+	u64 serial;
 	struct rdsx_conn_name name;
 	struct rdsx_conn_name via;
 	const char *state;
@@ -61,7 +62,7 @@ const char *rdsx_conn_state_name(enum rdsx_conn_state state);
 const char *rdsx_failure_name(enum rdsx_failure failure);
 void rdsx_flow_report(struct rdsx_flow *flow, struct rdsx_conn_report *report);
 void rdsx_conn_report(struct rdsx_conn *conn, struct rdsx_conn_report *report);
-bool rdsx_route_report(struct rdsx_routes *routes, int index, struct rdsx_route_report *report);
+void rdsx_routes_report(struct rdsx_routes *routes, rdsx_route_report_fn visit, void *arg);
 void rdsx_net_report_conns(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg);
 void rdsx_net_report_flows(struct rdsx_net *net, rdsx_conn_report_fn visit, void *arg);
 void rdsx_net_report_routes(struct rdsx_net *net, rdsx_route_report_fn visit, void *arg);

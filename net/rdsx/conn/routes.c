@@ -94,9 +94,15 @@ static void rdsx_routes_forget_peer(struct rdsx_routes *routes, u64 life)
 static struct rdsx_routes *rdsx_routes_create(struct rdsx_conn *conn)
 {
 	struct rdsx_routes *routes = kzalloc(sizeof(*routes), GFP_KERNEL);
+	struct rdsx_net *net = conn->laddr->net;
 
 	if (!routes)
 		return NULL;
+	if (xa_alloc(&net->routes_by_id, &routes->id, routes, xa_limit_31b, GFP_KERNEL)) {
+		kfree(routes);
+		return NULL;
+	}
+	routes->serial = rdsx_new_serial();
 	INIT_LIST_HEAD(&routes->conns);
 	routes->laddr = conn->laddr;
 	routes->name = conn->name;
@@ -110,7 +116,7 @@ static struct rdsx_routes *rdsx_routes_create(struct rdsx_conn *conn)
 	routes->ours.rails.rails->ip = conn->name.local;
 	routes->wanted_until = jiffies;
 	rdsx_routes_forget_peer(routes, READ_ONCE(conn->flows.peer.life));
-	rb_add(&routes->node, &conn->laddr->net->routes, rdsx_routes_less);
+	rb_add(&routes->node, &net->routes, rdsx_routes_less);
 	return routes;
 }
 
@@ -152,8 +158,10 @@ void rdsx_routes_detach(struct rdsx_conn *conn)
 		return;
 	mutex_lock(&net->mutex);
 	last = !--routes->users;
-	if (last)
+	if (last) {
 		rb_erase(&routes->node, &net->routes);
+		xa_erase(&net->routes_by_id, routes->id);
+	}
 	mutex_unlock(&net->mutex);
 	if (last) {
 		rdsx_routes_stop_probing(routes);

@@ -52,6 +52,8 @@ struct rdsx_route {
  * @node: in the tree of the namespace, whose mutex guards this and the next two
  * @conns: those that have it, and have not been evicted
  * @users: those that have it
+ * @id: its number in the namespace
+ * @serial: from rdsx_new_serial()
  * @laddr: their address, which they hold
  * @name: theirs, at TOS 0
  * @peer_id: theirs too
@@ -74,6 +76,8 @@ struct rdsx_routes {
 	struct rb_node node;
 	struct list_head conns;
 	u32 users;
+	u32 id;
+	u64 serial;
 	struct rdsx_laddr *laddr;
 	struct rdsx_conn_name name;
 	u32 peer_id;

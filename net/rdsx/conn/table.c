@@ -80,6 +80,7 @@ int rdsx_tables_init(struct rdsx_net *net)
 	int err;
 
 	xa_init_flags(&net->conns_by_id, XA_FLAGS_ALLOC1);
+	xa_init_flags(&net->routes_by_id, XA_FLAGS_ALLOC1);
 	err = rhashtable_init(&net->laddrs, &rdsx_laddr_params);
 	if (err)
 		return err;
@@ -184,6 +185,7 @@ int rdsx_conn_insert(struct rdsx_conn *conn)
 	int err;
 
 	lockdep_assert_held(&net->mutex);
+	conn->serial = rdsx_new_serial();
 	conn->peer_id = 1 + hash % RDSX_PEER_IDS;
 	err = xa_alloc_cyclic(&net->conns_by_id, &conn->id, conn, RDSX_CONN_IDS, &net->next_id,
 			      GFP_KERNEL);

@@ -189,6 +189,7 @@ static int rdsx_device_create(struct ib_device *ib, struct net *net)
 	ib_register_event_handler(&device->events);
 	rdma_for_each_port(ib, port)
 		rdsx_port_read_lid(rdsx_device_port(device, port));
+	device->serial = rdsx_new_serial();
 	list_add_tail(&device->node, &rdsx_devices);
 	return 0;
 

@@ -28,6 +28,7 @@
  * @events: watches its ports
  * @paths: its cache of InfiniBand path records
  * @node: in the list of devices, while it takes new users
+ * @serial: from rdsx_new_serial(); it rises along that list
  * @users: the claims that keep it; guarded by the device list's mutex
  * @dma_lists: what is mapped for it, and may outlive it
  * @ports: use rdsx_device_port()
@@ -52,6 +53,7 @@ struct rdsx_device {
 	struct ib_event_handler events;
 	struct rdsx_paths paths;
 	struct list_head node;
+	u64 serial;
 	struct list_head users;
 	struct rdsx_dma_list __percpu *dma_lists;
 	struct rdsx_port *ports;

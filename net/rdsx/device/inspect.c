@@ -19,6 +19,7 @@ static void rdsx_device_report_ports(struct rdsx_device *device, void *arg)
 	const struct rdsx_device_walk *walk = arg;
 	struct ib_device *ib = device->ib;
 	struct rdsx_port_report report = {
+		.device_serial = device->serial,
 		.device = ib->name,
 		.max_wr = device->attr.max_qp_wr,
 		.max_sge = device->attr.max_send_sge,
@@ -50,7 +51,7 @@ static void rdsx_device_report_paths(struct rdsx_device *device, void *arg)
 {
 	const struct rdsx_device_walk *walk = arg;
 
-	rdsx_paths_describe(&device->paths, walk->visit_path, walk->arg);
+	rdsx_paths_describe(&device->paths, device->serial, walk->visit_path, walk->arg);
 }
 
 /* Calls @visit for each path record of @net, under the mutex of its cache. Sleeps. */

@@ -6,6 +6,7 @@
 #include "device/device.h"
 
 struct rdsx_port_report {
+	u64 device_serial;
 	const char *device;
 	u32 port;
 	const char *fabric;

@@ -40,7 +40,9 @@ enum rdsx_path_state {
  * struct rdsx_path - what is known of the way to one port, for one TOS
  * @paths: its cache
  * @hash_node: in the table
- * @unused_node: in the cache's list, while it has no user
+ * @node: in the cache's list of all paths
+ * @serial: from rdsx_new_serial(); it rises along that list
+ * @unused_node: in its list of unused ones, while it has no user
  * @users: the attempts that use it
  * @key: its name
  * @state: whether it has a record, and whether that is trusted
@@ -61,6 +63,8 @@ enum rdsx_path_state {
 struct rdsx_path {
 	struct rdsx_paths *paths;
 	struct hlist_node hash_node;
+	struct list_head node;
+	u64 serial;
 	struct list_head unused_node;
 	struct list_head users;
 	struct rdsx_path_key key;
@@ -220,6 +224,7 @@ static struct rdsx_path *rdsx_paths_evict(struct rdsx_paths *paths)
 			rdsx_count(path_cache_dropped);
 		path->wanted = false;
 		hash_del(&path->hash_node);
+		list_del(&path->node);
 		list_del(&path->unused_node);
 		paths->count--;
 		return path;
@@ -253,7 +258,9 @@ static struct rdsx_path *rdsx_paths_get(struct rdsx_paths *paths, const struct r
 	path->query.done = rdsx_path_answered;
 	INIT_LIST_HEAD(&path->users);
 	INIT_DELAYED_WORK(&path->work, rdsx_path_work);
+	path->serial = rdsx_new_serial();
 	hash_add(paths->table, &path->hash_node, hash);
+	list_add_tail(&path->node, &paths->all);
 	list_add_tail(&path->unused_node, &paths->unused);
 	paths->count++;
 	return path;
@@ -436,11 +443,10 @@ void rdsx_paths_event(struct rdsx_paths *paths, u32 port, bool refresh)
 {
 	struct rdsx_path *path;
 	u32 spread;
-	int bucket;
 
 	mutex_lock(&paths->mutex);
 	spread = paths->count * HZ / RDSX_REFRESH_RATE + 1;
-	hash_for_each(paths->table, bucket, path, hash_node) {
+	list_for_each_entry(path, &paths->all, node) {
 		if (path->key.port != port)
 			continue;
 		path->pause = 0;
@@ -457,10 +463,9 @@ void rdsx_paths_event(struct rdsx_paths *paths, u32 port, bool refresh)
 void rdsx_paths_flush(struct rdsx_paths *paths)
 {
 	struct rdsx_path *path;
-	int bucket;
 
 	mutex_lock(&paths->mutex);
-	hash_for_each(paths->table, bucket, path, hash_node) {
+	list_for_each_entry(path, &paths->all, node) {
 		if (path->state != RDSX_PATH_UNKNOWN)
 			rdsx_count(path_cache_dropped);
 		path->state = RDSX_PATH_UNKNOWN;
@@ -470,15 +475,16 @@ void rdsx_paths_flush(struct rdsx_paths *paths)
 }
 
 /* Calls @visit for each path that has a record, under the cache's mutex. Sleeps. */
-void rdsx_paths_describe(struct rdsx_paths *paths,
+void rdsx_paths_describe(struct rdsx_paths *paths, u64 device_serial,
 			 void (*visit)(void *arg, const struct rdsx_path_report *path), void *arg)
 {
 	struct rdsx_path *path;
-	int bucket;
 
 	mutex_lock(&paths->mutex);
-	hash_for_each(paths->table, bucket, path, hash_node) {
+	list_for_each_entry(path, &paths->all, node) {
 		struct rdsx_path_report report = {
+			.device_serial = device_serial,
+			.serial = path->serial,
 			.device = paths->sa.ib->name,
 			.key = &path->key,
 			.record = &path->record,
@@ -498,6 +504,7 @@ void rdsx_paths_init(struct rdsx_paths *paths, struct ib_device *ib)
 	mutex_init(&paths->mutex);
 	paths->closing = false;
 	paths->count = 0;
+	INIT_LIST_HEAD(&paths->all);
 	INIT_LIST_HEAD(&paths->unused);
 	hash_init(paths->table);
 }

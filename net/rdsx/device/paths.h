@@ -13,6 +13,7 @@
  * @mutex: guards the rest, and every path and user
  * @closing: no query starts any more
  * @count: entries of @table
+ * @all: the same, the oldest first
  * @unused: the paths that have no user, the least recently used first
  * @table: by key
  */
@@ -21,6 +22,7 @@ struct rdsx_paths {
 	struct mutex mutex; /* inside an rdma_cm id's handler lock */
 	bool closing;
 	u32 count;
+	struct list_head all;
 	struct list_head unused;
 	DECLARE_HASHTABLE(table, 10);
 };
@@ -52,6 +54,8 @@ enum rdsx_path_outcome {
 };
 
 struct rdsx_path_report {
+	u64 device_serial;
+	u64 serial;
 	const char *device;
 	const struct rdsx_path_key *key;
 	struct sa_path_rec *record;
@@ -65,7 +69,7 @@ void rdsx_paths_learn(struct rdsx_paths *paths, const struct rdsx_path_key *key,
 		      const struct sa_path_rec *record, u8 lmc, bool follows_policy);
 void rdsx_paths_event(struct rdsx_paths *paths, u32 port, bool refresh);
 void rdsx_paths_flush(struct rdsx_paths *paths);
-void rdsx_paths_describe(struct rdsx_paths *paths,
+void rdsx_paths_describe(struct rdsx_paths *paths, u64 device_serial,
 			 void (*visit)(void *arg, const struct rdsx_path_report *path), void *arg);
 int rdsx_path_attach(struct rdsx_path_user *user, struct rdsx_paths *paths,
 		     const struct rdsx_path_key *key);

@@ -175,6 +175,7 @@ struct rdsx_listener *rdsx_listener_create(struct rdsx_rdma_net *rdma,
 	listener->addr = rdsx_addr_make(&ifaddr->ip, ifaddr->ifindex);
 	listener->ifindex = ifaddr->ifindex;
 	listener->user.evict = rdsx_listener_evict;
+	listener->serial = rdsx_new_serial();
 	list_add_tail(&listener->node, &rdma->listeners);
 	list_add_tail(&listener->scan_node, &rdma->stopped);
 	rb_add(&listener->by_addr, &rdma->by_addr, rdsx_listener_less);
@@ -269,6 +270,7 @@ void rdsx_listeners_report(struct rdsx_rdma_net *rdma,
 	mutex_lock(&rdma->mutex);
 	list_for_each_entry(listener, &rdma->listeners, node) {
 		struct rdsx_listener_report report = {
+			.serial = listener->serial,
 			.addr = listener->addr,
 			.net = rdma->net,
 			.ifindex = listener->ifindex,

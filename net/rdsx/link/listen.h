@@ -14,7 +14,8 @@
 /**
  * struct rdsx_listener - a local address
  * @node: in its rdma_net's list
- * @scan_node: in its list of stopped listeners or of samples, or in none
+ * @serial: from rdsx_new_serial(); it rises along that list
+ * @scan_node: in the rdma_net's list of stopped listeners or of samples, or in none
  * @by_addr: in its rdma_net's tree
  * @rdma: the rdma_net that owns it
  * @addr: the address
@@ -28,6 +29,7 @@
  */
 struct rdsx_listener {
 	struct list_head node;
+	u64 serial;
 	struct list_head scan_node;
 	struct rb_node by_addr;
 	struct rdsx_rdma_net *rdma;

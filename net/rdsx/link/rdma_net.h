@@ -78,6 +78,7 @@ struct rdsx_rdma_net {
 
 /* A local address. Unless @error says why not, we listen on it through the adapter @device. */
 struct rdsx_listener_report {
+	u64 serial;
 	struct rdsx_addr addr;
 	struct net *net;
 	int ifindex;

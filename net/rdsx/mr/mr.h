@@ -160,6 +160,7 @@ struct rdsx_pool_stats {
 };
 
 struct rdsx_pool_report {
+	u64 serial;
 	const char *device;
 	struct rdsx_pool_stats stats;
 	bool has_reg_qp;

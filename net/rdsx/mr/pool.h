@@ -310,6 +310,7 @@ struct rdsx_pool_work {
  * @kref: held by @tag_node, by sockets and by queues
  * @rcu: it is found under RCU
  * @node: in the list of pools, while it has @user
+ * @serial: from rdsx_new_serial(); it rises along that list
  * @tag_node: in the table of tags, until @holds is 0
  * @holds: one for each region, with those being made, and one until the adapter has been removed
  * @net: its namespace, which is only compared; NULL for the software pool, which all share
@@ -339,6 +340,7 @@ struct rdsx_mr_pool {
 	struct kref kref;
 	struct rcu_head rcu;
 	struct list_head node;
+	u64 serial;
 	struct hlist_node tag_node;
 	atomic_t holds;
 	const struct net *net;

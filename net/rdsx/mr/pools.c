@@ -176,6 +176,7 @@ static struct rdsx_mr_pool *rdsx_mr_pool_create(struct rdsx_device *device)
 		rdsx_pool_drop_tag(pool);
 		return ERR_PTR(-ENODEV);
 	}
+	pool->serial = rdsx_new_serial();
 	list_add_tail(&pool->node, &rdsx_pools);
 	return pool;
 }
@@ -250,6 +251,7 @@ void rdsx_mr_pools_report(const struct net *net,
 	list_for_each_entry(pool, &rdsx_pools, node) {
 		if (!net_eq(pool->user.device->net, net))
 			continue;
+		report.serial = pool->serial;
 		report.device = pool->user.device->ib->name;
 		report.stats = rdsx_pool_stats(pool);
 		report.has_reg_qp = READ_ONCE(rdsx_first_reg_qp(pool)->queue);

@@ -17,9 +17,12 @@ static int rdsx_nl_fill_port(struct sk_buff *skb, const void *object)
 	       nla_put_u32(skb, RDSX_A_PORT_REGION_PAGES, port->region_pages);
 }
 
-static void rdsx_nl_visit_port(void *dump, const struct rdsx_port_report *port)
+static void rdsx_nl_visit_port(void *arg, const struct rdsx_port_report *port)
 {
-	rdsx_nl_dump_next(dump, rdsx_nl_fill_port, port);
+	struct rdsx_nl_dump *dump = arg;
+
+	dump->id = port->device_serial;
+	rdsx_nl_dump_put(dump, port->port, port->device_serial, rdsx_nl_fill_port, port);
 }
 
 int rdsx_nl_dump_ports(struct sk_buff *skb, struct netlink_callback *cb)
@@ -42,7 +45,7 @@ static int rdsx_nl_fill_address(struct sk_buff *skb, const void *object)
 
 static void rdsx_nl_visit_address(void *dump, const struct rdsx_listener_report *address)
 {
-	rdsx_nl_dump_next(dump, rdsx_nl_fill_address, address);
+	rdsx_nl_dump_put(dump, address->serial, address->serial, rdsx_nl_fill_address, address);
 }
 
 int rdsx_nl_dump_addresses(struct sk_buff *skb, struct netlink_callback *cb)
@@ -80,7 +83,7 @@ static int rdsx_nl_fill_pool(struct sk_buff *skb, const void *object)
 
 static void rdsx_nl_visit_pool(void *dump, const struct rdsx_pool_report *pool)
 {
-	rdsx_nl_dump_next(dump, rdsx_nl_fill_pool, pool);
+	rdsx_nl_dump_put(dump, pool->serial, pool->serial, rdsx_nl_fill_pool, pool);
 }
 
 int rdsx_nl_dump_pools(struct sk_buff *skb, struct netlink_callback *cb)
@@ -114,9 +117,12 @@ static int rdsx_nl_fill_path(struct sk_buff *skb, const void *object)
 	       nla_put_string(skb, RDSX_A_PATH_STATE, path->trusted ? "trusted" : "doubted");
 }
 
-static void rdsx_nl_visit_path(void *dump, const struct rdsx_path_report *path)
+static void rdsx_nl_visit_path(void *arg, const struct rdsx_path_report *path)
 {
-	rdsx_nl_dump_next(dump, rdsx_nl_fill_path, path);
+	struct rdsx_nl_dump *dump = arg;
+
+	dump->id = path->device_serial;
+	rdsx_nl_dump_put(dump, path->serial, path->serial, rdsx_nl_fill_path, path);
 }
 
 int rdsx_nl_dump_paths(struct sk_buff *skb, struct netlink_callback *cb)

@@ -134,12 +134,13 @@ static int rdsx_nl_fill_route(struct sk_buff *skb, const void *object)
 	       nla_put_u32(skb, RDSX_A_ROUTE_FLOWS, route->flows);
 }
 
-static void rdsx_nl_visit_conn(struct rdsx_nl_dump *dump, void *conn)
+static void rdsx_nl_visit_conn(struct rdsx_nl_dump *dump, void *entry)
 {
 	struct rdsx_conn_report report;
+	struct rdsx_conn *conn = entry;
 
 	rdsx_conn_report(conn, &report);
-	rdsx_nl_dump_put(dump, 0, rdsx_nl_fill_conn, &report);
+	rdsx_nl_dump_put(dump, 0, conn->serial, rdsx_nl_fill_conn, &report);
 }
 
 static void rdsx_nl_visit_flows(struct rdsx_nl_dump *dump, void *entry)
@@ -150,10 +151,11 @@ static void rdsx_nl_visit_flows(struct rdsx_nl_dump *dump, void *entry)
 
 	rdsx_for_each_flow(flow, index, &conn->flows) {
 		rdsx_flow_report(flow, &report);
-		rdsx_nl_dump_put(dump, index, rdsx_nl_fill_flow, &report);
+		rdsx_nl_dump_put(dump, index, conn->serial, rdsx_nl_fill_flow, &report);
 	}
 }
 
+/* A new failure moves the others. They take about 1 KiB, so any buffer holds them all. */
 static void rdsx_nl_visit_failures(struct rdsx_nl_dump *dump, void *entry)
 {
 	struct rdsx_conn *conn = entry;
@@ -164,24 +166,21 @@ static void rdsx_nl_visit_failures(struct rdsx_nl_dump *dump, void *entry)
 	for (i = 0; conn->history.failures && i < RDSX_HISTORY_FAILURES; i++) {
 		report.record = &conn->history.failures[i];
 		if (report.record->count)
-			rdsx_nl_dump_put(dump, i, rdsx_nl_fill_failure, &report);
+			rdsx_nl_dump_put(dump, i, conn->serial, rdsx_nl_fill_failure, &report);
 	}
 	mutex_unlock(&conn->mutex);
 }
 
-/* Conns that differ only in TOS share their routes, which are listed with the first of them. */
-static void rdsx_nl_visit_routes(struct rdsx_nl_dump *dump, void *entry)
+/* A peer's routes take under 3 KiB, so any buffer holds them all, and they need no index. */
+static void rdsx_nl_visit_route(void *dump, const struct rdsx_route_report *route)
 {
-	struct rdsx_route_report report;
-	struct rdsx_conn *conn = entry;
-	int index;
+	BUILD_BUG_ON(RDSX_ROUTES_MAX > 16);
+	rdsx_nl_dump_put(dump, 0, route->serial, rdsx_nl_fill_route, route);
+}
 
-	if (!conn->routes || !list_is_first(&conn->routes_entry, &conn->routes->conns))
-		return;
-	for (index = 0; index < RDSX_ROUTES_MAX; index++) {
-		if (rdsx_route_report(conn->routes, index, &report))
-			rdsx_nl_dump_put(dump, index, rdsx_nl_fill_route, &report);
-	}
+static void rdsx_nl_visit_routes(struct rdsx_nl_dump *dump, void *routes)
+{
+	rdsx_routes_report(routes, rdsx_nl_visit_route, dump);
 }
 
 static int rdsx_nl_dump_by_conn(struct sk_buff *skb, struct netlink_callback *cb,
@@ -209,5 +208,7 @@ int rdsx_nl_dump_failures(struct sk_buff *skb, struct netlink_callback *cb)
 
 int rdsx_nl_dump_routes(struct sk_buff *skb, struct netlink_callback *cb)
 {
-	return rdsx_nl_dump_by_conn(skb, cb, rdsx_nl_visit_routes);
+	struct rdsx_net *net = rdsx_net(rdsx_nl_net(skb));
+
+	return rdsx_nl_dump_table(skb, cb, &net->routes_by_id, &net->mutex, rdsx_nl_visit_routes);
 }

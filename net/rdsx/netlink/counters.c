@@ -21,6 +21,6 @@ int rdsx_nl_dump_counters(struct sk_buff *skb, struct netlink_callback *cb)
 	enum rdsx_counter counter;
 
 	for (counter = 0; counter < RDSX_NR_COUNTERS; counter++)
-		rdsx_nl_dump_next(&dump, rdsx_nl_fill_counter, &counter);
+		rdsx_nl_dump_put(&dump, counter, 0, rdsx_nl_fill_counter, &counter);
 	return rdsx_nl_dump_end(&dump);
 }

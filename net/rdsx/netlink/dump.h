@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Dumps. Each call fills one buffer, and nothing is held between calls but the position of the
- * first object that did not fit: the number of its conn or socket, and its index within that.
+ * first object that did not fit. A position is two numbers, an id and an index within that, which
+ * other objects do not change by coming or going. So no object is missed or repeated.
+ *
+ * An object that is made anew has a new position under its old name. So those whose serial number
+ * is later than the beginning of the dump are left out.
  */
 #ifndef _RDSX_NETLINK_DUMP_H
 #define _RDSX_NETLINK_DUMP_H
@@ -18,15 +22,13 @@
  * struct rdsx_nl_dump - one call of a dump
  * @skb: the buffer
  * @cb: the dump
- * @id: of the conn or socket that is being visited; else 0
- * @count: how many objects rdsx_nl_dump_next() has been given
+ * @id: of the table's entry or the device that is being visited; else 0
  * @full: an object did not fit
  */
 struct rdsx_nl_dump {
 	struct sk_buff *skb;
 	struct netlink_callback *cb;
-	unsigned long id;
-	unsigned long count;
+	u64 id;
 	bool full;
 };
 
@@ -45,9 +47,9 @@ static inline int rdsx_nl_put_u64(struct sk_buff *skb, int type, u64 value)
 
 /* dump.c */
 int rdsx_nl_put_name(struct sk_buff *skb, const struct rdsx_conn_name *name);
-void rdsx_nl_dump_put(struct rdsx_nl_dump *dump, unsigned long index, rdsx_nl_fill_fn fill,
+void rdsx_nl_dump_begin(struct netlink_callback *cb);
+void rdsx_nl_dump_put(struct rdsx_nl_dump *dump, u64 index, u64 serial, rdsx_nl_fill_fn fill,
 		      const void *object);
-void rdsx_nl_dump_next(struct rdsx_nl_dump *dump, rdsx_nl_fill_fn fill, const void *object);
 int rdsx_nl_dump_end(const struct rdsx_nl_dump *dump);
 int rdsx_nl_dump_table(struct sk_buff *skb, struct netlink_callback *cb, struct xarray *table,
 		       struct mutex *mutex, void (*visit)(struct rdsx_nl_dump *dump, void *entry));

@@ -21,17 +21,33 @@ static const struct nla_policy rdsx_nl_reset_policy[RDSX_A_CONN_TOS + 1] = {
 /* For the commands that have no policy of their own. Older kernels would ignore attributes. */
 static const struct nla_policy rdsx_nl_no_attributes[] = { [1] = { .type = NLA_REJECT } };
 
+static DECLARE_COMPLETION(rdsx_nl_load_ended);
+static bool rdsx_nl_loaded __ro_after_init;
+
+/* A dump outlives its request, so none may begin while the load can still fail. */
+static int rdsx_nl_start_dump(struct netlink_callback *cb)
+{
+	if (wait_for_completion_killable(&rdsx_nl_load_ended))
+		return -EINTR;
+	if (!rdsx_nl_loaded)
+		return -ENODEV;
+	rdsx_nl_dump_begin(cb);
+	return 0;
+}
+
+#define RDSX_NL_DUMP(command, fn) { .cmd = command, .start = rdsx_nl_start_dump, .dumpit = fn }
+
 static const struct genl_ops rdsx_nl_ops[] = {
-	{ .cmd = RDSX_CMD_CONN_GET,	.dumpit = rdsx_nl_dump_conns },
-	{ .cmd = RDSX_CMD_FLOW_GET,	.dumpit = rdsx_nl_dump_flows },
-	{ .cmd = RDSX_CMD_FAILURE_GET,	.dumpit = rdsx_nl_dump_failures },
-	{ .cmd = RDSX_CMD_ROUTE_GET,	.dumpit = rdsx_nl_dump_routes },
-	{ .cmd = RDSX_CMD_SOCKET_GET,	.dumpit = rdsx_nl_dump_sockets },
-	{ .cmd = RDSX_CMD_PORT_GET,	.dumpit = rdsx_nl_dump_ports },
-	{ .cmd = RDSX_CMD_ADDRESS_GET,	.dumpit = rdsx_nl_dump_addresses },
-	{ .cmd = RDSX_CMD_POOL_GET,	.dumpit = rdsx_nl_dump_pools },
-	{ .cmd = RDSX_CMD_PATH_GET,	.dumpit = rdsx_nl_dump_paths },
-	{ .cmd = RDSX_CMD_COUNTER_GET,	.dumpit = rdsx_nl_dump_counters },
+	RDSX_NL_DUMP(RDSX_CMD_CONN_GET, rdsx_nl_dump_conns),
+	RDSX_NL_DUMP(RDSX_CMD_FLOW_GET, rdsx_nl_dump_flows),
+	RDSX_NL_DUMP(RDSX_CMD_FAILURE_GET, rdsx_nl_dump_failures),
+	RDSX_NL_DUMP(RDSX_CMD_ROUTE_GET, rdsx_nl_dump_routes),
+	RDSX_NL_DUMP(RDSX_CMD_SOCKET_GET, rdsx_nl_dump_sockets),
+	RDSX_NL_DUMP(RDSX_CMD_PORT_GET, rdsx_nl_dump_ports),
+	RDSX_NL_DUMP(RDSX_CMD_ADDRESS_GET, rdsx_nl_dump_addresses),
+	RDSX_NL_DUMP(RDSX_CMD_POOL_GET, rdsx_nl_dump_pools),
+	RDSX_NL_DUMP(RDSX_CMD_PATH_GET, rdsx_nl_dump_paths),
+	RDSX_NL_DUMP(RDSX_CMD_COUNTER_GET, rdsx_nl_dump_counters),
 	{
 		.cmd		= RDSX_CMD_CONN_RESET,
 		.doit		= rdsx_nl_reset_conns,
@@ -105,6 +121,13 @@ int __init rdsx_nl_init(void)
 	if (!err)
 		atomic_notifier_chain_register(&rdsx_conn_events, &rdsx_nl_notifier);
 	return err;
+}
+
+/* Must follow rdsx_nl_init(). Lets dumps begin, or fails them if the load ends with @err. */
+void __init rdsx_nl_end_load(int err)
+{
+	rdsx_nl_loaded = !err;
+	complete_all(&rdsx_nl_load_ended);
 }
 
 /* Undoes rdsx_nl_init(), and waits for commands that are running. Sleeps. */

@@ -4,6 +4,7 @@
 #define _RDSX_NETLINK_FAMILY_H
 
 int rdsx_nl_init(void);
+void rdsx_nl_end_load(int err);
 void rdsx_nl_exit(void);
 
 #endif

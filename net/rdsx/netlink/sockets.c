@@ -45,7 +45,7 @@ static void rdsx_nl_visit_socket(struct rdsx_nl_dump *dump, void *rs)
 {
 	struct rdsx_socket_report report = { rs, sk_user_ns(NETLINK_CB(dump->cb->skb).sk) };
 
-	rdsx_nl_dump_put(dump, 0, rdsx_nl_fill_socket, &report);
+	rdsx_nl_dump_put(dump, 0, 0, rdsx_nl_fill_socket, &report);
 }
 
 int rdsx_nl_dump_sockets(struct sk_buff *skb, struct netlink_callback *cb)
