@@ -80,6 +80,7 @@ def test_fence_holds_for_every_local_address(pair: Pair) -> None:
                 job.wait()
         finally:
             a.run(f"ip address delete {second}")
+            a.renew_adapter()  # rxe's management QP may have died
 
 
 @on("fast", also=())

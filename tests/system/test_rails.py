@@ -22,6 +22,13 @@ SERVICE = "192.0.2.200"
 FLAPS = 24  # how often a fault begins or ends, in one round of the soak
 
 
+def describe(cluster: Cluster) -> None:
+    for guest in cluster:
+        print(guest.name, *table(guest, "routes"), *table(guest, "flows"),
+              guest.run("rdsx info failures addresses; rdsx doctor; ip link", check=False).stdout,
+              guest.console()[-3000:], sep="\n")
+
+
 @contextmanager
 def rails(nodes: Sequence[Node], fabrics: str) -> Iterator[Cluster]:
     """An emulated guest can stand still for longer than a peer may by default."""
@@ -33,10 +40,7 @@ def rails(nodes: Sequence[Node], fabrics: str) -> Iterator[Cluster]:
         try:
             yield cluster
         except (AssertionError, RigError):
-            for guest in cluster:
-                print(guest.name, *table(guest, "routes"), *table(guest, "flows"),
-                      guest.run("rdsx info failures; rdsx doctor; ip link", check=False).stdout,
-                      guest.console()[-3000:], sep="\n")
+            describe(cluster)
             raise
         cluster.check()
         cluster.retire()

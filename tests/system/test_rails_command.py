@@ -15,9 +15,9 @@ from settings import SYSCTLS
 from test_dissector import ETHERNET, Capture
 from test_monitoring import ROUTES, assumed, shapes
 from test_operator import NOBODY, SOURCE, changed, metrics, report
-from test_rails import FAST, await_balance, rails
+from test_rails import FAST, await_balance, describe, rails
 
-from scripts.rig import Cluster, Guest, boot_cluster, wait_until
+from scripts.rig import Cluster, Guest, RigError, boot_cluster, wait_until
 from scripts.rig.rails import FAULTS, NETWORKS, Client, flows_on, routes_work, serve, table
 
 CHECKS = ("rails", "subnet", "routes")
@@ -46,12 +46,25 @@ def traffic(cluster: Cluster, *loads: str) -> Iterator[Client]:
         await_balance(cluster, [client])
         yield client
         client.finish()
+    except (AssertionError, RigError):
+        describe(cluster)
+        raise
     finally:
         cluster.each(Guest.kill_jobs)
 
 
 def setting(guest: Guest, name: str, value: str, normal: str = "") -> Any:
     return changed(guest, f"echo {value} >{SYSCTLS}/{name}", f"echo {normal} >{SYSCTLS}/{name}")
+
+
+@contextmanager
+def renewed_afterwards(guest: Guest) -> Iterator[None]:
+    """For a change of eth1's addresses: rxe's management QP dies if it sends from one that went."""
+    try:
+        yield
+    finally:
+        FAULTS["adapter"].begin(guest, guest.adapters[1])
+        FAULTS["adapter"].end(guest, guest.adapters[1])
 
 
 def findings(guest: Guest, words: str = "") -> list[Any]:
@@ -193,7 +206,8 @@ def test_unused_adapter(cluster: Cluster) -> None:
         await_balance(cluster, [client])
 
     address = f"{a.adapters[1].ipv4}/24 dev eth1"
-    with changed(a, f"ip address delete {address}", f"ip address add {address}"):
+    with renewed_afterwards(a), changed(a, f"ip address delete {address}",
+                                        f"ip address add {address}"):
         [bare] = [finding for finding in findings(a) if finding["cause"] == "rail-unused"]
         assert "no IPv4 address" in bare["message"] and "dev eth1" in bare["fix"]
 
@@ -206,9 +220,10 @@ def test_settings_for_one_subnet(cluster: Cluster) -> None:
     def told() -> list[Any]:
         return [finding for finding in findings(a) if finding["check"] == "subnet"]
 
-    with changed(a, f"ip address add {second}/24 dev eth1; sysctl -w {conf}.rp_filter=1",
-                 f"ip address delete {second}/24 dev eth1; ip rule delete from {second}; "
-                 f"sysctl -w {conf}.{{rp_filter,arp_ignore,arp_announce}}=0"):
+    with renewed_afterwards(a), changed(
+            a, f"ip address add {second}/24 dev eth1; sysctl -w {conf}.rp_filter=1",
+            f"ip address delete {second}/24 dev eth1; ip rule delete from {second}; "
+            f"sysctl -w {conf}.{{rp_filter,arp_ignore,arp_announce}}=0"):
         arp, routing = found = told()
         assert causes(found) == [("warning", "shared-subnet-arp"),
                                  ("warning", "shared-subnet-routing")]

@@ -39,6 +39,8 @@ def second_address(guest: Guest) -> Iterator[None]:
         yield
     finally:
         guest.run(f"ip address del {SECOND}/24 dev {guest.netdev}")
+        if guest.adapter.fabric == "rxe":  # its management QP may have died
+            guest.renew_adapter()
 
 
 @contextmanager
