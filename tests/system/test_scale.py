@@ -195,7 +195,10 @@ def test_links_that_break_at_once_all_come_back(pair: Pair, conns: int) -> None:
     def failed() -> int:
         return sum(guest.counters()["conn_attempt_failed"] for guest in pair)
 
-    with fresh(pair), addresses(a, conns), settings(pair, **DEFAULT_TIMES):
+    times = dict(DEFAULT_TIMES)
+    if a.node.kernel == "debug":  # so many heartbeats would take all of its CPU time
+        del times["heartbeat_interval_ms"]
+    with fresh(pair), addresses(a, conns), settings(pair, **times):
         job = a.spawn(f"exec crowds storm {FIRST} {b.ipv4} {conns}")
         job.wait_for("made\n", 600)
         before = failed()
