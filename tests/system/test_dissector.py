@@ -67,6 +67,8 @@ class Capture:
 
 def check_tuned(pair: Pair, path: Path) -> None:
     a, b = pair
+    # With the neighbours known, the RDMA core cannot miss an answer and so cost a second attempt.
+    a.run(f"rdsx ping -c 1 -W 40 {b.ipv4} && rdsx ping -c 1 -W 40 {b.ipv6}")
     restart(pair)
     with captured(pair, path):
         a.run(f"rdsx ping -c 1 -W 40 -Q 8 {b.ipv6}")
