@@ -43,6 +43,10 @@ def test_release_talks_to_us_and_its_programs_work(tree: Path, fabric: str) -> N
     with boot_pair(Node(release.KERNEL), Node(release.KERNEL), fabric) as pair:
         a, b = pair
         release.load(b, tree)
+        if fabric == "ib":
+            # The release asks for a path with rdma_resolve_route(), and cancels that if requests
+            # cross. The RDMA core then crashes if the answer has just come. So it learns it first.
+            b.run(f"rdsx ping -c 1 -W 30 {a.ipv4}")
         Exchange(pair, 2000, "-c 6", a="-w lfb -m").finish()
         assert a.conns()[0]["features"] == "heartbeat,return"
         assert [flow["flow"] for flow in a.flows()] == ["0"]

@@ -64,8 +64,9 @@ void rdsx_sa_open(struct rdsx_sa *sa, struct ib_device *ib)
 }
 
 /*
- * Cancels a running @query; its done method is still called. The caller must keep that method from
- * returning meanwhile, or the core may reuse the id for another query. Does not sleep.
+ * Cancels a running @query. Its done method is still called, twice if the answer has just come, so
+ * keep @query until rdsx_sa_close(). The caller must keep that method from returning meanwhile, or
+ * the core may reuse the id for another query. Does not sleep.
  */
 void rdsx_sa_cancel(struct rdsx_sa_query *query)
 {

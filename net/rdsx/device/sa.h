@@ -23,7 +23,7 @@ struct rdsx_path_key {
  * @key: the path that is asked for
  * @sl: the service level that it must have, or RDSX_ANY_SL
  * @done: gets the record, or else -EINVAL if the administrator has no such path, and another
- *	error if it did not answer. Called once, in process context, and may take a mutex
+ *	error if it did not answer. Process context; may take a mutex. See also rdsx_sa_cancel()
  * @id: the RDMA core's id of the query, for ib_sa_cancel_query()
  * @pending: the RDMA core's query object, for ib_sa_cancel_query()
  */
