@@ -208,6 +208,37 @@ def test_an_attempt_that_cannot_begin_is_remembered(pair: Pair) -> None:
         assert a.counters()["conn_attempt_failed"] > 0
 
 
+@on("rxe", also=())
+def test_the_log_names_the_cause_without_memory_for_a_history(pair: Pair) -> None:
+    a, b = pair
+    failslab = "/sys/kernel/debug/failslab"
+    with fresh(pair), settings(pair, flows=1):
+        connect(a, (b.ipv4, 0))
+        wait_until(lambda: a.conns()[0]["unacked"] == "0", "the ping is acknowledged")
+        symbols = [line.split() for line in
+                   a.run("grep -F '[rdsx]' /proc/kallsyms | sort").stdout.splitlines()]
+        at = [each[2] for each in symbols].index("rdsx_history_note_failure")
+        failing = {"require-start": f"0x{symbols[at][0]}", "require-end": f"0x{symbols[at + 1][0]}",
+                   "ignore-gfp-wait": "N", "verbose": "0", "times": "-1", "probability": "100"}
+        before = {name: a.read(f"{failslab}/{name}") for name in failing}
+        try:
+            for name, value in failing.items():
+                a.write(f"{failslab}/{name}", value)
+            b.port.silent = True
+            a.run(f"dmesg -C; rdsx reset {b.ipv4}")
+            pinger = a.spawn(f"exec rdsx ping -q {b.ipv4}")
+            with settings([a], **QUICK | {"heartbeat_timeout_ms": 6000}):
+                wait_until(lambda: "is down" in a.run("dmesg").stdout, "the loss is logged")
+            assert a.conns()[0]["last_failure"] != "reset"
+            assert report(a, "info failures")["failures"] == []
+        finally:
+            for name in reversed(failing):
+                a.write(f"{failslab}/{name}", before[name])
+        pinger.kill()
+        b.port.silent = False
+        assert f"rdsx: peer {b.ipv4} is down: reset " in a.run("dmesg").stdout
+
+
 @stock
 def test_rdma_flows_and_round_trips_of_a_peer(pair: Pair) -> None:
     a, b = pair

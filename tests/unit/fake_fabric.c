@@ -171,23 +171,27 @@ static struct rdsx_link *fake_fabric_connect(struct rdsx_transport *fabric,
 					     const struct rdsx_cm_data *request,
 					     const struct rdsx_link_upcalls *upcalls, void *owner)
 {
+	struct fake_side *side = &fake_fabric.sides[fake_side_of(&name->local)];
+	int err = READ_ONCE(side->connect_error);
 	struct fake_link *fake;
 
-	if (READ_ONCE(fake_fabric.sides[fake_side_of(&name->local)].no_memory))
-		return NULL;
+	if (err) {
+		atomic_inc(&side->connects_failed);
+		return ERR_PTR(err);
+	}
 	mutex_lock(&fake_fabric.mutex);
 	fake = fake_link_new(fake_side_of(&name->local));
 	if (fake) {
-		const struct fake_side *side = &fake_fabric.sides[fake->side];
 		const struct rdsx_flow *flow = upcalls == &rdsx_flow_upcalls ? owner : NULL;
 
 		fake->link.route = *name;
 		fake->request = *request;
+		side->small_frames |= request->small_frames;
 		fake->link.asked = !side->no_route && (!flow || flow->laddr->net == side->net);
 		rdsx_link_adopt(&fake->link, upcalls, owner);
 	}
 	mutex_unlock(&fake_fabric.mutex);
-	return fake ? &fake->link : NULL;
+	return fake ? &fake->link : ERR_PTR(-ENOMEM);
 }
 
 static void fake_fabric_rails(struct rdsx_transport *fabric, const struct in6_addr *own,

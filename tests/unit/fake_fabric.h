@@ -116,7 +116,9 @@ struct fake_link {
  * @net: has the address. Any other finds no route
  * @live: its links that have started, by flow; guarded by the fabric's lock
  * @no_route: its attempts wait for a route, and send no request
- * @no_memory: its attempts cannot begin
+ * @connect_error: if not 0, its attempts cannot begin, for this reason
+ * @connects_failed: how many could not
+ * @small_frames: an attempt has asked for those; under the fabric's mutex
  * @port_down: by rail: nothing passes there, and the node knows
  * @deaf: by rail: nothing arrives there, and nobody is told
  * @muted: its frames stay in flight
@@ -130,7 +132,9 @@ struct fake_side {
 	struct rdsx_net *net;
 	struct fake_link *live[RDSX_FLOWS_MAX];
 	bool no_route;
-	bool no_memory;
+	int connect_error;
+	atomic_t connects_failed;
+	bool small_frames;
 	bool port_down[FAKE_RAILS];
 	bool deaf[FAKE_RAILS];
 	bool muted;

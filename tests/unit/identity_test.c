@@ -138,13 +138,18 @@ static void hung_peer_is_given_up(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, atomic_read(&b->delivered) + atomic_read(&a->delivered), 2);
 }
 
+static void fail_connects(int err)
+{
+	WRITE_ONCE(fake_fabric.sides[0].connect_error, err);
+	WRITE_ONCE(fake_fabric.sides[1].connect_error, err);
+}
+
 /* The attempt that follows at once fails for another reason, which must not delay the verdict. */
 static void silent_peer_is_down_without_memory_too(struct kunit *test)
 {
 	fake_start_connected(test);
 	WRITE_ONCE(rdsx_settings.heartbeat_timeout_ms, 10 * jiffies_to_msecs(FAKE_PATIENCE));
-	WRITE_ONCE(fake_fabric.sides[0].no_memory, true);
-	WRITE_ONCE(fake_fabric.sides[1].no_memory, true);
+	fail_connects(-ENOMEM);
 	fake_fabric.sides[0].muted = true;
 	fake_send(test, 0, 1, 100, 0);
 	rdsx_link_fail(READ_ONCE(a->conn->first.flow.link), RDSX_FAIL_SILENT);
@@ -152,9 +157,35 @@ static void silent_peer_is_down_without_memory_too(struct kunit *test)
 		       READ_ONCE(a->conn->first.last_failure) == RDSX_FAIL_NO_RESOURCES);
 
 	fake_fabric.sides[0].muted = false;
-	WRITE_ONCE(fake_fabric.sides[0].no_memory, false);
-	WRITE_ONCE(fake_fabric.sides[1].no_memory, false);
+	fail_connects(0);
 	fake_finish(test);
+}
+
+/* Resets the link. Side 0 has a datagram to send, and its next attempts fail with @err. */
+static void reset_and_fail_connects(struct kunit *test, int err)
+{
+	fake_start_connected(test);
+	fail_connects(err);
+	rdsx_link_fail(READ_ONCE(a->conn->first.flow.link), RDSX_FAIL_RESET);
+	fake_run_until(test, READ_ONCE(a->conn->first.state) != RDSX_CONN_UP);
+	fake_send(test, 0, 1, 100, 0);
+	fake_run_until(test, atomic_read(&fake_fabric.sides[0].connects_failed) >= 2);
+}
+
+static void closed_namespace_does_not_lack_resources(struct kunit *test)
+{
+	reset_and_fail_connects(test, -ESHUTDOWN);
+	KUNIT_EXPECT_EQ(test, READ_ONCE(a->conn->first.last_failure), RDSX_FAIL_RESET);
+	fail_connects(0);
+	fake_finish(test);
+}
+
+static void attempt_that_cannot_begin_keeps_large_frames(struct kunit *test)
+{
+	reset_and_fail_connects(test, -ENOMEM);
+	WRITE_ONCE(fake_fabric.sides[0].connect_error, 0);
+	fake_finish(test);
+	KUNIT_EXPECT_FALSE(test, fake_fabric.sides[0].small_frames);
 }
 
 static struct kunit_case identity_cases[] = {
@@ -164,6 +195,8 @@ static struct kunit_case identity_cases[] = {
 	KUNIT_CASE_PARAM(first_datagram_after_a_reload_is_cut_off, fake_protocols),
 	KUNIT_CASE_PARAM(hung_peer_is_given_up, fake_protocols),
 	KUNIT_CASE(silent_peer_is_down_without_memory_too),
+	KUNIT_CASE(closed_namespace_does_not_lack_resources),
+	KUNIT_CASE(attempt_that_cannot_begin_keeps_large_frames),
 	{}
 };
 

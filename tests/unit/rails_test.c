@@ -280,6 +280,34 @@ static void routes_that_move_are_reported_once(struct kunit *test)
 	fake_finish(test);
 }
 
+static void count_route_to_third_rail(void *count, const struct rdsx_route_report *route)
+{
+	*(int *)count += route->via.peer.s6_addr[14] != route->via.local.s6_addr[14];
+}
+
+/* A join comes by a rail that was told of, and has just been allowed. */
+static void join_does_not_repeat_a_rail(struct kunit *test)
+{
+	struct rdsx_conn_name via = { fake_fabric_ip(1, 0), fake_fabric_ip(0, 1) };
+	char everywhere[] = "0.0.0.0/0", nowhere[] = "";
+	struct rdsx_routes *routes;
+	int count = 0, err;
+	u64 token;
+
+	start_on_two_rails(test, 0);
+	routes = rdsx_conn_routes(b->conn);
+	token = data_race(routes->ours.token); /* it changes only with a restart */
+	via.peer.s6_addr[14]++;
+	insert_rail(routes);
+	rdsx_networks_parse(&rdsx_rail_networks, everywhere);
+	err = rdsx_routes_admit(b->laddr->net, &routes->name, &via, token, false);
+	rdsx_net_report_routes(b->laddr->net, count_route_to_third_rail, &count);
+	rdsx_networks_parse(&rdsx_rail_networks, nowhere);
+	KUNIT_EXPECT_EQ(test, err, 0);
+	KUNIT_EXPECT_EQ(test, count, FAKE_RAILS);
+	fake_finish(test);
+}
+
 static struct kunit_case rails_cases[] = {
 	KUNIT_CASE(flows_are_dealt_over_the_rails),
 	KUNIT_CASE(route_fails_one_way),
@@ -290,6 +318,7 @@ static struct kunit_case rails_cases[] = {
 	KUNIT_CASE(bad_join_is_refused),
 	KUNIT_CASE(join_from_an_untold_address_is_taken),
 	KUNIT_CASE(routes_that_move_are_reported_once),
+	KUNIT_CASE(join_does_not_repeat_a_rail),
 	{}
 };
 

@@ -282,6 +282,7 @@ void rdsx_attempt_end(struct rdsx_dialer *dialer, enum rdsx_failure why)
 	if (why == RDSX_FAIL_NO_RESOURCES && dialer->state >= RDSX_CONN_HELLO_WAIT)
 		rdsx_peer_map_provide(flow);
 
+	dialer->link_failure = why;
 	WRITE_ONCE(dialer->last_failure, why);
 	rdsx_history_note_failure(dialer);
 	trace_rdsx_link_end(&dialer->conn->name, rdsx_failure_name(why));
@@ -316,7 +317,7 @@ static struct rdsx_cm_data rdsx_attempt_our_cm_data(const struct rdsx_dialer *di
 	};
 	struct rdsx_cm_data cm_data = {
 		.deep_rings = deep_rings,
-		.small_frames = !deep_rings && dialer->last_failure == RDSX_FAIL_NO_RESOURCES,
+		.small_frames = !deep_rings && dialer->link_failure == RDSX_FAIL_NO_RESOURCES,
 		.small_packets = dialer->small_packets,
 		.adapter_atomics = !marked || rdsx_set_needs_adapter(&conn->flows),
 		.peer = conn->peer_id,
@@ -352,18 +353,20 @@ static bool rdsx_attempt_too_many_abandoned(const struct rdsx_dialer *dialer)
 				    RDSX_ABANDONED_UNREACHED_MAX));
 }
 
-/* Gives the dialer a link that is connecting, or records that it could not. */
+/* Gives the dialer a link that is connecting, or records that there was no memory for one. */
 static void rdsx_attempt_begin(struct rdsx_dialer *dialer, const struct rdsx_cm_data *request)
 {
 	struct rdsx_transport *transport = dialer->conn->laddr->net->transport;
+	struct rdsx_link *link = transport->connect(transport, &dialer->failover.via, request,
+						    &rdsx_flow_upcalls, &dialer->flow);
 
-	rdsx_dialer_set_link(dialer, transport->connect(transport, &dialer->failover.via, request,
-							&rdsx_flow_upcalls, &dialer->flow));
-	if (dialer->flow.link)
-		return;
-	rdsx_net_count(&dialer->flow, conn_attempt_failed);
-	WRITE_ONCE(dialer->last_failure, RDSX_FAIL_NO_RESOURCES);
-	rdsx_history_note_failure(dialer);
+	if (!IS_ERR(link)) {
+		rdsx_dialer_set_link(dialer, link);
+	} else if (PTR_ERR(link) == -ENOMEM) {
+		rdsx_net_count(&dialer->flow, conn_attempt_failed);
+		WRITE_ONCE(dialer->last_failure, RDSX_FAIL_NO_RESOURCES);
+		rdsx_history_note_failure(dialer);
+	}
 }
 
 /*

@@ -79,7 +79,8 @@ struct rdsx_failover {
  * @small_packets: the last link lost its first long packet
  * @gave_up: the peer has been away for so long that nothing waits for it but datagrams
  * @fenced: it has no link, and makes none until it has seen the fence lifted; under the flow's lock
- * @last_failure: why the last link ended, or could not be made
+ * @link_failure: why the last link ended
+ * @last_failure: for the operator: the same, or why none could be made since
  * @lone_failures: attempts that have failed in a row while another flow was up
  * @backoff_ms: the ceiling of the next delay
  * @attempt_began: when the present link was begun
@@ -115,6 +116,7 @@ struct rdsx_dialer {
 	bool small_packets;
 	bool gave_up;
 	bool fenced;
+	enum rdsx_failure link_failure;
 	enum rdsx_failure last_failure;
 	u32 lone_failures;
 	u32 backoff_ms;

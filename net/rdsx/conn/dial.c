@@ -229,7 +229,7 @@ static bool rdsx_dialer_rest(struct rdsx_dialer *dialer, bool tidies, bool closi
 	struct rdsx_conn *conn = dialer->conn;
 
 	/* The poller may have failed to allocate the map, and would again. */
-	rdsx_flow_shrink(&dialer->flow, dialer->last_failure == RDSX_FAIL_NO_RESOURCES);
+	rdsx_flow_shrink(&dialer->flow, dialer->link_failure == RDSX_FAIL_NO_RESOURCES);
 	mutex_lock(&conn->mutex);
 	if (rdsx_conn_is_idle(conn)) {
 		rdsx_keys_forget(&conn->flows.keys);
@@ -250,7 +250,6 @@ void rdsx_dialer_work(struct work_struct *work)
 	bool offered, closing, tidies, paced, was_up = dialer->state == RDSX_CONN_UP;
 	struct rdsx_flow *flow = &dialer->flow;
 	struct rdsx_link *offer = NULL;
-	enum rdsx_failure why;
 	u8 news = 0;
 
 	/* The link is looked at after the request has come, so as not to judge that by old news. */
@@ -275,9 +274,8 @@ void rdsx_dialer_work(struct work_struct *work)
 	}
 	if (tidies)
 		rdsx_dialer_tidy(dialer, closing);
-	why = dialer->last_failure; /* the next attempt can fail at once */
 	paced = !flow->link && rdsx_dialer_seek_link(dialer);
-	rdsx_dialer_judge_peer(dialer, was_up, why);
+	rdsx_dialer_judge_peer(dialer, was_up);
 
 	if (dialer->state == RDSX_CONN_IDLE && rdsx_dialer_rest(dialer, tidies, closing))
 		return;

@@ -27,7 +27,7 @@ static void rdsx_failures_add(struct rdsx_failure_record *records, enum rdsx_fai
 
 /*
  * For the work item of @dialer, whose link has ended or could not be made, and whose state has yet
- * to change. Without memory the failure goes unrecorded. Takes the conn's mutex.
+ * to change. Without memory the failure gets no record. Takes the conn's mutex.
  */
 void rdsx_history_note_failure(struct rdsx_dialer *dialer)
 {
@@ -39,6 +39,8 @@ void rdsx_history_note_failure(struct rdsx_dialer *dialer)
 	if (why == RDSX_FAIL_IDLE || (why == RDSX_FAIL_REPLACED && !was_up))
 		return;
 	mutex_lock(&conn->mutex);
+	if (was_up)
+		history->cause = why;
 	if (!history->failures)
 		history->failures = kcalloc(RDSX_HISTORY_FAILURES, sizeof(*history->failures),
 					    GFP_KERNEL | __GFP_NOWARN);
@@ -65,6 +67,7 @@ void rdsx_history_note_state(struct rdsx_dialer *dialer, bool link_ended)
 	if (dialer->state != RDSX_CONN_UP)
 		return;
 	mutex_lock(&conn->mutex);
+	conn->history.cause = RDSX_FAIL_NONE;
 	for (i = 0; conn->history.failures && i < RDSX_HISTORY_FAILURES; i++)
 		conn->history.failures[i].over = true;
 	mutex_unlock(&conn->mutex);
@@ -73,16 +76,9 @@ void rdsx_history_note_state(struct rdsx_dialer *dialer, bool link_ended)
 /* Why the peer was lost: what ended the last link, which the attempts since then would hide. */
 static enum rdsx_failure rdsx_history_cause(const struct rdsx_dialer *dialer)
 {
-	const struct rdsx_failure_record *records = dialer->conn->history.failures;
-	int i;
-
 	if (dialer->fenced)
 		return RDSX_FAIL_FENCED;
-	for (i = 0; records && i < RDSX_HISTORY_FAILURES && !records[i].over; i++) {
-		if (records[i].was_up)
-			return records[i].reason;
-	}
-	return dialer->last_failure;
+	return dialer->conn->history.cause ?: dialer->last_failure;
 }
 
 /*

@@ -31,11 +31,13 @@ struct rdsx_failure_record {
  * struct rdsx_history - under the conn's mutex
  * @failures: RDSX_HISTORY_FAILURES records, the newest first; NULL until the first failure
  * @lost_at: when the outage began, in jiffies, if @loss_logged
+ * @cause: an enum rdsx_failure: what ended the last link that was up, unless one has come up since
  * @loss_logged: the kernel log says that the peer is down
  */
 struct rdsx_history {
 	struct rdsx_failure_record *failures;
 	unsigned long lost_at;
+	u8 cause;
 	bool loss_logged;
 };
 

@@ -22,7 +22,7 @@
  * @slot: its place there
  * @via: the route
  * @token: the peer's, when it began
- * @link: the request; NULL if none could be made
+ * @link: the request; an ERR_PTR if none could be made
  * @began: when, in jiffies
  * @deadline: by when it is to be answered
  * @hurry_at: the same if the route is suspect, since another has answered; else @deadline
@@ -53,7 +53,7 @@ static void rdsx_probe_close(struct work_struct *work)
 	struct rdsx_probe *probe = container_of(work, struct rdsx_probe, close);
 	struct rdsx_routes *routes = probe->routes;
 
-	if (probe->link)
+	if (!IS_ERR(probe->link))
 		probe->link->ops->close(probe->link);
 	atomic_dec(&routes->laddr->net->nr_probes);
 	spin_lock(&routes->lock);
@@ -141,7 +141,7 @@ static long rdsx_probe_judge(struct rdsx_routes *routes, struct rdsx_probe *prob
 	struct rdsx_route *route;
 	long left;
 
-	if (index < 0 || routes->closing || !link) {
+	if (index < 0 || routes->closing || IS_ERR(link)) {
 		rdsx_probe_end(probe);
 		return LONG_MAX;
 	}

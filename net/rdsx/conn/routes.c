@@ -246,9 +246,14 @@ static bool rdsx_routes_accept(struct rdsx_routes *routes, const struct rdsx_con
 		return false;
 	if (probe)
 		return true;
-	if (!routes->theirs.token || theirs->count == RDSX_RAILS_MAX)
+	if (!routes->theirs.token)
 		return false;
-	theirs->rails[theirs->count++] = (struct rdsx_rail){ .ip = via->peer };
+	/* An address that is known has no route if the settings have only just allowed it. */
+	if (rdsx_rails_find(theirs, &via->peer) < 0) {
+		if (theirs->count == RDSX_RAILS_MAX)
+			return false;
+		theirs->rails[theirs->count++] = (struct rdsx_rail){ .ip = via->peer };
+	}
 	rdsx_routes_rebuild(routes, &routes->ours.rails, &before);
 	return true;
 }

@@ -56,14 +56,14 @@ static void rdsx_conn_give_verdict(struct rdsx_dialer *dialer, enum rdsx_peer_st
 }
 
 /*
- * Reports what a run of the work item has shown, before which the flow @was_up or not. If its link
- * has ended, @why is the reason. A flow without a link defers its messages even if others are up.
- * Takes the conn's mutex.
+ * Reports what a run of the work item has shown, before which the flow @was_up or not. A flow
+ * without a link defers its messages even if others are up. Takes the conn's mutex.
  */
-void rdsx_dialer_judge_peer(struct rdsx_dialer *dialer, bool was_up, enum rdsx_failure why)
+void rdsx_dialer_judge_peer(struct rdsx_dialer *dialer, bool was_up)
 {
 	bool trying = rdsx_dialer_is_trying(dialer), up = dialer->state == RDSX_CONN_UP, down;
-	bool silent = was_up && !up && why == RDSX_FAIL_SILENT && !dialer->failover.peer_answers;
+	bool silent = was_up && !up && dialer->link_failure == RDSX_FAIL_SILENT &&
+		      !dialer->failover.peer_answers;
 	struct rdsx_conn *conn = dialer->conn;
 
 	if (up && was_up)

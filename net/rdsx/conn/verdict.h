@@ -5,7 +5,7 @@
 
 #include "conn/conn.h"
 
-void rdsx_dialer_judge_peer(struct rdsx_dialer *dialer, bool was_up, enum rdsx_failure why);
+void rdsx_dialer_judge_peer(struct rdsx_dialer *dialer, bool was_up);
 long rdsx_dialer_until_verdict(const struct rdsx_dialer *dialer);
 
 #endif

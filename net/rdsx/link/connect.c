@@ -336,12 +336,12 @@ struct rdsx_link *rdsx_qp_connect(struct net *net, const struct rdsx_conn_name *
 	union rdsx_sockaddr from, to;
 
 	if (!qp)
-		return NULL;
+		return ERR_PTR(-ENOMEM);
 
 	qp->id = rdsx_verbs_create_id(net, rdsx_qp_cm_handler, qp);
 	if (IS_ERR(qp->id)) {
 		rdsx_qp_free(qp);
-		return NULL;
+		return ERR_PTR(-ENOMEM);
 	}
 	INIT_WORK(&qp->connect, rdsx_qp_connect_work);
 	init_completion(&qp->replied);

@@ -232,7 +232,8 @@ struct rdsx_link {
 
 /**
  * struct rdsx_transport - where links come from
- * @connect: start a link by the route @name, owned from the outset. NULL if out of memory
+ * @connect: start a link by the route @name, owned from the outset. Fails with -ENOMEM, or with
+ *	-ESHUTDOWN once the namespace has stopped using RDMA
  * @pool: the region pool of the adapter that serves @addr, or while that is down of one on another
  *	rail; referenced. Sets @via to an address on that adapter; without @via no other rail stands
  *	in. Fails with -ENODEV if there is none, and -EOPNOTSUPP if it cannot serve this namespace

@@ -13,7 +13,7 @@ static struct rdsx_link *rdsx_rdma_net_connect(struct rdsx_transport *transport,
 	struct rdsx_link *link;
 
 	if (!READ_ONCE(rdma->open) || !maybe_get_net(rdma->net))
-		return NULL;
+		return ERR_PTR(-ESHUTDOWN);
 	link = rdsx_qp_connect(rdma->net, name, request, upcalls, owner);
 	put_net(rdma->net);
 	return link;
