@@ -212,6 +212,8 @@ def test_an_attempt_that_cannot_begin_is_remembered(pair: Pair) -> None:
 def test_the_log_names_the_cause_without_memory_for_a_history(pair: Pair) -> None:
     a, b = pair
     failslab = "/sys/kernel/debug/failslab"
+    if a.run(f"test -e {failslab}/require-start", check=False).code:
+        pytest.skip("this kernel cannot fail the allocations of one function")
     with fresh(pair), settings(pair, flows=1):
         connect(a, (b.ipv4, 0))
         wait_until(lambda: a.conns()[0]["unacked"] == "0", "the ping is acknowledged")
@@ -219,7 +221,8 @@ def test_the_log_names_the_cause_without_memory_for_a_history(pair: Pair) -> Non
                    a.run("grep -F '[rdsx]' /proc/kallsyms | sort").stdout.splitlines()]
         at = [each[2] for each in symbols].index("rdsx_history_note_failure")
         failing = {"require-start": f"0x{symbols[at][0]}", "require-end": f"0x{symbols[at + 1][0]}",
-                   "ignore-gfp-wait": "N", "verbose": "0", "times": "-1", "probability": "100"}
+                   "stacktrace-depth": "32", "ignore-gfp-wait": "N", "verbose": "0",
+                   "interval": "1", "times": "-1", "probability": "100"}
         before = {name: a.read(f"{failslab}/{name}") for name in failing}
         try:
             for name, value in failing.items():
