@@ -35,9 +35,9 @@ def _accelerator(node: Node) -> str:
 
 
 def _command_line(node: Node) -> str:
-    """Under KASAN, ACPI doubles the boot time, and all it gives is a timer to calibrate against.
+    """A guest that calibrates its TSC on a busy host can get a clock that is several times off.
 
-    The guest's TSC is the host's, whose BogoMIPS are twice its megahertz.
+    So it is told the frequency. Its TSC is the host's, whose BogoMIPS are twice its megahertz.
     """
     words = [COMMAND_LINE]
     if not node.ipv6:
@@ -49,9 +49,12 @@ def _command_line(node: Node) -> str:
     if node.kernel == "debug":
         words += ["kasan_multi_shot", f"kasan_stacks={os.environ.get('RDSX_STACKS', '0')}",
                   f"kmemleak={'on' if leaks.KMEMLEAK else 'off'}"]
-        bogomips = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.M)
-        if bogomips and not node.icount:
-            words.append(f"acpi=off tsc_early_khz={float(bogomips[1]) * 500:.0f}")
+    bogomips = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.M)
+    if bogomips and not node.icount and node.kernel != "arm64":
+        words.append(f"tsc_early_khz={float(bogomips[1]) * 500:.0f}")
+        # Under KASAN, ACPI doubles the boot time, and all it gives is a timer to calibrate against.
+        if node.kernel == "debug":
+            words.append("acpi=off")
     return " ".join(words)
 
 

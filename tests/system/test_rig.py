@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -157,6 +158,19 @@ def test_guests_on_two_switches() -> None:
 
         a.power_off()
         assert not reaches(b, a.adapter, 1)
+
+
+@pytest.mark.soak
+def test_clocks_keep_time_after_a_boot_on_a_crowded_host() -> None:
+    def uptime(guest: Guest) -> tuple[float, float, float]:
+        return time.monotonic(), float(guest.read("/proc/uptime").split()[0]), time.monotonic()
+
+    with boot_cluster([PLAIN] * 12, []) as cluster:
+        before = list(map(uptime, cluster))
+        time.sleep(5)
+        for guest, (asked, began, answered) in zip(cluster, before):
+            asked_again, ended, answered_again = uptime(guest)
+            assert asked_again - answered - 0.05 < ended - began < answered_again - asked + 0.05
 
 
 def test_silent_guest_and_dead_guest_are_caught() -> None:
