@@ -24,14 +24,20 @@ COMMAND_LINE = ("loglevel=5 printk.devkmsg=on panic=-1 oops=panic nokaslr "
 MONITOR_SECONDS = 60
 
 
-def _accelerator(node: Node) -> str:
+def _accelerator(node: Node) -> list[str]:
     """A guest's CPUs take turns on one host thread, unless $RDSX_PARALLEL is 1.
 
     With a thread each they outnumber a small host's cores, and spin on locks whose holders are not
     running. That makes traffic on the debug kernel cost over twice as much.
+
+    Without parallel CPUs QEMU 7.2 can miss a virtio kick, most likely as it then drops the guest's
+    memory barriers. With event indexes no later kick follows, and the NIC never sends again.
+    Counted guests keep them, so as not to count needless kicks.
     """
     parallel = (node.parallel or os.environ.get("RDSX_PARALLEL") == "1") and not node.icount
-    return f"tcg,thread={'multi' if parallel else 'single'}"
+    event_idx = node.icount or (parallel and node.cpus > 1)
+    return ["-accel", f"tcg,thread={'multi' if parallel else 'single'}",
+            "-global", f"virtio-device.event_idx={'on' if event_idx else 'off'}"]
 
 
 def _command_line(node: Node) -> str:
@@ -86,7 +92,7 @@ class Qemu:
         root = arm64.root() if node.kernel == "arm64" else node.root or "/"
         argv = [
             "setpriv", "--pdeathsig", "KILL", *_machine(node),
-            "-accel", _accelerator(node), "-m", str(node.memory),
+            *_accelerator(node), "-m", str(node.memory),
             "-smp", f"{node.cpus},sockets={node.cpus}",
             "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
             "-kernel", str(kernels.get(node.kernel).image), "-initrd", str(self.initrd),
