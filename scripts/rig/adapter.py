@@ -58,7 +58,9 @@ class Adapter:
         assign = [f"address add {address} dev {self.netdev}" for address in addresses or ()]
         if self.fabric != "ib":
             return (ip(nic_up, *assign) if first else "") + add
-        script = (ip(nic_up) if first else "") + add
+        # The link trains afterwards. While the core takes in the subnet manager's changes the port
+        # has no GID for a moment, and IPoIB gives up on a new device that it finds so.
+        script = ip(f"link set {self.nic} mtu {MTU} down") + add + ip(f"link set {self.nic} up")
         if addresses is not None:
             script += ip(f"link set {self.netdev} up", *assign) + await_carrier(self.netdev)
         return script
