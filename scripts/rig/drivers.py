@@ -18,8 +18,9 @@ def modules(kernel: Kernel, fabrics: Collection[str], bonds: bool) -> tuple[Path
     """The modules of a guest with adapters of those fabrics. softib's rxe can work under a bond."""
     found = {path.name: path for path in kernel.modules}
     if "siw" in fabrics and kernel.name in kernels.STOCK:
-        found["siw.ko"] = _build(kernel, "siw", "siw.ko", "CONFIG_RDMA_SIW=m")
-    if mends := sorted((kernels.PATCHES / f"rxe-{kernel.name}").glob("*.patch")):
+        found["siw.ko"] = _build(kernel, "siw", "siw.ko", "CONFIG_RDMA_SIW=m",
+                                 _mends(kernel, "siw"))
+    if mends := _mends(kernel, "rxe"):
         found["rdma_rxe.ko"] = _build(kernel, "rxe", "rdma_rxe.ko", "CONFIG_RDMA_RXE=m", mends)
     if "ib" in fabrics or bonds:
         if not kernel.release.startswith("6.12."):
@@ -27,6 +28,10 @@ def modules(kernel: Kernel, fabrics: Collection[str], bonds: bool) -> tuple[Path
         found["rdma_rxe.ko"] = _build(kernel, "rxe", "rdma_rxe.ko", "CONFIG_RDMA_RXE=m",
                                       sorted(SOFTIB.iterdir()))
     return tuple(found.values())
+
+
+def _mends(kernel: Kernel, driver: str) -> list[Path]:
+    return sorted((kernels.PATCHES / f"{driver}-{kernel.name}").glob("*.patch"))
 
 
 def _sources(kernel: Kernel) -> Path:
