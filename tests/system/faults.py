@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import pytest
 from regions import rise
 from test_delivery import figures, hand_over
 
@@ -20,6 +21,8 @@ PROGRESS = ("transfers", *(f"received{stream}" for stream in STREAMS))
 
 def aim_at_the_module(guest: Guest, kind: str) -> None:
     """Fail only the allocations that have rdsx among their nearest callers."""
+    if guest.run(f"test -e /sys/kernel/debug/{kind}/require-start", check=False).code:
+        pytest.skip("this kernel cannot fail the allocations of one module")
     size, start = re.search(r"^rdsx (\d+) .* (0x\w+)", guest.read("/proc/modules"), re.M).groups()
     knobs = {"require-start": start, "require-end": hex(int(start, 16) + int(size)),
              "stacktrace-depth": "5", "ignore-gfp-wait": "N", "verbose": "0"}

@@ -143,6 +143,8 @@ def work_items_run(guest: Guest, seconds: float) -> set[str]:
 @pytest.mark.parametrize("pair", ["stock", extra("siw"), extra("ib")], indirect=True)
 def test_idle_peer_costs_no_qp_no_timer_and_little_memory(pair: Pair) -> None:
     a, b = pair
+    if pair.fabric == "siw" and b.node.kernel != "debug":
+        pytest.skip("an unmended siw overlooks some first frames, and b counts each as a reset")
     ping = f"crowds ping {a.ipv4} {b.ipv4} {CONNS}"
     with fresh(pair):
         before = slab_bytes(b)
