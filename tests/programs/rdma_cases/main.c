@@ -50,7 +50,7 @@ static bool passes(char *program, char *name)
 		if (status)
 			break_links();
 		WAIT_UNTIL(pool_is_idle());
-		/* A worker unpins the pages later, and the next case would count them as its own. */
+		/* A worker unpins pages later, and the next case would count them as its own. */
 		WAIT_UNTIL(counter_read("pages_pinned") == counter_read("pages_unpinned"));
 	}
 	return !status;
